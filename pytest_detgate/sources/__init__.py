@@ -1,0 +1,1 @@
+"""From files or a model to truths and detections on one validation set."""

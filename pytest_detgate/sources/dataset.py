@@ -1,0 +1,42 @@
+"""What the sources hand to the matcher: truths and detections on one set of images and classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_detgate.boxes import Boxes, Floats
+from pytest_detgate.sources.reading import Places
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    images: Sequence[str]
+    """Ids, sorted; for COCO truth, in the order of its own ids, as pycocotools ranks ties."""
+    classes: Sequence[str]
+    truths: Boxes
+    """In file order. ``image`` indexes ``images``, and ``class_id`` indexes ``classes``."""
+    places: Places
+    in_pixels: bool
+    """False when the truths are normalised and nothing states the image size."""
+    image_sizes: Floats
+    """Width and height per image; NaN where unknown or not needed."""
+    pictures: Sequence[Path | None]
+    """One per image; None where there is no picture."""
+    fields: Mapping[str, Sequence[str | None]]
+    """Per-image values from the truth's own files, as text, for a slice's ``where``."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: Boxes
+    """At every score, in file order, indexed like the truths and in their units."""
+    places: Places
+    labelled: Boxes
+    """The same before labels are merged or ignored: ``class_id`` indexes ``labels``."""
+    labels: Sequence[str]
+    saw_every_image: bool
+    """A ``list``, a stored baseline or a model run proves that no image was left out."""
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,184 @@
+"""One entry of ``gates``: a scope, its limits, and the options that modify them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from pytest_detgate.errors import did_you_mean
+from pytest_detgate.spec.limits import LIMIT_KEYS, Limit, LimitKey, parse_limit
+from pytest_detgate.spec.section import (
+    ALL,
+    KeyMistakes,
+    Name,
+    OneOrMore,
+    Positive,
+    Section,
+    Threshold,
+)
+
+Interpolation = Literal["all-points", "11-point", "101-point"]
+
+_PYTEST_OWN_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+_IOU_RANGE = re.compile(r"(\d?\.\d{1,3}|1)(?::(0?\.\d{1,3}))?:(\d?\.\d{1,3}|1)")
+
+
+def _mark(name: str) -> str:
+    if name in _PYTEST_OWN_MARKS:
+        raise ValueError(f"cannot hold pytest's own {name!r}. A known breach takes `xfail: why`.")
+    if not re.fullmatch(r"[^\W\d_][\w-]*", name):
+        raise ValueError(
+            f"takes names of letters, digits and _ that start with a letter: {name!r}."
+        )
+    return name
+
+
+def _iou_thresholds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    if ":" not in written:
+        return [written]
+    found = _IOU_RANGE.fullmatch(written.replace(" ", ""))
+    first, step, last = map(Fraction, found.groups("0.05")) if found else map(Fraction, (0, 0, 0))
+    if not step or last < first or (last - first) % step or (last - first) / step > 100:
+        raise ValueError("must be a number, a list, or a range such as 0.5:0.95 or 0.5:0.05:0.95.")
+    return [float(first + step * index) for index in range((last - first) // step + 1)]
+
+
+def _from_percent(written: Any) -> Any:
+    found = re.fullmatch(r"(\d{1,3}(?:\.\d{1,9})?)\s*%", str(written))
+    return float(Fraction(found[1]) / 100) if found else written
+
+
+def _describe_limits(schema: dict[str, Any]) -> None:
+    value = {"type": ["number", "string"], "minimum": 0, "pattern": r"^[0-9.eE+-]+ *%?$"}
+    schema["additionalProperties"] = False
+    for name, key in LIMIT_KEYS.items():
+        if not (key.change and key.is_on_good_side):
+            what = f"{key.change} in {key.metric.label}" if key.change else key.metric.label
+            most = "greatest" if key.side == "max" else "least"
+            schema["properties"][name] = value | {"description": f"The {most} {what} allowed."}
+
+
+_AS_PERCENT = BeforeValidator(_from_percent, json_schema_input_type=float | str)
+
+
+class Gate(Section):
+    model_config = ConfigDict(extra="allow", json_schema_extra=_describe_limits)
+
+    classes: OneOrMore[Name] = Field((ALL,), alias="class", description="Names, each or all.")
+    sizes: OneOrMore[Name] = Field((ALL,), alias="size", description="Names, each or all.")
+    slices: OneOrMore[Name] = Field((ALL,), alias="slice", description="Names, each or all.")
+    name: Name | None = Field(None, description="Goes into the test ids.")
+    marks: OneOrMore[Annotated[str, AfterValidator(_mark)]] = Field((), description="For -m.")
+    xfail: Name | None = Field(None, description="Why a breach is expected. Strict.")
+    average: Literal["cells", "images"] | None = Field(None, description="A mean, not pooled.")
+    confidence: Annotated[float, Field(ge=0.5, lt=1), _AS_PERCENT] | None = Field(
+        None, description="Pass only if the one-sided bound at this level is within the limit."
+    )
+    significance: Annotated[float, Field(ge=0.0001, le=0.5), _AS_PERCENT] | None = Field(
+        None, description="Fail only if a paired test at this level shows a regression."
+    )
+    interpolation: Interpolation | None = Field(None, description="For ap.")
+    iou: Annotated[
+        tuple[Threshold, ...],
+        Field(min_length=1, max_length=101),
+        BeforeValidator(_iou_thresholds, json_schema_input_type=float | str | list[float]),
+    ] = Field((), description="For ap: thresholds to average over, such as 0.5:0.95.")
+    fppi: Positive | None = Field(None, description="For miss_rate_at_fppi.")
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        return [*super().valid_keys(), *LIMIT_KEYS]
+
+    @classmethod
+    def advice_on(cls, unknown_key: str) -> str:
+        misleading = {name for name, key in LIMIT_KEYS.items() if key.is_on_good_side}
+        useful = [key for key in cls.valid_keys() if key not in misleading]
+        return did_you_mean(unknown_key, useful) or " A limit is max_<metric> or min_<metric>."
+
+    @cached_property
+    def limits(self) -> tuple[Limit, ...]:
+        limits, mistakes = [], {}
+        for name, written in (self.model_extra or {}).items():
+            try:
+                limits.append(parse_limit(LIMIT_KEYS[name], written))
+            except ValueError as error:
+                mistakes[name] = f"`{name}` {error}"
+        if mistakes:
+            raise KeyMistakes(mistakes)
+        return tuple(limits)
+
+    def _check(self) -> None:
+        if not self.limits:
+            raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
+        if (self.xfail or "").casefold() in ("true", "false", "yes", "no", "null", "~"):
+            raise KeyMistakes({"xfail": "`xfail` takes the reason. To turn it off, remove it."})
+        self._check_sides()
+        self._check_options()
+
+    def _check_sides(self) -> None:
+        values = {limit.key: limit.value for limit in self.limits}
+        for key, value in values.items():
+            if key.is_on_good_side and (key.change or key.opposite not in values):
+                pin = "" if key.change else " Give both to pin a range."
+                better = f"`{key}` would fail a better model. Did you mean `{key.opposite}`?{pin}"
+                raise KeyMistakes({str(key): better})
+            if key.side == "min" and value > values.get(key.opposite, value):
+                raise KeyMistakes({str(key): f"`{key}` is above `{key.opposite}`."})
+            if key.metric.name == "miss_rate_at_fppi" and self.fppi is None:
+                raise KeyMistakes({str(key): f"`{key}` needs `fppi` in its gate, such as 0.1."})
+
+    def _check_options(self) -> None:
+        keys = [limit.key for limit in self.limits]
+        for option, (what, applies, may_stand_beside) in _OPTIONS.items():
+            if not self.states(option):
+                continue
+            if not any(map(applies, keys)):
+                raise KeyMistakes({option: f"`{option}` is for {what}, and this gate has none."})
+            for key in keys:
+                if not applies(key) and not may_stand_beside(key):
+                    apart = f"`{option}` is for {what}. Move `{key}` to a gate of its own."
+                    raise KeyMistakes({str(key): apart})
+        if self.average and self.confidence:
+            mean = "`confidence` bounds a proportion, and a mean is not one. Remove `average`."
+            raise KeyMistakes({"confidence": mean})
+
+
+_Test = Callable[[LimitKey], bool]
+
+# Each option: what it is for, the limits that it acts on, and other limits that may share its
+# gate because nobody would expect it to act on them.
+_OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
+    "average": (
+        "limits on rates such as miss_rate",
+        lambda key: key.metric.unit != "count" and not key.metric.is_curve,
+        lambda key: False,
+    ),
+    "confidence": (
+        "max_ and min_ limits on proportions such as miss_rate",
+        lambda key: key.metric.is_proportion and not key.change,
+        lambda key: key.metric.unit == "count",
+    ),
+    "significance": (
+        "_increase and _decrease limits",
+        lambda key: bool(key.change),
+        lambda _: True,
+    ),
+    "interpolation": ("limits on ap", lambda key: key.metric.name == "ap", lambda _: True),
+    "iou": (
+        "limits on ap (others follow `match.iou`)",
+        lambda key: key.metric.name == "ap",
+        lambda _: False,
+    ),
+    "fppi": (
+        "limits on miss_rate_at_fppi",
+        lambda key: key.metric.name == "miss_rate_at_fppi",
+        lambda _: True,
+    ),
+}

@@ -1,0 +1,133 @@
+"""The whole spec, and the rules that span its sections."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pytest_detgate.errors import Place, did_you_mean, listing
+from pytest_detgate.spec.gates import Gate
+from pytest_detgate.spec.matching import MatchKeys
+from pytest_detgate.spec.predictions import BaselineSource, MinScore, PredictionSource
+from pytest_detgate.spec.scopes import REST, Sizes, Slice
+from pytest_detgate.spec.section import (
+    ALL,
+    EACH,
+    KeyMistakes,
+    Name,
+    OneOrMore,
+    ScopeName,
+    Section,
+    SpecPath,
+)
+from pytest_detgate.spec.sources import TruthSource, check_pairing
+
+
+def _as_merge_map(written: Any) -> Any:
+    if isinstance(written, dict):
+        return {
+            name: [labels] if isinstance(labels, str) else labels or []
+            for name, labels in written.items()
+        }
+    names = written if isinstance(written, list) else [written]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("must be a list of names, or a map from a name to the labels it merges.")
+    return dict.fromkeys(names, ())
+
+
+def _sequence_rule(text: str) -> str:
+    try:
+        if text == "folder" or re.compile(text).groups:
+            return text
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a valid regex: {error}.") from None
+    raise ValueError(r"must be `folder`, or a regex with a group, such as '(.*)_\d+'.")
+
+
+Classes = Annotated[
+    dict[ScopeName, tuple[Name, ...]],
+    Field(min_length=1),
+    BeforeValidator(
+        _as_merge_map, json_schema_input_type=OneOrMore[Name] | dict[str, list[Name] | Name | None]
+    ),
+]
+
+
+class Spec(Section):
+    """A pytest-detgate spec: a validation set, a model's predictions, and limits on them."""
+
+    truth: TruthSource = Field(description="The labels of the validation set.")
+    predictions: PredictionSource = Field(description="The model under test, or its output.")
+    baseline: BaselineSource | None = Field(None, description="The released model, or its output.")
+    min_score: MinScore | None = Field(None, description="The deployed confidence.")
+    classes: Classes = Field({}, description="The classes, and the labels merged into each.")
+    ignore_classes: OneOrMore[Name] = Field((), description="Labels to drop, or rest.")
+    sizes: Sizes = Field({}, description="Ordered size bins, or coco, ai-tod or tinyperson.")
+    slices: dict[ScopeName, Slice] = Field({}, description="Named subsets of the images.")
+    metadata: SpecPath | None = Field(None, description="A CSV of per-image fields, for `where`.")
+    sequence: Annotated[str, AfterValidator(_sequence_rule)] | None = Field(
+        None, description="folder, or a regex whose first group names an image's video."
+    )
+    match: MatchKeys = Field(default_factory=lambda: MatchKeys.model_validate({}))
+    gates: tuple[Gate, ...] = Field(description="Each scope and limit becomes one test.")
+
+    @property
+    def path(self) -> Path:
+        return Path(self.at().path)
+
+    @property
+    def ignores_rest(self) -> bool:
+        return self.ignore_classes == (REST,)
+
+    @property
+    def compares_with_baseline(self) -> bool:
+        return any(limit.key.needs_baseline for gate in self.gates for limit in gate.limits)
+
+    def _check(self) -> None:
+        if not self.gates:
+            raise KeyMistakes({"gates": "the spec has no gates, so it would check nothing."})
+        for source in filter(None, (self.predictions, self.baseline)):
+            check_pairing(self.truth, source)
+        self._check_classes()
+        self._check_sizes()
+        for gate in self.gates:
+            _check_names(gate.at("size"), "size", gate.sizes, self.sizes)
+            _check_names(gate.at("slice"), "slice", gate.slices, self.slices)
+            if self.classes:
+                _check_names(gate.at("class"), "class", gate.classes, self.classes)
+
+    def _check_classes(self) -> None:
+        owners: dict[str, str] = {}
+        for name, labels in self.classes.items():
+            for label in (name, *labels):
+                if owners.setdefault(label, name) != name:
+                    both = f"the label {label!r} is in both {owners[label]!r} and {name!r}."
+                    raise KeyMistakes({"classes": f"{both} Keep it in one."})
+        if self.ignores_rest and not self.classes:
+            raise KeyMistakes({"ignore_classes": "`rest` needs `classes`, to say what to keep."})
+        if kept := [label for label in self.ignore_classes if label in owners]:
+            raise KeyMistakes({"ignore_classes": f"{listing(kept)}: both ignored and a class."})
+
+    def _check_sizes(self) -> None:
+        for name in self.match.sizes:
+            if name not in self.sizes:
+                raise KeyMistakes({self.match.at("sizes"): unknown_name("size", name, self.sizes)})
+        by_area = all(size.model_fields_set <= {"max_area"} for size in self.sizes.values())
+        if self.match.protocol == "coco" and not by_area:
+            raise KeyMistakes({"sizes": "the coco protocol bins by area. Use `max_area` alone."})
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
+    return f"there is no {kind} {name!r}.{did_you_mean(name, known)} Known: {listing(known, 20)}."
+
+
+def _check_names(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name == EACH and not known:
+            raise KeyMistakes({place: f"`{kind}: each` needs `{kind}s` at the top of the spec."})
+        if name not in (ALL, EACH) and name not in known:
+            raise KeyMistakes({place: unknown_name(kind, name, known)})

@@ -1,0 +1,97 @@
+"""``sizes`` and ``slices``: the parts of a validation set that a gate can name."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pytest_detgate.errors import did_you_mean, listing
+from pytest_detgate.spec.section import (
+    KeyMistakes,
+    Name,
+    OneOrMore,
+    Positive,
+    ScopeName,
+    Section,
+    SpecPath,
+)
+
+REST = "rest"
+
+# The side of the square whose area bounds each size; the last size takes the rest.
+_PRESETS: dict[str, dict[str, int | None]] = {
+    "coco": {"small": 32, "medium": 96, "large": None},
+    "ai-tod": {"verytiny": 8, "tiny": 16, "small": 32, "medium": None},
+    "tinyperson": {"tiny1": 8, "tiny2": 12, "tiny3": 20, "small": 32, "reasonable": None},
+}
+
+
+class Size(Section):
+    """Inclusive upper bounds in pixels. With none, it is `rest`."""
+
+    max_side: Positive | None = Field(None, description="The longer side.")
+    max_area: Positive | None = None
+    max_width: Positive | None = None
+    max_height: Positive | None = None
+
+    @property
+    def is_rest(self) -> bool:
+        return not self.model_fields_set
+
+    @property
+    def largest(self) -> tuple[float, float, float]:
+        """The greatest width, height and area of a box that meets every bound."""
+        width = min(self.max_side or math.inf, self.max_width or math.inf)
+        height = min(self.max_side or math.inf, self.max_height or math.inf)
+        return width, height, min(self.max_area or math.inf, width * height)
+
+
+def _expand_sizes(written: Any) -> Any:
+    if isinstance(written, str):
+        if written not in _PRESETS:
+            hint = did_you_mean(written, _PRESETS) or f" The presets are {listing(_PRESETS)}."
+            raise ValueError(f"names no preset: {written!r}.{hint}")
+        sides = _PRESETS[written].items()
+        return {name: {"max_area": side**2} if side else {} for name, side in sides}
+    if isinstance(written, dict):
+        return {name: {} if bounds == REST else bounds for name, bounds in written.items()}
+    return written
+
+
+def _check_order(sizes: dict[str, Size]) -> dict[str, Size]:
+    earlier: dict[str, Size] = {}
+    for name, size in sizes.items():
+        for earlier_name, other in earlier.items():
+            if all(own <= its for own, its in zip(size.largest, other.largest, strict=True)):
+                raise KeyMistakes(
+                    {
+                        name: f"no box can be {name!r}, since {earlier_name!r} above it takes "
+                        "them all. List sizes from small to large."
+                    }
+                )
+        earlier[name] = size
+    if not sizes or not size.is_rest:
+        raise ValueError("must end with a size that takes the rest, such as `large: rest`.")
+    return sizes
+
+
+Sizes = Annotated[
+    dict[ScopeName, Size],
+    Field(max_length=100),
+    AfterValidator(_check_order),
+    BeforeValidator(_expand_sizes, json_schema_input_type=str | dict[str, Size | str]),
+]
+
+
+class Slice(Section):
+    """The images that meet every key given."""
+
+    images: OneOrMore[Name] = Field((), description="Globs on the image id.")
+    image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
+    where: dict[str, OneOrMore[Name]] = Field({}, description="Values of per-image fields.")
+
+    def _check(self) -> None:
+        if not (self.images or self.image_list or self.where):
+            raise ValueError("needs `images`, `list` or `where`.")

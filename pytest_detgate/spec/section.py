@@ -1,0 +1,147 @@
+"""What every part of the spec shares: closed keys, known lines, and the common value types."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+
+from pytest_detgate.errors import Place, did_you_mean, listing, printable
+from pytest_detgate.spec.document import YamlMap
+
+T = TypeVar("T")
+
+ALL = "all"
+EACH = "each"
+
+
+class KeyMistakes(ValueError):
+    """Raised by a section's validator: what is wrong, under the key or place to show."""
+
+    def __init__(self, by_key: Mapping[str, str] | Mapping[Place, str]) -> None:
+        self.by_key = by_key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    _written: YamlMap = PrivateAttr()
+
+    def at(self, key: str | None = None) -> Place:
+        """Where a key, or else this section, stands in the spec."""
+        start = self._written.place
+        return Place(start.path, self._written.lines.get(key or "", start.line))
+
+    def states(self, key: str) -> bool:
+        return key in self._written
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def advice_on(cls, unknown_key: str) -> str:
+        keys = cls.valid_keys()
+        return did_you_mean(unknown_key, keys) or f" The keys here are {listing(keys, most=24)}."
+
+    def _check(self) -> None:
+        """Rules that span keys. Raises KeyMistakes."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, written: Any, validate: ModelWrapValidatorHandler[Any]) -> Any:
+        if not isinstance(written, dict):
+            raise ValueError(f"takes keys and values, such as {listing(cls.valid_keys(), 3)}.")
+        known = set(cls.valid_keys())
+        mistakes = {
+            key: f"`{printable(key)}` is empty. Give it a value, or remove the line."
+            if key in known
+            else f"unknown key `{printable(key)}`.{cls.advice_on(key)}"
+            for key, value in written.items()
+            if key not in known or value is None
+        }
+        if mistakes:
+            raise KeyMistakes(mistakes)
+        section = validate(written)
+        if not isinstance(written, YamlMap):  # A default or a preset, with no lines of its own.
+            section._written = YamlMap(Place(""))
+            section._written.update(written)
+        else:
+            section._written = written
+        section._check()
+        return section
+
+
+def _expand_path(text: Any, info: ValidationInfo) -> Any:
+    if isinstance(text, Path):
+        return text
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise ValueError("must be a path.")
+
+    def variable(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise ValueError(f"uses the environment variable {found[1]!r}, which is not set.")
+        return os.environ[found[1]]
+
+    # A spec written on Windows has to work in CI too.
+    expanded = os.path.expanduser(re.sub(r"\$\{([^}]*)\}", variable, text.replace("\\", "/")))
+    return Path((info.context or {})["folder"], expanded)
+
+
+def _not_reserved(name: str) -> str:
+    if name in (ALL, EACH):
+        raise ValueError("is a word that gates use for scopes. Choose another name.")
+    return name
+
+
+def _shape(value: Any) -> str:
+    return "<map>" if isinstance(value, dict) else "<list>" if isinstance(value, list) else "<one>"
+
+
+def by_shape(expected: str) -> Discriminator:
+    """Picks the member of a union tagged <one>, <list> or <map>, so an error is told once."""
+    return Discriminator(
+        _shape, custom_error_type="shape", custom_error_message=f"must be {expected}"
+    )
+
+
+class _AlsoOne:
+    """Tells editors that a list may be written as its only entry."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many["items"], many]}
+
+
+OneOrMore = Annotated[
+    tuple[T, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    _AlsoOne(),
+]
+# An editor's YAML parser reads a name such as 7 or `true` as a number or a boolean.
+Name = Annotated[
+    str, Field(min_length=1), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+ScopeName = Annotated[Name, AfterValidator(_not_reserved)]
+SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type": "string"})]
+"""Absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""
+Positive = Annotated[float, Field(gt=0)]
+Threshold = Annotated[float, Field(gt=0, le=1)]
