@@ -1,0 +1,1 @@
+"""Detections from running a model, in place of reading its exported files."""

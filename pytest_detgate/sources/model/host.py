@@ -1,0 +1,23 @@
+"""What running a model needs from its caller: pytest, or ``evaluate``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+
+@dataclass(frozen=True)
+class ModelHost:
+    fixture: Callable[[str], Any]
+    """A fixture's value. Raises DataError if it is unknown, skips or fails. This may load a
+    model, so it is called only on a cache miss."""
+    fixture_key: Callable[[str], str]
+    """Text that tells apart fixtures of one name, without running them."""
+    cache_dir: Path | None
+    """Survives runs; None when there is no such folder."""
+    run_dir: Path
+    """Shared by this run's specs and xdist workers, and removed after it."""
+    progress: TextIO | None = None
+    """A terminal to draw a progress bar on."""
