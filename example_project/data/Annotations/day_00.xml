@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_00.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>82</xmin><ymin>90</ymin><xmax>87</xmax><ymax>94</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>144</xmin><ymin>31</ymin><xmax>151</xmax><ymax>36</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>144</xmin><ymin>81</ymin><xmax>151</xmax><ymax>86</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>28</xmin><ymin>17</ymin><xmax>46</xmax><ymax>27</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>81</xmin><ymin>32</ymin><xmax>91</xmax><ymax>37</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>79</xmin><ymin>161</ymin><xmax>106</xmax><ymax>170</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_01.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>80</xmin><ymin>32</ymin><xmax>83</xmax><ymax>35</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>216</xmin><ymin>28</ymin><xmax>221</xmax><ymax>32</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>96</xmin><ymin>146</ymin><xmax>103</xmax><ymax>151</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>19</xmin><ymin>32</ymin><xmax>40</xmax><ymax>44</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>148</xmin><ymin>82</ymin><xmax>162</xmax><ymax>89</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>20</xmin><ymin>146</ymin><xmax>44</xmax><ymax>154</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_02.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>32</xmin><ymin>156</ymin><xmax>37</xmax><ymax>160</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>93</xmin><ymin>33</ymin><xmax>99</xmax><ymax>38</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>90</xmin><ymin>152</ymin><xmax>98</xmax><ymax>157</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>20</xmin><ymin>37</ymin><xmax>35</xmax><ymax>46</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>209</xmin><ymin>33</ymin><xmax>219</xmax><ymax>38</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>215</xmin><ymin>94</ymin><xmax>240</xmax><ymax>102</ymax></bndbox></object>
+</annotation>

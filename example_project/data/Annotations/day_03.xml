@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_03.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>84</xmin><ymin>89</ymin><xmax>88</xmax><ymax>92</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>222</xmin><ymin>92</ymin><xmax>227</xmax><ymax>96</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>36</xmin><ymin>81</ymin><xmax>43</xmax><ymax>86</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>88</xmin><ymin>25</ymin><xmax>108</xmax><ymax>37</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>37</xmin><ymin>154</ymin><xmax>48</xmax><ymax>159</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>83</xmin><ymin>157</ymin><xmax>111</xmax><ymax>166</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_04.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>101</xmin><ymin>24</ymin><xmax>106</xmax><ymax>28</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>225</xmin><ymin>164</ymin><xmax>232</xmax><ymax>169</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>24</xmin><ymin>101</ymin><xmax>32</xmax><ymax>106</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>218</xmin><ymin>79</ymin><xmax>236</xmax><ymax>89</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>154</xmin><ymin>148</ymin><xmax>166</xmax><ymax>153</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>22</xmin><ymin>16</ymin><xmax>44</xmax><ymax>23</ymax></bndbox></object>
+</annotation>

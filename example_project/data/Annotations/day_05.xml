@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_05.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>209</xmin><ymin>20</ymin><xmax>213</xmax><ymax>23</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>27</xmin><ymin>96</ymin><xmax>33</xmax><ymax>101</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>147</xmin><ymin>28</ymin><xmax>155</xmax><ymax>33</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>211</xmin><ymin>165</ymin><xmax>231</xmax><ymax>177</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>154</xmin><ymin>100</ymin><xmax>166</xmax><ymax>105</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>16</xmin><ymin>147</ymin><xmax>43</xmax><ymax>156</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_06.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>105</xmin><ymin>33</ymin><xmax>109</xmax><ymax>36</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>151</xmin><ymin>24</ymin><xmax>156</xmax><ymax>28</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>147</xmin><ymin>156</ymin><xmax>154</xmax><ymax>161</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>212</xmin><ymin>34</ymin><xmax>232</xmax><ymax>46</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>25</xmin><ymin>147</ymin><xmax>38</xmax><ymax>153</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>19</xmin><ymin>35</ymin><xmax>48</xmax><ymax>44</ymax></bndbox></object>
+</annotation>

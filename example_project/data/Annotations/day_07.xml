@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_07.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>155</xmin><ymin>146</ymin><xmax>159</xmax><ymax>149</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>35</xmin><ymin>27</ymin><xmax>41</xmax><ymax>32</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>213</xmin><ymin>81</ymin><xmax>220</xmax><ymax>86</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>29</xmin><ymin>148</ymin><xmax>44</xmax><ymax>157</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>153</xmin><ymin>98</ymin><xmax>162</xmax><ymax>102</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>208</xmin><ymin>15</ymin><xmax>229</xmax><ymax>22</ymax></bndbox></object>
+</annotation>

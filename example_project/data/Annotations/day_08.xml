@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_08.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>81</xmin><ymin>149</ymin><xmax>84</xmax><ymax>152</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>155</xmin><ymin>19</ymin><xmax>162</xmax><ymax>24</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>23</xmin><ymin>154</ymin><xmax>32</xmax><ymax>160</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>84</xmin><ymin>30</ymin><xmax>105</xmax><ymax>42</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>82</xmin><ymin>94</ymin><xmax>91</xmax><ymax>98</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>18</xmin><ymin>94</ymin><xmax>46</xmax><ymax>103</ymax></bndbox></object>
+</annotation>

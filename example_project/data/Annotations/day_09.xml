@@ -1,0 +1,10 @@
+<annotation>
+  <filename>day_09.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>30</xmin><ymin>101</ymin><xmax>34</xmax><ymax>104</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>95</xmin><ymin>15</ymin><xmax>100</xmax><ymax>19</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>159</xmin><ymin>26</ymin><xmax>166</xmax><ymax>31</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>160</xmin><ymin>143</ymin><xmax>174</xmax><ymax>151</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>88</xmin><ymin>99</ymin><xmax>101</xmax><ymax>105</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>218</xmin><ymin>87</ymin><xmax>240</xmax><ymax>94</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_00.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>39</xmin><ymin>159</ymin><xmax>44</xmax><ymax>163</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>99</xmin><ymin>86</ymin><xmax>105</xmax><ymax>91</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>167</xmin><ymin>21</ymin><xmax>176</xmax><ymax>27</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>155</xmin><ymin>150</ymin><xmax>170</xmax><ymax>159</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>223</xmin><ymin>30</ymin><xmax>233</xmax><ymax>35</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>15</xmin><ymin>79</ymin><xmax>41</xmax><ymax>87</ymax></bndbox></object>
+</annotation>

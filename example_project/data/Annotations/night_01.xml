@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_01.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>26</xmin><ymin>90</ymin><xmax>31</xmax><ymax>94</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>214</xmin><ymin>82</ymin><xmax>219</xmax><ymax>86</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>222</xmin><ymin>149</ymin><xmax>229</xmax><ymax>154</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>213</xmin><ymin>30</ymin><xmax>230</xmax><ymax>40</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>98</xmin><ymin>79</ymin><xmax>111</xmax><ymax>85</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>20</xmin><ymin>154</ymin><xmax>48</xmax><ymax>163</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_02.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>156</xmin><ymin>163</ymin><xmax>159</xmax><ymax>166</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>81</xmin><ymin>27</ymin><xmax>87</xmax><ymax>32</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>219</xmin><ymin>145</ymin><xmax>227</xmax><ymax>150</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>148</xmin><ymin>83</ymin><xmax>162</xmax><ymax>91</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>211</xmin><ymin>33</ymin><xmax>220</xmax><ymax>37</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>212</xmin><ymin>83</ymin><xmax>240</xmax><ymax>92</ymax></bndbox></object>
+</annotation>

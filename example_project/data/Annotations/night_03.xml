@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_03.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>83</xmin><ymin>143</ymin><xmax>88</xmax><ymax>147</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>232</xmin><ymin>163</ymin><xmax>237</xmax><ymax>167</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>223</xmin><ymin>83</ymin><xmax>230</xmax><ymax>88</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>85</xmin><ymin>85</ymin><xmax>103</xmax><ymax>95</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>151</xmin><ymin>21</ymin><xmax>160</xmax><ymax>25</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>23</xmin><ymin>86</ymin><xmax>48</xmax><ymax>94</ymax></bndbox></object>
+</annotation>

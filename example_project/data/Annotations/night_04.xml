@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_04.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>80</xmin><ymin>154</ymin><xmax>83</xmax><ymax>157</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>100</xmin><ymin>97</ymin><xmax>106</xmax><ymax>102</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>28</xmin><ymin>95</ymin><xmax>37</xmax><ymax>101</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>32</xmin><ymin>147</ymin><xmax>46</xmax><ymax>155</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>159</xmin><ymin>79</ymin><xmax>172</xmax><ymax>85</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>208</xmin><ymin>98</ymin><xmax>236</xmax><ymax>107</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_05.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>18</xmin><ymin>32</ymin><xmax>23</xmax><ymax>36</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>153</xmin><ymin>36</ymin><xmax>158</xmax><ymax>40</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>159</xmin><ymin>160</ymin><xmax>168</xmax><ymax>166</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>91</xmin><ymin>146</ymin><xmax>110</xmax><ymax>157</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>208</xmin><ymin>86</ymin><xmax>221</xmax><ymax>92</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>19</xmin><ymin>80</ymin><xmax>43</xmax><ymax>88</ymax></bndbox></object>
+</annotation>

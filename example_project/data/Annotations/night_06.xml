@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_06.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>93</xmin><ymin>25</ymin><xmax>96</xmax><ymax>28</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>31</xmin><ymin>162</ymin><xmax>38</xmax><ymax>167</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>213</xmin><ymin>101</ymin><xmax>222</xmax><ymax>107</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>157</xmin><ymin>159</ymin><xmax>173</xmax><ymax>168</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>30</xmin><ymin>31</ymin><xmax>43</xmax><ymax>37</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>151</xmin><ymin>87</ymin><xmax>175</xmax><ymax>95</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_07.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>29</xmin><ymin>153</ymin><xmax>33</xmax><ymax>156</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>228</xmin><ymin>22</ymin><xmax>233</xmax><ymax>26</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>209</xmin><ymin>85</ymin><xmax>217</xmax><ymax>90</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>146</xmin><ymin>19</ymin><xmax>162</xmax><ymax>28</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>154</xmin><ymin>83</ymin><xmax>168</xmax><ymax>90</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>17</xmin><ymin>29</ymin><xmax>42</xmax><ymax>37</ymax></bndbox></object>
+</annotation>

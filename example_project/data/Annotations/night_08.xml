@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_08.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>212</xmin><ymin>37</ymin><xmax>215</xmax><ymax>40</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>95</xmin><ymin>27</ymin><xmax>101</xmax><ymax>32</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>156</xmin><ymin>85</ymin><xmax>164</xmax><ymax>90</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>217</xmin><ymin>81</ymin><xmax>234</xmax><ymax>91</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>154</xmin><ymin>15</ymin><xmax>168</xmax><ymax>22</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>86</xmin><ymin>93</ymin><xmax>112</xmax><ymax>101</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,10 @@
+<annotation>
+  <filename>night_09.png</filename>
+  <size><width>256</width><height>192</height><depth>1</depth></size>
+  <object><name>UAV_S</name><bndbox><xmin>210</xmin><ymin>150</ymin><xmax>213</xmax><ymax>153</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>17</xmin><ymin>23</ymin><xmax>22</xmax><ymax>27</ymax></bndbox></object>
+  <object><name>UAV_S</name><bndbox><xmin>144</xmin><ymin>84</ymin><xmax>152</xmax><ymax>89</ymax></bndbox></object>
+  <object><name>UAV_L</name><bndbox><xmin>83</xmin><ymin>92</ymin><xmax>99</xmax><ymax>101</ymax></bndbox></object>
+  <object><name>bird</name><bndbox><xmin>23</xmin><ymin>91</ymin><xmax>37</xmax><ymax>98</ymax></bndbox></object>
+  <object><name>plane</name><bndbox><xmin>215</xmin><ymin>95</ymin><xmax>238</xmax><ymax>102</ymax></bndbox></object>
+</annotation>

@@ -1,0 +1,2 @@
+val: images
+names: [drone, bird, plane]
