@@ -1,10 +1,116 @@
-"""What the HTML report draws beyond the verdicts."""
+"""What the HTML report draws beyond the verdicts. Its size does not grow with the data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["miss", "false positive"]
+Role = Literal["truth", "ignored", "candidate", "below", "baseline"]
+"""``ignored`` is a truth that is not counted, and ``below`` a detection under ``min_score``."""
+
+Rectangle = tuple[float, float, float, float]
+"""Left, top, width and height, in hundredths of a crop's side."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One model's mistakes as its score threshold falls."""
+
+    misses: int
+    false_positives: int
+    """With ``misses``, the operating point: the counts at the deployed score."""
+    steps: tuple[tuple[int, int], ...]
+    """False positives and misses at each threshold, thinned. Empty without scores."""
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """Misses against false positives in one scope, and the tightest limits on each."""
+
+    class_name: str
+    size: str
+    slice: str
+    failed: bool
+    truths: int
+    images: int
+    candidate: Curve
+    baseline: Curve | None
+    max_miss_rate: float | None
+    max_fppi: float | None
+    curve_limits: tuple[tuple[float, float], ...]
+    """The FPPI and the limit of each ``max_miss_rate_at_fppi``."""
+
+
+@dataclass(frozen=True)
+class SizeBand:
+    label: str
+    truths: int
+    misses: int
+    baseline_misses: int | None
+
+
+@dataclass(frozen=True)
+class SizeProfile:
+    """The misses of one class by the longer side of the object."""
+
+    class_name: str
+    bands: tuple[SizeBand, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    role: Role
+    at: Rectangle
+
+
+@dataclass(frozen=True)
+class Crop:
+    url: str
+    """The pixels, as a ``data:`` URL."""
+    at: Rectangle
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """One mistake in the gallery."""
+
+    kind: Kind
+    is_new: bool
+    in_failed_gate: bool
+    class_name: str
+    size: str
+    slices: tuple[str, ...]
+    image: str
+    where: str
+    cause: str
+    detail: str
+    outlines: tuple[Outline, ...]
+    crop: Crop | None
+
+
+@dataclass(frozen=True)
+class CauseCount:
+    kind: Kind
+    cause: str
+    total: int
+    new: int
+
+
+@dataclass(frozen=True)
+class Gallery:
+    causes: tuple[CauseCount, ...]
+    """Over every mistake, shown or not."""
+    exhibits: tuple[Exhibit, ...]
+    """Ordered so that however many are taken from the front, they are a fair choice."""
+    notes: tuple[str, ...]
+    """Why some have no picture."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    pass
+    trade_offs: tuple[TradeOff, ...]
+    trade_offs_left_out: int
+    size_profiles: tuple[SizeProfile, ...]
+    size_profiles_left_out: int
+    gallery: Gallery
