@@ -1,0 +1,1 @@
+"""Timings on seeded synthetic data, beside other evaluators. Run `python -m benchmarks`."""
