@@ -1,0 +1,127 @@
+"""Confidence bounds on a proportion."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+
+_MOST_NEEDED = 10**9
+_FEWEST_DRAWS = 10_000
+_MOST_DRAWS = 200_000
+_BATCH_VALUES = 1 << 18
+
+
+def interval(successes: int, trials: int, level: float = 0.95) -> tuple[float, float]:
+    """The two-sided Clopper-Pearson interval."""
+    risk = (1 - level) / 2
+    return 1 - _upper(trials - successes, trials, risk), _upper(successes, trials, risk)
+
+
+def bound(
+    successes: Ints, trials: Ints, confidence: float, upper: bool, by_sequence: bool
+) -> float:
+    """The one-sided bound on the pooled proportion. The arrays have one entry per sequence."""
+    if not upper:
+        return 1 - bound(trials - successes, trials, confidence, True, by_sequence)
+    independent = _upper(int(successes.sum()), int(trials.sum()), 1 - confidence)
+    if not by_sequence or independent == 1:
+        return independent
+    return max(independent, _upper_over_sequences(successes, trials, 1 - confidence))
+
+
+def trials_needed(
+    successes: int, trials: int, limit: float, confidence: float, upper: bool
+) -> int | None:
+    """How many independent trials at the observed rate would bring the bound within the limit."""
+    if not upper:
+        return trials_needed(trials - successes, trials, 1 - limit, confidence, True)
+    if successes >= limit * trials:
+        return None
+
+    def proves(total: int) -> bool:
+        return _upper(-(-successes * total // trials), total, 1 - confidence) <= limit
+
+    return _enough(proves, trials)
+
+
+def sequences_needed(
+    successes: Ints, trials: Ints, limit: float, confidence: float, upper: bool
+) -> int | None:
+    """About how many sequences like these would bring the bound within the limit."""
+    if not upper:
+        return sequences_needed(trials - successes, trials, 1 - limit, confidence, True)
+    if successes.sum() >= limit * trials.sum():
+        return None
+    present = int(np.count_nonzero(trials))
+
+    def proves(total: int) -> bool:
+        return _upper_over_sequences(successes, trials, 1 - confidence, total / present) <= limit
+
+    return _enough(proves, present)
+
+
+def _enough(proves: Callable[[int], bool], present: int) -> int | None:
+    """The number at which the proof starts to hold; more than ``present`` unless that does."""
+    too_few, enough = 0, present
+    while not proves(enough):
+        too_few, enough = enough, 2 * enough
+        if enough > _MOST_NEEDED:
+            return None
+    return bisect_left(range(enough), True, lo=too_few + 1, key=proves)
+
+
+@lru_cache(maxsize=4096)
+def _upper(successes: int, trials: int, risk: float) -> float:
+    """The rate at which this few successes have the probability ``risk``.
+
+    Every failed rate prints an interval, and importing SciPy for it takes longer than most
+    evaluations. The log of the binomial tail is concave in the log odds, so Newton converges.
+    """
+    failures = trials - successes
+    if not failures:
+        return 1.0
+    log_ways = math.lgamma(trials + 1) - math.lgamma(successes + 1) - math.lgamma(failures + 1)
+    # Terms more than ten standard deviations down the tail add nothing.
+    fewer = np.arange(min(successes, 50 + 10 * math.isqrt(successes)))
+    term_ratios = (successes - fewer) / (failures + 1 + fewer)
+    log_odds = math.log((successes + 1) / failures)
+    for _ in range(100):
+        odds = math.exp(log_odds)
+        terms = 1 + float(np.cumprod(term_ratios / odds).sum())
+        log_tail = log_ways + successes * log_odds - trials * math.log1p(odds) + math.log(terms)
+        step = (log_tail - math.log(risk)) * terms * (1 + odds) / (failures * odds)
+        log_odds += step
+        if abs(step) < 1e-9:
+            break
+    return 1 / (1 + math.exp(-log_odds))
+
+
+def _upper_over_sequences(successes: Ints, trials: Ints, risk: float, repeats: float = 1) -> float:
+    """A Bayesian bootstrap over the sequences and one more, in which every trial is a success.
+
+    A plain bootstrap cannot draw the bad video that a small set happens to lack, and so claims
+    too much. With the extra one this is Gaffke's bound, which for sequences of one trial is
+    Clopper and Pearson's.
+    """
+    sequences = np.column_stack([successes, trials])[trials > 0].astype(np.float64)
+    kinds, counts = np.unique(sequences, axis=0, return_counts=True)
+    # As long as the sequence that the average trial is in.
+    length = np.average(sequences[:, 1], weights=sequences[:, 1])
+    kinds, shapes = np.vstack([kinds, [length, length]]), np.append(counts * repeats, 1)
+    draws = int(np.clip(100 / risk, _FEWEST_DRAWS, _MOST_DRAWS))
+    random = np.random.RandomState(0)  # Unlike Generator, the same in every NumPy release.
+    batch = max(1, _BATCH_VALUES // len(kinds))
+    sums = np.vstack(
+        [
+            random.standard_gamma(shapes, (min(batch, draws - start), len(kinds))) @ kinds
+            for start in range(0, draws, batch)
+        ]
+    )
+    rates = np.append(np.sort(sums[:, 0] / sums[:, 1]), 1.0)
+    return float(rates[min(draws, int((1 - risk) * (draws + 1)))])

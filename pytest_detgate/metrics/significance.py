@@ -1,0 +1,60 @@
+"""A seeded, one-sided, paired permutation test: is the candidate worse, or only unlucky?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats
+
+# Sampling stops at this many arrangements as bad as the observed one (Besag and Clifford's
+# sequential test), which leaves a p-value near the level uncertain by 7% of itself.
+_ENOUGH_AS_BAD = 200
+_ALWAYS_EXACT = 4096
+_BATCH_ROWS = 512
+_BATCH_VALUES = 1 << 19
+
+
+def units_needed(level: float) -> int:
+    """The fewest images or sequences with which the p-value can ever be ``level`` or less."""
+    return math.ceil(-math.log2(level))
+
+
+def p_value(worsening: Callable[[Floats], Floats], units: int, level: float) -> float:
+    """The chance that one of two equally good models looks this much worse.
+
+    ``worsening`` gets rows of 0 and 1, where 1 has the models change places on that unit, and
+    gives for each row how much worse the candidate is. A row that gives NaN is left out.
+    The candidate is shown to be worse when the result is ``level`` or less.
+    """
+    observed = float(worsening(np.zeros((1, units)))[0])
+    if math.isnan(observed):
+        return 0.0  # A breach that cannot be tested is not forgiven.
+    as_bad_from = observed - 1e-9 * abs(observed) - 1e-13
+    draws = math.ceil(_ENOUGH_AS_BAD / level)
+    is_exact = 2**units <= max(draws, _ALWAYS_EXACT)
+    as_bad = defined = 1  # The observed arrangement.
+    for swaps in _every_swap(units) if is_exact else _random_swaps(units, draws - 1):
+        values = worsening(swaps)
+        as_bad += int(np.count_nonzero(values >= as_bad_from))
+        defined += int(np.count_nonzero(~np.isnan(values)))
+        if not is_exact and as_bad > _ENOUGH_AS_BAD:
+            break
+    return as_bad / defined
+
+
+def _every_swap(units: int) -> Iterator[Floats]:
+    for start in range(1, 2**units, _BATCH_ROWS):
+        numbers = np.arange(start, min(start + _BATCH_ROWS, 2**units))
+        yield (numbers[:, None] >> np.arange(units) & 1).astype(np.float64)
+
+
+def _random_swaps(units: int, draws: int) -> Iterator[Floats]:
+    random = np.random.RandomState(0)  # Unlike Generator, the same in every NumPy release.
+    batch = max(1, min(_BATCH_ROWS, _BATCH_VALUES // units))
+    for start in range(0, draws, batch):
+        shape = (min(batch, draws - start), (units + 7) // 8)
+        bits = np.unpackbits(random.randint(256, size=shape, dtype=np.uint8), axis=1, count=units)
+        yield bits.astype(np.float64)

@@ -1,0 +1,152 @@
+"""Opening a stored baseline, or saying how it is damaged."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Floats, Ints
+from pytest_detgate.errors import DataError, Place, printable
+from pytest_detgate.sources.reading import Places, Reading
+from pytest_detgate.sources.stored.layout import Document, Image, Row, refuse_newer
+
+_REWRITE = "run `pytest --detgate-update` with the released model"
+_RESTORE = f"Restore it from git, or {_REWRITE}."
+_BATCH_BYTES = 1 << 16
+_ROWS = msgspec.json.Decoder(list[Row])
+
+
+@dataclass(frozen=True)
+class Stored:
+    reading: Reading
+    """Labels are as the model gave them, before merging or ignoring."""
+    min_score: float | dict[str, float] | None
+    has_all_scores: bool
+
+
+def read_stored(path: Path) -> Stored:
+    data = _read(path)
+    refuse_newer(path, data)
+    try:
+        document = msgspec.json.decode(data, type=Document)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise DataError(_diagnosis(path, data, error)) from None
+    reading = _Images(path, data, document.images).reading(document.units == "normalized")
+    return Stored(reading, document.min_score, document.all_scores)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except FileNotFoundError:
+        raise DataError(
+            f"{Place(path)}: there is no baseline to compare with. To store one, {_REWRITE} and "
+            "commit this file, or give the spec a `baseline:` source."
+        ) from None
+    except OSError as error:
+        raise DataError(f"{Place(path)}: the baseline cannot be read: {error.strerror}.") from None
+
+
+def _diagnosis(path: Path, data: bytes, error: Exception) -> str:
+    def place(offset: int) -> Place:
+        return Place(path, data.count(b"\n", 0, offset) + 1)
+
+    if data.startswith(b"version https://git-lfs"):
+        return f"{place(0)}: is a Git LFS pointer, not the baseline itself. Run `git lfs pull`."
+    if mark := re.search(rb"^(?:<{7}|={7}|>{7})", data, re.MULTILINE):
+        return (
+            f"{place(mark.start())}: the baseline holds merge conflict marks. Take one side "
+            f"whole, with `git checkout --ours` or `--theirs`, or {_REWRITE}."
+        )
+    if "truncated" in str(error):
+        return f"{place(len(data.rstrip()))}: the baseline is cut short (truncated). {_RESTORE}"
+    byte = re.search(r" \(byte (\d+)\)$", str(error))
+    where = place(int(byte[1])) if byte else Place(path)
+    return f"{where}: is not a valid baseline: {printable(str(error))}. {_RESTORE}"
+
+
+class _Images:
+    def __init__(self, path: Path, data: bytes, images: Sequence[Image]) -> None:
+        self.path = path
+        self.images = images
+        self.first_line = _first_line(data, len(images))
+        self.labels: dict[str, int] = defaultdict(count().__next__)
+
+    def reading(self, normalized: bool) -> Reading:
+        ids = self.ids()
+        numbers, codes = (np.concatenate(part) for part in zip(*self.batches(), strict=True))
+        if codes[:, 2].any():
+            order = np.argsort(codes[:, 2], kind="stable")
+            numbers, codes = numbers[order], codes[order]
+        xyxy, score, image = numbers[:, :4], numbers[:, 4], codes[:, 0]
+        reversed_corners = (xyxy[:, 2] < xyxy[:, 0]) | (xyxy[:, 3] < xyxy[:, 1])
+        if reversed_corners.any():
+            raise self.error(image[reversed_corners.argmax()], "has a box with reversed corners")
+        unscored = np.isnan(score)
+        if unscored.any() and not unscored.all():
+            raise self.error(image[unscored.argmax()], "has no score where others have one")
+        line = None if self.first_line is None else image + self.first_line
+        return Reading(
+            Boxes(xyxy, image, codes[:, 1], None if unscored.any() else score),
+            images=ids,
+            labels=list(self.labels),
+            places=Places([self.path], np.broadcast_to(0, len(image)), line),
+            # They passed for labels when stored, so `ignore_classes: rest` may drop any of them.
+            names=dict(enumerate(self.labels)),
+            normalized=normalized,
+            complete=True,
+        )
+
+    def ids(self) -> list[str]:
+        ids = [image.id for image in self.images]
+        if len(set(ids)) < len(ids):
+            repeated = Counter(ids).most_common(1)[0][0]
+            raise self.error(ids.index(repeated, ids.index(repeated) + 1), "is listed twice")
+        return ids
+
+    def batches(self) -> Iterator[tuple[Floats, Ints]]:
+        start = size = 0
+        for stop, image in enumerate(self.images, 1):
+            size += len(image.detections)
+            if size > _BATCH_BYTES:
+                yield self.columns(start, stop)
+                start, size = stop, 0
+        yield self.columns(start, len(self.images))
+
+    def columns(self, start: int, stop: int) -> tuple[Floats, Ints]:
+        """Box and score (NaN for none); image, label and sweep."""
+        by_image = [self.rows(index) for index in range(start, stop)]
+        rows, labels = list(chain.from_iterable(by_image)), self.labels
+        numbers, codes = np.empty((len(rows), 5)), np.empty((len(rows), 3), np.int32)
+        numbers[:, 0], numbers[:, 1] = [row.x1 for row in rows], [row.y1 for row in rows]
+        numbers[:, 2], numbers[:, 3] = [row.x2 for row in rows], [row.y2 for row in rows]
+        numbers[:, 4] = [row.score for row in rows]
+        codes[:, 0] = np.repeat(np.arange(start, stop), list(map(len, by_image)))
+        codes[:, 1], codes[:, 2] = [labels[row.label] for row in rows], [row.sweep for row in rows]
+        return numbers, codes
+
+    def rows(self, index: int) -> list[Row]:
+        try:
+            return _ROWS.decode(self.images[index].detections)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise self.error(index, f"has a damaged detection: {printable(str(error))}") from None
+
+    def error(self, index: int, complaint: str) -> DataError:
+        place = Place(self.path, self.first_line and self.first_line + int(index))
+        return DataError(f"{place}: the image {self.images[index].id!r} {complaint}. {_RESTORE}")
+
+
+def _first_line(data: bytes, images: int) -> int | None:
+    """The line of the first image, unless a formatter has moved them from one to a line."""
+    start = data.find(b'\n    {"id": ')
+    if start < 0 or data.count(b"\n", start) != images + 3:
+        return None
+    return data.count(b"\n", 0, start) + 2
