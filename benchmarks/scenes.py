@@ -29,6 +29,10 @@ class Shape:
     layout: str = "scattered"
     equal_scores: bool = False
 
+    @property
+    def class_names(self):
+        return [f"class{index:03}" for index in range(self.classes)]
+
     def scaled(self, scale):
         """Fewer or more boxes, at the same number per image where there are several images."""
         counts = {name: getattr(self, name) for name in ("images", "truths", "detections")}
@@ -77,7 +81,7 @@ def make_scene(shape, seed=0, model=0):
     videos = [index // FRAMES_PER_VIDEO for index in range(shape.images)]
     return Scene(
         [f"cam{video % CAMERAS:02}_v{video:04}_{index:06}" for index, video in enumerate(videos)],
-        [f"class{index:03}" for index in range(shape.classes)],
+        shape.class_names,
         shape.image_size,
         truths,
         detections,
