@@ -12,6 +12,7 @@ from pytest_detgate.boxes import Boxes
 IOU = 0.5
 FRAMES_PER_VIDEO = 50
 CAMERAS = 20
+FEWEST_IMAGES = 50
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Shape:
 
     def scaled(self, scale):
         """Fewer or more boxes, at the same number per image where there are several images."""
+        if self.images > 1:
+            scale = max(scale, FEWEST_IMAGES / self.images)
         counts = {name: getattr(self, name) for name in ("images", "truths", "detections")}
         counts = {name: max(1, round(count * scale)) for name, count in counts.items()}
         return replace(self, **counts, classes=max(1, min(self.classes, counts["truths"] // 10)))

@@ -59,7 +59,7 @@ def ultrafast_arrays(truth, predictions, images, batch=512):
     while True:
         metrics = DetectionMetrics(iou_thrs=0.5, batch_results=False)
         yield
-        for start in range(0, images, batch=512):
+        for start in range(0, images, batch):
             metrics.update(outputs[start : start + batch], targets[start : start + batch])
         yield
         counts = metrics.compute()["micro"]
