@@ -1,0 +1,42 @@
+"""Release gates for object detectors. PYTEST_DONT_REWRITE"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_detgate.boxes import Boxes
+    from pytest_detgate.errors import DataError, DetgateError, SpecError
+    from pytest_detgate.evaluation import evaluate
+    from pytest_detgate.matching import Matches, match
+    from pytest_detgate.result import GateResult, SpecResult
+
+__all__ = [
+    "Boxes",
+    "DataError",
+    "DetgateError",
+    "GateResult",
+    "Matches",
+    "SpecError",
+    "SpecResult",
+    "evaluate",
+    "match",
+]
+
+# Every pytest run imports this package, so the API is loaded on first use.
+_MODULE_OF = {
+    "Boxes": "boxes",
+    "DataError": "errors",
+    "DetgateError": "errors",
+    "GateResult": "result",
+    "Matches": "matching",
+    "SpecError": "errors",
+    "SpecResult": "result",
+    "evaluate": "evaluation",
+    "match": "matching",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -85,6 +85,5 @@ def compiled_libraries():
     import lxml.etree  # noqa: F401
     import msgspec  # noqa: F401
     import PIL.Image  # noqa: F401
-    import scipy.special  # noqa: F401
 
     import pytest_detgate.evaluation  # noqa: F401

@@ -1,0 +1,1 @@
+"""From outcomes to numbers: counts, rates, curves and their statistics."""

@@ -33,6 +33,8 @@ class GateResult:
     """The verdict in one line, or the error or the reason for a skip."""
     rules: str = ""
     """The spec's file and line, and the rules in force."""
+    average: str | None = None
+    fppi: float | None = None
     baseline: float | None = None
     candidate: float | None = None
     remark: str = ""

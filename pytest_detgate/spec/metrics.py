@@ -28,7 +28,7 @@ class Counts(NamedTuple):
         return self.hits + self.false_positives
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     label: str
@@ -44,6 +44,19 @@ class Metric:
     is_curve: bool = False
     is_new: bool = False
     """Counts objects that went wrong since the baseline."""
+
+    @property
+    def is_over_images(self) -> bool:
+        return self.name == "false_positive_rate"
+
+    @property
+    def needs_truths(self) -> bool:
+        """F1 and accuracy do not: with false positives alone they are 0."""
+        return self.about_misses and (self.is_curve or not self.about_false_positives)
+
+    def parts_of(self, counts: Counts) -> tuple[Any, Any]:
+        assert self.parts, f"{self.name} is not made of counts"
+        return self.parts(counts)
 
 
 _MISSES = {"about_misses": True}

@@ -12,7 +12,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pytest_detgate.errors import Place, did_you_mean, listing
 from pytest_detgate.spec.gates import Gate
 from pytest_detgate.spec.matching import MatchKeys
-from pytest_detgate.spec.predictions import BaselineSource, MinScore, PredictionSource
+from pytest_detgate.spec.predictions import (
+    BaselineSource,
+    MinScore,
+    PredictionSource,
+    check_score_floor,
+)
 from pytest_detgate.spec.scopes import REST, Sizes, Slice
 from pytest_detgate.spec.section import (
     ALL,
@@ -92,6 +97,7 @@ class Spec(Section):
             raise KeyMistakes({"gates": "the spec has no gates, so it would check nothing."})
         for source in filter(None, (self.predictions, self.baseline)):
             check_pairing(self.truth, source)
+            check_score_floor(source, self.min_score)
         self._check_classes()
         self._check_sizes()
         for gate in self.gates:

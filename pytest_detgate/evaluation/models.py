@@ -1,0 +1,100 @@
+"""Loads the candidate and the baseline, and matches each at its own deployed score."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats, Mask
+from pytest_detgate.errors import DataError, Place, listing
+from pytest_detgate.explain.mix_ups import suspect_export
+from pytest_detgate.gates.comparison import Model
+from pytest_detgate.metrics.measuring import Meter
+from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.sources import Loader
+from pytest_detgate.sources.dataset import Detections, ValidationSet
+from pytest_detgate.sources.model import run_model
+from pytest_detgate.sources.model.host import ModelHost
+from pytest_detgate.sources.stored import read_stored, stored_path
+from pytest_detgate.spec import Spec
+from pytest_detgate.spec.predictions import PredictionSource
+from pytest_detgate.spec.root import unknown_name
+
+MinScore = float | Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class ModelLoader:
+    """Every method raises DataError."""
+
+    spec: Spec
+    validation_set: ValidationSet
+    slices: Mapping[str, Mask]
+    loader: Loader
+    host: ModelHost
+
+    def candidate(self) -> Model:
+        spec = self.spec
+        place = spec.at("min_score" if spec.min_score is not None else "predictions")
+        return self._live(spec.predictions, spec.min_score, place, "`min_score`")
+
+    def live_baseline(self) -> Model:
+        source = self.spec.baseline
+        assert source
+        min_score = self.spec.min_score if source.min_score is None else source.min_score
+        return self._live(source, min_score, source.at("min_score"), "`min_score` in `baseline`")
+
+    def stored_baseline(self) -> Model:
+        path = stored_path(self.spec)
+        stored = read_stored(path)
+        detections = self.loader.join(self.spec, None, stored.reading)
+        scores = self._per_class(stored.min_score)
+        unknown = np.isnan(scores)
+        if detections.boxes.score is not None and unknown[detections.boxes.class_id].any():
+            raise DataError(
+                f"{Place(path)}: has no min_score for {self._names(unknown)}, as the classes have "
+                "changed since. Run `pytest --detgate-update` on the released model."
+            )
+        return self._model(detections, scores, stored.has_all_scores)
+
+    def _live(self, source: PredictionSource, min_score: MinScore, at: Place, key: str) -> Model:
+        for name in min_score if isinstance(min_score, Mapping) else ():
+            if name not in self.validation_set.classes:
+                raise DataError(f"{at}: {unknown_name('class', name, self.validation_set.classes)}")
+        if source.is_model:
+            reading = run_model(source, self.validation_set, self.host)
+            detections = self.loader.join(self.spec, source, reading)
+        else:
+            detections = self.loader.detections(self.spec, source)
+        scores, boxes = self._per_class(min_score), detections.boxes
+        if len(boxes) and boxes.score is None and (scores > 0).any():
+            raise DataError(
+                f"{at}: min_score is above 0, but the detections carry no scores "
+                f"({detections.places.of(0)}). Export them with scores (Ultralytics: "
+                f"save_conf=True), or set {key} to 0 if they are already filtered."
+            )
+        if len(boxes) and boxes.score is not None and np.isnan(scores).any():
+            which = "" if min_score is None else f" for {self._names(np.isnan(scores))}"
+            raise DataError(
+                f"{at}: the detections carry scores, so {key} is needed{which}. Set it to the "
+                "confidence that you deploy, or to 0 to count them all."
+            )
+        return self._model(detections, scores, has_all_scores=True)
+
+    def _per_class(self, min_score: MinScore) -> Floats:
+        """NaN where none is stated."""
+        classes = self.validation_set.classes
+        by_name = min_score if isinstance(min_score, Mapping) else dict.fromkeys(classes, min_score)
+        return np.array([by_name.get(name) for name in classes], dtype=np.float64)
+
+    def _names(self, chosen: Mask) -> str:
+        return listing(self.validation_set.classes[index] for index in np.flatnonzero(chosen))
+
+    def _model(self, detections: Detections, scores: Floats, has_all_scores: bool) -> Model:
+        applies = ~np.isnan(scores) & (detections.boxes.score is not None)
+        scores = np.where(applies, scores, -np.inf)
+        outcomes = Outcomes(self.spec, self.validation_set, detections.boxes, scores, self.slices)
+        mix_up = suspect_export(outcomes, detections)
+        return Model(detections, Meter(outcomes), has_all_scores, mix_up)

@@ -1,0 +1,59 @@
+"""Everything that a spec's checks are judged on: one or two models on one validation set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.metrics.measuring import Meter
+from pytest_detgate.outcomes import Scope
+from pytest_detgate.outcomes.changes import Changes
+from pytest_detgate.sources.dataset import Detections
+
+
+@dataclass(frozen=True)
+class Model:
+    detections: Detections
+    meter: Meter
+    has_all_scores: bool = True
+    """False for a stored baseline that was cut at its min_score."""
+    mix_up: str | None = None
+    """How its files are evidently being misread, which would make every count wrong."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    checks: Sequence[Check]
+    candidate: Model
+    sequences: Ints | None
+    baseline: Model | None = None
+    why_no_baseline: str = ""
+
+    @cached_property
+    def changes(self) -> Changes | None:
+        if self.baseline is None:
+            return None
+        return Changes(self.candidate.meter.outcomes, self.baseline.meter.outcomes)
+
+    @cached_property
+    def class_ids(self) -> dict[str | None, int | None]:
+        classes = self.candidate.meter.outcomes.validation_set.classes
+        return {None: None, **{name: index for index, name in enumerate(classes)}}
+
+    @cached_property
+    def unit_of(self) -> Ints:
+        """For each image, the independent unit that it belongs to: its sequence, or itself."""
+        images = len(self.candidate.meter.outcomes.validation_set.images)
+        return np.arange(images) if self.sequences is None else self.sequences
+
+    @property
+    def unit_name(self) -> str:
+        return "image" if self.sequences is None else "sequence"
+
+    def scope(self, check: Check) -> Scope:
+        return Scope(self.class_ids[check.class_name], check.size, check.slice)

@@ -1,0 +1,110 @@
+"""Whether each check holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+
+from pytest_detgate.gates import statistics, wording
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.gates.comparison import Comparison
+from pytest_detgate.gates.guards import Guards, error
+from pytest_detgate.gates.verdict import Verdict
+from pytest_detgate.metrics.measuring import Measured, Value
+from pytest_detgate.result.formatting import format_value
+from pytest_detgate.spec.section import EACH
+
+# Curve values are floats; a perfect model's log-average miss rate is 1e-10 by definition.
+_CURVE_TOLERANCE = 1e-9
+
+
+def judge(comparison: Comparison) -> dict[Check, Verdict]:
+    guards = Guards(comparison)
+    verdicts = {
+        check: guards.objection(check) or _judge(comparison, check) for check in comparison.checks
+    }
+    measured = {_family(check) for check, found in verdicts.items() if found.status != "empty"}
+    for check, verdict in verdicts.items():
+        if verdict.status == "empty" and _family(check) not in measured:
+            others = " Nor has any other cell of this gate." if EACH in check.written else ""
+            remedy = "Correct the scope, or add such images to the set."
+            verdicts[check] = error(check, f"{verdict.message}.{others} {remedy}")
+    return verdicts
+
+
+def _family(check: Check) -> Iterable[object]:
+    """The cells that `each` made from one entry. Some may be empty, but not all."""
+    return id(check.limit), *check.written
+
+
+def _judge(comparison: Comparison, check: Check) -> Verdict:
+    scope, metric = comparison.scope(check), check.key.metric
+    has_truths = comparison.candidate.meter.total(scope).truths > 0
+    if metric.needs_truths and not has_truths:
+        return _nothing_to_measure(check, "no truths")
+    if metric.is_new:
+        assert comparison.changes
+        count = Fraction(len(getattr(comparison.changes, metric.name)(scope)))
+        return _absolute(check, Measured(count), count)
+    measured = comparison.candidate.meter.measure(metric, scope, check.gate)
+    if measured.value is None:
+        if metric.is_over_images:
+            return _nothing_to_measure(check, "no image without a truth")
+        if not has_truths:
+            return _nothing_to_measure(check, "no truths and no detections")
+        where = f"{wording.scope_text(check)} has truths and no detections"
+        return Verdict("breached", f"{metric.label} is undefined: {where}", limit=check.limit.value)
+    old = _baseline_value(comparison, check)
+    if check.key.change:
+        return _change(comparison, check, old, measured.value)
+    verdict = _absolute(check, measured, measured.value)
+    if check.gate.confidence and metric.is_proportion:
+        verdict = statistics.with_confidence(comparison, check, verdict)
+    if old is None:
+        return verdict
+    message = f"{verdict.message}; baseline {format_value(float(old), metric.unit)}"
+    return replace(verdict, message=message, baseline=old)
+
+
+def _nothing_to_measure(check: Check, lack: str) -> Verdict:
+    where = wording.scope_text(check)
+    return Verdict("empty", f"`{check.key}` has nothing to measure: {where} has {lack}")
+
+
+def _baseline_value(comparison: Comparison, check: Check) -> Value | None:
+    baseline, metric = comparison.baseline, check.key.metric
+    if baseline is None:
+        return None
+    if metric.is_curve and (not baseline.has_all_scores or baseline.detections.boxes.score is None):
+        return None
+    return baseline.meter.measure(metric, comparison.scope(check), check.gate).value
+
+
+def _holds(check: Check, value: Value, limit: Fraction) -> bool:
+    slack = _CURVE_TOLERANCE if check.key.metric.is_curve else 0
+    return value - limit <= slack if check.key.side == "max" else limit - value <= slack
+
+
+def _absolute(check: Check, measured: Measured, value: Value) -> Verdict:
+    holds = _holds(check, value, check.limit.value)
+    message = wording.absolute_verdict(check, measured, value, holds)
+    return Verdict("held" if holds else "breached", message, value, check.limit.value, value)
+
+
+def _change(comparison: Comparison, check: Check, old: Value | None, new: Value) -> Verdict:
+    if old is None:
+        # Only precision and its kin get here. Without truths, every new detection is false.
+        if comparison.candidate.meter.total(comparison.scope(check)).truths:
+            return _nothing_to_measure(check, "no detection by the baseline to compare with")
+        where = f"{wording.scope_text(check)} has no truths, and the baseline had no detections"
+        message = f"{check.key.metric.label} is worse: {where}"
+        return Verdict("breached", message, limit=check.limit.value, candidate=new)
+    value = new - old if check.key.change == "increase" else old - new
+    limit = check.limit.value * (Fraction(old) if check.limit.is_share else 1)
+    holds = _holds(check, value, limit)
+    message = wording.change_verdict(check, old, new, limit, holds)
+    verdict = Verdict("held" if holds else "breached", message, value, limit, new, old)
+    if check.gate.significance:
+        return statistics.with_significance(comparison, check, verdict)
+    return verdict

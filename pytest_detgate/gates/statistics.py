@@ -1,0 +1,95 @@
+"""`confidence` and `significance`: verdicts that allow for the size of the validation set."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.errors import counted
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.gates.comparison import Comparison
+from pytest_detgate.gates.guards import error
+from pytest_detgate.gates.verdict import Verdict
+from pytest_detgate.gates.wording import scope_text
+from pytest_detgate.metrics import bounds, significance
+from pytest_detgate.metrics.swapping import rise_under_swaps
+from pytest_detgate.result.formatting import format_value
+
+
+def with_confidence(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
+    if verdict.status == "breached":
+        return verdict
+    assert check.gate.confidence
+    level, limit, upper = check.gate.confidence, float(check.limit.value), check.key.side == "max"
+    by_image = comparison.candidate.meter.by_image(comparison.scope(check))
+    successes, trials = (
+        np.bincount(comparison.unit_of, weights=part).astype(np.int64)
+        for part in check.key.metric.parts_of(by_image)
+    )
+    by_sequence = comparison.sequences is not None
+    successes, trials = successes[trials > 0], trials[trials > 0]
+    bound = bounds.bound(successes, trials, level, upper, by_sequence)
+    shown = f"its {level * 100:g}% {'upper' if upper else 'lower'} bound"
+    shown += f", {format_value(bound, 'rate', unlike=limit)},"
+    if bound <= limit if upper else bound >= limit:
+        return replace(verdict, message=f"{verdict.message}, and {shown} is too")
+    advice = _data_needed(check, successes, trials, by_sequence)
+    message = f"{verdict.message}, but {shown} is not"
+    return replace(verdict, status="breached", message=message, advice=(advice,))
+
+
+def _data_needed(check: Check, successes: Ints, trials: Ints, by_sequence: bool) -> str:
+    assert check.gate.confidence
+    goal = float(check.limit.value), check.gate.confidence, check.key.side == "max"
+    things = "images" if check.key.metric.is_over_images else "objects"
+    needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
+    if needed is None:
+        return f"At this rate, no number of {things} would prove the limit."
+    advice = f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
+    if by_sequence and (sequences := bounds.sequences_needed(successes, trials, *goal)):
+        advice += f" It needs about {sequences:,} sequences like these, and has {len(trials):,}."
+    return advice
+
+
+def with_significance(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
+    assert check.gate.significance
+    assert comparison.baseline
+    level, metric, scope = check.gate.significance, check.key.metric, comparison.scope(check)
+    meter = comparison.candidate.meter
+    # Only an image with truths can gain a miss, and only an empty one can raise a false alarm.
+    by_image = meter.by_image(scope)
+    able = by_image.empty_images if metric.is_over_images else by_image.images
+    able = by_image.truths > 0 if metric.about_misses and not metric.about_false_positives else able
+    units, needed = len(np.unique(comparison.unit_of[able])), significance.units_needed(level)
+    if units < needed:
+        return error(
+            check,
+            f"{scope_text(check)} can differ on {counted(units, comparison.unit_name)}, and "
+            f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
+            "Add data, or remove `significance`.",
+        )
+    if verdict.status == "held":
+        return verdict
+    rise, differing = rise_under_swaps(
+        meter, comparison.baseline.meter, metric, scope, check.gate, comparison.unit_of
+    )
+    sign = 1 if check.key.change == "increase" else -1
+    p_value = significance.p_value(lambda swaps: sign * rise(swaps), differing, level)
+    test = f"p = {p_value:.3g} over {counted(units, comparison.unit_name)}"
+    if p_value <= level:
+        return replace(verdict, message=f"{verdict.message} ({test})")
+    return replace(verdict, status="held", remark=f"not significant at {level:g}: {test}")
+
+
+def interval_advice(comparison: Comparison, check: Check) -> str | None:
+    metric = check.key.metric
+    if not metric.is_proportion or check.gate.average:
+        return None
+    successes, trials = comparison.candidate.meter.parts(metric, comparison.scope(check))
+    if not trials:
+        return None
+    low, high = (format_value(end, "rate") for end in bounds.interval(successes, trials))
+    proviso = "" if comparison.sequences is None else ", were frames independent"
+    return f"95% interval of this rate: {low} to {high}{proviso}."

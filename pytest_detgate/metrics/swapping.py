@@ -1,0 +1,87 @@
+"""A metric's change between two models, had they changed places on some images or sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats, Ints
+from pytest_detgate.metrics.measuring import Meter, value_of_curve
+from pytest_detgate.outcomes import Scope
+from pytest_detgate.spec.gates import Gate
+from pytest_detgate.spec.metrics import Metric
+
+Rise = Callable[[Floats], Floats]
+"""From rows of 0 or 1 per unit, where 1 swaps the models, to candidate less baseline per row."""
+
+
+def rise_under_swaps(
+    candidate: Meter, baseline: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints
+) -> tuple[Rise, int]:
+    """The function and its number of units, which leaves out those where a swap does nothing."""
+    if metric.is_curve:
+        return _curve_rise(candidate, baseline, metric, scope, gate, unit_of)
+    new, old = (_terms(meter, metric, scope, gate, unit_of) for meter in (candidate, baseline))
+    new_sums, old_sums, moved = new.sum(axis=0), old.sum(axis=0), old - new
+    moved = moved[moved.any(axis=(1, 2))]
+
+    def value(sums: Floats) -> Floats:
+        if metric.unit == "count":
+            return sums[:, 0, 0]
+        ratios, defined = ratio(sums[:, :, 0], sums[:, :, 1])
+        return np.where(defined.any(axis=1), ratio(ratios.sum(1), defined.sum(1))[0], np.nan)
+
+    def rise(swaps: Floats) -> Floats:
+        shift = np.tensordot(swaps, moved, axes=1)
+        return value(new_sums + shift) - value(old_sums - shift)
+
+    return rise, len(moved)
+
+
+def ratio(numerators: Floats, denominators: Floats) -> tuple[Floats, Floats]:
+    """The ratios, 0 where undefined, and 1 or 0 for whether each is defined."""
+    return (
+        np.where(denominators > 0, numerators / np.maximum(denominators, 1), 0.0),
+        np.where(denominators > 0, 1.0, 0.0),
+    )
+
+
+def _terms(meter: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints) -> Floats:
+    """Numerator and denominator by unit and cell. The metric is a function of their sums."""
+    cells = meter.cells_in(scope) if gate.average == "cells" else [scope]
+    terms = np.empty((int(unit_of.max()) + 1, len(cells), 2))
+    for index, cell in enumerate(cells):
+        parts = np.broadcast_arrays(*metric.parts_of(meter.by_image(cell)))
+        for side, part in enumerate(ratio(*parts) if gate.average == "images" else parts):
+            terms[:, index, side] = np.bincount(unit_of, weights=part)
+    return terms
+
+
+def _curve_rise(
+    candidate: Meter, baseline: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints
+) -> tuple[Rise, int]:
+    curves = []
+    for part, iou in candidate.curves_in(metric, scope, gate):
+        columns = []
+        for is_baseline, meter in enumerate((candidate, baseline)):
+            ranking = meter.outcomes.ranking(part, iou)
+            boxes = meter.outcomes.detections[ranking.rows]
+            owner = np.full(len(boxes), bool(is_baseline))
+            columns.append((boxes.score, unit_of[boxes.image], owner, ranking.is_hit))
+        score, *merged = (np.concatenate(pair) for pair in zip(*columns, strict=True))
+        order = np.argsort(-score, kind="stable")
+        curves.append((ranking, *(column[order] for column in merged)))
+    options = candidate.interpolation(gate), gate.fppi
+
+    def rise_for(swapped: Floats) -> float:
+        total = 0.0
+        for ranking, unit, from_baseline, is_hit in curves:
+            is_new = swapped.astype(bool)[unit] == from_baseline
+            total += value_of_curve(metric, is_hit[is_new], ranking, *options)
+            total -= value_of_curve(metric, is_hit[~is_new], ranking, *options)
+        return total / len(curves)
+
+    active = np.unique(np.concatenate([unit for _, unit, _, _ in curves]))
+    curves = [(ranking, np.searchsorted(active, unit), *rest) for ranking, unit, *rest in curves]
+    return lambda swaps: np.array([rise_for(row) for row in swaps]), len(active)

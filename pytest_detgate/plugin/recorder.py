@@ -1,0 +1,114 @@
+"""Gathers the run's results where pytest reports, and writes the summary and report files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_detgate.plugin.report_files import ReportFiles
+from pytest_detgate.plugin.spec_names import is_spec
+
+if TYPE_CHECKING:
+    from pytest_detgate.result import RunResult, SpecResult
+
+File = tuple[str, str]
+"""A spec's path and node id."""
+
+
+class Recorder:
+    """Registered on the controller alone, so that there is one writer under xdist."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.gates: dict[File, dict[int, str]] = {}
+        self.results: dict[File, str] = {}
+        self.errors: list[str] = []
+        self.files: ReportFiles | None = None
+        self.run: RunResult | None = None
+        self.complaints: list[str] = []
+
+    @property
+    def runs_tests(self) -> bool:
+        dry_options = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
+        return not any(self.config.getoption(option, False) for option in dry_options)
+
+    def pytest_sessionstart(self) -> None:
+        if self.runs_tests:
+            self.files = ReportFiles(self.config)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and self._is_of_spec(report):
+            self.errors.append(report.longreprtext)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if record := getattr(report, "detgate", None):
+            file: Any = tuple(record["file"])
+            self.gates.setdefault(file, {})[record["position"]] = record["gate"]
+            if "result" in record:
+                self.results[file] = record["result"]
+        elif report.failed and self._is_of_spec(report):  # Its xdist worker died.
+            self.errors.append(f"{report.nodeid} gave no verdict: {report.longreprtext}")
+
+    def _is_of_spec(self, report: pytest.CollectReport | pytest.TestReport) -> bool:
+        return not report.fspath or is_spec(Path(self.config.rootpath, report.fspath), self.config)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.files is None or not (self.gates or self.files.renderers or self._required_by):
+            return
+        from pytest_detgate.result import RunResult
+
+        specs = tuple(map(self._spec_result, sorted(self.gates)))
+        self.complaints = list(self._complaints(specs))
+        if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            self.errors.append("The run stopped early, so some gates may not have run.")
+        self.run = RunResult(specs, tuple(dict.fromkeys(self.errors + self.complaints)))
+        self.complaints += self.files.write(self.run)
+        if self.complaints and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _spec_result(self, file: File) -> SpecResult:
+        from dataclasses import replace
+
+        from msgspec.json import Decoder
+
+        from pytest_detgate.result import GateResult, SpecResult
+
+        decode = Decoder(GateResult).decode
+        gates = tuple(decode(gate) for _, gate in sorted(self.gates[file].items()))
+        if file not in self.results:
+            return SpecResult(file[1], None, gates)
+        return replace(Decoder(SpecResult).decode(self.results[file]), gates=gates)
+
+    @property
+    def _required_by(self) -> str | None:
+        """Asking to judge or store some predictions is asking for a verdict, too."""
+        for name in ("require", "predictions", "update"):
+            if self.config.getoption(f"detgate_{name}"):
+                return f"--detgate-{name}"
+        return "detgate_require" if self.config.getini("detgate_require") else None
+
+    def _complaints(self, specs: tuple[SpecResult, ...]) -> Iterator[str]:
+        outcomes = {gate.outcome for spec in specs for gate in spec.gates}
+        if self._required_by and not outcomes & {"passed", "failed", "xfailed"}:
+            patterns = " or ".join(self.config.getini("detgate_files"))
+            yield (
+                f"{self._required_by}: no gate gave a verdict, so this run fails. Specs are "
+                f"named {patterns}; check that, the paths, -k and -m."
+            )
+        for spec in specs:
+            if spec.update == "refused":
+                yield f"--detgate-update: the update of {spec.path} was refused, so this run fails."
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.run is None:
+            return
+        from pytest_detgate.reports.text import inert, summary_text
+
+        for spec in self.run.specs:
+            terminalreporter.write_sep("-", inert(f"detgate: {spec.path}"))
+            terminalreporter.write_line(summary_text(spec, terminalreporter.verbosity > 0))
+        for complaint in self.complaints:
+            terminalreporter.write_line(inert(complaint), red=True, bold=True)

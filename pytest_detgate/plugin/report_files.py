@@ -1,0 +1,57 @@
+"""The files that --detgate-json, --detgate-html and --detgate-markdown ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_detgate.plugin.spec_names import is_spec
+
+if TYPE_CHECKING:
+    from pytest_detgate.result import RunResult
+
+REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
+
+
+class ReportFiles:
+    """Opened before the run, so that a bad path costs no time and no stale verdict survives."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.renderers: dict[Path, Callable[[RunResult], str]] = {}
+        for kind in REPORTS:
+            option, written = f"--detgate-{kind}", config.getoption(f"detgate_{kind}")
+            if written is None:
+                continue
+            path = config.invocation_params.dir / Path(written).expanduser()
+            if (
+                is_spec(path, config)
+                or path.name.endswith(".baseline.json")
+                or path in self.renderers
+            ):
+                raise pytest.UsageError(
+                    f"{option} would overwrite {written}. Give it its own file."
+                )
+            try:
+                module = import_module(f"pytest_detgate.reports.{kind}")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(b"")
+            except ModuleNotFoundError as error:
+                raise pytest.UsageError(
+                    f"{option} needs {error.name}. Install pytest-detgate with its `{kind}` "
+                    f"extra: pip install '.[{kind}]' in its clone."
+                ) from None
+            except OSError as error:
+                raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
+            self.renderers[path] = getattr(module, f"render_{kind}")
+
+    def write(self, run: RunResult) -> Iterator[str]:
+        """Gives a message for each file that could not be written."""
+        for path, render in self.renderers.items():
+            try:
+                path.write_bytes(render(run).encode(errors="backslashreplace"))
+            except OSError as error:
+                yield f"{path} could not be written: {error.strerror}."

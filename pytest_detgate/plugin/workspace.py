@@ -1,0 +1,54 @@
+"""What the specs of one pytest run share, across xdist workers too."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_detgate.sources import Loader
+
+
+class Workspace:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.terminal: TextIO | None = None
+
+    @property
+    def is_worker(self) -> bool:
+        return hasattr(self.config, "workerinput")
+
+    @cached_property
+    def folder(self) -> Path:
+        if self.is_worker:
+            shared = Path(vars(self.config)["workerinput"]["detgate_folder"])
+            shared.mkdir(parents=True, exist_ok=True)  # A remote worker does not share it.
+            return shared
+        temporary = tempfile.TemporaryDirectory(prefix="detgate-", ignore_cleanup_errors=True)
+        self.config.add_cleanup(temporary.cleanup)
+        return Path(temporary.name)
+
+    @cached_property
+    def loader(self) -> Loader:
+        from pytest_detgate.sources import Loader
+
+        return Loader(self.terminal)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["detgate_folder"] = str(self.folder)
+
+    def pytest_sessionstart(self) -> None:
+        # Data is read while pytest captures output, so keep hold of the real terminal now.
+        if sys.__stderr__ and os.isatty(2) and not os.environ.get("CI"):
+            self.terminal = os.fdopen(os.dup(2), "w", encoding=sys.__stderr__.encoding)
+            self.config.add_cleanup(self.terminal.close)
+
+
+WORKSPACE = pytest.StashKey[Workspace]()

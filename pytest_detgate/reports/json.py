@@ -1,0 +1,19 @@
+"""``--detgate-json``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import msgspec
+
+from pytest_detgate.result import RunResult
+
+VERSION = 1
+
+
+def render_json(run: RunResult) -> str:
+    specs = [msgspec.to_builtins(replace(spec, evidence=None)) for spec in run.specs]
+    for spec in specs:
+        del spec["evidence"]
+    document = {"version": VERSION, "errors": run.errors, "specs": specs}
+    return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"

@@ -1,0 +1,130 @@
+"""Plain text: a red gate's explanation, and the summary of a spec."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from pytest_detgate.errors import counted, printable
+from pytest_detgate.result import Cell, GateResult, SpecResult, Summary
+from pytest_detgate.result.formatting import format_value
+from pytest_detgate.result.mistakes import MistakeGroup
+
+_MOST_SLICE_ROWS = 60
+# What GitHub Actions, Azure Pipelines and TeamCity would run if they saw it in a log.
+_CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
+
+
+def inert(text: str) -> str:
+    """Text that neither a terminal nor a CI runner acts on."""
+    lines = (printable(line) for line in text.split("\n"))
+    return "\n".join(_CI_COMMAND.sub(r"\1\2\\", line) for line in lines)
+
+
+def gate_text(gate: GateResult) -> str:
+    """The verdict first, since pytest's short summary shows only that line."""
+    paragraphs = [
+        [gate.message, gate.rules],
+        [line for group in gate.mistakes for line in _group_lines(group, gate.class_name == "all")],
+        gate.advice,
+    ]
+    joined = ("\n".join(filter(None, lines)) for lines in paragraphs)
+    return inert("\n\n".join(filter(None, joined)))
+
+
+def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
+    yield f"{group.title} ({group.total:,})"
+    rows = [
+        [one.image, *([one.class_name] if with_class else []), one.where, one.cause, one.detail]
+        for one in group.first
+    ]
+    yield from (f"  {line}" for line in aligned(rows, left=5))
+    if group.total > len(rows):
+        causes = ", ".join(f"{cause} {count:,}" for cause, count in group.causes.items())
+        yield f"  ... and {group.total - len(rows):,} more (-v shows more). In all: {causes}"
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+    """Columns, the first ``left`` of them flush left and the rest flush right."""
+    texts = [[printable(text) for text in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
+
+    def padded(index: int, text: str) -> str:
+        padding = " " * (widths[index] - _width(text))
+        return text + padding if index < left else padding + text
+
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in texts]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+
+
+def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
+    """A header and a row per cell. The columns before `truths` hold names."""
+    cells = summary.cells if cells is None else cells
+    sliced = any(cell.slice != "all" for cell in cells)
+    header = ["class", "size", "truths", "misses", "miss rate", "false positives"]
+    rows = [["slice"] * sliced + header]
+    for cell in cells:
+        new, old = cell.candidate, cell.baseline or cell.candidate
+        compared = cell.baseline is not None
+        rows.append(
+            [
+                *([cell.slice] * sliced),
+                cell.class_name,
+                cell.size,
+                f"{new.truths:,}",
+                change_text(old.misses, new.misses, "count", compared),
+                change_text(old.miss_rate, new.miss_rate, "rate", compared),
+                change_text(old.false_positives, new.false_positives, "count", compared),
+            ]
+        )
+    return rows
+
+
+def change_text(old: float | None, new: float | None, unit: str, compared: bool) -> str:
+    """Such as ``1 -> 4 (+3)``: baseline, candidate and change."""
+    if not compared or old is None or new is None:
+        return format_value(new, unit)
+    change = f"{new - old:+,}" if unit == "count" else f"{(new - old) * 100:+.1f}"
+    return (
+        f"{format_value(old, unit)} -> {format_value(new, unit)} ({change if new != old else '='})"
+    )
+
+
+def closing_line(summary: Summary) -> str:
+    new, old = summary.total.candidate, summary.total.baseline
+    mean = format_value(summary.mean_miss_rate, "rate")
+    total = f"{new.false_positives:,}"
+    if old:
+        mean += f" (baseline {format_value(summary.baseline_mean_miss_rate, 'rate')})"
+        total += f" (baseline {old.false_positives:,})"
+    return f"mean miss rate {mean}, total false positives {total}"
+
+
+def summary_text(spec: SpecResult, every_row: bool) -> str:
+    lines = [*spec.notes]
+    lines += [
+        f"{gate.id.partition('::')[2]}: {gate.message}; {gate.remark}"
+        for gate in spec.gates
+        if gate.remark and gate.outcome == "passed"
+    ]
+    summary = spec.summary
+    if summary is None:
+        return inert("\n".join([*lines, "No counts, because of the errors above."]))
+    legend = "; baseline -> candidate (change)" if summary.total.baseline else ""
+    lines.append(f"{counted(summary.images, 'image')}, {summary.rules}{legend}")
+    cells = [cell for cell in summary.cells if cell.slice == "all"]
+    left_out = len(summary.cells) - len(cells)
+    if every_row or left_out <= _MOST_SLICE_ROWS:
+        cells, left_out = list(summary.cells), 0
+    rows = summary_rows(summary, cells)
+    lines += aligned(rows, left=rows[0].index("truths"))
+    if left_out:
+        lines.append(f"(-v shows {left_out:,} more rows, by slice)")
+    return inert("\n".join([*lines, closing_line(summary)]))

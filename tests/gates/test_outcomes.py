@@ -1,0 +1,153 @@
+"""Green means checked: what a gate gives when there is little or nothing to measure."""
+
+import pytest
+
+SIZES = "sizes: {small: {max_side: 10}, large: rest}\n"
+NIGHT = "slices: {night: {images: 'night*'}}\n"
+UAV, BIRD = "uav 0 0 20 20", "bird 50 50 70 70"
+FOUND_UAV, FOUND_BIRD = "uav 0.9 0 0 20 20", "bird 0.9 50 50 70 70"
+
+
+def outcomes(project):
+    return {name: gate.outcome for name, gate in project.gates().items()}
+
+
+def test_ids_and_their_order(project):
+    project.scene(
+        {"night": ["UAV - [x] 0 0 5 5", "ड्रोन 0 0 20 20"]},
+        {"night": ["ड्रोन 0.9 0 0 20 20"]},
+        SIZES
+        + NIGHT
+        + "classes: ['UAV - [x]', ड्रोन]\n"
+        + "gates:\n"
+        + "- {class: each, size: [all, small], min_truths: 0}\n"
+        + "- {name: 'v1.2: a/b', size: large, slice: each, average: images, min_recall: 0}\n"
+        + "- {class: 'UAV - [x]', slice: all, max_misses: 1}",
+    )
+    assert list(project.gates()) == [
+        "UAV_-_x_::min_truths",
+        "UAV_-_x_::small-min_truths",
+        "UAV_-_x_::max_misses",
+        "ड्रोन::min_truths",
+        "ड्रोन::small-min_truths",
+        "all::v1.2_a_b-large-night-images-min_recall",
+    ]
+
+
+@pytest.mark.parametrize(
+    "limit", ["max_misses: 0", "max_miss_rate: 0", "min_recall: 0", "min_precision: 0", "min_ap: 0"]
+)
+def test_a_cell_without_truths_is_an_error_if_named_and_skipped_if_made_by_each(project, limit):
+    gates = f"gates: [{{name: named, size: small, {limit}}}, {{size: each, {limit}}}]"
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, SIZES + gates)
+    named, small, large = project.evaluate().gates
+    assert (named.outcome, small.outcome, large.outcome) == ("error", "skipped", "passed")
+    assert named.message.startswith("gate.detgate.yaml:4: ")
+    assert "size 'small' has no truths" in small.message
+    assert small.value is None
+
+
+def test_each_is_an_error_where_every_cell_of_a_named_class_is_empty(project):
+    rest = "classes: [uav, bird]\ngates: [{class: [uav, bird], size: each, max_misses: 0}]"
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, SIZES + rest)
+    assert list(outcomes(project).values()) == ["skipped", "passed", "error", "error"]
+
+
+def test_false_positives_of_a_class_without_truths_are_gated(project):
+    rest = (
+        "classes: [uav, bird]\ngates: [{class: bird, max_false_positives: 0, min_precision: 0.5}]"
+    )
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV, FOUND_BIRD]}, rest)
+    assert set(outcomes(project).values()) == {"failed"}
+
+
+def test_an_unknown_class_in_a_gate(project):
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, "gates: [{class: UAV, max_false_positives: 0}]")
+    assert "gate.detgate.yaml:3: there is no class 'UAV'. Did you mean 'uav'?" in project.error()
+
+
+def test_a_rate_over_empty_images_needs_one(project):
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, "gates: [{max_false_positive_rate: 0}]")
+    assert "no image without a truth" in project.error()
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [([], "not detected"), (["uav 0.1 0 0 20 20"], "low score")]
+)
+def test_a_model_that_detects_nothing_is_an_error_in_every_gate(project, rows, cause):
+    rest = "gates: [{max_false_positives: 0, max_miss_rate: 100%}, {max_misses: 0, xfail: known}]"
+    project.scene({"a": [UAV]}, {"a": rows}, rest)
+    assert "the model has no detection" in project.error()
+    for gate in project.evaluate().gates:
+        assert [group.causes for group in gate.mistakes] == [{cause: 1}]
+
+
+def test_no_detections_on_background_images_pass(project):
+    project.scene({"a": [], "b": []}, {}, "gates: [{max_false_positives: 0}]")
+    assert outcomes(project) == {"all::max_false_positives": "passed"}
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "max_false_positives: 0",
+        "max_fppi: 0",
+        "max_detections: 9",
+        "max_false_positives_increase: 0",
+        "max_new_false_positives: 0",
+    ],
+)
+@pytest.mark.parametrize("scope", ["class: bird", "slice: night", "class: bird, size: small"])
+def test_silence_on_a_class_or_slice_does_not_pass_a_limit_that_it_helps(project, scope, limit):
+    project.scene(
+        {"day": [UAV], "night": [BIRD]},
+        {"day": [FOUND_UAV]},
+        f"{SIZES}{NIGHT}gates: [{{{scope}, {limit}}}]",
+        baseline={"day": [FOUND_UAV], "night": [FOUND_BIRD]},
+    )
+    assert "or limit the misses of this class and slice" in project.error()
+
+
+@pytest.mark.parametrize(
+    ("other_gate", "outcome"),
+    [
+        ("class: bird, slice: night, max_misses: 1", "passed"),
+        ("class: each, size: each, slice: night, min_recall: 0.5", "passed"),
+        ("slice: night, max_misses: 1", "passed"),  # Birds are all that the night holds.
+        ("class: bird, slice: night, max_misses: 0, xfail: known", "error"),
+        ("class: bird, slice: night, size: small, max_misses: 0", "error"),
+        ("class: bird, max_misses: 1", "error"),
+        ("class: uav, slice: [all, night], max_misses: 0", "error"),
+    ],
+)
+def test_a_limit_on_the_same_misses_makes_silence_a_verdict(project, other_gate, outcome):
+    gates = f"gates: [{{class: bird, slice: night, max_fppi: 0}}, {{{other_gate}}}]"
+    project.scene({"day": [UAV], "night": [BIRD]}, {"day": [FOUND_UAV]}, SIZES + NIGHT + gates)
+    assert outcomes(project)["bird::night-max_fppi"] == outcome
+
+
+def test_a_pooled_limit_on_misses_does_not_vouch_for_one_of_several_classes(project):
+    gates = "gates: [{class: bird, max_fppi: 0}, {max_miss_rate: 50%}]"
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, gates)
+    assert outcomes(project) == {"bird::max_fppi": "error", "all::max_miss_rate": "passed"}
+
+
+@pytest.mark.parametrize("limit", ["min_precision: 0", "max_false_alarm_rate: 100%"])
+def test_precision_fails_where_there_are_truths_and_no_detections(project, limit):
+    gates = f"gates: [{{size: small, {limit}}}]"
+    project.scene({"a": [UAV, "uav 90 90 95 95"]}, {"a": [FOUND_UAV]}, SIZES + gates)
+    (gate,) = project.evaluate().gates
+    assert (gate.outcome, gate.value) == ("failed", None)
+    assert gate.mistakes[0].total == 1
+
+
+def test_xfail_is_strict_and_forgives_only_a_breach(project):
+    gates = "gates: [{size: [large, small], max_misses: 0, min_truths: 0, xfail: too dim}]"
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, SIZES + gates)
+    assert outcomes(project) == {
+        "all::large-max_misses": "xfailed",
+        "all::large-min_truths": "failed",
+        "all::small-max_misses": "error",
+        "all::small-min_truths": "failed",
+    }
+    assert project.gates()["all::large-min_truths"].message.startswith("[XPASS(strict)]")

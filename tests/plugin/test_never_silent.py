@@ -1,0 +1,95 @@
+"""Each way in which pytest could exit 0 with nothing checked, serially and under xdist."""
+
+import json
+import shutil
+
+import pytest
+
+PASSING_TEST = "def test_other(): assert 1 + 1"
+
+
+def test_a_breach_fails(road, workers):
+    result = road.run(*workers)
+    result.assert_outcomes(failed=1, passed=3, skipped=1)
+    assert result.ret == 1
+
+
+def test_missing_data_is_an_error_and_other_tests_run(road, workers):
+    shutil.rmtree(road.path / "truth")  # `class: each` needs it during collection.
+    road.write("test_other.py", PASSING_TEST)
+    result = road.run(*workers)
+    result.assert_outcomes(errors=3, passed=1)
+    result.stdout.fnmatch_lines(["*gate.detgate.yaml:1: *truth*"])
+    result.stdout.no_fnmatch_line("*pytest_detgate*")
+
+
+@pytest.mark.parametrize("content", ["", "gates: []", "gatse: 1"])
+def test_an_empty_or_wrong_spec_is_a_collection_error(project, workers, content):
+    project.spec(content)
+    project.write("test_other.py", PASSING_TEST)
+    result = project.run(*workers, "--detgate-json=out.json")
+    assert result.ret == (1 if workers else 2)
+    result.stdout.fnmatch_lines(["gate.detgate.yaml:1: *"])
+    result.stdout.no_fnmatch_line("*pytest_detgate*")
+    errors = json.loads((project.path / "out.json").read_text())["errors"]
+    assert errors[0].startswith("gate.detgate.yaml:1: ")
+
+
+def test_require_fails_a_run_whose_spec_is_misnamed(road, workers):
+    (road.path / "gate.detgate.yaml").rename(road.path / "gate.detgat.yaml")
+    road.write("test_other.py", PASSING_TEST)
+    result = road.run(*workers, "--detgate-require")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["--detgate-require: no gate gave a verdict*"])
+
+
+@pytest.mark.parametrize(
+    "asking", ["-odetgate_require=true", "--detgate-update", "--detgate-predictions=predictions"]
+)
+def test_asking_for_a_verdict_fails_when_the_gates_are_deselected_or_skipped(road, asking):
+    road.write("test_other.py", PASSING_TEST)
+    assert road.run(asking, "-k", "other or (light and small)").ret == 1
+    assert road.run(asking, "-k", "other or large").ret == 0
+
+
+def test_an_unknown_id_or_an_empty_selection_is_not_a_pass(road, workers):
+    assert road.run(*workers, "gate.detgate.yaml::car::tiny-max_miss_rate").ret in (4, 5)
+    assert road.run(*workers, "-k", "tiny").ret == 5
+
+
+@pytest.mark.parametrize("leave", ["importorskip('no_such_runtime')", "xfail('no GPU')"])
+def test_a_fixture_that_skips_is_an_error(road, workers, leave):
+    fixture = f"@pytest.fixture(autouse=True, scope='session')\ndef gpu(): pytest.{leave}"
+    road.write("conftest.py", f"import pytest\n{fixture}")
+    result = road.run(*workers)
+    result.assert_outcomes(errors=5)
+    result.stdout.fnmatch_lines(["*a fixture skipped*nothing was checked*"])
+
+
+def test_xfail_does_not_forgive_missing_data(project, workers):
+    project.scene({"a": ["a 0 0 9 9"]}, {}, "gates: [{max_misses: 0, xfail: known}]")
+    shutil.rmtree(project.path / "predictions")
+    project.run(*workers).assert_outcomes(errors=1)
+
+
+def test_a_failing_teardown_reaches_the_reports(road):
+    road.write("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef f(): yield; 1 / 0")
+    road.run("-m", "nightly", "--detgate-json=out.json")
+    (gate,) = json.loads((road.path / "out.json").read_text())["specs"][0]["gates"]
+    assert (gate["outcome"], gate["message"]) == ("error", "ZeroDivisionError: division by zero")
+
+
+def test_a_dead_worker_reaches_the_reports(road):
+    road.write(
+        "conftest.py",
+        """
+        import os
+
+        def pytest_runtest_call(item):
+            if item.name == "max_false_positives":
+                os._exit(1)
+        """,
+    )
+    assert road.run("-n2", "-k", "not small", "--detgate-json=out.json").ret == 1
+    (error,) = json.loads((road.path / "out.json").read_text())["errors"]
+    assert "car::max_false_positives gave no verdict" in error

@@ -1,0 +1,60 @@
+"""The manual's specs load, its Python runs, and its links lead somewhere."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pytest_detgate.spec import load_spec
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+SURROUNDINGS = {
+    "truth": {"format": "coco", "path": "truth.json"},
+    "predictions": {"format": "coco", "path": "predictions.json"},
+    "sizes": "coco",
+    "slices": {"night": {"images": "night/*"}},
+    "gates": [{"max_misses": 0}],
+}
+
+
+def blocks(language, pages=PAGES):
+    for page in pages:
+        text = page.read_text(encoding="utf-8")
+        for found in re.finditer(rf"^ *```{language}\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            yield pytest.param(textwrap.dedent(found[1]), id=f"{page.name}:{line}")
+
+
+@pytest.mark.parametrize("block", blocks("yaml"))
+def test_every_spec_shown_loads(block, tmp_path, monkeypatch):
+    shown = yaml.load(block, yaml.BaseLoader)
+    assert isinstance(shown, dict)
+    if re.match(r"# \S+(?<!detgate)\.ya?ml\n", block):
+        return  # Another kind of file, which its first line names.
+    for variable in re.findall(r"\$\{(\w+)\}", block):
+        monkeypatch.setenv(variable, "set")
+    missing = {key: value for key, value in SURROUNDINGS.items() if key not in shown}
+    path = tmp_path / "shown.detgate.yaml"
+    path.write_text(block + (yaml.dump(missing) if missing else ""), encoding="utf-8")
+    assert load_spec(path).gates
+
+
+@pytest.mark.parametrize("block", blocks("python", [ROOT / "docs/api.md"]))
+def test_the_api_examples_run(block, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert "assert" in block
+    exec(block, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
