@@ -1,0 +1,26 @@
+"""Gathers what the HTML report draws: curves, size profiles and a gallery of mistakes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_detgate.evidence.charts import size_profiles, trade_offs
+from pytest_detgate.evidence.gallery import gallery
+from pytest_detgate.evidence.scopes import gates_by_scope
+from pytest_detgate.explain import Explainer
+from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.outcomes.changes import Changes
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Evidence
+
+
+def gather_evidence(
+    candidate: Outcomes, changes: Changes | None, explainer: Explainer, gates: Sequence[GateResult]
+) -> Evidence:
+    baseline = changes.baseline if changes else None
+    gated = gates_by_scope(candidate, gates)
+    return Evidence(
+        *trade_offs(candidate, baseline, gated),
+        *size_profiles(candidate, baseline, gated),
+        gallery(candidate, changes, explainer, gated),
+    )

@@ -1,0 +1,156 @@
+"""The numbers behind the charts: misses against false positives, and misses by object size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.evidence.scopes import Gated, class_name, failures
+from pytest_detgate.outcomes import Outcomes, Scope
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Curve, SizeBand, SizeProfile, TradeOff
+from pytest_detgate.spec.limits import LIMIT_KEYS
+from pytest_detgate.spec.section import ALL
+
+MOST_CHARTS = 12
+_MOST_STEPS = 200
+
+_PIXEL_BANDS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
+_PERCENT_BANDS = (1, 2, 3, 5, 10, 20, 30, 50)
+
+
+def trade_offs(
+    candidate: Outcomes, baseline: Outcomes | None, gated: Gated
+) -> tuple[tuple[TradeOff, ...], int]:
+    """A chart for each gated scope and the whole set, and how many were left out."""
+    scopes = _with_truths(candidate, [*gated, Scope()])
+    shown = (_trade_off(candidate, baseline, s, gated.get(s, [])) for s in scopes[:MOST_CHARTS])
+    return tuple(shown), len(scopes[MOST_CHARTS:])
+
+
+def size_profiles(
+    candidate: Outcomes, baseline: Outcomes | None, gated: Gated
+) -> tuple[tuple[SizeProfile, ...], int]:
+    """A chart for the whole set and each class, gated ones first, and how many were left out."""
+    classes = range(len(candidate.validation_set.classes))
+    class_ids = [*(scope.class_id for scope in gated if scope.class_id is not None), *classes]
+    scopes = _with_truths(candidate, map(Scope, class_ids))
+    if len(scopes) > 1:
+        scopes.insert(0, Scope())
+    shown = (_size_profile(candidate, baseline, scope) for scope in scopes[:MOST_CHARTS])
+    return tuple(shown), len(scopes[MOST_CHARTS:])
+
+
+def _truths(model: Outcomes, scope: Scope) -> int:
+    selection = model.select(scope)
+    return len(selection.hits) + len(selection.misses)
+
+
+def _with_truths(model: Outcomes, scopes: Iterable[Scope]) -> list[Scope]:
+    return [scope for scope in dict.fromkeys(scopes) if _truths(model, scope)]
+
+
+def _trade_off(
+    candidate: Outcomes, baseline: Outcomes | None, scope: Scope, gates: Sequence[GateResult]
+) -> TradeOff:
+    truths = _truths(candidate, scope)
+    images = len(candidate.validation_set.images)
+    if scope.slice is not None:
+        images = int(candidate.slices[scope.slice].sum())
+    limits = list(_worst_allowed(gates))
+    as_miss_rate = {
+        "miss_rate": (0, 1),
+        "misses": (0, 1 / truths),
+        "recall": (1, -1),
+        "true_positives": (1, -1 / truths),
+    }
+    as_fppi = {"fppi": (0, 1), "false_positives": (0, 1 / images)}
+    at_fppi = [(gate.fppi, worst) for gate, worst in limits if gate.metric == "miss_rate_at_fppi"]
+    return TradeOff(
+        class_name=class_name(candidate, scope),
+        size=scope.size or ALL,
+        slice=scope.slice or ALL,
+        failed=bool(failures(gates)),
+        truths=truths,
+        images=images,
+        candidate=_curve(candidate, scope),
+        baseline=_curve(baseline, scope) if baseline else None,
+        max_miss_rate=_tightest(limits, as_miss_rate),
+        max_fppi=_tightest(limits, as_fppi),
+        curve_limits=tuple((fppi, worst) for fppi, worst in at_fppi[:MOST_CHARTS] if fppi),
+    )
+
+
+def _worst_allowed(gates: Sequence[GateResult]) -> Iterator[tuple[GateResult, float]]:
+    """Each limit as a value of its metric. A mean over cells or images is on no pooled axis."""
+    for gate in gates:
+        key = LIMIT_KEYS[gate.key]
+        if gate.limit is None or gate.average or key.is_on_good_side:
+            continue
+        if not key.change:
+            yield gate, gate.limit
+        elif gate.baseline is not None:
+            yield gate, gate.baseline + (gate.limit if key.stops_a_rise else -gate.limit)
+
+
+def _tightest(
+    limits: Sequence[tuple[GateResult, float]], conversions: Mapping[str, tuple[float, float]]
+) -> float | None:
+    """The lowest limit on an axis. ``conversions`` has the offset and factor of each metric."""
+    on_axis = [
+        offset + factor * worst
+        for gate, worst in limits
+        for metric, (offset, factor) in conversions.items()
+        if gate.metric == metric
+    ]
+    return max(0.0, float(min(on_axis))) if on_axis else None
+
+
+def _curve(model: Outcomes, scope: Scope) -> Curve:
+    selection = model.select(scope)
+    false_positives = len(selection.false_positives)
+    return Curve(len(selection.misses), false_positives, _steps(model, scope, false_positives))
+
+
+def _steps(model: Outcomes, scope: Scope, deployed: int) -> tuple[tuple[int, int], ...]:
+    if model.detections.score is None:
+        return ()
+    ranking = model.ranking(scope)
+    scores = model.detections.score[ranking.rows]
+    # No threshold falls between tied scores.
+    kept = np.flatnonzero(np.diff(scores, append=-np.inf)) + 1
+    if not len(kept):
+        return ()
+    hits = np.cumsum(ranking.is_hit)[kept - 1]
+    false = kept - hits
+    budgets = np.append(np.geomspace(1, false[-1] + 1, _MOST_STEPS).round() - 1, deployed)
+    best = np.unique(np.searchsorted(false, budgets, side="right").clip(1) - 1)
+    return tuple(zip(false[best].tolist(), (ranking.truths - hits[best]).tolist(), strict=True))
+
+
+def _size_profile(candidate: Outcomes, baseline: Outcomes | None, scope: Scope) -> SizeProfile:
+    sides = np.maximum(candidate.truths.width, candidate.truths.height)
+    if candidate.validation_set.in_pixels:
+        own = (size.max_side for size in candidate.spec.sizes.values() if size.max_side)
+        bounds, unit = sorted({*_PIXEL_BANDS, *own}), " px"
+    else:
+        bounds, unit, sides = [*_PERCENT_BANDS], "%", sides * 100
+    labels = [f"{low:g} to {high:g}{unit}" for low, high in pairwise([0, *bounds])]
+    labels.append(f"over {bounds[-1]:g}{unit}")
+
+    def per_band(rows: Ints) -> list[int]:
+        bands = np.searchsorted(bounds, sides[rows] - 1e-6)
+        return [int(count) for count in np.bincount(bands, minlength=len(labels))]
+
+    selection = candidate.select(scope)
+    hits, misses = per_band(selection.hits), per_band(selection.misses)
+    before = per_band(baseline.select(scope).misses) if baseline else None
+    bands = (
+        SizeBand(label, hits[band] + misses[band], misses[band], before[band] if before else None)
+        for band, label in enumerate(labels)
+        if hits[band] + misses[band]
+    )
+    return SizeProfile(class_name(candidate, scope), tuple(bands))

@@ -1,0 +1,110 @@
+"""Cuts a square around a box out of its picture, with the contrast stretched to show it."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from pytest_detgate.boxes import Floats
+from pytest_detgate.result.evidence import Crop, Rectangle
+
+_MOST_PIXELS = 100_000_000
+_LARGEST_EXACT = 96
+"""Crops up to this many pixels a side are stored without loss."""
+_LARGEST = 192
+_LEAST_8_BIT_RANGE = 24
+"""Stretching a flatter crop to black and white would show only rounding and compression."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """The square that a crop shows, centred on its box. It may reach outside the picture."""
+
+    box: Floats
+    margin: float
+
+    @property
+    def side(self) -> float:
+        return float(1.5 * (self.box[2:] - self.box[:2]).max() + 2 * self.margin)
+
+    @property
+    def edges(self) -> Floats:
+        centre = np.tile((self.box[:2] + self.box[2:]) / 2, 2)
+        edges: Floats = centre + np.array([-0.5, -0.5, 0.5, 0.5]) * self.side
+        return edges
+
+    def place(self, box: Floats) -> Rectangle:
+        shares = (box - np.tile(self.edges[:2], 2)) * (100 / self.side)
+        left, top, right, bottom = shares.clip(-50, 150).tolist()
+        return round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
+
+
+class NoPicture(Exception):
+    """Says why, to follow "the picture"."""
+
+
+def open_upright(path: Path | None) -> Image.Image:
+    """The picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
+    if path is None:
+        raise NoPicture("was not found")
+    try:
+        with Image.open(path) as picture:
+            if picture.width * picture.height > _MOST_PIXELS:
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(picture, in_place=True)
+            keeps_depth = picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16")
+            return picture if keeps_depth else picture.convert("RGB")
+    except Image.DecompressionBombError:
+        raise NoPicture(f"has over {_MOST_PIXELS // 10**6} million pixels") from None
+    except Exception:  # Decoders fail in many ways, and a picture must never cost the verdicts.
+        raise NoPicture("could not be read") from None
+
+
+def cut(picture: Image.Image, window: Window) -> Crop | None:
+    """The pixels inside a window, or None if it lies outside the picture."""
+    left, top, right, bottom = _whole_pixels(window.edges, picture.width, picture.height)
+    if left == right or top == bottom:
+        return None
+    pixels = np.asarray(picture.crop((left, top, right, bottom)))
+    x1, y1, x2, y2 = _whole_pixels(window.box - [left, top, left, top], right - left, bottom - top)
+    shown = Image.fromarray(_stretched(pixels, pixels[y1:y2, x1:x2]))
+    return Crop(_data_url(shown), window.place(np.array([left, top, right, bottom], dtype=float)))
+
+
+def _whole_pixels(edges: Floats, width: int, height: int) -> tuple[int, int, int, int]:
+    left, top, right, bottom = edges.clip(0, [width, height, width, height])
+    return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+
+
+def _stretched(pixels: NDArray[Any], subject: NDArray[Any]) -> NDArray[np.uint8]:
+    """Spreads the values over 0 to 255.
+
+    Percentiles keep a hot or dead pixel from setting the range. A tiny target is just as rare,
+    so the range is widened to hold all that lies inside its box.
+    """
+    step = max(pixels.shape) // (2 * _LARGEST) + 1
+    pixels, subject = pixels[::step, ::step], subject[::step, ::step]
+    values, inside = pixels[np.isfinite(pixels)], subject[np.isfinite(subject)]
+    low, high = np.percentile(values, [1, 99]) if values.size else (0.0, 0.0)
+    if inside.size:
+        low, high = min(low, float(inside.min())), max(high, float(inside.max()))
+    spread = max(high - low, _LEAST_8_BIT_RANGE if pixels.dtype == np.uint8 else 0) or 1.0
+    shares = np.nan_to_num((pixels.astype(np.float64) - (low + high) / 2) / spread + 0.5)
+    levels: NDArray[np.uint8] = (shares.clip(0, 1) * 255).round().astype(np.uint8)
+    return levels
+
+
+def _data_url(crop: Image.Image) -> str:
+    kind = "png" if max(crop.size) <= _LARGEST_EXACT else "jpeg"
+    crop.thumbnail((_LARGEST, _LARGEST))
+    stream = io.BytesIO()
+    crop.save(stream, kind, quality=80)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -1,0 +1,56 @@
+"""The HTML report: one file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib.resources import files
+
+import jinja2
+
+from pytest_detgate.errors import counted
+from pytest_detgate.reports import digest
+from pytest_detgate.reports.html.gallery import Wall
+from pytest_detgate.reports.html.plot import Plot
+from pytest_detgate.result import RunResult
+from pytest_detgate.result.formatting import format_value
+
+MOST_BYTES = 10_000_000
+_MOST_ROWS = 1500
+
+
+def render_html(run: RunResult) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        name=digest.name_text,
+        message=digest.message_text,
+        value=format_value,
+        number="{:,}".format,
+        counted=counted,
+        csp_hash=_csp_hash,
+    )
+    environment.globals.update(
+        Plot=Plot,
+        Wall=Wall,
+        item_name=digest.item_name,
+        STATUS_WORDS=digest.STATUS_WORDS,
+        UPDATE_WORDS=digest.UPDATE_WORDS,
+        style=_asset("report.css"),
+        script=_asset("report.js"),
+    )
+    page = environment.get_template("page.html")
+    return digest.fitted(run, lambda cut: page.render(run=cut), _MOST_ROWS, MOST_BYTES)
+
+
+def _asset(name: str) -> str:
+    return (files(__name__) / name).read_text(encoding="utf-8")
+
+
+def _csp_hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,0 +1,69 @@
+"""Arranges the gallery of mistakes and its filters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Exhibit, Gallery
+from pytest_detgate.spec.metrics import METRICS
+from pytest_detgate.spec.section import ALL
+
+_ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
+
+
+def _standing(exhibit: Exhibit) -> list[str]:
+    return [_ONLY_NEW] * exhibit.is_new + [_ONLY_FAILED] * exhibit.in_failed_gate
+
+
+_VALUES: dict[str, Callable[[Exhibit], Iterable[str]]] = {
+    "kind": lambda exhibit: [exhibit.kind],
+    "class": lambda exhibit: [exhibit.class_name],
+    "size": lambda exhibit: [exhibit.size] if exhibit.size else [],
+    "slice": lambda exhibit: exhibit.slices,
+    "cause": lambda exhibit: [exhibit.cause],
+    "standing": _standing,
+}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The page knows a value by its number, so that a name never has to survive as markup."""
+
+    name: str
+    numbers: dict[str, int]
+
+    def of(self, exhibit: Exhibit) -> str:
+        return " ".join(str(self.numbers[value]) for value in _VALUES[self.name](exhibit))
+
+
+class Wall:
+    """The exhibits that fit the page, new ones first."""
+
+    def __init__(self, gallery: Gallery, most: int) -> None:
+        self.exhibits = sorted(
+            gallery.exhibits[:most], key=lambda e: (not e.is_new, not e.in_failed_gate)
+        )
+        self.total = sum(count.total for count in gallery.causes)
+        self.roles = {outline.role for exhibit in self.exhibits for outline in exhibit.outlines}
+        self.filters = []
+        for name, values_of in _VALUES.items():
+            values = sorted({value for exhibit in self.exhibits for value in values_of(exhibit)})
+            if values:
+                self.filters.append(Filter(name, {value: at for at, value in enumerate(values)}))
+
+    def choices_for(self, gate: GateResult) -> dict[str, int] | None:
+        """The filters that pick out a failed gate's mistakes, if the wall has any."""
+        metric = METRICS[gate.metric]
+        scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
+        wanted = {name: value for name, value in scope.items() if value != ALL}
+        wanted["standing"] = _ONLY_NEW if metric.is_new else _ONLY_FAILED
+        if metric.about_misses != metric.about_false_positives:
+            wanted["kind"] = "miss" if metric.about_misses else "false positive"
+        if not any(
+            all(value in _VALUES[name](exhibit) for name, value in wanted.items())
+            for exhibit in self.exhibits
+        ):
+            return None
+        return {f.name: f.numbers[wanted[f.name]] for f in self.filters if f.name in wanted}

@@ -1,0 +1,63 @@
+"""Lays out the chart of miss rate against false positives per image, in SVG units."""
+
+from __future__ import annotations
+
+import math
+
+from pytest_detgate.result.evidence import Curve, TradeOff
+
+_MISS_RATE_AXES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
+_LEAST_TICK_GAP = 34
+_INSET = 8
+"""Keeps a marker at zero clear of the axes."""
+
+
+class Plot:
+    """False positives lie on a log scale that starts at zero, since a gate often allows none."""
+
+    left, top, right, bottom = 50, 10, 350, 200
+
+    def __init__(self, chart: TradeOff) -> None:
+        self._chart = chart
+        curves = [curve for curve in (chart.candidate, chart.baseline) if curve]
+        marked = [self.operating_point(curve) for curve in curves] + list(chart.curve_limits)
+        marked.append((chart.max_fppi or 0, chart.max_miss_rate or 0))
+        fppi, miss_rate = (max(axis) for axis in zip(*marked, strict=True))
+        reach = max((curve.steps[-1][0] for curve in curves if curve.steps), default=0)
+        self._most_false_positives = max(3 * fppi * chart.images, reach, 5)
+        wanted = max(1.5 * miss_rate, 2 / chart.truths)
+        self._most_miss_rate = next((top for top in _MISS_RATE_AXES if top >= wanted), 1.0)
+
+    def operating_point(self, curve: Curve) -> tuple[float, float]:
+        return curve.false_positives / self._chart.images, curve.misses / self._chart.truths
+
+    def x(self, fppi: float) -> float:
+        share = math.log1p(fppi * self._chart.images) / math.log1p(self._most_false_positives)
+        return round(self.left + _INSET + share * (self.right - self.left - 2 * _INSET), 1)
+
+    def y(self, miss_rate: float) -> float:
+        share = miss_rate / self._most_miss_rate
+        return round(self.bottom - _INSET - share * (self.bottom - self.top - 2 * _INSET), 1)
+
+    def path(self, curve: Curve) -> str:
+        """Steps: between two thresholds, more false positives buy nothing."""
+        chart = self._chart
+        corners = [
+            (self.x(false_positives / chart.images), self.y(misses / chart.truths))
+            for false_positives, misses in curve.steps
+        ]
+        return "".join(f"H{x}V{y}" if at else f"M{x} {y}" for at, (x, y) in enumerate(corners))
+
+    @property
+    def x_ticks(self) -> list[tuple[float, str]]:
+        ticks = [(self.x(0), "0")]
+        multiples = (1, 3) if self._most_false_positives < 300 else (1,)
+        for fppi in (multiple * 10.0**power for power in range(-7, 8) for multiple in multiples):
+            if ticks[-1][0] + _LEAST_TICK_GAP <= self.x(fppi) <= self.right - _INSET:
+                ticks.append((self.x(fppi), f"{fppi:g}"))
+        return ticks
+
+    @property
+    def y_ticks(self) -> list[tuple[float, str]]:
+        rates = [self._most_miss_rate * quarter / 4 for quarter in range(5)]
+        return [(self.y(rate), f"{rate * 100:g}%") for rate in rates]
