@@ -1,0 +1,20 @@
+"""From the labels that a source wrote to the spec's classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.outcomes import Outcomes
+
+
+def classes_of(labels: Iterable[str | None], outcomes: Outcomes) -> Ints:
+    """Per label, the index of the class that it counts as, or -1."""
+    class_of: dict[str | None, int] = {
+        label: index
+        for index, name in enumerate(outcomes.validation_set.classes)
+        for label in (name, *outcomes.spec.classes.get(name, ()))
+    }
+    return np.array([class_of.get(label, -1) for label in labels], np.int64)

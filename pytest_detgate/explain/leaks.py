@@ -1,0 +1,37 @@
+"""Labels that leaked into the export, as Ultralytics' ``save_hybrid`` makes them do."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pytest_detgate.matching import Criteria, Matcher, TruthCriteria
+from pytest_detgate.outcomes import Outcomes
+
+# What writing a box out and reading it back may move it by.
+_ROUNDING_PIXELS = 0.05
+_ROUNDING_FRACTION = 1e-4
+
+
+def leak_note(candidate: Outcomes) -> str | None:
+    """A sentence for the summary, if every counted truth reappears exactly at score 1."""
+    truths, detections = candidate.truths, candidate.detections
+    if detections.score is None:
+        return None
+    rows, certain = np.flatnonzero(truths.counted), np.flatnonzero(detections.score == 1)
+    if not 0 < len(rows) <= len(certain):
+        return None
+    # NWD compares all four edges, and unlike IoU it works on boxes with no area.
+    rounding = _ROUNDING_PIXELS if candidate.validation_set.in_pixels else _ROUNDING_FRACTION
+    exact = TruthCriteria.same_for_all(Criteria(nwd=1 / math.e, nwd_scale=rounding), len(truths))
+    matcher = Matcher(truths, detections, exact)
+    with candidate.naming_images():
+        copies = matcher.assign(matcher.qualifying(rows, certain)).detection_of[rows]
+    if (copies < 0).any():
+        return None
+    return (
+        f"The labels seem to have leaked into the export: every truth ({len(rows):,}) reappears "
+        "exactly, at score 1. They are counted as hits, so these figures say little about the "
+        "model. Export again without the labels (Ultralytics: save_hybrid=False)."
+    )

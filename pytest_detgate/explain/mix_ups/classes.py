@@ -1,0 +1,80 @@
+"""Guesses about which class each label stands for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from pytest_detgate.errors import listing
+from pytest_detgate.explain.labels import classes_of
+from pytest_detgate.explain.mix_ups.sample import Guess, Sample, in_one_class
+
+_MOST_NAMES_SHOWN = 20
+
+
+def shift_guesses(sample: Sample) -> Iterator[Guess]:
+    detections = sample.detections
+    id_of = {label: number for number, label in detections.names.items()}
+    used = np.unique(sample.labelled.class_id).tolist()
+    for step in (1, -1) if id_of else ():
+        names = {number + step: label for number, label in detections.names.items()}
+        meant = [names.get(id_of[label]) if label in id_of else None for label in detections.labels]
+        if any(meant[label] is None for label in used):
+            continue
+        remedy = _names_remedy(sample, names)
+        if detections.first_id is not None:
+            remedy = sample.set_keys(f"first_id: {detections.first_id + step}")
+        yield Guess(
+            sample.read(class_of_label=classes_of(meant, sample.outcomes)),
+            f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
+            remedy,
+            # Exporters of COCO results disagree on where ids start.
+            weight=2 if sample.source.format == "coco" else 1,
+        )
+
+
+def order_guesses(sample: Sample) -> Iterator[Guess]:
+    """Each label takes the class that its boxes mostly land on, if that is a reordering."""
+    classes, labels = sample.outcomes.validation_set.classes, sample.detections.labels
+    lands_on = _lands_on(sample)
+    moved = {label: new for label, new in lands_on.items() if new != sample.class_of_label[label]}
+    merged = sample.outcomes.spec.classes
+    takers = Counter(classes[new] for new in lands_on.values())
+    if len(set(moved.values())) < 2 or any(
+        count > 1 + len(merged.get(name, ())) for name, count in takers.items()
+    ):
+        return
+    class_of_label = sample.class_of_label.copy()
+    class_of_label[list(moved)] = list(moved.values())
+    meant = {labels[label]: classes[new] for label, new in sorted(moved.items())}
+    examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
+    names = {number: meant.get(label, label) for number, label in sample.detections.names.items()}
+    if names:
+        remedy = _names_remedy(sample, names)
+    else:
+        remedy = sample.change_export(f"correct the names {listing(meant)}")
+    yield Guess(
+        sample.read(class_of_label=class_of_label),
+        f"have their class names in another order ({examples})",
+        remedy,
+        weight=0.5,
+    )
+
+
+def _lands_on(sample: Sample) -> dict[int, int]:
+    hits = sample.hits(in_one_class(sample.truths), in_one_class(sample.labelled))
+    labels = sample.labelled.class_id[hits.detection].tolist()
+    votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
+    totals = Counter(labels)
+    return {label: new for (label, new), count in votes.items() if 2 * count > totals[label]}
+
+
+def _names_remedy(sample: Sample, names: Mapping[int, str]) -> str:
+    place = sample.source.at("names")
+    if len(names) > _MOST_NAMES_SHOWN:
+        return f"Set `names` at {place} to the model's own ids and names."
+    line = ", ".join(f"{number}: {name!r}" for number, name in sorted(names.items()))
+    drop = " Remove `first_id`." if sample.source.first_id is not None else ""
+    return sample.set_keys(f"names: {{{line}}}") + drop

@@ -1,0 +1,90 @@
+"""Guesses about which image each detection belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes
+from pytest_detgate.explain.mix_ups.sample import Guess, Sample
+from pytest_detgate.matching import Reach, candidate_pairs
+
+_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?=[^0-9]*$)")
+_PROBES = 300
+_MOST_PAIRS = 10_000_000
+_TELLING_IOU = 0.75
+
+
+def frame_guesses(sample: Sample) -> Iterator[Guess]:
+    """Each image has its neighbour's detections: by the number in its id, or by its place."""
+    ids = sample.outcomes.validation_set.images
+    sampled = np.unique(sample.labelled.image).tolist()
+    frames = {_frame(name, 0): index for index, name in enumerate(ids)}
+    for step in (-1, 1):
+        by_number = {old: frames.get(_frame(ids[old], step), old) for old in sampled}
+        by_place = {old: old + step for old in sampled if 0 <= old + step < len(ids)}
+        for moves in (by_number, by_place):
+            shift = f"have their image ids shifted by one, too {'high' if step < 0 else 'low'}"
+            yield from _moved(sample, moves, shift, weight=0.5)
+
+
+def image_guesses(sample: Sample) -> Iterator[Guess]:
+    """Looks for each image's boxes among the truths of every other image."""
+    truths = sample.outcomes.truths[sample.outcomes.truths.counted]
+    probes = sample.read()[: min(_PROBES, _MOST_PAIRS // max(len(truths), 1))]
+    if not len(truths) or not len(probes):
+        return
+    # Among many truths some fit any box. A mirror image shows how many.
+    across = truths.xyxy[:, 0].min() + truths.xyxy[:, 2].max()
+    mirrored = probes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (across, 0, across, 0)
+    moves, votes = _best_images(truths, probes)
+    if votes >= 3 * _best_images(truths, replace(probes, xyxy=mirrored))[1]:
+        yield from _moved(sample, moves, "have wrong image ids", weight=1 / 3)
+
+
+def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
+    """One to one, the image whose truths fit most of an image's probes; and how many fit."""
+    fits: set[tuple[int, int]] = set()
+    one, other = (replace(boxes, image=np.zeros(len(boxes), int)) for boxes in (truths, probes))
+    for pairs in candidate_pairs(one, other, Reach(_TELLING_IOU)):
+        pairs = pairs[pairs.iou >= _TELLING_IOU]
+        fits.update(zip(pairs.detection.tolist(), truths.image[pairs.truth].tolist(), strict=True))
+        if len(fits) > 100 * _PROBES:
+            return {}, len(probes)
+    votes = Counter((int(probes.image[probe]), image) for probe, image in sorted(fits))
+    moves: dict[int, int] = {}
+    for (old, new), _ in votes.most_common():
+        if old not in moves and new not in moves.values():
+            moves[old] = new
+    return moves, sum(votes[move] for move in moves.items())
+
+
+def _moved(
+    sample: Sample, moves: Mapping[int, int], finding: str, weight: float
+) -> Iterator[Guess]:
+    ids: Sequence[str] = sample.outcomes.validation_set.images
+    moves = {old: new for old, new in moves.items() if old != new}
+    if not moves:
+        return
+    image = np.array([moves.get(old, -1) for old in sample.labelled.image.tolist()])
+    old = next(old for old in sample.labelled.image.tolist() if old in moves)
+    change = "name each detection's image as the truth does"
+    if sample.source.format == "coco":
+        change = "give each row the `file_name` of its image"
+    yield Guess(
+        sample.read(image=image),
+        f"{finding} (those of {ids[old]!r} belong to {ids[moves[old]]!r})",
+        sample.change_export(change),
+        weight,
+        sample.truths_of(image),
+    )
+
+
+def _frame(name: str, step: int) -> tuple[str | int, ...]:
+    """An id with its last number moved on, however that number is padded."""
+    parts = _LAST_NUMBER.split(name)
+    return (parts[0], int(parts[1]) + step, parts[2]) if len(parts) == 3 else (name,)

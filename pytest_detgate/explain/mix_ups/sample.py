@@ -1,0 +1,160 @@
+"""A bounded sample of the detections, and how well another reading of it matches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.explain.labels import classes_of
+from pytest_detgate.matching import Matcher, Pairs
+from pytest_detgate.matching.ordering import best_first
+from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.outcomes.sizes import size_of
+from pytest_detgate.sources.dataset import Detections
+from pytest_detgate.spec.predictions import PredictionSource
+
+_IMAGES = 200
+_TRUTHS = 1_000
+_DETECTIONS = 10_000
+_SPARE = 20  # In a small set, a few bold strays must not hide the hits behind them.
+_EXACT_IOU = 0.9
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Another reading of the sample."""
+
+    boxes: Boxes
+    finding: str
+    """Completes "The predictions seem to ..."."""
+    remedy: str
+    weight: float = 1
+    """What one match proves: less where the guess was fitted to the data, more if it is common."""
+    truths: Boxes | None = None
+    """Where the guess moves the boxes to other images, the truths of those."""
+    rival: Boxes | None = None
+    """A weakness of the model that would look alike. The guess has to fit better."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    hits: int
+    possible: int
+    quality: float
+    """Grows with the share that matches, and with how tightly."""
+    evidence: int
+    """Matches of distinct boxes. An exact one counts as three."""
+
+    @property
+    def share(self) -> float:
+        return self.hits / max(self.possible, 1)
+
+
+def confident(detections: Boxes, truths: int) -> Mask:
+    """About as many as there are truths: a flood of low scores matches something by chance."""
+    most = truths + _SPARE
+    if detections.score is None or len(detections) <= most:
+        return np.ones(len(detections), bool)
+    kept: Mask = detections.score >= np.partition(detections.score, -most)[-most]
+    return kept
+
+
+class Sample:
+    """Whole images from all over the set; with ``classes``, only the boxes of those."""
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        detections: Detections,
+        source: PredictionSource,
+        classes: Mask | None = None,
+    ) -> None:
+        self.outcomes, self.detections, self.source = outcomes, detections, source
+        self.class_of_label = classes_of(detections.labels, outcomes)
+        truths, labelled = outcomes.truths, detections.labelled
+        self._eligible, rows = truths.counted, np.arange(len(labelled))
+        if classes is not None:
+            self._eligible &= classes[truths.class_id]
+            rows = rows[np.append(classes, False)[self.class_of_label][labelled.class_id]]
+        rows = rows[self._some_images(labelled.image[rows])[labelled.image[rows]]]
+        if labelled.score is not None:
+            rows = rows[best_first(labelled.score[rows])]
+        self.labelled = labelled[rows[:_DETECTIONS]]
+        self.truths = self.truths_of(self.labelled.image)
+        self.image_sizes = outcomes.validation_set.image_sizes[self.labelled.image]
+        """Per row; NaN where unknown."""
+
+    def read(
+        self,
+        xyxy: Floats | None = None,
+        score: Floats | None = None,
+        class_of_label: Ints | None = None,
+        image: Ints | None = None,
+    ) -> Boxes:
+        """The sample with some columns replaced, less the rows that then make no sense."""
+        rows = self.labelled
+        xyxy = rows.xyxy if xyxy is None else xyxy
+        score = rows.score if score is None else score
+        image = rows.image if image is None else image
+        class_id = (self.class_of_label if class_of_label is None else class_of_label)[
+            rows.class_id
+        ]
+        sound = np.isfinite(xyxy).all(axis=1) & (xyxy[:, 2:] >= xyxy[:, :2]).all(axis=1)
+        sound &= (class_id >= 0) & (image >= 0) & np.isfinite(0 if score is None else score)
+        score = None if score is None else score[sound]
+        return Boxes(xyxy[sound], image[sound], class_id[sound], score)
+
+    def fit(self, boxes: Boxes, truths: Boxes | None = None) -> Fit:
+        truths = self.truths if truths is None else truths
+        hits = self.hits(truths, boxes)
+        # Rows that a reading makes nonsense of count against it.
+        rows = int(np.count_nonzero(self.class_of_label[self.labelled.class_id] >= 0))
+        possible = min(len(truths), max(len(boxes), rows))
+        distinct = np.unique(truths.xyxy[hits.truth], axis=0, return_index=True)[1]
+        evidence = len(distinct) + 2 * int(np.count_nonzero(hits.iou[distinct] >= _EXACT_IOU))
+        return Fit(len(hits), possible, float((1 + hits.iou).sum()) / max(possible, 1), evidence)
+
+    def hits(self, truths: Boxes, boxes: Boxes) -> Pairs:
+        """Under the spec's criteria, among the confident detections."""
+        rows = np.flatnonzero(confident(boxes, len(truths)))
+        criteria = self.outcomes.criteria_for(size_of(truths, self.outcomes.spec.sizes))
+        matcher = Matcher(truths, boxes, criteria)
+        truth_of = matcher.assign(matcher.qualifying(np.arange(len(truths)), rows)).truth_of
+        found = np.flatnonzero(truth_of >= 0)
+        return Pairs(truths, boxes, truth_of[found], found)
+
+    def _some_images(self, image_of_row: Ints) -> Mask:
+        images = len(self.outcomes.validation_set.images)
+        detections = np.bincount(image_of_row, minlength=images)
+        truths = np.bincount(self.outcomes.truths.image[self._eligible], minlength=images)
+        some = np.flatnonzero(detections)
+        some = np.random.default_rng(0).permutation(some)
+        # Images with truths come first, as a set may be nearly all background.
+        some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]
+        fits = (np.cumsum(truths[some]) <= _TRUTHS) & (np.cumsum(detections[some]) <= _DETECTIONS)
+        chosen = np.zeros(images, bool)
+        chosen[some[: max(1, int(np.count_nonzero(fits)))]] = True
+        return chosen
+
+    def truths_of(self, images: Ints) -> Boxes:
+        truths = self.outcomes.truths
+        rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
+        return truths[rows[: 2 * _TRUTHS]]
+
+    def set_keys(self, *lines: str) -> str:
+        """Tells the user to write these lines in the source."""
+        place = self.source.at(lines[0].partition(":")[0])
+        return f"Set {' and '.join(f'`{line}`' for line in lines)} at {place}."
+
+    def change_export(self, change: str) -> str:
+        """The remedy where no key can mend it."""
+        if self.source.onnx:
+            return f"Check the model's export, and `layout` at {self.source.at('layout')}."
+        what = f"the fixture {self.source.fixture!r}" if self.source.fixture else "the export"
+        return f"No key reads that, so change {what}: {change}."
+
+
+def in_one_class(boxes: Boxes) -> Boxes:
+    return replace(boxes, class_id=np.zeros(len(boxes), np.int32))

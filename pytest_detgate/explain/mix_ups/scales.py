@@ -1,0 +1,97 @@
+"""Guesses about the image size that the coordinates refer to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats
+from pytest_detgate.explain.mix_ups.columns import column_remedy, looks_normalized, written_numbers
+from pytest_detgate.explain.mix_ups.sample import Guess, Sample
+from pytest_detgate.matching import Reach, candidate_pairs
+
+_PROBES = 200
+_SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
+_CENTRE_SLACK = 0.03
+_INPUT_SIDES = (256, 320, 384, 416, 512, 640, 768, 800, 960, 1024, 1280, 1536)
+
+
+def scale_guesses(sample: Sample) -> Iterator[Guess]:
+    """One factor for x and one for y, the same in every image."""
+    scale = _common_scale(sample)
+    if scale is None:
+        return
+    boxes = sample.read(sample.labelled.xyxy * np.tile(scale, 2))
+    normalized, truth = sample.detections.normalized, sample.outcomes.spec.truth
+    truth_normalized = truth.format == "yolo" or truth.normalized
+    stating = next((source for source in (sample.source, truth) if source.image_size), None)
+    if looks_normalized(sample) != normalized:
+        size = _size_line(1 / scale if normalized else scale)
+        finding = "be in pixels, not normalised" if normalized else "be normalised, not in pixels"
+        remedy = column_remedy(sample, not normalized)
+        if sample.source.format in ("table", "yolo"):
+            remedy += f" Give `truth` the size of its images, about `{size}`."
+        if np.isnan(sample.image_sizes).any():
+            yield Guess(boxes, finding, remedy, weight=2)
+    elif stating and stating.image_size and normalized != truth_normalized:
+        size = _size_line(np.array(stating.image_size) * (scale if normalized else 1 / scale))
+        finding = "refer to another image size than {}x{}".format(*stating.image_size)
+        remedy = f"Check the size of the images: about `{size}` at {stating.at('image_size')} fits."
+        yield Guess(boxes, finding, remedy, weight=0.5)
+    else:
+        change = "multiply x by {:.3g} and y by {:.3g}".format(*scale)
+        finding = "be on another scale than the truths, as if made on resized images"
+        yield Guess(boxes, finding, sample.change_export(change), weight=0.5)
+
+
+def input_size_guesses(sample: Sample) -> Iterator[Guess]:
+    """Boxes left in the square that the model saw, which differs in scale from image to image."""
+    sizes, written = sample.image_sizes, written_numbers(sample)
+    if np.isnan(sizes).any():
+        return
+    xyxy = np.column_stack([written[name] for name in ("x1", "y1", "x2", "y2")])
+    extent = np.quantile(xyxy.max(axis=1), 0.95, method="lower")
+    longer = sizes.max(axis=1, keepdims=True)
+    resizings = {
+        "letterboxed": (longer, np.tile((longer - sizes) / 2, 2)),
+        "padded": (longer, 0),
+        "stretched": (np.tile(sizes, 2), 0),
+    }
+    sides = [side for side in _INPUT_SIDES if extent <= side * 1.02 and side <= 3 * extent]
+    for side in [1] if sample.detections.normalized else sides:
+        for how, (span, padding) in resizings.items():
+            square = "square" if side == 1 else f"{side}x{side}"
+            yield Guess(
+                sample.read(xyxy / side * span - padding),
+                f"refer to the model's {how} {square} input, not to the image",
+                sample.change_export("map the boxes back to the original image"),
+                weight=0.5,
+            )
+
+
+@np.errstate(all="ignore")
+def _common_scale(sample: Sample) -> Floats | None:
+    """Pairs vote if centre and size differ by the same ratios, as those of one object do."""
+    truths, boxes = sample.truths, sample.read()[:_PROBES]
+    votes = [np.empty((0, 2))]
+    for pairs in candidate_pairs(truths, boxes, Reach(distance=math.inf)):
+        one, other = truths.xyxy[pairs.truth], boxes.xyxy[pairs.detection]
+        centres = np.log((one[:, 2:] + one[:, :2]) / (other[:, 2:] + other[:, :2]))
+        sides = np.log((one[:, 2:] - one[:, :2]) / (other[:, 2:] - other[:, :2]))
+        votes.append(centres[(np.abs(centres - sides) < _SIZE_SLACK).all(axis=1)])
+    ratios = np.concatenate(votes)
+    if not len(ratios):
+        return None
+    cells, counts = np.unique(np.rint(ratios / _CENTRE_SLACK), axis=0, return_counts=True)
+    agree = (np.abs(ratios / _CENTRE_SLACK - cells[counts.argmax()]) <= 1).all(axis=1)
+    scale: Floats = np.exp(np.median(ratios[agree], axis=0))
+    return scale
+
+
+def _size_line(size: Floats) -> str:
+    """Most sensors and models have sides that are multiples of 8."""
+    usual = np.rint(size / 8) * 8
+    width, height = np.where(np.abs(usual - size) <= 1 + size / 1000, usual, size)
+    return f"image_size: [{width:.0f}, {height:.0f}]"

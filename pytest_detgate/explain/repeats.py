@@ -1,0 +1,45 @@
+"""Rows that an export holds more than once, as when a rerun appends to the same files."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Ints
+from pytest_detgate.explain.labels import classes_of
+from pytest_detgate.explain.mix_ups import MixUp
+from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.sources.dataset import Detections
+
+_SAMPLED_ROWS = 10_000
+_LEAST_SHARE = 0.05  # Coarse scores and boxes repeat now and then by chance.
+
+
+def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
+    labelled, source = detections.labelled, detections.source
+    rows: Ints = np.arange(len(labelled))
+    if len(rows) > _SAMPLED_ROWS:
+        present = np.flatnonzero(np.bincount(labelled.image))
+        rows = rows[np.isin(labelled.image, present[:: len(rows) // _SAMPLED_ROWS])]
+        rows = rows[: 10 * _SAMPLED_ROWS]
+    repeats = np.delete(rows, _first_of_each_kind(labelled[rows]))
+    spoilt = classes_of(detections.labels, candidate)[labelled.class_id[repeats]]
+    repeats, spoilt = repeats[spoilt >= 0], spoilt[spoilt >= 0]
+    if source is None or len(repeats) <= _LEAST_SHARE * len(rows):
+        return None
+    among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
+    image = candidate.validation_set.images[labelled.image[repeats[0]]]
+    remedy = "A rerun that appends to the same files does that: clear them and export again."
+    if source.is_model:
+        remedy = "Check that the model applies non-maximum suppression."
+    return MixUp(
+        f"Rows seem to be duplicated: {len(repeats):,} of {among} detections repeat an earlier one "
+        f"exactly, the first in image {image!r}. {remedy}",
+        np.bincount(spoilt, minlength=len(candidate.validation_set.classes)) > 0,
+    )
+
+
+def _first_of_each_kind(boxes: Boxes) -> Ints:
+    score = np.zeros(len(boxes)) if boxes.score is None else boxes.score
+    table = np.column_stack([boxes.image, boxes.class_id, boxes.xyxy, score])
+    whole_rows = table.view(np.dtype((np.void, table.itemsize * table.shape[1])))
+    return np.unique(whole_rows.ravel(), return_index=True)[1]
