@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import difflib
 import fnmatch
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints, Mask
-from pytest_detgate.errors import DataError, Place, did_you_mean, listing
+from pytest_detgate.boxes import Mask
+from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, tidy
 from pytest_detgate.sources.lists import read_image_list
@@ -25,14 +25,14 @@ def image_slices(spec: Spec, validation_set: ValidationSet) -> dict[str, Mask]:
     if not spec.slices:
         return {}
     images = validation_set.images
-    index, globs = ImageIndex(images), _Globs(images)
+    index = ImageIndex(images)
     fields = read_fields(spec, validation_set, index)
     slices, problems = {}, Problems()
     for name, rules in spec.slices.items():
         slices[name] = members = np.ones(len(images), dtype=bool)
         with problems.noted():
             if rules.images:
-                members &= globs.fitting_any(rules.images, rules.at("images"))
+                members &= _fitting_any(rules.images, images, rules.at("images"))
             if rules.image_list:
                 members &= _listed(rules.image_list, index, spec.truth.encoding, problems)
             for field, values in rules.where.items():
@@ -60,50 +60,35 @@ def _listed(path: Path, index: ImageIndex, encoding: str | None, problems: Probl
     return np.bincount(found[found >= 0], minlength=len(index.ids)) > 0
 
 
-class _Globs:
-    """Sorted ids, so that a glob is tried only on those that start as it does."""
-
-    def __init__(self, images: Sequence[str]) -> None:
-        order = sorted(range(len(images)), key=images.__getitem__)
-        self.ids = [images[image] for image in order]
-        self.images = np.array(order, dtype=np.intp)
-
-    def fitting_any(self, globs: Sequence[str], place: Place) -> Mask:
-        members = np.zeros(len(self.ids), dtype=bool)
-        for glob in globs:
-            found = self.fitting(tidy(glob))
-            if not len(found):
-                raise DataError(
-                    f"{place}: no image id fits {glob!r}.{self.advice(tidy(glob))} "
-                    f"The set has ids such as {listing(self.samples()[:8])}."
-                )
-            members[found] = True
-        return members
-
-    def fitting(self, glob: str) -> Ints:
-        prefix = _prefix(glob)
-        start = bisect_left(self.ids, prefix)
-        stop = bisect_left(self.ids, True, start, key=lambda image: not image.startswith(prefix))
-        fits = map(re.compile(fnmatch.translate(glob)).match, self.ids[start:stop])
-        return self.images[start:stop][np.fromiter(map(bool, fits), bool, stop - start)]
-
-    def advice(self, glob: str) -> str:
-        bare = image_id(glob)
-        for other in (bare, f"{bare.rstrip('/')}/*", f"{bare}*", f"*/{bare}", f"*{bare}*"):
-            if len(self.fitting(other)):
-                return f" Did you mean {other!r}?"
-        any_case = re.compile(fnmatch.translate(bare), re.IGNORECASE).match
-        if image := next(filter(any_case, self.ids), None):
-            return f" Letter case counts, and {image!r} differs only in that."
-        prefix = _prefix(glob)
-        starts = list({image[: len(prefix)]: None for image in self.ids})[:500]
-        others = (start + glob[len(prefix) :] for start in starts)
-        return did_you_mean(glob, (other for other in others if len(self.fitting(other))))
-
-    def samples(self) -> list[str]:
-        """One id of each kind, taking ids that differ only in their digits as one kind."""
-        return sorted({re.sub(r"\d+", "", image): image for image in self.ids[::-1]}.values())
+def _fitting_any(globs: Sequence[str], images: Sequence[str], place: Place) -> Mask:
+    members = np.zeros(len(images), dtype=bool)
+    for glob in globs:
+        if not (found := _fitting(tidy(glob), images)):
+            # Ids that differ only in their digits are of one kind.
+            kinds = {re.sub(r"\d+", "", image): image for image in reversed(images)}
+            raise DataError(
+                f"{place}: no image id fits {glob!r}.{_advice(tidy(glob), images)} "
+                f"The set has ids such as {listing(sorted(kinds.values())[:8])}."
+            )
+        members[found] = True
+    return members
 
 
-def _prefix(glob: str) -> str:
-    return re.split(r"[*?\[]", glob, maxsplit=1)[0]
+def _fitting(glob: str, images: Sequence[str]) -> list[int]:
+    fits = re.compile(fnmatch.translate(glob)).match
+    # Looking for the plain text first is several times quicker than the regex alone.
+    text = max(re.split(r"[*?]", glob.partition("[")[0]), key=len)
+    return [number for number, image in enumerate(images) if text in image and fits(image)]
+
+
+def _advice(glob: str, images: Sequence[str]) -> str:
+    bare = image_id(glob)
+    fits_in_any_case = re.compile(fnmatch.translate(glob), re.IGNORECASE).match
+    if image := next(filter(fits_in_any_case, images), None):
+        return f" Letter case counts, and {image!r} differs only in that."
+    start = re.split(r"[*?\[]", bare)[0]
+    starts = dict.fromkeys(image[: len(start)] for image in images)
+    nearest = difflib.get_close_matches(start, list(starts)[:5000], n=1)
+    others = [bare, f"{bare.rstrip('/')}/*", f"*/{bare}", f"{bare}*", f"*{bare}*"]
+    others += [other + bare[len(start) :] for other in nearest]
+    return next((f" Did you mean {other!r}?" for other in others if _fitting(other, images)), "")

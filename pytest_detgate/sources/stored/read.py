@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from pytest_detgate.boxes import Boxes, Floats, Ints
+from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import DataError, Place, printable
 from pytest_detgate.sources.reading import Places, Reading
 from pytest_detgate.sources.stored.layout import Document, Image, Row, refuse_newer
@@ -78,15 +80,12 @@ class _Images:
         self.path = path
         self.images = images
         self.first_line = _first_line(data, len(images))
+        self.most_rows = min(data.count(b"["), len(data) // len('["",0,0,0,0,0]'))
         self.labels: dict[str, int] = defaultdict(count().__next__)
 
     def reading(self, normalized: bool) -> Reading:
         ids = self.ids()
-        numbers, codes = (np.concatenate(part) for part in zip(*self.batches(), strict=True))
-        if codes[:, 2].any():
-            order = np.argsort(codes[:, 2], kind="stable")
-            numbers, codes = numbers[order], codes[order]
-        xyxy, score, image = numbers[:, :4], numbers[:, 4], codes[:, 0]
+        xyxy, score, image, label = self.columns()
         reversed_corners = (xyxy[:, 2] < xyxy[:, 0]) | (xyxy[:, 3] < xyxy[:, 1])
         if reversed_corners.any():
             raise self.error(image[reversed_corners.argmax()], "has a box with reversed corners")
@@ -95,10 +94,10 @@ class _Images:
             raise self.error(image[unscored.argmax()], "has no score where others have one")
         line = None if self.first_line is None else image + self.first_line
         return Reading(
-            Boxes(xyxy, image, codes[:, 1], None if unscored.any() else score),
+            Boxes(xyxy, image, label, None if unscored.any() else score),
             images=ids,
             labels=list(self.labels),
-            places=Places([self.path], np.broadcast_to(0, len(image)), line),
+            places=Places([self.path], np.broadcast_to(np.int32(0), len(image)), line),
             # They passed for labels when stored, so `ignore_classes: rest` may drop any of them.
             names=dict(enumerate(self.labels)),
             normalized=normalized,
@@ -112,26 +111,33 @@ class _Images:
             raise self.error(ids.index(repeated, ids.index(repeated) + 1), "is listed twice")
         return ids
 
-    def batches(self) -> Iterator[tuple[Floats, Ints]]:
-        start = size = 0
-        for stop, image in enumerate(self.images, 1):
+    def columns(self) -> list[NDArray[Any]]:
+        """Box, score (NaN for none), image and label, in the order of the model's output."""
+        xyxy, score = np.empty((self.most_rows, 4)), np.empty(self.most_rows)
+        label, sweep = np.empty((2, self.most_rows), np.int32)
+        lengths: list[int] = []
+        labels, stop = self.labels, 0
+        for by_image in self.batches():
+            lengths += map(len, by_image)
+            rows = list(chain.from_iterable(by_image))
+            part = slice(stop, stop := stop + len(rows))
+            xyxy[part, 0], xyxy[part, 1] = [row.x1 for row in rows], [row.y1 for row in rows]
+            xyxy[part, 2], xyxy[part, 3] = [row.x2 for row in rows], [row.y2 for row in rows]
+            score[part], sweep[part] = [row.score for row in rows], [row.sweep for row in rows]
+            label[part] = [labels[row.label] for row in rows]
+        image = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        order = np.argsort(sweep[:stop], kind="stable") if sweep[:stop].any() else slice(stop)
+        return [column[order] for column in (xyxy, score, image, label)]
+
+    def batches(self) -> Iterator[list[list[Row]]]:
+        batch, size = [], 0
+        for index, image in enumerate(self.images):
+            batch.append(self.rows(index))
             size += len(image.detections)
             if size > _BATCH_BYTES:
-                yield self.columns(start, stop)
-                start, size = stop, 0
-        yield self.columns(start, len(self.images))
-
-    def columns(self, start: int, stop: int) -> tuple[Floats, Ints]:
-        """Box and score (NaN for none); image, label and sweep."""
-        by_image = [self.rows(index) for index in range(start, stop)]
-        rows, labels = list(chain.from_iterable(by_image)), self.labels
-        numbers, codes = np.empty((len(rows), 5)), np.empty((len(rows), 3), np.int32)
-        numbers[:, 0], numbers[:, 1] = [row.x1 for row in rows], [row.y1 for row in rows]
-        numbers[:, 2], numbers[:, 3] = [row.x2 for row in rows], [row.y2 for row in rows]
-        numbers[:, 4] = [row.score for row in rows]
-        codes[:, 0] = np.repeat(np.arange(start, stop), list(map(len, by_image)))
-        codes[:, 1], codes[:, 2] = [labels[row.label] for row in rows], [row.sweep for row in rows]
-        return numbers, codes
+                yield batch
+                batch, size = [], 0
+        yield batch
 
     def rows(self, index: int) -> list[Row]:
         try:
