@@ -1,0 +1,171 @@
+"""The one matcher, and the points at which the protocols vary it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
+from pytest_detgate.matching.criteria import Reach, TruthCriteria
+from pytest_detgate.matching.greedy import Assignment, by_preference
+from pytest_detgate.matching.ordering import (
+    best_first,
+    levels,
+    order_by,
+    places_in_runs,
+    run_starts,
+)
+from pytest_detgate.matching.pairs import NOISE, Pairs
+from pytest_detgate.matching.search import candidate_pairs
+
+PROTOCOLS = ("size-split", "voc", "coco", "caltech")
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """What became of each box. A detection that is neither a hit nor false was dropped."""
+
+    truth_of: Ints
+    """Per detection, the row of the counted truth that it found, or -1."""
+    detection_of: Ints
+    """Per truth, the row of the detection that found it, or -1."""
+    is_hit: Mask
+    is_false: Mask
+    is_missed: Mask
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():
+            array.flags.writeable = False
+
+    @property
+    def true_positives(self) -> int:
+        return int(np.count_nonzero(self.is_hit))
+
+    @property
+    def false_positives(self) -> int:
+        return int(np.count_nonzero(self.is_false))
+
+    @property
+    def misses(self) -> int:
+        return int(np.count_nonzero(self.is_missed))
+
+
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    truths: Boxes
+    detections: Boxes
+    criteria: TruthCriteria
+    protocol: str = "size-split"
+    max_detections: int = 100
+    """Per image and class, under coco."""
+
+    def match(
+        self, truths_in_range: Mask | None = None, detections_in_range: Mask | None = None
+    ) -> Matches:
+        """The ranges are coco's: other truths are ignored, and other detections never false."""
+        crowd = self.truths.crowd | (self.truths.class_id == EVERY_CLASS)
+        if self.protocol == "caltech":
+            crowd |= self.truths.ignored
+        counted = ~(crowd | self.truths.ignored)
+        if truths_in_range is not None:
+            counted &= truths_in_range
+        ignored = ~(counted | crowd)
+
+        is_false = self._within_cap()
+        rows = None if is_false.all() else np.flatnonzero(is_false)
+        if self.protocol == "voc":
+            found = self._assign_first_choices(counted, ignored, is_false)
+        else:
+            found = self.assign(self.qualifying(np.flatnonzero(counted), rows))
+        is_hit = found.truth_of >= 0
+        is_false &= ~is_hit
+        if not counted.all():
+            self._forgive(crowd, ignored, is_false)
+        if detections_in_range is not None:
+            is_false &= detections_in_range
+        is_missed = counted & (found.detection_of < 0)
+        return Matches(found.truth_of, found.detection_of, is_hit, is_false, is_missed)
+
+    def qualifying(self, truth_rows: Ints, detection_rows: Ints | None) -> Iterator[Pairs]:
+        """The pairs of one class that meet the criteria, best-scored detections first."""
+        reach = self.criteria.reach
+        for pairs in candidate_pairs(
+            self.truths, self.detections, reach, truth_rows, detection_rows
+        ):
+            yield pairs[self.criteria.qualifies(pairs)]
+
+    def assign(self, chunks: Iterator[Pairs]) -> Assignment:
+        found = Assignment(len(self.truths), len(self.detections))
+        for pairs in chunks:
+            found.offer(by_preference(found.free(pairs), self.criteria.by_distance))
+        return found
+
+    def _assign_first_choices(self, counted: Mask, ignored: Mask, is_false: Mask) -> Assignment:
+        """As the VOC devkit: a detection tries only its best truth, even if taken or ignored."""
+        found = Assignment(len(self.truths), len(self.detections))
+        for pairs in self.qualifying(np.flatnonzero(counted | ignored), None):
+            ranked = by_preference(pairs, self.criteria.by_distance, first_wins=True)
+            best = ranked[run_starts(ranked.detection)]
+            is_false[best.detection[ignored[best.truth]]] = False
+            found.offer(found.free(best[counted[best.truth]]))
+        return found
+
+    def _forgive(self, crowd: Mask, ignored: Mask, is_false: Mask) -> None:
+        """Drops the detections left over that lie in a crowd or fit an ignored truth."""
+        left_over = np.flatnonzero(is_false)
+        on_ignored = self.qualifying(np.flatnonzero(ignored), left_over)
+        if self.protocol == "coco" and ignored.any():
+            # An ignored truth serves once, and not a detection that fits a crowd better.
+            coverage, best_crowd = self._best_crowds(crowd, left_over)
+            better = (_better_than_crowd(pairs, coverage, best_crowd) for pairs in on_ignored)
+            is_false &= (self.assign(better).truth_of < 0) & (best_crowd < 0)
+            return
+        if self.protocol != "voc":
+            for pairs in on_ignored:
+                is_false[pairs.detection] = False
+        for pairs in self._in_crowds(crowd, left_over):
+            is_false[pairs.detection] = False
+
+    def _in_crowds(self, crowd: Mask, rows: Ints) -> Iterator[Pairs]:
+        of_one_class = self.truths.class_id != EVERY_CLASS
+        for same_class in (True, False):
+            crowds = np.flatnonzero(crowd & (of_one_class == same_class))
+            for pairs in candidate_pairs(
+                self.truths, self.detections, Reach(iou=0), crowds, rows, same_class
+            ):
+                yield pairs[self.criteria.covers(pairs)]
+
+    def _best_crowds(self, crowd: Mask, rows: Ints) -> tuple[Floats, Ints]:
+        """Per detection, the most of it that one crowd covers, and the last such crowd or -1."""
+        coverage = np.zeros(len(self.detections))
+        best = np.full(len(self.detections), -1)
+        for pairs in self._in_crowds(crowd, rows):
+            best[pairs.detection[pairs.coverage > coverage[pairs.detection] + NOISE]] = -1
+            np.maximum.at(coverage, pairs.detection, pairs.coverage)
+            tied = pairs[pairs.coverage >= coverage[pairs.detection] - NOISE]
+            np.maximum.at(best, tied.detection, tied.truth)
+        return coverage, best
+
+    def _within_cap(self) -> Mask:
+        """Under coco, the best-scored ``max_detections`` of each image and class; else all."""
+        boxes = self.detections
+        kept = np.ones(len(boxes), bool)
+        if self.protocol != "coco" or len(boxes) <= self.max_detections:
+            return kept
+        # Groups that share a bucket only make more detections worth a look.
+        bucket = (boxes.image.astype(np.int64) * 1009 + boxes.class_id) & (2**20 - 1)
+        rows = np.flatnonzero((np.bincount(bucket) > self.max_detections)[bucket])
+        if boxes.score is not None:
+            rows = rows[best_first(boxes.score[rows])]
+        rows = rows[order_by(levels(boxes.image[rows], 0), levels(boxes.class_id[rows], 0))]
+        starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
+        kept[rows[places_in_runs(starts) >= self.max_detections]] = False
+        return kept
+
+
+def _better_than_crowd(pairs: Pairs, coverage: Floats, best_crowd: Ints) -> Pairs:
+    lead = pairs.iou - coverage[pairs.detection]
+    wins_tie = pairs.truth > best_crowd[pairs.detection]
+    return pairs[(lead > NOISE) | ((lead >= -NOISE) & wins_tie)]

@@ -1,0 +1,58 @@
+"""Stable sorts built on numpy's unstable ones, which are several times faster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_detgate.boxes import Floats, Ints, Mask
+
+_PLACE_BITS = 32
+
+
+def order_by(*keys: Ints) -> Ints:
+    """The stable order by whole numbers from 0 to 2**31, the first key deciding first."""
+    places = np.arange(len(keys[0]))
+    order = _sorted_places(keys[-1], places)
+    for key in reversed(keys[:-1]):
+        order = order[_sorted_places(key[order], places)]
+    return order
+
+
+def best_first(score: Floats) -> Ints:
+    """The order of descending score, with ties left as they came."""
+    order = np.argsort(-score)
+    is_new = run_starts(score[order])
+    return order if is_new.all() else _sorted_places(np.cumsum(is_new), order)
+
+
+def levels(values: Floats | Ints, tolerance: float) -> Ints:
+    """Ranks from 0. Unlike rounding, this never parts two values that are within the tolerance."""
+    order = np.argsort(values)
+    ranks = np.zeros(len(values), np.int64)
+    ranks[order[1:]] = np.cumsum(np.diff(values[order]) > tolerance)
+    return ranks
+
+
+def run_starts(values: NDArray[Any]) -> Mask:
+    """Where a value differs from the one before it."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def places_in_runs(starts: Mask) -> Ints:
+    """0 at the start of each run, then 1, 2 and so on."""
+    places = np.arange(len(starts))
+    return places - np.maximum.accumulate(places * starts)
+
+
+def _sorted_places(key: Ints, places: Ints) -> Ints:
+    packed = key.astype(np.int64)
+    packed <<= _PLACE_BITS
+    packed |= places
+    packed.sort()
+    packed &= (1 << _PLACE_BITS) - 1
+    return packed

@@ -1,0 +1,88 @@
+"""Pairs of a truth and a detection, and the measures of how well they fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+
+NOISE = 1e-9
+"""Measures this close are equal: the difference comes from how a format spells its numbers."""
+
+
+def edges_of(boxes: Boxes, rows: Ints) -> Floats:
+    """x1, y1, x2 and y2 of some boxes, with the shape (4, n)."""
+    xyxy = boxes.xyxy
+    # take is the faster, but first copies the whole of an array that is not contiguous.
+    return (xyxy.take(rows, axis=0) if xyxy.flags.c_contiguous else xyxy[rows]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """``truth`` and ``detection`` are parallel rows. Each measure is worked out on first use."""
+
+    truths: Boxes
+    detections: Boxes
+    truth: Ints
+    detection: Ints
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, kept: Mask | Ints) -> Pairs:
+        rows = np.flatnonzero(kept) if kept.dtype == bool else kept
+        return Pairs(self.truths, self.detections, self.truth[rows], self.detection[rows])
+
+    @cached_property
+    def iou(self) -> Floats:
+        truth, detection = self._edges
+        with np.errstate(all="ignore"):
+            shared = self._intersection()
+            return _share(shared, _area(truth) + _area(detection) - shared)
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """The share of the detection that lies in the truth; 0 if it has no area."""
+        with np.errstate(all="ignore"):
+            return _share(self._intersection(), _area(self._edges[1]))
+
+    @cached_property
+    def distance(self) -> Floats:
+        """Between the centres."""
+        with np.errstate(all="ignore"):
+            x1, y1, x2, y2 = np.subtract(*self._edges)
+            distance: Floats = np.sqrt((x1 + x2) ** 2 + (y1 + y2) ** 2) / 2
+        return distance
+
+    @cached_property
+    def wasserstein(self) -> Floats:
+        """The distance behind NWD: the root of dx² + dy² + (dw² + dh²) / 4, written in edges."""
+        with np.errstate(all="ignore"):
+            x1, y1, x2, y2 = np.subtract(*self._edges) ** 2
+            distance: Floats = np.sqrt((x1 + y1 + x2 + y2) / 2)
+        return distance
+
+    def nwd(self, scale: float | Floats) -> Floats:
+        return np.exp(-self.wasserstein / scale)
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Floats]:
+        return edges_of(self.truths, self.truth), edges_of(self.detections, self.detection)
+
+    def _intersection(self) -> Floats:
+        one, other = self._edges
+        starts, ends = np.maximum(one, other), np.minimum(one, other)
+        shared: Floats = np.maximum(ends[2] - starts[0], 0) * np.maximum(ends[3] - starts[1], 0)
+        return shared
+
+
+def _area(edges: Floats) -> Floats:
+    area: Floats = (edges[2] - edges[0]) * (edges[3] - edges[1])
+    return area
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    return np.fmax(part / whole, 0)  # Makes 0 of 0 / 0.

@@ -1,0 +1,224 @@
+"""One model's outcomes: the spec's rules handed to the matcher, and the result cut into scopes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.errors import DataError
+from pytest_detgate.matching import Criteria, Matcher, Matches, TooManyPairs, TruthCriteria
+from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE
+from pytest_detgate.matching.ordering import best_first, order_by
+from pytest_detgate.outcomes.scopes import Ranking, RowsByClass, Scope, Selection
+from pytest_detgate.outcomes.sizes import in_area_range, size_of
+from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.spec import Spec
+
+
+class Outcomes:
+    """Detections are matched once, at every score. A detection's fate never depends on those
+    scored below it, so that pass also gives the counts at the deployed score.
+
+    ``min_scores`` has one entry per class, and each slice one per image.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        validation_set: ValidationSet,
+        detections: Boxes,
+        min_scores: Floats,
+        slices: Mapping[str, Mask],
+    ) -> None:
+        if not validation_set.in_pixels:
+            _refuse_pixel_rules(spec)
+        self.spec = spec
+        self.validation_set = validation_set
+        self.truths = validation_set.truths
+        self.detections = detections
+        self.min_scores = min_scores
+        self.slices = slices
+        self.rematches_sizes = spec.match.protocol == "coco"
+        self._stated_area = self.truths.stated_area if self.rematches_sizes else None
+        self._size_index = {name: index for index, name in enumerate(spec.sizes)}
+        self._matches: dict[tuple[str | None, float | None], Matches] = {}
+        self._selections: dict[str | None, tuple[RowsByClass, ...]] = {}
+        self.matches()
+
+    @cached_property
+    def deployed(self) -> Mask:
+        """Per detection: whether it scores at least its class's ``min_score``."""
+        score = self.detections.score
+        if score is None:
+            return np.ones(len(self.detections), bool)
+        if len(distinct := set(self.min_scores.tolist())) == 1:
+            return score >= float(distinct.pop())
+        return score >= self.min_scores[self.detections.class_id]
+
+    @cached_property
+    def truth_size(self) -> Ints:
+        return size_of(self.truths, self.spec.sizes, self._stated_area)
+
+    @cached_property
+    def detection_size(self) -> Ints:
+        """By the detection's own box, although a hit counts in the size of its truth."""
+        return size_of(self.detections, self.spec.sizes)
+
+    @cached_property
+    def criteria(self) -> TruthCriteria:
+        return self.criteria_for(self.truth_size)
+
+    def criteria_for(self, size: Ints) -> TruthCriteria:
+        """The criteria in force for truths of these sizes."""
+        keys = self.spec.match
+        scale = keys.nwd_scale or DEFAULT_NWD_SCALE
+        by_size = [
+            Criteria(own.iou, own.center_distance, own.nwd, own.nwd_scale or scale)
+            for own in [keys.sizes.get(name, keys) for name in self.spec.sizes] or [keys]
+        ]
+        options = tuple(dict.fromkeys(by_size))
+        if len(options) == 1:
+            return TruthCriteria.same_for_all(options[0], len(size))
+        return TruthCriteria(options, np.array([options.index(own) for own in by_size])[size])
+
+    def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
+        """At every score. Only coco matches each size anew. ``iou`` replaces every criterion."""
+        size = self.matched_size(size)
+        if self.criteria.options == (Criteria(iou),):
+            iou = None
+        if (size, iou) not in self._matches:
+            with self.naming_images():
+                self._matches[size, iou] = self._match(size, iou)
+        return self._matches[size, iou]
+
+    def matched_size(self, size: str | None) -> str | None:
+        """The size whose matching pass serves this one."""
+        return size if self.rematches_sizes else None
+
+    def select(self, scope: Scope) -> Selection:
+        hits, misses, false = self._at_deployed_score(self.matched_size(scope.size))
+        return Selection(
+            self._narrow_truths(hits.of(scope.class_id), scope),
+            self._narrow_truths(misses.of(scope.class_id), scope),
+            self.narrow_detections(false.of(scope.class_id), scope),
+        )
+
+    def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
+        """A hit stands in the size of its truth, and a false positive in its own."""
+        matches = self.matches(scope.size, iou)
+        rows = self._in_slice(self._ranked.of(scope.class_id), self.detections, scope)
+        is_hit, is_false = matches.is_hit[rows], matches.is_false[rows]
+        if (size := self._size_to_keep(scope)) is not None:
+            is_false &= self.detection_size[rows] == size
+            is_hit[is_hit] = self.truth_size[matches.truth_of[rows[is_hit]]] == size
+        counted = np.flatnonzero(is_hit | is_false)
+        found, missed, _ = self._at_deployed_score(self.matched_size(scope.size))
+        truths = sum(
+            len(self._narrow_truths(some.of(scope.class_id), scope)) for some in (found, missed)
+        )
+        images = len(self.validation_set.images)
+        if scope.slice is not None:
+            images = int(np.count_nonzero(self.slices[scope.slice]))
+        return Ranking(rows[counted], is_hit[counted], truths, images)
+
+    def rows_of_class(self, class_id: int | None) -> Ints:
+        """Every detection of a class, in file order."""
+        return self._detection_rows.of(class_id)
+
+    def is_found(self, size: str | None = None) -> Mask:
+        """Per truth: whether a detection at the deployed score found it."""
+        detection_of = self.matches(size).detection_of
+        found = detection_of >= 0
+        found[found] = self.deployed[detection_of[found]]
+        return found
+
+    @contextmanager
+    def naming_images(self) -> Iterator[None]:
+        """The matcher knows an image by its number; users know it by its id."""
+        try:
+            yield
+        except TooManyPairs as error:
+            named = TooManyPairs(self.validation_set.images[int(error.image)], error.pairs)
+            raise DataError(f"{self.spec.at('predictions')}: {named}") from None
+
+    def _match(self, size: str | None, iou: float | None) -> Matches:
+        criteria, keys = self.criteria, self.spec.match
+        if iou is not None:
+            criteria = TruthCriteria.same_for_all(Criteria(iou), len(self.truths))
+        matcher = Matcher(
+            self.truths, self.detections, criteria, keys.protocol, keys.max_detections
+        )
+        if size is None:
+            return matcher.match()
+        return matcher.match(
+            in_area_range(self.truths, self.spec.sizes, size, self._stated_area),
+            in_area_range(self.detections, self.spec.sizes, size),
+        )
+
+    def _at_deployed_score(self, size: str | None) -> tuple[RowsByClass, ...]:
+        if size not in self._selections:
+            matches, found = self.matches(size), self.is_found(size)
+            counted = matches.is_missed | (matches.detection_of >= 0)
+            self._selections[size] = (
+                RowsByClass(self.truths, np.flatnonzero(found)),
+                RowsByClass(self.truths, np.flatnonzero(counted & ~found)),
+                RowsByClass(self.detections, np.flatnonzero(matches.is_false & self.deployed)),
+            )
+        return self._selections[size]
+
+    @cached_property
+    def _detection_rows(self) -> RowsByClass:
+        return RowsByClass(self.detections, np.arange(len(self.detections)))
+
+    @cached_property
+    def _ranked(self) -> RowsByClass:
+        boxes = self.detections
+        if boxes.score is None and len(boxes):
+            raise DataError(
+                f"{self.spec.at('predictions')}: ap, lamr and miss_rate_at_fppi rank detections "
+                "by score, and these carry none. Export them with their confidences."
+            )
+        # pycocotools breaks ties by image before the place in the file.
+        rows = order_by(boxes.image) if self.rematches_sizes else np.arange(len(boxes))
+        return RowsByClass(
+            boxes, rows if boxes.score is None else rows[best_first(boxes.score[rows])]
+        )
+
+    def _narrow_truths(self, rows: Ints, scope: Scope) -> Ints:
+        rows = self._in_slice(rows, self.truths, scope)
+        size = self._size_to_keep(scope)
+        return rows if size is None else rows.compress(self.truth_size[rows] == size)
+
+    def narrow_detections(self, rows: Ints, scope: Scope) -> Ints:
+        rows = self._in_slice(rows, self.detections, scope)
+        size = self._size_to_keep(scope)
+        return rows if size is None else rows.compress(self.detection_size[rows] == size)
+
+    def _in_slice(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+        if scope.slice is None:
+            return rows
+        return rows.compress(self.slices[scope.slice].take(boxes.image[rows]))
+
+    def _size_to_keep(self, scope: Scope) -> int | None:
+        """None under coco too, whose pass for a size has left the others out already."""
+        return None if scope.size is None or self.rematches_sizes else self._size_index[scope.size]
+
+
+def _refuse_pixel_rules(spec: Spec) -> None:
+    rules = [(spec.at("sizes"), "sizes")] if len(spec.sizes) > 1 else []
+    rules += [
+        (keys.at(name), name)
+        for keys in spec.match.all_criteria
+        for name in ("center_distance", "nwd")
+        if getattr(keys, name) is not None
+    ]
+    if rules:
+        place, name = rules[0]
+        raise DataError(
+            f"{place}: `{name}` needs pixels, but the boxes are normalised and nothing states the "
+            "image size. Give `truth` an `image_size: [width, height]` or an `images` folder."
+        )

@@ -1,0 +1,53 @@
+"""Seeded scenes on a coarse grid, so that ties and exact thresholds are common."""
+
+import random
+
+import numpy as np
+
+from pytest_detgate.boxes import EVERY_CLASS, Boxes
+from tests.oracle import Box
+
+
+def random_scene(seed, images=3, classes=2, truths=24, detections=45, field=14, side=7):
+    """Detections are mostly truths moved a little. Some boxes have no area."""
+    rng = random.Random(seed)
+
+    def anywhere(side=side):
+        x, y = rng.randrange(field), rng.randrange(field)
+        edges = x, y, x + rng.randint(0, side), y + rng.randint(1, side)
+        return Box(edges, rng.randrange(images), rng.randrange(classes))
+
+    def truth():
+        kind = rng.random()
+        if kind < 0.08:
+            crowd = anywhere(2 * side)._replace(crowd=True)
+            return crowd._replace(class_id=EVERY_CLASS) if kind < 0.03 else crowd
+        return anywhere()._replace(ignored=kind > 0.8)
+
+    def near(box):
+        x1, y1, x2, y2 = (edge + rng.choice([-1, 0, 0, 0, 1]) for edge in box.edges)
+        return Box((x1, y1, max(x1, x2), max(y1, y2)), box.image, max(box.class_id, 0))
+
+    labels = [truth() for _ in range(truths // 2)]
+    labels += [
+        near(rng.choice(labels))._replace(ignored=rng.random() < 0.2) for _ in range(truths // 2)
+    ]
+    found = [
+        near(rng.choice(labels)) if rng.random() < 0.8 else anywhere() for _ in range(detections)
+    ]
+    rng.shuffle(labels)
+    return labels, [box._replace(score=rng.randint(1, 6) / 8) for box in found]
+
+
+def as_boxes(boxes, scale=1.0, shift=0.0):
+    edges, *columns = ([box[field] for box in boxes] for field in range(len(Box._fields)))
+    xyxy = np.array(edges, float).reshape(-1, 4) * scale + shift
+    return Boxes(xyxy, **dict(zip(Box._fields[1:], columns, strict=True)))
+
+
+def fates(matches):
+    """In the oracle's terms."""
+    return [
+        truth if truth >= 0 else "false" if is_false else "dropped"
+        for truth, is_false in zip(matches.truth_of.tolist(), matches.is_false, strict=True)
+    ]
