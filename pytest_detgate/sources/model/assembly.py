@@ -27,6 +27,7 @@ def assemble(
     counts = [len(found.rows) // ROW.itemsize for found in results]
     image = np.repeat(np.arange(len(results), dtype=np.int32), counts)
     classes = rows[:, 5].astype(np.int64)
+    class_id: Ints
     if numbered:
         ids, class_id = np.unique(classes, return_inverse=True)
         labels = [str(number) for number in ids]

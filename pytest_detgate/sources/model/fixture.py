@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Floats
-from pytest_detgate.errors import Place, listing
+from pytest_detgate.errors import Place, counted, listing
 from pytest_detgate.sources.model.content import read_picture
 from pytest_detgate.sources.model.detector import (
     Card,
@@ -94,8 +94,8 @@ def _from_columns(boxes: Any, scores: Any, labels: Any, class_names: Any = None)
         classes = _numbers("labels", labels)
         names = {}
     else:
-        words, classes = np.unique(labels.astype(str), return_inverse=True)
-        names = dict(enumerate(words.tolist()))
+        words, places = np.unique(labels.astype(str), return_inverse=True)
+        classes, names = places.astype(np.float64), dict(enumerate(words.tolist()))
     rows = pack_rows(np.column_stack([xyxy, score, classes]))
     if class_names is not None and numbered:
         written = _column("class names", class_names, count).astype(str).tolist()
@@ -119,7 +119,9 @@ def _table(name: str, values: Any, columns: int) -> NDArray[Any]:
 def _column(name: str, values: Any, count: int) -> NDArray[Any]:
     column = _array(values)
     if column.shape != (count,):
-        raise ValueError(f"the {name} are {_kind(values, column)}, for {count} boxes")
+        raise ValueError(
+            f"the {name} are {_kind(values, column)}, for {counted(count, 'box', 'boxes')}"
+        )
     return column
 
 
@@ -148,6 +150,9 @@ def _without_tensors(values: Any) -> Any:
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     if isinstance(values, list | tuple):
         return [_in_list(_without_tensors(value)) for value in values]
+    if hasattr(values, "__len__") and not (hasattr(values, "__array__") or isinstance(values, str)):
+        # Ultralytics' Results, for one, which numpy would unpack without end.
+        raise ValueError(f"there is a {type(values).__name__} where numbers belong")
     return values
 
 

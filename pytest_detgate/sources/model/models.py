@@ -56,13 +56,13 @@ def _fixture_model(name: str, source: PredictionSource, host: ModelHost) -> Mode
         function = host.fixture(name)
         if not callable(function):
             raise DataError(
-                f"the fixture {name!r} must give a callable that takes a picture's path, "
-                f"not {type(function).__name__}."
+                f"{source.at('fixture')}: the fixture {name!r} must give a callable that takes a "
+                f"picture's path, not {type(function).__name__}."
             )
         if _dependencies(source) != files:
             raise DataError(
-                f"the files of `depends_on` changed while the fixture {name!r} was loading. "
-                "List only files that the run does not write."
+                f"{source.at('depends_on')}: these files changed while the fixture {name!r} was "
+                "loading. List only files that the run does not write."
             )
         return partial(FixtureDetector, name, function)
 

@@ -32,6 +32,7 @@ class ModelRun:
         self._folder = self._runs / model.key
         """What this run's specs and workers tell each other of the model."""
         self._failed_start = digest_of(executor, executor and host.fixture_key(executor))
+        """Names the file that tells why the model or its executor failed, if either did."""
 
     def results(self, pictures: Sequence[Picture]) -> tuple[list[Found], Card]:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +60,7 @@ class ModelRun:
     def _compute(self, pictures: Sequence[Picture], found: dict[str, Found], cache: Cache) -> Card:
         failures = set(os.listdir(self._folder))
         if self._failed_start in failures:
-            raise DataError(f"{self._model.place}: {self._recall(self._failed_start)}")
+            raise DataError(self._recall(self._failed_start))
         for picture in pictures:
             if picture.key in failures:
                 raise PictureError(picture, self._recall(picture.key))
@@ -70,7 +71,7 @@ class ModelRun:
             raise
         except DataError as error:
             self._remember(self._failed_start, str(error))
-            raise DataError(f"{self._model.place}: {error}") from None
+            raise
 
     def _store(self, pictures: Sequence[Picture], found: dict[str, Found], cache: Cache) -> Card:
         stored = None
@@ -85,18 +86,25 @@ class ModelRun:
         return stored or Card()
 
     def _detect(self, pictures: Sequence[Picture]) -> Generator[tuple[Picture, Found, Card]]:
-        if self._executor is not None:
-            executor = self._host.fixture(self._executor)
-            if not isinstance(executor, Executor):
-                raise DataError(
-                    f"the fixture {self._executor!r} must give a concurrent.futures.Executor, not "
-                    f"{type(executor).__name__}. For Dask, give `client.get_executor()`."
-                )
-            yield from spread(executor, self._token(), self._model.loader(), pictures)
-            return
-        detector = self._model.loader()()
-        for picture, found in zip(pictures, detector.detect(pictures), strict=True):
-            yield picture, found, detector.card
+        executor = self._host.fixture(self._executor) if self._executor else None
+        if self._executor and not isinstance(executor, Executor):
+            raise DataError(
+                f"{self._model.place}: the fixture {self._executor!r} must give a "
+                f"concurrent.futures.Executor, not {type(executor).__name__}. "
+                "For Dask, give `client.get_executor()`."
+            )
+        load = self._model.loader()
+        try:
+            if executor is not None:
+                yield from spread(executor, self._token(), load, pictures)
+                return
+            detector = load()
+            for picture, found in zip(pictures, detector.detect(pictures), strict=True):
+                yield picture, found, detector.card
+        except PictureError:
+            raise
+        except DataError as error:
+            raise DataError(f"{self._model.place}: {error}") from None
 
     def _token(self) -> str:
         """New in each run: a cluster outlives it, and the fixture may then give another model."""

@@ -22,6 +22,7 @@ from pytest_detgate.sources.model.detector import (
 )
 
 MOST_PER_BATCH = 16
+FEWEST_BATCHES = 64  # So that a small set still reaches every worker.
 MOST_IN_FLIGHT = 256
 _FIRST_IN_FLIGHT = 8
 _MOST_LOADED = 2  # A candidate and its baseline.
@@ -66,7 +67,7 @@ class _Dispatch:
         self._token = token
         self._load = load
         self._pickled: bytes | None = None
-        size = min(MOST_PER_BATCH, max(1, len(pictures) // 64))
+        size = min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
         self._batches = [pictures[start : start + size] for start in range(0, len(pictures), size)]
         self._running: dict[Future[_Reply | None], int] = {}
         # Not `wait`, which never returns for a future that a closing executor cancels.

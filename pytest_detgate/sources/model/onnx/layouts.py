@@ -16,6 +16,7 @@ Size = tuple[int, int]
 
 _MOST_CELLS_AWAY = 16
 _MOST_LOG_SIZE = 20
+_LAST_ROWS = 100
 
 
 class Candidates(NamedTuple):
@@ -48,6 +49,9 @@ def _yolov8(rows: Array, floor: float, size: Size) -> Candidates:
 
 
 def _yolov5(rows: Array, floor: float, size: Size) -> Candidates:
+    last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
+    if len(last) == _LAST_ROWS and last.all() and last.max() < _MOST_CELLS_AWAY:
+        raise ValueError("its boxes are not in pixels; it may be yolox")
     kept, scores, classes = _with_objectness(rows, floor)
     return Candidates(_corners(rows[kept, :2], rows[kept, 2:4]), scores, classes)
 

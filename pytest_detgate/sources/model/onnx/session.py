@@ -162,5 +162,6 @@ def _suppress(boxes: Candidates, iou: float | None) -> Array:
     survives = np.zeros(len(best_first), dtype=bool)
     for class_id in np.unique(boxes.classes):
         rows = np.flatnonzero(boxes.classes == class_id)
-        survives[rows[cv2.dnn.NMSBoxes(xywh[rows], boxes.scores[rows], 0, iou)]] = True
+        kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), boxes.scores[rows].tolist(), 0, iou)
+        survives[rows[kept]] = True
     return best_first[survives[best_first]]

@@ -14,7 +14,7 @@ from pytest_detgate.errors import listing
 from pytest_detgate.sources.model.onnx import Settings
 from pytest_detgate.sources.model.onnx.layouts import LAYOUTS, Layout, Size
 
-_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_INPUT_TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _USE_A_FIXTURE = "Run it through `fixture` instead."
 
 
