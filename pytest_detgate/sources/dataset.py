@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_detgate.boxes import Boxes, Floats
@@ -40,3 +40,9 @@ class Detections:
     saw_every_image: bool
     """A ``list``, a stored baseline or a model run proves that no image was left out."""
     notes: tuple[str, ...] = ()
+    names: Mapping[int, str] = field(default_factory=dict)
+    """The label that each class id stood for. Empty where the rows carry names."""
+    first_id: int | None = None
+    """The one in force. None where the key cannot shift the ids."""
+    normalized: bool = False
+    """The source wrote fractions of the image size."""

@@ -62,10 +62,13 @@ class Problems:
 
     def raise_any(self) -> None:
         if self:
-            kinds = [self._kind(remedy) for remedy in list(self._shown)[:_MOST_KINDS]]
-            if len(self._shown) > _MOST_KINDS:
-                kinds.append(f"... and {len(self._shown) - _MOST_KINDS:,} more kinds of problem.")
-            raise DataError("\n".join(kinds))
+            raise self.error()
+
+    def error(self) -> DataError:
+        kinds = [self._kind(remedy) for remedy in list(self._shown)[:_MOST_KINDS]]
+        if len(self._shown) > _MOST_KINDS:
+            kinds.append(f"... and {len(self._shown) - _MOST_KINDS:,} more kinds of problem.")
+        return DataError("\n".join(kinds))
 
     def _kind(self, remedy: str) -> str:
         shown = self._shown[remedy]

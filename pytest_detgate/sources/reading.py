@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from pytest_detgate.boxes import Boxes, Ints, Mask
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import Place
 
 
@@ -17,13 +21,24 @@ class Places:
     files: Sequence[str | Path]
     file: Ints
     line: Ints | None = None
+    find_line: Callable[[str, int], int | None] | None = None
+    """For XML and JSON, whose lines are costly: the line of a file's nth entry. ``line`` then
+    holds n, or is None where n is the row itself."""
 
     def of(self, row: int) -> Place:
+        path = self.files[self.file[row]]
         line = None if self.line is None else int(self.line[row])
-        return Place(self.files[self.file[row]], line)
+        if self.find_line:
+            line = self.find_line(str(path), int(row) if line is None else line)
+        return Place(path, line)
 
     def __getitem__(self, rows: Mask | Ints) -> Places:
-        return Places(self.files, self.file[rows], None if self.line is None else self.line[rows])
+        line = self.line
+        if line is None and self.find_line:
+            line = np.arange(len(self.file), dtype=np.int32)
+        return Places(
+            self.files, self.file[rows], None if line is None else line[rows], self.find_line
+        )
 
 
 @dataclass(frozen=True)
@@ -42,3 +57,32 @@ class Reading:
     complete: bool = False
     """``images`` are ids of the set and say exactly which images the model processed."""
     notes: tuple[str, ...] = ()
+    image_files: Sequence[str] = ()
+    """Per image, the file that describes it. Empty where only rows name images."""
+    image_sizes: Floats | None = None
+    """Width and height per image, as the files state them; NaN where they do not."""
+    coco_ids: Sequence[str] = ()
+    """Per image, its id in a COCO file."""
+    is_coco_results: bool = False
+    """The class ids, and the images where ``coco_ids`` repeats them, are another file's."""
+    pictures: Mapping[str, str] | None = None
+    """The pictures of a data.yaml, by id."""
+    fields: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Per box: numbers, or text with None where a box lacks the attribute."""
+    other_labels: Sequence[str] = ()
+    """Labels that the format itself declares. They are classes only where they occur."""
+    forgives: Mapping[str, str] = field(default_factory=dict)
+    """A truth of the first label is also an ignored truth of the second."""
+
+    def keep(self, rows: Mask) -> Reading:
+        if rows.all():
+            return self
+        attributes = {name: values[rows] for name, values in self.attributes.items()}
+        return replace(
+            self, boxes=self.boxes[rows], places=self.places[rows], attributes=attributes
+        )
+
+
+def with_columns(boxes: Boxes, **columns: Any) -> Boxes:
+    return Boxes(**{**vars(boxes), **columns})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt, Tag
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Tag
 
 from pytest_detgate.spec.section import KeyMistakes, Name, OneOrMore, Section, SpecPath, by_shape
 
@@ -27,20 +27,30 @@ Columns = Annotated[
     by_shape("a list such as [class, x1, y1, x2, y2], or a map from those to header names"),
 ]
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _FORMATS_OF_KEY = {
-    "columns": ("table",),
+    "columns": ("table", "yolo"),
     "normalized": ("table",),
     "class": ("table", "mot"),
     "split": ("yolo",),
+    "keypoints": ("yolo",),
     "pixels": ("voc", "voc-results", "table", "cvat", "labelme", "kitti"),
 }
+_FORMATS_WITH_ATTRIBUTES = ("voc", "coco", "cvat", "labelme", "kitti", "visdrone", "mot")
+_BOXES = (
+    {"x1", "y1", "x2", "y2"},
+    {"x", "y", "w", "h"},
+    {"x1", "y1", "w", "h"},
+    {"cx", "cy", "w", "h"},
+)
 
 
 def _known_encoding(name: str) -> str:
     try:
         "".encode(name)
-    except LookupError:
+    except (LookupError, ValueError):
         raise ValueError("is not a text encoding. Examples are gbk, cp1252 and utf-16.") from None
     return codecs.lookup(name).name
 
@@ -64,9 +74,25 @@ class Source(Section):
     class_name: Name | None = Field(
         None, alias="class", description="The class of a table with no class column."
     )
+    keypoints: Annotated[NonNegativeInt, Field(le=100_000)] | None = Field(
+        None, description="How many numbers follow the box in a YOLO pose row; 0 for polygons."
+    )
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         None, description="For text that is not UTF-8, such as gbk."
     )
+
+    @property
+    def is_data_yaml(self) -> bool:
+        return self.format == "yolo" and any(p.suffix.lower() in YAML_SUFFIXES for p in self.path)
+
+    @property
+    def is_normalized(self) -> bool:
+        return self.normalized or self.format == "yolo"
+
+    @property
+    def is_inclusive(self) -> bool:
+        is_devkit = self.format in ("voc", "voc-results")
+        return self.pixels == "inclusive" or (self.pixels is None and is_devkit)
 
     def _check(self) -> None:
         for key in ("format", "path"):
@@ -77,6 +103,45 @@ class Source(Section):
                 raise KeyMistakes({key: f"`{key}` does nothing for {self.format}. Remove it."})
         if self.format == "table" and self.columns is None:
             raise KeyMistakes({"format": "a table needs `columns`, to say what each one holds."})
+        if self.is_data_yaml and (len(self.path) > 1 or not isinstance(self, TruthSource)):
+            raise KeyMistakes({"path": "a data.yaml can only be the one `path` of `truth`."})
+        self._refuse_if("split", not self.is_data_yaml, "without a data.yaml as `path`")
+        self._refuse_if("first_id", isinstance(self.names, dict), "when `names` is a map")
+        self._refuse_if("class", self.format == "mot" and bool(self.names), "beside `names`")
+        if self.columns is not None:
+            self._check_columns(list(self.columns))
+
+    def _check_columns(self, columns: list[Column]) -> None:
+        if mistake := _column_mistake(self, columns):
+            raise KeyMistakes({"columns": f"`columns` {mistake}"})
+        self._refuse_if("class", "class" in columns, "beside a `class` column")
+        self._refuse_if("keypoints", True, "beside `columns`")
+        is_pixel_corners = "x2" in columns and not self.normalized
+        if self.pixels == "inclusive":
+            self._refuse_if("pixels", not is_pixel_corners, "unless boxes are corners in pixels")
+
+    def _refuse_if(self, key: str, is_idle: bool, when: str) -> None:
+        if is_idle and self.states(key):
+            raise KeyMistakes({key: f"`{key}` does nothing {when}. Remove it."})
+
+
+def _column_mistake(source: Source, columns: list[Column]) -> str | None:
+    named = [column for column in columns if column != "skip"]
+    if twice := [column for column in named if named.count(column) > 1]:
+        return f"has `{twice[0]}` twice. Write `skip` for a column of no use."
+    if set(named).intersection(set().union(*_BOXES)) not in _BOXES:
+        return "needs one box: x1 y1 x2 y2, or x y w h, or cx cy w h."
+    if "class" not in named and not source.class_name:
+        return "has no `class`. Add it, or name the one class with the source's `class` key."
+    if isinstance(source, TruthSource) and "score" in named:
+        return "has `score`, which a truth has not. Write `skip` for a column of no use."
+    if not isinstance(source, TruthSource) and "difficult" in named:
+        return "has `difficult`, which is for truths. Write `skip` for a column of no use."
+    if isinstance(source.columns, dict):
+        headers = [header.casefold() for header in source.columns.values()]
+        if "skip" in columns or len(set(headers)) < len(headers):
+            return "must map each column to a header of its own, and needs no `skip`."
+    return None
 
 
 class CountIf(Section):
@@ -91,6 +156,17 @@ class CountIf(Section):
     within: tuple[float, float, float, float] | None = None
     attributes: dict[str, OneOrMore[Name]] = Field({}, description="The values that count.")
 
+    def _check(self) -> None:
+        if not self.attributes and not self.model_fields_set - {"attributes"}:
+            raise KeyMistakes({self.at(): "`count_if` needs a bound, `within` or `attributes`."})
+        for measure in ("width", "height", "side", "area"):
+            least, most = getattr(self, f"min_{measure}"), getattr(self, f"max_{measure}")
+            if least is not None and most is not None and least > most:
+                over = f"`min_{measure}` is over `max_{measure}`, so no truth would count."
+                raise KeyMistakes({f"min_{measure}": over})
+        if self.within and (self.within[0] >= self.within[2] or self.within[1] >= self.within[3]):
+            raise KeyMistakes({"within": "`within` is [x1, y1, x2, y2], with x1 < x2 and y1 < y2."})
+
 
 class TruthSource(Source):
     absent: Literal["background", "error"] | None = Field(
@@ -98,6 +174,18 @@ class TruthSource(Source):
     )
     count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
     fingerprint: Name | None = Field(None, description="Pins the validation set.")
+
+    def _check(self) -> None:
+        if self.format == "voc-results":
+            raise KeyMistakes({"format": "voc-results are detections. For VOC labels, use voc."})
+        super()._check()
+        has_set = self.image_list or self.images or self.is_data_yaml
+        self._refuse_if("absent", not has_set, "without `list` or `images` to give the set")
+        self._refuse_if("first_id", self.format == "coco", "for COCO truth, which states its ids")
+        self._refuse_if("names", self.format == "coco", "for COCO truth, which has categories")
+        rule = self.count_if
+        if rule and rule.attributes and self.format not in _FORMATS_WITH_ATTRIBUTES:
+            raise KeyMistakes({rule.at("attributes"): f"{self.format} truths have no attributes."})
 
 
 def check_pairing(truth: TruthSource, other: Source) -> None:

@@ -1,0 +1,59 @@
+"""The readers. Each gives what a source's files say, before any joining."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TextIO
+
+import numpy as np
+
+from pytest_detgate.sources.files import Files, find_files
+from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.problems import Problems
+from pytest_detgate.sources.progress import progress_bar
+from pytest_detgate.sources.reading import Reading
+from pytest_detgate.spec.sources import Source
+
+SUFFIXES = {
+    "voc": (".xml",),
+    "voc-results": (".txt", ""),
+    "yolo": (".txt",),
+    "coco": (".json",),
+    "table": (".txt", ".csv", ".tsv"),
+    "cvat": (".xml",),
+    "labelme": (".json",),
+    "kitti": (".txt",),
+    "visdrone": (".txt",),
+    "mot": (".txt", ".csv"),
+}
+
+
+def read_source(source: Source, problems: Problems, terminal: TextIO | None = None) -> Reading:
+    """Notes the problems that leave something to read, and raises DataError for the others."""
+    if not source.is_data_yaml:
+        files = find_files(source.path, SUFFIXES[str(source.format)])
+        return _read_files(source, files, problems, terminal)
+    from pytest_detgate.sources.formats.data_yaml import read_split
+
+    split = read_split(source.path[0], source.split, source.encoding)
+    if source.keypoints is None:
+        source = source.model_copy(update={"keypoints": split.keypoints})
+    files = Files(list(split.label_files.values()), list(split.label_files))
+    reading = _read_files(source, files, problems, terminal)
+    return replace(reading, names=split.names, pictures=split.pictures)
+
+
+def _read_files(
+    source: Source, files: Files, problems: Problems, terminal: TextIO | None
+) -> Reading:
+    # Only the reader in use is imported, and with it lxml or msgspec.
+    name = str(source.format).replace("-", "_")
+    module = importlib.import_module(f"{__name__}.{name}")
+    read: Callable[[Job], Reading] = getattr(module, f"read_{name}")
+    with (
+        progress_bar(terminal, f"reading {source.format}", len(files.paths), "file") as progress,
+        np.errstate(all="ignore"),  # A number that overflows is refused, with its place.
+    ):
+        return read(Job(source, files, problems, progress))

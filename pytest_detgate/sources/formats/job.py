@@ -1,0 +1,116 @@
+"""What every reader is given, and the steps that all of them share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats, Mask
+from pytest_detgate.errors import Place
+from pytest_detgate.sources.files import Files
+from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.progress import Progress
+from pytest_detgate.sources.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
+from pytest_detgate.spec.sources import Source, TruthSource
+
+BATCH_BYTES = 1 << 18
+
+Locate: TypeAlias = Callable[[int], Place]
+
+_FLAGS = {
+    **dict.fromkeys(("", "0", "0.0", "false", "no", "none", "unspecified"), False),
+    **dict.fromkeys(("1", "1.0", "true", "yes", "difficult"), True),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source to read. A reader notes each problem, leaves the row or file out, and goes on."""
+
+    source: Source
+    files: Files
+    problems: Problems
+    progress: Progress
+
+    @property
+    def is_truth(self) -> bool:
+        return isinstance(self.source, TruthSource)
+
+    @property
+    def wants_attributes(self) -> bool:
+        source = self.source
+        return bool(
+            isinstance(source, TruthSource) and source.count_if and source.count_if.attributes
+        )
+
+    def batches(self, most: int = MAX_FILE_BYTES) -> Iterator[dict[int, bytes]]:
+        """Contents by file number, less any byte order mark: many small files, or one large."""
+        batch: dict[int, bytes] = {}
+        size = 0
+        encoding = self.source.encoding
+        for number, path in enumerate(self.files.paths):
+            try:
+                data = as_utf8(read_bytes(path, most), path, encoding)
+            except FileError as error:
+                self.problems.add(*error.parts)
+                continue
+            size += len(data) + 1
+            if size > BATCH_BYTES and batch:
+                yield batch
+                self.progress.update(len(batch))
+                batch, size = {}, len(data)
+            batch[number] = data
+        if batch:
+            yield batch
+
+    def numbers(self, cells: Sequence[str] | Sequence[bytes], name: str, locate: Locate) -> Floats:
+        """NaN stands where a cell is no finite number, which is noted as a problem."""
+        numbers = parse_numbers(cells)
+
+        def tell(row: int) -> tuple[Place, str]:
+            found = f"is {quoted(cells[row])}" if cells[row] else "is missing"
+            return locate(row), f"{name} {found}"
+
+        remedy = "It must be a finite number, such as 12 or 0.5."
+        self.problems.add_each(np.flatnonzero(np.isnan(numbers)), tell, remedy)
+        return numbers
+
+    def scores(self, cells: Sequence[str] | Sequence[bytes], locate: Locate) -> Floats:
+        """NaN stands for an empty cell: a box with no score."""
+        if all(cells):
+            return np.nan_to_num(self.numbers(cells, "the score", locate))
+        scores = np.full(len(cells), np.nan)
+        rows = [row for row, cell in enumerate(cells) if cell]
+        given = list(filter(None, cells))
+        scores[rows] = self.scores(given, lambda row: locate(rows[row]))  # type: ignore[arg-type]
+        return scores
+
+    def flags(self, cells: Sequence[str], name: str, locate: Locate) -> Mask:
+        meaning = {cell: _FLAGS.get(cell.strip().lower()) for cell in set(cells)}
+        if None in meaning.values():
+            self.problems.add_each(
+                [row for row, cell in enumerate(cells) if meaning[cell] is None],
+                lambda row: (locate(row), f"{name} is {quoted(cells[row])}"),
+                "It must be 0 or 1.",
+            )
+        return np.fromiter(map(meaning.get, cells), bool, len(cells))
+
+
+def parse_numbers(cells: Sequence[str] | Sequence[bytes]) -> Floats:
+    """NaN where a cell is no finite number."""
+    try:
+        numbers = np.fromiter(map(float, cells), np.float64, len(cells))
+    except ValueError:
+        numbers = np.fromiter(map(_number, cells), np.float64, len(cells))
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers
+
+
+def _number(cell: str | bytes) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan

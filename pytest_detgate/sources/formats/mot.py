@@ -1,0 +1,130 @@
+"""MOTChallenge files: one per sequence, whose frames are the images."""
+
+from __future__ import annotations
+
+import configparser
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.errors import Place
+from pytest_detgate.sources.files import Files
+from pytest_detgate.sources.formats.collector import stated_sizes
+from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.table import Layout, read_table
+from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.text import FileError, read_lines
+
+MAX_FRAMES = 2_000_000
+
+_BOX = ("frame", "track", "x", "y", "w", "h")
+_PEDESTRIAN = 1
+_DISTRACTORS = (2, 7, 8, 12)
+_USUAL_NAME = re.compile(r"(?:^|/)(?:gt/gt|det/det|gt|det)$")
+
+
+def read_mot(job: Job) -> Reading:
+    job = replace(job, files=_own_files(job))
+    rest = ("counted", "category", "visibility") if job.is_truth else ("score", "category", "skip")
+    label = job.source.class_name or "pedestrian"
+    layout = Layout((*_BOX, *rest, "skip"), optional=4, file_labels=[label] * len(job.files.paths))
+    reading = read_table(job, layout)
+    reading = replace(reading, boxes=with_columns(reading.boxes, xyxy=reading.boxes.xyxy - 1))
+    if not len(reading.boxes):
+        columns = dict.fromkeys(("frame", "counted", "category"), np.zeros(0))
+        reading = replace(reading, attributes=columns)
+    frame = reading.attributes["frame"]
+    is_frame = (frame >= 1) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
+    job.problems.add_each(
+        np.flatnonzero(~is_frame & ~np.isnan(frame)),
+        lambda row: (reading.places.of(row), f"the frame is {frame[row]:g}"),
+        f"Frames are whole numbers, from 1 to the limit of {MAX_FRAMES:,}.",
+    )
+    return _with_classes(job, _with_frames(job, reading.keep(is_frame)), label)
+
+
+def _own_files(job: Job) -> Files:
+    """A sequence's folder holds both its truth and the public detections."""
+    theirs = "/det/det" if job.is_truth else "/gt/gt"
+    pairs = zip(job.files.paths, job.files.ids, strict=True)
+    ours = {path: name for path, name in pairs if not f"/{name}".endswith(theirs)}
+    return Files(list(ours), list(ours.values())) if ours else job.files
+
+
+def _with_frames(job: Job, reading: Reading) -> Reading:
+    """A truth's sequence has every frame up to its last, whether or not it has rows."""
+    frame, paths = reading.attributes["frame"].astype(np.int64), job.files.paths
+    sequences = [_sequence(job, *file) for file in zip(paths, job.files.ids, strict=True)]
+    if not job.is_truth:
+        keys, image = np.unique(
+            reading.boxes.image * np.int64(MAX_FRAMES + 1) + frame, return_inverse=True
+        )
+        pairs = (divmod(key, MAX_FRAMES + 1) for key in keys.tolist())
+        images = [f"{sequences[file]}{number:06d}" for file, number in pairs]
+        boxes = with_columns(reading.boxes, image=image)
+        return replace(reading, boxes=boxes, images=images, image_files=())
+    stated = np.array([_stated_facts(path) for path in paths]).reshape(-1, 3)
+    lengths: Ints = stated[:, 0].copy()
+    np.maximum.at(lengths, reading.boxes.image, frame)
+    if lengths.sum() > MAX_FRAMES:
+        over = f"the sequences are over the limit of {MAX_FRAMES:,} frames"
+        raise FileError(Place(paths[lengths.argmax()]), over, "Check the frame numbers.")
+    counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
+    image = (lengths.cumsum() - lengths)[reading.boxes.image] + frame - 1
+    return replace(
+        reading,
+        boxes=with_columns(reading.boxes, image=image),
+        images=[f"{name}{n:06d}" for name, _, length in counts for n in range(1, length + 1)],
+        image_files=[path for _, path, length in counts for _ in range(length)],
+        image_sizes=stated_sizes(np.repeat(stated[:, 1:], lengths, axis=0)),
+    )
+
+
+def _sequence(job: Job, path: str, name: str) -> str:
+    """What comes before a frame's number in its id."""
+    sequence = _USUAL_NAME.sub("", name)
+    if not sequence and len(job.files.paths) > 1:
+        sequence = _USUAL_NAME.sub("", Path(path).with_suffix("").as_posix()).rpartition("/")[2]
+    return f"{sequence}/" if sequence else ""
+
+
+def _stated_facts(path: str) -> list[int]:
+    """Length, width and height from the sequence's seqinfo.ini; 0 where there is none."""
+    info = Path(path).parent.parent / "seqinfo.ini"
+    if Path(path).parent.name != "gt" or not info.is_file():
+        return [0, 0, 0]
+    parser = configparser.ConfigParser()
+    try:
+        parser.read_file(line for _, line in read_lines(info))
+        facts = [
+            parser.getint("Sequence", key, fallback=0)
+            for key in ("seqLength", "imWidth", "imHeight")
+        ]
+    except (configparser.Error, ValueError):
+        raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
+    return [min(max(fact, 0), MAX_FRAMES + 1) for fact in facts]
+
+
+def _with_classes(job: Job, reading: Reading, label: str) -> Reading:
+    attributes = dict(reading.attributes)
+    category = np.nan_to_num(attributes["category"])
+    ignored = attributes.pop("counted", None) == 0
+    if job.source.names:
+        numbers, class_id = np.unique(category, return_inverse=True)
+        boxes = with_columns(reading.boxes, class_id=class_id, ignored=ignored)
+        labels = [f"{number:.15g}" for number in numbers]
+        return replace(reading, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
+    # MOT15 has a place in the world where later years have the class.
+    has_classes = (category == np.floor(category)).all() and (category >= 1).all()
+    is_other = (category != _PEDESTRIAN) & has_classes
+    is_distractor = is_other & np.isin(category, _DISTRACTORS)
+    job.problems.add_each(
+        np.flatnonzero(is_other & np.logical_not(ignored)),
+        lambda row: (reading.places.of(row), f"the class is {category[row]:g}"),
+        f"Without `names`, only class 1 ({label!r}) is counted. State `names`, with `first_id: 1`.",
+    )
+    boxes = with_columns(reading.boxes, ignored=ignored)
+    return replace(reading, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)

@@ -1,0 +1,150 @@
+"""Line-based files as batches of rows. Plain ones are split many at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby, islice
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.errors import Place
+from pytest_detgate.sources.formats.job import BATCH_BYTES, Job
+from pytest_detgate.sources.text import MAX_LINE_LENGTH, find_separator, split_rows
+
+_ROWS_IN_BATCH = 5_000
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")
+
+Row = tuple[str, int, int, list[str]]
+"""Separator, file, line and cells."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    paths: Sequence[str]
+    separator: str
+    cells: list[bytes]
+    """Every row's, end to end, and then one empty cell."""
+    first: Ints
+    width: Ints
+    file: Ints
+    line: Ints
+    has_commas: bool = False
+    """Some cell may hold one."""
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, rows: Mask) -> Rows:
+        if rows.all():
+            return self
+        columns = (self.first[rows], self.width[rows], self.file[rows], self.line[rows])
+        return Rows(self.paths, self.separator, self.cells, *columns, self.has_commas)
+
+    def place(self, row: int) -> Place:
+        return Place(self.paths[self.file[row]], int(self.line[row]))
+
+    def row(self, row: int) -> list[bytes]:
+        return self.cells[self.first[row] : self.first[row] + self.width[row]]
+
+    def column(self, position: int | Ints) -> list[bytes]:
+        """Empty where a row is too short."""
+        if isinstance(position, int) and position < self._even_width:
+            start = int(self.first[0]) + position
+            return self.cells[start : int(self.first[-1]) + position + 1 : self._even_width]
+        cells = np.where(position < self.width, self.first + position, -1)
+        return list(map(self.cells.__getitem__, cells.tolist()))
+
+    @cached_property
+    def _even_width(self) -> int:
+        """0 unless the rows are of one width and follow each other."""
+        width = int(self.width[0]) if len(self) else 0
+        return width if (self.width == width).all() and (np.diff(self.first) == width).all() else 0
+
+
+def read_batches(job: Job, columns: int) -> Iterator[Rows]:
+    """``columns`` is the fewest that a row has. It helps to tell a separator from a name."""
+    for batch in job.batches():
+        text = b"\n".join(batch.values())
+        if b"\r" in text:
+            batch = {
+                file: data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                for file, data in batch.items()
+            }
+            text = b"\n".join(batch.values())
+        separator = _plain_separator(text)
+        if separator and _has_short_lines(text):
+            yield from _split_plain(job, batch, text, separator)
+        else:
+            yield from _split_each(job, batch, columns)
+
+
+def _plain_separator(text: bytes) -> str | None:
+    """The only one in the text, if there are no quotes, empty cells or odd spaces to mind."""
+    found = [mark for mark in ' \t,;"' if mark.encode() in text] or [" "]
+    if len(found) > 1 or found == ['"']:
+        return None
+    if not text.isascii() and _ODD_SPACE.search(text.decode(errors="replace")):
+        return None
+    mark = found[0].encode()
+    if mark != b" " and any(odd in b"\n" + text for odd in (mark * 2, b"\n" + mark, b"sep=")):
+        return None
+    return found[0]
+
+
+def _has_short_lines(text: bytes) -> bool:
+    step = MAX_LINE_LENGTH // 2
+    return all(text.find(b"\n", at, at + step) >= 0 for at in range(0, len(text) - step, step))
+
+
+def _split_plain(job: Job, batch: dict[int, bytes], text: bytes, separator: str) -> Iterator[Rows]:
+    files = np.fromiter(batch, np.int32)
+    lengths = np.fromiter(map(len, batch.values()), np.int64) + 1
+    file_starts = lengths.cumsum() - lengths
+    start = lines_before = 0
+    # Only a batch of one file is large enough to be cut.
+    while start < len(text):
+        end = text.find(b"\n", start + BATCH_BYTES) + 1 or len(text)
+        piece = text[start:end].replace(separator.encode(), b" ")
+        codes = np.frombuffer(b"\n" + piece + b"\n", np.uint8)
+        is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
+        line_starts = np.flatnonzero(codes == ord("\n"))
+        first = np.flatnonzero(is_space[:-1] > is_space[1:]).searchsorted(line_starts)
+        width = np.diff(first)
+        lines = np.flatnonzero(width)
+        file = file_starts.searchsorted(line_starts[lines], "right") - 1
+        line = lines - line_starts.searchsorted(file_starts)[file] + lines_before + 1
+        cells = piece.split()
+        cells.append(b"")
+        yield Rows(job.files.paths, separator, cells, first[lines], width[lines], files[file], line)
+        start, lines_before = end, lines_before + len(line_starts) - 2
+
+
+def _split_each(job: Job, batch: dict[int, bytes], columns: int) -> Iterator[Rows]:
+    def each_row() -> Iterator[Row]:
+        for file, data in batch.items():
+            path = job.files.paths[file]
+            with job.problems.noted():
+                separator = find_separator(data, path, None, columns)
+                for line, cells in split_rows(data, path, None, separator):
+                    yield separator, file, line, cells
+
+    for separator, rows in groupby(each_row(), key=lambda row: row[0]):
+        while some := list(islice(rows, _ROWS_IN_BATCH)):
+            _, file, line, texts = zip(*some, strict=True)
+            width = np.fromiter(map(len, texts), np.int64)
+            cells = list(map(str.encode, chain(*texts, [""])))
+            first = width.cumsum() - width
+            yield Rows(
+                job.files.paths,
+                separator,
+                cells,
+                first,
+                width,
+                np.array(file),
+                np.array(line),
+                True,
+            )

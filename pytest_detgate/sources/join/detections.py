@@ -1,0 +1,84 @@
+"""From a reading of predictions to detections on the validation set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes
+from pytest_detgate.errors import DataError, Place
+from pytest_detgate.sources.dataset import Detections
+from pytest_detgate.sources.files import shared_file
+from pytest_detgate.sources.join.classes import DROPPED, name_detections
+from pytest_detgate.sources.join.images import check_covered, find_exactly, find_images
+from pytest_detgate.sources.join.pixels import SIZE_REMEDY, in_pixels
+from pytest_detgate.sources.join.truths import Truth, check_sizes
+from pytest_detgate.sources.problems import Problems
+from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.spec import Spec
+from pytest_detgate.spec.predictions import PredictionSource
+
+
+def join_detections(
+    spec: Spec, truth: Truth, source: PredictionSource | None, reading: Reading, problems: Problems
+) -> Detections:
+    if reading.complete:
+        position = find_exactly(truth.images, reading)
+    else:
+        _check_not_the_truth(truth, reading)
+        position = find_images(truth.images, truth.reading, reading, problems)
+    if source:
+        check_covered(truth.images, source, problems)
+    naming = name_detections(source, reading, spec, truth.naming, problems)
+
+    boxes = reading.boxes
+    is_same_order = np.array_equal(position, np.arange(len(position)))
+    if (position < 0).any():
+        reading = reading.keep((position >= 0)[boxes.image])
+    boxes = reading.boxes
+    image = boxes.image if is_same_order else position[boxes.image]
+    labelled = _in_truths_units(
+        truth, reading, Boxes(boxes.xyxy, image, boxes.class_id, boxes.score), problems
+    )
+
+    class_id = truth.classes.of(reading, naming, problems)
+    kept = class_id != DROPPED
+    if kept.all():
+        counted, places = with_columns(labelled, class_id=class_id), reading.places
+    else:
+        counted, places = (
+            with_columns(labelled[kept], class_id=class_id[kept]),
+            reading.places[kept],
+        )
+    return Detections(
+        counted,
+        places,
+        labelled,
+        [label or "" for label in naming.labels],
+        saw_every_image=reading.complete or bool(source and source.image_list),
+        notes=reading.notes,
+        names=naming.names if naming.is_by_id else {},
+        first_id=naming.first_id,
+        normalized=reading.normalized,
+    )
+
+
+def _check_not_the_truth(truth: Truth, reading: Reading) -> None:
+    if shared := shared_file(reading.places.files, truth.reading.places.files):
+        raise DataError(
+            f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
+            "compare the labels with themselves. Point `path` at the model's output."
+        )
+
+
+def _in_truths_units(truth: Truth, reading: Reading, boxes: Boxes, problems: Problems) -> Boxes:
+    validation_set = truth.validation_set
+    if not len(boxes) or reading.normalized != validation_set.in_pixels:
+        return boxes
+    if not reading.normalized:
+        what = "these boxes are in pixels, the truths are normalised, and no image size is known"
+        problems.add(Place(reading.places.files[0]), what, SIZE_REMEDY)
+        return boxes
+    sizes = validation_set.image_sizes
+    if np.isnan(sizes).any():
+        check_sizes(np.unique(boxes.image), sizes, truth.reading, truth.images, problems)
+    return in_pixels(boxes, sizes)

@@ -1,0 +1,195 @@
+"""From the truth's reading to the validation set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from pytest_detgate.boxes import Floats
+from pytest_detgate.errors import DataError, Place, counted
+from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.sources.join.classes import (
+    DROPPED,
+    Classes,
+    Naming,
+    choose_classes,
+    name_truths,
+)
+from pytest_detgate.sources.join.count_if import fits_attributes, fits_bounds
+from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
+from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
+from pytest_detgate.sources.pictures import find_pictures
+from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.spec import Spec
+from pytest_detgate.spec.sources import Source
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The validation set, and what it takes to join detections to it."""
+
+    validation_set: ValidationSet
+    reading: Reading
+    images: ImageSet
+    naming: Naming
+    classes: Classes
+
+
+def sources_of(spec: Spec) -> list[Source]:
+    return [source for source in (spec.truth, spec.predictions, spec.baseline) if source]
+
+
+def stated_size(spec: Spec) -> tuple[int, int] | None:
+    return next((source.image_size for source in sources_of(spec) if source.image_size), None)
+
+
+def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO | None) -> Truth:
+    source = spec.truth
+    if not whole.images and not (source.absent == "background" and whole.places.files):
+        raise DataError(f"{Place(source.path[0])}: no image was read. Check the truth's `path`.")
+    own_pictures = _pictures_of(source) or whole.pictures
+    images = choose_images(source, whole, own_pictures, problems)
+    pictures = _pictures(spec, images, own_pictures, problems)
+    naming = name_truths(source, whole, problems)
+    classes = choose_classes(spec, whole, naming)
+
+    reading = _with_neighbours(whole, naming, classes)
+    reading = reading.keep(images.position[reading.boxes.image] >= 0)
+    class_id = classes.of(reading, naming, problems)
+    reading = reading.keep(class_id != DROPPED)
+    boxes = with_columns(
+        reading.boxes,
+        image=images.position[reading.boxes.image],
+        class_id=class_id[class_id != DROPPED],
+        score=None,
+        # pycocotools overwrites `ignore` with `iscrowd`.
+        ignored=reading.boxes.ignored & ((source.format, spec.match.protocol) != ("coco", "coco")),
+    )
+
+    sizes = _stated_sizes(whole, images)
+    if any(source.is_normalized for source in sources_of(spec)):
+        sizes = complete_sizes(sizes, pictures, stated_size(spec), problems, terminal)
+    has_pixels = not whole.normalized or not np.isnan(sizes).all()
+    if whole.normalized and has_pixels:
+        check_sizes(np.unique(boxes.image), sizes, whole, images, problems)
+        boxes = in_pixels(boxes, sizes)
+
+    fields = {name: _per_image(values, images) for name, values in whole.fields.items()}
+    notes = (*whole.notes, *images.notes)
+    validation_set = ValidationSet(
+        images.ids, classes.names, boxes, reading.places, has_pixels, sizes, pictures, fields, notes
+    )
+    if not problems:
+        validation_set = _with_size_note(_with_count_if(spec, validation_set, reading))
+    return Truth(validation_set, whole, images, naming, classes)
+
+
+def check_sizes(
+    needed: Sequence[int] | np.ndarray,
+    sizes: Floats,
+    truth: Reading,
+    images: ImageSet,
+    problems: Problems,
+) -> None:
+    def tell(image: int) -> tuple[Place, str]:
+        known = int(np.argmax(images.position == image))
+        path = truth.image_files[known] if known < len(truth.image_files) else truth.places.files[0]
+        what = f"normalised boxes need the size of the image {quoted(images.ids[image])}"
+        return Place(path), f"{what}, and nothing states it"
+
+    problems.add_each(np.asarray(needed)[np.isnan(sizes[needed, 0])], tell, SIZE_REMEDY)
+
+
+def _pictures_of(source: Source) -> Mapping[str, str] | None:
+    if not source.images:
+        return None
+    pictures = find_pictures(source.images)
+    # MOT keeps a sequence's frames in a folder of this name.
+    return (
+        {f"/{image}".replace("/img1/", "/")[1:]: path for image, path in pictures.items()}
+        if source.format == "mot"
+        else pictures
+    )
+
+
+def _pictures(
+    spec: Spec, images: ImageSet, own: Mapping[str, str] | None, problems: Problems
+) -> list[Path | None]:
+    pictures = own or next(filter(None, map(_pictures_of, sources_of(spec)[1:])), None)
+    per_image: list[Path | None] = [None] * len(images.ids)
+    if pictures:
+        found = find_pictures_in(images.known, pictures, Problems() if own else problems)
+        positions = np.append(images.position, -1)[found].tolist()
+        for position, path in zip(positions, pictures.values(), strict=True):
+            if position >= 0:
+                per_image[position] = Path(path)
+    return per_image
+
+
+def _stated_sizes(reading: Reading, images: ImageSet) -> Floats:
+    sizes = np.full((len(images.ids), 2), np.nan)
+    if reading.image_sizes is not None:
+        position = images.position[: len(reading.images)]
+        sizes[position[position >= 0]] = reading.image_sizes[position >= 0]
+    return sizes
+
+
+def _per_image(values: Sequence[str | None], images: ImageSet) -> list[str | None]:
+    per_image: list[str | None] = [None] * len(images.ids)
+    for position, value in zip(images.position.tolist(), values, strict=False):
+        if position >= 0:
+            per_image[position] = value
+    return per_image
+
+
+def _with_neighbours(reading: Reading, naming: Naming, classes: Classes) -> Reading:
+    """In KITTI a van is also an ignored car, unless the spec merges the two."""
+    for label, other in reading.forgives.items():
+        forgiven = classes.find(other)
+        if label not in naming.labels or forgiven in (None, DROPPED, classes.find(label)):
+            continue
+        if other not in naming.labels:
+            naming.labels.append(other)
+        boxes = reading.boxes
+        rows = np.append(
+            np.arange(len(boxes)), np.flatnonzero(boxes.class_id == naming.labels.index(label))
+        )
+        is_copy = np.arange(len(rows)) >= len(boxes)
+        class_id = np.where(is_copy, naming.labels.index(other), boxes.class_id[rows])
+        reading = replace(
+            reading,
+            boxes=with_columns(
+                boxes[rows], class_id=class_id, ignored=boxes.ignored[rows] | is_copy
+            ),
+            places=reading.places[rows],
+            attributes={name: values[rows] for name, values in reading.attributes.items()},
+        )
+    return reading
+
+
+def _with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) -> ValidationSet:
+    rule, truths = spec.truth.count_if, validation_set.truths
+    if rule is None or not len(truths):
+        return validation_set
+    fits, notes = fits_attributes(rule, reading.attributes, truths.counted)
+    fits &= fits_bounds(rule, truths, validation_set.in_pixels)
+    truths = with_columns(truths, ignored=truths.ignored | ~(fits | truths.crowd))
+    return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
+
+
+def _with_size_note(validation_set: ValidationSet) -> ValidationSet:
+    truths = validation_set.truths
+    rows = np.flatnonzero(truths.counted & (truths.area == 0))
+    if not len(rows):
+        return validation_set
+    places = ", ".join(str(validation_set.places.of(row)) for row in rows[:3].tolist())
+    note = (
+        f"{counted(len(rows), 'truth')} of zero width or height, which no detection can overlap: "
+        f"{places}{', ...' if len(rows) > 3 else '.'}"
+    )
+    return replace(validation_set, notes=(*validation_set.notes, note))

@@ -1,0 +1,66 @@
+"""Pictures: finding them, and opening them within a limit."""
+
+from __future__ import annotations
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_detgate.errors import DataError, Place
+from pytest_detgate.sources.files import find_files
+from pytest_detgate.sources.ids import PICTURE_SUFFIXES
+from pytest_detgate.sources.text import FileError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 175_000_000
+
+_EXIF_ORIENTATION = 0x0112
+_ON_ITS_SIDE = (5, 6, 7, 8)
+
+
+def find_pictures(*folders: Path) -> dict[str, str]:
+    """Paths by id."""
+    files = find_files(folders, PICTURE_SUFFIXES)
+    if not files.paths:
+        raise DataError(f"{Place(folders[0])}: holds no picture. Check `images`.")
+    pictures: dict[str, str] = {}
+    for image, path in zip(files.ids, files.paths, strict=True):
+        if pictures.setdefault(image, path) != path:
+            twice = f"gives the image id {image!r}, as {Place(pictures[image])} does"
+            raise FileError(Place(path), twice, "Rename or remove one of them.")
+    return pictures
+
+
+@contextmanager
+def open_picture(path: str | Path) -> Iterator[Image]:
+    """Only the header is read until pixels are asked for. Raises DataError, then too."""
+    from PIL import Image
+
+    remedy = "Replace it with a picture that Pillow can open."
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            with Image.open(path) as picture:
+                if picture.width * picture.height > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                yield picture
+    except Image.DecompressionBombError:
+        over = f"is over the limit of {MAX_PIXELS:,} pixels for a picture"
+        raise FileError(Place(path), over, "Cut it into tiles.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error):
+        raise FileError(Place(path), "cannot be read as a picture", remedy) from None
+
+
+def picture_size(path: str | Path) -> tuple[int, int]:
+    """Width and height of the upright picture, which is what labels refer to."""
+    with open_picture(path) as picture:
+        # Pillow turns a TIFF by itself, and would decode a whole PNG to look for EXIF.
+        has_exif = "exif" in picture.info and picture.format != "TIFF"
+        if has_exif and picture.getexif().get(_EXIF_ORIENTATION) in _ON_ITS_SIDE:
+            return picture.height, picture.width
+        return picture.size
