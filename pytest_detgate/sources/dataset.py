@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_detgate.boxes import Boxes, Floats
 from pytest_detgate.sources.reading import Places
+from pytest_detgate.spec.predictions import PredictionSource
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,5 @@ class Detections:
     """The one in force. None where the key cannot shift the ids."""
     normalized: bool = False
     """The source wrote fractions of the image size."""
+    source: PredictionSource | None = None
+    """None for a stored baseline."""

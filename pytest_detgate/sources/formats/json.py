@@ -119,7 +119,7 @@ def _entry_lines(data: bytes, key: str) -> list[int]:
         entry_end = at
         for piece in pieces(io.BytesIO(entries), read):
             for entry in piece:
-                start = data.find(entry, entry_end)  # type: ignore[arg-type]
+                start = data.find(entry, entry_end)
                 if breaks := _line_breaks(data, at, start):
                     line += breaks
                 at, entry_end = start, start + len(entry)

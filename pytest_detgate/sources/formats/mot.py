@@ -71,7 +71,7 @@ def _with_frames(job: Job, reading: Reading) -> Reading:
     np.maximum.at(lengths, reading.boxes.image, frame)
     if lengths.sum() > MAX_FRAMES:
         over = f"the sequences are over the limit of {MAX_FRAMES:,} frames"
-        raise FileError(Place(paths[lengths.argmax()]), over, "Check the frame numbers.")
+        raise FileError(Place(paths[int(lengths.argmax())]), over, "Check the frame numbers.")
     counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
     image = (lengths.cumsum() - lengths)[reading.boxes.image] + frame - 1
     return replace(

@@ -52,8 +52,8 @@ def name_detections(
             f"{source.at()}: COCO results must state `first_id` (0 or 1), or `names` as a map, "
             f"since exporters disagree. The class ids here run from {ids[0]} to {ids[-1]}."
         )
-    if names := _stated_names(source) or _shifted(reading.names, source.first_id):
-        return _named(source, reading, names, bool(source.names), problems)
+    if own := _stated_names(source) or _shifted(reading.names, source.first_id):
+        return _named(source, reading, own, bool(source.names), problems)
     if not truth.names:
         # With no names anywhere the id is the name, counted as the truth counts.
         shift = (spec.truth.first_id or 0) - source.first_id if source.first_id is not None else 0

@@ -59,6 +59,7 @@ def join_detections(
         names=naming.names if naming.is_by_id else {},
         first_id=naming.first_id,
         normalized=reading.normalized,
+        source=source,
     )
 
 
