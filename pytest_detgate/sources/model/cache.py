@@ -29,10 +29,10 @@ _SETUP = """
 
 
 class Cache:
-    def __init__(self, folder: Path, model_key: str) -> None:
-        self._path = folder / f"{model_key}.sqlite"
+    def __init__(self, model_key: str, folders: Sequence[Path]) -> None:
+        """Uses the first of the folders that works."""
+        self._path, *self._spares = (folder / f"{model_key}.sqlite" for folder in folders)
         self._database: sqlite3.Connection | None = None
-        self._usable = True
 
     def read(self, keys: Sequence[str], kind: type[T]) -> dict[str, T]:
         """Those of the entries that are there and sound."""
@@ -85,7 +85,7 @@ class Cache:
 
     def _attempt(self, action: Callable[[sqlite3.Connection], object]) -> None:
         """Reopens the file, in case another run has replaced it, before starting it afresh."""
-        for afresh in (False, False, True) if self._usable else ():
+        for afresh in (False, False, True):
             try:
                 if afresh:
                     _remove(self._path)
@@ -93,7 +93,9 @@ class Cache:
                 return
             except (sqlite3.Error, OSError, ValueError):
                 self.close()
-        self._usable = False
+        if self._spares:
+            self._path = self._spares.pop(0)
+            self._attempt(action)
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -132,7 +132,7 @@ def _kind(values: Any, array: NDArray[Any]) -> str:
 
 def _numbers(name: str, values: NDArray[Any]) -> Floats:
     if values.dtype == object:
-        values = np.array(values.tolist())
+        values = np.array(values.tolist()).reshape(values.shape)
     if values.dtype.kind not in "iuf" and values.size:
         raise ValueError(f"the {name} are not all numbers: {listing(values.flat[:4])}")
     return widen(values)

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Generator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from pathlib import Path
 
 from filelock import FileLock
 
@@ -39,8 +38,10 @@ class ModelRun:
         distinct: dict[str, Picture] = {}
         for picture in pictures:
             distinct.setdefault(picture.key, picture)
-        lock = FileLock(self._folder / "lock")
-        with lock, closing(Cache(self._cache_folder(), self._model.key)) as cache:
+        cache_dir = self._host.cache_dir
+        lasting = [cache_dir / "models"] if cache_dir and self._model.lasting else []
+        cache = Cache(self._model.key, [*lasting, self._folder])
+        with FileLock(self._folder / "lock"), closing(cache):
             found = cache.read(list(distinct), Found)
             card = cache.read([_CARD], Card).get(_CARD)
             missing = [picture for key, picture in distinct.items() if key not in found]
@@ -48,14 +49,12 @@ class ModelRun:
                 try:
                     card = self._compute(missing or pictures[:1], found, cache)
                 finally:
-                    cache.prune({_CARD, *distinct}, lambda key: (self._runs / key).exists())
+                    if lasting:
+                        cache.prune({_CARD, *distinct}, self._is_in_this_run)
         return [found[picture.key] for picture in pictures], card
 
-    def _cache_folder(self) -> Path:
-        lasting = self._host.cache_dir if self._model.lasting else None
-        if lasting is None or (lasting.exists() and not os.access(lasting, os.W_OK)):
-            return self._folder
-        return lasting / "models"
+    def _is_in_this_run(self, model_key: str) -> bool:
+        return (self._runs / model_key).exists()
 
     def _compute(self, pictures: Sequence[Picture], found: dict[str, Found], cache: Cache) -> Card:
         failures = set(os.listdir(self._folder))
