@@ -9,26 +9,25 @@ import re
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
-from benchmarks import against_peers, peers
+from benchmarks import peers
 from benchmarks.data import Data
 from benchmarks.jobs import BenchmarkError, in_turn
 from benchmarks.scenes import AWKWARD, WORKLOADS
 
+# Each part is a function of that name in a module, and yields Markdown.
 PARTS = {
-    part.__name__: part
-    for part in (
-        against_peers.matching,
-        against_peers.runs,
-        against_peers.folders,
-        against_peers.ap,
-        against_peers.awkward,
-    )
+    **dict.fromkeys(("matching", "runs", "folders", "ap", "awkward"), "against_peers"),
+    **dict.fromkeys(("criteria", "features", "readers", "commands"), "against_itself"),
+    "models": "models",
+    "calibration": "calibration",
 }
+TIMED_PARTS = [name for name in PARTS if name != "calibration"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def _options(arguments):
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     shapes = [*WORKLOADS, *AWKWARD]
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    add("--parts", nargs="+", choices=PARTS, default=TIMED_PARTS, help="default: all but the last")
     add("--workloads", nargs="+", choices=shapes, default=shapes)
     add("--seed", type=int, default=0)
     add("--scale", type=float, default=1, help="multiplies every data set's size")
@@ -89,7 +88,8 @@ def main(arguments=None):
         bench = Bench(folder, options.workloads, options.seed, options.scale, options.repeats)
         try:
             for name in options.parts:
-                for text in filter(None, PARTS[name](bench)):
+                part = getattr(import_module(f"benchmarks.{PARTS[name]}"), name)
+                for text in filter(None, part(bench)):
                     print(text, flush=True)
         except BenchmarkError as error:
             sys.exit(f"The part {name!r} failed: {error}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import mmap
 import os
 import subprocess
 import sys
@@ -85,7 +86,7 @@ def run(job, folder, mode="time"):
     if errors := [gate["id"] for gate in gates if gate["outcome"] == "error"]:
         raise BenchmarkError(f"{errors[0]} met an error:\n{output[-3000:]}")
     values = found.get("values", {gate["id"].split("::", 1)[1]: gate["value"] for gate in gates})
-    added = found["peak"] - found.get("resident", 0)
+    added = max(found["peak"] - found.get("resident", 0), mmap.PAGESIZE)
     return Measured(found["seconds"], found["peak"] / 1e6, added / 1e6, values)
 
 

@@ -7,6 +7,7 @@ values that it found. It imports only what it needs, so that the rest takes no m
 import json
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -116,6 +117,8 @@ def main(name, times, arguments):
     durations = []
     for _ in range(int(times)):
         next(step)
+        with suppress(OSError):  # Linux can forget the peak that preparation reached.
+            Path("/proc/self/clear_refs").write_text("5")
         resident = psutil.Process().memory_info().rss
         start = time.perf_counter()
         next(step)

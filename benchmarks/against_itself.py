@@ -1,0 +1,197 @@
+"""The parts that time what each feature, format and command adds."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from benchmarks import writers
+from benchmarks.against_peers import LIMITS, LOOSE, gate_spec
+from benchmarks.jobs import (
+    PYTEST,
+    ROOT,
+    SPEC,
+    WITHOUT_PLUGIN,
+    Job,
+    check_agreement,
+    pytest_run,
+    run,
+    spec_file,
+    step,
+)
+from benchmarks.scenes import WORKLOADS, Shape
+from benchmarks.tables import cost, ratio, seconds, table
+
+CRITERIA = {"IoU": {"iou": 0.5}, "centre distance": {"center_distance": 5}, "NWD": {"nwd": 0.5}}
+CRITERION_TIME = 1.5
+READER_GROWTH = 12
+READER_TIME_PER_BOX = 3
+# The most that a run may take, in time and in memory, beside the plain passing run.
+FEATURE_COSTS = {
+    "live baseline, 20 slices": (2.5, 2),
+    "stored baseline, 20 slices": (2.5, 2),
+    "one gate fails": (1.5, None),
+    "every gate fails": (1.5, None),
+}
+
+READER_SHAPE = Shape(10_000, 10, 100_000, 100_000)
+MANY_GATES_SHAPE = Shape(1_000, 250, 20_000, 50_000)
+STORED = "gate.detgate.baseline.json"
+DETGATE = ("-c", "import sys; from pytest_detgate.cli import main; sys.exit(main())")
+
+
+def criteria(bench):
+    def row(name, data):
+        jobs = {
+            label: step("match", 3, **data.arrays(), **keys) for label, keys in CRITERIA.items()
+        }
+        results = bench.measure(jobs)
+        by_iou = results.pop("IoU")
+        cells = {"workload": name, "IoU": seconds(by_iou)}
+        for label, result in results.items():
+            slowdown = ratio(result.seconds / by_iou.seconds, at_most=CRITERION_TIME)
+            cells[label] = f"{seconds(result)}, {slowdown}"
+        return cells
+
+    rows = (row(*workload) for workload in bench.workloads(WORKLOADS))
+    yield table("Matching by other criteria", rows)
+
+
+def _slices(data):
+    return {camera: {"images": f"{camera}_*"} for camera in data.scene.cameras}
+
+
+def _stored_baseline(spec):
+    with tempfile.TemporaryDirectory() as folder:
+        run(pytest_run(spec, "--detgate-update"), Path(folder))
+        return {STORED: Path(folder, STORED).read_text()}
+
+
+def _feature_jobs(data, released):
+    def spec(*gates, **keys):
+        plain = gate_spec(data.sources(), **keys)
+        return plain | {"gates": [*plain["gates"], *gates]}
+
+    baseline = released.source("detections")
+    regression = (
+        {"class": "each", "max_false_positives_increase": LOOSE},
+        {"slice": "each", "max_new_misses": LOOSE, "max_new_false_positives": LOOSE},
+    )
+    sliced = spec(*regression, slices=_slices(data))
+    stored = _stored_baseline(sliced | {"predictions": baseline})
+    videos = {"sequence": r"(.*)_\d+"}
+    bound = {"min_recall": 0.0001, "confidence": 0.95}
+    # Only a breach is tested for significance, so this baseline has far fewer false positives.
+    stricter = baseline | {"min_score": 0.25}
+    test = {"max_false_positives_increase": 0, "significance": 0.05, "xfail": "a real regression"}
+    failing = spec() | {"gates": [{"class": "each"} | dict.fromkeys(LIMITS, 0)]}
+    return {
+        "passing": pytest_run(spec()),
+        "live baseline, 20 slices": pytest_run(sliced | {"baseline": baseline}),
+        "stored baseline, 20 slices": pytest_run(sliced, files=stored),
+        "`--detgate-update`": pytest_run(sliced, "--detgate-update"),
+        "`confidence`, by video": pytest_run(spec(bound, **videos)),
+        "`significance`": pytest_run(spec(test, baseline=stricter)),
+        "one gate fails": pytest_run(spec({"max_false_positives": 0}), status=1),
+        "every gate fails": pytest_run(failing, status=1),
+        "and `--detgate-markdown`": pytest_run(failing, "--detgate-markdown=out.md", status=1),
+        "and `--detgate-html`": pytest_run(failing, "--detgate-html=out.html", status=1),
+        "and `--junitxml`": pytest_run(failing, "--junitxml=out.xml", status=1),
+    }
+
+
+def features(bench):
+    def measure(shape):
+        jobs = _feature_jobs(bench.data(shape), bench.data(shape, model=1))
+        return check_agreement(bench.measure(jobs))
+
+    def row(name):
+        most_time, most_memory = FEATURE_COSTS.get(name, (None, None))
+        return {
+            "run": name,
+            "a hundredth": cost(small[name]),
+            "coco-like": cost(large[name]),
+            "time": ratio(large[name].seconds / plain.seconds, at_most=most_time),
+            "memory": ratio(large[name].megabytes / plain.megabytes, at_most=most_memory),
+        }
+
+    shape = WORKLOADS["coco-like"]
+    small, large = measure(shape.scaled(0.01)), measure(shape)
+    plain = large["passing"]
+    yield table("What each feature adds to a pytest run", map(row, large))
+
+
+def _read_both_sizes(bench, side, file_format):
+    truth = file_format if file_format in writers.TRUTH_FORMATS else "voc"
+    predictions = file_format if file_format in writers.PREDICTION_FORMATS else "voc-results"
+    for data in bench.data(READER_SHAPE.scaled(0.1)), bench.data(READER_SHAPE):
+        spec = gate_spec(data.sources(truth, predictions))
+        results = bench.measure(
+            {file_format: step("read", 1, spec_file(spec), spec=SPEC, side=side)}
+        )
+        boxes = getattr(data.scene, side)
+        written = {"boxes": len(boxes), "hundredths": (boxes.xyxy * 100).round().sum()}
+        yield check_agreement(results, written)[file_format]
+
+
+def readers(bench):
+    def row(name, small, large):
+        per_box = large.seconds / large.values["boxes"]
+        return {
+            "reader": name,
+            "a tenth": f"{seconds(small)}, {small.added_megabytes:.1f} MB",
+            "whole": f"{seconds(large)}, {large.added_megabytes:.1f} MB",
+            "growth in time": ratio(large.seconds / small.seconds, at_most=READER_GROWTH),
+            "in memory": ratio(large.added_megabytes / small.added_megabytes, None, READER_GROWTH),
+            "per box": f"{per_box * 1e6:.2f} µs",
+            "beside VOC": ratio(per_box / voc_per_box, at_most=READER_TIME_PER_BOX),
+        }
+
+    sides = {"truths": writers.TRUTH_FORMATS, "detections": writers.PREDICTION_FORMATS}
+    results = {
+        f"{file_format} {side}": [*_read_both_sizes(bench, side, file_format)]
+        for side, formats in sides.items()
+        for file_format in formats
+    }
+    voc = results["voc truths"][1]
+    voc_per_box = voc.seconds / voc.values["boxes"]
+    yield table("Readers", (row(name, *both) for name, both in results.items()))
+
+
+def _plain_tests(count, *options):
+    tests = (
+        f"import pytest\n@pytest.mark.parametrize('n', range({count}))\ndef test_plain(n): pass\n"
+    )
+    return Job((*PYTEST, *options), {"test_plain.py": tests})
+
+
+def _command_jobs(bench):
+    data = bench.data(MANY_GATES_SHAPE)
+    gates = [{"class": "each", "slice": "each", **LIMITS}]
+    many = spec_file(gate_spec(data.sources(), slices=_slices(data), gates=gates))
+    items = data.shape.classes * len(data.scene.cameras) * len(LIMITS)
+    example = str(ROOT / "example_project")
+    yield "one plain test, without the plugin", _plain_tests(1, *WITHOUT_PLUGIN)
+    yield "one plain test, with it", _plain_tests(1)
+    yield "the example project", Job((*PYTEST, "-c", "pytest.ini", example))
+    for verb, options in {"collecting": ["--collect-only"], "running": []}.items():
+        yield f"{verb} {items:,} plain tests", _plain_tests(items, *WITHOUT_PLUGIN, *options)
+        yield f"{verb} {items:,} gates", Job((*PYTEST, *options), many)
+    yield "`detgate --help`", Job((*DETGATE, "--help"))
+    yield "`detgate schema`", Job((*DETGATE, "schema"))
+    for scale in 0.01, 1:
+        data = bench.data(WORKLOADS["coco-like"].scaled(scale))
+        size = f"{data.shape.detections:,} detections"
+        init = (*DETGATE, "init", *data.paths().values(), "--min-score", "0.25")
+        yield f"`detgate init`, {size}", Job(init)
+        api = ("-c", f"from pytest_detgate import evaluate; assert evaluate({SPEC!r}).passed")
+        yield (
+            f"a script that calls `evaluate`, {size}",
+            Job(api, spec_file(gate_spec(data.sources()))),
+        )
+
+
+def commands(bench):
+    results = bench.measure(dict(_command_jobs(bench)))
+    rows = ({"command": name, "whole process": cost(result)} for name, result in results.items())
+    yield table("Start-up and commands", rows)
