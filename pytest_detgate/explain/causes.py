@@ -73,7 +73,7 @@ class MissCauses(Causes):
 
     def detail(self, index: int) -> str:
         outcomes, truth, row = self._outcomes, int(self._rows[index]), int(self._found[index])
-        match self._reason[index]:
+        match int(self._reason[index]):
             case Miss.LOW_SCORE:
                 return _joined(_score(outcomes, row), self._was(truth))
             case Miss.WRONG_CLASS:
@@ -122,7 +122,7 @@ class FalsePositiveCauses(Causes):
 
     def _about_truth(self, index: int) -> list[str]:
         truths, truth = self._outcomes.truths, int(self._found[index])
-        match self._reason[index]:
+        match int(self._reason[index]):
             case Stray.DUPLICATE:
                 finder = int(self._reasons.matches.detection_of[truth])
                 score = _score(self._outcomes, finder) if finder >= 0 else ""

@@ -16,8 +16,8 @@ def most_telling(weight: Floats, image: Ints, code: Ints, most: int) -> Ints:
         return np.empty(0, np.intp)
     leads = np.zeros(len(weight), bool)
     for cause in np.flatnonzero(np.bincount(code)):
-        own = np.where(code == cause, weight, -np.inf)
-        tied = np.flatnonzero((own == own.max()) & (code == cause))
+        own = np.flatnonzero(code == cause)
+        tied = own[weight[own] == weight[own].max()]
         leads[tied[image[tied].argmin()]] = True
     least = np.partition(weight, -most)[-most] if len(weight) > most else -np.inf
     places = np.flatnonzero(leads | (weight >= least))

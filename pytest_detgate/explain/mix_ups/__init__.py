@@ -101,8 +101,7 @@ def _name_best(
     best: tuple[Guess, Fit] | None = None
     for guess in (guess for guesser in guessers for guess in guesser(sample)):
         fit = sample.fit(guess.boxes, guess.truths)
-        leads = best is None or fit.quality > _CLEARLY_BETTER * best[1].quality
-        if leads and (guess.rival is None or fit.quality > sample.fit(guess.rival).quality):
+        if fit.quality > max(guess.to_beat, _CLEARLY_BETTER * best[1].quality if best else 0):
             best = guess, fit
     if best is None:
         return None

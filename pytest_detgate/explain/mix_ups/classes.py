@@ -2,36 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import listing
 from pytest_detgate.explain.labels import classes_of
-from pytest_detgate.explain.mix_ups.sample import Guess, Sample, in_one_class
+from pytest_detgate.explain.mix_ups.sample import Guess, Sample
 
 _MOST_NAMES_SHOWN = 20
+_LEAST_EXPLAINED = 0.7
 
 
 def shift_guesses(sample: Sample) -> Iterator[Guess]:
-    detections = sample.detections
-    id_of = {label: number for number, label in detections.names.items()}
+    labels, first_id, stated = sample.detections.labels, sample.detections.first_id, _names(sample)
+    id_of = {label: number for number, label in stated.items()}
     used = np.unique(sample.labelled.class_id).tolist()
-    for step in (1, -1) if id_of else ():
-        names = {number + step: label for number, label in detections.names.items()}
-        meant = [names.get(id_of[label]) if label in id_of else None for label in detections.labels]
+    for step in (1, -1) if stated else ():
+        names = {number + step: label for number, label in stated.items()}
+        meant = [names.get(id_of[label]) if label in id_of else None for label in labels]
         if any(meant[label] is None for label in used):
             continue
         remedy = _names_remedy(sample, names)
-        if detections.first_id is not None:
-            remedy = sample.set_keys(f"first_id: {detections.first_id + step}")
+        # `first_id` closes the gaps in COCO's ids, which a shift does not.
+        if first_id is not None and max(stated) - min(stated) < len(stated):
+            remedy = sample.set_keys(f"first_id: {first_id + step}")
         yield Guess(
             sample.read(class_of_label=classes_of(meant, sample.outcomes)),
             f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
             remedy,
             # Exporters of COCO results disagree on where ids start.
             weight=2 if sample.source.format == "coco" else 1,
+            to_beat=_most_of_any_class(sample),
         )
 
 
@@ -50,7 +56,7 @@ def order_guesses(sample: Sample) -> Iterator[Guess]:
     class_of_label[list(moved)] = list(moved.values())
     meant = {labels[label]: classes[new] for label, new in sorted(moved.items())}
     examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
-    names = {number: meant.get(label, label) for number, label in sample.detections.names.items()}
+    names = {number: meant.get(label, label) for number, label in _names(sample).items()}
     if names:
         remedy = _names_remedy(sample, names)
     else:
@@ -60,15 +66,35 @@ def order_guesses(sample: Sample) -> Iterator[Guess]:
         f"have their class names in another order ({examples})",
         remedy,
         weight=0.5,
+        to_beat=_most_of_any_class(sample),
     )
 
 
+def _names(sample: Sample) -> Mapping[int, str]:
+    """Empty where the rows carry names. With no names anywhere, the id is the name."""
+    detections = sample.detections
+    if detections.names or detections.first_id is None:
+        return detections.names
+    labels = (*detections.labels, *sample.outcomes.validation_set.classes)
+    return {int(label): label for label in labels if re.fullmatch(r"-?[0-9]{1,15}", label)}
+
+
 def _lands_on(sample: Sample) -> dict[int, int]:
-    hits = sample.hits(in_one_class(sample.truths), in_one_class(sample.labelled))
+    hits = sample.hits(_in_one_class(sample.truths)(sample.labelled))
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
     totals = Counter(labels)
     return {label: new for (label, new), count in votes.items() if 2 * count > totals[label]}
+
+
+def _most_of_any_class(sample: Sample) -> float:
+    """Any guess puts some labels right, even of a model that cannot tell the classes apart."""
+    rows = sample.read(class_of_label=np.zeros_like(sample.class_of_label))
+    return _LEAST_EXPLAINED * sample.fit(rows, _in_one_class(sample.truths)).quality
+
+
+def _in_one_class(boxes: Boxes) -> Boxes:
+    return replace(boxes, class_id=np.zeros(len(boxes), np.int32))
 
 
 def _names_remedy(sample: Sample, names: Mapping[int, str]) -> str:

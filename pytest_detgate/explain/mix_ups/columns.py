@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats
+from pytest_detgate.boxes import Boxes, Floats
 from pytest_detgate.explain.mix_ups.sample import Guess, Sample
 from pytest_detgate.spec.sources import Source
+
+NORMALIZED = "be normalised, not in pixels"
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 _CORNER_AND_SIZE = ("x", "y", "w", "h")
@@ -38,8 +40,8 @@ _TAKES_PIXELS_KEY = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
 def column_guesses(sample: Sample) -> Iterator[Guess]:
     stated = _stated_columns(sample)
     written = written_numbers(sample)
-    normalized = looks_normalized(sample)
-    wrong_unit = normalized != sample.detections.normalized
+    wrong_unit = is_in_fractions(sample)
+    normalized = wrong_unit or sample.detections.normalized
     if wrong_unit and np.isnan(sample.image_sizes).any():
         return
     for columns in _other_orders(stated):
@@ -51,13 +53,13 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
         xyxy = _edges(values)
         if normalized and sample.outcomes.validation_set.in_pixels:
             xyxy = xyxy * np.tile(sample.image_sizes, 2)
-        elif "x1" in columns and _is_inclusive(sample.source):
+        elif "x2" in columns and sample.source.is_inclusive:
             xyxy = xyxy - (1, 1, 0, 0)
         moves_score = "score" in stated and columns.index("score") != stated.index("score")
         yield Guess(
             sample.read(xyxy, values.get("score")),
-            _finding(stated, columns, moves_score, normalized if wrong_unit else None),
-            column_remedy(sample, normalized, columns),
+            _finding(stated, columns, moves_score, wrong_unit),
+            column_remedy(sample, columns),
             weight=3 if wrong_unit else 2 if moves_score else 1,
         )
 
@@ -69,17 +71,18 @@ def pixel_guesses(sample: Sample) -> Iterator[Guess]:
         fixes = [
             f"`pixels: {value}` at {source.at('pixels')}"
             for source, value in zip(sources, wanted, strict=True)
-            if _takes_pixels(source) and _is_inclusive(source) != (value == "inclusive")
+            if _takes_pixels(source) and source.is_inclusive != (value == "inclusive")
         ]
         if fixes:
             xyxy = sample.labelled.xyxy
+            resized_all_round = xyxy + np.array([step, step, -step, -step]) / 2
             yield Guess(
                 sample.read(np.add(xyxy, (step, step, 0, 0))),
                 f"be one pixel {'smaller' if step < 0 else 'larger'} than the truths, as when "
                 "inclusive corners and edges are mixed up",
                 f"Set {', or '.join(fixes)}.",
                 weight=0.5,
-                rival=sample.read(xyxy + np.array([step, step, -step, -step]) / 2),
+                to_beat=sample.fit(sample.read(resized_all_round)).quality,
             )
 
 
@@ -89,7 +92,7 @@ def written_numbers(sample: Sample) -> dict[str, Floats]:
     xyxy = sample.labelled.xyxy
     if sample.detections.normalized and sample.outcomes.validation_set.in_pixels:
         xyxy = xyxy / np.tile(sample.image_sizes, 2)
-    elif _is_inclusive(sample.source):
+    elif sample.source.is_inclusive:
         xyxy = np.add(xyxy, (1, 1, 0, 0))
     x1, y1, x2, y2 = xyxy.T
     numbers = {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "x": x1, "y": y1}
@@ -98,36 +101,38 @@ def written_numbers(sample: Sample) -> dict[str, Floats]:
     return numbers if score is None else numbers | {"score": score}
 
 
-def looks_normalized(sample: Sample) -> bool:
-    written = written_numbers(sample)
-    return bool(np.median(np.maximum(written["x2"], written["y2"])) < 2)
+def looks_normalized(boxes: Boxes) -> bool:
+    return bool(len(boxes) and np.median(boxes.xyxy.max(axis=1)) < 2)
 
 
-def column_remedy(sample: Sample, normalized: bool, columns: Sequence[str] = ()) -> str:
-    source, stated = sample.source, _stated_columns(sample)
-    columns = columns or stated
-    line, unit = f"columns: [{', '.join(columns)}]", f"normalized: {str(normalized).lower()}"
-    if source.format == "yolo":
-        as_table = sample.set_keys("format: table", line, unit)
-        return f"Change the export, or read it as a table. {as_table}"
-    if source.format != "table":
+def is_in_fractions(sample: Sample) -> bool:
+    """Whether the sample was read as pixels and is not. The readers refuse the reverse."""
+    return not sample.detections.normalized and looks_normalized(sample.labelled)
+
+
+def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
+    source, stated, truth = sample.source, _stated_columns(sample), sample.outcomes.spec.truth
+    columns, fractions = columns or stated, is_in_fractions(sample)
+    if source.format not in ("table", "yolo"):
         return sample.change_export(f"give {' '.join(stated)}, in pixels")
+    line = f"columns: [{', '.join(columns)}]"
     if isinstance(source.columns, dict):
         headers = zip(columns, source.columns.values(), strict=True)
         line = f"columns: {{{', '.join(f'{name}: {header!r}' for name, header in headers)}}}"
-    lines = [line] * (columns != stated) + [unit] * (normalized != source.normalized)
-    remedy, truth = sample.set_keys(*lines), sample.outcomes.spec.truth
-    if truth.format == "table" and _box_columns(columns) != _box_columns(stated):
-        return (
-            f"{remedy} If the predictions are right, check the truth's, at {truth.at('columns')}."
-        )
+    remedy = sample.set_keys(*[line] * (columns != stated), *["normalized: true"] * fractions)
+    if source.is_inclusive and (fractions or "x2" not in columns):
+        remedy += " Remove `pixels`."
+    if truth.columns and _box_columns(columns) != _box_columns(stated):
+        remedy += f" If the predictions are right, check the truth's, at {truth.at('columns')}."
     return remedy
 
 
 def _stated_columns(sample: Sample) -> list[str]:
     source = sample.source
-    columns = source.columns or _COLUMNS_OF_FORMAT.get(source.format, _CORNERS)
-    return [name for name in columns if name != "score" or sample.labelled.score is not None]
+    columns: Collection[str] = source.columns or _COLUMNS_OF_FORMAT.get(source.format, _CORNERS)
+    spelling = {"x1": "x", "y1": "y"} if "w" in columns else {}
+    scored = sample.labelled.score is not None
+    return [spelling.get(name, name) for name in columns if scored or name != "score"]
 
 
 def _box_columns(columns: Sequence[str]) -> tuple[str, ...]:
@@ -155,7 +160,7 @@ def _edges(values: Mapping[str, Floats]) -> Floats:
     return np.column_stack([x1, y1, x2, y2])
 
 
-def _finding(stated: list[str], columns: list[str], moves_score: bool, unit: bool | None) -> str:
+def _finding(stated: list[str], columns: list[str], moves_score: bool, wrong_unit: bool) -> str:
     old, new = _box_columns(stated), _box_columns(columns)
     kinds = [next(kind for name, kind in _KINDS.items() if name in box) for box in (new, old)]
     orders = f"`{' '.join(new)}`, not `{' '.join(old)}`"
@@ -170,20 +175,11 @@ def _finding(stated: list[str], columns: list[str], moves_score: bool, unit: boo
         findings.append(
             f"have {'x and y swapped' if swapped else 'another column order'} ({orders})"
         )
-    if unit is not None:
-        findings.append("be normalised, not in pixels" if unit else "be in pixels, not normalised")
+    if wrong_unit:
+        findings.append(NORMALIZED)
     return " and to ".join(findings)
 
 
 def _takes_pixels(source: Source) -> bool:
-    return (
-        source.format in _TAKES_PIXELS_KEY
-        and "w" not in (source.columns or ())
-        and not source.normalized
-    )
-
-
-def _is_inclusive(source: Source) -> bool:
-    return (
-        source.pixels == "inclusive" if source.pixels else source.format in ("voc", "voc-results")
-    )
+    has_corners = "w" not in (source.columns or ())
+    return source.format in _TAKES_PIXELS_KEY and has_corners and not source.is_normalized

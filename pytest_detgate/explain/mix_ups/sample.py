@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,8 +34,8 @@ class Guess:
     """What one match proves: less where the guess was fitted to the data, more if it is common."""
     truths: Boxes | None = None
     """Where the guess moves the boxes to other images, the truths of those."""
-    rival: Boxes | None = None
-    """A weakness of the model that would look alike. The guess has to fit better."""
+    to_beat: float = 0
+    """A quality that the guess must exceed, to tell it from a weakness of the model."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,3 @@ class Sample:
             return f"Check the model's export, and `layout` at {self.source.at('layout')}."
         what = f"the fixture {self.source.fixture!r}" if self.source.fixture else "the export"
         return f"No key reads that, so change {what}: {change}."
-
-
-def in_one_class(boxes: Boxes) -> Boxes:
-    return replace(boxes, class_id=np.zeros(len(boxes), np.int32))

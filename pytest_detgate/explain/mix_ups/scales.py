@@ -8,7 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_detgate.boxes import Floats
-from pytest_detgate.explain.mix_ups.columns import column_remedy, looks_normalized, written_numbers
+from pytest_detgate.explain.mix_ups.columns import (
+    NORMALIZED,
+    column_remedy,
+    is_in_fractions,
+    looks_normalized,
+    written_numbers,
+)
 from pytest_detgate.explain.mix_ups.sample import Guess, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
 
@@ -25,17 +31,17 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
         return
     boxes = sample.read(sample.labelled.xyxy * np.tile(scale, 2))
     normalized, truth = sample.detections.normalized, sample.outcomes.spec.truth
-    truth_normalized = truth.format == "yolo" or truth.normalized
-    stating = next((source for source in (sample.source, truth) if source.image_size), None)
-    if looks_normalized(sample) != normalized:
-        size = _size_line(1 / scale if normalized else scale)
-        finding = "be in pixels, not normalised" if normalized else "be normalised, not in pixels"
-        remedy = column_remedy(sample, not normalized)
-        if sample.source.format in ("table", "yolo"):
-            remedy += f" Give `truth` the size of its images, about `{size}`."
+    stating = next((source for source in (truth, sample.source) if source.image_size), None)
+    if is_in_fractions(sample):
         if np.isnan(sample.image_sizes).any():
-            yield Guess(boxes, finding, remedy, weight=2)
-    elif stating and stating.image_size and normalized != truth_normalized:
+            size = f" It needs the image size too: about `{_size_line(scale)}`."
+            remedy = column_remedy(sample) + size * (sample.source.format == "table")
+            yield Guess(boxes, NORMALIZED, remedy, weight=2)
+    elif looks_normalized(sample.truths) and not truth.is_normalized:
+        keys = f"`normalized: true` and about `{_size_line(1 / scale)}` at {truth.at('format')}"
+        remedy = f"Set {keys}." if truth.format == "table" else "Write the truths in pixels."
+        yield Guess(boxes, "be in pixels, while the truths are normalised", remedy, weight=2)
+    elif stating and stating.image_size and normalized != truth.is_normalized:
         size = _size_line(np.array(stating.image_size) * (scale if normalized else 1 / scale))
         finding = "refer to another image size than {}x{}".format(*stating.image_size)
         remedy = f"Check the size of the images: about `{size}` at {stating.at('image_size')} fits."
