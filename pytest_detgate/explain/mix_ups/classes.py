@@ -80,7 +80,7 @@ def _names(sample: Sample) -> Mapping[int, str]:
 
 
 def _lands_on(sample: Sample) -> dict[int, int]:
-    hits = sample.hits(_in_one_class(sample.truths)(sample.labelled))
+    hits = sample.hits(_in_one_class(sample.truths), _in_one_class(sample.labelled))
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
     totals = Counter(labels)
