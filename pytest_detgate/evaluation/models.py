@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class ModelLoader:
         return np.array([by_name.get(name) for name in classes], dtype=np.float64)
 
     def _names(self, chosen: Mask) -> str:
-        return listing(self.validation_set.classes[index] for index in np.flatnonzero(chosen))
+        return listing(compress(self.validation_set.classes, chosen))
 
     def _model(self, detections: Detections, scores: Floats, has_all_scores: bool) -> Model:
         applies = ~np.isnan(scores) & (detections.boxes.score is not None)

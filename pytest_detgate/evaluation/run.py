@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
+from itertools import compress
 
 from pytest_detgate.errors import DataError, listing
 from pytest_detgate.evaluation.describing import Describer
@@ -60,7 +59,7 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
         gates = tuple(plan.result_of(check, "error", str(error)) for check in shown)
         refused = (refusal(spec, "the evaluation has an error."),) if stores else ()
         return SpecResult(plan.name, found, gates, None, refused, "refused" if stores else None)
-    notes = (*_notes(comparison, stores), unstored, update and update.note)
+    notes = (*_notes(comparison, stores), unstored, update.note if update else None)
     status = update.status if update else None
     result = SpecResult(plan.name, found, gates, summary, tuple(filter(None, notes)), status)
     if not request.evidence:
@@ -105,7 +104,6 @@ def _notes(comparison: Comparison, stores: bool) -> Iterator[str | None]:
 
 def _unknown_to_baseline(baseline: Model) -> str | None:
     hits, misses, false_positives = baseline.meter.by_class(None, None)
-    silent = np.flatnonzero((misses > 0) & (hits + false_positives == 0))
-    classes = baseline.meter.outcomes.validation_set.classes
-    names = listing(classes[index] for index in silent)
-    return f"The baseline detects nothing of {names}." if len(silent) else None
+    silent = (misses > 0) & (hits + false_positives == 0)
+    names = listing(compress(baseline.meter.outcomes.validation_set.classes, silent))
+    return f"The baseline detects nothing of {names}." if silent.any() else None

@@ -66,7 +66,7 @@ def expand_gates(spec: Spec, classes: Sequence[str]) -> list[Check]:
                 f"{gate.at()}: this gate takes the spec past the limit of {MAX_CHECKS:,} tests. "
                 "Pool a scope, or name the classes that matter."
             )
-        for *scope, limit in itertools.product(*axes, gate.limits):
+        for scope, limit in itertools.product(itertools.product(*axes), gate.limits):
             (class_name, size, slice_name), written = zip(*scope, strict=True)
             check = Check(gate, limit, class_name, size, slice_name, written)
             if (first := checks.setdefault(check.id, check)) is not check:

@@ -52,7 +52,7 @@ def absolute_verdict(check: Check, measured: Measured, value: Value, holds: bool
 
 def change_verdict(check: Check, old: Value, new: Value, limit: Fraction, holds: bool) -> str:
     unit = check.key.metric.unit
-    size, standing = comparison(check, abs(new - old), limit, holds)
+    size, standing = comparison(check, max(new - old, old - new), limit, holds)
     before = format_value(float(old), unit, unlike=float(new))
     after = format_value(float(new), unit, unlike=float(old))
     if new == old:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Ints
+from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.metrics.measuring import Meter, value_of_curve
-from pytest_detgate.outcomes import Scope
+from pytest_detgate.outcomes import Ranking, Scope
 from pytest_detgate.spec.gates import Gate
 from pytest_detgate.spec.metrics import Metric
 
@@ -58,30 +59,47 @@ def _terms(meter: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints
     return terms
 
 
+class _MergedCurve(NamedTuple):
+    """Both models' detections in one ranking."""
+
+    totals: Ranking
+    unit: Ints
+    from_baseline: Mask
+    is_hit: Mask
+
+
+def _merge(
+    meters: tuple[Meter, Meter], scope: Scope, iou: float | None, unit_of: Ints
+) -> _MergedCurve:
+    columns = []
+    for from_baseline, meter in zip((False, True), meters, strict=True):
+        ranking = meter.outcomes.ranking(scope, iou)
+        boxes = meter.outcomes.detections[ranking.rows]
+        scores = np.empty(0) if boxes.score is None else boxes.score  # Only if there are no boxes.
+        owner = np.full(len(boxes), from_baseline)
+        columns.append((scores, unit_of[boxes.image], owner, ranking.is_hit))
+    score, *merged = (np.concatenate(pair) for pair in zip(*columns, strict=True))
+    order = np.argsort(-score, kind="stable")
+    return _MergedCurve(ranking, *(column[order] for column in merged))
+
+
 def _curve_rise(
     candidate: Meter, baseline: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints
 ) -> tuple[Rise, int]:
-    curves = []
-    for part, iou in candidate.curves_in(metric, scope, gate):
-        columns = []
-        for is_baseline, meter in enumerate((candidate, baseline)):
-            ranking = meter.outcomes.ranking(part, iou)
-            boxes = meter.outcomes.detections[ranking.rows]
-            owner = np.full(len(boxes), bool(is_baseline))
-            columns.append((boxes.score, unit_of[boxes.image], owner, ranking.is_hit))
-        score, *merged = (np.concatenate(pair) for pair in zip(*columns, strict=True))
-        order = np.argsort(-score, kind="stable")
-        curves.append((ranking, *(column[order] for column in merged)))
+    curves = [
+        _merge((candidate, baseline), part, iou, unit_of)
+        for part, iou in candidate.curves_in(metric, scope, gate)
+    ]
+    active = np.unique(np.concatenate([curve.unit for curve in curves]))
+    curves = [curve._replace(unit=np.searchsorted(active, curve.unit)) for curve in curves]
     options = candidate.interpolation(gate), gate.fppi
 
-    def rise_for(swapped: Floats) -> float:
+    def rise_for(swapped: Mask) -> float:
         total = 0.0
-        for ranking, unit, from_baseline, is_hit in curves:
-            is_new = swapped.astype(bool)[unit] == from_baseline
-            total += value_of_curve(metric, is_hit[is_new], ranking, *options)
-            total -= value_of_curve(metric, is_hit[~is_new], ranking, *options)
+        for totals, unit, from_baseline, is_hit in curves:
+            is_new = swapped[unit] == from_baseline
+            total += value_of_curve(metric, is_hit[is_new], totals, *options)
+            total -= value_of_curve(metric, is_hit[~is_new], totals, *options)
         return total / len(curves)
 
-    active = np.unique(np.concatenate([unit for _, unit, _, _ in curves]))
-    curves = [(ranking, np.searchsorted(active, unit), *rest) for ranking, unit, *rest in curves]
-    return lambda swaps: np.array([rise_for(row) for row in swaps]), len(active)
+    return lambda swaps: np.array([rise_for(row) for row in swaps > 0]), len(active)

@@ -54,17 +54,19 @@ def _sum_over_images(
     ranking, detections = meter.outcomes.ranking(scope), meter.outcomes.detections
     assert detections.score is not None
     order = np.argsort(detections.image[ranking.rows], kind="stable")
-    rows, is_hit = ranking.rows[order], ranking.is_hit[order]
+    rows, is_hit = ranking.rows[order], ranking.is_hit[order].astype(np.int64)
     image, truths = detections.image[rows], meter.by_image(scope).truths
     first = np.searchsorted(image, image)
-    earlier_hits = np.cumsum(is_hit) - is_hit
+    earlier_hits: Ints = np.cumsum(is_hit) - is_hit
     hits = earlier_hits - earlier_hits[first]
     false = np.arange(len(rows)) - first - hits
 
     def state(hits: Ints, truths: Ints, false: Ints) -> Floats:
         return np.array(ratio(*metric.parts_of(Counts(hits, truths - hits, false, 1, 0, 0))))
 
-    steps = state(hits + is_hit, truths[image], false + ~is_hit) - state(hits, truths[image], false)
+    steps = state(hits + is_hit, truths[image], false + 1 - is_hit) - state(
+        hits, truths[image], false
+    )
     start = state(0 * truths, truths, 0 * truths).sum(axis=1)
     scores = detections.score[rows]
     total, defined = (start[side] + reaching(scores, thresholds, steps[side]) for side in (0, 1))

@@ -2,44 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 import pytest
 
-from pytest_detgate.plugin.recorder import Recorder
-from pytest_detgate.plugin.report_files import REPORTS
-from pytest_detgate.plugin.spec_names import DEFAULT_PATTERNS, is_spec
-from pytest_detgate.plugin.workspace import WORKSPACE, Workspace
+from pytest_detgate.plugin.options import add_options, is_spec
 
-_REQUIRE = "Fail the run if no gate gave a verdict."
+
+class _PlainImports:
+    """pytest rewrites the asserts of a plugin's whole package, and so ignores the bytecode that
+    pip compiled. In a fresh CI job that takes longer than most evaluations."""
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_detgate.") else None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("detgate", "release gates for object detectors")
-    group.addoption(
-        "--detgate-predictions",
-        metavar="PATH",
-        help="Use these predictions, or this ONNX model, in place of the spec's.",
-    )
-    group.addoption(
-        "--detgate-update",
-        action="store_true",
-        help="Store the predictions as the baseline, if the spec's absolute gates pass.",
-    )
-    group.addoption("--detgate-require", action="store_true", help=_REQUIRE)
-    for kind, name in REPORTS.items():
-        group.addoption(f"--detgate-{kind}", metavar="PATH", help=f"Write the results as {name}.")
-    parser.addini(
-        "detgate_files",
-        "Glob patterns of the files to collect as specs.",
-        type="args",
-        default=DEFAULT_PATTERNS,
-    )
-    parser.addini("detgate_require", _REQUIRE, type="bool", default=False)
+    add_options(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    finder = _PlainImports()
+    sys.meta_path.insert(0, finder)
+    config.add_cleanup(lambda: sys.meta_path.remove(finder))
+
+    from pytest_detgate.plugin.recorder import Recorder
+    from pytest_detgate.plugin.workspace import WORKSPACE, Workspace
+
     config.addinivalue_line("markers", "detgate(cls, size, slice): a gate from a detgate spec.")
     config.stash[WORKSPACE] = Workspace(config)
     config.pluginmanager.register(config.stash[WORKSPACE], "detgate-workspace")

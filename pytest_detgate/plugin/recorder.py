@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_detgate.plugin.options import is_spec
 from pytest_detgate.plugin.report_files import ReportFiles
-from pytest_detgate.plugin.spec_names import is_spec
 
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult, SpecResult

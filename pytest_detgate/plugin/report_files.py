@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_detgate.plugin.spec_names import is_spec
+from pytest_detgate.plugin.options import REPORTS, is_spec
 
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult
-
-REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
 
 
 class ReportFiles:

@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from pytest_detgate.errors import counted, printable
-from pytest_detgate.result import Cell, GateResult, SpecResult, Summary
+from pytest_detgate.result import Cell, GateResult, SpecResult, Summary, Tally
 from pytest_detgate.result.formatting import format_value
 from pytest_detgate.result.mistakes import MistakeGroup
 
-_MOST_SLICE_ROWS = 60
+_MOST_ROWS = 60
 # What GitHub Actions, Azure Pipelines and TeamCity would run if they saw it in a log.
 _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
@@ -107,6 +107,15 @@ def closing_line(summary: Summary) -> str:
     return f"mean miss rate {mean}, total false positives {total}"
 
 
+def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """A long table loses its empty cells first, and then its slices."""
+    nothing = Tally(0, 0, 0)
+    if len(cells) > _MOST_ROWS:
+        cells = [cell for cell in cells if {cell.candidate, cell.baseline} - {nothing, None}]
+    whole_set = [cell for cell in cells if cell.slice == "all"]
+    return cells if len(cells) - len(whole_set) <= _MOST_ROWS else whole_set
+
+
 def summary_text(spec: SpecResult, every_row: bool) -> str:
     lines = [*spec.notes]
     lines += [
@@ -119,12 +128,10 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
         return inert("\n".join([*lines, "No counts, because of the errors above."]))
     legend = "; baseline -> candidate (change)" if summary.total.baseline else ""
     lines.append(f"{counted(summary.images, 'image')}, {summary.rules}{legend}")
-    cells = [cell for cell in summary.cells if cell.slice == "all"]
+    cells = summary.cells if every_row else _worth_showing(summary.cells)
     left_out = len(summary.cells) - len(cells)
-    if every_row or left_out <= _MOST_SLICE_ROWS:
-        cells, left_out = list(summary.cells), 0
     rows = summary_rows(summary, cells)
     lines += aligned(rows, left=rows[0].index("truths"))
     if left_out:
-        lines.append(f"(-v shows {left_out:,} more rows, by slice)")
+        lines.append(f"(-v shows {left_out:,} more rows: slices, or cells with nothing in them)")
     return inert("\n".join([*lines, closing_line(summary)]))

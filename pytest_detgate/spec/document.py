@@ -18,6 +18,8 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
 
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
+
 
 class YamlMap(dict[str, "Node"]):
     def __init__(self, place: Place) -> None:
@@ -56,6 +58,8 @@ def load_yaml(path: Path, encoding: str | None = None) -> Node:
 
 def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may notice first.
+        return f"{Place(path, line)}: {_TOO_DEEP}"
     start = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {start})" if start != line else ""
     if b"\t" in b"".join(data.splitlines()[line - 1 : line]):
@@ -84,7 +88,7 @@ class _TreeBuilder:
 
     def node(self, event: Any, depth: int) -> Node:
         if depth > MAX_DEPTH:
-            raise self.error(event, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
+            raise self.error(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event)
         values_before = self.values
