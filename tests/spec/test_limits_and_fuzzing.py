@@ -100,7 +100,7 @@ def names(prefix, count):
         pytest.param(LAUGHS, "limit of 500,000 values", id="aliases"),
         pytest.param(
             f"classes: {names('c', 20_000)}\n"
-            f"slices: {dict.fromkeys(names('s', 2_000), {'images': 'a'})}\n"
+            f"slices: { {name: {'images': 'a'} for name in names('s', 2_000)} }\n"
             "gates: [{class: each, slice: each, max_misses: 0}]",
             "limit of 100,000 tests",
             id="items",
