@@ -18,23 +18,38 @@ from pytest_detgate.sources.problems import quoted
 from pytest_detgate.sources.text import read_rows
 from pytest_detgate.spec import Spec
 
-_NUMBER = re.compile(r"[-+]?(?:\d{1,30}[.,]?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
+# What a failed look-up leaves in a spreadsheet, or pandas in a column of numbers.
+_UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan")
 _MOST_ROWS_ABOVE = 30
 
 
 class Field:
-    """One value per image. An image with none is in no slice on this field."""
+    """One value per image. Only a flag may be left blank, where it does not hold."""
 
-    def __init__(self, name: str, values: Sequence[str | None], source: Place) -> None:
+    def __init__(
+        self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
+    ) -> None:
         self.name, self.source = name, source
         numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
         self.value_of_image = np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
         self.spellings: dict[str | Decimal, dict[str, list[int]]] = {}
+        unknown = set()
         for value, number in numbers.items():
-            if value:
+            if not value or _UNKNOWN.fullmatch(value):
+                unknown.add(value)
+            else:
                 alike = self.spellings.setdefault(_meaning(value), {})
                 alike.setdefault(_spelling(value), []).append(number)
+        if any(unknown) or (unknown and len(self.spellings) > 1):
+            lacking = [at for at, value in enumerate(values) if value in unknown]
+            written = f" ({listing(sorted(filter(None, unknown)), 3)})" if any(unknown) else ""
+            raise DataError(
+                f"{source}: {name!r} is not known{written} for {counted(len(lacking), 'image')}, "
+                f"which no slice on it would check: {listing((images[at] for at in lacking), 5)}. "
+                "Give each a value, such as `other`."
+            )
 
     def is_one_of(self, wanted: Sequence[str], place: Place) -> Mask:
         spelt = set(map(_spelling, wanted))
@@ -64,7 +79,7 @@ class Field:
 
 def _spelling(value: str) -> str:
     """Less what a spreadsheet or pandas changes unasked: 1 becomes 1.0, and true becomes TRUE."""
-    value = unicodedata.normalize("NFC", value).strip()
+    value = unicodedata.normalize("NFKC", value).strip()
     if whole := _WHOLE_NUMBER.fullmatch(value):
         return whole[1]
     return value.lower() if value.lower() in ("true", "false") else value
@@ -90,10 +105,12 @@ def read_fields(spec: Spec, validation_set: ValidationSet, index: ImageIndex) ->
     fields = {}
     for name, place in wanted.items():
         if table and (values := table.column(name)):
-            fields[name] = Field(name, values, Place(table.path))
+            fields[name] = Field(name, values, index.ids, Place(table.path))
         elif _title(name) in own:
             key = name if name in validation_set.fields else own[_title(name)]
-            fields[name] = Field(name, validation_set.fields[key], Place(spec.truth.path[0]))
+            fields[name] = Field(
+                name, validation_set.fields[key], index.ids, Place(spec.truth.path[0])
+            )
         else:
             known = [*filter(None, table.header[1:] if table else ()), *validation_set.fields]
             remedy = "" if table else " To add fields, name a CSV under `metadata`."
@@ -110,6 +127,8 @@ class _Table:
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
         self.path, self.ids = path, index.ids
         rows = read_rows(path, spec.truth.encoding)
+        if not rows:
+            raise DataError(f"{Place(path)}: is empty. It needs a header and a row for each image.")
         # A spreadsheet saves 000012 as 12.
         image = index.find_all([cells[0] for _, cells in rows], any_padding=True)
         if (image == AMBIGUOUS).any():
@@ -166,7 +185,8 @@ class _Table:
         missing = np.flatnonzero(np.bincount(self.image, minlength=len(self.ids)) == 0).tolist()
         if missing:
             raise DataError(
-                f"{Place(self.path)}: has no row for {counted(len(missing), 'image')} of the set: "
-                f"{listing((self.ids[image] for image in missing), 5)}. Add a row for each, with "
-                f"the image in the first column, which now holds {listing(names, 3)}."
+                f"{Place(self.path)}: its first column, which holds {listing(names, 3)}, lacks "
+                f"{counted(len(missing), 'image')} of the set: "
+                f"{listing((self.ids[image] for image in missing), 5)}. Give each image a row "
+                "that starts with its id or file name."
             )

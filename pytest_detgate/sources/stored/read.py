@@ -68,7 +68,7 @@ def _diagnosis(path: Path, data: bytes, error: Exception) -> str:
             f"{place(mark.start())}: the baseline holds merge conflict marks. Take one side "
             f"whole, with `git checkout --ours` or `--theirs`, or {_REWRITE}."
         )
-    if "truncated" in str(error):
+    if "truncated" in str(error) or (data[:1] == b"{" and data[-1:] in b"-+.eE"):
         return f"{place(len(data.rstrip()))}: the baseline is cut short (truncated). {_RESTORE}"
     byte = re.search(r" \(byte (\d+)\)$", str(error))
     where = place(int(byte[1])) if byte else Place(path)
