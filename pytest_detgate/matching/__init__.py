@@ -7,10 +7,11 @@ from numbers import Integral, Real
 
 from pytest_detgate.boxes import EVERY_CLASS, Boxes
 from pytest_detgate.errors import listing
+from pytest_detgate.matching.block import TooManyPairs
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
 from pytest_detgate.matching.matcher import PROTOCOLS, Matcher, Matches
 from pytest_detgate.matching.pairs import Pairs
-from pytest_detgate.matching.search import TooManyPairs, candidate_pairs, nearby_pairs
+from pytest_detgate.matching.search import candidate_pairs, nearby_pairs
 
 __all__ = [
     "Criteria",

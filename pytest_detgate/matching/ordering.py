@@ -1,7 +1,9 @@
-"""Stable sorts built on numpy's unstable ones, which are several times faster."""
+"""Stable sorts built on numpy's unstable ones, which are several times faster; and runs."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,11 @@ def order_by(*keys: Ints) -> Ints:
     for key in reversed(keys[:-1]):
         order = order[_sorted_places(key[order], places)]
     return order
+
+
+def order_by_id(ids: Ints) -> Ints:
+    """The stable order by ids of any size."""
+    return order_by(ids if ids.max(initial=0) < 2**31 else levels(ids, 0))
 
 
 def best_first(score: Floats) -> Ints:
@@ -47,6 +54,11 @@ def places_in_runs(starts: Mask) -> Ints:
     """0 at the start of each run, then 1, 2 and so on."""
     places = np.arange(len(starts))
     return places - np.maximum.accumulate(places * starts)
+
+
+def slices_from(starts: Ints, end: int) -> Iterator[slice]:
+    """From each distinct start to the next."""
+    return (slice(*ends) for ends in pairwise([*starts[run_starts(starts)].tolist(), end]))
 
 
 def _sorted_places(key: Ints, places: Ints) -> Ints:

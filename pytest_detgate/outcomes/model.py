@@ -142,7 +142,7 @@ class Outcomes:
         try:
             yield
         except TooManyPairs as error:
-            named = TooManyPairs(self.validation_set.images[int(error.image)], error.pairs)
+            named = TooManyPairs(self.validation_set.images[int(error.image)], error.limit)
             raise DataError(f"{self.spec.at('predictions')}: {named}") from None
 
     def _match(self, size: str | None, iou: float | None) -> Matches:

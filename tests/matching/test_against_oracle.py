@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_detgate.matching import match, nearby_pairs, search, windows
+from pytest_detgate.matching import block, match, nearby_pairs, search, sieve
 from tests import oracle
 from tests.matching.scenes import as_boxes, fates, random_scene
 
@@ -24,12 +24,10 @@ CRITERIA = [
 def step_sizes(request, monkeypatch):
     """Tiny steps take small scenes down the paths that only large ones reach."""
     if request.param == "tiny steps":
-        monkeypatch.setattr(search, "_DETECTIONS_AT_ONCE", 20)
-        monkeypatch.setattr(search, "_PAIRS_AT_ONCE", 25)
-        monkeypatch.setattr(search, "_LARGEST_TABLE", 2)
-        monkeypatch.setattr(windows, "_FEW", 1)
-        monkeypatch.setattr(windows, "_MANY", 1)
-        monkeypatch.setattr(windows, "_OUTSIZED", 1.2)
+        monkeypatch.setattr(search, "_BLOCK_LOAD", 60)
+        monkeypatch.setattr(block, "_WORDS_AT_ONCE", 25)
+        monkeypatch.setattr(block, "_BYTES_AT_ONCE", 20)
+        monkeypatch.setattr(sieve, "_EVEN_CELLS_UP_TO", 0)
 
 
 @pytest.mark.usefixtures("step_sizes")
