@@ -8,7 +8,7 @@ predictions:
   fixture: bright_spot_detector # in conftest.py
   names: [UAV]
   depends_on: bright_spots.py   # results are cached until this file or a frame changes
-min_score: 0.55
+min_score: 0.58
 
 classes:
   UAV: [UAV_S, UAV_L]

@@ -7,6 +7,7 @@ SKY_WINDOW = 41
 SPOT_RADIUS = 20
 FAINTEST_SPOT = 60
 HALF_SCORE_HEAT = 100
+MARGIN = 1.5
 
 
 def detect(path):
@@ -20,9 +21,9 @@ def detect(path):
         top, left = max(y - SPOT_RADIUS, 0), max(x - SPOT_RADIUS, 0)
         around = heat[top : y + SPOT_RADIUS, left : x + SPOT_RADIUS]
         rows, columns = np.nonzero(around >= peak / 2)
-        xs, ys = left + columns, top + rows
+        pixels = np.column_stack([left + columns, top + rows])
         score = peak / (peak + HALF_SCORE_HEAT)
-        spots.append([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1, score, 0])
+        spots.append([*pixels.min(0) - MARGIN, *pixels.max(0) + 1 + MARGIN, score, 0])
         around[:] = 0
     return np.array(spots).reshape(-1, 6)
 

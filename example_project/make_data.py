@@ -44,7 +44,7 @@ FAULTS = {
         ("day_08", LARGE): "doubled",
         ("night_01", TINY): "unseen",
         ("night_02", SMALL): "unsure",
-        ("night_04", MEDIUM): "adrift",
+        ("night_04", SMALL): "adrift",
         ("night_05", MEDIUM): "confused",
         ("night_08", TINY): "unseen",
     },
@@ -117,7 +117,7 @@ def detect(truth, fault, rng):
         None: [box],
         "unseen": [],
         "unsure": [box._replace(score=round(rng.uniform(0.3, 0.39), 2))],
-        "adrift": [box._replace(x=truth.x + truth.w - 0.5, y=truth.y + truth.h - 1)],
+        "adrift": [box._replace(y=truth.y + truth.h + 0.5)],
         "confused": [box._replace(kind="drone" if truth.kind == "bird" else "bird")],
         "doubled": [box, box._replace(x=round(x + 2, 1), score=0.5)],
     }[fault]

@@ -1,0 +1,85 @@
+"""The example project, run as its README says."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pytest_detgate
+
+EXAMPLE = Path(__file__).parent.parent / "example_project"
+WORSE = EXAMPLE / "predictions/retrained"
+
+
+@pytest.fixture
+def example(pytester):
+    shutil.copytree(EXAMPLE, pytester.path, dirs_exist_ok=True, ignore=lambda *_: [".pytest_cache"])
+    return pytester
+
+
+def generated_files(folder):
+    found = [*folder.glob("data/**/*"), *folder.glob("predictions/**/*")]
+    return sorted(path.relative_to(folder) for path in found if path.is_file())
+
+
+def test_the_script_makes_the_committed_data(tmp_path):
+    runpy.run_path(str(EXAMPLE / "make_data.py"))["main"](tmp_path)
+    assert generated_files(tmp_path) == generated_files(EXAMPLE) != []
+    for name in generated_files(tmp_path):
+        if name.suffix == ".png":
+            with Image.open(tmp_path / name) as made, Image.open(EXAMPLE / name) as kept:
+                # exp() may differ in its last bit from one processor to another.
+                np.testing.assert_allclose(np.asarray(made, int), np.asarray(kept, int), atol=1)
+        else:
+            assert (tmp_path / name).read_text() == (EXAMPLE / name).read_text(), name
+
+
+def test_every_gate_passes(example):
+    example.runpytest("--detgate-require").assert_outcomes(passed=22)
+
+
+def test_the_stored_baseline_is_the_released_model(example):
+    result = pytest_detgate.evaluate(example.path / "drones.detgate.yaml", update=True)
+    assert result.update == "unchanged"
+
+
+def test_the_worse_model_fails_at_night_and_nowhere_else(example):
+    options = ["--detgate-predictions", "predictions/retrained", "--detgate-json", "gates.json"]
+    assert example.runpytest("drones.detgate.yaml", *options).ret == pytest.ExitCode.TESTS_FAILED
+    gates = json.loads((example.path / "gates.json").read_text())["specs"][0]["gates"]
+    assert {gate["id"]: gate["outcome"] for gate in gates if gate["outcome"] != "passed"} == {
+        "drones.detgate.yaml::UAV::small-night-max_miss_rate": "failed",
+        "drones.detgate.yaml::UAV::small-night-max_misses_increase": "failed",
+        "drones.detgate.yaml::UAV::small-night-max_false_positives_increase": "failed",
+    }
+
+
+def test_the_worse_model_has_no_worse_totals():
+    summary = pytest_detgate.evaluate(EXAMPLE / "drones.detgate.yaml", predictions=WORSE).summary
+    whole_set = [cell for cell in summary.cells if cell.slice == "all"]
+    assert len(whole_set) == 6
+    for cell in whole_set:
+        assert cell.candidate.misses <= cell.baseline.misses, cell
+        assert cell.candidate.false_positives <= cell.baseline.false_positives, cell
+
+
+def test_each_new_miss_of_the_worse_model_has_its_own_cause():
+    gates = pytest_detgate.evaluate(EXAMPLE / "drones.detgate.yaml", predictions=WORSE).gates
+    (gate,) = [gate for gate in gates if gate.id.endswith("small-night-max_miss_rate")]
+    assert {mistake.image: mistake.cause for mistake in gate.mistakes[0].first} == {
+        "night_02": "low score",
+        "night_04": "poor fit",
+        "night_05": "wrong class",
+        "night_08": "not detected",
+    }
+
+
+def test_the_bright_spot_gate_depends_on_centre_distance(example):
+    spec = example.path / "bright_spots.detgate.yaml"
+    spec.write_text(spec.read_text().replace("{center_distance: 2}", "{iou: 0.5}"))
+    result = example.runpytest(spec.name)
+    result.stdout.fnmatch_lines(["FAILED *UAV::small-max_miss_rate*"])
