@@ -23,9 +23,10 @@ from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.spec import load_spec
 
 PICTURES = 5000
-PICTURES_PER_LOOP = 200
+PICTURES_PER_LOOP = 120
 WIDTH, HEIGHT = 640, 512
 INPUT_SIDE = 416
+LAYERS = [(32, 2), (64, 2), (128, 2), *[(128, 1)] * 4, (5, 1)]  # Channels and stride: 4 GFLOPs.
 # Whatever its classes are called, the model's first is gated and the others are dropped.
 NAMES = ["target", *(f"other{number}" for number in range(1, 2000))]
 
@@ -52,7 +53,7 @@ def write_synthetic_model(path, seed):
     """Untrained convolutions for the cost, under a fixed yolov8 output with 200 boxes for NMS."""
     random = np.random.default_rng(seed)
     nodes, constants, source, channels = [], {}, "images", 3
-    for layer, (width, stride) in enumerate([(16, 2), (32, 2), (64, 2), *[(64, 1)] * 4, (5, 1)]):
+    for layer, (width, stride) in enumerate(LAYERS):
         constants[f"w{layer}"] = random.normal(0, 0.02, (width, channels, 3, 3))
         shape = {"strides": [stride] * 2, "pads": [1] * 4}
         nodes.append(helper.make_node("Conv", [source, f"w{layer}"], [f"c{layer}"], **shape))

@@ -58,7 +58,10 @@ def colour_finder(path, layout, metadata=None, shape=(1, 3, HEIGHT, WIDTH), **op
 
     low, high = (graph("Concat", edge(2, last), edge(3, last), axis=2) for last in (0, 1))
     present = graph("ReduceMax", graph("ReduceMax", bright, axes=[3], keepdims=0), axes=[2])
-    centre, size = graph("Mul", graph("Add", low, high), 0.5), graph("Sub", high, low)
+    if (
+        layout != "end-to-end"
+    ):  # With unused nodes, onnxruntime 1.17 goes wrong from its second run.
+        centre, size = graph("Mul", graph("Add", low, high), 0.5), graph("Sub", high, low)
     one_hot = np.eye(channels, dtype=np.float32)
 
     def scaled(factor):

@@ -143,6 +143,22 @@ def test_fixtures_of_one_name_in_two_folders_are_two_models(lab):
     lab.project.run().assert_outcomes(passed=2, failed=2)
 
 
+def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
+    text = (lab.path / "gate.detgate.yaml").read_text().replace(CACHED, "fixture: detector")
+    text = text.replace("path: truth", "path: ../truth").replace(": images", ": ../images")
+    lab.conftest("""
+        @pytest.fixture(scope="session")
+        def detector(copies):
+            return lambda path: find(path) * copies
+    """)
+    for folder, copies in {"day": 1, "night": 2}.items():
+        lab.project.spec(text, f"{folder}/gate")
+        fixture = f"import pytest\n@pytest.fixture(scope='session')\ndef copies(): return {copies}"
+        lab.project.write(f"{folder}/conftest.py", fixture)
+    result = lab.project.run("day", "night")
+    result.stdout.re_match_lines(["(FAILED|ERROR) night/gate.detgate.yaml::all::max_false_pos"])
+
+
 def test_a_failure_is_tried_once_and_the_next_run_resumes(lab):
     lab.spec(CACHED, name="other")
     trap = lab.project.write("fail-on-b")

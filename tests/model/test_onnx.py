@@ -1,6 +1,7 @@
 import json
 import sys
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -278,6 +279,8 @@ def test_a_missing_or_broken_model_or_extra_is_an_error(blank, monkeypatch):
     assert "gate.detgate.yaml:2: model.onnx: cannot be read" in blank.error()
     blank.project.write("model.onnx", "version https://git-lfs.github.com/spec/v1")
     assert "onnxruntime cannot load model.onnx" in blank.error()
+    monkeypatch.setattr(cv2, "getVersionMajor", lambda: 3)
+    assert "Upgrade it to 4.11" in blank.error()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "pip install './pytest-detgate[onnx]'" in blank.error()
 

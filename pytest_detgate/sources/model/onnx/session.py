@@ -32,6 +32,12 @@ _MOST_FRACTION = 1.5
 
 class OnnxDetector:
     def __init__(self, settings: Settings) -> None:
+        # Checked here too, as another package's build of OpenCV can replace the extra's.
+        if (cv2.getVersionMajor(), cv2.getVersionMinor()) < (4, 11):
+            raise DataError(
+                f"OpenCV {cv2.__version__} reads a cut-off JPEG as if it were whole. "
+                "Upgrade it to 4.11 or later."
+            )
         self._settings = settings
         self._session = _open(settings)
         try:
