@@ -96,7 +96,7 @@ class MissCauses(Causes):
         if self._baseline is None:
             return ""
         row = int(self._baseline.matches(self._reasons.size).detection_of[truth])
-        score = _score(self._baseline, row) if row >= 0 else ""
+        score = _score(self._baseline, row) if row >= 0 and self._baseline.deployed[row] else ""
         return score and f"was {score}"
 
     def _taker(self, detection: int) -> str:
@@ -126,7 +126,7 @@ class FalsePositiveCauses(Causes):
             case Stray.DUPLICATE:
                 finder = int(self._reasons.matches.detection_of[truth])
                 score = _score(self._outcomes, finder) if finder >= 0 else ""
-                return [f"already found at {score}" if score else "already found"]
+                return [f"already found with {score}" if score else "already found"]
             case Stray.WRONG_CLASS:
                 return [f"labelled {self._class_name(truths, truth)}"]
             case Stray.POOR_FIT:

@@ -113,7 +113,7 @@ def test_a_detection_of_an_ignored_class(project, score, expected):
     [
         (
             ["a 0.9 0 0 50 50", "a 0.6 1 0 51 50"],
-            ("duplicate", "score 0.60, already found at 0.90"),
+            ("duplicate", "score 0.60, already found with 0.90"),
         ),
         (["b 0.8 0 0 50 50"], ("wrong class", "score 0.80, labelled a")),
         (["a 0.8 25 0 75 50"], ("poor fit", "score 0.80, IoU 0.33, centre 25.0 px away")),
@@ -155,7 +155,7 @@ def test_voc_gives_no_second_choice(project):
         ("taken", "IoU 0.75, tried a neighbour, and voc gives no second choice")
     ]
     assert explain_false(project, *scene, rules) == [
-        ("duplicate", "score 0.80, already found at 0.90")
+        ("duplicate", "score 0.80, already found with 0.90")
     ]
 
 

@@ -223,6 +223,35 @@ def test_a_bad_model_is_no_mix_up(project, seed):
     assert export.advice() == ""
 
 
+@pytest.mark.parametrize("offset", [3, -3])
+def test_a_model_with_a_steady_offset_is_no_mix_up(project, offset):
+    truths, found = scene(sides=(4, 9))
+    export = Export(project, truths).coco(box.scaled(1, 1, offset, offset) for box in found)
+    assert export.advice() == ""
+
+
+def test_an_offset_of_half_the_one_size_is_named_but_stops_no_gate(project):
+    truths, found = scene(sides=(6, 6), noise=0)
+    export = Export(project, truths).coco(found, "cx cy w h")
+    assert "a centre and a size" in export.advice()
+    assert export.evaluate(LENIENT).passed
+
+
+def test_a_mix_up_that_leaves_half_the_matches_is_named_on_a_red_gate(project):
+    truths, found = scene(images=40, sides=(2, 6), noise=0)
+    written = [replace(box, x1=box.x1 + 1, y1=box.y1 + 1) for box in found]
+    export = Export(project, truths).table(written, CORNERS)
+    assert export.evaluate(LENIENT).passed
+    assert export.miss_rate_after(export.advice()) < MENDED
+
+
+def test_a_few_wrong_labels_are_no_new_order(project):
+    truths = [replace(box, label=n) for n, box in enumerate(TRUTHS[:5])]
+    assert (
+        Export(project, truths).coco(relabelled(truths, [3, 4, 1, 0, 2].__getitem__)).advice() == ""
+    )
+
+
 def test_boxes_that_are_too_small_all_round_are_no_mix_up(project):
     truths, found = scene(sides=(3, 3), noise=0)
     shrunk = [Box(b.image, b.label, b.x1 + 0.5, b.y1 + 0.5, b.x2 - 0.5, b.y2 - 0.5) for b in found]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,19 +29,25 @@ _GUESSERS = (
     input_size_guesses,
 )
 _CLEARLY_BETTER = 1.1
+
+# Shares of the confident detections that match.
 _ALMOST_NOTHING = 0.25
-_LEAST_SHARE = 0.3
+_WORTH_A_LOOK = 0.6
+_LEAST_AFTERWARDS = 0.3
 
 
 @dataclass(frozen=True)
 class _Bar:
-    gain: int
-    """Times the share that matches as read."""
-    evidence: int
+    """What a guess has to show."""
+
+    evidence_by_gain: Mapping[float, int]
+    """The less it multiplies the matches, the more of them it needs."""
+    over_a_bias: float
+    """Its quality, over that of simply moving every box by one offset."""
 
 
-_CLEAR = _Bar(gain=4, evidence=3)
-_CERTAIN = _Bar(gain=8, evidence=6)
+_CLEAR = _Bar({4: 3, 1.5: 20}, over_a_bias=0.97)
+_CERTAIN = _Bar({8: 6, 3: 60}, over_a_bias=1.02)
 
 
 @dataclass(frozen=True)
@@ -53,28 +59,29 @@ class MixUp:
 
 def suspect_export(candidate: Outcomes, detections: Detections) -> str | None:
     """The mix-up, where one is so certain that no gate should pass on these detections."""
-    if not _almost_nothing_matches(candidate):
+    if _matching_share(candidate) > _ALMOST_NOTHING:
         return None
     return _name_best(candidate, detections, _GUESSERS, _CERTAIN)
 
 
 def likely_mix_up(candidate: Outcomes, detections: Detections) -> MixUp | None:
     """For a gate that is red anyway, so it takes less proof, and looks further."""
-    if _almost_nothing_matches(candidate):
-        classes = np.ones(len(candidate.validation_set.classes), bool)
-        text = _name_best(candidate, detections, (*_GUESSERS, image_guesses), _CLEAR)
-    else:
-        classes = _unmatched_classes(candidate)
-        if np.count_nonzero(classes) < 2:
-            return None
-        text = _name_best(candidate, detections, (order_guesses,), _CLEAR, classes)
-    return MixUp(text, classes) if text else None
+    share, unmatched = _matching_share(candidate), _unmatched_classes(candidate)
+    if share > _ALMOST_NOTHING and np.count_nonzero(unmatched) > 1:
+        text = _name_best(candidate, detections, (order_guesses,), _CLEAR, unmatched)
+        if text:
+            return MixUp(text, unmatched)
+    if share > _WORTH_A_LOOK:
+        return None
+    guessers = _GUESSERS if share > _ALMOST_NOTHING else (*_GUESSERS, image_guesses)
+    text = _name_best(candidate, detections, guessers, _CLEAR)
+    return MixUp(text, np.ones_like(unmatched)) if text else None
 
 
-def _almost_nothing_matches(outcomes: Outcomes) -> bool:
+def _matching_share(outcomes: Outcomes) -> float:
     truths, detections = int(np.count_nonzero(outcomes.truths.counted)), outcomes.detections
     hits = int(np.count_nonzero(outcomes.matches().is_hit & confident(detections, truths)))
-    return truths > 0 and hits <= _ALMOST_NOTHING * min(truths, len(detections))
+    return hits / max(min(truths, len(detections)), 1) if truths else 1
 
 
 def _unmatched_classes(outcomes: Outcomes) -> Mask:
@@ -103,15 +110,23 @@ def _name_best(
         fit = sample.fit(guess.boxes, guess.truths)
         if fit.quality > max(guess.to_beat, _CLEARLY_BETTER * best[1].quality if best else 0):
             best = guess, fit
-    if best is None:
+    if best is None or not _is_proven(*best, as_read, sample, bar):
         return None
     guess, fit = best
-    if fit.share < max(_LEAST_SHARE, bar.gain * as_read.share):
-        return None
-    if fit.evidence * guess.weight < bar.evidence:
-        return None
     who = "predictions" if source is outcomes.spec.predictions else "baseline's detections"
     return (
         f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
         f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
+    )
+
+
+def _is_proven(guess: Guess, fit: Fit, as_read: Fit, sample: Sample, bar: _Bar) -> bool:
+    evidence = guess.weight * (fit.evidence - as_read.evidence)
+    return (
+        fit.share >= _LEAST_AFTERWARDS
+        and any(
+            fit.share >= gain * as_read.share and evidence >= needed
+            for gain, needed in bar.evidence_by_gain.items()
+        )
+        and fit.quality >= bar.over_a_bias * sample.fit(sample.without_bias()).quality
     )

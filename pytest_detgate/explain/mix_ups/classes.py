@@ -44,30 +44,35 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
 def order_guesses(sample: Sample) -> Iterator[Guess]:
     """Each label takes the class that its boxes mostly land on, if that is a reordering."""
     classes, labels = sample.outcomes.validation_set.classes, sample.detections.labels
-    lands_on = _lands_on(sample)
+    lands_on, votes = _lands_on(sample)
     moved = {label: new for label, new in lands_on.items() if new != sample.class_of_label[label]}
-    merged = sample.outcomes.spec.classes
-    takers = Counter(classes[new] for new in lands_on.values())
-    if len(set(moved.values())) < 2 or any(
-        count > 1 + len(merged.get(name, ())) for name, count in takers.items()
-    ):
+    if len(set(moved.values())) < 2:
         return
     class_of_label = sample.class_of_label.copy()
     class_of_label[list(moved)] = list(moved.values())
-    meant = {labels[label]: classes[new] for label, new in sorted(moved.items())}
+    meant = {labels[label]: classes[new] for label, new in moved.items()}
     examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
-    names = {number: meant.get(label, label) for number, label in _names(sample).items()}
-    if names:
-        remedy = _names_remedy(sample, names)
-    else:
-        remedy = sample.change_export(f"correct the names {listing(meant)}")
+    remedy = sample.change_export(f"correct the names {listing(meant)}")
+    if stated := _names(sample):
+        remedy = _names_remedy(sample, _reordered(stated, meant))
     yield Guess(
         sample.read(class_of_label=class_of_label),
         f"have their class names in another order ({examples})",
         remedy,
-        weight=0.5,
+        # A label's first box fits by construction, and so proves nothing.
+        weight=(1 - len(lands_on) / votes) / 2,
         to_beat=_most_of_any_class(sample),
     )
+
+
+def _reordered(stated: Mapping[int, str], meant: Mapping[str, str]) -> dict[int, str] | None:
+    """The ids under their new names; None if the sample leaves some in doubt."""
+    taken = [name for name in meant.values() if name in stated.values() and name not in meant]
+    freed = [name for name in meant if name not in meant.values()]
+    if len(taken) > 1 or len(taken) > len(freed):
+        return None
+    meant = {**meant, **dict(zip(taken, freed, strict=False))}
+    return {number: meant.get(name, name) for number, name in stated.items()}
 
 
 def _names(sample: Sample) -> Mapping[int, str]:
@@ -79,12 +84,19 @@ def _names(sample: Sample) -> Mapping[int, str]:
     return {int(label): label for label in labels if re.fullmatch(r"-?[0-9]{1,15}", label)}
 
 
-def _lands_on(sample: Sample) -> dict[int, int]:
+def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
+    """From label to class, the best attested first, and how many boxes attest to it all."""
     hits = sample.hits(_in_one_class(sample.truths), _in_one_class(sample.labelled))
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
-    totals = Counter(labels)
-    return {label: new for (label, new), count in votes.items() if 2 * count > totals[label]}
+    merged = sample.outcomes.spec.classes
+    places = [1 + len(merged.get(name, ())) for name in sample.outcomes.validation_set.classes]
+    lands_on: dict[int, int] = {}
+    for (label, new), _ in votes.most_common():
+        if label not in lands_on and places[new]:
+            lands_on[label] = new
+            places[new] -= 1
+    return lands_on, sum(votes[pair] for pair in lands_on.items())
 
 
 def _most_of_any_class(sample: Sample) -> float:
@@ -97,9 +109,9 @@ def _in_one_class(boxes: Boxes) -> Boxes:
     return replace(boxes, class_id=np.zeros(len(boxes), np.int32))
 
 
-def _names_remedy(sample: Sample, names: Mapping[int, str]) -> str:
+def _names_remedy(sample: Sample, names: Mapping[int, str] | None) -> str:
     place = sample.source.at("names")
-    if len(names) > _MOST_NAMES_SHOWN:
+    if not names or len(names) > _MOST_NAMES_SHOWN:
         return f"Set `names` at {place} to the model's own ids and names."
     line = ", ".join(f"{number}: {name!r}" for number, name in sorted(names.items()))
     drop = " Remove `first_id`." if sample.source.first_id is not None else ""

@@ -10,11 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_detgate.boxes import Boxes
-from pytest_detgate.explain.mix_ups.sample import Guess, Sample
+from pytest_detgate.explain.mix_ups.sample import PROBES, Guess, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?=[^0-9]*$)")
-_PROBES = 300
 _MOST_PAIRS = 10_000_000
 _TELLING_IOU = 0.75
 
@@ -35,7 +34,7 @@ def frame_guesses(sample: Sample) -> Iterator[Guess]:
 def image_guesses(sample: Sample) -> Iterator[Guess]:
     """Looks for each image's boxes among the truths of every other image."""
     truths = sample.outcomes.truths[sample.outcomes.truths.counted]
-    probes = sample.read()[: min(_PROBES, _MOST_PAIRS // max(len(truths), 1))]
+    probes = sample.read()[: min(PROBES, _MOST_PAIRS // max(len(truths), 1))]
     if not len(truths) or not len(probes):
         return
     # Among many truths some fit any box. A mirror image shows how many.
@@ -53,7 +52,7 @@ def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
     for pairs in candidate_pairs(one, other, Reach(_TELLING_IOU)):
         pairs = pairs[pairs.iou >= _TELLING_IOU]
         fits.update(zip(pairs.detection.tolist(), truths.image[pairs.truth].tolist(), strict=True))
-        if len(fits) > 100 * _PROBES:
+        if len(fits) > 100 * PROBES:
             return {}, len(probes)
     votes = Counter((int(probes.image[probe]), image) for probe, image in sorted(fits))
     moves: dict[int, int] = {}

@@ -8,18 +8,22 @@ import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.explain.labels import classes_of
-from pytest_detgate.matching import Matcher, Pairs
+from pytest_detgate.matching import Matcher, Pairs, nearby_pairs
 from pytest_detgate.matching.ordering import best_first
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.outcomes.sizes import size_of
 from pytest_detgate.sources.dataset import Detections
 from pytest_detgate.spec.predictions import PredictionSource
 
+PROBES = 300
+"""How many of the best detections it takes to estimate something."""
+
 _IMAGES = 200
 _TRUTHS = 1_000
 _DETECTIONS = 10_000
 _SPARE = 20  # In a small set, a few bold strays must not hide the hits behind them.
 _EXACT_IOU = 0.9
+_MOST_BIAS = 16  # Pixels.
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,18 @@ class Sample:
         score = None if score is None else score[sound]
         return Boxes(xyxy[sound], image[sound], class_id[sound], score)
 
+    def without_bias(self) -> Boxes:
+        """The sample as read, less the usual offset of a detection from the truth nearest it."""
+        boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
+        reach = _MOST_BIAS if self.outcomes.validation_set.in_pixels else None
+        for pairs in nearby_pairs(self.truths, boxes, distance=reach):
+            pairs = pairs[np.argsort(pairs.wasserstein)]
+            pairs = pairs[np.unique(pairs.detection, return_index=True)[1]]
+            offsets.append(boxes.xyxy[pairs.detection] - self.truths.xyxy[pairs.truth])
+        edges = np.concatenate(offsets)
+        bias = np.median(edges[:, :2] + edges[:, 2:], axis=0) / 2 if len(edges) else np.zeros(2)
+        return self.read(self.labelled.xyxy - np.tile(bias, 2))
+
     def fit(self, boxes: Boxes, truths: Boxes | None = None) -> Fit:
         truths = self.truths if truths is None else truths
         hits = self.hits(truths, boxes)
@@ -153,4 +169,4 @@ class Sample:
         if self.source.onnx:
             return f"Check the model's export, and `layout` at {self.source.at('layout')}."
         what = f"the fixture {self.source.fixture!r}" if self.source.fixture else "the export"
-        return f"No key reads that, so change {what}: {change}."
+        return f"No key mends that, so change {what}: {change}."

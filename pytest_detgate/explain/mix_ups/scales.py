@@ -15,10 +15,9 @@ from pytest_detgate.explain.mix_ups.columns import (
     looks_normalized,
     written_numbers,
 )
-from pytest_detgate.explain.mix_ups.sample import Guess, Sample
+from pytest_detgate.explain.mix_ups.sample import PROBES, Guess, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
 
-_PROBES = 200
 _SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
 _CENTRE_SLACK = 0.03
 _INPUT_SIDES = (256, 320, 384, 416, 512, 640, 768, 800, 960, 1024, 1280, 1536)
@@ -44,7 +43,10 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
     elif stating and stating.image_size and normalized != truth.is_normalized:
         size = _size_line(np.array(stating.image_size) * (scale if normalized else 1 / scale))
         finding = "refer to another image size than {}x{}".format(*stating.image_size)
-        remedy = f"Check the size of the images: about `{size}` at {stating.at('image_size')} fits."
+        remedy = (
+            f"About `{size}` at {stating.at('image_size')} would fit. If the images are not of "
+            "that size, the export was made on resized ones."
+        )
         yield Guess(boxes, finding, remedy, weight=0.5)
     else:
         change = "multiply x by {:.3g} and y by {:.3g}".format(*scale)
@@ -66,7 +68,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
         "stretched": (np.tile(sizes, 2), 0),
     }
     sides = [side for side in _INPUT_SIDES if extent <= side * 1.02 and side <= 3 * extent]
-    for side in [1] if sample.detections.normalized else sides:
+    for side in [1] if sample.detections.normalized or is_in_fractions(sample) else sides:
         for how, (span, padding) in resizings.items():
             square = "square" if side == 1 else f"{side}x{side}"
             yield Guess(
@@ -80,7 +82,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
 @np.errstate(all="ignore")
 def _common_scale(sample: Sample) -> Floats | None:
     """Pairs vote if centre and size differ by the same ratios, as those of one object do."""
-    truths, boxes = sample.truths, sample.read()[:_PROBES]
+    truths, boxes = sample.truths, sample.read()[:PROBES]
     votes = [np.empty((0, 2))]
     for pairs in candidate_pairs(truths, boxes, Reach(distance=math.inf)):
         one, other = truths.xyxy[pairs.truth], boxes.xyxy[pairs.detection]
@@ -92,12 +94,15 @@ def _common_scale(sample: Sample) -> Floats | None:
         return None
     cells, counts = np.unique(np.rint(ratios / _CENTRE_SLACK), axis=0, return_counts=True)
     agree = (np.abs(ratios / _CENTRE_SLACK - cells[counts.argmax()]) <= 1).all(axis=1)
-    scale: Floats = np.exp(np.median(ratios[agree], axis=0))
+    typical = np.median(ratios[agree], axis=0)
+    if np.ptp(typical) < _CENTRE_SLACK / 2:  # Most resizing keeps the shape.
+        typical[:] = typical.mean()
+    scale: Floats = np.exp(typical)
     return scale
 
 
 def _size_line(size: Floats) -> str:
     """Most sensors and models have sides that are multiples of 8."""
     usual = np.rint(size / 8) * 8
-    width, height = np.where(np.abs(usual - size) <= 1 + size / 1000, usual, size)
+    width, height = np.where(np.abs(usual - size) <= 1.5 + size / 500, usual, size)
     return f"image_size: [{width:.0f}, {height:.0f}]"
