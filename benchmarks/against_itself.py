@@ -116,7 +116,9 @@ def features(bench):
         }
 
     shape = WORKLOADS["coco-like"]
-    small, large = measure(shape.scaled(0.01)), measure(shape)
+    small = large = measure(shape)
+    if bench.data(shape.scaled(0.01)).shape != bench.data(shape).shape:
+        small = measure(shape.scaled(0.01))
     plain = large["passing"]
     yield table("What each feature adds to a pytest run", map(row, large))
 

@@ -109,13 +109,19 @@ def visdrone(scene, boxes, folder):
 
 
 def mot(scene, boxes, folder):
-    """One file for each video, and every box a pedestrian."""
+    """One file for each video, laid out as in MOTChallenge, and every box a pedestrian."""
     rest = "1,1,1" if boxes.score is None else "{score},-1,-1,-1"
     template = "{frame},-1,{left1:.2f},{top1:.2f},{w:.2f},{h:.2f}," + rest + "\n"
     groups = _by_image(scene, boxes, _lines(template, scene, boxes))
     for start in range(0, len(groups), FRAMES_PER_VIDEO):
         frames = groups[start : start + FRAMES_PER_VIDEO]
-        (folder / f"video{start:06}.txt").write_text("".join(map("".join, frames)))
+        video = folder / f"video{start:06}"
+        path = video.with_suffix(".txt")
+        if boxes.score is None:
+            path = video / "gt" / "gt.txt"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (video / "seqinfo.ini").write_text(f"[Sequence]\nseqLength={len(frames)}\n")
+        path.write_text("".join(map("".join, frames)))
     return {}
 
 
