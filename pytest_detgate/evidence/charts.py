@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -11,11 +11,12 @@ from pytest_detgate.boxes import Ints
 from pytest_detgate.evidence.scopes import Gated, class_name, failures
 from pytest_detgate.outcomes import Outcomes, Scope
 from pytest_detgate.result import GateResult
-from pytest_detgate.result.evidence import Curve, SizeBand, SizeProfile, TradeOff
+from pytest_detgate.result.evidence import Bound, Curve, SizeBand, SizeProfile, TradeOff
 from pytest_detgate.spec.limits import LIMIT_KEYS
 from pytest_detgate.spec.section import ALL
 
-MOST_CHARTS = 12
+_MOST_CHARTS = 12
+_MOST_BOUNDS = 12
 _MOST_STEPS = 200
 
 _PIXEL_BANDS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
@@ -27,8 +28,8 @@ def trade_offs(
 ) -> tuple[tuple[TradeOff, ...], int]:
     """A chart for each gated scope and the whole set, and how many were left out."""
     scopes = _with_truths(candidate, [*gated, Scope()])
-    shown = (_trade_off(candidate, baseline, s, gated.get(s, [])) for s in scopes[:MOST_CHARTS])
-    return tuple(shown), len(scopes[MOST_CHARTS:])
+    shown = (_trade_off(candidate, baseline, s, gated.get(s, [])) for s in scopes[:_MOST_CHARTS])
+    return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
 def size_profiles(
@@ -40,8 +41,8 @@ def size_profiles(
     scopes = _with_truths(candidate, map(Scope, class_ids))
     if len(scopes) > 1:
         scopes.insert(0, Scope())
-    shown = (_size_profile(candidate, baseline, scope) for scope in scopes[:MOST_CHARTS])
-    return tuple(shown), len(scopes[MOST_CHARTS:])
+    shown = (_size_profile(candidate, baseline, scope) for scope in scopes[:_MOST_CHARTS])
+    return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
 def _truths(model: Outcomes, scope: Scope) -> int:
@@ -60,15 +61,7 @@ def _trade_off(
     images = len(candidate.validation_set.images)
     if scope.slice is not None:
         images = int(candidate.slices[scope.slice].sum())
-    limits = list(_worst_allowed(gates))
-    as_miss_rate = {
-        "miss_rate": (0, 1),
-        "misses": (0, 1 / truths),
-        "recall": (1, -1),
-        "true_positives": (1, -1 / truths),
-    }
-    as_fppi = {"fppi": (0, 1), "false_positives": (0, 1 / images)}
-    at_fppi = [(gate.fppi, worst) for gate, worst in limits if gate.metric == "miss_rate_at_fppi"]
+    bounds = filter(None, (_bound(gate, truths, images) for gate in gates))
     return TradeOff(
         class_name=class_name(candidate, scope),
         size=scope.size or ALL,
@@ -78,35 +71,31 @@ def _trade_off(
         images=images,
         candidate=_curve(candidate, scope),
         baseline=_curve(baseline, scope) if baseline else None,
-        max_miss_rate=_tightest(limits, as_miss_rate),
-        max_fppi=_tightest(limits, as_fppi),
-        curve_limits=tuple((fppi, worst) for fppi, worst in at_fppi[:MOST_CHARTS] if fppi),
+        bounds=tuple(bounds)[:_MOST_BOUNDS],
     )
 
 
-def _worst_allowed(gates: Sequence[GateResult]) -> Iterator[tuple[GateResult, float]]:
-    """Each limit as a value of its metric. A mean over cells or images is on no pooled axis."""
-    for gate in gates:
-        key = LIMIT_KEYS[gate.key]
-        if gate.limit is None or gate.average or key.is_on_good_side:
-            continue
-        if not key.change:
-            yield gate, gate.limit
-        elif gate.baseline is not None:
-            yield gate, gate.baseline + (gate.limit if key.stops_a_rise else -gate.limit)
-
-
-def _tightest(
-    limits: Sequence[tuple[GateResult, float]], conversions: Mapping[str, tuple[float, float]]
-) -> float | None:
-    """The lowest limit on an axis. ``conversions`` has the offset and factor of each metric."""
-    on_axis = [
-        offset + factor * worst
-        for gate, worst in limits
-        for metric, (offset, factor) in conversions.items()
-        if gate.metric == metric
-    ]
-    return max(0.0, float(min(on_axis))) if on_axis else None
+def _bound(gate: GateResult, truths: int, images: int) -> Bound | None:
+    """None for a limit that lies on neither axis, such as one on precision or on a mean."""
+    key = LIMIT_KEYS[gate.key]
+    if gate.limit is None or gate.average or key.is_on_good_side:
+        return None
+    worst = gate.limit
+    if key.change:
+        worst = (gate.baseline or 0) + (worst if key.stops_a_rise else -worst)
+    miss_rate = {
+        "miss_rate": worst,
+        "miss_rate_at_fppi": worst,
+        "misses": worst / truths,
+        "recall": 1 - worst,
+        "true_positives": 1 - worst / truths,
+    }.get(gate.metric)
+    at_fppi = {"fppi": worst, "false_positives": worst / images, "miss_rate_at_fppi": gate.fppi}
+    fppi = at_fppi.get(gate.metric)
+    if miss_rate is None and fppi is None:
+        return None
+    miss_rate = miss_rate and min(max(miss_rate, 0), 1)
+    return Bound(gate.key, gate.outcome, gate.remark, miss_rate, fppi)
 
 
 def _curve(model: Outcomes, scope: Scope) -> Curve:

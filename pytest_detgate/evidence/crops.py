@@ -15,8 +15,8 @@ from PIL import Image, ImageOps
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.result.evidence import Crop, Rectangle
+from pytest_detgate.sources.pictures import open_picture
 
-_MOST_PIXELS = 100_000_000
 _LARGEST_EXACT = 96
 """Crops up to this many pixels a side are stored without loss."""
 _LARGEST = 192
@@ -29,11 +29,16 @@ class Window:
     """The square that a crop shows, centred on its box. It may reach outside the picture."""
 
     box: Floats
-    margin: float
+    side: float
 
-    @property
-    def side(self) -> float:
-        return float(1.5 * (self.box[2:] - self.box[:2]).max() + 2 * self.margin)
+    @classmethod
+    def around(cls, box: Floats, related: Floats | None, margin: float) -> Window:
+        """Widens to take in the related box too, but never so far that this one is lost."""
+        side = 1.5 * (box[2:] - box[:2]).max() + 2 * margin
+        if related is not None:
+            reach = np.abs(related - np.tile((box[:2] + box[2:]) / 2, 2)).max()
+            side = np.clip(2.1 * reach, side, 2 * side)
+        return cls(box, float(side))
 
     @property
     def edges(self) -> Floats:
@@ -47,25 +52,12 @@ class Window:
         return round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
 
 
-class NoPicture(Exception):
-    """Says why, to follow "the picture"."""
-
-
-def open_upright(path: Path | None) -> Image.Image:
+def open_upright(path: Path) -> Image.Image:
     """The picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
-    if path is None:
-        raise NoPicture("was not found")
-    try:
-        with Image.open(path) as picture:
-            if picture.width * picture.height > _MOST_PIXELS:
-                raise Image.DecompressionBombError
-            ImageOps.exif_transpose(picture, in_place=True)
-            keeps_depth = picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16")
-            return picture if keeps_depth else picture.convert("RGB")
-    except Image.DecompressionBombError:
-        raise NoPicture(f"has over {_MOST_PIXELS // 10**6} million pixels") from None
-    except Exception:  # Decoders fail in many ways, and a picture must never cost the verdicts.
-        raise NoPicture("could not be read") from None
+    with open_picture(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        keeps_depth = picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16")
+        return picture if keeps_depth else picture.convert("RGB")
 
 
 def cut(picture: Image.Image, window: Window) -> Crop | None:

@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import printable
 from pytest_detgate.evidence.sample import choose
 from pytest_detgate.evidence.scenes import Scenes, Subject
@@ -71,9 +71,10 @@ class _Mistakes:
 
     def subject(self, index: int) -> Subject:
         candidate, other = self._candidate, self.causes.other[index]
+        others = candidate.detections if self._of_truths else candidate.truths
+        related = others.xyxy[other] if other >= 0 else None
         is_below = self._of_truths and other >= 0 and not candidate.deployed[other]
-        below = candidate.detections.xyxy[other] if is_below else None
-        return Subject(int(self.boxes.image[index]), self.boxes.xyxy[index], below)
+        return Subject(int(self.boxes.image[index]), self.boxes.xyxy[index], related, is_below)
 
     def exhibit(self, index: int, subject: Subject, scenes: Scenes) -> Exhibit:
         candidate, names = self._candidate, self._candidate.validation_set
@@ -113,11 +114,12 @@ def gallery(
 def _choose(misses: _Mistakes, false: _Mistakes, candidate: Outcomes) -> Ints:
     """Positions among the misses followed by the false positives."""
     images = np.append(misses.boxes.image, false.boxes.image)
-    failed: Mask = np.append(misses.in_failed_gate, false.in_failed_gate)
+    failed = np.append(misses.in_failed_gate, false.in_failed_gate)
     cause = np.append(misses.causes.code, false.causes.code + len(misses.causes.names))
     return choose(
         failed,
         is_new=np.append(misses.is_new, false.is_new),
+        pictured=np.array([bool(path) for path in candidate.validation_set.pictures])[images],
         class_id=np.append(misses.boxes.class_id, false.boxes.class_id),
         facets=[cause, np.append(misses.size, false.size)],
         subsets=(in_slice[images] for in_slice in candidate.slices.values()),

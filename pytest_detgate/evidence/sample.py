@@ -15,15 +15,21 @@ _FAILURES_BEFORE_CLASSES = 100
 
 
 def choose(
-    failed: Mask, is_new: Mask, class_id: Ints, facets: Sequence[Ints], subsets: Iterable[Mask]
+    failed: Mask,
+    is_new: Mask,
+    pictured: Mask,
+    class_id: Ints,
+    facets: Sequence[Ints],
+    subsets: Iterable[Mask],
 ) -> Ints:
     """The rows to show, ordered so that any number taken from the front is a fair choice.
 
     First comes one of each value of the ``facets`` and one of each of the ``subsets``, then
     failures, then one of each class. After that every combination takes turns, and failures and
-    new mistakes take more of them.
+    new mistakes take more of them. Within a combination, those with a picture go first.
     """
     shuffled = np.random.default_rng(0).permutation(len(failed))
+    shuffled = shuffled[np.argsort(~pictured[shuffled], kind="stable")]
     weight = np.where(failed, 4, 1) * np.where(is_new, 2, 1)
     turn = _turns([weight, class_id, *facets], shuffled) / weight
     by_turn = shuffled[np.argsort(turn[shuffled], kind="stable")]

@@ -11,14 +11,13 @@ import numpy as np
 from PIL import Image
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
-from pytest_detgate.errors import counted, listing
-from pytest_detgate.evidence.crops import NoPicture, Window, cut, open_upright
+from pytest_detgate.errors import DataError, counted
+from pytest_detgate.evidence.crops import Window, cut, open_upright
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.result.evidence import Crop, Outline, Role
 from pytest_detgate.sources.dataset import ValidationSet
 
 _MARGIN = 8
-"""Pixels around a box, beside a quarter of its own size."""
 _MARGIN_WITHOUT_PIXELS = 0.01
 _MOST_OUTLINES_PER_ROLE = 6
 _PICTURES_AT_ONCE = 4
@@ -28,8 +27,10 @@ _PICTURES_AT_ONCE = 4
 class Subject:
     image: int
     box: Floats
-    below: Floats | None
-    """The detection under ``min_score`` that would have found it."""
+    related: Floats | None
+    """The box that shows the cause: a detection for a miss, a truth for a false positive."""
+    related_is_below: bool
+    """It is a detection under ``min_score``, of which no other is drawn."""
 
 
 class Scenes:
@@ -45,25 +46,27 @@ class Scenes:
         for subject in subjects:
             on_image.setdefault(subject.image, []).append(subject)
         self._layers = list(_layers(candidate, baseline, np.array(list(on_image))))
-        # Pillow warns of odd metadata, which must not fail a run under -W error.
+        # Each thread saves and restores the warning filters; this puts them right afterwards.
         with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
             warnings.simplefilter("ignore")
-            problems = pool.map(self._draw, on_image, on_image.values())
-            self.notes = _notes(self._set, dict(zip(on_image, problems, strict=True)))
+            problems = list(filter(None, pool.map(self._draw, on_image, on_image.values())))
+        self.notes = tuple(_notes(self._set, list(on_image), problems))
 
-    def _draw(self, image: int, subjects: Sequence[Subject]) -> str:
-        """Gives the reason if the image has no picture to show."""
+    def _draw(self, image: int, subjects: Sequence[Subject]) -> str | None:
+        """Gives the reason if the picture could not be read, which never costs a verdict."""
+        path = self._set.pictures[image]
         try:
-            picture, problem = open_upright(self._set.pictures[image]), ""
-        except NoPicture as error:
+            picture, problem = open_upright(path) if path else None, None
+        except DataError as error:
             picture, problem = None, str(error)
         scale, margin = _units(self._set, image, picture)
         boxes = [(role, layer.xyxy[layer.image == image] * scale) for role, layer in self._layers]
         for subject in subjects:
-            window = Window(subject.box * scale, margin)
-            outlines = [one for role, edges in boxes for one in _outlines(role, edges, window)]
-            if subject.below is not None:
-                outlines.append(Outline("below", window.place(subject.below * scale)))
+            related = None if subject.related is None else subject.related * scale
+            window = Window.around(subject.box * scale, related, margin)
+            outlines = [o for role, edges in boxes for o in _outlines(role, edges, window, related)]
+            if related is not None and subject.related_is_below:
+                outlines.append(Outline("below", window.place(related)))
             self.outlines[subject] = tuple(outlines)
             self.crops[subject] = cut(picture, window) if picture else None
         return problem
@@ -84,12 +87,21 @@ def _layers(
         yield "baseline", on_images(baseline.detections, baseline.deployed)
 
 
-def _outlines(role: Role, boxes: Floats, window: Window) -> list[Outline]:
-    """The boxes in view that are most like the window's own."""
-    edges = window.edges
-    seen = boxes[(boxes[:, 2:] > edges[:2]).all(axis=1) & (boxes[:, :2] < edges[2:]).all(axis=1)]
-    nearest = np.argsort(np.abs(seen - window.box).sum(axis=1), kind="stable")
-    return [Outline(role, window.place(box)) for box in seen[nearest[:_MOST_OUTLINES_PER_ROLE]]]
+def _outlines(
+    role: Role, boxes: Floats, window: Window, related: Floats | None
+) -> Iterator[Outline]:
+    """The boxes in view that are most like the mistake or the box related to it."""
+    seen = boxes[_touch(boxes, window.edges)]
+    focus = np.array([window.box] if related is None else [window.box, related])
+    unlikeness = np.abs(seen[:, None] - focus).sum(axis=2).min(axis=1)
+    for rank, row in enumerate(np.argsort(unlikeness)[:_MOST_OUTLINES_PER_ROLE]):
+        is_counterpart = role == "baseline" and rank == 0 and _touch(seen[[row]], window.box)[0]
+        is_bystander = bool(unlikeness[row] and not is_counterpart)
+        yield Outline(role, window.place(seen[row]), is_bystander)
+
+
+def _touch(boxes: Floats, box: Floats) -> Mask:
+    return np.asarray(((boxes[:, 2:] >= box[:2]) & (boxes[:, :2] <= box[2:])).all(axis=1))
 
 
 def _units(
@@ -106,15 +118,12 @@ def _units(
     return np.array([across, down] * 2) if is_resized else np.ones(4), _MARGIN
 
 
-def _notes(validation_set: ValidationSet, problems: dict[int, str]) -> tuple[str, ...]:
+def _notes(validation_set: ValidationSet, images: list[int], problems: list[str]) -> Iterator[str]:
+    alone = "Boxes are drawn alone"
     if not any(validation_set.pictures):
-        return ("Boxes are drawn alone. To see the pictures, give `truth` an `images` folder.",)
-    images: dict[str, list[str]] = {}
-    for image, problem in sorted(problems.items()):
-        images.setdefault(problem, []).append(validation_set.images[image])
-    return tuple(
-        f"Boxes are drawn alone on {counted(len(ids), 'image')} whose picture {problem}: "
-        f"{listing(ids, 3)}."
-        for problem, ids in images.items()
-        if problem
-    )
+        yield f"{alone}. To see the pictures, name their folder as `images` in `truth`."
+    elif absent := sum(validation_set.pictures[image] is None for image in images):
+        yield f"{alone} on {counted(absent, 'image')} whose picture was not found."
+    if problems:
+        unreadable = counted(len(problems), "image")
+        yield f"{alone} on {unreadable} whose picture is unusable. {problems[0]}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Generic, Literal, TypeVar, get_args
 
 from pytest_detgate.errors import counted, printable
@@ -23,7 +25,7 @@ UPDATE_WORDS = {
 
 _LONGEST_NAME = 200
 _LONGEST_LINE = 600
-_MOST_LINES = 70
+_LONGEST_MESSAGE = 6000
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,12 @@ class SpecDigest:
     """Those that are shown in full."""
     listed: Some[GateResult]
     """Those that get one line: further failures, then gates with a remark, then the rest."""
+    listed_title: str
     notes: Some[str]
     summary: Summary | None
     cells_left_out: int
-
-    @property
-    def listed_title(self) -> str:
-        count = len(self.listed.shown) + self.listed.left_out
-        failed = f", of which {self.failures.left_out:,} failed" if self.failures.left_out else ""
-        return counted(count, "other gate" if self.failures or self.errors else "gate") + failed
+    rows: int
+    """How many entries a list of this spec may have."""
 
     @property
     def listed_needs_a_look(self) -> bool:
@@ -75,8 +74,6 @@ class Digest:
     tally: str
     errors: Some[str]
     specs: Some[SpecDigest]
-    rows: int
-    """How many rows of a list each spec may have."""
 
 
 def fitted(run: RunResult, render: Callable[[Digest], str], rows: int, most_bytes: int) -> str:
@@ -92,9 +89,10 @@ def name_text(name: object) -> str:
 
 
 def message_text(message: str) -> str:
-    lines = some(message.split("\n"), _MOST_LINES)
-    more = [f"... and {counted(lines.left_out, 'more line')}"] if lines.left_out else []
-    return "\n".join([*(_shortened(printable(line), _LONGEST_LINE) for line in lines.shown), *more])
+    lines = [_shortened(printable(line), _LONGEST_LINE) for line in message.split("\n")]
+    kept = bisect(list(accumulate(len(line) + 1 for line in lines)), _LONGEST_MESSAGE)
+    more = [f"... and {counted(len(lines) - kept, 'more line')}"] if lines[kept:] else []
+    return "\n".join([*lines[:kept], *more])
 
 
 def item_name(spec: SpecResult, gate: GateResult) -> str:
@@ -115,9 +113,14 @@ def _digest(run: RunResult, rows: int) -> Digest:
     tally = ", ".join([*outside, _tally(gate for spec in run.specs for gate in spec.gates)])
     worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
     specs = some(worst_first, rows // 3)
-    share = rows // max(len(specs.shown), 1)
-    digests = Some([_spec_digest(spec, share) for spec in specs.shown], specs.left_out)
-    return Digest(status, tally, some(run.errors, min(rows // 3, 20)), digests, share)
+    # Failing specs share the rows among themselves, however many others pass.
+    shares = {"failed": statuses.count("failed")}
+    digests = [
+        _spec_digest(spec, rows // min(shares.get(_status(spec), rows), len(specs.shown)))
+        for spec in specs.shown
+    ]
+    errors = some(run.errors, min(rows // 3, 20))
+    return Digest(status, tally, errors, Some(digests, specs.left_out))
 
 
 def _status(spec: SpecResult) -> Status:
@@ -144,21 +147,23 @@ def _spec_digest(spec: SpecResult, rows: int) -> SpecDigest:
         if gate.outcome == "error":
             errors.setdefault(gate.message, []).append(gate)
     in_full = min(rows // 8 + 1, 30)
-    failures = some((gate for gate in spec.gates if gate.outcome == "failed"), in_full)
-    further = [gate for gate in spec.gates if gate.outcome == "failed"][in_full:]
+    failed = [gate for gate in spec.gates if gate.outcome == "failed"]
     others = [gate for gate in spec.gates if gate.outcome not in ("failed", "error")]
     others.sort(key=lambda gate: (not gate.remark, gate.outcome == "passed"))
+    listed = [*failed[in_full:], *others]
     summary = spec.summary and replace(spec.summary, cells=_worst_cells(spec, spec.summary, rows))
     return SpecDigest(
         result=spec,
         status=_status(spec),
         tally=_tally(spec.gates),
         errors=some(errors.values(), in_full),
-        failures=failures,
-        listed=some([*further, *others], rows),
+        failures=some(failed, in_full),
+        listed=some(listed, rows),
+        listed_title=f"{'Other gates' if failed or errors else 'Gates'}: {_tally(listed)}",
         notes=some(spec.notes, in_full),
         summary=summary,
         cells_left_out=len(spec.summary.cells[rows:]) if spec.summary else 0,
+        rows=rows,
     )
 
 

@@ -26,7 +26,7 @@ from pytest_detgate.result import GateResult, RunResult, Summary
 from pytest_detgate.result.formatting import format_value
 from pytest_detgate.spec.limits import LIMIT_KEYS
 
-MOST_BYTES = 60_000
+_MOST_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _MOST_ROWS = 450
 _MOST_OBJECTS = 10
@@ -36,7 +36,7 @@ _SIGNS = {"failed": "❌", "unchecked": "⚠️", "passed": "✅"}
 
 
 def render_markdown(run: RunResult) -> str:
-    return fitted(run, lambda cut: "\n\n".join(_blocks(cut)) + "\n", _MOST_ROWS, MOST_BYTES)
+    return fitted(run, lambda cut: "\n\n".join(_blocks(cut)) + "\n", _MOST_ROWS, _MOST_BYTES)
 
 
 def _blocks(run: Digest) -> Iterator[str]:

@@ -25,8 +25,19 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Bound:
+    """A gate's limit as the worst value allowed on one axis. ``miss_rate_at_fppi`` has both."""
+
+    key: str
+    outcome: str
+    remark: str
+    miss_rate: float | None
+    fppi: float | None
+
+
+@dataclass(frozen=True)
 class TradeOff:
-    """Misses against false positives in one scope, and the tightest limits on each."""
+    """Misses against false positives in one scope, and the limits on them."""
 
     class_name: str
     size: str
@@ -36,10 +47,7 @@ class TradeOff:
     images: int
     candidate: Curve
     baseline: Curve | None
-    max_miss_rate: float | None
-    max_fppi: float | None
-    curve_limits: tuple[tuple[float, float], ...]
-    """The FPPI and the limit of each ``max_miss_rate_at_fppi``."""
+    bounds: tuple[Bound, ...]
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,8 @@ class SizeProfile:
 class Outline:
     role: Role
     at: Rectangle
+    is_bystander: bool = False
+    """In view, but not the mistake, its cause or its counterpart in the baseline."""
 
 
 @dataclass(frozen=True)

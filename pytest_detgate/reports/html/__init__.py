@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -11,15 +12,20 @@ import jinja2
 from pytest_detgate.errors import counted
 from pytest_detgate.reports import digest
 from pytest_detgate.reports.html.gallery import Wall
-from pytest_detgate.reports.html.plot import Plot
+from pytest_detgate.reports.html.plot import Plot, bar_scale
 from pytest_detgate.result import RunResult
 from pytest_detgate.result.formatting import format_value
 
-MOST_BYTES = 10_000_000
-_MOST_ROWS = 1500
+_MOST_BYTES = 10_000_000
+_MOST_ROWS = 2000
 
 
 def render_html(run: RunResult) -> str:
+    return digest.fitted(run, lambda cut: _page().render(run=cut), _MOST_ROWS, _MOST_BYTES)
+
+
+@cache
+def _page() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__),
         autoescape=True,
@@ -38,14 +44,14 @@ def render_html(run: RunResult) -> str:
     environment.globals.update(
         Plot=Plot,
         Wall=Wall,
+        bar_scale=bar_scale,
         item_name=digest.item_name,
         STATUS_WORDS=digest.STATUS_WORDS,
         UPDATE_WORDS=digest.UPDATE_WORDS,
         style=_asset("report.css"),
         script=_asset("report.js"),
     )
-    page = environment.get_template("page.html")
-    return digest.fitted(run, lambda cut: page.render(run=cut), _MOST_ROWS, MOST_BYTES)
+    return environment.get_template("page.html")
 
 
 def _asset(name: str) -> str:

@@ -13,7 +13,7 @@ from pytest_detgate.spec.section import ALL
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
 
 
-def _standing(exhibit: Exhibit) -> list[str]:
+def _only(exhibit: Exhibit) -> list[str]:
     return [_ONLY_NEW] * exhibit.is_new + [_ONLY_FAILED] * exhibit.in_failed_gate
 
 
@@ -23,7 +23,7 @@ _VALUES: dict[str, Callable[[Exhibit], Iterable[str]]] = {
     "size": lambda exhibit: [exhibit.size] if exhibit.size else [],
     "slice": lambda exhibit: exhibit.slices,
     "cause": lambda exhibit: [exhibit.cause],
-    "standing": _standing,
+    "only": _only,
 }
 
 
@@ -43,7 +43,7 @@ class Wall:
 
     def __init__(self, gallery: Gallery, most: int) -> None:
         self.exhibits = sorted(
-            gallery.exhibits[:most], key=lambda e: (not e.is_new, not e.in_failed_gate)
+            gallery.exhibits[:most], key=lambda e: (not e.is_new, not e.in_failed_gate, not e.crop)
         )
         self.total = sum(count.total for count in gallery.causes)
         self.roles = {outline.role for exhibit in self.exhibits for outline in exhibit.outlines}
@@ -53,17 +53,21 @@ class Wall:
             if values:
                 self.filters.append(Filter(name, {value: at for at, value in enumerate(values)}))
 
-    def choices_for(self, gate: GateResult) -> dict[str, int] | None:
-        """The filters that pick out a failed gate's mistakes, if the wall has any."""
+    def behind(self, gate: GateResult) -> tuple[list[Exhibit], dict[str, int]]:
+        """A failed gate's mistakes, and the choice of filters that picks them out."""
         metric = METRICS[gate.metric]
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
         wanted = {name: value for name, value in scope.items() if value != ALL}
-        wanted["standing"] = _ONLY_NEW if metric.is_new else _ONLY_FAILED
+        wanted["only"] = _ONLY_NEW if metric.is_new else _ONLY_FAILED
         if metric.about_misses != metric.about_false_positives:
             wanted["kind"] = "miss" if metric.about_misses else "false positive"
-        if not any(
-            all(value in _VALUES[name](exhibit) for name, value in wanted.items())
+        exhibits = [
+            exhibit
             for exhibit in self.exhibits
-        ):
-            return None
-        return {f.name: f.numbers[wanted[f.name]] for f in self.filters if f.name in wanted}
+            if all(value in _VALUES[name](exhibit) for name, value in wanted.items())
+        ]
+        if not exhibits or not (metric.about_misses or metric.about_false_positives):
+            return [], {}
+        return exhibits, {
+            f.name: f.numbers[wanted[f.name]] for f in self.filters if f.name in wanted
+        }

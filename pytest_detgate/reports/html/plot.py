@@ -1,10 +1,11 @@
-"""Lays out the chart of miss rate against false positives per image, in SVG units."""
+"""The geometry of the charts."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
-from pytest_detgate.result.evidence import Curve, TradeOff
+from pytest_detgate.result.evidence import Bound, Curve, SizeBand, TradeOff
 
 _MISS_RATE_AXES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_TICK_GAP = 34
@@ -12,21 +13,33 @@ _INSET = 8
 """Keeps a marker at zero clear of the axes."""
 
 
+def _axis_for(miss_rate: float) -> float:
+    return next((top for top in _MISS_RATE_AXES if top >= miss_rate), 1.0)
+
+
+def bar_scale(bands: Iterable[SizeBand]) -> float:
+    """The miss rate that fills a bar."""
+    return _axis_for(max(max(b.misses, b.baseline_misses or 0) / b.truths for b in bands))
+
+
 class Plot:
-    """False positives lie on a log scale that starts at zero, since a gate often allows none."""
+    """Miss rate against false positives per image, in SVG units.
+
+    False positives lie on a log scale that starts at zero, since a gate often allows none.
+    """
 
     left, top, right, bottom = 50, 10, 350, 200
 
     def __init__(self, chart: TradeOff) -> None:
         self._chart = chart
         curves = [curve for curve in (chart.candidate, chart.baseline) if curve]
-        marked = [self.operating_point(curve) for curve in curves] + list(chart.curve_limits)
-        marked.append((chart.max_fppi or 0, chart.max_miss_rate or 0))
+        marked = [self.operating_point(curve) for curve in curves]
+        marked += [(bound.fppi or 0, bound.miss_rate or 0) for bound in chart.bounds]
         fppi, miss_rate = (max(axis) for axis in zip(*marked, strict=True))
         reach = max((curve.steps[-1][0] for curve in curves if curve.steps), default=0)
         self._most_false_positives = max(3 * fppi * chart.images, reach, 5)
         wanted = max(1.5 * miss_rate, 2 / chart.truths)
-        self._most_miss_rate = next((top for top in _MISS_RATE_AXES if top >= wanted), 1.0)
+        self._most_miss_rate = _axis_for(wanted)
 
     def operating_point(self, curve: Curve) -> tuple[float, float]:
         return curve.false_positives / self._chart.images, curve.misses / self._chart.truths
@@ -42,11 +55,26 @@ class Plot:
     def path(self, curve: Curve) -> str:
         """Steps: between two thresholds, more false positives buy nothing."""
         chart = self._chart
-        corners = [
-            (self.x(false_positives / chart.images), self.y(misses / chart.truths))
+        return f"M{self.x(0)} {self.y(1)}" + "".join(
+            f"H{self.x(false_positives / chart.images)}V{self.y(misses / chart.truths)}"
             for false_positives, misses in curve.steps
-        ]
-        return "".join(f"H{x}V{y}" if at else f"M{x} {y}" for at, (x, y) in enumerate(corners))
+        )
+
+    def line(self, bound: Bound) -> str:
+        if bound.miss_rate is None:
+            return f"M{self.x(bound.fppi or 0)} {self.top}V{self.bottom}"
+        if bound.fppi is None:
+            return f"M{self.left} {self.y(bound.miss_rate)}H{self.right}"
+        return f"M{self.x(bound.fppi)} {self.y(bound.miss_rate)}m-6 0h12m-6 0V{self.bottom}"
+
+    @property
+    def allowed(self) -> str | None:
+        """Where the operating point meets every limit on one axis, if there is any."""
+        bounds = self._chart.bounds
+        tops = [self.y(b.miss_rate or 0) for b in bounds if b.fppi is None]
+        rights = [self.x(b.fppi or 0) for b in bounds if b.miss_rate is None]
+        top, right = max(tops, default=self.top), min(rights, default=self.right)
+        return f"M{self.left} {top}H{right}V{self.bottom}H{self.left}z" if tops or rights else None
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
