@@ -11,7 +11,7 @@ from pytest_detgate.boxes import Boxes, Floats, Ints
 from pytest_detgate.explain.causes import Causes, FalsePositiveCauses, MissCauses, place_text
 from pytest_detgate.explain.listing import most_telling
 from pytest_detgate.explain.mix_ups import MixUp, likely_mix_up
-from pytest_detgate.explain.reasons import Reasons
+from pytest_detgate.explain.reasons import Reasons, Strays
 from pytest_detgate.explain.repeats import repeated_rows
 from pytest_detgate.matching.pairs import edges_of
 from pytest_detgate.outcomes import Outcomes, Scope
@@ -29,7 +29,8 @@ class Explainer:
 
     def __init__(self, candidate: Outcomes, changes: Changes | None, detections: Detections):
         self._candidate, self._changes, self._detections = candidate, changes, detections
-        self._reasons = cache(lambda size: Reasons(candidate, detections, size))
+        strays = cache(lambda: Strays(candidate))
+        self._reasons = cache(lambda size: Reasons(candidate, detections, size, strays()))
         self._groups: dict[tuple[str, Scope, int], _Groups] = {}
 
     def misses(self, scope: Scope, most: int) -> _Groups:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Ints
-from pytest_detgate.explain.reasons import Findings, Miss, Reasons, Stray
+from pytest_detgate.explain.nearness import Findings
+from pytest_detgate.explain.reasons import Miss, Reasons, Stray
 from pytest_detgate.matching import Pairs
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.result.formatting import format_value

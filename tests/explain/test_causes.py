@@ -241,3 +241,20 @@ def test_a_model_below_min_score_everywhere_is_an_error_with_causes(project):
     gate = project.gates()["all::max_false_positives"]
     assert gate.outcome == "error"
     assert gate.mistakes[0].causes == {"low score": 1}
+
+
+def test_under_coco_each_size_has_the_causes_of_its_own_pass(project):
+    # Pooled, the one box finds the medium truth. Matched for small alone, it finds the small one.
+    project.scene(
+        {"x": ["a 0 0 31 31", "a 0 0 33 33", "a 200 0 220 20"]},
+        {"x": ["a 0.9 0 0 33 33", "a 0.9 210 0 230 20"]},
+        "sizes: coco\nmatch: {protocol: coco}\n"
+        "gates: [{class: a, size: [all, small], max_misses: 0, max_false_positives: 0}]",
+    )
+    causes = {key: gate.mistakes[0].causes for key, gate in project.gates().items()}
+    assert causes == {
+        "a::max_misses": {"taken": 1, "poor fit": 1},
+        "a::max_false_positives": {"poor fit": 1},
+        "a::small-max_misses": {"poor fit": 1},
+        "a::small-max_false_positives": {"poor fit": 1},
+    }
