@@ -135,6 +135,8 @@ def _replace(path: Path, content: bytearray) -> bool:
             shutil.copymode(path, draft)
         os.replace(draft, path)
     except FileNotFoundError:
+        if draft.exists():
+            raise
         return False
     finally:
         draft.unlink(missing_ok=True)
