@@ -34,7 +34,7 @@ class Pairs:
 
     def __getitem__(self, kept: Mask | Ints) -> Pairs:
         rows = np.flatnonzero(kept) if kept.dtype == bool else kept
-        return Pairs(self.truths, self.detections, self.truth[rows], self.detection[rows])
+        return Pairs(self.truths, self.detections, self.truth.take(rows), self.detection.take(rows))
 
     @cached_property
     def iou(self) -> Floats:

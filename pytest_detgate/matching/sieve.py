@@ -55,6 +55,7 @@ class EdgeTable:
         if members.words > _EVEN_CELLS_UP_TO or not np.isfinite(np.log(self._scale)).all():
             self._borders = np.sort(mirrored)[:, np.arange(1, cells) * edges.shape[1] // cells]
 
+        self._trim = _trim(reach)
         radius = _radius(edges, centres, reach)
         mirrored[:2] -= radius
         mirrored[2:] -= radius
@@ -65,7 +66,13 @@ class EdgeTable:
             cell |= before
 
     def within_reach(self, edges: Floats, image: Ints) -> Bits:
-        rows = self._cells(np.multiply(edges, _MIRROR, order="C"))
+        mirrored = np.multiply(edges, _MIRROR, order="C")
+        if self._trim:
+            trimmed = mirrored[:2] * self._trim
+            trimmed += mirrored[2:] * self._trim
+            mirrored[:2] -= trimmed
+            mirrored[2:] -= trimmed
+        rows = self._cells(mirrored)
         rows *= 4 * self._images
         rows += image
         found: Bits = self._table.take(rows[0], axis=0)
@@ -84,12 +91,19 @@ class EdgeTable:
         return mirrored.astype(np.intp)
 
 
+def _trim(reach: Reach) -> float:
+    """Two boxes within reach still meet with this share of their sides cut off at each end.
+
+    At an IoU of t, the overlap on each axis is at least t / (1 + t) of both sides together.
+    """
+    return (0.5 if reach.iou is None else reach.iou / (1 + reach.iou)) * (1 - 4 * NOISE)
+
+
 def _radius(edges: Floats, centres: Floats, reach: Reach) -> Floats:
-    """On each axis, how far short of a truth's centre a detection may stop."""
+    """On each axis, how far short of a truth's centre a trimmed detection may stop."""
     radius: float | Floats = -math.inf
     if reach.iou is not None:
-        # The overlap on each axis is at least that share of the truth's side.
-        radius = (edges[2:] - centres) * (1 - 2 * reach.iou + 4 * NOISE)
+        radius = (edges[2:] - centres) * (1 - 2 * _trim(reach) + NOISE)
     if reach.distance is not None:
         radius = np.maximum(radius, reach.distance * (1 + NOISE) + 2 * NOISE)
-    return np.abs(centres) * 1e-15 + radius  # Far from 0, floats are coarse.
+    return np.abs(centres) * 2e-15 + radius  # Far from 0, floats are coarse.

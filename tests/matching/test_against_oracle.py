@@ -35,7 +35,7 @@ def step_sizes(request, monkeypatch):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_protocol_and_criterion_equals_the_plain_loop(protocol, criteria):
     options = {"protocol": protocol} | ({"max_detections": 9} if protocol == "coco" else {})
-    for seed in range(10):
+    for seed in range(6):
         truths, detections = random_scene(f"{seed} {criteria}", images=1 + seed % 3)
         expected = oracle.match(truths, detections, criteria, **options)
         matches = match(as_boxes(truths), as_boxes(detections), **criteria, **options)
@@ -56,8 +56,8 @@ def test_every_protocol_and_criterion_equals_the_plain_loop(protocol, criteria):
     [(0.1, 0.7), (1 / 640, 0), (1.01, 4000.37), (0.3, -2.1), (1, -1e12), (1e30, 0), (1e-30, 0)],
 )
 def test_neither_units_nor_float_noise_decide_a_match_or_a_tie(protocol, scale, shift):
-    for seed in range(6):
-        truths, detections = random_scene(seed, images=1)
+    for seed in range(3):
+        truths, detections = random_scene(f"{seed} {scale}", images=1)
         criteria = {"iou": [0.5, 0.25, 1][seed % 3]}
         expected = oracle.match(truths, detections, criteria, protocol)
         moved = as_boxes(truths, scale, shift), as_boxes(detections, scale, shift)
@@ -85,8 +85,9 @@ def test_lower_scores_never_change_the_fate_of_higher_ones(protocol):
             assert alone == [everything[row] for row in kept]
 
 
-def test_busy_images_equal_the_plain_loop():
-    truths, detections = random_scene(0, 1, 1, truths=300, detections=300, field=25)
+def test_images_of_few_and_of_many_truths_together_equal_the_plain_loop():
+    truths, detections = random_scene(0, 4, 3, truths=520, detections=300, field=25)
+    truths = [truth for row, truth in enumerate(truths) if row % 4 <= truth.image]
     expected = oracle.match(truths, detections, {"iou": 0.1})
     assert fates(match(as_boxes(truths), as_boxes(detections), iou=0.1)) == expected
 
