@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_detgate.errors import DataError, Place, listing, short_path
+from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.text import unreadable
 
 _HIDDEN_STARTS = (".", "~$", "__MACOSX")
@@ -84,7 +84,7 @@ def _candidates(path: Path) -> Iterator[tuple[str, str, bool]]:
         if not matches:
             verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
             nearby = listing(sorted(glob.glob("*", root_dir=root)), 6)
-            raise DataError(f"{Place(path)}: {verb}. In {short_path(root)!r} are: {nearby}.")
+            raise DataError(f"{Place(path)}: {verb}. Beside it are: {nearby}.")
         names_a_kind = bool(path.suffix) and not glob.has_magic(path.suffix)
         for match in matches:
             file, below = os.path.join(root, match), match.replace(os.sep, "/")

@@ -84,7 +84,7 @@ class ImageIndex:
 
     def _in_other_folder(self, name: str, tail: str, found: int) -> bool:
         """``night/1`` is not ``day/1`` in a set that has both folders."""
-        if found < 0 or "/" not in self.ids[found] or same_image(name, self.ids[found]):
+        if found >= 0 and ("/" not in self.ids[found] or same_image(name, self.ids[found])):
             return False
         return _stem(name.removesuffix(tail).rstrip("/")) in self._folders
 

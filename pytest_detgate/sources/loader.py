@@ -29,7 +29,7 @@ class Loader:
 
     def __init__(self, progress: TextIO | None = None) -> None:
         self._terminal = progress
-        self._readings: dict[str, tuple[Reading | None, Problems]] = {}
+        self._readings: dict[str, tuple[Reading, Problems]] = {}
         self._last_truth: tuple[str, Truth] | None = None
 
     def validation_set(self, spec: Spec) -> ValidationSet:
@@ -43,6 +43,14 @@ class Loader:
     def join(self, spec: Spec, source: PredictionSource | None, reading: Reading) -> Detections:
         """From a model's reading or, with no source, a stored baseline's."""
         return self._joined(spec, self._truth(spec), source, reading, Problems())
+
+    def reading(self, source: Source) -> Reading:
+        """What a source's files say, before any joining."""
+        problems = Problems()
+        reading = self._read(source, problems)
+        if problems or reading is None:
+            raise problems.error()
+        return reading
 
     def _joined(
         self,
@@ -88,6 +96,9 @@ class Loader:
             reading, found = None, Problems()
             with found.noted():
                 reading = read_source(source, found, self._terminal)
+            if reading is None:  # Its message may hold a line of this very spec.
+                problems.include(found)
+                return None
             self._readings[key] = (reading, found)
         reading, found = self._readings[key] = self._readings.pop(key)
         problems.include(found)

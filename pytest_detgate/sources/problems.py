@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.text import FileError
+from pytest_detgate.spec.section import Section
 
 SHOWN = 5
 _MOST_KINDS = 20
@@ -18,6 +19,17 @@ def quoted(text: str | bytes) -> str:
     """Users' text in a message: quoted, and cut if it is long."""
     shown = text[:80].decode(errors="replace") if isinstance(text, bytes) else text[:80]
     return repr(shown) + ("..." if len(text) > 80 else "")
+
+
+@contextmanager
+def blamed_on(section: Section, key: str) -> Iterator[None]:
+    """Starts an error about a whole file or folder with the line of the spec that names it."""
+    try:
+        yield
+    except DataError as error:
+        if isinstance(error, FileError) and error.parts[0].line:
+            raise
+        raise DataError(f"{section.at(key)}: {error}") from None
 
 
 class Problems:
@@ -74,7 +86,8 @@ class Problems:
         shown = self._shown[remedy]
         if not shown:
             return remedy
-        lines = [f"{shown[0]} {remedy}", *shown[1:]]
-        if more := self._counts[remedy] - len(shown):
+        first, *others = dict.fromkeys(shown)
+        lines = [f"{first} {remedy}", *others]
+        if more := self._counts[remedy] - len(lines):
             lines.append(f"... and {more:,} more like these.")
         return "\n  ".join(lines)

@@ -9,6 +9,8 @@ from typing import Any, TextIO
 
 DELAY_SECONDS = 1.5
 
+_FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}]"
+
 
 class Progress:
     """Draws only once the work has proved slow, so a quick run never imports tqdm."""
@@ -17,10 +19,10 @@ class Progress:
         self._terminal = terminal
         self._options = options
         self._due = time.monotonic() + DELAY_SECONDS
-        self._done = 0
+        self._done: float = 0
         self._bar: Any = None
 
-    def update(self, steps: int = 1) -> None:
+    def update(self, steps: float = 1) -> None:
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)
@@ -36,7 +38,7 @@ class Progress:
 
 @contextmanager
 def progress_bar(terminal: TextIO | None, label: str, total: int, unit: str) -> Iterator[Progress]:
-    progress = Progress(terminal, desc=label, total=total, unit=unit, unit_scale=unit == "B")
+    progress = Progress(terminal, desc=label, total=total, unit=unit, bar_format=_FORMAT)
     try:
         yield progress
     finally:

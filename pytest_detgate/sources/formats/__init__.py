@@ -11,7 +11,7 @@ import numpy as np
 
 from pytest_detgate.sources.files import Files, find_files
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.problems import Problems
+from pytest_detgate.sources.problems import Problems, blamed_on
 from pytest_detgate.sources.progress import progress_bar
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source
@@ -33,11 +33,13 @@ SUFFIXES = {
 def read_source(source: Source, problems: Problems, terminal: TextIO | None = None) -> Reading:
     """Notes the problems that leave something to read, and raises DataError for the others."""
     if not source.is_data_yaml:
-        files = find_files(source.path, SUFFIXES[str(source.format)])
+        with blamed_on(source, "path"):
+            files = find_files(source.path, SUFFIXES[str(source.format)])
         return _read_files(source, files, problems, terminal)
     from pytest_detgate.sources.formats.data_yaml import read_split
 
-    split = read_split(source.path[0], source.split, source.encoding)
+    with blamed_on(source, "path"):
+        split = read_split(source.path[0], source.split, source.encoding)
     if source.keypoints is None:
         source = source.model_copy(update={"keypoints": split.keypoints})
     files = Files(list(split.label_files.values()), list(split.label_files))
@@ -48,7 +50,7 @@ def read_source(source: Source, problems: Problems, terminal: TextIO | None = No
 def _read_files(
     source: Source, files: Files, problems: Problems, terminal: TextIO | None
 ) -> Reading:
-    # Only the reader in use is imported, and with it lxml or msgspec.
+    # Only the reader in use is imported, so that lxml costs nothing without XML.
     name = str(source.format).replace("-", "_")
     module = importlib.import_module(f"{__name__}.{name}")
     read: Callable[[Job], Reading] = getattr(module, f"read_{name}")

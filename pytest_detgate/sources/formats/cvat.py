@@ -19,6 +19,7 @@ def read_cvat(job: Job) -> Reading:
     drawings = Drawings(job)
     declared: dict[str, None] = {}
     for batch in job.batches(MAX_XML_BYTES):
+        job.progress.update(len(batch))
         for file, data in batch.items():
             with job.problems.noted():
                 path = job.files.paths[file]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import msgspec
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Mask
@@ -20,6 +23,7 @@ BATCH_BYTES = 1 << 18
 
 Locate: TypeAlias = Callable[[int], Place]
 
+_decode_numbers = msgspec.json.Decoder(list[float]).decode
 _FLAGS = {
     **dict.fromkeys(("", "0", "0.0", "false", "no", "none", "unspecified"), False),
     **dict.fromkeys(("1", "1.0", "true", "yes", "difficult"), True),
@@ -60,7 +64,6 @@ class Job:
             size += len(data) + 1
             if size > BATCH_BYTES and batch:
                 yield batch
-                self.progress.update(len(batch))
                 batch, size = {}, len(data)
             batch[number] = data
         if batch:
@@ -101,16 +104,20 @@ class Job:
 
 def parse_numbers(cells: Sequence[str] | Sequence[bytes]) -> Floats:
     """NaN where a cell is no finite number."""
-    try:
-        numbers = np.fromiter(map(float, cells), np.float64, len(cells))
-    except ValueError:
-        numbers = np.fromiter(map(_number, cells), np.float64, len(cells))
-    numbers[np.isinf(numbers)] = np.nan
-    return numbers
+    is_bytes = bool(cells) and isinstance(cells[0], bytes)
+    joined = b",".join(cells) if is_bytes else ",".join(cells).encode()  # type: ignore[arg-type]
+    # Most numbers are also JSON, whose decoder is much quicker than `float`.
+    with suppress(msgspec.DecodeError):
+        if len(numbers := _decode_numbers(b"[%b]" % joined)) == len(cells):
+            return np.fromiter(numbers, np.float64, len(numbers))
+    return np.fromiter(map(_number, cells), np.float64, len(cells))
 
 
 def _number(cell: str | bytes) -> float:
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
     try:
-        return float(cell)
+        number = float(text)
     except ValueError:
-        return np.nan
+        return math.nan
+    # `float` reads 1_0 as ten.
+    return number if math.isfinite(number) and "_" not in text else math.nan

@@ -41,6 +41,7 @@ def read_labelme(job: Job) -> Reading:
     drawings.images = [(*file, 0, 0) for file in zip(job.files.ids, job.files.paths, strict=True)]
     decode = msgspec.json.Decoder(_File, strict=False).decode
     for batch in job.batches():
+        job.progress.update(len(batch))
         for file, data in batch.items():
             path = job.files.paths[file]
             with job.problems.noted(), json_errors(path, partial(bytes, data), _REMEDY):

@@ -76,10 +76,15 @@ def read_batches(job: Job, columns: int) -> Iterator[Rows]:
             }
             text = b"\n".join(batch.values())
         separator = _plain_separator(text)
-        if separator and _has_short_lines(text):
-            yield from _split_plain(job, batch, text, separator)
-        else:
-            yield from _split_each(job, batch, columns)
+        is_plain = separator is not None and _has_short_lines(text)
+        lines = text.count(b"\n") + 1
+        for rows in (
+            _split_plain(job, batch, text, str(separator))
+            if is_plain
+            else _split_each(job, batch, columns)
+        ):
+            yield rows
+            job.progress.update(len(batch) * len(rows) / lines)
 
 
 def _plain_separator(text: bytes) -> str | None:

@@ -31,7 +31,8 @@ from pytest_detgate.sources.text import as_utf8, read_bytes
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
 _UTF8_DECLARATION = re.compile(
-    rb"""<f>\s*<\?xml version=(["'])1\.0\1(?: encoding=(["'])(?i:utf-8)\2)?[a-z "'=]*(?<!encoding)\s*\?>"""
+    rb"""<f>\s*<\?xml version=["']1\.0["'](?: encoding=["'](?i:utf-8)["'])?"""
+    rb"""(?: standalone=["'](?:yes|no)["'])? *\?>"""
 )
 
 
@@ -39,6 +40,7 @@ def read_voc(job: Job) -> Reading:
     reader = _VocReader(job)
     for batch in job.batches(MAX_XML_BYTES):
         reader.add(*_parse_batch(job, batch))
+        job.progress.update(len(batch))
     return reader.collector.reading(
         job.files.ids,
         reader.labels.spellings,

@@ -55,9 +55,14 @@ def _long_rows(job: Job, rows: Rows, keypoints: int | None) -> Numbers:
     within = np.arange(len(row_of)) - start[row_of]
     cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
     values = numbers_in(job, rows, cells, "a coordinate", row_of)
-    shape = _shape_lengths(job, rows, values[start + count - 1], keypoints)
+    last = values[start + count - 1]
+    # A triangle and a box with a score and a track id both have six numbers.
+    is_tracked = (last == np.floor(last)) & (((last > 1) & (count > 6)) | (count == 6))
+    is_tracked &= not (job.is_truth or keypoints)
+    shape = _pose_lengths(job, rows, keypoints) if keypoints else (count - is_tracked) // 2 * 2
     box = values[start[:, None] + np.arange(4)]
-    score = np.where(count > shape, np.nan_to_num(values.take(start + shape, mode="clip")), np.nan)
+    score = np.nan_to_num(values.take(start + shape, mode="clip"))
+    score[count - is_tracked <= shape] = np.nan
     is_polygon = (shape > 4) & (not keypoints)
     if keypoints is None and is_polygon.any() and _look_like_poses(values, count):
         job.problems.add(
@@ -75,20 +80,14 @@ def _long_rows(job: Job, rows: Rows, keypoints: int | None) -> Numbers:
     return {"x1": low[:, 0], "y1": low[:, 1], "x2": high[:, 0], "y2": high[:, 1], "score": score}
 
 
-def _shape_lengths(job: Job, rows: Rows, last: Floats, keypoints: int | None) -> Ints:
-    count = rows.width - 1
-    if keypoints:
-        shape = np.full(len(rows), 4 + keypoints)
-        job.problems.add_each(
-            np.flatnonzero((count < shape) | (count > shape + 2)),
-            lambda row: (rows.place(row), f"has {count[row] - 4} numbers after the box"),
-            f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
-        )
-        return shape
-    # A triangle and a box with a score and a track id both have six numbers.
-    is_tracked = (last == np.floor(last)) & ((last > 1) | (count == 6)) & (not job.is_truth)
-    lengths: Ints = np.maximum((count - is_tracked) // 2 * 2, 4)
-    return lengths
+def _pose_lengths(job: Job, rows: Rows, keypoints: int) -> Ints:
+    spare = rows.width - 5
+    job.problems.add_each(
+        np.flatnonzero((spare < keypoints) | (spare > keypoints + 2)),
+        lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
+        f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
+    )
+    return np.full(len(rows), 4 + keypoints)
 
 
 def _look_like_poses(values: Floats, count: Ints) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pytest_detgate.boxes import EVERY_CLASS, Ints
 from pytest_detgate.errors import DataError, Place, did_you_mean, listing
-from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource
@@ -46,8 +46,8 @@ def name_detections(
         return Naming(list(reading.labels), reading.names)
     pairs_with_coco = spec.truth.format == "coco"
     is_stated = source.first_id is not None or isinstance(source.names, dict)
-    if reading.is_coco_results and not pairs_with_coco and not is_stated and _has_ids(reading):
-        ids = sorted(_ids(reading))
+    if reading.is_coco_results and not pairs_with_coco and not is_stated and class_ids(reading):
+        ids = sorted(class_ids(reading))
         raise DataError(
             f"{source.at()}: COCO results must state `first_id` (0 or 1), or `names` as a map, "
             f"since exporters disagree. The class ids here run from {ids[0]} to {ids[-1]}."
@@ -56,12 +56,10 @@ def name_detections(
         return _named(source, reading, own, bool(source.names), problems)
     if not truth.names:
         # With no names anywhere the id is the name, counted as the truth counts.
-        shift = (spec.truth.first_id or 0) - source.first_id if source.first_id is not None else 0
-        labels = [
-            str(n + shift) if shift and (n := _id(label)) is not None else label
-            for label in reading.labels
-        ]
-        return Naming(list(labels), {}, source.first_id or 0 if reading.numbered else None)
+        shift = 0 if source.first_id is None else (spec.truth.first_id or 0) - source.first_id
+        own = {number: str(number + shift) for number in class_ids(reading)}
+        naming = _named(source, reading, own, bool(shift), problems)
+        return Naming(naming.labels, {}, (source.first_id or 0) if reading.numbered else None)
     names = _borrowed(source, reading, truth.names, pairs_with_coco)
     # Where the truth has a class named 7, a 7 in a column of text is that name.
     reads_ids = all(_id(name) in (None, number) for number, name in names.items())
@@ -73,7 +71,8 @@ def _stated_names(source: Source) -> dict[int, str]:
     if isinstance(names, Path):
         from pytest_detgate.sources.formats.data_yaml import read_names
 
-        return _shifted(read_names(names, source.encoding), source.first_id)
+        with blamed_on(source, "names"):
+            return _shifted(read_names(names, source.encoding), source.first_id)
     if isinstance(names, dict):
         return dict(sorted(names.items()))
     return dict(enumerate(names or (), source.first_id or 0))
@@ -100,7 +99,7 @@ def _borrowed(
         return starting_at(source.first_id)
     if reading.is_coco_results or lowest == 0:
         return names
-    from_zero, ids = starting_at(0), _ids(reading)
+    from_zero, ids = starting_at(0), class_ids(reading)
     if source.format == "yolo" or source.onnx or not ids or not ids <= names.keys():
         return from_zero
     if ids <= from_zero.keys() and not set(reading.labels) <= set(names.values()):
@@ -115,7 +114,7 @@ def _named(
     source: Source, reading: Reading, names: Mapping[int, str], reads_ids: bool, problems: Problems
 ) -> Naming:
     """``reads_ids`` says that a number in a column of text is an id."""
-    if not reading.numbered and not (reads_ids and _has_ids(reading)):
+    if not reading.numbered and not (reads_ids and class_ids(reading)):
         return Naming(list(reading.labels), names)
     numbers = list(map(_id, reading.labels))
     takes_words = not reading.numbered or reading.is_coco_results
@@ -133,7 +132,7 @@ def _named(
                 reading.places.of(row),
                 f"the class id {quoted(reading.labels[reading.boxes.class_id[row]])} has no name",
             ),
-            _advice_on_ids(source, _ids(reading), names),
+            _advice_on_ids(source, class_ids(reading), names),
         )
     can_shift = names and not isinstance(source.names, dict)
     return Naming(labels, names, min(names) if can_shift else None, is_by_id=True)
@@ -146,8 +145,8 @@ def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> s
     for shift, word in ((1, "high"), (-1, "low")):
         if {number - shift for number in ids} <= names.keys():
             fix = f"state `first_id: {min(names) + shift}`"
-            if isinstance(source.names, dict):
-                fix = "shift the ids in `names`"
+            if isinstance(source.names, dict) or max(names) - min(names) >= len(names):
+                fix = "correct the export, or give `names` as a map of the ids that it uses"
             return (
                 f"{advice} The ids would all fit if they were shifted, being one too {word}: {fix}."
             )
@@ -159,12 +158,8 @@ def _id(label: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _ids(reading: Reading) -> set[int]:
+def class_ids(reading: Reading) -> set[int]:
     return {number for number in map(_id, reading.labels) if number is not None}
-
-
-def _has_ids(reading: Reading) -> bool:
-    return bool(_ids(reading))
 
 
 @dataclass(frozen=True)

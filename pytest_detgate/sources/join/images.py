@@ -12,7 +12,7 @@ from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import DataError, Place, counted, listing
 from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
 from pytest_detgate.sources.lists import read_image_list
-from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source, TruthSource
 
@@ -42,7 +42,8 @@ def choose_images(
         known, found = _extended(known, list(pictures), found)
         chosen = dict(zip(found.tolist(), pictures.values(), strict=True))
     if source.image_list:
-        known, chosen = _listed(source.image_list, source.encoding, known, problems)
+        with blamed_on(source, "list"):
+            known, chosen = _listed(source.image_list, source.encoding, known, problems)
     absent = [image for image in chosen if image >= labelled]
     notes = _check_absent(source, reading, known, absent, chosen, problems)
     if not source.image_list and (unseen := labelled - len(chosen) + len(absent)):
@@ -190,19 +191,16 @@ def find_exactly(images: ImageSet, reading: Reading) -> Ints:
 
 def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
     """A `list` on predictions states which images the model processed."""
-    if source.image_list:
-        names = [
-            name for _, name in read_image_list(source.image_list, images.known, source.encoding)
-        ]
-        found = images.known.find_all(names)
-        missing = np.setdiff1d(np.flatnonzero(images.position >= 0), found)
-        if len(missing):
-            lacks = listing((images.known.ids[image] for image in missing), 5)
-            problems.add(
-                Place(source.image_list),
-                f"the model never saw {counted(len(missing), 'image')} of the validation set: {lacks}",
-                "Run it on the whole set, and list them all.",
-            )
+    if not source.image_list:
+        return
+    with blamed_on(source, "list"):
+        lines = read_image_list(source.image_list, images.known, source.encoding)
+    found = images.known.find_all([name for _, name in lines])
+    if missing := np.setdiff1d(np.flatnonzero(images.position >= 0), found).tolist():
+        unseen = f"{counted(len(missing), 'image')} of the validation set"
+        names = listing((images.known.ids[image] for image in missing), 5)
+        remedy = "Run it on the whole set, and list them all."
+        problems.add(Place(source.image_list), f"the model never saw {unseen}: {names}", remedy)
 
 
 def _repeats(found: Ints) -> list[int]:

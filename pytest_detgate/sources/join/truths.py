@@ -23,7 +23,7 @@ from pytest_detgate.sources.join.count_if import fits_attributes, fits_bounds
 from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
 from pytest_detgate.sources.pictures import find_pictures
-from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading, with_columns
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.sources import Source
@@ -51,7 +51,8 @@ def stated_size(spec: Spec) -> tuple[int, int] | None:
 def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO | None) -> Truth:
     source = spec.truth
     if not whole.images and not (source.absent == "background" and whole.places.files):
-        raise DataError(f"{Place(source.path[0])}: no image was read. Check the truth's `path`.")
+        empty = f"{Place(source.path[0])}: holds no images of the truth. Check the path."
+        raise DataError(f"{source.at('path')}: {empty}")
     own_pictures = _pictures_of(source) or whole.pictures
     images = choose_images(source, whole, own_pictures, problems)
     pictures = _pictures(spec, images, own_pictures, problems)
@@ -108,7 +109,8 @@ def check_sizes(
 def _pictures_of(source: Source) -> Mapping[str, str] | None:
     if not source.images:
         return None
-    pictures = find_pictures(source.images)
+    with blamed_on(source, "images"):
+        pictures = find_pictures(source.images)
     # MOT keeps a sequence's frames in a folder of this name.
     return (
         {f"/{image}".replace("/img1/", "/")[1:]: path for image, path in pictures.items()}
