@@ -1,5 +1,9 @@
+import importlib.metadata
 import json
+import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -302,15 +306,68 @@ def test_a_min_score_below_the_floor_is_a_spec_error(blank, rest, line):
 
 @pytest.fixture
 def inferences(monkeypatch):
-    calls = []
+    """The tensors that the model was fed."""
+    fed = []
     run = onnxruntime.InferenceSession.run
-    monkeypatch.setattr(
-        onnxruntime.InferenceSession, "run", lambda *given: calls.append(1) or run(*given)
-    )
-    return calls
+
+    def recording(session, outputs, inputs):
+        fed.append(inputs["images"])
+        return run(session, outputs, inputs)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", recording)
+    return fed
 
 
-def test_the_cache_goes_by_content_and_settings(colours, inferences):
+@pytest.mark.parametrize(
+    ("layout", "rows", "colour", "white"),
+    [("yolov8", slice(11, 52), [10, 20, 30], 255), ("yolox", slice(0, 40), [30, 20, 10], 1)],
+)
+def test_the_picture_is_padded_as_in_training(blank, inferences, layout, rows, colour, white):
+    blank.picture("a.png", np.full((127, 300, 3), [10, 20, 30], np.uint8))  # To 96 by 40.64.
+    colour_finder(blank.path / "model.onnx", layout)
+    blank.spec(f"onnx: model.onnx, layout: {layout}")
+    blank.project.evaluate()
+    expected = np.full((HEIGHT, WIDTH, 3), 114)
+    expected[rows] = colour
+    np.testing.assert_allclose(inferences[0][0].transpose(1, 2, 0), expected / white, rtol=1e-6)
+
+
+def test_float32_noise_does_not_move_a_box_to_another_size(blank):
+    rows = [[10, 10, 30, 20, 0.9, 0], [60.3, 40, 70.3, 45, 0.9, 0]]
+    assert float(np.float32(70.3)) - float(np.float32(60.3)) > 10 + 1e-6
+    constant_model(blank.path / "model.onnx", rows, {**CAR, "end2end": True})
+    sizes = "sizes: {small: {max_side: 10}, large: rest}"
+    blank.spec("onnx: model.onnx", f"{sizes}\ngates: [{{size: small, max_false_positives: 0}}]")
+    assert blank.project.evaluate().gates[0].value == 1
+
+
+def test_a_second_output_such_as_masks_is_refused(blank):
+    path = blank.path / "model.onnx"
+    constant_model(path, [[10, 10, 30, 20, 0.9, 0]], {**CAR, "end2end": True})
+    model = onnx.load(path)
+    model.graph.node.append(onnx.helper.make_node("Identity", ["images"], ["masks"]))
+    model.graph.output.append(onnx.ValueInfoProto(name="masks", type=model.graph.input[0].type))
+    onnx.save(model, path)
+    blank.spec("onnx: model.onnx")
+    assert "not one table of boxes" in blank.error()
+
+
+def test_a_worker_with_another_model_file_is_an_error(colours):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            if not swapped.exists():
+                colour_finder(swapped, "yolov8", {**ULTRALYTICS, "version": "older"})
+                shutil.copy(swapped, colours.path / "model.onnx")
+            return super().submit(*arguments)
+
+    swapped = colours.path / "older.onnx"
+    colour_finder(colours.path / "model.onnx", "yolov8", ULTRALYTICS)
+    colours.spec("onnx: model.onnx, executor: pool")
+    with Elsewhere(1) as pool:
+        assert "a worker has another file at this path" in colours.error(pool=pool)
+
+
+def test_the_cache_goes_by_content_settings_and_runtime(colours, inferences, monkeypatch):
     def run_with(keys):
         inferences.clear()
         colours.spec(keys)
@@ -325,6 +382,10 @@ def test_the_cache_goes_by_content_and_settings(colours, inferences):
     assert run_with("onnx: moved.onnx") == 0
     assert run_with("onnx: moved.onnx, nms_iou: 0.5") == 3
     assert run_with("onnx: moved.onnx, score_floor: 0.1") == 3
+    assert run_with("onnx: moved.onnx") == 0
+    upgraded = SimpleNamespace(version="99.0")
+    monkeypatch.setattr(importlib.metadata.Distribution, "at", lambda record: upgraded)
+    assert run_with("onnx: moved.onnx") == 3
 
 
 @pytest.mark.parametrize("folder", ["", "long" * 40 + "-"])
