@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import overload
 
 import numpy as np
 
@@ -50,10 +51,10 @@ def candidate_pairs(
     A detection's pairs stand together in one chunk, and the detections of an image come by
     descending score, then in the order given.
     """
-    truth_rows, truth_image = _by_image(truths, truth_rows)
+    truth_rows, truth_image = by_image(truths, truth_rows)
     if not len(truth_image):
         return
-    detection_rows, detection_image = _by_image(detections, detection_rows)
+    detection_rows, detection_image = by_image(detections, detection_rows)
     starts = np.flatnonzero(run_starts(truth_image))
     first = np.searchsorted(detection_image, truth_image[starts], "left")
     last = np.searchsorted(detection_image, truth_image[starts], "right")
@@ -64,7 +65,12 @@ def candidate_pairs(
         yield from block.pairs(reach, same_class)
 
 
-def _by_image(boxes: Boxes, rows: Ints | None) -> tuple[Ints | None, Ints]:
+@overload
+def by_image(boxes: Boxes, rows: Ints) -> tuple[Ints, Ints]: ...
+@overload
+def by_image(boxes: Boxes, rows: None) -> tuple[Ints | None, Ints]: ...
+def by_image(boxes: Boxes, rows: Ints | None) -> tuple[Ints | None, Ints]:
+    """The rows in stable order of image, and their images. None stands for all rows, in order."""
     image = boxes.image if rows is None else boxes.image[rows]
     if (image[1:] >= image[:-1]).all():
         return rows, image

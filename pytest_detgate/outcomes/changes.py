@@ -6,15 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Ints, Mask
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.matching import Matcher
-from pytest_detgate.matching.ordering import best_first, order_by, places_in_runs, run_starts
-from pytest_detgate.matching.pairs import edges_of
+from pytest_detgate.matching.identical import less_identical
 from pytest_detgate.outcomes.model import Outcomes
 from pytest_detgate.outcomes.scopes import Scope
-
-_GRID = 2**20  # Edges are the same if they round to the same millionth or so.
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Changes:
@@ -90,15 +86,7 @@ class _Pairing:
         return is_new
 
     def _less_unchanged(self, old_rows: Ints, new_rows: Ints) -> tuple[Ints, Ints]:
-        """The rows left on each side once identical boxes have paired off, one to one."""
-        if not len(old_rows) or not len(new_rows):
-            return old_rows, new_rows
-        kind = _kinds(np.hstack([_describe(self._old, old_rows), _describe(self._new, new_rows)]))
-        old_kind, new_kind = kind[: len(old_rows)], kind[len(old_rows) :]
-        return (
-            _surplus(self._old, old_rows, old_kind, np.bincount(new_kind, minlength=len(kind))),
-            _surplus(self._new, new_rows, new_kind, np.bincount(old_kind, minlength=len(kind))),
-        )
+        return less_identical(self._old, old_rows, self._new, new_rows)
 
     def _less_similar(self, old_rows: Ints, new_rows: Ints) -> tuple[Ints, Ints]:
         """The rows left on each side once the matcher has paired them by the spec's criteria."""
@@ -109,35 +97,3 @@ class _Pairing:
 
 def _is_false(outcomes: Outcomes, size: str | None) -> Mask:
     return outcomes.matches().is_false | outcomes.matches(size).is_false
-
-
-@np.errstate(all="ignore")
-def _describe(boxes: Boxes, rows: Ints) -> Ints:
-    """A column of six whole numbers per box, equal for identical boxes."""
-    edges = np.rint(edges_of(boxes, rows) * _GRID) + 0.0  # Adding 0 turns -0.0 into 0.0.
-    return np.vstack([boxes.image[rows], boxes.class_id[rows], edges.view(np.int64)])
-
-
-def _kinds(described: Ints) -> Ints:
-    """Numbers the distinct columns. A hash brings equal ones together; it never decides."""
-    digest = np.zeros(described.shape[1], np.uint64)
-    for numbers in described:
-        digest = (digest ^ numbers.view(np.uint64)) * _SCRAMBLE
-        digest ^= digest >> np.uint64(32)
-    order = np.argsort(digest)
-    starts = np.logical_or.reduce([run_starts(numbers[order]) for numbers in described])
-    kind = np.empty(len(order), np.int64)
-    kind[order] = np.cumsum(starts) - 1
-    return kind
-
-
-def _surplus(boxes: Boxes, rows: Ints, kind: Ints, on_other_side: Ints) -> Ints:
-    """The rows of each kind beyond the number that the other side has, lowest scores first out."""
-    partners = on_other_side[kind]
-    is_surplus = partners == 0
-    shared: Ints = np.flatnonzero(~is_surplus & (np.bincount(kind)[kind] > partners))
-    if boxes.score is not None:
-        shared = shared[best_first(boxes.score[rows[shared]])]
-    shared = shared[order_by(kind[shared])]
-    is_surplus[shared] = places_in_runs(run_starts(kind[shared])) >= partners[shared]
-    return rows.compress(is_surplus)

@@ -143,7 +143,7 @@ class Outcomes:
             yield
         except TooManyPairs as error:
             named = TooManyPairs(self.validation_set.images[int(error.image)], error.limit)
-            raise DataError(f"{self.spec.at('predictions')}: {named}") from None
+            raise DataError(f"{self.spec.at('match')}: {named}") from None
 
     def _match(self, size: str | None, iou: float | None) -> Matches:
         criteria, keys = self.criteria, self.spec.match

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_detgate.matching import identical
 from pytest_detgate.outcomes import Scope
 from pytest_detgate.outcomes.changes import Changes
 from tests import oracle
@@ -71,7 +72,8 @@ def plain_mistakes(truths, detections):
     return found, [row for row, fate in fates.items() if fate == "false"]
 
 
-def test_changes_equal_the_plain_loop_and_sizes_add_up(project):
+def test_changes_equal_the_plain_loop_and_sizes_add_up(project, monkeypatch):
+    monkeypatch.setattr(identical, "_AT_ONCE", 15)
     for seed in range(15):
         truths, both = random_scene(seed, truths=10, detections=160)
         candidate, baseline = both[:80], both[80:]

@@ -1,0 +1,73 @@
+"""Pairs off the boxes that two sets have in common, whatever their area or number."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Ints
+from pytest_detgate.matching.ordering import best_first, order_by, places_in_runs, run_starts
+from pytest_detgate.matching.pairs import edges_of
+from pytest_detgate.matching.search import by_image
+
+_GRID = 2**20  # Edges are the same if they round to the same millionth or so.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_AT_ONCE = 16_384
+
+
+def less_identical(one: Boxes, rows: Ints, other: Boxes, other_rows: Ints) -> tuple[Ints, Ints]:
+    """The rows left on each side once boxes of one image, class and place pair off, one to one.
+
+    Where one side has more copies of a box, its lowest-scored are left.
+    """
+    if not len(rows) or not len(other_rows):
+        return rows, other_rows
+    sides = by_image(one, rows), by_image(other, other_rows)
+    cuts = np.union1d(*(image[_AT_ONCE::_AT_ONCE] for _, image in sides))
+    blocks = (np.split(some, np.searchsorted(image, cuts)) for some, image in sides)
+    left, other_left = [], []
+    for some, others in zip(*blocks, strict=True):
+        kinds = _kinds(np.hstack([_describe(one, some), _describe(other, others)]))
+        kind, other_kind = np.split(kinds, [len(some)])
+        left.append(_surplus(one, some, kind, np.bincount(other_kind, minlength=len(kinds))))
+        other_left.append(
+            _surplus(other, others, other_kind, np.bincount(kind, minlength=len(kinds)))
+        )
+    return np.concatenate(left), np.concatenate(other_left)
+
+
+@np.errstate(all="ignore")
+def _describe(boxes: Boxes, rows: Ints) -> Ints:
+    """A column of six whole numbers per box, equal for identical boxes."""
+    edges = np.multiply(edges_of(boxes, rows), _GRID, order="C")
+    np.rint(edges, out=edges)
+    edges += 0.0  # Turns -0.0 into 0.0.
+    return np.vstack([boxes.image[rows], boxes.class_id[rows], edges.view(np.int64)])
+
+
+def _kinds(described: Ints) -> Ints:
+    """Numbers the distinct columns. A hash brings equal ones together; it never decides."""
+    digest = np.zeros(described.shape[1], np.uint64)
+    for numbers in described:
+        digest ^= numbers.view(np.uint64)
+        digest *= _SCRAMBLE
+        digest ^= digest >> np.uint64(32)
+    order = np.argsort(digest)
+    starts = run_starts(digest.take(order))
+    alike = np.flatnonzero(~starts)
+    later, earlier = (described.take(order[alike - back], axis=1) for back in (0, 1))
+    starts[alike] = (later != earlier).any(axis=0)
+    kind = np.empty(len(order), np.int64)
+    kind[order] = np.cumsum(starts) - 1
+    return kind
+
+
+def _surplus(boxes: Boxes, rows: Ints, kind: Ints, on_other_side: Ints) -> Ints:
+    """The rows of each kind beyond the number that the other side has."""
+    partners = on_other_side[kind]
+    is_surplus = partners == 0
+    shared: Ints = np.flatnonzero(~is_surplus & (np.bincount(kind)[kind] > partners))
+    if boxes.score is not None:
+        shared = shared[best_first(boxes.score[rows[shared]])]
+    shared = shared[order_by(kind[shared])]
+    is_surplus[shared] = places_in_runs(run_starts(kind[shared])) >= partners[shared]
+    return rows.compress(is_surplus)
