@@ -1,4 +1,4 @@
-"""When almost nothing matches: which of the usual mix-ups would fit. None is ever applied."""
+"""When little matches: which of the usual mix-ups would fit. None is ever applied."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ class Sample:
         truths, labelled = outcomes.truths, detections.labelled
         self._eligible, rows = truths.counted, np.arange(len(labelled))
         if classes is not None:
-            self._eligible &= classes[truths.class_id]
+            self._eligible = truths.counted & classes[truths.class_id]
             rows = rows[np.append(classes, False)[self.class_of_label][labelled.class_id]]
         rows = rows[self._some_images(labelled.image[rows])[labelled.image[rows]]]
         if labelled.score is not None:
@@ -102,9 +102,8 @@ class Sample:
         xyxy = rows.xyxy if xyxy is None else xyxy
         score = rows.score if score is None else score
         image = rows.image if image is None else image
-        class_id = (self.class_of_label if class_of_label is None else class_of_label)[
-            rows.class_id
-        ]
+        class_of_label = self.class_of_label if class_of_label is None else class_of_label
+        class_id = class_of_label[rows.class_id]
         sound = np.isfinite(xyxy).all(axis=1) & (xyxy[:, 2:] >= xyxy[:, :2]).all(axis=1)
         sound &= (class_id >= 0) & (image >= 0) & np.isfinite(0 if score is None else score)
         score = None if score is None else score[sound]
@@ -145,8 +144,7 @@ class Sample:
         images = len(self.outcomes.validation_set.images)
         detections = np.bincount(image_of_row, minlength=images)
         truths = np.bincount(self.outcomes.truths.image[self._eligible], minlength=images)
-        some = np.flatnonzero(detections)
-        some = np.random.default_rng(0).permutation(some)
+        some = np.random.default_rng(0).permutation(np.flatnonzero(detections))
         # Images with truths come first, as a set may be nearly all background.
         some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]
         fits = (np.cumsum(truths[some]) <= _TRUTHS) & (np.cumsum(detections[some]) <= _DETECTIONS)
