@@ -40,12 +40,12 @@ class Check:
 
     @property
     def group(self) -> str:
-        return _slug(self.class_name or ALL)
+        return slug(self.class_name or ALL)
 
     @cached_property
     def name(self) -> str:
         parts = (self.gate.name, self.size, self.slice, self.gate.average, str(self.key))
-        return "-".join(_slug(part) for part in parts if part)
+        return "-".join(slug(part) for part in parts if part)
 
     @property
     def id(self) -> str:
@@ -95,7 +95,7 @@ def _collision(first: Check, second: Check) -> str:
 
 
 @cache
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     """Brackets, spaces and `::` in an id break --lf, -k or selection by id."""
     runs = itertools.groupby(name, lambda c: c in "_.-" or unicodedata.category(c)[0] in "LMN")
     return "".join("".join(run) if allowed else "_" for allowed, run in runs)

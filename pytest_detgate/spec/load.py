@@ -38,8 +38,13 @@ def load_spec(path: str | Path, predictions: str | Path | None = None) -> Spec:
         raise SpecError(f"{Place(path, 1)}: a spec needs `truth`, `predictions` and `gates`.")
     if predictions is not None:
         _replace_predictions(written, Path(predictions).absolute())
+    return validate_spec(written)
+
+
+def validate_spec(written: YamlMap) -> Spec:
+    """Raises SpecError."""
     try:
-        return Spec.model_validate(written, context={"folder": path.parent})
+        return Spec.model_validate(written, context={"folder": Path(written.place.path).parent})
     except ValidationError as error:
         mistakes = [found for details in error.errors() for found in _mistakes(written, details)]
     mistakes.sort(key=lambda mistake: mistake[0].line or 0)
