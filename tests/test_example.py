@@ -1,6 +1,7 @@
 """The example project, run as its README says."""
 
 import json
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 import pytest_detgate
+from pytest_detgate import cli
 
 EXAMPLE = Path(__file__).parent.parent / "example_project"
 WORSE = EXAMPLE / "predictions/retrained"
@@ -83,3 +85,12 @@ def test_the_bright_spot_gate_depends_on_centre_distance(example):
     spec.write_text(spec.read_text().replace("{center_distance: 2}", "{iou: 0.5}"))
     result = example.runpytest(spec.name)
     result.stdout.fnmatch_lines(["FAILED *UAV::small-max_miss_rate*"])
+
+
+def test_the_quick_start_shows_what_init_writes(example):
+    page = (EXAMPLE.parent / "docs/quickstart.md").read_text(encoding="utf-8")
+    asks, writes = re.findall(r"^detgate (init (?:.*\\\n)*.*)", page, re.MULTILINE)
+    assert cli.main(asks.split()) == 1
+    assert cli.main(writes.replace("\\\n", "").split()) == 0
+    shown = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
+    assert shown in (example.path / "model.detgate.yaml").read_text()

@@ -1,0 +1,88 @@
+"""The ``detgate`` command. What a subcommand needs is imported only once it is chosen."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import sys
+from collections.abc import Sequence
+
+from pytest_detgate.cli.flags import add_init_flags
+from pytest_detgate.errors import DetgateError
+
+_EXAMPLES = """examples:
+  detgate init labels runs/val/predictions.json --min-score 0.25
+  detgate schema > detgate.schema.json
+
+The gates themselves are run by pytest."""
+
+_INIT = """Write a commented spec whose limits are today's values.
+
+init works out what the files prove, and prints it. For the rest it stops and names the
+flags that it needs. It never overwrites a file, and writes only a spec that passes."""
+
+_INIT_EXAMPLES = """examples:
+  detgate init instances_val.json results.json --min-score 0.25
+  detgate init data.yaml runs/detect/val/labels --min-score 0.25 --sizes coco
+  detgate init Annotations results --min-score 0.4 --merge UAV=UAV_S,UAV_L --sizes 10 --iou 0.3
+  detgate init Annotations boxes.csv --min-score 0.5 --pixels edges \\
+      --predictions-columns image,class,score,x1,y1,x2,y2"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    flags = parser.parse_args(arguments)
+    if flags.version:
+        from importlib.metadata import version
+
+        print("detgate", version("pytest-detgate"))
+    elif flags.command == "schema":
+        from pytest_detgate.spec import Spec
+
+        dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        print(json.dumps(dialect | Spec.model_json_schema(), indent=2))
+    elif flags.command == "init":
+        return _init(flags)
+    else:
+        parser.error("choose a command")
+    return 0
+
+
+def _init(flags: argparse.Namespace) -> int:
+    from pytest_detgate.cli.init import init
+    from pytest_detgate.reports.text import inert
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script.
+    try:
+        print(inert(init(flags)))
+    except DetgateError as error:
+        print(inert(f"{error}\n\nNothing was written."), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    as_written = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="detgate",
+        description="Helps to write specs for pytest-detgate.",
+        epilog=_EXAMPLES,
+        formatter_class=as_written,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", title="commands")
+    init = commands.add_parser(
+        "init",
+        help="write a first spec for your labels and predictions",
+        usage="%(prog)s TRUTH PREDICTIONS [options]",
+        prog="detgate init",
+        description=_INIT,
+        epilog=_INIT_EXAMPLES,
+        formatter_class=as_written,
+    )
+    add_init_flags(init)
+    about_schema = "print the spec's JSON Schema, for completion in editors"
+    commands.add_parser("schema", help=about_schema, description=about_schema.capitalize())
+    return parser

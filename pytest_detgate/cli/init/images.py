@@ -1,0 +1,103 @@
+"""Which images make the validation set, and where their pictures are."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from pytest_detgate.cli.init import nearby
+from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.errors import DataError, counted, listing, short_path
+from pytest_detgate.sources.ids import ImageIndex
+from pytest_detgate.sources.join.images import choose_images, find_images, find_pictures_in
+from pytest_detgate.sources.lists import read_image_list
+from pytest_detgate.sources.pictures import find_pictures
+from pytest_detgate.sources.problems import Problems
+from pytest_detgate.sources.reading import Reading
+
+# With more images than this left without a detection, the model may not have run on them.
+_MOST_UNSEEN_SHARE = 0.25
+_MOST_UNSEEN = 4
+
+
+def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
+    flags = draft.flags
+    for key in ("list", "images", "absent"):
+        draft.set("truth", key, getattr(flags, key))
+    if truth.pictures is None and not flags.images:
+        if not (flags.list or flags.whole_set):
+            _find_list(draft, truth, predictions)
+        _find_pictures(draft, truth)
+    _check_coverage(draft, truth, predictions)
+
+
+def _find_list(draft: Draft, truth: Reading, predictions: Reading) -> None:
+    """Safe only if it holds every image that the model reports on, and no other list does."""
+    index = ImageIndex(truth.images)
+    predicted = set(index.find_all(predictions.images, any_padding=True).tolist())
+    fitting: dict[frozenset[int], Path] = {}
+    for path in nearby.image_lists(draft.flags.truth):
+        with suppress(DataError):
+            names = [name for _, name in read_image_list(path, index, draft.flags.encoding)]
+            listed = frozenset(index.find_all(names).tolist())
+            # Only YOLO leaves background images without a label file.
+            is_labelled = min(listed) >= 0 or draft.keys["truth"]["format"] == "yolo"
+            if predicted <= listed and is_labelled and max(predicted, default=-1) >= 0:
+                fitting.setdefault(listed, path)
+    if len(fitting) == 1:
+        (path,) = fitting.values()
+        draft.set("truth", "list", path, "found nearby; it has every predicted image")
+    elif fitting:
+        choices = listing(map(short_path, fitting.values()))
+        draft.ask("--list FILE", f"More than one list holds every predicted image: {choices}.")
+
+
+def _find_pictures(draft: Draft, truth: Reading) -> None:
+    """Safe only if every image has its picture."""
+    source = draft.spec().truth
+    images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
+    for folder in nearby.picture_folders(draft.flags.truth):
+        with suppress(DataError):
+            problems = Problems()
+            found = find_pictures_in(images, find_pictures(folder), problems)
+            spare = int(np.count_nonzero(found < 0))
+            if problems or len(found) - spare < len(images.ids):
+                continue
+            # On the truth, pictures give the set: right for YOLO's few unlabelled backgrounds.
+            are_backgrounds = source.format == "yolo" and spare <= len(images.ids)
+            if not spare or source.image_list or are_backgrounds:
+                draft.set("truth", "images", folder, "found nearby; it has every image")
+            else:
+                reason = f"for sizes and crops; {counted(spare, 'picture')} there, without labels"
+                draft.set("predictions", "images", folder, f"{reason}, stay out of the set")
+            return
+
+
+def _check_coverage(draft: Draft, truth: Reading, predictions: Reading) -> None:
+    """Labels of a training set, or an export that stopped half way, would pass as misses."""
+    source = draft.spec().truth
+    pictures = find_pictures(source.images) if source.images else truth.pictures
+    images = choose_images(source, truth, pictures, Problems())
+    labelled = np.unique(images.position[truth.boxes.image[truth.boxes.counted]])
+    labelled = labelled[labelled >= 0]
+    is_seen = np.isin(labelled, find_images(images, truth, predictions, Problems()))
+    # Where no image joins, the reader's own error says more.
+    if is_seen.all() or not is_seen.any():
+        return
+    unseen = [images.ids[image] for image in labelled[~is_seen]]
+    fact = (
+        f"The predictions do not mention {len(unseen):,} of the {len(labelled):,} images that "
+        f"have truths ({listing(unseen, 3)})."
+    )
+    seen_folders = {images.ids[image].rpartition("/")[0] for image in labelled[is_seen]}
+    in_unseen_folders = sum(name.rpartition("/")[0] not in seen_folders for name in unseen)
+    too_many = len(unseen) > max(_MOST_UNSEEN_SHARE * len(labelled), _MOST_UNSEEN)
+    if (too_many or in_unseen_folders > _MOST_UNSEEN) and not draft.flags.whole_set:
+        draft.ask(
+            "--list FILE or --whole-set",
+            f"{fact} If the model ran on part of TRUTH, list the validation set's images. If it "
+            "ran on all and found nothing in these, say --whole-set.",
+        )
+    draft.notes.append(f"{fact} Their truths count as missed.")

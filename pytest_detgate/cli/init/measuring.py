@@ -1,0 +1,55 @@
+"""Today's counts, unless they look like those of a broken export."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from pytest_detgate.errors import DataError, counted
+from pytest_detgate.evaluation import Request, make_plan, run_plan
+from pytest_detgate.evaluation.models import ModelLoader
+from pytest_detgate.evaluation.summary import cells_of
+from pytest_detgate.explain.leaks import leak_note
+from pytest_detgate.explain.mix_ups import likely_mix_up
+from pytest_detgate.explain.mix_ups.sample import confident
+from pytest_detgate.explain.repeats import repeated_rows
+from pytest_detgate.gates.comparison import Model
+from pytest_detgate.result import Cell, SpecResult
+from pytest_detgate.sources import Loader
+from pytest_detgate.sources.model.host import ModelHost
+from pytest_detgate.spec import Spec, load_spec
+
+_LEAST_RECALL = 0.1
+_NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Path())
+
+
+def measure(spec: Spec, loader: Loader) -> list[Cell]:
+    """Class by size."""
+    model = ModelLoader(spec, loader.validation_set(spec), {}, loader, _NO_MODELS).candidate()
+    if not model.meter.outcomes.truths.counted.any():
+        raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
+    if doubt := _doubt(model):
+        raise DataError(f"These predictions cannot set the limits. {doubt}")
+    return cells_of([model.meter], None)
+
+
+def _doubt(model: Model) -> str | None:
+    outcomes = model.meter.outcomes
+    for look in (likely_mix_up, repeated_rows):
+        if mix_up := look(outcomes, model.detections):
+            return mix_up.text
+    truths = int(np.count_nonzero(outcomes.truths.counted))
+    is_hit = outcomes.matches().is_hit & confident(outcomes.detections, truths)
+    hits = int(np.count_nonzero(is_hit & outcomes.deployed))
+    if hits > _LEAST_RECALL * truths:
+        return leak_note(outcomes)
+    remedy = "Check the images, classes and units of both. For tiny objects, lower --iou."
+    if np.count_nonzero(is_hit) > _LEAST_RECALL * truths:
+        remedy = "Many more match at lower scores, so check --min-score."
+    return f"Almost nothing matches: {hits:,} of {counted(truths, 'truth')}. {remedy}"
+
+
+def run_spec(path: Path, loader: Loader) -> SpecResult:
+    """As pytest will, but on what the loader has read already."""
+    return run_plan(make_plan(load_spec(path), loader, path.name), loader, _NO_MODELS, Request())

@@ -1,0 +1,47 @@
+"""Files that data sets keep beside their labels, under the names that convention gives them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "classes.names", "obj.names")
+_LISTS = [
+    f"{folder}{split}.txt"
+    for folder in ("", "ImageSets/", "ImageSets/Main/")
+    for split in ("val", "valid", "validation", "test")
+]
+_PICTURES = ("JPEGImages", "images", "image_2")
+
+
+def names_files(path: Path) -> list[Path]:
+    """Up to ``data.yaml`` beside ``valid/labels`` or ``labels/val``."""
+    return _existing(folder / name for folder in _folders(path, up=2) for name in _NAMES)
+
+
+def image_lists(path: Path) -> list[Path]:
+    return _existing(folder / name for folder in _folders(path, up=1) for name in _LISTS)
+
+
+def picture_folders(path: Path) -> list[Path]:
+    """The likeliest first. The labels' own folder is one, as labelling tools save there."""
+    own, *above = _folders(path, up=1)
+    siblings = [folder / name for folder in (own, *above) for name in _PICTURES]
+    return _existing([*filter(None, [yolo_pictures(path)]), *siblings, own])
+
+
+def yolo_pictures(labels: Path) -> Path | None:
+    """Where Ultralytics has the pictures of these labels."""
+    before, found, after = f"{labels.as_posix()}/".rpartition("/labels/")
+    return Path(f"{before}/images/{after}") if found else None
+
+
+def _folders(path: Path, up: int) -> list[Path]:
+    """The folder that a path, which may be a file or a glob, lies in or is; then its parents."""
+    path = Path(os.path.normpath(path))
+    return [folder for folder in (path, *path.parents) if os.path.isdir(folder)][: up + 1]
+
+
+def _existing(paths: Iterable[Path]) -> list[Path]:
+    return list(filter(os.path.exists, dict.fromkeys(paths)))

@@ -1,0 +1,107 @@
+"""The text of the spec: each key with its reason, and limits at today's values."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_detgate.cli.init.draft import SIDES, TOP, Draft, relative
+from pytest_detgate.errors import printable
+from pytest_detgate.gates.checks import slug
+from pytest_detgate.result import Cell, Tally
+from pytest_detgate.spec.section import ALL, EACH
+
+_COMMENT_COLUMN = 34
+_OPENING = """\
+# Written by `detgate init`. Run it with pytest. Paths are relative to this file.
+# The limits are today's values, so one more mistake fails. Loosen them to what you require."""
+_CLOSING = """\
+  # To compare later models with this one, add this gate and run `pytest --detgate-update`:
+  # - class: each
+  #   max_misses_increase: 0
+  #   max_false_positives_increase: 0"""
+
+
+def spec_text(draft: Draft, cells: Sequence[Cell]) -> str:
+    lines = [_OPENING, *key_lines(draft), "", "gates:", *_gates(cells), _CLOSING]
+    return "\n".join(lines) + "\n"
+
+
+def key_lines(draft: Draft) -> Iterator[str]:
+    for section in (*SIDES, TOP):
+        yield f"{section}:" if section else ""
+        for key, value in draft.keys[section].items():
+            if isinstance(value, Path):
+                value = relative(value, draft.folder)
+            line = f"{'  ' if section else ''}{key}: {_yaml(value)}"
+            yield _commented(line, draft.reasons.get((section, key), ""))
+
+
+def _yaml(value: Any) -> str:
+    """On one line, with quotes where YAML or an editor would read a name as something else."""
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=math.inf
+    )
+    return text.strip()[1:-1]
+
+
+def _commented(line: str, comment: str) -> str:
+    return f"{line:{_COMMENT_COLUMN - 2}}  # {printable(comment)}" if comment else line
+
+
+def _gates(cells: Sequence[Cell]) -> Iterator[str]:
+    tallies = [cell.candidate for cell in cells]
+    total = Tally(
+        sum(tally.true_positives for tally in tallies),
+        sum(tally.misses for tally in tallies),
+        sum(tally.false_positives for tally in tallies),
+    )
+    yield from _gate({"class": ALL}, total)
+    if len(cells) > 1:
+        yield from _gates_by_cell(cells)
+
+
+def _gates_by_cell(cells: Sequence[Cell]) -> Iterator[str]:
+    found = {cell.class_name for cell in cells if cell.candidate.true_positives}
+    present = {cell.class_name for cell in cells if cell.candidate.truths}
+    detected = found | {cell.class_name for cell in cells if cell.candidate.false_positives}
+    ids = Counter(slug(name) for name in {cell.class_name for cell in cells})
+    for number, cell in enumerate(cells, 1):
+        name = cell.class_name
+        if name in present - detected:
+            if cell.candidate.truths:
+                size = "" if cell.size == ALL else f", {cell.size}"
+                yield f"  # No gate for {name!r}{size}: the model never detects this class."
+        elif name in detected and name not in (ALL, EACH):
+            scope = {"class": name} | ({} if cell.size == ALL else {"size": cell.size})
+            # Two names may differ only in characters that a test id leaves out.
+            apart = {"name": f"gate{number}"} if ids[slug(name)] > 1 else {}
+            yield from _gate(scope | apart, cell.candidate)
+
+
+def _gate(scope: dict[str, str], tally: Tally) -> Iterator[str]:
+    for nth, (key, name) in enumerate(scope.items()):
+        yield f"  {' ' if nth else '-'} {key}: {_yaml(name)}"
+    if tally.true_positives:
+        missed = f"{tally.misses:,} of {tally.truths:,}"
+        yield _commented(f"    max_miss_rate: {_tight_percent(tally)}%", missed)
+    elif tally.truths:
+        yield f"    # No limit on misses, as none is found of {tally.truths:,}."
+    yield f"    max_false_positives: {tally.false_positives}"
+
+
+def _tight_percent(tally: Tally) -> str:
+    """Rounded up, to the fewest decimals that allow today's misses and not one more."""
+    for decimals in count(1):
+        scale = 10**decimals
+        percent = Fraction(math.ceil(Fraction(100 * scale * tally.misses, tally.truths)), scale)
+        if percent * tally.truths < 100 * (tally.misses + 1):
+            break
+    return f"{float(percent):.{decimals}f}".removesuffix(".0")

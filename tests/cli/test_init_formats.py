@@ -1,0 +1,193 @@
+"""`detgate init` tells each format from its files, or asks."""
+
+import pytest
+
+from tests.cli.conftest import HEIGHT, NAMES, WIDTH
+
+TODAY = (35, 1, 1)
+KITTI = "{name} 0.00 0 -10 {x1} {y1} {x2} {y2} -1 -1 -1 -1000 -1000 -1000 -10"
+
+
+def formats(folder):
+    return folder.spec()["truth"]["format"], folder.spec()["predictions"]["format"]
+
+
+@pytest.mark.parametrize("file", ["comp4_det_test_{name}.txt", "{name}.txt", "{name}"])
+def test_voc_and_its_results(folder, file):
+    folder.voc()
+    folder.voc_results(f"found/{file}")
+    run = folder.init()
+    assert folder.counts(run) == TODAY
+    assert formats(folder) == ("voc", "voc-results")
+    assert "assumed, as in the VOC devkit" in run.out
+
+
+def test_coco(folder):
+    folder.coco_truth()
+    folder.coco_found()
+    run = folder.init(truth="truth/instances.json", predictions="found/*.json")
+    assert folder.counts(run) == TODAY
+    assert folder.spec()["predictions"] == {"format": "coco", "path": "found/*.json"}
+
+
+def test_yolo_with_classes_txt(folder):
+    folder.yolo_truth()
+    folder.yolo_found()
+    folder.write("truth/classes.txt", "\n".join(NAMES))
+    assert folder.counts(folder.init()) == TODAY
+    assert folder.spec()["truth"]["names"] == "truth/classes.txt"
+
+
+@pytest.mark.parametrize("truth", ["set/data.yaml", "set"])
+def test_a_data_yaml_keeps_the_training_labels_out(folder, truth):
+    folder.yolo_truth("set/labels/val")
+    folder.pictures("set/images/val")
+    folder.write("set/labels/train/other.txt", "0 .5 .5 .2 .2")
+    folder.write("set/data.yaml", f"train: images/train\nval: images/val\nnames: {NAMES}")
+    folder.yolo_found()
+    assert folder.counts(folder.init(truth=truth)) == TODAY
+    assert folder.spec()["truth"] == {"format": "yolo", "path": "set/data.yaml"}
+
+
+def test_cvat(folder):
+    box = '<box label="{name}" xtl="{x1}" ytl="{y1}" xbr="{x2}" ybr="{y2}"/>'
+    images = [
+        f'<image name="{image}.jpg" width="{WIDTH}" height="{HEIGHT}">'
+        + "".join(box.format_map(f) for f in folder.fields(folder.truths) if f["image"] == image)
+        + "</image>"
+        for image in folder.images
+    ]
+    folder.write("truth/annotations.xml", f"<annotations>{''.join(images)}</annotations>")
+    folder.rows(folder.detections, "found/{image}.txt", KITTI + " {score}")
+    assert folder.counts(folder.init()) == TODAY
+    assert formats(folder) == ("cvat", "kitti")
+
+
+def test_labelme(folder):
+    for image in folder.images:
+        shapes = [
+            {"label": NAMES[kind], "points": [box[:2], box[2:]], "shape_type": "rectangle"}
+            for name, kind, box, _ in folder.truths
+            if name == image
+        ]
+        folder.write(f"truth/{image}.json", {"shapes": shapes, "imagePath": f"{image}.jpg"})
+    folder.rows(folder.detections, "found/{image}.txt", KITTI + " {score}")
+    assert folder.counts(folder.init()) == TODAY
+    assert formats(folder) == ("labelme", "kitti")
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "truth", "found"),
+    [
+        ("kitti", "{image}.txt", KITTI, KITTI + " {score}"),
+        ("visdrone", "{image}.txt", "{x1},{y1},{w},{h},1,{id1},0,0",
+         "{x1},{y1},{w},{h},{score},{id1},-1,-1,"),
+        ("mot", "walk.txt", "{frame},{id1},{x1},{y1},{w},{h},1,1,0.8",
+         "{frame},-1,{x1},{y1},{w},{h},{score},-1,-1,-1"),
+    ],
+)  # fmt: skip
+def test_benchmark_formats(folder, kind, file, truth, found):
+    folder.rows(folder.truths, f"truth/{file}", truth)
+    folder.rows(folder.detections, f"found/{file}", found)
+    assert folder.counts(folder.init()) == TODAY
+    assert formats(folder) == (kind, kind)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("x_min,y_min,x_max,y_max,class_id,confidence,tracker_id,class_name,image",
+         "{x1},{y1},{x2}.5,{y2},{id},{score},,{name},{image}.jpg"),
+        ("Run 7\n\nFile Name;Label;Left;Top;Width;Height;Conf",
+         "{image}.jpg;{name};{x1};{y1};{w};{h};{score}"),
+        ("filename,width,height,class,xmin,ymin,xmax,ymax,score",
+         "{image}.jpg,640,480,{name},{x1},{y1},{x2}.5,{y2},{score}"),
+        ("image\tclass\tx_center\ty_center\tw\th\tscore",
+         "{image}\t{id1}\t{cx}\t{cy}\t{nw}\t{nh}\t{score}"),
+    ],
+    ids=["supervision", "spreadsheet", "image size beside corners", "fractions"],
+)  # fmt: skip
+def test_a_header_says_what_the_columns_are(folder, header, row):
+    folder.coco_truth()
+    folder.rows(folder.detections, "found/boxes.csv", row, whole=header + "\n{}")
+    assert folder.counts(folder.init()) == TODAY
+
+
+@pytest.mark.parametrize(
+    ("header", "doubt"),
+    [
+        ("image,class,x,y,width,height,score", "top left corner (x, y) or the centre"),
+        ("image,class,left,top,width,height,p", "If one of 'p' is the score"),
+        ("tracker_id,class,left,top,width,height,score", "It names no image"),
+        ("image,class,a,b,c,d,score", "Its box is not clear"),
+    ],
+)
+def test_an_unclear_header_is_a_question(folder, header, doubt):
+    folder.coco_truth()
+    row = "{image},{name},{x1},{y1},{w},{h},{score}"
+    folder.rows(folder.detections, "found/boxes.csv", row, whole=header + "\n{}")
+    run = folder.init()
+    assert run.asked == ["--predictions-columns"]
+    assert doubt in " ".join(run.err.split())
+    names = zip(("image", "class", "x", "y", "w", "h", "score"), header.split(","), strict=True)
+    assert (
+        folder.counts(folder.init("--predictions-columns", ",".join(map("=".join, names)))) == TODAY
+    )
+
+
+def test_column_order_is_suggested_and_never_assumed(folder):
+    folder.rows(folder.truths, "truth/{image}.txt", "{name} {x1} {y1} {x2} {y2}")
+    folder.rows(folder.detections, "found/{image}.txt", "{name} {score} {x1} {y1} {w} {h}")
+    run = folder.init(score=())
+    assert run.asked == ["--truth-columns", "--predictions-columns", "--min-score", "--pixels"]
+    flags = "--truth-columns class,x1,y1,x2,y2", "--predictions-columns class,score,x,y,w,h"
+    assert all(flag in run.err for flag in flags)
+    assert folder.counts(folder.init(*" ".join(flags).split(), "--pixels", "edges")) == TODAY
+
+
+def test_rows_without_a_class_need_its_name(folder):
+    folder.rows(folder.truths, "truth/{image}.txt", "{x1} {y1} {w} {h}")
+    folder.rows(folder.detections, "found/{image}.txt", "{x1} {y1} {w} {h} {score}")
+    flags = "--truth-columns", "x,y,w,h", "--predictions-columns", "x,y,w,h,score"
+    assert folder.init(*flags).asked == ["--class"]
+    assert folder.counts(folder.init(*flags, "--class", "target")) == TODAY
+
+
+@pytest.mark.parametrize("content", ["", '[{"x_min": 1}]', "<html>"])
+def test_a_file_in_no_known_format(folder, content):
+    folder.coco_truth()
+    folder.write("found/boxes.json", content)
+    assert "holds no boxes in a format that detgate knows" in folder.init().err
+
+
+def test_normalised_corners_are_not_taken_for_yolo(folder):
+    for name, boxes in (("truth", folder.truths), ("found", folder.detections)):
+        fractions = [(*box[:2], [edge / 640 for edge in box[2]], box[3]) for box in boxes]
+        row = "{id} {x1} {y1} {x2} {y2}" + " {score}" * (name == "found")
+        folder.rows(fractions, name + "/{image}.txt", row)
+    assert folder.init().asked == ["--truth-columns", "--predictions-columns"]
+
+
+def test_a_folder_with_two_formats_is_a_question(folder):
+    folder.coco_truth()
+    folder.coco_found()
+    folder.yolo_found()
+    assert folder.init().asked == ["--predictions-format"]
+    assert folder.counts(folder.init("--predictions-format", "yolo")) == TODAY
+
+
+def test_a_broken_row_is_reported_by_its_reader(folder):
+    folder.yolo_truth()
+    folder.yolo_found()
+    folder.write("found/000003.txt", "0 .5 .5 nan .2 .9")
+    assert "000003.txt:1: w is 'nan'" in folder.init().err
+
+
+def test_another_encoding_is_asked_for_and_written_down(folder):
+    folder.coco_truth(names=["无人机", "bird", "plane"])
+    row = "{image},{name},{x1},{y1},{w},{h},{score}"
+    folder.rows(folder.detections, "found/a.csv", row, "image,class,left,top,w,h,score\n{}")
+    table = folder.path / "found/a.csv"
+    table.write_bytes(table.read_text().replace("drone", "无人机").encode("gbk"))
+    assert "`encoding`" in folder.init().err
+    assert folder.counts(folder.init("--encoding", "gbk")) == TODAY

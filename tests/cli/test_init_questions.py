@@ -1,0 +1,160 @@
+"""`detgate init` takes from the files only what they prove, and asks for the rest at once."""
+
+import pytest
+
+from tests.cli.conftest import NAMES
+
+TODAY = (35, 1, 1)
+SIZE = "--image-size", "640x480"
+EDGES = "--pixels", "edges"
+
+
+def test_all_questions_come_at_once(folder):
+    folder.voc()
+    folder.yolo_found()
+    run = folder.init(score=())
+    assert run.asked == ["--min-score", "--pixels", "--names"]
+    assert "--names drone,bird,plane\n" in run.err
+    assert folder.counts(folder.init(*EDGES, "--names", "drone,bird,plane")) == TODAY
+
+
+def test_predictions_without_scores_need_no_score(folder):
+    folder.yolo_truth()
+    folder.yolo_found("{id} {cx} {cy} {nw} {nh}")
+    run = folder.init(score=())
+    assert folder.counts(run) == (35, 1, 13)
+    assert "No file names the classes" in run.out
+
+
+@pytest.mark.parametrize(("left", "asked"), [(0, ["--names"]), (1, ["--pixels", "--names"])])
+def test_boxes_from_0_to_the_full_width_prove_edges(folder, left, asked):
+    folder.truths += [(image, 2, (left, 5, 640, 30), None) for image in folder.images]
+    folder.voc()
+    folder.yolo_found()
+    assert folder.init().asked == asked
+
+
+def test_the_devkit_is_not_assumed_against_the_labels(folder):
+    folder.truths += [(image, 2, (0, 5, 640, 30), None) for image in folder.images]
+    folder.voc()
+    folder.voc_results()
+    assert folder.init().asked == ["--predictions-pixels"]
+
+
+def test_the_image_size_is_never_taken_from_the_boxes(folder):
+    folder.yolo_truth()
+    folder.coco_found(first_id=0)
+    assert folder.init().asked == ["--image-size"]
+    assert folder.counts(folder.init(*SIZE)) == TODAY
+
+
+def test_size_bins_need_the_image_size(folder):
+    folder.yolo_truth()
+    folder.yolo_found()
+    assert folder.init("--sizes", "coco").asked == ["--image-size"]
+
+
+@pytest.mark.parametrize("first_id", [0, 1])
+def test_ids_that_fit_one_start_settle_it(folder, first_id):
+    folder.yolo_truth()
+    folder.write("data.yaml", f"names: {NAMES}")
+    folder.coco_found(first_id)
+    assert folder.counts(folder.init(*SIZE)) == TODAY
+    assert folder.spec()["predictions"]["first_id"] == first_id
+
+
+def test_ids_that_fit_both_starts_are_a_question(folder):
+    folder.yolo_truth()
+    folder.write("data.yaml", f"names: {[*NAMES, 'kite']}")
+    folder.coco_found(first_id=1)
+    assert folder.init(*SIZE).asked == ["--first-id"]
+    assert "shifted" in folder.init(*SIZE, "--first-id", "0").err
+    assert folder.counts(folder.init(*SIZE, "--first-id", "1")) == TODAY
+
+
+def test_results_that_count_from_0_on_coco_truth(folder):
+    folder.coco_truth()
+    folder.coco_found(first_id=0)
+    assert folder.counts(folder.init()) == TODAY
+
+
+def test_files_of_names_that_disagree_are_a_question(folder):
+    folder.yolo_truth()
+    folder.yolo_found()
+    folder.write("data.yaml", f"names: {NAMES}")
+    folder.write("truth/classes.txt", "\n".join(reversed(NAMES)))
+    assert folder.init().asked == ["--names"]
+    assert folder.counts(folder.init("--names", "data.yaml")) == TODAY
+
+
+def test_names_nearby_in_another_order_than_the_models_are_refused(folder):
+    folder.voc()
+    folder.yolo_found()
+    folder.write("classes.txt", "drone\nplane\nbird")
+    assert "another order" in folder.init(*EDGES).err
+
+
+def test_a_class_that_the_truth_lacks_is_a_question(folder):
+    folder.voc()
+    folder.voc_results()
+    folder.write("found/comp4_det_test_kite.txt", "000001 0.9 1 1 9 9")
+    assert folder.init().asked == ["--other-classes"]
+    assert folder.counts(folder.init("--other-classes", "ignore")) == TODAY
+    run = folder.init("--other-classes", "count", "-o", "counted.detgate.yaml")
+    assert folder.counts(run, "counted") == (35, 1, 2)
+
+
+def test_merged_labels(folder):
+    folder.voc()
+    folder.voc_results()
+    assert "no file has 'Bird'" in folder.init("--merge", "other=Bird,plane").err
+    assert folder.counts(folder.init("--merge", "other=bird,plane")) == TODAY
+    assert folder.spec()["classes"] == {"other": ["bird", "plane"], "drone": []}
+
+
+@pytest.fixture
+def devkit(folder):
+    """Labels of twelve images, and a model that ran on the first six."""
+    folder.detections = [box for box in folder.detections if box[0] in folder.images[:6]]
+    folder.voc("set/Annotations")
+    folder.voc_results()
+    return folder
+
+
+def test_the_list_and_pictures_of_a_devkit_are_found(devkit):
+    devkit.write("set/ImageSets/Main/val.txt", "\n".join(devkit.images[:6]))
+    devkit.write("set/ImageSets/Main/test.txt", "\n".join(devkit.images[6:]))
+    devkit.pictures("set/JPEGImages")
+    assert devkit.counts(devkit.init(truth="set/Annotations")) == (17, 1, 0)
+    assert devkit.spec()["truth"]["list"] == "set/ImageSets/Main/val.txt"
+    assert devkit.spec()["truth"]["images"] == "set/JPEGImages"
+
+
+def test_two_lists_that_fit_are_a_question(devkit):
+    devkit.write("set/val.txt", "\n".join(devkit.images[:6]))
+    devkit.write("set/test.txt", "\n".join(devkit.images[:7]))
+    assert set(devkit.init(truth="set/Annotations").asked) == {"--list"}
+
+
+def test_images_that_the_model_may_not_have_seen_are_a_question(devkit):
+    assert devkit.init(truth="set/Annotations").asked == ["--list"]
+    run = devkit.init("--whole-set", truth="set/Annotations")
+    assert devkit.counts(run) == (17, 19, 0)
+    assert "do not mention 6 of the 12 images" in run.out
+
+
+def test_some_of_the_pictures_never_shrink_the_set(folder):
+    folder.voc()
+    folder.voc_results()
+    folder.pictures("images", folder.images[:5])
+    assert folder.counts(folder.init()) == TODAY
+
+
+def test_unlabelled_pictures_join_the_set_only_for_yolo(folder):
+    folder.voc()
+    folder.yolo_truth("labels")
+    folder.yolo_found()
+    folder.write("classes.txt", "\n".join(NAMES))
+    folder.pictures("images", [*folder.images, "sky"])
+    assert "\n12 images" in folder.init(*EDGES).out
+    assert "\n13 images" in folder.init("-o", "yolo.detgate.yaml", truth="labels").out

@@ -1,0 +1,177 @@
+"""The file that `detgate init` writes, and when it writes none."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from pytest_detgate.cli import init
+
+TODAY = (35, 1, 1)
+
+
+@pytest.fixture
+def coco(folder):
+    folder.coco_truth()
+    folder.coco_found()
+    return folder
+
+
+def failures(folder):
+    return {
+        name
+        for name, gate in folder.project.gates(name="model").items()
+        if gate.outcome != "passed"
+    }
+
+
+def test_pytest_collects_and_passes_the_spec(coco):
+    assert "whose 8 tests pass: pytest model.detgate.yaml" in coco.init().out
+    coco.project.run("--detgate-require").assert_outcomes(passed=8)
+
+
+def test_one_more_miss_or_false_positive_fails(coco):
+    coco.init()
+    coco.detections[1] = ("000001", 2, (1, 1, 9, 9), 0.9)
+    coco.coco_found()
+    assert failures(coco) == {
+        "all::max_miss_rate",
+        "all::max_false_positives",
+        "bird::max_miss_rate",
+        "plane::max_false_positives",
+    }
+
+
+def test_the_limit_is_tight_on_thousands_of_truths(coco):
+    boxes = [(10 * x, 10 * y, 10 * x + 8, 10 * y + 8) for x in range(60) for y in range(45)]
+    coco.truths = [("000001", 0, box, None) for box in boxes]
+    coco.detections = [("000001", 0, box, 0.9) for box in boxes[28:]]
+    coco.coco_truth()
+    coco.coco_found()
+    assert coco.counts(coco.init()) == (2672, 28, 0)
+    del coco.detections[0]
+    coco.coco_found()
+    assert failures(coco) == {"all::max_miss_rate", "drone::max_miss_rate"}
+
+
+@pytest.mark.parametrize("strays", [[], [("000001", 2, (1, 1, 9, 9), 0.9)]])
+def test_a_class_that_is_never_found_gets_no_limit_that_cannot_fail(coco, strays):
+    coco.detections = [box for box in coco.detections if box[1] != 2] + strays
+    coco.coco_found()
+    run = coco.init()
+    assert coco.counts(run) == (23, 13, 1 + len(strays))
+    assert "finds nothing of 'plane'" in run.out
+    assert not any("max_miss_rate" in g for g in coco.spec()["gates"] if g["class"] == "plane")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["no", "010", "1e3"],
+        ["a: b # c", "it's [x], {y}", '"*z" \\'],
+        ["small uav", "small_uav", "无人机"],
+        ["two\nlines", "\x1b[31m", "::error::x"],
+    ],
+)
+def test_names_stay_text(coco, names):
+    coco.coco_truth(names)
+    run = coco.init()
+    assert coco.counts(run) == TODAY
+    assert [gate["class"] for gate in coco.spec()["gates"]] == ["all", *names]
+    assert "\x1b" not in run.out
+    assert "\n::" not in run.out
+
+
+def test_paths_are_relative_to_the_spec(coco):
+    (coco.path / "gates").mkdir()
+    (coco.path / "found").rename(coco.path / "run #2 [best]")
+    run = coco.init("-o", "gates/a.detgate.yaml", predictions=str(coco.path / "run #2 [best]"))
+    assert coco.counts(run, "gates/a") == TODAY
+    assert coco.spec("gates/a")["predictions"]["path"] == "../run #2 [best]"
+
+
+def test_it_never_overwrites(coco):
+    spec = coco.write("model.detgate.yaml", "mine")
+    assert "exists already" in coco.init().err
+    assert spec.read_text() == "mine"
+
+
+def test_a_file_that_appears_meanwhile_is_kept(coco, monkeypatch):
+    def run_spec(*arguments, real=init.run_spec):
+        coco.write("model.detgate.yaml", "mine")
+        return real(*arguments)
+
+    monkeypatch.setattr(init, "run_spec", run_spec)
+    assert coco.detgate("init", "truth", "found", "--min-score", "0.25").code == 1
+    assert [path.read_text() for path in coco.path.glob("*.yaml")] == ["mine"]
+
+
+def test_a_spec_that_would_not_pass_is_not_written(coco, monkeypatch):
+    def spec_text(*arguments, real=init.spec_text):
+        return real(*arguments).replace("max_false_positives: 1", "max_false_positives: 0")
+
+    monkeypatch.setattr(init, "spec_text", spec_text)
+    assert "would not pass" in coco.init().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-o", "gate.yaml"], "pytest would not find it"),
+        (["-o", "nowhere/a.detgate.yaml"], "is not a folder"),
+        (["--iou", "50"], "`iou` must be less than or equal to 1"),
+        (["--min-score", "nan"], "`min_score` must be a finite number"),
+        (["--min-score", "25"], "check --min-score"),
+        (["--min-score", "0,25"], "is not a number"),
+        (["--sizes", "cocoa"], "Did you mean 'coco'"),
+        (["--truth-format", "cocoa"], "Did you mean 'coco'"),
+        (["--encoding", "klingon"], "is not a text encoding"),
+        (["--image-size", "640"], "is not a size"),
+        (["--list", "missing.txt"], "missing.txt: cannot be read"),
+        (["--predictions-columns", "a,b"], "holds no .csv"),
+        (["--pixels", "edges"], "--pixels does nothing for these files"),
+    ],
+)
+def test_a_wrong_flag_is_explained(coco, flags, message):
+    assert message in coco.init(*flags).err
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ({"truth": "nothing"}, "nothing: does not exist"),
+        ({"predictions": "truth"}, "is read both as the truth and as predictions"),
+        ({"truth": "found", "predictions": "truth"}, "results.json"),
+    ],
+)
+def test_wrong_paths_are_explained(coco, paths, message):
+    assert message in coco.init(**paths).err
+
+
+def corners_for_sizes(rows):
+    return [row | {"bbox": [x, y, x + w, y + h]} for row in rows for x, y, w, h in [row["bbox"]]]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda rows: [], "Almost nothing matches: 0 of 36"),
+        (lambda rows: [r | {"bbox": [n, 1, 9, 9]} for n, r in enumerate(rows)], "Almost nothing"),
+        (corners_for_sizes, "corners"),
+        (lambda rows: rows * 2, "duplicated"),
+        (lambda rows: [r | {"category_id": 4 - r["category_id"]} for r in rows], "another order"),
+    ],
+    ids=["empty", "elsewhere", "corners", "rerun", "classes swapped"],
+)
+def test_a_broken_export_never_sets_the_limits(coco, spoil, message):
+    results = Path("found/results.json")
+    coco.write(results, spoil(json.loads(results.read_text())))
+    run = coco.init()
+    assert "cannot set the limits" in run.err
+    assert message in run.err
+
+
+def test_leaked_labels_never_set_the_limits(coco):
+    coco.detections += [(*truth[:3], 1.0) for truth in coco.truths]
+    coco.coco_found()
+    assert "leaked" in coco.init().err
