@@ -126,14 +126,16 @@ def features(bench):
 def _read_both_sizes(bench, side, file_format):
     truth = file_format if file_format in writers.TRUTH_FORMATS else "voc"
     predictions = file_format if file_format in writers.PREDICTION_FORMATS else "voc-results"
-    for data in bench.data(READER_SHAPE.scaled(0.1)), bench.data(READER_SHAPE):
-        spec = gate_spec(data.sources(truth, predictions))
-        results = bench.measure(
-            {file_format: step("read", 1, spec_file(spec), spec=SPEC, side=side)}
-        )
-        boxes = getattr(data.scene, side)
+    sizes = {"a tenth": bench.data(READER_SHAPE.scaled(0.1)), "whole": bench.data(READER_SHAPE)}
+    jobs = {
+        size: step("read", 1, spec_file(gate_spec(data.sources(truth, predictions))), side=side)
+        for size, data in sizes.items()
+    }
+    for size, result in bench.measure(jobs).items():
+        boxes = getattr(sizes[size].scene, side)
         written = {"boxes": len(boxes), "hundredths": (boxes.xyxy * 100).round().sum()}
-        yield check_agreement(results, written)[file_format]
+        check_agreement({f"the {file_format} reader": result}, written)
+        yield result
 
 
 def readers(bench):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from benchmarks import peers
-from benchmarks.jobs import SPEC, check_agreement, peer_run, pytest_run, spec_file, step
+from benchmarks.jobs import check_agreement, peer_run, pytest_run, spec_file, step
 from benchmarks.scenes import AWKWARD, WORKLOADS
 from benchmarks.tables import cost, megabytes, ratio, seconds, table, verdict
 
@@ -91,7 +91,7 @@ def folders(bench):
         spec = gate_spec(data.sources(*formats), "all")
         jobs = {"pytest": pytest_run(spec)}
         if formats[0] != "coco":
-            jobs["detgate"] = step("evaluate", files=spec_file(spec), spec=SPEC)
+            jobs["detgate"] = step("evaluate", files=spec_file(spec))
             jobs["plain loop"] = step("loop", file_format=formats[0], **data.paths(*formats))
         results = check_agreement(bench.measure(jobs))
         whole = results.pop("pytest")

@@ -20,6 +20,10 @@ def _totals(misses, false_positives):
     return {"all::max_misses": int(misses), "all::max_false_positives": int(false_positives)}
 
 
+def _spec():
+    return next(Path().glob("*.detgate.yaml"))
+
+
 def _columns(path):
     import numpy as np
 
@@ -84,23 +88,23 @@ def loop(file_format, truth, predictions):
     yield _totals(*counts)
 
 
-def evaluate(spec):
+def evaluate():
     from pytest_detgate import evaluate
 
     import_module("lxml.etree")
     import_module("pytest_detgate.evaluation")
     yield
-    result = evaluate(spec)
+    result = evaluate(_spec())
     yield
     yield {gate.id.split("::", 1)[1]: gate.value for gate in result.gates}
 
 
-def read(spec, side):
+def read(side):
     from pytest_detgate.sources import Loader
     from pytest_detgate.spec import load_spec
 
     import_module("lxml.etree")
-    spec, loader = load_spec(Path(spec)), Loader()
+    spec, loader = load_spec(_spec()), Loader()
     if side == "detections":
         loader.validation_set(spec)
     yield

@@ -10,7 +10,7 @@ pytest.importorskip("psutil")
 if sys.platform == "win32":
     pytest.skip("the benchmark needs os.wait4", allow_module_level=True)
 
-from benchmarks import against_peers, peers
+from benchmarks import against_peers, peers, writers
 from benchmarks.__main__ import main
 from benchmarks.jobs import BenchmarkError, Job, run
 from benchmarks.scenes import AWKWARD, WORKLOADS, make_scene
@@ -31,11 +31,19 @@ def benchmark(part, workload="coco-like"):
         ("folders", "drones", "(at least 5x: "),
         ("criteria", "drones", "(at most 1.5x: "),
         ("features", "coco-like", "(at most 2.5x: "),
+        ("commands", "coco-like", "| `detgate init`, "),
     ],
 )
 def test_a_part_agrees_on_counts_and_prints_its_floors(capsys, part, workload, expected):
     benchmark(part, workload)
     assert expected in capsys.readouterr().out
+
+
+def test_readers_return_what_was_written(capsys, monkeypatch):
+    monkeypatch.setattr(writers, "TRUTH_FORMATS", ["voc"])
+    monkeypatch.setattr(writers, "PREDICTION_FORMATS", ["voc-results"])
+    benchmark("readers")
+    assert "| voc-results detections | " in capsys.readouterr().out
 
 
 def test_counts_that_differ_fail_the_benchmark(monkeypatch):
