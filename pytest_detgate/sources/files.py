@@ -16,67 +16,63 @@ _HIDDEN_STARTS = (".", "~$", "__MACOSX")
 # What desktops and labelling tools leave among the data.
 _NOT_DATA = frozenset(("Thumbs.db", "desktop.ini", "Icon\r", "classes.txt"))
 
+_Found = tuple[str, str, list[str], bool]
+"""A folder, its path below the root, files in it, and whether the spec named their kind."""
+
 
 @dataclass(frozen=True)
 class Files:
     paths: Sequence[str]
     ids: Sequence[str]
-    """Each path below its root, less the extension. Sorted within each entry of ``path``."""
+    """Each path below its root, less the extension."""
 
 
 def find_files(paths: Sequence[Path], suffixes: Collection[str]) -> Files:
     """Raises DataError for a path that is missing, or holds only files of other kinds."""
     found: dict[str, str] = {}
     for path in paths:
-        ids, others = _search(path, suffixes)
+        ids: dict[str, str] = {}
+        others: list[str] = []
+        for folder, prefix, names, is_named in _candidates(path):
+            for name in names:
+                stem, dot, suffix = name.rpartition(".")
+                if is_named or (f".{suffix.lower()}" if dot else "") in suffixes:
+                    ids[folder + name] = prefix + (stem or name)
+                else:
+                    others.append(name)
         if others and not ids:
-            kinds = " or ".join(sorted(suffix for suffix in suffixes if suffix)[:6])
+            kinds = " or ".join(sorted(filter(None, suffixes))[:6])
             raise DataError(
-                f"{Place(path)}: holds no {kinds} file, only {listing(sorted(others), 3)}. "
+                f"{Place(path)}: holds no {kinds} file, only {listing(others, 3)}. "
                 "Check the path and the `format`."
             )
-        # Shards may overlap, and a file is read once.
-        found.update((file, ids[file]) for file in sorted(sorted(ids), key=ids.__getitem__))
-    return Files(list(found), list(found.values()))
+        found.update(ids)  # Shards may overlap, and a file is read once.
+    stems = list(found.values())
+    if not "".join(stems).isascii():
+        stems = [unicodedata.normalize("NFC", stem) for stem in stems]
+    return Files(list(found), stems)
 
 
 def shared_file(ours: Sequence[str | Path], theirs: Sequence[str | Path]) -> str | None:
     """A file that two sources both read, by whatever way they came to its folder."""
-    folders: dict[str, str] = {}
-
-    def real(path: str | Path) -> tuple[str, str]:
-        folder, _, name = str(path).rpartition(os.sep)
-        if folder not in folders:
-            folders[folder] = os.path.realpath(folder)
-        return folders[folder], name
-
-    # A link to a single file is likely only where a source has few.
-    resolve = os.path.realpath if len(ours) + len(theirs) < 100 else real
-    shared = set(map(resolve, theirs))
-    return next((str(path) for path in ours if resolve(path) in shared), None)
+    if len(ours) + len(theirs) > 100 and _real_folders(ours).isdisjoint(_real_folders(theirs)):
+        return None
+    shared = set(map(os.path.realpath, theirs))
+    return next((str(path) for path in ours if os.path.realpath(path) in shared), None)
 
 
-def _search(path: Path, suffixes: Collection[str]) -> tuple[dict[str, str], list[str]]:
-    """The id of each data file, and the names of the other files."""
-    ids: dict[str, str] = {}
-    others: list[str] = []
-    for file, below, is_named in _candidates(path):
-        stem, dot, suffix = below.rpartition(".")
-        if not dot or "/" in suffix:
-            stem, dot, suffix = below, "", ""
-        if is_named or (dot + suffix).lower() in suffixes:
-            ids[file] = stem if stem.isascii() else unicodedata.normalize("NFC", stem)
-        else:
-            others.append(below)
-    return ids, others
+def _real_folders(paths: Sequence[str | Path]) -> set[str]:
+    """Those of the files, and that of the first file's target, as a folder may hold only links."""
+    folders = {str(path).rpartition(os.sep)[0] for path in paths}
+    targets = (os.path.dirname(os.path.realpath(path)) for path in paths[:1])
+    return {*map(os.path.realpath, folders), *targets}
 
 
-def _candidates(path: Path) -> Iterator[tuple[str, str, bool]]:
-    """Each file, its path below the root, and whether the spec asked for its very kind."""
+def _candidates(path: Path) -> Iterator[_Found]:
     if os.path.isdir(path):
         yield from _walk(str(path), "")
     elif os.path.exists(path):
-        yield str(path), path.name, True
+        yield os.path.join(path.parent, ""), "", [path.name], True
     else:
         root = next(folder for folder in path.parents if os.path.isdir(folder))
         pattern = path.relative_to(root).as_posix()
@@ -84,17 +80,17 @@ def _candidates(path: Path) -> Iterator[tuple[str, str, bool]]:
         if not matches:
             verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
             nearby = listing(sorted(glob.glob("*", root_dir=root)), 6)
-            raise DataError(f"{Place(path)}: {verb}. Beside it are: {nearby}.")
+            raise DataError(f"{Place(path)}: {verb}. Nearby are: {nearby}.")
         names_a_kind = bool(path.suffix) and not glob.has_magic(path.suffix)
-        for match in matches:
-            file, below = os.path.join(root, match), match.replace(os.sep, "/")
+        for match in sorted(match.replace(os.sep, "/").rstrip("/") for match in matches):
+            file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
             if os.path.isdir(file):
-                yield from _walk(os.path.normpath(file), below.rstrip("/") + "/")
-            elif all(map(_is_data, below.split("/"))):
-                yield os.path.normpath(file), below, names_a_kind
+                yield from _walk(file, f"{match}/")
+            elif _is_data(name):
+                yield file.removesuffix(name), match.removesuffix(name), [name], names_a_kind
 
 
-def _walk(root: str, prefix: str) -> Iterator[tuple[str, str, bool]]:
+def _walk(root: str, prefix: str) -> Iterator[_Found]:
     waiting = [(root, prefix)]
     visited = set()
     while waiting:
@@ -102,18 +98,18 @@ def _walk(root: str, prefix: str) -> Iterator[tuple[str, str, bool]]:
         if (real := os.path.realpath(folder)) in visited:
             continue
         visited.add(real)
+        files: list[str] = []
+        folders: list[str] = []
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if not _is_data(name := entry.name):
-                        continue
-                    if entry.is_dir():
-                        waiting.append((entry.path, f"{prefix}{name}/"))
-                    else:
-                        yield entry.path, prefix + name, False
+                    (folders if entry.is_dir() else files).append(entry.name)
         except OSError as error:
             raise unreadable(folder, error) from None
-        waiting.sort(reverse=True)
+        folder = os.path.join(folder, "")
+        yield folder, prefix, sorted(filter(_is_data, files)), False
+        below = sorted(filter(_is_data, folders), reverse=True)
+        waiting += [(folder + name, f"{prefix}{name}/") for name in below]
 
 
 def _is_data(name: str) -> bool:

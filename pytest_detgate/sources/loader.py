@@ -108,7 +108,7 @@ class Loader:
         readings = self._readings
         while (
             len(readings) >= _SOURCES_KEPT
-            and sum(len(reading.boxes) for reading, _ in readings.values() if reading) > _BOXES_KEPT
+            and sum(len(reading.boxes) for reading, _ in readings.values()) > _BOXES_KEPT
         ):
             del readings[next(iter(readings))]
 

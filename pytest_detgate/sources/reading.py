@@ -67,7 +67,8 @@ class Reading:
     """The class ids, and the images where ``coco_ids`` repeats them, are another file's."""
     pictures: Mapping[str, str] | None = None
     """The pictures of a data.yaml, by id."""
-    fields: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    entries: Sequence[Mapping[str, Any]] = ()
+    """Per image, its entry in a COCO file."""
     attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """Per box: numbers, or text with None where a box lacks the attribute."""
     other_labels: Sequence[str] = ()

@@ -131,6 +131,13 @@ def _holds_row(cell: str, separator: str, row: list[str]) -> bool:
     return cell.count(separator) >= len(row) - 1
 
 
+def as_text(value: object) -> str | None:
+    """A JSON scalar as a spec would write it; None for anything else."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).strip() if isinstance(value, str | int | float) else None
+
+
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 

@@ -62,7 +62,7 @@ def test_encoding(data, encoding):
     "text",
     [
         f"{HEADER}\na.jpg,uav,0,0,10,10\nsky.jpg,,,,,",
-        "Night flights, March\n\n,Y_MAX , x_max,y_min,x_min, LABEL,file\n0,10,10,0,0,uav,a\n1,,,,,,sky",
+        "Night, March\n\n,Y_MAX , x_max,y_min,x_min, LABEL,file\n0,10,10,0,0,uav,a\n1,,,,,,sky",
         f'{HEADER},note\n.\\a.jpg,uav,0,0,10,10,"far,\nfaint"\nsky.png'.replace(",", ";"),
     ],
 )

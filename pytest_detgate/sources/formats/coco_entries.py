@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,10 +18,11 @@ from pytest_detgate.boxes import Floats, Ints
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.collector import Codes, Collector, attribute_columns
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.json import in_our_words, line_finder, pieces
+from pytest_detgate.sources.formats.json import PIECE_BYTES, in_our_words, line_finder, pieces
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _EXACT = 2.0**53
+_SMALL_ID = 1 << 20
 
 
 class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
@@ -36,8 +37,8 @@ class _Result(msgspec.Struct, gc=False):
 
     image_id: float
     category_id: float
-    score: float
     bbox: _Box
+    score: float
     file_name: UnsetType | None = UNSET
 
 
@@ -81,26 +82,45 @@ def id_text(written: object) -> str:
     return str(int(written) if isinstance(written, float) and written.is_integer() else written)
 
 
+class _Ids(Codes):
+    def __init__(self, spell: Callable[[Any], Any]) -> None:
+        super().__init__(spell)
+        self._table = np.zeros(_SMALL_ID, np.int32)
+        """One more than the code of each small id that has been seen."""
+
+    def of_numbers(self, ids: Floats) -> Ints:
+        small = ids.astype(np.intp)
+        if not ((small == ids) & (small >= 0) & (small < _SMALL_ID)).all():
+            distinct, position = np.unique(ids.astype(np.float64), return_inverse=True)
+            return self.of(distinct.tolist())[position]
+        if new := list(set(small[self._table[small] == 0].tolist())):
+            new.sort()
+            self._table[new] = self.of(new) + 1
+        return self._table[small] - 1
+
+
 class Entries:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.find_line = line_finder("annotations", job.source.encoding)
         self.collector = Collector(job, self.find_line)
-        self.images = Codes(_image_key)
-        """Pairs of COCO id and file name, either of which may be None."""
-        self.labels = Codes(id_text)
-        self._usual: type[msgspec.Struct] | None = _Annotation if job.is_truth else _Result
+        self.images = _Ids(_image_key)
+        """Each a COCO id, or a pair of that and a file name."""
+        self.labels = _Ids(id_text)
+        self._usual: Any = _Annotation if job.is_truth else _Result
         self._needs_places = len(job.files.paths) > 1
 
-    def read(self, stream: BinaryIO, file: int) -> None:
+    def read(self, read: Callable[[int], bytes], size: int, file: int) -> None:
+        """``read`` gives the next bytes of a list that has ``size`` in all."""
         path = self.job.files.paths[file]
         done = 0
 
         def locate(nth: int) -> Place:
             return Place(path, self.find_line(path, done + nth))
 
-        for piece, attributes in pieces(stream, partial(self._decode, locate=locate)):
-            piece.bbox[:, 2:] += piece.bbox[:, :2]
+        for piece, attributes in pieces(read, partial(self._decode, locate=locate)):
+            for axis in (0, 1):
+                piece.bbox[:, axis + 2] += piece.bbox[:, axis]
             columns: dict[str, Any] = {"image": piece.image, "label": piece.label}
             if piece.nth is not None and not self._needs_places:
                 self._needs_places = True
@@ -110,6 +130,7 @@ class Entries:
                 columns.update(file=file, line=done + nth)
             self.collector.add(piece.bbox, attributes, **columns, **self._own_columns(piece))
             done += piece.count
+            self.job.progress.update(min(PIECE_BYTES / size, 1))
 
     def _own_columns(self, piece: _Piece) -> dict[str, Any]:
         numbers = piece.numbers
@@ -128,11 +149,11 @@ class Entries:
         if self._usual is None:
             return None
         with suppress(msgspec.ValidationError):
-            numbers = _as_columns(_decoder(self._usual).decode(data))
+            numbers = _as_columns(_decoder(self._usual).decode(data), _record(self._usual))
             if numbers and np.abs(numbers["image_id"]).max() < _EXACT:
                 bbox = np.stack([numbers[name] for name in "xywh"], axis=1, dtype=np.float64)
-                image = _codes(self.images, numbers["image_id"])
-                label = _codes(self.labels, numbers["category_id"])
+                image = self.images.of_numbers(numbers["image_id"])
+                label = self.labels.of_numbers(numbers["category_id"])
                 return _Piece(len(bbox), bbox, image, label, numbers)
         self._usual = None
         return None
@@ -172,7 +193,7 @@ def _decoder(entry: Any) -> msgspec.json.Decoder[list[Any]]:
     return msgspec.json.Decoder(list[entry])
 
 
-def _as_columns(entries: list[Any]) -> dict[str, Floats]:
+def _as_columns(entries: list[Any], record: np.dtype[Any]) -> dict[str, Floats]:
     """The entries' numbers, with no Python step per entry.
 
     MessagePack writes every float in nine bytes, so entries that hold nothing else come out as
@@ -180,10 +201,11 @@ def _as_columns(entries: list[Any]) -> dict[str, Floats]:
     """
     if not entries:
         return {}
-    record = _record(type(entries[0]))
     packed = msgspec.msgpack.encode(entries)
     start = len(packed) - len(entries) * record.itemsize
-    if start != len(msgspec.msgpack.encode([None] * len(entries))) - len(entries):
+    if start != (
+        1 if len(entries) < 16 else 3 if len(entries) < 2**16 else 5
+    ):  # The list's header.
         return {}
     records = np.frombuffer(packed, record, offset=start)
     return {name: records[name] for name in record.names or ()}
@@ -203,14 +225,10 @@ def _record(entry: type[msgspec.Struct]) -> np.dtype[Any]:
     )
 
 
-def _codes(codes: Codes, ids: Floats) -> Ints:
-    distinct, position = np.unique(ids.astype(np.float64), return_inverse=True)
-    return codes.of(distinct.tolist())[position]
-
-
-def _image_key(written: Any) -> tuple[str | None, str | None]:
+def _image_key(written: Any) -> str | tuple[str, str]:
     coco_id, file_name = written if isinstance(written, tuple) else (written, None)
-    return None if coco_id is None else id_text(coco_id), file_name or None
+    text = "" if coco_id is None else id_text(coco_id)
+    return (text, file_name) if file_name else text
 
 
 def _attributes(entry: dict[str, Any]) -> dict[str, Any]:

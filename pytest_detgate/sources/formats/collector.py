@@ -12,6 +12,7 @@ from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.reading import Places, Reading
+from pytest_detgate.sources.text import as_text
 
 MAX_COORDINATE = 1e9
 
@@ -71,7 +72,8 @@ class Collector:
             if values is not None and name not in self._columns:
                 self._columns[name] = bytearray(default.tobytes()) * self.rows
             if name in self._columns:
-                filled = np.full(count, default if values is None else values, default.dtype)
+                filled = np.empty(count, default.dtype)
+                filled[:] = default if values is None else values
                 self._columns[name] += filled.data
         for name, values in (attributes or {}).items():
             self._attributes.setdefault(name, []).append((self.rows, values))
@@ -93,7 +95,7 @@ class Collector:
         file = column.get("file", np.broadcast_to(np.int32(0), self.rows))
         places = Places(self.job.files.paths, file, column.get("line"), self._find_line)
         sound = self._sound(xyxy, places)
-        xyxy[~sound] = 0
+        xyxy[np.flatnonzero(~sound)] = 0
         area = column.get("area")
         if area is not None:
             area = np.where(np.isnan(area), np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1), area)
@@ -165,13 +167,6 @@ def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray
                     columns[name] = np.full(len(per_box), None)
                 columns[name][row] = text
     return columns
-
-
-def as_text(value: object) -> str | None:
-    """A JSON scalar as a spec would write it; None for anything else."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value).strip() if isinstance(value, str | int | float) else None
 
 
 def stated_sizes(sizes: ArrayLike) -> Floats:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -22,23 +22,23 @@ _CUT_ATTEMPTS = 3
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
-def pieces(file: BinaryIO, read: Callable[[bytes], T]) -> Iterator[T]:
-    """What ``read`` makes of each piece of a JSON list of objects, itself written as a list.
+def pieces(read: Callable[[int], bytes], decode: Callable[[bytes], T]) -> Iterator[T]:
+    """What ``decode`` makes of each piece of a JSON list of objects, itself written as a list.
 
     A cut within a string or an entry leaves a piece that is not JSON, so none goes unnoticed.
     """
     waiting = b""
-    while more := file.read(max(PIECE_BYTES, len(waiting))):
+    while more := read(max(PIECE_BYTES, len(waiting))):
         waiting += more
         for cut in _last_cuts(waiting):
             with suppress(msgspec.DecodeError):
-                result = read(waiting[: cut - 1] + b"]")
+                result = decode(waiting[: cut - 1] + b"]")
                 waiting = b"[" + waiting[cut:]
                 break
         else:
             continue
         yield result
-    yield read(waiting)
+    yield decode(waiting)
 
 
 def _last_cuts(data: bytes) -> Iterator[int]:
@@ -115,9 +115,9 @@ def _entry_lines(data: bytes, key: str) -> list[int]:
             entries = bytes(msgspec.json.decode(data, type=dict[str, msgspec.Raw])[key])
         at = data.find(entries) if entries is not data else 0
         line = 1 + _line_breaks(data, 0, at)
-        read = msgspec.json.Decoder(list[msgspec.Raw]).decode
+        split = msgspec.json.Decoder(list[msgspec.Raw]).decode
         entry_end = at
-        for piece in pieces(io.BytesIO(entries), read):
+        for piece in pieces(io.BytesIO(entries).read, split):
             for entry in piece:
                 start = data.find(entry, entry_end)
                 if breaks := _line_breaks(data, at, start):

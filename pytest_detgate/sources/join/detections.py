@@ -80,6 +80,5 @@ def _in_truths_units(truth: Truth, reading: Reading, boxes: Boxes, problems: Pro
         problems.add(Place(reading.places.files[0]), what, SIZE_REMEDY)
         return boxes
     sizes = validation_set.image_sizes
-    if np.isnan(sizes).any():
-        check_sizes(np.unique(boxes.image), sizes, truth.reading, truth.images, problems)
+    check_sizes(boxes, sizes, truth.reading, truth.images, problems)
     return in_pixels(boxes, sizes)

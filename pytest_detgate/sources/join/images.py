@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +133,7 @@ def _check_absent(
     is_usual = source.format == "yolo" or not reading.image_files
     if source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
-            f"The truth's images are {listing(reading.images, 3)}. If it has no objects, state "
+            f"The truth's images are {_first_few(reading.images)}. If it has no objects, state "
             "`absent: background`."
         )
         problems.add_each(absent, tell, remedy)
@@ -143,13 +145,17 @@ def _check_absent(
 def find_images(images: ImageSet, truth: Reading, reading: Reading, problems: Problems) -> Ints:
     """For each of the predictions' images, its position in the set, or LEFT_OUT."""
     known, names = images.known, reading.images
-    found = known.find_all(names, any_padding=reading.is_coco_results)
-    theirs = f"The truth's images are {listing(known.ids, 3)}"
+    by_id = None
     if reading.is_coco_results and reading.coco_ids and truth.coco_ids:
         by_id = _by_coco_id(truth.coco_ids, names)
-        if (by_id >= 0).sum() >= (found >= 0).sum():
-            found, known = by_id, ImageIndex(truth.coco_ids)
-            theirs = f"The truth's image ids are {listing(truth.coco_ids, 3)}"
+        if (by_id >= 0).all():
+            return images.position[by_id]
+    found = known.find_all(names, any_padding=reading.is_coco_results)
+    theirs = f"The truth's images are {_first_few(known.ids)}"
+    # Where no rule finds every image, the message is about the one that comes nearest.
+    if by_id is not None and (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names):
+        found, known = by_id, ImageIndex(truth.coco_ids)
+        theirs = f"The truth's image ids are {_first_few(truth.coco_ids)}"
 
     def locate(image: int) -> Place:
         rows = reading.boxes.image == image
@@ -171,10 +177,10 @@ def find_images(images: ImageSet, truth: Reading, reading: Reading, problems: Pr
 
 
 def _by_coco_id(ids: Sequence[str], names: Sequence[str]) -> Ints:
-    position: dict[str, int] = {}
-    for image, coco_id in enumerate(ids):
-        position[coco_id] = AMBIGUOUS if coco_id in position else image
-    return np.array([position.get(name, UNKNOWN) for name in names], np.int32)
+    position = dict(zip(ids, range(len(ids)), strict=True))
+    if len(position) < len(ids):  # Shards may each number their images from 1.
+        position.update((name, AMBIGUOUS) for name, count in Counter(ids).items() if count > 1)
+    return np.fromiter(map(position.get, names, repeat(UNKNOWN)), np.int32, len(names))
 
 
 def find_exactly(images: ImageSet, reading: Reading) -> Ints:
@@ -201,6 +207,10 @@ def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
         names = listing((images.known.ids[image] for image in missing), 5)
         remedy = "Run it on the whole set, and list them all."
         problems.add(Place(source.image_list), f"the model never saw {unseen}: {names}", remedy)
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return listing(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
 def _repeats(found: Ints) -> list[int]:

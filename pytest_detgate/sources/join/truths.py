@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats
+from pytest_detgate.boxes import Boxes, Floats
 from pytest_detgate.errors import DataError, Place, counted
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.join.classes import (
@@ -20,6 +20,7 @@ from pytest_detgate.sources.join.classes import (
     name_truths,
 )
 from pytest_detgate.sources.join.count_if import fits_attributes, fits_bounds
+from pytest_detgate.sources.join.fields import Fields
 from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
 from pytest_detgate.sources.pictures import find_pictures
@@ -77,10 +78,10 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         sizes = complete_sizes(sizes, pictures, stated_size(spec), problems, terminal)
     has_pixels = not whole.normalized or not np.isnan(sizes).all()
     if whole.normalized and has_pixels:
-        check_sizes(np.unique(boxes.image), sizes, whole, images, problems)
+        check_sizes(boxes, sizes, whole, images, problems)
         boxes = in_pixels(boxes, sizes)
 
-    fields = {name: _per_image(values, images) for name, values in whole.fields.items()}
+    fields = Fields(whole.entries, images.position, len(images.ids))
     notes = (*whole.notes, *images.notes)
     validation_set = ValidationSet(
         images.ids, classes.names, boxes, reading.places, has_pixels, sizes, pictures, fields, notes
@@ -91,11 +92,7 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
 
 
 def check_sizes(
-    needed: Sequence[int] | np.ndarray,
-    sizes: Floats,
-    truth: Reading,
-    images: ImageSet,
-    problems: Problems,
+    boxes: Boxes, sizes: Floats, truth: Reading, images: ImageSet, problems: Problems
 ) -> None:
     def tell(image: int) -> tuple[Place, str]:
         known = int(np.argmax(images.position == image))
@@ -103,7 +100,8 @@ def check_sizes(
         what = f"normalised boxes need the size of the image {quoted(images.ids[image])}"
         return Place(path), f"{what}, and nothing states it"
 
-    problems.add_each(np.asarray(needed)[np.isnan(sizes[needed, 0])], tell, SIZE_REMEDY)
+    if (is_unknown := np.isnan(sizes[:, 0])).any():
+        problems.add_each(np.unique(boxes.image[is_unknown[boxes.image]]), tell, SIZE_REMEDY)
 
 
 def _pictures_of(source: Source) -> Mapping[str, str] | None:
@@ -139,14 +137,6 @@ def _stated_sizes(reading: Reading, images: ImageSet) -> Floats:
         position = images.position[: len(reading.images)]
         sizes[position[position >= 0]] = reading.image_sizes[position >= 0]
     return sizes
-
-
-def _per_image(values: Sequence[str | None], images: ImageSet) -> list[str | None]:
-    per_image: list[str | None] = [None] * len(images.ids)
-    for position, value in zip(images.position.tolist(), values, strict=False):
-        if position >= 0:
-            per_image[position] = value
-    return per_image
 
 
 def _with_neighbours(reading: Reading, naming: Naming, classes: Classes) -> Reading:

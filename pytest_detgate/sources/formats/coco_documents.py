@@ -1,0 +1,178 @@
+"""The images and categories that whole COCO documents declare."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.errors import Place
+from pytest_detgate.sources.formats.coco_entries import id_text
+from pytest_detgate.sources.formats.collector import Codes, stated_sizes
+from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.json import line_finder
+from pytest_detgate.sources.ids import image_id
+from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.text import FileError
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str | int
+    supercategory: Any = None
+
+
+class Document(msgspec.Struct):
+    images: list[dict[str, Any]]
+    categories: list[_Category]
+    annotations: msgspec.Raw
+
+
+class _Declared(NamedTuple):
+    """By the ids of one file, as each shard may number things in its own way."""
+
+    image_of: dict[str, int]
+    name_of: dict[str, str]
+    parent: str | None
+    """The id of the category that Roboflow puts above the real ones."""
+
+
+class Documents:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.declared: dict[int, _Declared] = {}
+        self._ids: list[str] = []
+        self._entries: list[dict[str, Any]] = []
+        self._names: list[str] = []
+        self._files: list[str] = []
+
+    def declare(self, file: int, document: Document) -> None:
+        path, categories = self.job.files.paths[file], document.categories
+        name_of = self._categories(path, categories)
+        is_parent = name_of.get("0") in [category.supercategory for category in categories] and any(
+            (category.id, category.supercategory) == (0, "none") for category in categories
+        )
+        image_of = self._images(path, document.images)
+        self.declared[file] = _Declared(image_of, name_of, "0" if is_parent else None)
+
+    def look_up(self, reading: Reading) -> Reading:
+        """Finds each box's image and category in its own file."""
+        labels, declared = Codes(), self.declared
+        images = {file: known.image_of for file, known in declared.items()}
+        classes = {
+            file: {number: labels[name] for number, name in known.name_of.items()}
+            for file, known in declared.items()
+        }
+        image = self._find(reading, reading.boxes.image, reading.images, images, "images")
+        label = self._find(reading, reading.boxes.class_id, reading.labels, classes, "categories")
+        names = self._class_names(reading)
+        is_known = (image >= 0) & (label >= 0)
+        reading = reading.keep(is_known)
+        sides = [str(entry.get(side, 0)) for entry in self._entries for side in ("width", "height")]
+        return replace(
+            reading,
+            boxes=with_columns(reading.boxes, image=image[is_known], class_id=label[is_known]),
+            images=self._names,
+            labels=labels.spellings,
+            names=names,
+            image_files=self._files,
+            image_sizes=stated_sizes(parse_numbers(sides)),
+            coco_ids=self._ids,
+            entries=self._entries,
+        )
+
+    def _categories(self, path: str, categories: list[_Category]) -> dict[str, str]:
+        name_of: dict[str, str] = {}
+        for nth, category in sorted(enumerate(categories), key=lambda entry: entry[1].id):
+            name = str(category.name).strip()
+            if (first := name_of.setdefault(str(category.id), name)) != name:
+                place = Place(path, line_finder("categories", self.job.source.encoding)(path, nth))
+                twice = f"the category id {category.id} is both {quoted(first)} and {quoted(name)}"
+                raise FileError(place, twice, "Give each category an id of its own.")
+        return name_of
+
+    def _images(self, path: str, written: list[dict[str, Any]]) -> dict[str, int]:
+        """They are kept in the order of their ids, which is how pycocotools ranks ties."""
+        try:
+            entries = sorted(written, key=lambda entry: entry["id"])
+        except (KeyError, TypeError):
+            entries = written
+        ids = [id_text(entry.get("id", "")) for entry in entries]
+        names = [image_id(_file_name(entry)) for entry in entries]
+        if len(set(ids) - {"", "None"}) < len(ids) or len(set(names)) < len(names):
+            self._complain(path, written)
+        image_of = dict(zip(ids, range(len(self._ids), len(self._ids) + len(ids)), strict=True))
+        self._ids += ids
+        self._names += names
+        self._entries += entries
+        self._files += [path] * len(ids)
+        return image_of
+
+    def _complain(self, path: str, entries: list[dict[str, Any]]) -> None:
+        faults: dict[int, str] = {}
+        ids: set[str] = set()
+        id_of: dict[str, str] = {}
+        for nth, entry in enumerate(entries):
+            coco_id, name = id_text(entry.get("id", "")), image_id(_file_name(entry))
+            if coco_id in ("", "None"):
+                faults[nth] = "this image has no id"
+            elif coco_id in ids:
+                faults[nth] = f"the image id {quoted(coco_id)} is given twice"
+            elif id_of.setdefault(name, coco_id) != coco_id:
+                faults[nth] = f"this entry and id {quoted(id_of[name])} are both {quoted(name)}"
+            ids.add(coco_id)
+        find_line = line_finder("images", self.job.source.encoding)
+        self.job.problems.add_each(
+            list(faults),
+            lambda nth: (Place(path, find_line(path, nth)), faults[nth]),
+            "Give each image an id and a file name of its own.",
+        )
+
+    def _find(
+        self,
+        reading: Reading,
+        codes: Ints,
+        written: Sequence[str],
+        known: Mapping[int, Mapping[str, int]],
+        key: str,
+    ) -> Ints:
+        """-1 for an id that its file does not declare."""
+        found = np.full(len(codes), -1, np.int32)
+        table = np.zeros(len(written), np.int32)
+        starts = reading.places.file.searchsorted(np.arange(len(self.job.files.paths) + 1))
+        for file, position in known.items():
+            rows = slice(starts[file], starts[file + 1])
+            used = np.unique(codes[rows]).tolist() if len(known) > 1 else range(len(written))
+            table[used] = list(map(position.get, map(written.__getitem__, used), repeat(-1)))
+            found[rows] = table[codes[rows]]
+        self.job.problems.add_each(
+            np.flatnonzero(found < 0),
+            lambda row: (
+                reading.places.of(row),
+                f"the id {quoted(written[codes[row]])} is not in `{key}`",
+            ),
+            f"Add it to the file's `{key}`, or remove the annotation.",
+        )
+        return found
+
+    def _class_names(self, reading: Reading) -> dict[int, str]:
+        """Shards that disagree on an id leave no ids to go by."""
+        pairs = {
+            (int(number), name)
+            for known in self.declared.values()
+            for number, name in known.name_of.items()
+            if number != known.parent or number in reading.labels
+        }
+        names = dict(sorted(pairs))
+        return names if len(names) == len(pairs) else {}
+
+
+def _file_name(entry: dict[str, Any]) -> str:
+    """CityPersons calls it ``im_name``."""
+    return str(entry.get("file_name") or entry.get("im_name") or entry.get("id"))
