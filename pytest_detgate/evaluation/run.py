@@ -98,6 +98,9 @@ def _notes(comparison: Comparison, stores: bool) -> Iterator[str | None]:
     if baseline:
         yield from (f"Baseline: {note}" for note in baseline.detections.notes)
         yield _unknown_to_baseline(baseline)
+        source = baseline.detections.source
+        if source and source.path and source.path == outcomes.spec.predictions.path:
+            yield f"{source.at('path')}: `baseline` and `predictions` are the same files."
     elif not stores and not outcomes.spec.compares_with_baseline:
         yield comparison.why_no_baseline
 

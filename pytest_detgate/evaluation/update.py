@@ -52,9 +52,11 @@ def update_baseline(spec: Spec, comparison: Comparison, verdicts: dict[Check, Ve
     ]
     if obstacles:
         others = f" and {counted(len(obstacles) - 1, 'other gate')}" if obstacles[1:] else ""
+        reason = refusal(spec, f"{obstacles[0].id}{others} did not pass.")
         return Update(
-            "refused", refusal(spec, f"{obstacles[0].id}{others} did not pass."), verdicts
+            "refused", reason, verdicts | {check: afterwards[check] for check in obstacles}
         )
+    had_one = stored_path(spec).exists()
     try:
         changed = _write(spec, comparison.candidate)
     except DataError as error:
@@ -67,6 +69,9 @@ def update_baseline(spec: Spec, comparison: Comparison, verdicts: dict[Check, Ve
         if check.key.needs_baseline
     }
     note = f"{Place(stored_path(spec))} {'was written. Commit it' if changed else 'is unchanged'}."
+    uncompared = [verdicts[check] for check in accepted if verdicts[check].status == "error"]
+    if uncompared and had_one:
+        note += f" It could not be compared with the old one: {uncompared[0].message}"
     return Update("written" if changed else "unchanged", note, verdicts | accepted)
 
 
@@ -75,11 +80,12 @@ def _shares_a_baseline(spec: Spec, other: Path) -> bool:
 
 
 def _accept(before: Verdict, afterwards: Verdict) -> Verdict:
-    verdict = before if before.status in ("held", "breached") else afterwards
-    if verdict.status == "empty":
-        return verdict
-    remark = ACCEPTED if verdict.status == "breached" else verdict.remark
-    return replace(verdict, status="accepted", remark=remark)
+    if afterwards.status == "empty" and before.status != "breached":
+        return afterwards
+    if before.status not in ("held", "breached"):
+        return replace(afterwards, status="accepted", message="this model is now the baseline")
+    remark = ACCEPTED if before.status == "breached" else before.remark
+    return replace(before, status="accepted", remark=remark)
 
 
 def _write(spec: Spec, model: Model) -> bool:

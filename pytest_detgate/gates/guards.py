@@ -31,7 +31,8 @@ class Guards:
         self.meter = comparison.candidate.meter
         self.best_scores = cache(self._best_scores)
         self._blindness = cache(self._find_blindness)
-        self._baseline_was_there = cache(self._find_baseline_in)
+        self._gap_in_baseline = cache(self._find_gap)
+        self._baseline_reaches = cache(self._find_baseline_in)
 
     def objection(self, check: Check) -> Verdict | None:
         if check.class_name not in self.comparison.class_ids:
@@ -85,22 +86,31 @@ class Guards:
             return Verdict("error", self.comparison.why_no_baseline)
         if objection := self._about_model(check, baseline, is_baseline=True):
             return objection
-        if self._baseline_was_there(check.slice):
-            return None
-        return error(
-            check,
-            f"the baseline has no detection in the slice {check.slice!r}, which has truths, so it "
-            "may never have seen those images. Give `baseline` a `list` of the images it did see.",
-        )
+        gap = self._gap_in_baseline(self.comparison.scope(check).class_id, check.slice)
+        remedy = "Check its export. If it is whole, give `baseline` a `list` of the images it saw."
+        return error(check, f"the baseline has no detection {gap}. {remedy}") if gap else None
 
-    def _find_baseline_in(self, slice_name: str | None) -> bool:
+    def _find_gap(self, class_id: int | None, slice_name: str | None) -> str | None:
+        """A part of the set that may be missing from the baseline's files, and so flatter."""
         assert self.comparison.baseline
         detections = self.comparison.baseline.detections
-        return bool(
-            detections.saw_every_image
-            or not self.meter.total(Scope(slice=slice_name)).truths
-            or self.meter.images_in(slice_name)[detections.labelled.image].any()
-        )
+        if detections.saw_every_image:
+            return None
+        has_truths = self.meter.by_class(None, slice_name)[:2].sum(axis=0) > 0
+        if slice_name and has_truths.any() and not self._baseline_reaches(slice_name):
+            return f"in the slice {slice_name!r}, which has truths, so it may never have seen it"
+        if detections.source and detections.source.format == "voc-results":  # A file per class.
+            classes = self.meter.outcomes.validation_set.classes
+            rows_of = self.comparison.baseline.meter.outcomes.rows_of_class
+            for index in self.meter.classes_in(Scope(class_id)):
+                if has_truths[index] and not len(rows_of(index)):
+                    return f"of {classes[index]!r}, which has truths, so a file may be missing"
+        return None
+
+    def _find_baseline_in(self, slice_name: str) -> bool:
+        assert self.comparison.baseline
+        images = self.comparison.baseline.detections.labelled.image
+        return bool(self.meter.images_in(slice_name)[images].any())
 
     def _about_silence(self, check: Check) -> Verdict | None:
         if not self.needs_a_detection(check):
@@ -114,7 +124,8 @@ class Guards:
             check,
             f"the model detects nothing for {scope_text(check, size=False)}, which has "
             f"{counted(truths, 'truth')}, so `{check.key}` would pass for the wrong reason. Check "
-            "the export, or limit the misses of this class and slice in a gate without `xfail`.",
+            "the export, or limit the misses of this class and slice in a gate without `xfail` or "
+            "`significance`.",
         )
         return replace(silent, blind="candidate")
 
@@ -132,7 +143,7 @@ class Guards:
             key = check.key
             if not key.metric.about_misses or key.is_on_good_side or check.gate.xfail:
                 continue
-            if check.class_name not in self.comparison.class_ids:
+            if check.gate.significance or check.class_name not in self.comparison.class_ids:
                 continue
             scope = self.comparison.scope(check)
             if not self.meter.total(scope).truths:
@@ -141,9 +152,8 @@ class Guards:
             if scope.class_id is None:
                 # A pooled limit speaks for a class only where no other can dilute its misses.
                 present = np.flatnonzero(self.meter.by_class(scope.size, scope.slice)[:2].any(0))
-                scopes |= (
-                    {Scope(int(present[0]), None, scope.slice)} if len(present) == 1 else set()
-                )
+                if len(present) == 1:
+                    scopes.add(Scope(int(present[0]), None, scope.slice))
         return scopes
 
     def _best_scores(self, slice_name: str | None) -> Floats:

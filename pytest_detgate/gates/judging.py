@@ -48,15 +48,10 @@ def _judge(comparison: Comparison, check: Check) -> Verdict:
         count = Fraction(len(getattr(comparison.changes, metric.name)(scope)))
         return _absolute(check, Measured(count), count)
     measured = comparison.candidate.meter.measure(metric, scope, check.gate)
-    if measured.value is None:
-        if metric.is_over_images:
-            return _nothing_to_measure(check, "no image without a truth")
-        if not has_truths:
-            return _nothing_to_measure(check, "no truths and no detections")
-        where = f"{wording.scope_text(check)} has truths and no detections"
-        return Verdict("breached", f"{metric.label} is undefined: {where}", limit=check.limit.value)
     old = _baseline_value(comparison, check)
-    if check.key.change:
+    if measured.value is None or (check.key.change and old is None):
+        return _undefined(check, has_truths, old, measured.value)
+    if check.key.change and old is not None:
         return _change(comparison, check, old, measured.value)
     verdict = _absolute(check, measured, measured.value)
     if check.gate.confidence and metric.is_proportion:
@@ -65,6 +60,21 @@ def _judge(comparison: Comparison, check: Check) -> Verdict:
         return verdict
     message = f"{verdict.message}; baseline {format_value(float(old), metric.unit)}"
     return replace(verdict, message=message, baseline=old)
+
+
+def _undefined(check: Check, has_truths: bool, old: Value | None, new: Value | None) -> Verdict:
+    """With no detections, precision is as bad as can be if there are truths, and else as good."""
+    if check.key.metric.is_over_images:
+        return _nothing_to_measure(check, "no image without a truth")
+    if new is None and not has_truths:
+        return _nothing_to_measure(check, "no truths and no detections")
+    holds = bool(has_truths and check.key.change and old is None)
+    who = "" if new is None else " by the baseline"
+    where = f"{wording.scope_text(check)} has {'truths' if has_truths else 'no truths'}"
+    message = f"{check.key.metric.label} is undefined: {where} and no detections{who}"
+    if check.key.change:
+        message += ", so it is no worse" if holds else ", so it is worse"
+    return Verdict("held" if holds else "breached", message, None, check.limit.value, new, old)
 
 
 def _nothing_to_measure(check: Check, lack: str) -> Verdict:
@@ -92,14 +102,7 @@ def _absolute(check: Check, measured: Measured, value: Value) -> Verdict:
     return Verdict("held" if holds else "breached", message, value, check.limit.value, value)
 
 
-def _change(comparison: Comparison, check: Check, old: Value | None, new: Value) -> Verdict:
-    if old is None:
-        # Only precision and its kin get here. Without truths, every new detection is false.
-        if comparison.candidate.meter.total(comparison.scope(check)).truths:
-            return _nothing_to_measure(check, "no detection by the baseline to compare with")
-        where = f"{wording.scope_text(check)} has no truths, and the baseline had no detections"
-        message = f"{check.key.metric.label} is worse: {where}"
-        return Verdict("breached", message, limit=check.limit.value, candidate=new)
+def _change(comparison: Comparison, check: Check, old: Value, new: Value) -> Verdict:
     value = new - old if check.key.change == "increase" else old - new
     limit = check.limit.value * (Fraction(old) if check.limit.is_share else 1)
     holds = _holds(check, value, limit)

@@ -47,10 +47,13 @@ def _data_needed(check: Check, successes: Ints, trials: Ints, by_sequence: bool)
     needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
     if needed is None:
         return f"At this rate, no number of {things} would prove the limit."
-    advice = f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
     if by_sequence and (sequences := bounds.sequences_needed(successes, trials, *goal)):
-        advice += f" It needs about {sequences:,} sequences like these, and has {len(trials):,}."
-    return advice
+        needed = max(needed, round(sequences * trials.mean()))
+        return (
+            f"At this rate the proof needs about {sequences:,} sequences like these "
+            f"({needed:,} {things}), and there are {len(trials):,}."
+        )
+    return f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
 
 
 def with_significance(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
@@ -70,7 +73,10 @@ def with_significance(comparison: Comparison, check: Check, verdict: Verdict) ->
             f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
             "Add data, or remove `significance`.",
         )
-    if verdict.status == "held":
+    # Detecting nothing at all of a class or slice is a broken export, not chance.
+    if verdict.status == "held" or (
+        metric.about_misses and not meter.total(replace(scope, size=None)).detections
+    ):
         return verdict
     rise, differing = rise_under_swaps(
         meter, comparison.baseline.meter, metric, scope, check.gate, comparison.unit_of

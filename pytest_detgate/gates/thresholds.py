@@ -72,11 +72,14 @@ class ThresholdSearch:
         if check.key.metric.is_curve:
             return np.full(len(thresholds), verdict.status == "held")
         value = self._values(check, scope, thresholds)
+        undefined = np.isnan(value)
         if check.key.change:
             old = np.nan if verdict.baseline is None else float(verdict.baseline)
             value = value - old if check.key.change == "increase" else old - value
         excess = (value - float(verdict.limit or 0)) * (1 if check.key.side == "max" else -1)
         holds: Mask = excess <= 1e-11
+        if check.key.change and verdict.baseline is None:
+            holds = undefined | (verdict.status == "held")
         if self.guards.needs_a_detection(check):
             best = self.guards.best_scores(check.slice)
             holds &= thresholds <= (best.max() if scope.class_id is None else best[scope.class_id])

@@ -56,7 +56,7 @@ def change_verdict(check: Check, old: Value, new: Value, limit: Fraction, holds:
     before = format_value(float(old), unit, unlike=float(new))
     after = format_value(float(new), unit, unlike=float(old))
     if new == old:
-        return f"{label(check)} stayed at {after}, {standing}"
+        return f"{label(check)} stayed at {after}"
     moved = "rose" if new > old else "fell"
     return f"{label(check)} {moved} by {size} ({before} to {after}), {standing}"
 

@@ -77,10 +77,13 @@ def _merge(
         boxes = meter.outcomes.detections[ranking.rows]
         scores = np.empty(0) if boxes.score is None else boxes.score  # Only if there are no boxes.
         owner = np.full(len(boxes), from_baseline)
-        columns.append((scores, unit_of[boxes.image], owner, ranking.is_hit))
-    score, *merged = (np.concatenate(pair) for pair in zip(*columns, strict=True))
-    order = np.argsort(-score, kind="stable")
-    return _MergedCurve(ranking, *(column[order] for column in merged))
+        columns.append((scores, boxes.image, owner, ranking.is_hit))
+    score, image, owner, is_hit = (np.concatenate(pair) for pair in zip(*columns, strict=True))
+    # Tied scores interleave by image, as in real files, unless that reorders a model's own.
+    order = np.lexsort((image, -score))
+    if any((np.diff(order[owner[order] == side]) < 0).any() for side in (False, True)):
+        order = np.argsort(-score, kind="stable")
+    return _MergedCurve(ranking, unit_of[image[order]], owner[order], is_hit[order])
 
 
 def _curve_rise(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -45,8 +46,14 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not is_spec(file_path, parent.config):
         return None
-    from pytest_detgate.plugin.collection import SpecFile
-
+    # Importing makes many objects and no garbage; collecting meanwhile adds a fifth to its time.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        from pytest_detgate.plugin.collection import SpecFile
+    finally:
+        if collects:
+            gc.enable()
     return SpecFile.from_parent(parent, path=file_path)
 
 

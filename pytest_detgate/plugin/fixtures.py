@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from pytest_detgate.errors import DataError, Place, did_you_mean
+from pytest_detgate.errors import DataError, Place
 from pytest_detgate.plugin.workspace import WORKSPACE
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.spec import Spec
@@ -53,15 +53,14 @@ class _Fixtures:
     def require(self, name: str) -> None:
         definitions = self.definitions(name)
         if not definitions:
-            hint = did_you_mean(name, filter(self.definitions, self.manager._arg2fixturedefs))
             remedy = "Define it in a conftest.py in or above the spec's folder."
-            raise DataError(f"{self.place(name)}: there is no fixture {name!r}.{hint} {remedy}")
+            raise DataError(f"{self.place(name)}: there is no fixture {name!r}. {remedy}")
         if definitions[-1].params is not None:
             remedy = "A spec gates one model; give each its own fixture and spec."
             raise DataError(f"{self.place(name)}: the fixture {name!r} has params. {remedy}")
 
-    def definitions(self, name: str) -> tuple[Any, ...]:
-        node = self.request.node
+    def definitions(self, name: str, node: pytest.Item | None = None) -> tuple[Any, ...]:
+        node = node or self.request.node
         where = node if pytest.version_tuple >= (8, 1) else node.nodeid
         return tuple(self.manager.getfixturedefs(name, where) or ())
 
@@ -69,8 +68,12 @@ class _Fixtures:
         self.require(name)
         return hashlib.sha256(repr(list(self.sources(name, set()))).encode()).hexdigest()
 
-    def sources(self, name: str, seen: set[str]) -> Iterator[object]:
+    def sources(self, name: str, seen: set[str], user: Any = None) -> Iterator[object]:
         """The code behind a fixture and those it uses, any of which a folder may override."""
+        if user is not None:
+            self.refuse_if_shared(user, name)
+        if name in seen:
+            return
         seen.add(name)
         for definition in self.definitions(name):
             if definition.func.__module__.startswith("_pytest."):
@@ -80,8 +83,20 @@ class _Fixtures:
             if "request" in definition.argnames and definition.scope != "session":
                 yield self.relative(self.spec.path)  # It can tell which spec is asking.
             for used in definition.argnames:
-                if used not in seen:
-                    yield from self.sources(used, seen)
+                yield from self.sources(used, seen, definition)
+
+    def refuse_if_shared(self, user: Any, used: str) -> None:
+        """pytest builds a wide fixture once, from the overrides of whichever folder asks first."""
+        if user.scope not in ("session", "package") or used == user.argname:
+            return
+        items = {item.path: item for item in self.request.session.items}.values()
+        askers = (item for item in items if user in self.definitions(user.argname, item))
+        if len({self.definitions(used, item)[-1:] for item in askers} - {()}) > 1:
+            raise DataError(
+                f"{self.spec.at('predictions')}: the {user.scope}-scoped fixture {user.argname!r} "
+                f"uses {used!r}, which differs between folders, so it could be another folder's "
+                "model. Give it scope='module'."
+            )
 
     def relative(self, path: Path) -> str:
         return str(path).removeprefix(f"{self.request.config.rootpath}{os.sep}")

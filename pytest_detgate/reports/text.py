@@ -12,6 +12,7 @@ from pytest_detgate.result.formatting import format_value
 from pytest_detgate.result.mistakes import MistakeGroup
 
 _MOST_ROWS = 60
+_WIDEST = 64
 # What GitHub Actions, Azure Pipelines and TeamCity would run if they saw it in a log.
 _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
@@ -48,7 +49,9 @@ def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
 def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
     """Columns, the first ``left`` of them flush left and the rest flush right."""
     texts = [[printable(text) for text in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
+    # One very long name overflows its own row, in place of pushing every row off the screen.
+    columns = ([0, *map(_width, column)] for column in zip(*texts, strict=True))
+    widths = [max(width for width in column if width <= _WIDEST) for column in columns]
 
     def padded(index: int, text: str) -> str:
         padding = " " * (widths[index] - _width(text))
