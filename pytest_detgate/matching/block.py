@@ -71,6 +71,7 @@ class Block:
         cells = len(self._rows) // len(self._first_truth) // 4
         self._cells = max(4, min(cells, _MOST_CELLS, _LARGEST_TABLE // words))
         self._class_table: Bits | None = None
+        self._class_key: Ints = self._image
         self._classes_collide = False
 
     def pairs(self, reach: Reach, same_class: bool) -> Iterator[Pairs]:
@@ -102,7 +103,7 @@ class Block:
         self._classes_collide = spread >= keys
         self._class_table = self._members.table(own & (keys - 1), keys)
         self._class_key = (theirs & (keys - 1)) * self._members.images + self._image
-        if self._words == 1:
+        if self._words == 1:  # Most detections may end here, before their edges are read.
             bits = self._class_table.take(self._class_key)
             self._keep(np.flatnonzero(bits != 0))
 

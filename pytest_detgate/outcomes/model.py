@@ -108,7 +108,10 @@ class Outcomes:
         )
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
-        """A hit stands in the size of its truth, and a false positive in its own."""
+        """A hit stands in the size of its truth, and a false positive in its own.
+
+        Tied and unscored detections keep their order in the file.
+        """
         matches = self.matches(scope.size, iou)
         rows = self._in_slice(self._ranked.of(scope.class_id), self.detections, scope)
         is_hit, is_false = matches.is_hit[rows], matches.is_false[rows]
@@ -177,11 +180,6 @@ class Outcomes:
     @cached_property
     def _ranked(self) -> RowsByClass:
         boxes = self.detections
-        if boxes.score is None and len(boxes):
-            raise DataError(
-                f"{self.spec.at('predictions')}: ap, lamr and miss_rate_at_fppi rank detections "
-                "by score, and these carry none. Export them with their confidences."
-            )
         # pycocotools breaks ties by image before the place in the file.
         rows = order_by(boxes.image) if self.rematches_sizes else np.arange(len(boxes))
         return RowsByClass(
