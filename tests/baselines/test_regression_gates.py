@@ -184,3 +184,39 @@ def test_count_if_ignores_a_truth_for_both_models(project):
     result = project.evaluate()
     assert result.passed
     assert result.summary.total.baseline == result.summary.total.candidate
+
+
+def test_an_export_that_lacks_a_slice_is_not_forgiven_as_chance(project):
+    rest = f"""
+        {SLICES}
+        gates:
+          - slice: night
+            significance: 0.05
+            max_false_positives_increase: 0
+            max_misses_increase: 0
+        """
+    project.scene(one_truth_each(DAY + NIGHT), finds(DAY), rest, baseline=finds(DAY + NIGHT[:4]))
+    assert not project.evaluate().passed
+
+
+def test_a_model_that_is_blind_to_a_class_does_not_regress_against_itself(project):
+    gates = "gates: [{class: each, max_misses_increase: 0, max_precision_decrease: 0}]"
+    project.scene({"a": [TRUTH, "bird 0 0 9 9"]}, finds("a"), gates)
+    assert project.evaluate(update=True).update == "written"
+    assert project.evaluate().passed
+
+
+def test_a_baseline_that_lacks_the_file_of_a_class_is_an_error(project):
+    project.tables("truth", {"a": [TRUTH, "bird 0 0 9 9"]})
+    project.tables("old", {"UAV": [f"a 0.8 {BOX}"]})
+    project.tables("new", {"UAV": [f"a 0.8 {BOX}"], "bird": ["a 0.8 50 50 59 59"]})
+    project.spec("""
+        truth: {format: table, path: truth, columns: [class, x1, y1, x2, y2]}
+        predictions: {format: voc-results, path: new, pixels: edges}
+        baseline: {format: voc-results, path: old, pixels: edges}
+        min_score: 0.25
+        gates: [{class: [UAV, bird], max_new_misses: 0}]
+        """)
+    uav, bird = project.evaluate().gates
+    assert (uav.outcome, bird.outcome) == ("passed", "error")
+    assert "a file may be missing" in bird.message

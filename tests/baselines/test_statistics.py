@@ -115,7 +115,9 @@ def test_frames_of_a_few_videos_do_not_prove_a_limit(project, rule):
     assert confident(project, videos(4, 10), []).outcome == "passed"
     gate = confident(project, videos(4, 10), [], rest=f"sequence: {rule}")
     assert gate.outcome == "failed"
-    assert re.search(r"about 3[5-7] sequences like these, and has 4\.", " ".join(gate.advice))
+    assert re.search(
+        r"about 3[5-7] sequences like these .*, and there are 4\.", " ".join(gate.advice)
+    )
 
 
 def test_enough_videos_do(project):

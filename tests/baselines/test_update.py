@@ -250,3 +250,18 @@ def test_a_folder_in_its_place_is_an_error(project, released):
     released.file.mkdir()
     result = project.evaluate(update=True)
     assert (result.update, result.passed) == ("refused", False)
+
+
+def test_a_refused_first_update_tells_the_cause(project):
+    gates = "gates: [{max_misses_increase: 0, significance: 0.05}]"
+    project.scene(one_truth_each("ab"), finds("ab"), gates)
+    result = project.evaluate(update=True)
+    assert result.update == "refused"
+    assert "takes 5" in result.gates[0].message
+
+
+def test_an_update_on_a_larger_set_says_that_it_compared_nothing(project, released):
+    project.tables("truth", {"sky": []})
+    result = project.evaluate(update=True)
+    assert result.passed
+    assert "could not be compared with the old one" in " ".join(result.notes)
