@@ -17,9 +17,9 @@ from pytest_detgate.boxes import Floats
 from pytest_detgate.result.evidence import Crop, Rectangle
 from pytest_detgate.sources.pictures import open_picture
 
-_LARGEST_EXACT = 96
-"""Crops up to this many pixels a side are stored without loss."""
 _LARGEST = 192
+_ENCODINGS = [("png", _LARGEST // 2), *(("jpeg", side) for side in (_LARGEST, 128, 96, 64, 48))]
+"""Best first, each with the longest side that it stores."""
 _LEAST_8_BIT_RANGE = 24
 """Stretching a flatter crop to black and white would show only rounding and compression."""
 
@@ -55,12 +55,13 @@ class Window:
 def open_upright(path: Path) -> Image.Image:
     """The picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
     with open_picture(path) as picture:
+        picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
         keeps_depth = picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16")
         return picture if keeps_depth else picture.convert("RGB")
 
 
-def cut(picture: Image.Image, window: Window) -> Crop | None:
+def cut(picture: Image.Image, window: Window, most_bytes: int) -> Crop | None:
     """The pixels inside a window, or None if it lies outside the picture."""
     left, top, right, bottom = _whole_pixels(window.edges, picture.width, picture.height)
     if left == right or top == bottom:
@@ -68,7 +69,8 @@ def cut(picture: Image.Image, window: Window) -> Crop | None:
     pixels = np.asarray(picture.crop((left, top, right, bottom)))
     x1, y1, x2, y2 = _whole_pixels(window.box - [left, top, left, top], right - left, bottom - top)
     shown = Image.fromarray(_stretched(pixels, pixels[y1:y2, x1:x2]))
-    return Crop(_data_url(shown), window.place(np.array([left, top, right, bottom], dtype=float)))
+    edges = np.array([left, top, right, bottom], dtype=float)
+    return Crop(_data_url(shown, most_bytes), window.place(edges))
 
 
 def _whole_pixels(edges: Floats, width: int, height: int) -> tuple[int, int, int, int]:
@@ -94,9 +96,15 @@ def _stretched(pixels: NDArray[Any], subject: NDArray[Any]) -> NDArray[np.uint8]
     return levels
 
 
-def _data_url(crop: Image.Image) -> str:
-    kind = "png" if max(crop.size) <= _LARGEST_EXACT else "jpeg"
-    crop.thumbnail((_LARGEST, _LARGEST))
-    stream = io.BytesIO()
-    crop.save(stream, kind, quality=80)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+def _data_url(crop: Image.Image, most_bytes: int) -> str:
+    """A small crop keeps every pixel. A large one shrinks until it fits."""
+    for kind, side in _ENCODINGS:
+        if kind == "png" and max(crop.size) > side:
+            continue
+        crop.thumbnail((side, side))
+        stream = io.BytesIO()
+        crop.save(stream, kind, quality=80)
+        url = f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+        if len(url) <= most_bytes:
+            break
+    return url

@@ -21,6 +21,7 @@ _MARGIN = 8
 _MARGIN_WITHOUT_PIXELS = 0.01
 _MOST_OUTLINES_PER_ROLE = 6
 _PICTURES_AT_ONCE = 4
+_BYTES_OF_ALL_CROPS = 6_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class Scenes:
         self.outlines: dict[Subject, tuple[Outline, ...]] = {}
         self.crops: dict[Subject, Crop | None] = {}
         self._set = candidate.validation_set
+        self._most_bytes = _BYTES_OF_ALL_CROPS // max(len(subjects), 1)
         on_image: dict[int, list[Subject]] = {}
         for subject in subjects:
             on_image.setdefault(subject.image, []).append(subject)
@@ -68,7 +70,7 @@ class Scenes:
             if related is not None and subject.related_is_below:
                 outlines.append(Outline("below", window.place(related)))
             self.outlines[subject] = tuple(outlines)
-            self.crops[subject] = cut(picture, window) if picture else None
+            self.crops[subject] = cut(picture, window, self._most_bytes) if picture else None
         return problem
 
 

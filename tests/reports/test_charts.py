@@ -46,11 +46,11 @@ def test_the_page_gives_both_models_points_and_counts(project, report):
     two_images(project, f"gates: [{{max_miss_rate: 30%, max_fppi: 2}}, {curve_gate}]")
     shown = report()
     assert shown.texts("//table[@class='legend']/tr[position() > 1]/*") == [
-        *("candidate", "40.0% (4/10)", "1.50 (3)"),
-        *("baseline", "20.0% (2/10)", "0.50 (1)"),
+        *("candidate", "40.0% (4/10)", "1.5 (3)"),
+        *("baseline", "20.0% (2/10)", "0.5 (1)"),
     ]
     assert sorted(shown.texts("//p[@class='bound']")) == [
-        "max_fppi FP ≤ 2.00",
+        "max_fppi FP ≤ 2",
         "max_miss_rate misses ≤ 30.0%",
         "max_miss_rate_at_fppi misses ≤ 30.0% at 0.1",
     ]

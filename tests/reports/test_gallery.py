@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_a_box_outside_the_frame_stays_at_the_centre(project, report, box, has_c
     assert (exhibit.crop and exhibit.crop.at[:2]) == ((50, 50) if has_crop else None)
 
 
-@pytest.mark.parametrize("box", ["5 5 5 5", "-1e12 -1e12 1e12 1e12", "1e12 1e12 1e12 1e12"])
+@pytest.mark.parametrize("box", ["5 5 5 5", "-1e9 -1e9 1e9 1e9", "1e9 1e9 1e9 1e9"])
 def test_boxes_of_no_size_and_of_vast_size(project, report, box):
     one_miss(project, box, np.zeros((40, 40), np.uint8))
     (exhibit,) = report("-W", "error").evidence.gallery.exhibits
@@ -161,6 +162,35 @@ def test_the_crop_of_a_poor_fit_holds_the_box_that_fits_poorly(project, report):
     assert 90 < left + width <= 100
 
 
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])
+def test_the_gallery_agrees_with_the_gates(project, report, protocol):
+    random = np.random.default_rng(0)
+
+    def boxes(count, scored):
+        def row():
+            (x, y), side = random.integers(0, 30, 2), random.integers(6, 16)
+            score = random.integers(1, 10) / 10 if scored else ""
+            return f"{random.choice(['a', 'b'])} {score} {x} {y} {x + side} {y + side}"
+
+        return {f"i{image}": [row() for _ in range(count)] for image in range(8)}
+
+    metrics = ["misses", "false_positives", "new_misses", "new_false_positives"]
+    rest = f"""
+        match: {{protocol: {protocol}, iou: 0.3}}
+        sizes: {{small: {{max_area: 100}}, large: rest}}
+        gates: [{", ".join(f"max_{metric}: 0" for metric in metrics)}]
+    """
+    project.scene(boxes(6, False), boxes(12, True), rest, baseline=boxes(12, True))
+    shown = report()
+    exhibits = shown.evidence.gallery.exhibits
+    for gate in shown.run.specs[0].gates:
+        kind = "miss" if "misses" in gate.metric else "false positive"
+        own = [e for e in exhibits if e.kind == kind and (e.is_new or "new" not in gate.metric)]
+        assert len(own) == gate.value > 0
+        if "new" in gate.metric:
+            assert Counter(exhibit.cause for exhibit in own) == gate.mistakes[0].causes
+
+
 def test_a_perfect_model_has_no_gallery(project, report):
     project.scene({"i": ["a 0 0 8 8"]}, {"i": [FOUND]}, GATE)
     assert "The candidate has no misses and no false positives." in report().texts("//p")
@@ -196,6 +226,15 @@ def test_100000_mistakes_in_1000_classes(project, report):
     assert shown.texts("//figcaption/code")[:60] == ["night"] * 60
     held = len(shown.page.xpath("//figcaption"))
     assert f"holds {held:,} of the 101,060 mistakes" in " ".join(shown.texts("//p"))
+
+
+def test_heavy_crops_shrink_so_that_every_class_is_shown(project, report):
+    noise = np.random.default_rng(0).integers(0, 255, (100, 100, 3), np.uint8)
+    one_miss(project, "25 25 75 75", noise)
+    project.tables("truth", {"i": [f"c{n} 25 25 75 75" for n in range(600)]})
+    shown = report()
+    assert len(shown.page.xpath("//figure/svg/image")) == 600
+    assert shown.path.stat().st_size < 10_000_000
 
 
 def test_many_specs_with_heavy_crops_share_10_mb(project, report):

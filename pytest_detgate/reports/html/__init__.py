@@ -38,6 +38,7 @@ def _page() -> jinja2.Template:
         message=digest.message_text,
         value=format_value,
         number="{:,}".format,
+        three_digits=lambda value: f"{float(f'{value:.3g}'):g}",
         counted=counted,
         csp_hash=_csp_hash,
     )
