@@ -28,11 +28,11 @@ def blocks(language, pages=PAGES):
             yield pytest.param(textwrap.dedent(found[1]), id=f"{page.name}:{line}")
 
 
-@pytest.mark.parametrize("block", blocks("yaml"))
+@pytest.mark.parametrize("block", list(blocks("yaml")))
 def test_every_spec_shown_loads(block, tmp_path, monkeypatch):
     shown = yaml.load(block, yaml.BaseLoader)
     assert isinstance(shown, dict)
-    if re.match(r"# \S+(?<!detgate)\.ya?ml\n", block):
+    if re.match(r"# \S*(\.github|\.gitlab-ci|data\.ya?ml)", block):
         return  # Another kind of file, which its first line names.
     for variable in re.findall(r"\$\{(\w+)\}", block):
         monkeypatch.setenv(variable, "set")
@@ -42,7 +42,7 @@ def test_every_spec_shown_loads(block, tmp_path, monkeypatch):
     assert load_spec(path).gates
 
 
-@pytest.mark.parametrize("block", blocks("python", [ROOT / "docs/api.md"]))
+@pytest.mark.parametrize("block", list(blocks("python", [ROOT / "docs/api.md"])))
 def test_the_api_examples_run(block, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert "assert" in block
@@ -58,3 +58,16 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_shows_the_real_failure(pytester, monkeypatch):
+    (shown,) = (block.values[0] for block in blocks("text", [ROOT / "README.md"]))
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("COLUMNS", "80")
+    result = pytester.runpytest_subprocess(
+        "example_project/drones.detgate.yaml",
+        "--detgate-predictions=example_project/predictions/retrained",
+        "-pno:cacheprovider",
+    )
+    for excerpt in shown.split("[...]\n"):
+        assert excerpt in result.stdout.str()

@@ -28,8 +28,9 @@ def comparison(check: Check, value: Value, limit: Fraction, holds: bool) -> tupl
 
 def label(check: Check) -> str:
     metric, gate = check.key.metric, check.gate
-    at_fppi = f" {gate.fppi:g}" if metric.name == "miss_rate_at_fppi" else ""
-    return f"{'mean ' if gate.average else ''}{metric.label}{at_fppi}"
+    if metric.name == "miss_rate_at_fppi":
+        return f"miss rate at {gate.fppi:g} FPPI"
+    return f"mean {metric.label}" if gate.average else metric.label
 
 
 def absolute_verdict(check: Check, measured: Measured, value: Value, holds: bool) -> str:
