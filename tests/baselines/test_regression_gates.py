@@ -220,3 +220,9 @@ def test_a_baseline_that_lacks_the_file_of_a_class_is_an_error(project):
     uav, bird = project.evaluate().gates
     assert (uav.outcome, bird.outcome) == ("passed", "error")
     assert "a file may be missing" in bird.message
+
+
+def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
+    spec = project.scene({"a": [TRUTH]}, finds("a"), "gates: [{max_new_misses: 0}]", baseline={})
+    spec.write_text(spec.read_text().replace("path: baseline", "path: predictions"))
+    assert "are the same files" in " ".join(project.evaluate().notes)
