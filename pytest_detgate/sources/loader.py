@@ -71,7 +71,8 @@ class Loader:
         if self._last_truth and self._last_truth[0] == key:
             return self._last_truth[1]
         problems, truth = Problems(), None
-        if (reading := self._read(spec.truth, problems)) is not None:
+        reading = self._read(spec.truth, problems)
+        if reading and (reading.images or not problems):
             with problems.noted():
                 truth = join_truths(spec, reading, problems, self._terminal)
         if problems or truth is None:
@@ -85,7 +86,7 @@ class Loader:
         for source in (spec.predictions, spec.baseline):
             if source and not source.is_model:
                 reading = self._read(source, problems)
-                if truth and reading:
+                if reading and truth and truth.classes.names:
                     with problems.noted():
                         join_detections(spec, truth, source, reading, problems)
 

@@ -15,6 +15,7 @@ from pytest_detgate.errors import DataError, Place
 
 MAX_FILE_BYTES = 2_000_000_000
 MAX_LINE_LENGTH = 1_000_000
+ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
 
 _FIRST_READ = 32_768
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -45,7 +46,9 @@ def read_bytes(path: str | Path, most: int = MAX_FILE_BYTES) -> bytes:
             size = os.fstat(descriptor).st_size
             if size > most:
                 over = f"is over the limit of {most:,} bytes for one file"
-                raise FileError(Place(path), over, "Split it, and list the parts in `path`.")
+                raise FileError(
+                    Place(path), over, "Check the `path`, or split the file into shards."
+                )
             with open(descriptor, "rb", closefd=False) as file:
                 file.seek(0)
                 return file.read(size)
@@ -60,8 +63,7 @@ def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
         return data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
         place = Place(path, data.count(b"\n", 0, getattr(error, "start", 0)) + 1)
-        remedy = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
-        raise FileError(place, f"is not {encoding or 'UTF-8'} text", remedy) from None
+        raise FileError(place, f"is not {encoding or 'UTF-8'} text", ENCODING_REMEDY) from None
 
 
 def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:

@@ -178,6 +178,14 @@ def test_no_row_is_lost_where_a_long_file_is_cut_into_pieces(data, more):
     assert boxes.score.tolist() == [row["score"] for row in rows]
 
 
+def test_annotations_that_share_an_id_are_both_read(data):
+    truth = coco_file(coco_row(id=1), coco_row(id=1, bbox=(20, 0, 10, 10)))
+    assert data.write({"truth.json": truth}).read(COCO).truths == [
+        "a uav 0 0 10 10",
+        "a uav 20 0 30 10",
+    ]
+
+
 def test_json_of_another_kind_or_encoding(data):
     assert "A COCO file has `images`" in data.write({"truth.json": [coco_row()]}).error(COCO)
     text = json.dumps(coco_file(coco_row(), categories=["无人机"]), ensure_ascii=False)

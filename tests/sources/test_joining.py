@@ -220,6 +220,12 @@ def test_all_problems_are_told_at_once(data):
     assert "... and 3 more like these." in message
 
 
+def test_an_unreadable_truth_brings_no_false_problems(data):
+    data.write({"truth/a.txt": b"\xff", "truth.json": "{", "out/a.txt": FOUND})
+    for truth in (TABLE, COCO):
+        assert len(data.error(truth, TABLE_OUT).splitlines()) == 1
+
+
 def test_a_second_evaluation_sees_a_changed_label(data):
     assert data.write({**labels("a"), "out/a.txt": FOUND}).counts(TABLE, TABLE_OUT) == (1, 0, 0)
     assert data.write({"truth/a.txt": "uav 9 9 19 19"}).counts(TABLE, TABLE_OUT) == (0, 1, 1)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from functools import cached_property
+
+from lxml import etree
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.mot import MAX_FRAMES
+from pytest_detgate.sources.formats.mot import MAX_FRAMES, too_many_frames
 from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
-from pytest_detgate.sources.formats.xml import MAX_XML_BYTES, Element, line_of, parse_xml
+from pytest_detgate.sources.formats.xml import Element, line_of, stream_xml
 from pytest_detgate.sources.ids import image_id
 from pytest_detgate.sources.problems import quoted
 from pytest_detgate.sources.reading import Reading
@@ -18,61 +22,90 @@ from pytest_detgate.sources.text import FileError
 def read_cvat(job: Job) -> Reading:
     drawings = Drawings(job)
     declared: dict[str, None] = {}
-    for batch in job.batches(MAX_XML_BYTES):
-        job.progress.update(len(batch))
+    for batch in job.batches():
         for file, data in batch.items():
             with job.problems.noted():
-                path = job.files.paths[file]
-                root = parse_xml(data, path, bool(job.source.encoding), "annotations")
-                for label in root.iterfind("meta/*/labels/label"):
-                    if label.findtext("type") != "tag" and label.find("parent") is None:
-                        declared[(label.findtext("name") or "").strip()] = None
-                _read_images(drawings, root, file)
-                if root.find("image") is None or root.find("track") is not None:
-                    _read_tracks(drawings, root, file)
+                declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
     return drawings.reading(names=dict(enumerate(filter(None, declared))))
 
 
-def _read_images(drawings: Drawings, root: Element, file: int) -> None:
-    path = drawings.job.files.paths[file]
-    for image in root.iterchildren("image"):
+class _CvatFile:
+    def __init__(self, drawings: Drawings, file: int) -> None:
+        self.drawings = drawings
+        self.file = file
+        files = drawings.job.files
+        self.path = files.paths[file]
+        self.video = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
+        self.image_of_frame: dict[int, int] = {}
+        self.meta = etree.Element("meta")
+
+    def read(self, data: bytes) -> list[str]:
+        """Gives the labels that the file declares for shapes."""
+        job, has_images = self.drawings.job, False
+        tags = ("meta", "image", "track")
+        for element, share in stream_xml(
+            data, self.path, bool(job.source.encoding), "annotations", tags
+        ):
+            if element.tag == "meta":
+                self.meta = copy.deepcopy(element)
+            elif element.tag == "image":
+                has_images = True
+                self._read_image(element)
+            else:
+                self._read_track(element)
+            job.progress.update(share)
+        if not has_images:
+            self._add_empty_frames()
+        return [
+            (label.findtext("name") or "").strip()
+            for label in self.meta.iterfind("*/labels/label")
+            if label.findtext("type") != "tag" and label.find("parent") is None
+        ]
+
+    def _read_image(self, image: Element) -> None:
         if not (name := image.get("name")):
-            raise FileError(Place(path, line_of(image)), "this image has no name", "Give it one.")
-        size = _size(image.get("width"), image.get("height"))
-        drawings.images.append((image_id(name), path, *size))
-        for element in image:
-            if element.tag != "tag":
-                _add(drawings, element, element.get("label"), len(drawings.images) - 1, file)
+            raise FileError(
+                Place(self.path, line_of(image)), "this image has no name", "Give it one."
+            )
+        images = self.drawings.images
+        images.append((image_id(name), self.path, *_size(image.get("width"), image.get("height"))))
+        for shape in image:
+            if shape.tag != "tag":
+                _add(self.drawings, shape, shape.get("label"), len(images) - 1, self.file)
 
+    def _read_track(self, track: Element) -> None:
+        for shape in track:
+            if shape.get("outside") != "1":
+                image = self._image_of(_frame(self.path, shape, shape.get("frame")))
+                _add(self.drawings, shape, track.get("label"), image, self.file)
 
-def _read_tracks(drawings: Drawings, root: Element, file: int) -> None:
-    """Every frame is an image, named as CVAT names it, whether or not a track crosses it."""
-    files = drawings.job.files
-    path = files.paths[file]
-    if root.find("meta/project/tasks/task[2]") is not None:
-        raise FileError(Place(path), "holds several videos", "Export each task by itself.")
-    shapes = [
-        (_frame(path, element, element.get("frame")), element, track.get("label"))
-        for track in root.iterchildren("track")
-        for element in track
-        if element.get("outside") != "1"
-    ]
-    frames = sorted({*_stated_frames(path, root), *(frame for frame, _, _ in shapes)})
-    size = _size(*(root.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
-    video = files.ids[file].removesuffix("/annotations") + "/" if len(files.ids) > 1 else ""
-    image_of = {frame: image for image, frame in enumerate(frames, len(drawings.images))}
-    drawings.images += [(f"{video}frame_{frame:06d}", path, *size) for frame in frames]
-    for frame, element, label in shapes:
-        _add(drawings, element, label, image_of[frame], file)
+    def _image_of(self, frame: int) -> int:
+        """A frame is named as CVAT names its picture."""
+        if frame not in self.image_of_frame:
+            self.image_of_frame[frame] = len(self.drawings.images)
+            self.drawings.images.append(
+                (f"{self.video}frame_{frame:06d}", self.path, *self._frame_size)
+            )
+        return self.image_of_frame[frame]
 
+    @cached_property
+    def _frame_size(self) -> tuple[float, float]:
+        return _size(
+            *(self.meta.findtext(f".//original_size/{side}") for side in ("width", "height"))
+        )
 
-def _stated_frames(path: str, root: Element) -> range:
-    size = root.find("meta//size")
-    if size is None or (task := size.getparent()) is None:
-        return range(0)
-    start = _frame(path, task, task.findtext("start_frame") or "0")
-    step = _frame(path, task, (task.findtext("frame_filter") or "1").removeprefix("step=")) or 1
-    return range(start, start + step * _frame(path, size, size.text), step)
+    def _add_empty_frames(self) -> None:
+        path, sizes = self.path, self.meta.findall(".//size")
+        if len(sizes) > 1:
+            raise FileError(Place(path), "holds several videos", "Export each task by itself.")
+        for size in sizes:
+            start = _frame(path, size, size.findtext("../start_frame") or "0")
+            every = (size.findtext("../frame_filter") or "1").removeprefix("step=")
+            step, count = _frame(path, size, every) or 1, _frame(path, size, size.text)
+            if len(self.drawings.images) - len(self.image_of_frame) + count > MAX_FRAMES:
+                raise too_many_frames(path)
+            for frame in range(start, start + step * count, step):
+                self._image_of(frame)
 
 
 def _frame(path: str, element: Element, text: str | None) -> int:
@@ -127,16 +160,17 @@ def _edges(element: Element) -> Edges | None:
         return values
 
     kind = element.tag
-    angle = math.radians(numbers("rotation")[0]) if element.get("rotation") else 0
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     if kind == "box":
         x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-        if not angle or x2 < x1 or y2 < y1:
+        if not element.get("rotation") or x2 < x1 or y2 < y1:
             return x1, y1, x2, y2
-        w, h = (x2 - x1) / 2, (y2 - y1) / 2
+        (cos, sin), w, h = _turn(*numbers("rotation")), (x2 - x1) / 2, (y2 - y1) / 2
+        if not sin:
+            return x1, y1, x2, y2
         return around(x1 + w, y1 + h, w * cos + h * sin, w * sin + h * cos)
     if kind == "ellipse":
         x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+        cos, sin = _turn(*numbers("rotation")) if element.get("rotation") else (1, 0)
         return around(x, y, math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos))
     if kind == "mask":
         x, y, w, h = numbers("left", "top", "width", "height")
@@ -145,3 +179,7 @@ def _edges(element: Element) -> Edges | None:
         points = element.get("points", "").split(";")
         return enclosing([list(map(float, point.split(","))) for point in points])
     return None
+
+
+def _turn(degrees: float) -> tuple[float, float]:
+    return abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))

@@ -18,7 +18,7 @@ from pytest_detgate.sources.formats.table import Layout, read_table
 from pytest_detgate.sources.reading import Reading, with_columns
 from pytest_detgate.sources.text import FileError, read_lines
 
-MAX_FRAMES = 2_000_000
+MAX_FRAMES = 1_000_000
 
 _BOX = ("frame", "track", "x", "y", "w", "h")
 _PEDESTRIAN = 1
@@ -46,6 +46,11 @@ def read_mot(job: Job) -> Reading:
     return _with_classes(job, _with_frames(job, reading.keep(is_frame)), label)
 
 
+def too_many_frames(path: str) -> FileError:
+    over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
+    return FileError(Place(path), over, "Check the frame numbers.")
+
+
 def _own_files(job: Job) -> Files:
     """A sequence's folder holds both its truth and the public detections."""
     theirs = "/det/det" if job.is_truth else "/gt/gt"
@@ -70,8 +75,7 @@ def _with_frames(job: Job, reading: Reading) -> Reading:
     lengths: Ints = stated[:, 0].copy()
     np.maximum.at(lengths, reading.boxes.image, frame)
     if lengths.sum() > MAX_FRAMES:
-        over = f"the sequences are over the limit of {MAX_FRAMES:,} frames"
-        raise FileError(Place(paths[int(lengths.argmax())]), over, "Check the frame numbers.")
+        raise too_many_frames(paths[int(lengths.argmax())])
     counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
     image = (lengths.cumsum() - lengths)[reading.boxes.image] + frame - 1
     return replace(

@@ -19,7 +19,6 @@ from pytest_detgate.sources.formats.collector import (
 )
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.xml import (
-    MAX_XML_BYTES,
     Element,
     line_of,
     parse_xml,
@@ -27,6 +26,8 @@ from pytest_detgate.sources.formats.xml import (
 )
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.sources.text import as_utf8, read_bytes
+
+MAX_VOC_BYTES = 50_000_000
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
@@ -38,7 +39,7 @@ _UTF8_DECLARATION = re.compile(
 
 def read_voc(job: Job) -> Reading:
     reader = _VocReader(job)
-    for batch in job.batches(MAX_XML_BYTES):
+    for batch in job.batches(MAX_VOC_BYTES):
         reader.add(*_parse_batch(job, batch))
         job.progress.update(len(batch))
     return reader.collector.reading(
