@@ -8,7 +8,7 @@ import platform
 import re
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -44,6 +44,11 @@ class Bench:
     def workloads(self, shapes):
         return ((name, self.data(shape)) for name, shape in shapes.items() if name in self.chosen)
 
+    @property
+    def briefly(self):
+        """For steps that repeat within their process, and for figures that have no goal."""
+        return replace(self, repeats=self.repeats // 2)
+
     def measure(self, jobs):
         return in_turn(jobs, self.repeats)
 
@@ -56,7 +61,7 @@ def _options(arguments):
     add("--workloads", nargs="+", choices=shapes, default=shapes)
     add("--seed", type=int, default=0)
     add("--scale", type=float, default=1, help="multiplies every data set's size")
-    add("--repeats", type=int, default=3, help="timed rounds; with 0, the warm-up is timed")
+    add("--repeats", type=int, default=2, help="rounds after the first")
     add("--data", type=Path, metavar="FOLDER", help="keep the data here, and use it again")
     options = parser.parse_args(arguments)
     if not options.scale > 0 or min(options.seed, options.repeats) < 0:

@@ -45,7 +45,7 @@ def criteria(bench):
         jobs = {
             label: step("match", 3, **data.arrays(), **keys) for label, keys in CRITERIA.items()
         }
-        results = bench.measure(jobs)
+        results = bench.briefly.measure(jobs)
         by_iou = results.pop("IoU")
         cells = {"workload": name, "IoU": seconds(by_iou)}
         for label, result in results.items():
@@ -196,6 +196,6 @@ def _command_jobs(bench):
 
 
 def commands(bench):
-    results = bench.measure(dict(_command_jobs(bench)))
+    results = bench.briefly.measure(dict(_command_jobs(bench)))
     rows = ({"command": name, "whole process": cost(result)} for name, result in results.items())
     yield table("Start-up and commands", rows)

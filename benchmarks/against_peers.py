@@ -37,7 +37,7 @@ def matching(bench, shapes=WORKLOADS):
         if "ultrafast" in jobs:
             inputs = {**data.arrays(), "images": data.shape.images}
             jobs["ultrafast, arrays"] = step("ultrafast_arrays", 3, **inputs)
-        results = check_agreement(bench.measure(jobs))
+        results = check_agreement(bench.briefly.measure(jobs))
         times = {tool: seconds(result) for tool, result in results.items()}
         return {"workload": name, **times, **_against_fastest(results, MATCHING_SPEED.get(name))}
 
@@ -71,15 +71,15 @@ def runs(bench, shapes=WORKLOADS):
 
 
 def awkward(bench):
-    yield from matching(bench, AWKWARD)
-    yield from runs(bench, AWKWARD)
+    yield from matching(bench.briefly, AWKWARD)
+    yield from runs(bench.briefly, AWKWARD)
 
 
 def ap(bench):
     def row(name, data):
         spec = gate_spec(data.sources(), match={"protocol": "coco"}, gates=[{"min_ap": 0.0001}])
         gate = {**data.paths(), "limits": {"all::min_ap": 0.0001}, "for_ap": True}
-        cells, ours = _whole_run(bench, name, spec, gate)
+        cells, ours = _whole_run(bench.briefly, name, spec, gate)
         return cells | {"AP": f"{ours.values['all::min_ap']:.9f}"}
 
     rows = (row(*workload) for workload in bench.workloads(WORKLOADS))

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -95,15 +95,15 @@ def _read(path):
 
 
 def in_turn(jobs, repeats):
-    """A first round finds peak memory and warms the disk cache; the best later one is the time."""
+    """The first round gives the peak memory, and the best round the time."""
     rounds = {name: [] for name in jobs}
     for mode in ["memory"] + ["time"] * repeats:
         for name, job in jobs.items():
             with tempfile.TemporaryDirectory() as folder:
                 rounds[name].append(run(job, Path(folder), mode))
     return {
-        name: Measured(**vars(first) | {"seconds": min(later.seconds for later in rest or [first])})
-        for name, (first, *rest) in rounds.items()
+        name: replace(results[0], seconds=min(result.seconds for result in results))
+        for name, results in rounds.items()
     }
 
 
