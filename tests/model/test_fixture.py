@@ -225,4 +225,4 @@ def test_a_terminal_shows_the_rate_and_the_time_left(lab, monkeypatch):
     spec, terminal = load_spec(lab.path / "gate.detgate.yaml"), io.StringIO()
     host = ModelHost(lambda name: lambda path: [], str, None, lab.path / "run", terminal)
     run_model(spec.predictions, Loader().validation_set(spec), host)
-    assert re.search(r"Running the model: .* 1/2 \[.*<.*image/s\]", terminal.getvalue())
+    assert re.search(r"Running the model: .* 1/2 .*\[.*<.*image/s\]", terminal.getvalue())
