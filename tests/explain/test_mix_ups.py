@@ -158,9 +158,10 @@ def test_shifted_class_ids_that_stay_in_range(export, form, step, named):
     assert export.miss_rate_after(message) < MENDED
 
 
-def test_one_coco_result_with_a_shifted_id_never_passes(project):
+def test_one_coco_result_with_a_shifted_id_is_counted_and_the_shift_named(project):
     export = Export(project, TRUTHS[:1]).coco(relabelled(TRUTHS[:1], lambda label: label + 1))
-    assert "shifted" in export.refusal()
+    assert "shifted" in export.advice()
+    assert project.counts()["total"] == (0, 1, 1)
 
 
 def test_shifted_ids_under_a_map_of_names(export):

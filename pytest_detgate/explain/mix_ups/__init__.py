@@ -47,7 +47,7 @@ class _Bar:
 
 
 _CLEAR = _Bar({4: 3, 1.5: 20}, over_a_bias=0.97)
-_CERTAIN = _Bar({8: 6, 3: 60}, over_a_bias=1.02)
+_CERTAIN = _Bar({8: 7, 3: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
 
 
 @dataclass(frozen=True)
