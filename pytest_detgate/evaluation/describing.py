@@ -9,7 +9,7 @@ from pytest_detgate.errors import printable
 from pytest_detgate.evaluation.plan import Plan
 from pytest_detgate.explain import Explainer
 from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.comparison import Comparison
+from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.gates.thresholds import ThresholdSearch
 from pytest_detgate.gates.verdict import Verdict
@@ -21,14 +21,14 @@ from pytest_detgate.result.mistakes import MistakeGroup
 
 class Describer:
     def __init__(
-        self, plan: Plan, comparison: Comparison, verdicts: dict[Check, Verdict], most_listed: int
+        self, plan: Plan, guards: Guards, verdicts: dict[Check, Verdict], most_listed: int
     ) -> None:
         self.plan = plan
-        self.comparison = comparison
+        self.comparison = guards.comparison
         self.verdicts = verdicts
         self.most_listed = most_listed
         self.explainer = cache(self._explainer)
-        self.thresholds = ThresholdSearch(comparison, verdicts)
+        self.thresholds = ThresholdSearch(guards, verdicts)
 
     def _explainer(self, who: str) -> Explainer:
         comparison = self.comparison

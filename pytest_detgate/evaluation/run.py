@@ -15,6 +15,7 @@ from pytest_detgate.evaluation.update import nothing_to_store, refusal, update_b
 from pytest_detgate.explain.leaks import leak_note
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison, Model
+from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.judging import judge
 from pytest_detgate.result import SpecResult
 from pytest_detgate.sources import Loader
@@ -44,14 +45,16 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
         if plan.error:
             raise DataError(plan.error)
         validation_set = loader.validation_set(spec)
+        if spec.ignore_classes and not validation_set.classes:
+            raise DataError(f"{spec.at('ignore_classes')}: ignores every class. Keep one to gate.")
         found = fingerprint(validation_set)
         check_fingerprint(spec, found)
         models = ModelLoader(spec, validation_set, image_slices(spec, validation_set), loader, host)
-        comparison = _compare(plan, models, shown)
-        verdicts = judge(comparison)
+        comparison = replace(_compare(plan, models, shown), selected=request.selected)
+        verdicts = judge(guards := Guards(comparison))
         update = update_baseline(spec, comparison, verdicts) if stores else None
         describer = Describer(
-            plan, comparison, update.verdicts if update else verdicts, request.most_listed
+            plan, guards, update.verdicts if update else verdicts, request.most_listed
         )
         gates = tuple(map(describer.describe, shown))
         summary = summarise(comparison)

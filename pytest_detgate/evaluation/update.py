@@ -10,6 +10,7 @@ from pytest_detgate.errors import DataError, Place, counted
 from pytest_detgate.evaluation.summary import cells_of
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison, Model
+from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.judging import judge
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.sources.stored import stored_path, write_stored
@@ -43,7 +44,7 @@ def update_baseline(spec: Spec, comparison: Comparison, verdicts: dict[Check, Ve
         reason = f"{Place(twins[0])} would use the same file. Rename one of the specs."
         return Update("refused", refusal(spec, reason), verdicts)
     # As the next run will see it. This shows the errors that are not the old baseline's fault.
-    afterwards = judge(replace(comparison, baseline=comparison.candidate))
+    afterwards = judge(Guards(replace(comparison, baseline=comparison.candidate, selected=())))
     obstacles = [
         check
         for check, verdict in afterwards.items()

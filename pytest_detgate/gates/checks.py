@@ -84,7 +84,8 @@ def _entries(written: Sequence[str], known: Collection[str]) -> list[tuple[str |
 
 def _collision(first: Check, second: Check) -> str:
     if first.class_name != second.class_name:
-        names = f"{first.class_name or ALL!r} and {second.class_name or ALL!r}"
+        both = (first.class_name, second.class_name)
+        names = " and ".join(repr(name) if name else "the pool of all" for name in both)
         remedy = f"The classes {names} give one id; rename one under `classes`."
     elif first.gate is second.gate:
         remedy = "Name each scope of the gate once, and keep sizes and slices apart by name."

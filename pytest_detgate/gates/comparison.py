@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,6 +33,8 @@ class Comparison:
     sequences: Ints | None
     baseline: Model | None = None
     why_no_baseline: str = ""
+    selected: Collection[str] = ()
+    """Ids of the checks whose verdicts will be shown; all if empty."""
 
     @cached_property
     def changes(self) -> Changes | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Guards:
         self.comparison = comparison
         self.meter = comparison.candidate.meter
         self.best_scores = cache(self._best_scores)
+        self._misses_limited: set[Scope] = set()
         self._blindness = cache(self._find_blindness)
         self._gap_in_baseline = cache(self._find_gap)
         self._baseline_reaches = cache(self._find_baseline_in)
@@ -87,8 +88,10 @@ class Guards:
         if objection := self._about_model(check, baseline, is_baseline=True):
             return objection
         gap = self._gap_in_baseline(self.comparison.scope(check).class_id, check.slice)
-        remedy = "Check its export. If it is whole, give `baseline` a `list` of the images it saw."
-        return error(check, f"the baseline has no detection {gap}. {remedy}") if gap else None
+        # During an update, the candidate stands in as the next baseline.
+        key = "predictions" if baseline is self.comparison.candidate else "baseline"
+        remedy = f"Check the export. If it is whole, give `{key}` a `list` of the images it saw."
+        return error(check, f"`{key}` has no detection {gap}. {remedy}") if gap else None
 
     def _find_gap(self, class_id: int | None, slice_name: str | None) -> str | None:
         """A part of the set that may be missing from the baseline's files, and so flatter."""
@@ -100,11 +103,12 @@ class Guards:
         if slice_name and has_truths.any() and not self._baseline_reaches(slice_name):
             return f"in the slice {slice_name!r}, which has truths, so it may never have seen it"
         if detections.source and detections.source.format == "voc-results":  # A file per class.
-            classes = self.meter.outcomes.validation_set.classes
-            rows_of = self.comparison.baseline.meter.outcomes.rows_of_class
+            outcomes, filed = self.meter.outcomes, set(detections.labels)
             for index in self.meter.classes_in(Scope(class_id)):
-                if has_truths[index] and not len(rows_of(index)):
-                    return f"of {classes[index]!r}, which has truths, so a file may be missing"
+                name = outcomes.validation_set.classes[index]
+                labels = (name, *outcomes.spec.classes.get(name, ()))
+                if has_truths[index] and filed.isdisjoint(labels):
+                    return f"of {name!r}, which has truths, so a file may be missing"
         return None
 
     def _find_baseline_in(self, slice_name: str) -> bool:
@@ -124,8 +128,8 @@ class Guards:
             check,
             f"the model detects nothing for {scope_text(check, size=False)}, which has "
             f"{counted(truths, 'truth')}, so `{check.key}` would pass for the wrong reason. Check "
-            "the export, or limit the misses of this class and slice in a gate without `xfail` or "
-            "`significance`.",
+            "the export, or limit the misses of this class and slice in a gate that runs, without "
+            "`xfail`.",
         )
         return replace(silent, blind="candidate")
 
@@ -136,25 +140,21 @@ class Guards:
         scope = Scope(self.comparison.scope(check).class_id, None, check.slice)
         return scope not in self._misses_limited and self.meter.total(scope).truths > 0
 
-    @cached_property
-    def _misses_limited(self) -> set[Scope]:
-        scopes = set()
-        for check in self.comparison.checks:
-            key = check.key
-            if not key.metric.about_misses or key.is_on_good_side or check.gate.xfail:
-                continue
-            if check.gate.significance or check.class_name not in self.comparison.class_ids:
-                continue
-            scope = self.comparison.scope(check)
-            if not self.meter.total(scope).truths:
-                continue
-            scopes |= {Scope(scope.class_id, None, scope.slice), Scope(None, None, scope.slice)}
-            if scope.class_id is None:
-                # A pooled limit speaks for a class only where no other can dilute its misses.
-                present = np.flatnonzero(self.meter.by_class(scope.size, scope.slice)[:2].any(0))
-                if len(present) == 1:
-                    scopes.add(Scope(int(present[0]), None, scope.slice))
-        return scopes
+    def trust(self, check: Check, verdict: Verdict) -> None:
+        """Takes note of a limit on misses that would show it, if the model went silent."""
+        will_run = not self.comparison.selected or check.id in self.comparison.selected
+        counts = verdict.status == "held" or (verdict.status == "breached" and will_run)
+        if not counts or check.key.is_on_good_side or check.gate.xfail:
+            return
+        scope = self.comparison.scope(check)
+        if not self.meter.total(scope).truths:
+            return
+        classes = {scope.class_id, None}
+        if scope.class_id is None:
+            # A pooled limit speaks for a class only where no other can dilute its misses.
+            present = np.flatnonzero(self.meter.by_class(scope.size, scope.slice)[:2].any(axis=0))
+            classes.update(present.tolist() if len(present) == 1 else ())
+        self._misses_limited.update(Scope(class_id, None, scope.slice) for class_id in classes)
 
     def _best_scores(self, slice_name: str | None) -> Floats:
         """Per class; -inf with no detection, and 0 for one without a score."""

@@ -19,15 +19,17 @@ from pytest_detgate.spec.section import EACH
 _CURVE_TOLERANCE = 1e-9
 
 
-def judge(comparison: Comparison) -> dict[Check, Verdict]:
-    guards = Guards(comparison)
-    verdicts = {
-        check: guards.objection(check) or _judge(comparison, check) for check in comparison.checks
-    }
+def judge(guards: Guards) -> dict[Check, Verdict]:
+    comparison, verdicts = guards.comparison, {}
+    # Limits on misses go first, since they decide whether silence can pass the others.
+    for check in sorted(comparison.checks, key=lambda check: not check.key.metric.about_misses):
+        verdicts[check] = guards.objection(check) or _judge(comparison, check)
+        if check.key.metric.about_misses:
+            guards.trust(check, verdicts[check])
     measured = {_family(check) for check, found in verdicts.items() if found.status != "empty"}
     for check, verdict in verdicts.items():
         if verdict.status == "empty" and _family(check) not in measured:
-            others = " Nor has any other cell of this gate." if EACH in check.written else ""
+            others = " Nor has any other that `each` makes here." if EACH in check.written else ""
             remedy = "Correct the scope, or add such images to the set."
             verdicts[check] = error(check, f"{verdict.message}.{others} {remedy}")
     return verdicts
@@ -66,9 +68,9 @@ def _undefined(check: Check, has_truths: bool, old: Value | None, new: Value | N
     """With no detections, precision is as bad as can be if there are truths, and else as good."""
     if check.key.metric.is_over_images:
         return _nothing_to_measure(check, "no image without a truth")
-    if new is None and not has_truths:
+    if new is None and not has_truths and (old is None or not check.key.change):
         return _nothing_to_measure(check, "no truths and no detections")
-    holds = bool(has_truths and check.key.change and old is None)
+    holds = bool(check.key.change) and (old if has_truths else new) is None
     who = "" if new is None else " by the baseline"
     where = f"{wording.scope_text(check)} has {'truths' if has_truths else 'no truths'}"
     message = f"{check.key.metric.label} is undefined: {where} and no detections{who}"

@@ -10,7 +10,6 @@ import numpy as np
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import printable
 from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.comparison import Comparison
 from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.metrics.sweeping import reaching, sweep
@@ -22,11 +21,11 @@ _MOST_RANGES = 3
 class ThresholdSearch:
     """Counts change only at a detection's score, so trying each score tries every min_score."""
 
-    def __init__(self, comparison: Comparison, verdicts: dict[Check, Verdict]) -> None:
-        self.comparison = comparison
+    def __init__(self, guards: Guards, verdicts: dict[Check, Verdict]) -> None:
+        self.guards = guards
+        self.comparison = guards.comparison
+        self.meter = guards.meter
         self.verdicts = verdicts
-        self.meter = comparison.candidate.meter
-        self.guards = Guards(comparison)
         self._advice_for = cache(self._search)
 
     def advice(self, check: Check) -> str | None:
@@ -52,8 +51,8 @@ class ThresholdSearch:
         detections, checks = self.meter.outcomes.detections, self._checks_on.get(class_name, [])
         assert detections.score is not None
         rows = self.meter.outcomes.rows_of_class(self.comparison.class_ids[class_name])
-        scores = np.unique(detections.score[rows])
-        if class_name is not None and len(rows) < len(detections):
+        scores, deployed = np.unique(detections.score[rows]), self.meter.outcomes.deployed
+        if np.count_nonzero(deployed[rows]) < np.count_nonzero(deployed):
             scores = np.append(scores, np.inf)  # Other classes detect, so this one may be silent.
         alive = np.arange(len(scores))
         for check in checks:
@@ -63,6 +62,9 @@ class ThresholdSearch:
         strictly = " outright" if any(check.gate.significance for check in checks) else ""
         if not len(alive):
             return f"No min_score passes {gates}{strictly}."
+        source = self.meter.outcomes.spec.baseline
+        if source and source.min_score is None and any(c.key.needs_baseline for c in checks):
+            strictly += ", once `baseline` states today's as its own"
         if any(check.gate.confidence for check in checks):
             return f"A min_score {_ranges(scores, alive)} meets {gates}, before `confidence`."
         return f"A min_score {_ranges(scores, alive)} passes {gates}{strictly}."
@@ -78,8 +80,10 @@ class ThresholdSearch:
             value = value - old if check.key.change == "increase" else old - value
         excess = (value - float(verdict.limit or 0)) * (1 if check.key.side == "max" else -1)
         holds: Mask = excess <= 1e-11
-        if check.key.change and verdict.baseline is None:
-            holds = undefined | (verdict.status == "held")
+        if check.key.change and self.meter.total(scope).truths:
+            holds |= verdict.baseline is None
+        elif check.key.change and verdict.baseline is not None:
+            holds |= undefined
         if self.guards.needs_a_detection(check):
             best = self.guards.best_scores(check.slice)
             holds &= thresholds <= (best.max() if scope.class_id is None else best[scope.class_id])

@@ -13,13 +13,14 @@ from pytest_detgate.spec.matching import CriteriaKeys
 from pytest_detgate.spec.scopes import Size
 
 
-def comparison(check: Check, value: Value, limit: Fraction, holds: bool) -> tuple[str, str]:
+def _against_limit(check: Check, value: Value, limit: Fraction, holds: bool) -> tuple[str, str]:
     """The value, with enough digits to tell it from the limit, and how it stands to it."""
     unit = check.key.metric.unit
     shown = format_value(float(value), unit, unlike=float(limit))
     limit_text = f"{float(limit) * 100:.10g}%" if unit == "rate" else f"{float(limit):,.10g}"
     if check.key.change and unit == "rate":
-        shown, limit_text = (text.replace("%", " points") for text in (shown, limit_text))
+        shown = shown.replace("%", " points")
+        limit_text = limit_text.replace("%", " point" if limit_text == "1%" else " points")
     if check.limit.is_share:
         limit_text = f"{float(check.limit.value) * 100:.10g}% of the baseline's ({limit_text})"
     side = "within" if holds else "over" if check.key.side == "max" else "under"
@@ -35,7 +36,7 @@ def label(check: Check) -> str:
 
 def absolute_verdict(check: Check, measured: Measured, value: Value, holds: bool) -> str:
     metric = check.key.metric
-    shown, standing = comparison(check, value, check.limit.value, holds)
+    shown, standing = _against_limit(check, value, check.limit.value, holds)
     if metric.unit == "count":
         return f"{label(check)}: {shown} is {standing}"
     if measured.mean_of:
@@ -53,7 +54,7 @@ def absolute_verdict(check: Check, measured: Measured, value: Value, holds: bool
 
 def change_verdict(check: Check, old: Value, new: Value, limit: Fraction, holds: bool) -> str:
     unit = check.key.metric.unit
-    size, standing = comparison(check, max(new - old, old - new), limit, holds)
+    size, standing = _against_limit(check, max(new - old, old - new), limit, holds)
     before = format_value(float(old), unit, unlike=float(new))
     after = format_value(float(new), unit, unlike=float(old))
     if new == old:

@@ -62,9 +62,8 @@ class Counter:
         return list(every) if scope.class_id is None else [scope.class_id]
 
     def cells_in(self, scope: Scope) -> list[Scope]:
-        sizes = [scope.size] if scope.size or not self.outcomes.spec.sizes else None
-        return [
-            Scope(class_id, size, scope.slice)
-            for class_id in self.classes_in(scope)
-            for size in sizes or self.outcomes.spec.sizes
-        ]
+        sizes = [scope.size]
+        if scope.size is None:
+            sizes = [*self.outcomes.spec.sizes] or sizes
+        classes = self.classes_in(scope)
+        return [Scope(class_id, size, scope.slice) for class_id in classes for size in sizes]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.metrics import curves
 from pytest_detgate.metrics.counting import Counter
 from pytest_detgate.outcomes import Outcomes, Ranking, Scope
@@ -85,6 +85,14 @@ def value_of_curve(
     if metric.name == "lamr":
         return curves.log_average_miss_rate(is_hit, totals.truths, totals.images)
     return curves.miss_rate_at_fppi(is_hit, totals.truths, totals.images, fppi or 0)
+
+
+def ratio(numerators: Floats, denominators: Floats) -> tuple[Floats, Floats]:
+    """The ratios, 0 where undefined, and 1 or 0 for whether each is defined."""
+    return (
+        np.where(denominators > 0, numerators / np.maximum(denominators, 1), 0.0),
+        np.where(denominators > 0, 1.0, 0.0),
+    )
 
 
 def exact_mean(numerators: Ints, denominators: Ints) -> Measured:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
-from pytest_detgate.metrics.measuring import Meter, value_of_curve
+from pytest_detgate.metrics.measuring import Meter, ratio, value_of_curve
 from pytest_detgate.outcomes import Ranking, Scope
 from pytest_detgate.spec.gates import Gate
 from pytest_detgate.spec.metrics import Metric
@@ -38,14 +38,6 @@ def rise_under_swaps(
         return value(new_sums + shift) - value(old_sums - shift)
 
     return rise, len(moved)
-
-
-def ratio(numerators: Floats, denominators: Floats) -> tuple[Floats, Floats]:
-    """The ratios, 0 where undefined, and 1 or 0 for whether each is defined."""
-    return (
-        np.where(denominators > 0, numerators / np.maximum(denominators, 1), 0.0),
-        np.where(denominators > 0, 1.0, 0.0),
-    )
 
 
 def _terms(meter: Meter, metric: Metric, scope: Scope, gate: Gate, unit_of: Ints) -> Floats:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints
-from pytest_detgate.metrics.measuring import Meter
-from pytest_detgate.metrics.swapping import ratio
+from pytest_detgate.metrics.measuring import Meter, ratio
 from pytest_detgate.outcomes import Scope
 from pytest_detgate.spec.metrics import Counts, Metric
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_detgate.plugin.options import add_options, is_spec
+from pytest_detgate.plugin.options import add_options, check_options, is_spec
 
 
 class _PlainImports:
@@ -29,6 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    check_options(config)
     finder = _PlainImports()
     sys.meta_path.insert(0, finder)
     config.add_cleanup(lambda: sys.meta_path.remove(finder))
@@ -64,5 +65,7 @@ def pytest_runtest_makereport(
     """Results ride on pytest's own reports, which reach the recorder from xdist workers too."""
     report = yield
     if hasattr(item, "detgate_record") and (report.when == "call" or not report.passed):
+        if report.when == "setup" and vars(report).pop("wasxfail", None) is not None:
+            report.outcome = "failed"  # An xfail mark from a conftest forgives no error either.
         vars(report)["detgate"] = item.detgate_record(report)
     return report

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import fnmatch
+import os
+import re
 from pathlib import Path
 
 import pytest
 
 REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
+
+_INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -33,6 +38,33 @@ def add_options(parser: pytest.Parser) -> None:
         type="args",
         default=["*.detgate.yaml", "*.detgate.yml"],
     )
+
+
+def check_options(config: pytest.Config) -> None:
+    names = [f"--detgate-{name}" for name in ("predictions", *REPORTS)]
+    for name in names:
+        if config.getoption(name) == "":
+            raise pytest.UsageError(f"{name} needs a path, and is empty.")
+    # pytest looks for its ini file before it knows our options, so it takes a value after a space
+    # for a test path. If that path exists elsewhere, `detgate_require` could be silently lost.
+    spaced = [name for name in names if name in config.invocation_params.args]
+    if spaced and not config.getoption("inifilename") and (ini := _overlooked_ini(config)):
+        raise pytest.UsageError(
+            f"Write {spaced[0]}=PATH, with an equals sign. Without one, pytest overlooks {ini}."
+        )
+
+
+def _overlooked_ini(config: pytest.Config) -> Path | None:
+    start = config.invocation_params.dir
+    paths = [os.path.abspath(start / path.partition("::")[0]) for path in config.args]
+    inside = Path(os.path.commonpath(paths or [str(start)]))
+    for folder in (inside, *inside.parents):
+        if config.inipath and folder == config.inipath.parent:
+            break
+        for ini in (folder / name for name in _INI_NAMES):
+            if os.path.isfile(ini) and _OUR_SETTINGS.search(ini.read_bytes()):
+                return ini
+    return None
 
 
 def is_spec(path: Path, config: pytest.Config) -> bool:

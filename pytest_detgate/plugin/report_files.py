@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
@@ -25,14 +27,8 @@ class ReportFiles:
             if written is None:
                 continue
             path = config.invocation_params.dir / Path(written).expanduser()
-            if (
-                is_spec(path, config)
-                or path.name.endswith(".baseline.json")
-                or path in self.renderers
-            ):
-                raise pytest.UsageError(
-                    f"{option} would overwrite {written}. Give it its own file."
-                )
+            if path in self.renderers or is_spec(path, config) or _is_data(path):
+                raise pytest.UsageError(f"{option} would overwrite {written}. Name another file.")
             try:
                 module = import_module(f"pytest_detgate.reports.{kind}")
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,3 +49,13 @@ class ReportFiles:
                 path.write_bytes(render(run).encode(errors="backslashreplace"))
             except OSError as error:
                 yield f"{path} could not be written: {error.strerror}."
+
+
+def _is_data(path: Path) -> bool:
+    """A stored baseline or a COCO file, as when the wrong option is given the predictions."""
+    if path.name.endswith(".baseline.json"):
+        return True
+    if path.suffix != ".json" or not os.access(path, os.R_OK) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.search(rb'"(bbox|file_name)"\s*:', file.read(65_536)) is not None

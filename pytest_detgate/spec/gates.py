@@ -98,6 +98,8 @@ class Gate(Section):
 
     @classmethod
     def advice_on(cls, unknown_key: str) -> str:
+        if re.search("(^|_)(m?ap)(_?50|$)", unknown_key.lower()):
+            return " Did you mean 'min_ap'? Over several classes, it is their mean."
         misleading = {name for name, key in LIMIT_KEYS.items() if key.is_on_good_side}
         useful = [key for key in cls.valid_keys() if key not in misleading]
         return did_you_mean(unknown_key, useful) or " A limit is max_<metric> or min_<metric>."
@@ -156,7 +158,7 @@ _Test = Callable[[LimitKey], bool]
 # gate because nobody would expect it to act on them.
 _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
     "average": (
-        "limits on rates such as miss_rate",
+        "limits on rates made of counts, such as miss_rate",
         lambda key: key.metric.unit != "count" and not key.metric.is_curve,
         lambda key: False,
     ),

@@ -151,3 +151,26 @@ def test_xfail_is_strict_and_forgives_only_a_breach(project):
         "all::small-min_truths": "failed",
     }
     assert project.gates()["all::large-min_truths"].message.startswith("[XPASS(strict)]")
+
+
+def test_ignoring_every_class_is_an_error(project):
+    rest = "ignore_classes: [uav]\ngates: [{max_false_positives: 0}]"
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, rest)
+    assert "gate.detgate.yaml:3: ignores every class" in project.error()
+
+
+@pytest.mark.parametrize(
+    ("truths", "old", "new", "outcome"),
+    [
+        ([BIRD], [], [], "passed"),
+        ([BIRD], [], [FOUND_BIRD], "passed"),
+        ([BIRD], [FOUND_BIRD], [], "failed"),
+        ([], [FOUND_BIRD], [], "passed"),
+        ([], [], [FOUND_BIRD], "failed"),
+        ([], [], [], "error"),
+    ],
+)
+def test_a_change_in_precision_where_a_model_has_no_detections(project, truths, old, new, outcome):
+    rest = "classes: [uav, bird]\ngates: [{class: bird, max_precision_decrease: 0}]"
+    project.scene({"a": [UAV, *truths]}, {"a": [FOUND_UAV, *new]}, rest, {"a": [FOUND_UAV, *old]})
+    assert outcomes(project) == {"bird::max_precision_decrease": outcome}

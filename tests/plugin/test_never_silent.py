@@ -93,3 +93,31 @@ def test_a_dead_worker_reaches_the_reports(road):
     assert road.run("-n2", "-k", "not small", "--detgate-json=out.json").ret == 1
     (error,) = json.loads((road.path / "out.json").read_text())["errors"]
     assert "car::max_false_positives gave no verdict" in error
+
+
+def test_a_deselected_limit_on_misses_does_not_excuse_a_silent_class(project):
+    gates = "gates: [{class: b, max_false_positives: 0}, {class: b, max_misses: 0, marks: slow}]"
+    project.scene({"i": ["a 0 0 9 9", "b 20 0 29 9"]}, {"i": ["a 1 0 0 9 9"]}, gates)
+    project.run().assert_outcomes(passed=1, failed=1)
+    project.run("-m", "not slow").assert_outcomes(errors=1)
+
+
+def test_an_xfail_mark_from_a_conftest_forgives_no_error(road):
+    marking = "def pytest_itemcollected(item): item.add_marker('xfail')"
+    road.write("conftest.py", marking)
+    road.run("-k", "car and small").assert_outcomes(xfailed=1)
+    shutil.rmtree(road.path / "predictions")
+    road.run().assert_outcomes(errors=5)
+
+
+def test_a_path_after_a_space_cannot_hide_the_ini_file(project, tmp_path):
+    project.write("pytest.ini", "[pytest]\ndetgate_require = true")
+    project.write("test_other.py", PASSING_TEST)
+    (report := tmp_path / "out.json").touch()
+    assert project.run("--detgate-json", report).ret != 0
+    assert project.run(f"--detgate-json={report}").ret == 1
+    assert project.run("--detgate-json", "pytest.json").ret == 1
+
+
+def test_an_empty_predictions_option_is_refused(road):
+    assert road.run("--detgate-predictions=").ret == pytest.ExitCode.USAGE_ERROR

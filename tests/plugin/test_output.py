@@ -78,8 +78,9 @@ def test_other_predictions_leave_an_aliased_baseline_alone(road):
     road.run("--detgate-predictions=new").assert_outcomes(failed=1)
 
 
-@pytest.mark.parametrize("path", ["truth", "gate.detgate.yaml", "truth/a.txt/out.json"])
+@pytest.mark.parametrize("path", ["truth", "gate.detgate.yaml", "truth/a.txt/o.json", "p.json"])
 def test_a_report_path_that_cannot_be_right_is_refused_before_the_run(road, path):
+    road.write("p.json", [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "score": 1}])
     result = road.run(f"--detgate-json={path}")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([f"*--detgate-json*{path}*"])
