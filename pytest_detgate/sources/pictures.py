@@ -52,7 +52,7 @@ def open_picture(path: str | Path) -> Iterator[Image]:
     except Image.DecompressionBombError:
         over = f"is over the limit of {MAX_PIXELS:,} pixels for a picture"
         raise FileError(Place(path), over, "Cut it into tiles.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error):
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error):
         raise FileError(Place(path), "cannot be read as a picture", remedy) from None
 
 

@@ -159,6 +159,7 @@ def test_a_wrong_entry_is_named_with_its_line(data, key, entry, expected):
         (json.dumps(coco_row()), "this box has no score"),
         (json.dumps(coco_row(score="high")), "expected `float | null`, got `str`"),
         (json.dumps(coco_row(image=7, score=1)), "the image '7' is not in the truth"),
+        (json.dumps(coco_row(score="nan")), "expected `float`"),
         ("{]", "is not valid JSON"),
     ],
 )
@@ -184,6 +185,11 @@ def test_annotations_that_share_an_id_are_both_read(data):
         "a uav 0 0 10 10",
         "a uav 20 0 30 10",
     ]
+
+
+def test_numbers_in_quotes(data):
+    data.write({"truth.json": coco_file(), "out.json": [coco_row("1", "1", "0099", score="0.5")]})
+    assert data.read(COCO, COCO_OUT).detections == ["a uav 0 0 9 9 0.5"]
 
 
 def test_json_of_another_kind_or_encoding(data):

@@ -158,10 +158,12 @@ def test_one_mot_file_against_another(data):
 
 def test_mot_classes_need_names(data):
     data.write({"truth/v.txt": "1,1,1,1,9,9,1,2,1\n0,1,1,1,9,9,1,1,1"})
-    message = data.error(MOT)
+    message = data.error(plus(MOT, "class: uav"))
     assert "v.txt:1: the class is 2" in message
     assert "v.txt:2: the frame is 0" in message
     data.write({"truth/v.txt": "1,1,1,1,9,9,1,2,1"})
+    assert data.read(MOT).truths == ["v/000001 pedestrian 0 0 9 9 ignored"]
+    assert "State `names`" in data.write({"truth/labels.txt": "uav\nbird"}).error(MOT)
     assert data.read(plus(MOT, "names: [uav, bird], first_id: 1")).truths == [
         "v/000001 bird 0 0 9 9"
     ]

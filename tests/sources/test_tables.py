@@ -19,6 +19,7 @@ HEADER = "file,label,x_min,y_min,x_max,y_max"
         '"small uav","0","0","10.5","10"\n"bird","1","1","2","2"',
         "sep=;\nsmall uav;0;0;10,5;10\n;;;;\nbird;1;1;2,000;2",
         "small uav 0 0 10,5 10\nbird\u00a01 1 2 2",
+        "small\u00a0uav;0.000;0.000;10.500;10.000\nbird;1.000;1.000;2.000;2.000",
         "Class,X1,Y1,X2,Y2\nsmall uav,0,0,10.5,10\nbird,1,1,2,2",
     ],
 )
@@ -39,6 +40,7 @@ def test_a_file_as_people_save_it(data, text):
         ("uav,0,,10,10", "a.txt:1: y1 is missing"),
         (",0,0,10,10", "a.txt:1: the class is missing"),
         ("uav\t0\t0\t1,250\t10", "a.txt:1: x2 is '1,250'"),
+        ("uav;0;0;1.250;10\nuav;0;0;9;10", "a.txt:1: x2 is '1.250'. That may be"),
         ("uav 0 0 1_0 10", "a.txt:1: x2 is '1_0'"),
         ("label xmin xmax ymin ymax\nuav 0 10 0 10", "a.txt:1: this looks like a header"),
         ("\r\n\r\nuav 10 10 0 0", "a.txt:3: the box runs from 10,10 to 0,0"),
@@ -88,6 +90,10 @@ def test_each_shard_has_its_own_header(data):
         (
             HEADER.replace("x_max", "xmax"),
             "boxes.csv:1: no header has 'x_max'; the nearest row has",
+        ),
+        (
+            f"{HEADER}\na,uav,0,0,1,1\nExported in March,,,,,",
+            "csv:3: 'Exported in March' has no box",
         ),
         (f"{HEADER},label", "the header has 'label' twice"),
         (f"{HEADER}\na,uav,0,0,10,5,10", "boxes.csv:2: has 7 cells, and the header 6"),

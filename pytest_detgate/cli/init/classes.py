@@ -16,12 +16,8 @@ from pytest_detgate.errors import DataError, DetgateError, listing, short_path
 from pytest_detgate.explain.mix_ups.sample import confident
 from pytest_detgate.matching import match
 from pytest_detgate.sources.formats.data_yaml import read_names
-from pytest_detgate.sources.join.classes import (
-    choose_classes,
-    class_ids,
-    name_detections,
-    name_truths,
-)
+from pytest_detgate.sources.join.classes import choose_classes
+from pytest_detgate.sources.join.naming import class_ids, name_detections, name_truths
 from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading, with_columns
 

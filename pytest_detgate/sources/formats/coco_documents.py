@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from pytest_detgate.sources.text import FileError
 
 class _Category(msgspec.Struct):
     id: int
-    name: str | int
+    name: Annotated[str, msgspec.Meta(pattern=r"\S")] | int
     supercategory: Any = None
 
 

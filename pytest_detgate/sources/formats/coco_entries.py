@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -23,6 +24,8 @@ from pytest_detgate.sources.formats.json import PIECE_BYTES, in_our_words, line_
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _EXACT = 2.0**53
 _SMALL_ID = 1 << 20
+
+_Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
 class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
@@ -54,16 +57,16 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 class _Entry(msgspec.Struct, gc=False):
-    """Anything else that exporters write."""
+    """Anything else that exporters write, numbers in quotes included."""
 
     category_id: int | float | str
-    bbox: tuple[float, float, float, float]
+    bbox: tuple[_Finite, _Finite, _Finite, _Finite]
     image_id: int | float | str | None = None
     file_name: str | None = None
-    score: float | None = None
-    area: float | None = None
-    iscrowd: bool | float | None = None
-    ignore: bool | float | None = None
+    score: _Finite | None = None
+    area: _Finite | None = None
+    iscrowd: bool | _Finite | None = None
+    ignore: bool | _Finite | None = None
 
 
 @dataclass
@@ -178,7 +181,7 @@ class Entries:
         self, written: Sequence[msgspec.Raw], locate: Callable[[int], Place]
     ) -> dict[int, _Entry]:
         sound, faults = {}, {}
-        decode = msgspec.json.Decoder(_Entry).decode
+        decode = msgspec.json.Decoder(_Entry, strict=False).decode
         for nth, entry in enumerate(written):
             try:
                 sound[nth] = decode(entry)
@@ -190,7 +193,7 @@ class Entries:
 
 @cache
 def _decoder(entry: Any) -> msgspec.json.Decoder[list[Any]]:
-    return msgspec.json.Decoder(list[entry])
+    return msgspec.json.Decoder(list[entry], strict=entry is not _Entry)
 
 
 def _as_columns(entries: list[Any], record: np.dtype[Any]) -> dict[str, Floats]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_detgate.boxes import Ints
-from pytest_detgate.errors import Place
+from pytest_detgate.errors import Place, counted
 from pytest_detgate.sources.files import Files
 from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job
@@ -53,7 +53,7 @@ def too_many_frames(path: str) -> FileError:
 
 def _own_files(job: Job) -> Files:
     """A sequence's folder holds both its truth and the public detections."""
-    theirs = "/det/det" if job.is_truth else "/gt/gt"
+    theirs = ("/det/det" if job.is_truth else "/gt/gt", "/labels")
     pairs = zip(job.files.paths, job.files.ids, strict=True)
     ours = {path: name for path, name in pairs if not f"/{name}".endswith(theirs)}
     return Files(list(ours), list(ours.values())) if ours else job.files
@@ -125,10 +125,24 @@ def _with_classes(job: Job, reading: Reading, label: str) -> Reading:
     has_classes = (category == np.floor(category)).all() and (category >= 1).all()
     is_other = (category != _PEDESTRIAN) & has_classes
     is_distractor = is_other & np.isin(category, _DISTRACTORS)
-    job.problems.add_each(
-        np.flatnonzero(is_other & np.logical_not(ignored)),
-        lambda row: (reading.places.of(row), f"the class is {category[row]:g}"),
-        f"Without `names`, only class 1 ({label!r}) is counted. State `names`, with `first_id: 1`.",
-    )
-    boxes = with_columns(reading.boxes, ignored=ignored)
+    flagged = np.flatnonzero(is_other & np.logical_not(ignored))
+    if _has_own_classes(job):
+        job.problems.add_each(
+            flagged,
+            lambda row: (reading.places.of(row), f"the class is {category[row]:g}"),
+            f"Without `names`, every box is {label!r}. State `names`, with `first_id: 1`.",
+        )
+    elif len(flagged):
+        note = (
+            f"{reading.places.of(flagged[0])}: MOT counts only class 1. Not counted: "
+            f"{counted(len(flagged), 'truth')}. For other classes, state `names`."
+        )
+        reading = replace(reading, notes=(note,))
+    boxes = with_columns(reading.boxes, ignored=ignored | is_distractor)
     return replace(reading, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)
+
+
+def _has_own_classes(job: Job) -> bool:
+    """Whether class ids may not be MOTChallenge's. CVAT writes a labels.txt beside the rows."""
+    has_labels = any(Path(path).with_name("labels.txt").exists() for path in job.files.paths)
+    return has_labels or bool(job.source.class_name) or not job.is_truth

@@ -12,16 +12,18 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints
 from pytest_detgate.errors import Place, counted
+from pytest_detgate.sources.formats.cells import class_number, numbers_in, with_points
 from pytest_detgate.sources.formats.collector import Codes, Collector
 from pytest_detgate.sources.formats.headers import Headers
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.rows import Rows, read_batches
-from pytest_detgate.sources.ids import image_id
+from pytest_detgate.sources.ids import image_id, tidy
+from pytest_detgate.sources.problems import quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.sources.text import is_number
 
 _TEXT = ("image", "class", "difficult", "skip")
-_THOUSANDS = re.compile(rb"-?[1-9]\d{0,2},\d{3}")
+_BARE_ID = re.compile(r"[\w./\\-]+")
 _MOST_FRACTION = 2
 
 Numbers = dict[str, Floats]
@@ -60,32 +62,6 @@ def stated_layout(job: Job, **facts: Any) -> Layout:
         "quotes round a name that holds the separator.",
         **{"normalized": source.normalized, **facts},
     )
-
-
-def numbers_in(
-    job: Job, rows: Rows, cells: list[bytes], name: str, row_of: Ints | None = None
-) -> Floats:
-    """``row_of`` gives each cell's row, where the cells are not one column."""
-    return job.numbers(
-        _with_points(rows, cells), name, lambda n: rows.place(n if row_of is None else row_of[n])
-    )
-
-
-def _with_points(rows: Rows, cells: list[bytes]) -> list[bytes]:
-    """Only semicolons make it certain that 1,250 is not 1250."""
-    if not rows.has_commas or b"," not in b"".join(cells):
-        return cells
-    is_certain = rows.separator == ";"
-    return [
-        cell.replace(b",", b".") if is_certain or not _THOUSANDS.fullmatch(cell) else cell
-        for cell in cells
-    ]
-
-
-def class_number(cell: bytes) -> str:
-    """``0.0`` is class 0. What is no whole number stays as it is, to be refused by name."""
-    number = parse_numbers([cell.replace(b",", b".")])[0]
-    return str(int(number)) if abs(number) < 2**53 and number.is_integer() else cell.decode()
 
 
 class _Table:
@@ -172,6 +148,9 @@ class _Table:
         if "image" in at:
             image = self.images.of(self._names(rows, at, "image"))
             has_box = self._has_box(rows, at)
+            self._check_backgrounds(
+                rows[~has_box], np.broadcast_to(at["image"], len(rows))[~has_box]
+            )
             rows, image = rows[has_box], image[has_box]
             at = {name: p if isinstance(p, int) else p[has_box] for name, p in at.items()}
         numbers = (
@@ -212,11 +191,24 @@ class _Table:
                 break
         return has_box
 
+    def _check_backgrounds(self, rows: Rows, position: Ints) -> None:
+        """A footnote must not become an image."""
+        names = [cell.decode() for cell in rows.column(position)]
+        self.job.problems.add_each(
+            [
+                row
+                for row, name in enumerate(names)
+                if not _BARE_ID.fullmatch(name) and image_id(name) == tidy(name)
+            ],
+            lambda row: (rows.place(row), f"{quoted(names[row])} has no box"),
+            "Remove the row. For a background image, write its name with its extension.",
+        )
+
     def _numbers(self, rows: Rows, at: dict[str, int | Ints]) -> Numbers:
         numbers = {}
         for name, position in at.items():
             if name == "score":
-                cells = _with_points(rows, rows.column(position))
+                cells = with_points(rows, rows.column(position))
                 numbers[name] = self.job.scores(cells, rows.place)
             elif name not in _TEXT:
                 cells = rows.column(position)

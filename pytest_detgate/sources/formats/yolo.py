@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
+from pytest_detgate.sources.formats.cells import numbers_in
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.rows import Rows
 from pytest_detgate.sources.formats.table import (
     Layout,
     Numbers,
-    numbers_in,
     read_table,
     stated_layout,
 )

@@ -8,8 +8,9 @@ from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.dataset import Detections
 from pytest_detgate.sources.files import shared_file
-from pytest_detgate.sources.join.classes import DROPPED, name_detections
+from pytest_detgate.sources.join.classes import DROPPED
 from pytest_detgate.sources.join.images import check_covered, find_exactly, find_images
+from pytest_detgate.sources.join.naming import name_detections
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, in_pixels
 from pytest_detgate.sources.join.truths import Truth, check_sizes
 from pytest_detgate.sources.problems import Problems
