@@ -42,7 +42,7 @@ class SpecFile(pytest.Module):
         predictions = self.config.getoption("detgate_predictions")
         if predictions is not None:
             predictions = self.config.invocation_params.dir / Path(predictions).expanduser()
-        loader = self.config.stash[WORKSPACE].loader
+        loader = self.config.stash[WORKSPACE].loader()
         return make_plan(load_spec(self.path, predictions), loader, self.nodeid)
 
     @cached_property
@@ -87,10 +87,12 @@ class SpecFile(pytest.Module):
 
         def run() -> SpecResult:
             host = model_host(self.plan.spec, request)
-            return run_plan(self.plan, workspace.loader, host, wanted)
+            return run_plan(self.plan, workspace.loader(), host, wanted)
 
         return (
-            once_across_workers(workspace.folder, self.path, run) if workspace.is_worker else run()
+            once_across_workers(workspace.folder(), self.path, run)
+            if workspace.is_worker
+            else run()
         )
 
 

@@ -26,7 +26,9 @@ def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
     if cache and runs_a_model:
         with suppress(OSError):  # A read-only checkout is still gated, only without the cache.
             cache_dir = cache.mkdir("detgate")
-    return ModelHost(fixtures.value, fixtures.key, cache_dir, workspace.folder, workspace.terminal)
+    return ModelHost(
+        fixtures.value, fixtures.key, cache_dir, workspace.folder(), workspace.terminal
+    )
 
 
 class _Fixtures:

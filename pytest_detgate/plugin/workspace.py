@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,13 +19,15 @@ class Workspace:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.terminal: TextIO | None = None
+        # Not properties, since pytest 8.0 reads every attribute of a plugin.
+        self.folder = cache(self._make_folder)
+        self.loader = cache(self._make_loader)
 
     @property
     def is_worker(self) -> bool:
         return hasattr(self.config, "workerinput")
 
-    @cached_property
-    def folder(self) -> Path:
+    def _make_folder(self) -> Path:
         if self.is_worker:
             shared = Path(vars(self.config)["workerinput"]["detgate_folder"])
             shared.mkdir(parents=True, exist_ok=True)  # A remote worker does not share it.
@@ -34,15 +36,14 @@ class Workspace:
         self.config.add_cleanup(temporary.cleanup)
         return Path(temporary.name)
 
-    @cached_property
-    def loader(self) -> Loader:
+    def _make_loader(self) -> Loader:
         from pytest_detgate.sources import Loader
 
         return Loader(self.terminal)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["detgate_folder"] = str(self.folder)
+        node.workerinput["detgate_folder"] = str(self.folder())
 
     def pytest_sessionstart(self) -> None:
         # Data is read while pytest captures output, so keep hold of the real terminal now.
