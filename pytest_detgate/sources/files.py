@@ -71,8 +71,10 @@ def _real_folders(paths: Sequence[str | Path]) -> set[str]:
 def _candidates(path: Path) -> Iterator[_Found]:
     if os.path.isdir(path):
         yield from _walk(str(path), "")
-    elif os.path.exists(path):
+    elif os.path.isfile(path):
         yield os.path.join(path.parent, ""), "", [path.name], True
+    elif os.path.exists(path):
+        raise DataError(f"{Place(path)}: is a pipe or a device. Save its contents to a file.")
     else:
         root = next(folder for folder in path.parents if os.path.isdir(folder))
         pattern = path.relative_to(root).as_posix()
@@ -103,7 +105,10 @@ def _walk(root: str, prefix: str) -> Iterator[_Found]:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    (folders if entry.is_dir() else files).append(entry.name)
+                    if entry.is_dir():
+                        folders.append(entry.name)
+                    elif entry.is_file() or entry.is_symlink():  # A broken link is an error.
+                        files.append(entry.name)
         except OSError as error:
             raise unreadable(folder, error) from None
         folder = os.path.join(folder, "")

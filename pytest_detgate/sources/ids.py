@@ -59,22 +59,24 @@ class ImageIndex:
     def find(self, name: str, *, any_padding: bool = False) -> int:
         """A position in ``ids``, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
         bare = image_id(name)
+        if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
+            return self._by_number.get(name.lstrip("0"), UNKNOWN)
         for spelling in (name, tidy(name), bare):
             if spelling in self._exact:
                 return self._exact[spelling]
         for tail in _tails(bare):
             if (found := self._by_tail.get(tail)) is not None:
                 return UNKNOWN if self._in_other_folder(bare, tail, found) else found
-        if any_padding and bare.isdecimal():
-            return self._by_number.get(bare.lstrip("0"), UNKNOWN)
         return UNKNOWN
 
     def find_all(self, names: Sequence[str], *, any_padding: bool = False) -> Ints:
+        if any_padding:
+            return np.array([self.find(name, any_padding=True) for name in names], np.int32)
         if names == self.ids:
             return np.arange(len(names), dtype=np.int32)
         found = np.fromiter(map(self._exact.get, names, repeat(UNKNOWN)), np.int32, len(names))
         for row in np.flatnonzero(found < 0).tolist():
-            found[row] = self.find(names[row], any_padding=any_padding)
+            found[row] = self.find(names[row])
         return found
 
     def namesakes(self, name: str) -> str:

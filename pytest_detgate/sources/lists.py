@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.ids import UNKNOWN, ImageIndex
-from pytest_detgate.sources.text import read_lines
+from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, image_id, tidy
+from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.text import FileError, read_lines
 
 _HEADER = re.compile(r"(?:image|img|file|frame)?[ _]?(?:id|name|path)?s?", re.IGNORECASE)
 _WAYS_TO_NAME = (
@@ -39,9 +40,20 @@ def read_image_list(
         if _HEADER.fullmatch(name):
             lines = lines[position + 1 :]
             break
+    _check_no_remarks(path, lines, index)
     if not lines:
         raise DataError(f"{Place(path)}: lists no image. Give one image id to a line.")
     return lines
+
+
+def _check_no_remarks(path: Path, lines: list[tuple[int, str]], index: ImageIndex) -> None:
+    """A title or a footnote must not become a background image."""
+    spaced = [line for line in lines if " " in line[1] and image_id(line[1]) == tidy(line[1])]
+    if spaced and not any(" " in image for image in index.ids):
+        for number, name in spaced:
+            if index.find(name) == UNKNOWN:
+                remedy = "Remove the line. If it is an image, write its name with its extension."
+                raise FileError(Place(path, number), f"{quoted(name)} is no image's id", remedy)
 
 
 def _name(way: re.Pattern[str], line: str) -> str:

@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 2_000_000_000
 MAX_LINE_LENGTH = 1_000_000
 ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
 
+_LFS_POINTER = b"version https://git-lfs"
 _FIRST_READ = 32_768
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _SEPARATORS = (";", "\t", ",", " ")
@@ -36,12 +37,15 @@ def unreadable(path: str | Path, error: OSError) -> FileError:
 
 
 def read_bytes(path: str | Path, most: int = MAX_FILE_BYTES) -> bytes:
-    """Three system calls for a small file, as there may be millions of them."""
+    """Few system calls and no file object for a small file, as there may be millions of them."""
     try:
         descriptor = os.open(path, _READ_ONLY)
         try:
             data = os.read(descriptor, _FIRST_READ)
-            if len(data) < _FIRST_READ:
+            if data.startswith(_LFS_POINTER):
+                what = "is a Git LFS pointer, and not the file itself"
+                raise FileError(Place(path), what, "Run `git lfs pull`.")
+            if not os.read(descriptor, 1):
                 return data
             size = os.fstat(descriptor).st_size
             if size > most:

@@ -92,6 +92,16 @@ def test_each_generation_of_ultralytics_results(data, row, keys):
     assert "must state `first_id`" in data.error(truth, COCO_OUT)
 
 
+def test_a_number_that_fits_two_stems(data):
+    data.write({"truth/1.txt": T, "truth/01.txt": T, "out.json": [coco_row(1, 0)]})
+    assert "'1' could be '01', '1'" in data.error(YOLO, plus(COCO_OUT, "first_id: 0"))
+
+
+def test_no_results_on_a_set_of_backgrounds_pass(data, project):
+    data.write({"truth/sky.txt": "", "out.json": []}).spec(YOLO, COCO_OUT)
+    project.run().assert_outcomes(passed=1)
+
+
 def test_ids_that_are_all_one_too_high(data):
     rows = [coco_row(1, 2, score=1), coco_row(1, 3, score=1)]
     message = data.write({"truth.json": coco_file(categories="xy"), "out.json": rows}).error(

@@ -60,6 +60,8 @@ def test_a_listed_image_with_no_label_file(data):
     assert data.read(plus(listed, "absent: background")).set.images == ["a", "b"]
     assert "val.txt:2" in data.error(plus(YOLO, "list: val.txt, absent: error"))
     assert "val.txt:1" in data.write({"val.txt": "x\ny"}).error(plus(YOLO, "list: val.txt"))
+    title = data.write({"val.txt": "Night flights\na"})
+    assert "val.txt:1: 'Night flights' is no image's id" in title.error(plus(YOLO, "list: val.txt"))
     assert "lists no image" in data.write({"val.txt": "\n"}).error(listed)
 
 
@@ -139,6 +141,14 @@ def test_predictions_that_are_the_truths_own_files(data, project, path):
     data.write({"truth/a.txt": T})
     os.symlink(project.path / "truth", project.path / "link")
     assert "is read both as the truth and" in data.error(YOLO, YOLO_OUT.replace("out", path))
+
+
+def test_files_that_only_stand_for_others(data, project):
+    data.write({"truth/a.txt": "version https://git-lfs.github.com/spec/v1\n"})
+    os.symlink("lost", project.path / "truth/b.txt")
+    message = data.error(TABLE)
+    assert "a.txt: is a Git LFS pointer" in message
+    assert "b.txt: cannot be read" in message
 
 
 def test_folders_with_brackets_and_loops(data, project):

@@ -63,6 +63,11 @@ def test_a_cvat_shape_that_gives_no_box(data, shape):
     assert "truth.xml:3: this" in data.write({"truth.xml": cvat_file(shape)}).error(CVAT)
 
 
+def test_a_cvat_image_in_the_wrong_place(data):
+    data.write({"truth.xml": cvat_file('<image name="b.jpg"/>')})
+    assert "truth.xml:3: this <image> is not directly in" in data.error(CVAT)
+
+
 def test_cvat_tracks(data):
     boxes = f'<box frame="1" outside="0" {CORNERS}/><box frame="2" outside="1" {CORNERS}/>'
     meta = "<meta><task><size>4</size></task></meta>"

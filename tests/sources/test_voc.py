@@ -93,6 +93,7 @@ def test_a_declared_encoding_wins_where_the_bytes_are_also_utf8(data):
         (voc_file(voc_object("")), "b.xml:3: this object has no name"),
         (voc_file(voc_object(more="<difficult>2</difficult>")), "b.xml:3: difficult is '2'"),
         (voc_file(f"<objects>{voc_object()}</objects>"), "b.xml: has a <bndbox> that is not"),
+        (voc_file(voc_object().title()), "b.xml: has a <bndbox> that is not"),
         (voc_file(voc_object(more="<bndbox/>")), "b.xml: has a <bndbox> that is not"),
     ],
 )

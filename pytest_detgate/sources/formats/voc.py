@@ -30,6 +30,7 @@ from pytest_detgate.sources.text import as_utf8, read_bytes
 MAX_VOC_BYTES = 50_000_000
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BOX_TAGS = ("{*}bndbox", "BndBox", "Bndbox", "BNDBOX")
 _FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
 _UTF8_DECLARATION = re.compile(
     rb"""<f>\s*<\?xml version=["']1\.0["'](?: encoding=["'](?i:utf-8)["'])?"""
@@ -72,7 +73,7 @@ class _VocReader:
         self.job = job
         self.find_line = partial(_object_line, job.source.encoding)
         self.collector = Collector(job, self.find_line)
-        self.labels = Codes(str.strip)
+        self.labels = Codes()
         self.sizes = np.zeros((len(job.files.paths), 2))
 
     def add(self, tree: Element, files: list[int]) -> None:
@@ -89,9 +90,9 @@ class _VocReader:
             path = job.files.paths[file[row]]
             return Place(path, self.find_line(path, int(nth[row])))
 
-        self._check_structure(tree, files, total)
+        self._check_structure(tree, files)
         column = partial(_texts, tree, "f/annotation/object", total)
-        names = column("name")
+        names = list(map(str.strip, column("name")))
         if not all(names):
             job.problems.add_each(
                 [row for row, name in enumerate(names) if not name],
@@ -116,17 +117,18 @@ class _VocReader:
             ignored=job.flags(column("difficult"), "difficult", locate),
         )
 
-    def _check_structure(self, tree: Element, files: list[int], objects: int) -> None:
+    def _check_structure(self, tree: Element, files: list[int]) -> None:
         """A box in any other place would be passed over in silence."""
-        boxes = sum(1 for _ in tree.iter("bndbox"))
+        boxes = sum(1 for _ in tree.iter(*_BOX_TAGS))
         if boxes == _count(tree, "f/annotation/object/bndbox[1]"):
             return
         for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
-            if _count(root, ".//bndbox") != _count(root, "object/bndbox[1] | object/part//bndbox"):
+            in_place = _count(root, "object/bndbox[1] | object/part//bndbox")
+            if sum(1 for _ in root.iter(*_BOX_TAGS)) != in_place:
                 self.job.problems.add(
                     Place(self.job.files.paths[file]),
                     "has a <bndbox> that is not the one box of an <object> in <annotation>",
-                    "Give each box an <object> of its own, directly in <annotation>.",
+                    "Put each in an <object> of its own, directly in <annotation>, in lower case.",
                 )
 
 

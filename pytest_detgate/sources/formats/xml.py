@@ -51,12 +51,13 @@ def stream_xml(
     elements: Any = etree.iterparse(stream, tag=tags, encoding=encoding, **_OPTIONS)
     try:
         for _, element in elements:
-            root = element.getparent()
-            if root is not None and root.getparent() is None:
-                _check(element, path, root_tag)
-                yield element, (stream.tell() - read) / len(data)
-                read = stream.tell()
-                element.clear()
+            _check(element, path, root_tag)
+            if element.getparent() is not element.getroottree().getroot():
+                what = f"this <{element.tag}> is not directly in <{root_tag}>"
+                raise FileError(Place(path, line_of(element)), what, "Check the `format`.")
+            yield element, (stream.tell() - read) / len(data)
+            read = stream.tell()
+            element.clear()
     except etree.XMLSyntaxError as error:
         raise _syntax_error(path, error) from None
     _check(elements.root, path, root_tag)

@@ -145,12 +145,12 @@ def _check_absent(
 def find_images(images: ImageSet, truth: Reading, reading: Reading, problems: Problems) -> Ints:
     """For each of the predictions' images, its position in the set, or LEFT_OUT."""
     known, names = images.known, reading.images
-    by_id = None
-    if reading.is_coco_results and reading.coco_ids and truth.coco_ids:
+    by_id, are_coco_ids = None, reading.is_coco_results and bool(reading.coco_ids)
+    if are_coco_ids and truth.coco_ids:
         by_id = _by_coco_id(truth.coco_ids, names)
         if (by_id >= 0).all():
             return images.position[by_id]
-    found = known.find_all(names, any_padding=reading.is_coco_results)
+    found = known.find_all(names, any_padding=are_coco_ids)
     theirs = f"The truth's images are {_first_few(known.ids)}"
     # Where no rule finds every image, the message is about the one that comes nearest.
     if by_id is not None and (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names):
