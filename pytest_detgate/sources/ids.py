@@ -58,25 +58,21 @@ class ImageIndex:
 
     def find(self, name: str, *, any_padding: bool = False) -> int:
         """A position in ``ids``, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
-        bare = image_id(name)
-        if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
-            return self._by_number.get(name.lstrip("0"), UNKNOWN)
-        for spelling in (name, tidy(name), bare):
-            if spelling in self._exact:
-                return self._exact[spelling]
-        for tail in _tails(bare):
-            if (found := self._by_tail.get(tail)) is not None:
-                return UNKNOWN if self._in_other_folder(bare, tail, found) else found
-        return UNKNOWN
+        return self._find(name, any_padding)[0]
 
     def find_all(self, names: Sequence[str], *, any_padding: bool = False) -> Ints:
-        if any_padding:
-            return np.array([self.find(name, any_padding=True) for name in names], np.int32)
-        if names == self.ids:
+        """Where some names have the ids' own folders, one in another folder is another image."""
+        if names == self.ids and not any_padding:
             return np.arange(len(names), dtype=np.int32)
         found = np.fromiter(map(self._exact.get, names, repeat(UNKNOWN)), np.int32, len(names))
-        for row in np.flatnonzero(found < 0).tolist():
-            found[row] = self.find(names[row])
+        is_elsewhere = np.zeros(len(names), bool)
+        for row in np.flatnonzero((found < 0) | any_padding).tolist():
+            found[row], is_elsewhere[row] = self._find(names[row], any_padding)
+        if is_elsewhere.any() and any(
+            "/" in tidy(names[row]) and "/" in self.ids[found[row]]
+            for row in np.flatnonzero((found >= 0) & ~is_elsewhere).tolist()
+        ):
+            found[is_elsewhere] = UNKNOWN
         return found
 
     def namesakes(self, name: str) -> str:
@@ -84,11 +80,25 @@ class ImageIndex:
         stem = _stem(name).lstrip("0")
         return listing((known for known in self.ids if _stem(known).lstrip("0") == stem), 3)
 
-    def _in_other_folder(self, name: str, tail: str, found: int) -> bool:
-        """``night/1`` is not ``day/1`` in a set that has both folders."""
-        if found >= 0 and ("/" not in self.ids[found] or same_image(name, self.ids[found])):
-            return False
-        return _stem(name.removesuffix(tail).rstrip("/")) in self._folders
+    def _find(self, name: str, any_padding: bool) -> tuple[int, bool]:
+        """Also says whether the name and the id are in different folders."""
+        if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
+            return self._by_number.get(name.lstrip("0"), UNKNOWN), False
+        if name in self._exact:
+            return self._exact[name], False
+        bare = image_id(name)
+        for spelling in (tidy(name), bare):
+            if spelling in self._exact:
+                return self._exact[spelling], False
+        for tail in _tails(bare):
+            if (found := self._by_tail.get(tail)) is None:
+                continue
+            if tail == bare or (found >= 0 and image_id(self.ids[found]) == tail):
+                return found, False
+            # `night/1` is never `day/1` in a set that has both folders.
+            folder = _stem(bare.removesuffix(tail).rstrip("/"))
+            return UNKNOWN if folder in self._folders else found, True
+        return UNKNOWN, False
 
     @cached_property
     def _exact(self) -> dict[str, int]:

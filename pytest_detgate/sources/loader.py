@@ -116,10 +116,9 @@ class Loader:
 
 def _reading_key(source: Source) -> str:
     stated = {key: getattr(source, key) for key in sorted(_KEYS_THAT_READERS_USE)}
-    role = isinstance(source, TruthSource) and (
-        source.count_if and bool(source.count_if.attributes),
-    )
-    return repr((stated, role, bool(source.names)))
+    count_if = source.count_if if isinstance(source, TruthSource) else None
+    wants_attributes = bool(count_if and count_if.attributes)
+    return repr((stated, isinstance(source, TruthSource), wants_attributes, bool(source.names)))
 
 
 def _truth_key(spec: Spec) -> str:

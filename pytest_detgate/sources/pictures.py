@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.files import find_files
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 175_000_000
 
-_EXIF_ORIENTATION = 0x0112
+_WIDTH, _HEIGHT, _ORIENTATION = 0x0100, 0x0101, 0x0112  # EXIF tags.
 _ON_ITS_SIDE = (5, 6, 7, 8)
 
 
@@ -59,8 +59,10 @@ def open_picture(path: str | Path) -> Iterator[Image]:
 def picture_size(path: str | Path) -> tuple[int, int]:
     """Width and height of the upright picture, which is what labels refer to."""
     with open_picture(path) as picture:
-        # Pillow turns a TIFF by itself, and would decode a whole PNG to look for EXIF.
-        has_exif = "exif" in picture.info and picture.format != "TIFF"
-        if has_exif and picture.getexif().get(_EXIF_ORIENTATION) in _ON_ITS_SIDE:
-            return picture.height, picture.width
-        return picture.size
+        # Pillow would decode a whole PNG to look for EXIF that its header does not have.
+        is_tiff = picture.format == "TIFF"
+        tags: Mapping[int, Any] = picture.getexif() if is_tiff or "exif" in picture.info else {}
+        width, height = picture.size
+        if is_tiff:  # Only some releases of Pillow turn it by themselves.
+            width, height = int(tags.get(_WIDTH, width)), int(tags.get(_HEIGHT, height))
+        return (height, width) if tags.get(_ORIENTATION) in _ON_ITS_SIDE else (width, height)

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 DELAY_SECONDS = 1.5
 
-_FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}]"
+_FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}, {rate_noinv_fmt}]"
 
 
 class Progress:

@@ -119,9 +119,7 @@ def split_rows(
             cells = list(map(str.strip, row))
             while cells and not cells[-1]:
                 cells.pop()
-            if reader.line_num > line and any(
-                cell.count("\n") and _holds_row(cell, separator, row) for cell in row
-            ):
+            if reader.line_num > line and _swallows_a_row(row, separator):
                 raise csv.Error("a quote is not closed")
             # Excel's `sep=;` line is no row.
             if cells and not (line == 1 and cells[0][:4] == "sep=" and len(cells[0]) <= 5):
@@ -132,9 +130,9 @@ def split_rows(
         raise FileError(Place(path, line), what, "Check its quotes.") from None
 
 
-def _holds_row(cell: str, separator: str, row: list[str]) -> bool:
-    """A note may span lines, but a stray quote must not swallow the rows after it."""
-    return cell.count(separator) >= len(row) - 1
+def _swallows_a_row(row: list[str], separator: str) -> bool:
+    """A note may span lines, but a stray quote must not hide the rows after it."""
+    return any("\n" in cell and cell.count(separator) >= len(row) - 1 for cell in row)
 
 
 def as_text(value: object) -> str | None:

@@ -64,11 +64,11 @@ def test_one_row_with_the_score_second_never_passes(project, min_score):
     project.tables("found", {"a": ["0 .9 .5 .5 .2 .2"]})
     project.spec(
         "truth: {format: yolo, path: truth}\npredictions: {format: yolo, path: found}\n"
-        f"min_score: {min_score}\ngates: {LENIENT}"
+        f"min_score: {min_score}\ngates: [{{max_misses: 0, max_false_positives: 0}}]"
     )
     result = project.run()
-    result.assert_outcomes(errors=2)
-    result.stdout.fnmatch_lines(["*column order*"])
+    result.assert_outcomes(**{"errors" if min_score else "failed": 2})
+    result.stdout.fnmatch_lines(["*column order*`columns: ?class, score, cx, cy, w, h?`*"])
 
 
 def test_corners_in_a_coco_bbox_need_another_export(export):

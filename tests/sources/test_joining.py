@@ -105,6 +105,18 @@ def test_names_that_do_not_join(data, written, expected):
     assert expected in data.write(labels("day/1", "day/2", "night/1")).error(TABLE, ROWS)
 
 
+@pytest.mark.parametrize("key", ["list: val.txt", "images: images"])
+@pytest.mark.parametrize("sky", ["sky/1", "sky/2"])
+def test_a_video_of_backgrounds_takes_no_labels_from_another(data, key, sky):
+    images = [sky, "v1/1", "v2/1"]
+    data.write({**labels("v1/1", "v1/2", "v2/1"), f"out/{sky}.txt": FOUND})
+    data.write({f"images/{image}.jpg": "" for image in images})
+    data.write({"val.txt": "".join(f"images/{image}.jpg\n" for image in images)})
+    truth = plus(TABLE, f"{key}, absent: background")
+    assert data.read(truth, TABLE_OUT).set.images == images
+    assert data.counts(truth, TABLE_OUT) == (0, 2, 1)
+
+
 def test_two_files_for_one_image(data):
     data.write({**labels("a"), "out/a.txt": FOUND, "out/old/a.txt": FOUND})
     assert "are both the image 'a'" in data.error(TABLE, TABLE_OUT)

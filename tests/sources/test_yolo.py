@@ -71,7 +71,6 @@ def test_boxes_and_polygons_in_one_file(data):
         ("0 50 50 20 20 .9", "For pixels, use `format: table`"),
         ("uav .5 .5 .2 .2", "out/a.txt:1: the class id 'uav' has no name"),
         ("0.5 .5 .5 .2 .2", "out/a.txt:1: the class id '0.5' has no name"),
-        ("0 .9 .5 .5 .2 .2", "`columns: [class, score, cx, cy, w, h]`"),
         (f"{T} .45 .45 .9 .55 .5 .8 .9", "`keypoints: 51`"),
     ],
 )
@@ -105,6 +104,11 @@ def test_truth_with_a_sixth_column_or_keypoints(data):
 def test_zero_area_and_out_of_frame_detections_are_false(data):
     data.write({"truth/a.txt": T, "out/a.txt": f"{T} .9\n0 .5 .5 0 0 .8\n0 1.4 1.4 .2 .2 .7"})
     assert data.counts(YOLO, YOLO_OUT) == (1, 0, 2)
+
+
+@pytest.mark.parametrize("row", ["0 .925 .5 .25 .2 .3", "0 2.1 .5 .1 .1 .3"])
+def test_a_lone_detection_may_leave_the_frame(data, row):
+    assert data.write({"truth/a.txt": T, "out/a.txt": row}).counts(YOLO, YOLO_OUT) == (0, 1, 1)
 
 
 def test_rows_written_twice_are_false_positives(data):

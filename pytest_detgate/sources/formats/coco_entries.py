@@ -23,7 +23,7 @@ from pytest_detgate.sources.formats.json import PIECE_BYTES, in_our_words, line_
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _EXACT = 2.0**53
-_SMALL_ID = 1 << 20
+_SMALL_ID = 1_000_000
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 

@@ -218,13 +218,15 @@ class _Table:
         return numbers
 
     def _check_fractions(self, reading: Reading) -> None:
-        """A detection may leave the frame, so only a majority of them tells of pixels."""
+        """A detection may leave the frame, so it takes most of them, as large as the
+        frame too, to tell of pixels."""
         xyxy = reading.boxes.xyxy
         if not len(xyxy) or max(-xyxy.min(), xyxy.max()) <= _MOST_FRACTION:
             return
         reach = np.abs(xyxy).max(axis=1)
         rows = np.flatnonzero(reach > _MOST_FRACTION)
-        if self.job.is_truth or 2 * len(rows) >= len(xyxy):
+        is_over_a_frame = (xyxy[rows, 2:] - xyxy[rows, :2]).max(axis=1) >= 1
+        if self.job.is_truth or 2 * is_over_a_frame.sum() > len(xyxy):
 
             def tell(row: int) -> tuple[Place, str]:
                 return reading.places.of(row), f"the box reaches {reach[row]:g}"

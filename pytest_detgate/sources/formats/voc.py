@@ -81,17 +81,17 @@ class _VocReader:
         for axis, side in enumerate(("width", "height")):
             sides = _texts(tree, "f/annotation", len(files), f"size/{side}")
             self.sizes[files, axis] = parse_numbers(sides)
-        counts = np.array([_count(root, "object") for root in _find(tree, "f/annotation")], int)
-        total = int(counts.sum())
-        file = np.repeat(files, counts).astype(np.int32)
-        nth = np.arange(total) - np.repeat(counts.cumsum() - counts, counts)
+        file_of = dict(zip(_find(tree, "f/annotation"), files, strict=True))
+        objects = _find(tree, "f/annotation/object")
+        file = np.array([file_of[element.getparent()] for element in objects], np.int32)
+        nth = np.arange(len(file)) - file.searchsorted(file)
 
         def locate(row: int) -> Place:
             path = job.files.paths[file[row]]
             return Place(path, self.find_line(path, int(nth[row])))
 
         self._check_structure(tree, files)
-        column = partial(_texts, tree, "f/annotation/object", total)
+        column = partial(_texts, tree, "f/annotation/object", len(objects))
         names = list(map(str.strip, column("name")))
         if not all(names):
             job.problems.add_each(
@@ -106,9 +106,7 @@ class _VocReader:
             score = job.scores(list(either), locate)
         self.collector.add(
             np.stack(corners, axis=1),
-            attribute_columns(list(map(_attributes, _find(tree, "f/annotation/object"))))
-            if job.wants_attributes
-            else None,
+            attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
             image=file,
             label=self.labels.of(names),
             file=file,

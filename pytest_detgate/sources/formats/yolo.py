@@ -132,20 +132,3 @@ def _check_scores(job: Job, reading: Reading, scores: Floats) -> None:
             "the numbers after the boxes are all whole, like track ids",
             f"If they are, {skip_it}. If they are scores, put `score` in place of `skip`.",
         )
-    elif _fit_with_score_second(reading.boxes.xyxy, scores):
-        refuse(
-            "many boxes leave the frame, and none would if the score were the second column",
-            "YOLO's column order is class cx cy w h score. For this one, state "
-            "`columns: [class, score, cx, cy, w, h]`.",
-        )
-
-
-def _fit_with_score_second(xyxy: Floats, scores: Floats) -> bool:
-    def leaves_frame(low: Floats, high: Floats) -> Mask:
-        return (low < -_MARGIN) | (high > 1 + _MARGIN)
-
-    x1, y1, x2, y2 = xyxy.T
-    if (leaves_frame(x1, x2) | leaves_frame(y1, y2)).mean() <= 0.25:
-        return False
-    cx, cy, w, h = (y1 + y2) / 2, x2 - x1, y2 - y1, scores
-    return not (leaves_frame(cx - w / 2, cx + w / 2) | leaves_frame(cy - h / 2, cy + h / 2)).any()

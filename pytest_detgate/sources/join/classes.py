@@ -66,10 +66,11 @@ class Classes:
         remedy = "Add it to `classes` or `ignore_classes`."
         if labels and all(as_class_id(label) is not None for label in labels):
             remedy = "If it is a class id, check `names` and `first_id`. Else add it to `classes`."
+        known = f"The classes are {listing(self.names, 12)}."
+        if not self.names:
+            known = "The truth has no objects to take the classes from."
         guess = did_you_mean(labels[0], self.names) if labels else ""
-        problems.add_each(
-            np.argsort(first), tell, f"The classes are {listing(self.names, 12)}.{guess} {remedy}"
-        )
+        problems.add_each(np.argsort(first), tell, f"{known}{guess} {remedy}")
 
 
 def choose_classes(spec: Spec, reading: Reading, naming: Naming) -> Classes:

@@ -20,6 +20,9 @@ from pytest_detgate.spec.sources import Source, TruthSource
 
 LEFT_OUT = -1
 
+_Chosen = dict[int, tuple[str | Path, int | None]]
+"""The images of the set, each with the file and line that bring it in."""
+
 
 @dataclass(frozen=True)
 class ImageSet:
@@ -37,12 +40,11 @@ def choose_images(
     """The list gives the set, else the pictures, else the truth's own files."""
     _check_distinct(reading, problems)
     known, labelled = ImageIndex(list(reading.images)), len(reading.images)
-    # The chosen images, each with a way to the place that brings it in.
-    chosen: dict[int, str | Place] = dict.fromkeys(range(labelled), "")
+    chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
     if pictures:
         found = find_pictures_in(known, pictures, problems)
         known, found = _extended(known, list(pictures), found)
-        chosen = dict(zip(found.tolist(), pictures.values(), strict=True))
+        chosen = dict(zip(found.tolist(), zip(pictures.values(), repeat(None)), strict=True))
     if source.image_list:
         with blamed_on(source, "list"):
             known, chosen = _listed(source.image_list, source.encoding, known, problems)
@@ -71,25 +73,21 @@ def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: P
 
 def _listed(
     path: Path, encoding: str | None, known: ImageIndex, problems: Problems
-) -> tuple[ImageIndex, dict[int, str | Place]]:
+) -> tuple[ImageIndex, _Chosen]:
     lines, names = zip(*read_image_list(path, known, encoding), strict=True)
     found = known.find_all(names)
     _check_unambiguous(known, names, found, lambda row: Place(path, lines[row]), problems)
     # A new image's id loses the folders that the list puts before the known ones.
     row = int(found.argmax())
-    name, target = image_id(names[row]), known.ids[found[row]] if found[row] >= 0 else ""
-    prefix = name.removesuffix(target) if target and name.endswith(target) else ""
-    labelled = len(known.ids)
-    new = [
-        image_id(name).removeprefix(prefix) if at < 0 else name
-        for name, at in zip(names, found.tolist(), strict=True)
-    ]
-    known, found = _extended(known, new, found)
-    places = (
-        Place(path, line) if at >= labelled else str(path)
-        for line, at in zip(lines, found.tolist(), strict=True)
-    )
-    return known, {at: place for at, place in zip(found.tolist(), places, strict=True) if at >= 0}
+    first = image_id(names[row])
+    prefix = first.removesuffix(known.ids[found[row]]) if found[row] >= 0 else first
+    ids = list(names)
+    for row in np.flatnonzero(found == UNKNOWN).tolist():
+        ids[row] = image_id(names[row]).removeprefix(prefix if prefix != first else "")
+    known, found = _extended(known, ids, found)
+    return known, {
+        at: (path, line) for at, line in zip(found.tolist(), lines, strict=True) if at >= 0
+    }
 
 
 def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[ImageIndex, Ints]:
@@ -117,7 +115,7 @@ def _check_absent(
     reading: Reading,
     known: ImageIndex,
     absent: list[int],
-    chosen: Mapping[int, str | Place],
+    chosen: _Chosen,
     problems: Problems,
 ) -> tuple[str, ...]:
     """Images of the set that the truth source does not mention."""
@@ -125,9 +123,9 @@ def _check_absent(
         return ()
 
     def tell(image: int) -> tuple[Place, str]:
-        where = chosen[image]
-        place = where if isinstance(where, Place) else Place(where)
-        return place, f"the image {quoted(known.ids[image])} has no labels in `truth`"
+        return Place(
+            *chosen[image]
+        ), f"the image {quoted(known.ids[image])} has no labels in `truth`"
 
     # A table of rows has no other way to state a background image.
     is_usual = source.format == "yolo" or not reading.image_files
