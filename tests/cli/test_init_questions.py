@@ -21,6 +21,7 @@ def test_all_questions_come_at_once(folder):
 def test_predictions_without_scores_need_no_score(folder):
     folder.yolo_truth()
     folder.yolo_found("{id} {cx} {cy} {nw} {nh}")
+    assert "the detections carry no scores" in folder.init().err
     run = folder.init(score=())
     assert folder.counts(run) == (35, 1, 13)
     assert "No file names the classes" in run.out
@@ -46,6 +47,17 @@ def test_the_image_size_is_never_taken_from_the_boxes(folder):
     folder.coco_found(first_id=0)
     assert folder.init().asked == ["--image-size"]
     assert folder.counts(folder.init(*SIZE)) == TODAY
+
+
+def test_boxes_at_the_border_do_not_show_that_all_images_have_that_size(folder):
+    corner = (600, 440, 640, 480)
+    folder.truths += [(image, 0, corner, None) for image in folder.images[1:]]
+    folder.detections += [(image, 0, corner, 0.9) for image in folder.images[1:]]
+    folder.yolo_truth()
+    folder.coco_found(first_id=0)
+    run = folder.init()
+    assert run.asked == ["--image-size"]
+    assert "reach 640x480" in " ".join(run.err.split())
 
 
 def test_size_bins_need_the_image_size(folder):

@@ -97,11 +97,11 @@ def test_it_never_overwrites(coco):
 
 
 def test_a_file_that_appears_meanwhile_is_kept(coco, monkeypatch):
-    def run_spec(*arguments, real=init.run_spec):
+    def spec_text(*arguments, real=init.spec_text):
         coco.write("model.detgate.yaml", "mine")
         return real(*arguments)
 
-    monkeypatch.setattr(init, "run_spec", run_spec)
+    monkeypatch.setattr(init, "spec_text", spec_text)
     assert coco.detgate("init", "truth", "found", "--min-score", "0.25").code == 1
     assert [path.read_text() for path in coco.path.glob("*.yaml")] == ["mine"]
 
@@ -112,6 +112,16 @@ def test_a_spec_that_would_not_pass_is_not_written(coco, monkeypatch):
 
     monkeypatch.setattr(init, "spec_text", spec_text)
     assert "would not pass" in coco.init().err
+
+
+def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
+    def run_spec(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(init, "run_spec", run_spec)
+    with pytest.raises(KeyboardInterrupt):
+        coco.init()
+    assert not list(coco.path.glob("*.yaml"))
 
 
 @pytest.mark.parametrize(

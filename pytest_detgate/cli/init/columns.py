@@ -42,24 +42,21 @@ def settle_columns(draft: Draft, side: Side, sample: Sample) -> bool:
     if "columns" not in draft.keys[side]:
         if not sample.rows:
             raise DataError(f"{Place(draft.keys[side]['path'])}: has no row with a box.")
-        header = next((row for row in sample.rows if np.isnan(row.numbers).all()), None)
-        (_from_header if header else _from_numbers)(draft, side, sample, header or sample.rows[0])
+        if header := next((row for row in sample.rows if np.isnan(row.numbers).all()), None):
+            _from_header(draft, side, sample, header)
+        else:
+            _ask_for_order(draft, side, sample)
     if "columns" not in draft.keys[side]:
         return False
     if "class" not in draft.keys[side]["columns"]:
         draft.set(side, "class", draft.flags.class_name or "object")
         if not draft.flags.class_name:
-            draft.ask("--class NAME", f"The rows of {side.upper()} have no class. Name their one.")
+            draft.ask("--class NAME", f"The rows of {side.upper()} have no class. Give its name.")
     return True
 
 
 def _from_header(draft: Draft, side: Side, sample: Sample, header: Row) -> None:
-    written = {re.sub(r"[\W_]", "", cell.casefold()): cell for cell in header.cells}
-    known = {
-        column: written[name]
-        for column, names in _HEADERS.items()
-        if (name := next((name for name in names.split() if name in written), None))
-    }
+    known = _known_columns(header)
     box = next((box for box in _BOXES if known.keys() >= set(box)), ())
     wanted = ("image", "class", "difficult" if side == "truth" else "score", *box)
     columns = {column: known[column] for column in wanted if column in known}
@@ -87,14 +84,25 @@ def _from_header(draft: Draft, side: Side, sample: Sample, header: Row) -> None:
         draft.set(side, "columns", columns, f"from the header{left_out}")
 
 
+def _known_columns(header: Row) -> dict[str, str]:
+    """From each column that the header has to its name there."""
+    written = {re.sub(r"[\W_]", "", cell.casefold()): cell for cell in header.cells}
+    known: dict[str, str] = {}
+    for column, names in _HEADERS.items():
+        for name in names.split():
+            if name in written:
+                known.setdefault(column, written[name])
+    return known
+
+
 def _refuse_scores(sample: Sample, column: int) -> None:
     for row in sample.rows:
         if column < len(row.cells) and 0 < row.numbers[column] < 1:
             raise DataError(f"{row.place}: this truth has a score. Give the labels first.")
 
 
-def _from_numbers(draft: Draft, side: Side, sample: Sample, first: Row) -> None:
-    likely = _likely_order(sample, side)
+def _ask_for_order(draft: Draft, side: Side, sample: Sample) -> None:
+    first, likely = sample.rows[0], _likely_order(sample, side)
     hint = f" This order would fit:\n--{side}-columns {','.join(likely)}" if likely else ""
     draft.ask(
         f"--{side}-columns COLUMN,...",
@@ -108,19 +116,23 @@ def _likely_order(sample: Sample, side: Side) -> list[str] | None:
     width = Counter(len(row.cells) for row in sample.rows).most_common(1)[0][0]
     rows = [row for row in sample.rows if len(row.cells) == width]
     table = np.array([row.numbers for row in rows])
-    order = dict.fromkeys(np.flatnonzero(np.isnan(table).any(axis=0)).tolist(), "class")
-    if len(sample.files.paths) == 1 or image_id(rows[0].cells[0]) != rows[0].cells[0]:
+    is_text = np.isnan(table).any(axis=0)
+    is_fraction = (abs(table).max(axis=0) <= 1) & (table != np.floor(table)).any(axis=0)
+    order = {column: "class" for column in range(width) if is_text[column]}
+    first_cell = rows[0].cells[0]
+    if len(sample.files.paths) == 1 or image_id(first_cell) != first_cell:
         order[0] = "image"
-    numbers = [column for column in range(width) if column not in order]
-    fractions = [at for at in numbers if abs(table[:, at]).max() <= 1 and (table[:, at] % 1).any()]
+    left = [column for column in range(width) if column not in order]
+    fractions = [column for column in left if is_fraction[column]]
     if side == "predictions" and len(fractions) == 1:
         order[fractions[0]] = "score"
-        numbers.remove(fractions[0])
-    if len(numbers) == 5 and "class" not in order.values():
-        order[numbers.pop(0)] = "class"
-    if len(numbers) != 4 or len(set(order.values())) < len(order):
+        left.remove(fractions[0])
+    if len(left) == 5 and "class" not in order.values():
+        order[left.pop(0)] = "class"
+    if len(left) != 4 or len(set(order.values())) < len(order):
         return None
-    ascends = (table[:, numbers[2:]] >= table[:, numbers[:2]]).all()
-    order.update(zip(numbers, _CORNERS if ascends else _CORNER_AND_SIZE, strict=True))
-    is_marked = side == "truth" and any(row.cells[-1] == "difficult" for row in sample.rows)
-    return [order[column] for column in range(width)] + ["difficult"] * is_marked
+    are_corners = (table[:, left[2:]] >= table[:, left[:2]]).all()
+    order.update(zip(left, _CORNERS if are_corners else _CORNER_AND_SIZE, strict=True))
+    if side == "truth" and any(row.cells[-1] == "difficult" for row in sample.rows):
+        order[width] = "difficult"
+    return [name for _, name in sorted(order.items())]

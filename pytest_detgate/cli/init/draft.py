@@ -18,6 +18,7 @@ from pytest_detgate.spec.load import validate_spec
 
 Side = Literal["truth", "predictions"]
 SIDES: tuple[Side, Side] = ("truth", "predictions")
+DEVKIT_FORMATS = ("voc", "voc-results")
 TOP = ""
 """The section that holds the spec's own keys."""
 
@@ -46,6 +47,12 @@ class Draft:
             if reason:
                 self.reasons[section, key] = reason
 
+    def format(self, side: Side) -> str:
+        return str(self.keys[side]["format"])
+
+    def either_has(self, key: str) -> bool:
+        return any(key in self.keys[side] for side in SIDES)
+
     def flag(self, side: Side, name: str) -> Any:
         return getattr(self.flags, f"{side}_{name}")
 
@@ -60,12 +67,7 @@ class Draft:
 
     def spec(self, **top_keys: Any) -> Spec:
         """With stand-ins for what a spec must have and this one has not yet."""
-        sources: dict[str, Any] = {}
-        for side in SIDES:
-            keys = self.keys[side]
-            sources[side] = keys if "format" in keys else {"format": "coco", "path": "unknown"}
-            if keys.get("format") in ("voc", "voc-results"):
-                sources[side] = {"pixels": "edges", **keys}
+        sources: dict[str, Any] = {side: _with_stand_ins(self.keys[side]) for side in SIDES}
         whole = {**sources, **self.keys[TOP], "gates": [{"max_misses": "0"}], **top_keys}
         return validate_spec(_as_written(whole, self.folder))
 
@@ -82,6 +84,13 @@ def relative(path: Path, folder: Path) -> str:
     except ValueError:  # On another drive.
         text = str(path)
     return ("./" if text.startswith("~") else "") + Path(text).as_posix()
+
+
+def _with_stand_ins(source: dict[str, Any]) -> dict[str, Any]:
+    if "format" not in source:
+        return {"format": "coco", "path": "unknown"}
+    # The likelier convention, as the other means reading the files again.
+    return {"pixels": "inclusive", **source} if source["format"] in DEVKIT_FORMATS else source
 
 
 def _indented(text: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_detgate.cli.init.columns import settle_columns
 from pytest_detgate.cli.init.draft import Draft, Side
-from pytest_detgate.cli.init.rows import Sample, format_of_rows, sample_rows
+from pytest_detgate.cli.init.rows import format_of_rows, sample_rows
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.files import Files, find_files
 from pytest_detgate.sources.formats import SUFFIXES
@@ -20,6 +20,7 @@ from pytest_detgate.sources.reading import Reading
 from pytest_detgate.sources.text import unreadable
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 
+_EVERY_SUFFIX = set(chain(*SUFFIXES.values()))
 _HEAD_BYTES = 100_000
 _DOCUMENTS_TRIED = 5
 _DOCUMENTS = {
@@ -43,7 +44,7 @@ def settle_format(draft: Draft, side: Side, truth: Reading | None = None) -> boo
         draft.set(side, "columns", draft.flag(side, "columns"))
         return True
     kind = stated or ("table" if draft.flag(side, "columns") else None)
-    files = find_files([path], SUFFIXES.get(kind or "") or set(chain(*SUFFIXES.values())))
+    files = find_files([path], SUFFIXES.get(kind or "", _EVERY_SUFFIX))
     found = {kind: ""} if kind else _recognise(files, draft.flags.encoding, truth)
     if not found:
         raise DataError(
@@ -63,7 +64,9 @@ def settle_format(draft: Draft, side: Side, truth: Reading | None = None) -> boo
     draft.set(side, "columns", draft.flag(side, "columns"))
     if kind == "mot":
         draft.set(side, "class", draft.flags.class_name)
-    return kind != "table" or settle_columns(draft, side, sample_rows(files, draft.flags.encoding))
+    if kind == "table":
+        return settle_columns(draft, side, sample_rows(files, draft.flags.encoding))
+    return True
 
 
 def _data_yaml(draft: Draft, path: Path) -> Path | None:
@@ -82,19 +85,18 @@ def _recognise(files: Files, encoding: str | None, truth: Reading | None) -> dic
     for path, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(path)[1].lower()][path] = name
     found: dict[str, str] = {}
-    tables: list[Sample] = []
+    has_rows = False
     for names in by_suffix.values():
         alike = Files(list(names), list(names.values()))
         heads = [_head(path) for path in alike.paths[:_DOCUMENTS_TRIED]]
         if any(re.match(r"\s*[<{\[]", head) for head in heads):
-            found.update(filter(None, map(_format_of_document, heads)))
+            for head in heads:
+                found.update(_format_of_document(head))
         elif (sample := sample_rows(alike, encoding)).rows:
-            if known := format_of_rows(sample, truth):
-                found.update([known])
-            else:
-                tables.append(sample)
+            has_rows = True
+            found.update(format_of_rows(sample, truth))
     # Any text could be a table, so a list or a README beside the labels is not counted as one.
-    return found or ({"table": "rows of text"} if tables else {})
+    return found or ({"table": "rows of text"} if has_rows else {})
 
 
 def _head(path: str) -> str:
@@ -106,8 +108,8 @@ def _head(path: str) -> str:
         raise unreadable(path, error) from None
 
 
-def _format_of_document(head: str) -> tuple[str, str] | None:
+def _format_of_document(head: str) -> dict[str, str]:
     for kind, (pattern, reason) in _DOCUMENTS.items():
         if re.match(pattern, head, re.DOTALL):
-            return kind, reason
-    return None
+            return {kind: reason}
+    return {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
+from posixpath import dirname
 
 import numpy as np
 
@@ -35,15 +36,17 @@ def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
 
 def _find_list(draft: Draft, truth: Reading, predictions: Reading) -> None:
     """Safe only if it holds every image that the model reports on, and no other list does."""
+    if not (lists := nearby.image_lists(draft.flags.truth)):
+        return
     index = ImageIndex(truth.images)
     predicted = set(index.find_all(predictions.images, any_padding=True).tolist())
     fitting: dict[frozenset[int], Path] = {}
-    for path in nearby.image_lists(draft.flags.truth):
+    for path in lists:
         with suppress(DataError):
             names = [name for _, name in read_image_list(path, index, draft.flags.encoding)]
             listed = frozenset(index.find_all(names).tolist())
             # Only YOLO leaves background images without a label file.
-            is_labelled = min(listed) >= 0 or draft.keys["truth"]["format"] == "yolo"
+            is_labelled = min(listed) >= 0 or draft.format("truth") == "yolo"
             if predicted <= listed and is_labelled and max(predicted, default=-1) >= 0:
                 fitting.setdefault(listed, path)
     if len(fitting) == 1:
@@ -70,8 +73,8 @@ def _find_pictures(draft: Draft, truth: Reading) -> None:
             if not spare or source.image_list or are_backgrounds:
                 draft.set("truth", "images", folder, "found nearby; it has every image")
             else:
-                reason = f"for sizes and crops; {counted(spare, 'picture')} there, without labels"
-                draft.set("predictions", "images", folder, f"{reason}, stay out of the set")
+                reason = f"for sizes and crops; not in the set: {counted(spare, 'picture')}"
+                draft.set("predictions", "images", folder, f"{reason} with no labels")
             return
 
 
@@ -91,8 +94,8 @@ def _check_coverage(draft: Draft, truth: Reading, predictions: Reading) -> None:
         f"The predictions do not mention {len(unseen):,} of the {len(labelled):,} images that "
         f"have truths ({listing(unseen, 3)})."
     )
-    seen_folders = {images.ids[image].rpartition("/")[0] for image in labelled[is_seen]}
-    in_unseen_folders = sum(name.rpartition("/")[0] not in seen_folders for name in unseen)
+    seen_folders = {dirname(images.ids[image]) for image in labelled[is_seen]}
+    in_unseen_folders = sum(dirname(image) not in seen_folders for image in unseen)
     too_many = len(unseen) > max(_MOST_UNSEEN_SHARE * len(labelled), _MOST_UNSEEN)
     if (too_many or in_unseen_folders > _MOST_UNSEEN) and not draft.flags.whole_set:
         draft.ask(

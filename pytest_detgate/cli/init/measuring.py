@@ -10,9 +10,9 @@ from pytest_detgate.errors import DataError, counted
 from pytest_detgate.evaluation import Request, make_plan, run_plan
 from pytest_detgate.evaluation.models import ModelLoader
 from pytest_detgate.evaluation.summary import cells_of
+from pytest_detgate.explain.confident import confident
 from pytest_detgate.explain.leaks import leak_note
 from pytest_detgate.explain.mix_ups import likely_mix_up
-from pytest_detgate.explain.mix_ups.sample import confident
 from pytest_detgate.explain.repeats import repeated_rows
 from pytest_detgate.gates.comparison import Model
 from pytest_detgate.result import Cell, SpecResult

@@ -28,13 +28,9 @@ def picture_folders(path: Path) -> list[Path]:
     """The likeliest first. The labels' own folder is one, as labelling tools save there."""
     own, *above = _folders(path, up=1)
     siblings = [folder / name for folder in (own, *above) for name in _PICTURES]
-    return _existing([*filter(None, [yolo_pictures(path)]), *siblings, own])
-
-
-def yolo_pictures(labels: Path) -> Path | None:
-    """Where Ultralytics has the pictures of these labels."""
-    before, found, after = f"{labels.as_posix()}/".rpartition("/labels/")
-    return Path(f"{before}/images/{after}") if found else None
+    before, is_yolo, after = f"{path.as_posix()}/".rpartition("/labels/")
+    ultralytics = [Path(f"{before}/images/{after}")] if is_yolo else []
+    return _existing([*ultralytics, *siblings, own])
 
 
 def _folders(path: Path, up: int) -> list[Path]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, islice
+from posixpath import basename
 
 import numpy as np
 
@@ -59,30 +60,36 @@ def _first_rows(path: str, encoding: str | None) -> list[Row]:
     ]
 
 
-def format_of_rows(sample: Sample, truth: Reading | None) -> tuple[str, str] | None:
-    """The format and what shows it, or None for a table of the user's own."""
+def format_of_rows(sample: Sample, truth: Reading | None) -> dict[str, str]:
+    """The format, with what shows it. Empty for a table of the user's own."""
     if truth and _are_voc_results(sample, truth):
-        return "voc-results", "a file per class, with rows of image, score and corners"
+        return {"voc-results": "a file per class, with rows of image, score and corners"}
     if sample.mostly(_is_yolo) and not _may_be_corners(sample):
-        return "yolo", "rows of a class id and fractions of the image"
+        return {"yolo": "rows of a class id and fractions of the image"}
     if sample.mostly(_is_kitti):
-        return "kitti", "rows of a class and KITTI's 14 numbers"
+        return {"kitti": "rows of a class and KITTI's 14 numbers"}
     if sample.mostly(_is_mot):
-        return "mot", "rows of frame, track and box"
+        return {"mot": "rows of frame, track and box"}
     if sample.mostly(_is_visdrone):
-        return "visdrone", "rows of box, score, category, truncation and occlusion"
-    return None
+        return {"visdrone": "rows of box, score, category, truncation and occlusion"}
+    return {}
 
 
-def _are_whole(numbers: Floats, least: float, most: float = np.inf) -> bool:
-    return bool(((numbers == np.floor(numbers)) & (least <= numbers) & (numbers <= most)).all())
+def _is_whole(number: float, least: float, most: float = np.inf) -> bool:
+    return least <= number <= most and number.is_integer()
 
 
 def _is_yolo(row: Floats) -> bool:
-    if len(row) < 5 or not _are_whole(row[:1], 0) or not (abs(row[1:5] - 0.5) <= 1).all():
+    if len(row) < 5:
         return False
+    class_id, box = row[0], row[1:5]
+    if not _is_whole(class_id, 0) or not all(-0.5 <= number <= 1.5 for number in box):
+        return False
+    if len(row) > 6:  # A polygon or a pose.
+        return True
     # Corners, or a score in second place, would put the box well out of the frame.
-    return len(row) > 6 or bool((abs(row[1:3] - 0.5) + row[3:5] / 2 <= 0.55).all())
+    reach_from_the_middle = abs(box[:2] - 0.5) + box[2:] / 2
+    return bool(reach_from_the_middle.max() <= 0.55)
 
 
 def _may_be_corners(sample: Sample) -> bool:
@@ -92,38 +99,48 @@ def _may_be_corners(sample: Sample) -> bool:
 
 
 def _is_kitti(row: Floats) -> bool:
-    return len(row) in (15, 16) and bool(np.isnan(row[0]) and not np.isnan(row[1:]).any())
+    is_text = np.isnan(row)
+    return len(row) in (15, 16) and is_text[0] and not is_text[1:].any()
 
 
 def _is_visdrone(row: Floats) -> bool:
-    if len(row) != 8 or not (row[2:4] >= 0).all() or not 0 <= row[4] <= 1:
+    if len(row) != 8:
         return False
-    return _are_whole(row[5:6], 0, 11) and _are_whole(row[6:], -1, 2)
+    _, _, width, height, score, category, truncation, occlusion = row.tolist()
+    has_flags = _is_whole(truncation, -1, 2) and _is_whole(occlusion, -1, 2)
+    is_box = width >= 0 and height >= 0 and 0 <= score <= 1
+    return is_box and has_flags and _is_whole(category, 0, 11)
 
 
 def _is_mot(row: Floats) -> bool:
-    if len(row) not in (7, 9, 10) or not (_are_whole(row[:1], 1) and _are_whole(row[1:2], -1)):
+    frame, track, *rest = row.tolist()
+    if not (_is_whole(frame, 1) and _is_whole(track, -1)):
         return False
-    if len(row) == 9:
-        return bool(_are_whole(row[7:8], -1) and -1 <= row[8] <= 1)
-    # No track, or no place in the world. VisDrone's videos have ten columns too, with a category.
-    return bool(row[1] == -1 if len(row) == 7 else row[7] == -1 or row[7] % 1 > 0)
+    match rest[4:]:  # After the box.
+        case [_score]:
+            return bool(track == -1)
+        case [_flag, category, visibility]:
+            return _is_whole(category, -1) and -1 <= visibility <= 1
+        case [_score, world_x, _, _]:  # VisDrone's videos have a category in this place.
+            return bool(world_x == -1 or world_x % 1 > 0)
+    return False
+
+
+def _is_voc_result(row: Floats) -> bool:
+    """An image, whose name may have several words, then a score and two corners."""
+    return len(row) >= 6 and bool(np.isnan(row[1:-5]).all() and (row[-2:] >= row[-4:-2]).all())
 
 
 def _are_voc_results(sample: Sample, truth: Reading) -> bool:
     """One file per image with ``class score x1 y1 x2 y2`` looks the same, but for the names."""
-
-    def fits(row: Floats) -> bool:
-        return len(row) >= 6 and bool(np.isnan(row[1:-5]).all() and (row[-2:] >= row[-4:-2]).all())
-
-    index, names = ImageIndex(truth.images), [name.rpartition("/")[2] for name in sample.files.ids]
-    if not sample.mostly(fits) or (index.find_all(sample.files.ids) != UNKNOWN).any():
+    if not sample.mostly(_is_voc_result):
         return False
-    if all(re.match(r"(comp\d.*_)?det_[^_]+_.", name) for name in names):
+    index, files = ImageIndex(truth.images), list(map(basename, sample.files.ids))
+    if (index.find_all(sample.files.ids) != UNKNOWN).any():
+        return False
+    if all(re.match(r"(comp\d.*_)?det_[^_]+_.", name) for name in files):
         return True
     images = index.find_all([" ".join(row.cells[:-5]) for row in sample.rows])
-    return (
-        (len(names) > 1 or names[0] in truth.labels)
-        and (images != UNKNOWN).mean() >= _MOST
-        and sample.mostly(lambda row: 0 <= row[-5:][0] <= 1)
-    )
+    may_be_classes = len(files) > 1 or files[0] in truth.labels
+    has_scores = sample.mostly(lambda row: len(row) >= 5 and 0 <= row[-5] <= 1)
+    return may_be_classes and has_scores and (images != UNKNOWN).mean() >= _MOST

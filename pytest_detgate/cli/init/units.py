@@ -4,48 +4,49 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.cli.init.draft import SIDES, Draft, Side
+from pytest_detgate.cli.init.draft import DEVKIT_FORMATS, SIDES, Draft, Side
 from pytest_detgate.sources.reading import Reading
 
-_DEVKIT = ("voc", "voc-results")
 _LARGEST_FRACTION = 2
+_ENOUGH_BOXES_AT_THE_BORDER = 3
 
 
 def read_in_units(draft: Draft, side: Side) -> Reading:
     """With the pixel convention that a flag gives, and as fractions where a table holds those."""
-    keys = draft.keys[side]
     draft.set(side, "encoding", draft.flags.encoding)
-    if keys["format"] == "yolo":
+    if draft.format(side) == "yolo":
         draft.set(side, "keypoints", draft.flags.keypoints)
-    may_be_inclusive = keys["format"] in _DEVKIT or _has_corners(draft, side)
-    both = draft.flags.pixels if may_be_inclusive else None
-    draft.set(side, "pixels", draft.flag(side, "pixels") or both)
+    if _may_be_inclusive(draft, side):
+        draft.set(side, "pixels", draft.flags.pixels)
+    draft.set(side, "pixels", draft.flag(side, "pixels"))
     reading = draft.reading(side)
-    if keys["format"] != "table" or not 0 < reading.boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
-        return reading
-    keys.pop("pixels", None)
-    draft.set(side, "normalized", True, "every coordinate is a fraction")
-    return draft.reading(side)
+    if draft.format(side) == "table" and 0 < reading.boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
+        draft.keys[side].pop("pixels", None)
+        draft.set(side, "normalized", True, "every coordinate is a fraction")
+        return draft.reading(side)
+    return reading
 
 
-def settle_pixels(draft: Draft, truth: Reading, predictions: Reading) -> None:
-    formats = tuple(draft.keys[side]["format"] for side in SIDES)
+def settle_pixels(draft: Draft) -> None:
+    is_devkit = tuple(map(draft.format, SIDES)) == DEVKIT_FORMATS
     unknown = []
-    for side, reading, kind in zip(SIDES, (truth, predictions), formats, strict=True):
-        if "pixels" in draft.keys[side] or not (kind in _DEVKIT or _has_corners(draft, side)):
+    for side in SIDES:
+        if "pixels" in draft.keys[side] or not _may_be_inclusive(draft, side):
             continue
+        reading = draft.reading(side)
         if _spans_the_frame(reading):
             draft.set(side, "pixels", "edges", "boxes reach both 0 and the full width or height")
-        elif formats == _DEVKIT and draft.keys["truth"].get("pixels") != "edges":
+        elif is_devkit and draft.keys["truth"].get("pixels") != "edges":
             draft.set(side, "pixels", "inclusive", "assumed, as in the VOC devkit; else --pixels")
-        elif kind == "table" and (reading.boxes.xyxy % 1).any():
+        elif draft.format(side) == "table" and (reading.boxes.xyxy % 1).any():
             draft.set(side, "pixels", "edges", "assumed, as corners fall between pixels")
         else:
             unknown.append(side)
     if unknown:
-        alone = len(unknown) == 1 and any("pixels" in draft.keys[side] for side in SIDES)
+        # --pixels would also change a side that is settled.
+        flag = f"--{unknown[0]}-pixels" if draft.either_has("pixels") else "--pixels"
         draft.ask(
-            f"--{unknown[0] + '-' if alone else ''}pixels inclusive|edges",
+            f"{flag} inclusive|edges",
             f"Corners in {' and '.join(map(str.upper, unknown))} "
             "do not say whether a box from 1 to 11 is 11 px wide (inclusive: the VOC devkit) or "
             "10 px (edges: labelImg, CVAT and most detectors).",
@@ -53,12 +54,13 @@ def settle_pixels(draft: Draft, truth: Reading, predictions: Reading) -> None:
 
 
 def settle_image_size(draft: Draft, truth: Reading, predictions: Reading) -> None:
+    """Never taken from the boxes: some may reach a size that other images do not have."""
     draft.set("truth", "image_size", draft.flags.image_size)
     is_needed = truth.normalized != predictions.normalized or (
         truth.normalized and draft.flags.sizes
     )
     is_stated = truth.image_sizes is not None and not np.isnan(truth.image_sizes).all()
-    has_pictures = truth.pictures or any("images" in draft.keys[side] for side in SIDES)
+    has_pictures = truth.pictures or draft.either_has("images")
     if not is_needed or is_stated or has_pictures or draft.flags.image_size:
         return
     hint = ""
@@ -73,15 +75,18 @@ def settle_image_size(draft: Draft, truth: Reading, predictions: Reading) -> Non
     )
 
 
-def _has_corners(draft: Draft, side: Side) -> bool:
+def _may_be_inclusive(draft: Draft, side: Side) -> bool:
     keys = draft.keys[side]
-    return keys["format"] == "table" and "x2" in keys["columns"] and "normalized" not in keys
+    if keys["format"] == "table":
+        return "x2" in keys["columns"] and "normalized" not in keys
+    return keys["format"] in DEVKIT_FORMATS
 
 
-def _spans_the_frame(reading: Reading) -> bool:
+def _spans_the_frame(voc: Reading) -> bool:
     """Inclusive pixels run from 1 to the width, or from 0 to one less. Only edges reach both."""
-    if reading.image_sizes is None:
+    if voc.image_sizes is None:
         return False
-    xyxy, sizes = reading.boxes.xyxy, reading.image_sizes[reading.boxes.image]
-    at_start, at_end = (xyxy[:, :2] == 0).sum(), (xyxy[:, 2:] == sizes).sum()
-    return bool(min(at_start, at_end) >= 3)
+    xyxy, sizes = voc.boxes.xyxy, voc.image_sizes[voc.boxes.image]
+    at_zero = np.count_nonzero(xyxy[:, :2] == -1)  # The draft reads it as inclusive: 0 is -1.
+    at_full_size = np.count_nonzero(xyxy[:, 2:] == sizes)
+    return bool(min(at_zero, at_full_size) >= _ENOUGH_BOXES_AT_THE_BORDER)

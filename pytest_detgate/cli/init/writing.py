@@ -69,17 +69,19 @@ def _gates(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _gates_by_cell(cells: Sequence[Cell]) -> Iterator[str]:
-    found = {cell.class_name for cell in cells if cell.candidate.true_positives}
-    present = {cell.class_name for cell in cells if cell.candidate.truths}
-    detected = found | {cell.class_name for cell in cells if cell.candidate.false_positives}
+    detected = {
+        cell.class_name
+        for cell in cells
+        if cell.candidate.true_positives or cell.candidate.false_positives
+    }
     ids = Counter(slug(name) for name in {cell.class_name for cell in cells})
     for number, cell in enumerate(cells, 1):
         name = cell.class_name
-        if name in present - detected:
+        if name not in detected:
             if cell.candidate.truths:
                 size = "" if cell.size == ALL else f", {cell.size}"
                 yield f"  # No gate for {name!r}{size}: the model never detects this class."
-        elif name in detected and name not in (ALL, EACH):
+        elif name not in (ALL, EACH):
             scope = {"class": name} | ({} if cell.size == ALL else {"size": cell.size})
             # Two names may differ only in characters that a test id leaves out.
             apart = {"name": f"gate{number}"} if ids[slug(name)] > 1 else {}
@@ -99,9 +101,10 @@ def _gate(scope: dict[str, str], tally: Tally) -> Iterator[str]:
 
 def _tight_percent(tally: Tally) -> str:
     """Rounded up, to the fewest decimals that allow today's misses and not one more."""
+    today, one_more = (Fraction(100 * (tally.misses + more), tally.truths) for more in (0, 1))
     for decimals in count(1):
-        scale = 10**decimals
-        percent = Fraction(math.ceil(Fraction(100 * scale * tally.misses, tally.truths)), scale)
-        if percent * tally.truths < 100 * (tally.misses + 1):
+        step = Fraction(1, 10**decimals)
+        percent = math.ceil(today / step) * step
+        if percent < one_more:
             break
     return f"{float(percent):.{decimals}f}".removesuffix(".0")
