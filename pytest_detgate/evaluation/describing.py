@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from pytest_detgate.errors import printable
 from pytest_detgate.evaluation.plan import Plan
-from pytest_detgate.explain import Explainer
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.statistics import interval_advice
@@ -17,6 +17,9 @@ from pytest_detgate.gates.wording import rules_text
 from pytest_detgate.metrics.measuring import Value
 from pytest_detgate.result import GateResult
 from pytest_detgate.result.mistakes import MistakeGroup
+
+if TYPE_CHECKING:
+    from pytest_detgate.explain.explainer import Explainer
 
 
 class Describer:
@@ -31,6 +34,8 @@ class Describer:
         self.thresholds = ThresholdSearch(guards, verdicts)
 
     def _explainer(self, who: str) -> Explainer:
+        from pytest_detgate.explain.explainer import Explainer  # A passing run needs none.
+
         comparison = self.comparison
         if who == "baseline" and comparison.baseline:
             return Explainer(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pytest_detgate.evidence.charts import size_profiles, trade_offs
 from pytest_detgate.evidence.gallery import gallery
 from pytest_detgate.evidence.scopes import gates_by_scope
-from pytest_detgate.explain import Explainer
+from pytest_detgate.explain.explainer import Explainer
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.outcomes.changes import Changes
 from pytest_detgate.result import GateResult
@@ -22,5 +22,5 @@ def gather_evidence(
     return Evidence(
         *trade_offs(candidate, baseline, gated),
         *size_profiles(candidate, baseline, gated),
-        gallery(candidate, changes, explainer, gated),
+        gallery(candidate, baseline, explainer, gated),
     )

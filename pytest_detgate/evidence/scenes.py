@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.boxes import Boxes, Floats, Mask
 from pytest_detgate.errors import DataError, counted
 from pytest_detgate.evidence.crops import Window, cut, open_upright
 from pytest_detgate.outcomes import Outcomes
@@ -28,65 +29,78 @@ _BYTES_OF_ALL_CROPS = 6_000_000
 class Subject:
     image: int
     box: Floats
-    related: Floats | None
+    related: Floats | None = None
     """The box that shows the cause: a detection for a miss, a truth for a false positive."""
-    related_is_below: bool
+    related_is_below: bool = False
     """It is a detection under ``min_score``, of which no other is drawn."""
 
 
-class Scenes:
-    """The outlines and the crop of each subject. Each picture is read once."""
+@dataclass(frozen=True)
+class Scene:
+    outlines: tuple[Outline, ...]
+    crop: Crop | None
 
-    def __init__(
-        self, candidate: Outcomes, baseline: Outcomes | None, subjects: Sequence[Subject]
-    ) -> None:
-        self.outlines: dict[Subject, tuple[Outline, ...]] = {}
-        self.crops: dict[Subject, Crop | None] = {}
-        self._set = candidate.validation_set
-        self._most_bytes = _BYTES_OF_ALL_CROPS // max(len(subjects), 1)
-        on_image: dict[int, list[Subject]] = {}
-        for subject in subjects:
-            on_image.setdefault(subject.image, []).append(subject)
-        self._layers = list(_layers(candidate, baseline, np.array(list(on_image))))
-        # Each thread saves and restores the warning filters; this puts them right afterwards.
-        with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
-            warnings.simplefilter("ignore")
-            problems = list(filter(None, pool.map(self._draw, on_image, on_image.values())))
-        self.notes = tuple(_notes(self._set, list(on_image), problems))
 
-    def _draw(self, image: int, subjects: Sequence[Subject]) -> str | None:
-        """Gives the reason if the picture could not be read, which never costs a verdict."""
-        path = self._set.pictures[image]
-        try:
-            picture, problem = open_upright(path) if path else None, None
-        except DataError as error:
-            picture, problem = None, str(error)
-        scale, margin = _units(self._set, image, picture)
-        boxes = [(role, layer.xyxy[layer.image == image] * scale) for role, layer in self._layers]
-        for subject in subjects:
+def draw_scenes(
+    candidate: Outcomes, baseline: Outcomes | None, subjects: Sequence[Subject]
+) -> tuple[list[Scene], tuple[str, ...]]:
+    """A scene for each subject, and notes on why some have no picture. Pictures are read once."""
+    validation_set = candidate.validation_set
+    on_image: dict[int, list[Subject]] = {}
+    for subject in subjects:
+        on_image.setdefault(subject.image, []).append(subject)
+    layers = _layers(candidate, baseline, list(on_image))
+    most_bytes = _BYTES_OF_ALL_CROPS // max(len(subjects), 1)
+    scenes: dict[Subject, Scene] = {}
+
+    def draw(image: int) -> str | None:
+        picture, problem = _picture(validation_set.pictures[image])
+        scale, margin = _units(validation_set, image, picture)
+        boxes = {role: layer.xyxy[layer.image == image] * scale for role, layer in layers.items()}
+        for subject in on_image[image]:
             related = None if subject.related is None else subject.related * scale
             window = Window.around(subject.box * scale, related, margin)
-            outlines = [o for role, edges in boxes for o in _outlines(role, edges, window, related)]
+            outlines = [
+                outline
+                for role, edges in boxes.items()
+                for outline in _outlines(role, edges, window, related)
+            ]
             if related is not None and subject.related_is_below:
                 outlines.append(Outline("below", window.place(related)))
-            self.outlines[subject] = tuple(outlines)
-            self.crops[subject] = cut(picture, window, self._most_bytes) if picture else None
+            crop = cut(picture, window, most_bytes) if picture else None
+            scenes[subject] = Scene(tuple(outlines), crop)
         return problem
 
+    # Each thread saves and restores the warning filters; this puts them right afterwards.
+    with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
+        warnings.simplefilter("ignore")
+        problems = list(filter(None, pool.map(draw, on_image)))
+    notes = tuple(_notes(validation_set, list(on_image), problems))
+    return [scenes[subject] for subject in subjects], notes
 
-def _layers(
-    candidate: Outcomes, baseline: Outcomes | None, images: Ints
-) -> Iterator[tuple[Role, Boxes]]:
+
+def _picture(path: Path | None) -> tuple[Image.Image | None, str | None]:
+    """The picture, or why it could not be read, which never costs a verdict."""
+    try:
+        return open_upright(path) if path else None, None
+    except DataError as error:
+        return None, str(error)
+
+
+def _layers(candidate: Outcomes, baseline: Outcomes | None, images: list[int]) -> dict[Role, Boxes]:
     """The boxes on the given images, in the order in which they are drawn."""
 
     def on_images(boxes: Boxes, kept: Mask) -> Boxes:
         return boxes[kept & np.isin(boxes.image, images)]
 
-    yield "ignored", on_images(candidate.truths, ~candidate.truths.counted)
-    yield "truth", on_images(candidate.truths, candidate.truths.counted)
-    yield "candidate", on_images(candidate.detections, candidate.deployed)
+    layers: dict[Role, Boxes] = {
+        "ignored": on_images(candidate.truths, ~candidate.truths.counted),
+        "truth": on_images(candidate.truths, candidate.truths.counted),
+        "candidate": on_images(candidate.detections, candidate.deployed),
+    }
     if baseline:
-        yield "baseline", on_images(baseline.detections, baseline.deployed)
+        layers["baseline"] = on_images(baseline.detections, baseline.deployed)
+    return layers
 
 
 def _outlines(

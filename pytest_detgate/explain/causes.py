@@ -2,43 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Ints
+from pytest_detgate.boxes import Boxes, Ints, Mask
 from pytest_detgate.explain.nearness import Findings
 from pytest_detgate.explain.reasons import Miss, Reasons, Stray
 from pytest_detgate.matching import Pairs
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.result.formatting import format_value
+from pytest_detgate.result.mistakes import Mistake
+
+_MISS_CAUSES: Mapping[int, str] = {
+    Miss.LOW_SCORE: "low score",
+    Miss.WRONG_CLASS: "wrong class",
+    Miss.TAKEN: "taken",
+    Miss.PAST_THE_CAP: "not detected",
+    Miss.POOR_FIT: "poor fit",
+    Miss.IGNORED_CLASS: "wrong class",
+    Miss.NOTHING_NEAR: "not detected",
+}
+_STRAY_CAUSES: Mapping[int, str] = {
+    Stray.DUPLICATE: "duplicate",
+    Stray.WRONG_CLASS: "wrong class",
+    Stray.POOR_FIT: "poor fit",
+    Stray.NEAR_ANOTHER_CLASS: "background",
+    Stray.NOTHING_NEAR: "background",
+}
 
 
-def place_text(box: Sequence[float], in_pixels: bool) -> str:
-    """Such as ``6x6 at 100,100``: width and height, then the top left corner."""
-    x1, y1, x2, y2 = box
-    if not in_pixels:
-        return f"{x2 - x1:.3g}x{y2 - y1:.3g} at {round(x1, 3) + 0:g},{round(y1, 3) + 0:g}"
-    width, height = (round(side, 1 if side < 20 else 0) for side in (x2 - x1, y2 - y1))
-    return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
-
-
-class Causes:
-    """For some rows: ``code`` indexes ``names``, and ``other`` is the related box's row or -1."""
+class Causes(ABC):
+    """Why some ``rows`` of ``boxes`` went wrong. Each array and ``index`` runs along the rows."""
 
     names: tuple[str, ...]
     other: Ints
-    _code_of_reason: Ints
+    """The row of the box on the other side that shows the cause, or -1."""
+    _cause_of: Mapping[int, str]
     _pairs: Pairs
 
-    def __init__(self, reasons: Reasons, findings: Findings, rows: Ints) -> None:
+    def __init__(self, reasons: Reasons, findings: Findings, boxes: Boxes, rows: Ints) -> None:
+        self.boxes, self.rows = boxes, rows
         self._reasons, self._outcomes = reasons, reasons.outcomes
-        self._rows, self._reason = rows, findings.reason[rows]
-        self._found = findings.other[rows]
-        self.code = self._code_of_reason[self._reason]
+        self._reason, self._found = findings.reason[rows], findings.other[rows]
+        codes = [self.names.index(cause) for _, cause in sorted(self._cause_of.items())]
+        self.code: Ints = np.array(codes)[self._reason]
+        """Indexes ``names``."""
 
-    def detail(self, index: int) -> str:
-        raise NotImplementedError
+    def counts(self, among: Mask | slice = slice(None)) -> Counter[str]:
+        """Of the causes that occur, in the order of ``names``."""
+        counts = np.bincount(self.code[among]).tolist()
+        return Counter({self.names[code]: count for code, count in enumerate(counts) if count})
+
+    def mistake(self, index: int) -> Mistake:
+        row, validation_set = int(self.rows[index]), self._outcomes.validation_set
+        box = tuple(self.boxes.xyxy[row].tolist())
+        return Mistake(
+            image=validation_set.images[self.boxes.image[row]],
+            class_name=self._class_name(self.boxes, row),
+            box=box,
+            where=_place(box, validation_set.in_pixels),
+            cause=self.names[self.code[index]],
+            detail=self._detail(index),
+        )
+
+    @abstractmethod
+    def _detail(self, index: int) -> str:
+        """The numbers that show the cause."""
 
     def _fit(self, index: int) -> list[str]:
         """By the criteria in force for the truth, with digits enough to tell it from the limit."""
@@ -64,16 +96,16 @@ class Causes:
 
 class MissCauses(Causes):
     names = ("low score", "wrong class", "taken", "poor fit", "not detected")
-    _code_of_reason = np.array([0, 1, 2, 4, 3, 1, 4])
+    _cause_of = _MISS_CAUSES
 
     def __init__(self, reasons: Reasons, rows: Ints, baseline: Outcomes | None) -> None:
-        super().__init__(reasons, reasons.misses, rows)
+        super().__init__(reasons, reasons.misses, reasons.outcomes.truths, rows)
         self._baseline = baseline
         self.other = np.where(self._reason == Miss.IGNORED_CLASS, -1, self._found)
         self._pairs = Pairs(self._outcomes.truths, self._outcomes.detections, rows, self.other)
 
-    def detail(self, index: int) -> str:
-        outcomes, truth, row = self._outcomes, int(self._rows[index]), int(self._found[index])
+    def _detail(self, index: int) -> str:
+        outcomes, truth, row = self._outcomes, int(self.rows[index]), int(self._found[index])
         match int(self._reason[index]):
             case Miss.LOW_SCORE:
                 return _joined(_score(outcomes, row), self._was(truth))
@@ -97,7 +129,9 @@ class MissCauses(Causes):
         if self._baseline is None:
             return ""
         row = int(self._baseline.matches(self._reasons.size).detection_of[truth])
-        score = _score(self._baseline, row) if row >= 0 and self._baseline.deployed[row] else ""
+        if row < 0 or not self._baseline.deployed[row]:
+            return ""
+        score = _score(self._baseline, row)
         return score and f"was {score}"
 
     def _taker(self, detection: int) -> str:
@@ -105,20 +139,20 @@ class MissCauses(Causes):
         if neighbour < 0:
             return "tried a neighbour, and voc gives no second choice"
         box = outcomes.truths.xyxy[neighbour].tolist()
-        return f"went to {place_text(box, outcomes.validation_set.in_pixels)}"
+        return f"went to {_place(box, outcomes.validation_set.in_pixels)}"
 
 
 class FalsePositiveCauses(Causes):
     names = ("duplicate", "wrong class", "poor fit", "background")
-    _code_of_reason = np.array([0, 1, 2, 3, 3])
+    _cause_of = _STRAY_CAUSES
 
     def __init__(self, reasons: Reasons, rows: Ints) -> None:
-        super().__init__(reasons, reasons.strays, rows)
+        super().__init__(reasons, reasons.strays(), reasons.outcomes.detections, rows)
         self.other = np.where(self._reason == Stray.NEAR_ANOTHER_CLASS, -1, self._found)
         self._pairs = Pairs(self._outcomes.truths, self._outcomes.detections, self._found, rows)
 
-    def detail(self, index: int) -> str:
-        score = _score(self._outcomes, int(self._rows[index]))
+    def _detail(self, index: int) -> str:
+        score = _score(self._outcomes, int(self.rows[index]))
         return _joined(score and f"score {score}", *self._about_truth(index))
 
     def _about_truth(self, index: int) -> list[str]:
@@ -135,6 +169,15 @@ class FalsePositiveCauses(Causes):
             case Stray.NEAR_ANOTHER_CLASS:
                 return [f"near {self._class_name(truths, truth)} ({self._fit(index)[0]})"]
         return []
+
+
+def _place(box: Sequence[float], in_pixels: bool) -> str:
+    """Such as ``6x6 at 100,100``: width and height, then the top left corner."""
+    x1, y1, x2, y2 = box
+    if not in_pixels:
+        return f"{x2 - x1:.3g}x{y2 - y1:.3g} at {round(x1, 3) + 0:g},{round(y1, 3) + 0:g}"
+    width, height = (round(side, 1 if side < 20 else 0) for side in (x2 - x1, y2 - y1))
+    return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
 
 
 def _score(outcomes: Outcomes, row: int) -> str:

@@ -8,13 +8,16 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.sources.join.naming import one_spelling
 
 
 def classes_of(labels: Iterable[str | None], outcomes: Outcomes) -> Ints:
     """Per label, the index of the class that it counts as, or -1."""
-    class_of: dict[str | None, int] = {
-        label: index
+    class_of = {
+        one_spelling(label): index
         for index, name in enumerate(outcomes.validation_set.classes)
         for label in (name, *outcomes.spec.classes.get(name, ()))
     }
-    return np.array([class_of.get(label, -1) for label in labels], np.int64)
+    return np.array(
+        [class_of.get(one_spelling(label), -1) if label else -1 for label in labels], np.int64
+    )

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Ints
+from pytest_detgate.boxes import Boxes, Floats, Ints
 
 
-def most_telling(weight: Floats, image: Ints, code: Ints, most: int) -> Ints:
-    """Places of the heaviest mistake of each cause, then of the rest, heaviest first.
+def most_telling(boxes: Boxes, rows: Ints, cause: Ints, most: int) -> Ints:
+    """The heaviest row of each cause, then the other rows, heaviest first.
 
-    Ties go by image, then by place. Asking for more only adds to the end.
+    Ties go by image, then by row. Asking for more only adds to the end.
     """
     if not most:
-        return np.empty(0, np.intp)
-    leads = np.zeros(len(weight), bool)
-    for cause in np.flatnonzero(np.bincount(code)):
-        own = np.flatnonzero(code == cause)
-        tied = own[weight[own] == weight[own].max()]
-        leads[tied[image[tied].argmin()]] = True
-    least = np.partition(weight, -most)[-most] if len(weight) > most else -np.inf
+        return rows[:0]
+    weight, image = _weight(boxes, rows), boxes.image[rows]
+    leads = np.zeros(len(rows), bool)
+    for code in np.flatnonzero(np.bincount(cause)):
+        own = np.flatnonzero(cause == code)
+        heaviest = own[weight[own] == weight[own].max()]
+        leads[heaviest[image[heaviest].argmin()]] = True
+    # Only those that can make the list are sorted.
+    least = np.partition(weight, -most)[-most] if len(rows) > most else -np.inf
     places = np.flatnonzero(leads | (weight >= least))
-    return places[np.lexsort((image[places], -weight[places], ~leads[places]))[:most]]
+    order = np.lexsort((image[places], -weight[places], ~leads[places]))
+    return rows[places[order[:most]]]
+
+
+@np.errstate(all="ignore")
+def _weight(boxes: Boxes, rows: Ints) -> Floats:
+    """The boldest false positives and the largest misses are the hardest to excuse."""
+    return np.nan_to_num(boxes[rows].area) if boxes.score is None else boxes.score[rows]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cached_property
 
@@ -37,49 +37,43 @@ class Stray(IntEnum):
     NOTHING_NEAR = 4
 
 
-class Strays:
-    """Where each stray detection lies. Coco's passes, one per size, share the work."""
-
-    def __init__(self, outcomes: Outcomes) -> None:
-        self._outcomes = outcomes
-        self._found = Findings(len(outcomes.detections), Stray.NOTHING_NEAR)
-        self._known = np.zeros(len(outcomes.detections), bool)
-
-    def covering(self, detections: Mask) -> Findings:
-        """Per detection, valid for those asked about so far; ``other`` holds rows of truths."""
-        outcomes, protocol = self._outcomes, self._outcomes.spec.match.protocol
-        is_object = outcomes.truths.counted if protocol == "caltech" else ~outcomes.truths.crowd
-        # Under voc a stray may fit a missed truth too, but its first choice was a found one.
-        taken = outcomes.is_found() | (protocol != "voc")
-        for near in near_pairs(outcomes, is_object, detections & ~self._known):
-            reason = np.where(
-                near.same_class,
-                np.where(near.fits & taken[near.truth], Stray.DUPLICATE, Stray.POOR_FIT),
-                np.where(near.fits, Stray.WRONG_CLASS, Stray.NEAR_ANOTHER_CLASS),
-            )
-            self._found.offer(near.detection, near.truth, reason, near.gap)
-        self._known |= detections
-        return self._found
+def stray_findings(outcomes: Outcomes) -> Findings:
+    """Per detection that any matching pass calls false; ``other`` holds rows of truths."""
+    protocol, truths = outcomes.spec.match.protocol, outcomes.truths
+    passes = [outcomes.matches(size) for size in (None, *outcomes.spec.sizes)]
+    is_false = np.any([matches.is_false for matches in passes], axis=0)
+    is_object = truths.counted if protocol == "caltech" else ~truths.crowd
+    # Under voc a stray may fit a missed truth too, but its first choice was a found one.
+    taken = outcomes.is_found() | (protocol != "voc")
+    found = Findings(len(outcomes.detections), Stray.NOTHING_NEAR)
+    for near in near_pairs(outcomes, is_object, is_false & outcomes.deployed):
+        reason = np.where(
+            near.same_class,
+            np.where(near.fits & taken[near.truth], Stray.DUPLICATE, Stray.POOR_FIT),
+            np.where(near.fits, Stray.WRONG_CLASS, Stray.NEAR_ANOTHER_CLASS),
+        )
+        found.offer(near.detection, near.truth, reason, near.gap)
+    return found
 
 
 class Reasons:
-    """For one matching pass, at the deployed score. Each kind is worked out once, if asked for."""
+    """For one matching pass, at the deployed score. All passes share their ``strays``."""
 
     def __init__(
-        self, outcomes: Outcomes, detections: Detections, size: str | None, strays: Strays
+        self,
+        outcomes: Outcomes,
+        detections: Detections,
+        size: str | None,
+        strays: Callable[[], Findings],
     ) -> None:
         self.outcomes, self.detections, self.size = outcomes, detections, size
         self.matches = matches = outcomes.matches(size)
-        self._strays, self._protocol = strays, outcomes.spec.match.protocol
+        self.strays, self._protocol = strays, outcomes.spec.match.protocol
         self._is_missed = np.zeros(len(outcomes.truths), bool)
         self._is_missed[outcomes.select(Scope(size=size)).misses] = True
         # Coco's pass for one size drops the strays of other sizes, which still explain a miss.
         is_false = matches.is_false | outcomes.matches().is_false
         self._is_stray = is_false & ~matches.is_hit & outcomes.deployed
-
-    @cached_property
-    def strays(self) -> Findings:
-        return self._strays.covering(self._is_stray)
 
     @cached_property
     def misses(self) -> Findings:
@@ -106,10 +100,10 @@ class Reasons:
 
     def _left_over(self, missed: Mask) -> Iterator[tuple[Near, Ints]]:
         """False positives that point at a missed truth, unless they belong to a found one."""
-        strays = self.strays
+        strays = self.strays()
         wrong_class = self._is_stray & (strays.reason == Stray.WRONG_CLASS)
         poor_fit = self._is_stray & (strays.reason == Stray.POOR_FIT)
-        poor_fit[poor_fit] = self._is_missed[strays.other[poor_fit]]
+        poor_fit[poor_fit] = self._is_missed[strays.other[poor_fit]]  # Closest to a missed truth.
         for near in near_pairs(self.outcomes, missed, wrong_class | poor_fit):
             mistaken = wrong_class[near.detection] & near.fits
             near = near.only(np.where(near.same_class, poor_fit[near.detection], mistaken))

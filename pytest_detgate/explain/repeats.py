@@ -16,15 +16,13 @@ _LEAST_SHARE = 0.05  # Coarse scores and boxes repeat now and then by chance.
 
 def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
     labelled, source = detections.labelled, detections.source
-    rows: Ints = np.arange(len(labelled))
-    if len(rows) > _SAMPLED_ROWS:
-        present = np.flatnonzero(np.bincount(labelled.image))
-        rows = rows[np.isin(labelled.image, present[:: len(rows) // _SAMPLED_ROWS])]
-        rows = rows[: 10 * _SAMPLED_ROWS]
+    if source is None:  # A stored baseline is our own file.
+        return None
+    rows = _of_some_images(labelled)
     repeats = np.delete(rows, _first_of_each_kind(labelled[rows]))
     spoilt = classes_of(detections.labels, candidate)[labelled.class_id[repeats]]
     repeats, spoilt = repeats[spoilt >= 0], spoilt[spoilt >= 0]
-    if source is None or len(repeats) <= _LEAST_SHARE * len(rows):
+    if len(repeats) <= _LEAST_SHARE * len(rows):
         return None
     among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
     image = candidate.validation_set.images[labelled.image[repeats[0]]]
@@ -38,8 +36,17 @@ def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
     )
 
 
+def _of_some_images(boxes: Boxes) -> Ints:
+    """Rows of whole images, evenly spread over the set."""
+    if len(boxes) <= _SAMPLED_ROWS:
+        return np.arange(len(boxes))
+    images = np.flatnonzero(np.bincount(boxes.image))[:: len(boxes) // _SAMPLED_ROWS]
+    return np.flatnonzero(np.isin(boxes.image, images))[: 10 * _SAMPLED_ROWS]
+
+
 def _first_of_each_kind(boxes: Boxes) -> Ints:
     score = np.zeros(len(boxes)) if boxes.score is None else boxes.score
     table = np.column_stack([boxes.image, boxes.class_id, boxes.xyxy, score])
+    # Rows compared as bytes sort several times faster than with ``axis=0``.
     whole_rows = table.view(np.dtype((np.void, table.itemsize * table.shape[1])))
     return np.unique(whole_rows.ravel(), return_index=True)[1]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["miss", "false positive"]
+from pytest_detgate.result.mistakes import Kind
+
 Role = Literal["truth", "ignored", "candidate", "below", "baseline"]
 """``ignored`` is a truth that is not counted, and ``below`` a detection under ``min_score``."""
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["miss", "false positive"]
 
 
 @dataclass(frozen=True)

@@ -293,3 +293,27 @@ def test_leaked_labels_are_counted_and_noted(export, copies, leaked):
     result = export.yolo(FOUND + copies).evaluate(LENIENT)
     assert result.passed
     assert any("leaked into the export" in note for note in result.notes) == leaked
+
+
+def test_a_class_typed_with_a_decomposed_accent_hides_no_mix_up(project):
+    def rows(boxes, order):
+        lines = {}
+        for box in boxes:
+            numbers = " ".join(map(str, box.numbers(order)))
+            lines.setdefault(f"f{box.image}", []).append(f"v\u00e9lo {numbers}")
+        return lines
+
+    spec = f"classes: [ve\u0301lo]\ngates: {LENIENT}"
+    project.scene(rows(TRUTHS, "x1 y1 x2 y2"), rows(FOUND, "score y1 x1 y2 x2"), spec)
+    assert "x and y swapped" in project.error()
+
+
+def test_a_passing_run_loads_neither_the_guesses_nor_the_causes(export, project):
+    export.coco(FOUND).evaluate(LENIENT)
+    script = """
+        import sys, pytest_detgate
+        assert pytest_detgate.evaluate("gate.detgate.yaml").passed
+        print(*sorted(name.rpartition(".")[2] for name in sys.modules if ".explain." in name))
+    """
+    result = project.pytester.runpython(project.write("loaded.py", script))
+    assert result.outlines == ["confident leaks mix_ups"]

@@ -12,7 +12,8 @@ import numpy as np
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import listing
 from pytest_detgate.explain.labels import classes_of
-from pytest_detgate.explain.mix_ups.sample import Guess, Sample
+from pytest_detgate.explain.mix_ups.guess import Guess, change_export, flow_map, set_keys
+from pytest_detgate.explain.mix_ups.sample import Sample
 
 _MOST_NAMES_SHOWN = 20
 _LEAST_EXPLAINED = 0.7
@@ -20,9 +21,11 @@ _LEAST_EXPLAINED = 0.7
 
 def shift_guesses(sample: Sample) -> Iterator[Guess]:
     labels, first_id, stated = sample.detections.labels, sample.detections.first_id, _names(sample)
+    if not stated:
+        return
     id_of = {label: number for number, label in stated.items()}
     used = np.unique(sample.labelled.class_id).tolist()
-    for step in (1, -1) if stated else ():
+    for step in (1, -1):
         names = {number + step: label for number, label in stated.items()}
         meant = [names.get(id_of[label]) if label in id_of else None for label in labels]
         if any(meant[label] is None for label in used):
@@ -30,7 +33,7 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
         remedy = _names_remedy(sample, names)
         # `first_id` closes the gaps in COCO's ids, which a shift does not.
         if first_id is not None and max(stated) - min(stated) < len(stated):
-            remedy = sample.set_keys(f"first_id: {first_id + step}")
+            remedy = set_keys(sample.source, f"first_id: {first_id + step}")
         yield Guess(
             sample.read(class_of_label=classes_of(meant, sample.outcomes)),
             f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
@@ -52,7 +55,7 @@ def order_guesses(sample: Sample) -> Iterator[Guess]:
     class_of_label[list(moved)] = list(moved.values())
     meant = {labels[label]: classes[new] for label, new in moved.items()}
     examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
-    remedy = sample.change_export(f"correct the names {listing(meant)}")
+    remedy = change_export(sample.source, f"correct the names {listing(meant)}")
     if stated := _names(sample):
         remedy = _names_remedy(sample, _reordered(stated, meant))
     yield Guess(
@@ -90,12 +93,13 @@ def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
     merged = sample.outcomes.spec.classes
-    places = [1 + len(merged.get(name, ())) for name in sample.outcomes.validation_set.classes]
+    # A class has room for its own label and those merged into it.
+    room = [1 + len(merged.get(name, ())) for name in sample.outcomes.validation_set.classes]
     lands_on: dict[int, int] = {}
     for (label, new), _ in votes.most_common():
-        if label not in lands_on and places[new]:
+        if label not in lands_on and room[new]:
             lands_on[label] = new
-            places[new] -= 1
+            room[new] -= 1
     return lands_on, sum(votes[pair] for pair in lands_on.items())
 
 
@@ -113,6 +117,5 @@ def _names_remedy(sample: Sample, names: Mapping[int, str] | None) -> str:
     place = sample.source.at("names")
     if not names or len(names) > _MOST_NAMES_SHOWN:
         return f"Set `names` at {place} to the model's own ids and names."
-    line = ", ".join(f"{number}: {name!r}" for number, name in sorted(names.items()))
     drop = " Remove `first_id`." if sample.source.first_id is not None else ""
-    return sample.set_keys(f"names: {{{line}}}") + drop
+    return set_keys(sample.source, f"names: {flow_map(sorted(names.items()))}") + drop

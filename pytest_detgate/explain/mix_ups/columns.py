@@ -1,4 +1,4 @@
-"""Guesses about what the numbers of a row mean: their order, their unit and their pixels."""
+"""Guesses about what the numbers of a row mean: their order and their unit."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats
-from pytest_detgate.explain.mix_ups.sample import Guess, Sample
-from pytest_detgate.spec.sources import Source
+from pytest_detgate.explain.mix_ups.guess import Guess, change_export, flow_map, set_keys
+from pytest_detgate.explain.mix_ups.sample import Sample
 
 NORMALIZED = "be normalised, not in pixels"
 
@@ -24,7 +24,6 @@ _LAYOUTS = (
     ("cy", "cx", "h", "w"),
     ("x1", "x2", "y1", "y2"),
 )
-_KINDS = {"x1": "two corners", "x": "a corner and a size", "cx": "a centre and a size"}
 _NUMBERS = {"score", *(name for layout in _LAYOUTS for name in layout)}
 _COLUMNS_OF_FORMAT: Mapping[str | None, Sequence[str]] = {
     "yolo": ("class", *_CENTRE_AND_SIZE, "score"),
@@ -34,7 +33,6 @@ _COLUMNS_OF_FORMAT: Mapping[str | None, Sequence[str]] = {
     "mot": _CORNER_AND_SIZE,
     None: (*_CORNERS, "score", "class"),
 }
-_TAKES_PIXELS_KEY = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
 
 
 def column_guesses(sample: Sample) -> Iterator[Guess]:
@@ -60,33 +58,10 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
             sample.read(xyxy, values.get("score")),
             _finding(stated, columns, moves_score, wrong_unit),
             column_remedy(sample, columns),
-            weight=3 if wrong_unit else 2 if moves_score else 1,
+            weight=3 if wrong_unit else (2 if moves_score else 1),
         )
 
 
-def pixel_guesses(sample: Sample) -> Iterator[Guess]:
-    """Either side may have the wrong ``pixels``, and the boxes cannot tell which."""
-    sources: tuple[Source, Source] = (sample.source, sample.outcomes.spec.truth)
-    for step, wanted in ((-1, ("inclusive", "edges")), (1, ("edges", "inclusive"))):
-        fixes = [
-            f"`pixels: {value}` at {source.at('pixels')}"
-            for source, value in zip(sources, wanted, strict=True)
-            if _takes_pixels(source) and source.is_inclusive != (value == "inclusive")
-        ]
-        if fixes:
-            xyxy = sample.labelled.xyxy
-            resized_all_round = xyxy + np.array([step, step, -step, -step]) / 2
-            yield Guess(
-                sample.read(np.add(xyxy, (step, step, 0, 0))),
-                f"be one pixel {'smaller' if step < 0 else 'larger'} than the truths, as when "
-                "inclusive corners and edges are mixed up",
-                f"Set {', or '.join(fixes)}.",
-                weight=0.5,
-                to_beat=sample.fit(sample.read(resized_all_round)).quality,
-            )
-
-
-@np.errstate(all="ignore")
 def written_numbers(sample: Sample) -> dict[str, Floats]:
     """The sample as its source wrote it, under every name that a column can have."""
     xyxy = sample.labelled.xyxy
@@ -114,12 +89,14 @@ def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
     source, stated, truth = sample.source, _stated_columns(sample), sample.outcomes.spec.truth
     columns, fractions = columns or stated, is_in_fractions(sample)
     if source.format not in ("table", "yolo"):
-        return sample.change_export(f"give {' '.join(stated)}, in pixels")
+        return change_export(source, f"give {' '.join(stated)}, in pixels")
     line = f"columns: [{', '.join(columns)}]"
     if isinstance(source.columns, dict):
-        headers = zip(columns, source.columns.values(), strict=True)
-        line = f"columns: {{{', '.join(f'{name}: {header!r}' for name, header in headers)}}}"
-    remedy = sample.set_keys(*[line] * (columns != stated), *["normalized: true"] * fractions)
+        line = f"columns: {flow_map(zip(columns, source.columns.values(), strict=True))}"
+    lines = [line] if columns != stated else []
+    if fractions:
+        lines.append("normalized: true")
+    remedy = set_keys(source, *lines)
     if source.is_inclusive and (fractions or "x2" not in columns):
         remedy += " Remove `pixels`."
     if truth.columns and _box_columns(columns) != _box_columns(stated):
@@ -162,24 +139,23 @@ def _edges(values: Mapping[str, Floats]) -> Floats:
 
 def _finding(stated: list[str], columns: list[str], moves_score: bool, wrong_unit: bool) -> str:
     old, new = _box_columns(stated), _box_columns(columns)
-    kinds = [next(kind for name, kind in _KINDS.items() if name in box) for box in (new, old)]
     orders = f"`{' '.join(new)}`, not `{' '.join(old)}`"
     findings = []
     if moves_score:
         order = f"`{' '.join(columns)}`, not `{' '.join(stated)}`"
         findings.append(f"have the score in another column (the column order {order})")
-    elif kinds[0] != kinds[1]:
-        findings.append(f"give {kinds[0]} ({orders})")
+    elif _kind(new) != _kind(old):
+        findings.append(f"give {_kind(new)} ({orders})")
+    elif ("y" in new[0]) != ("y" in old[0]):
+        findings.append(f"have x and y swapped ({orders})")
     elif new != old:
-        swapped = ("y" in new[0]) != ("y" in old[0])
-        findings.append(
-            f"have {'x and y swapped' if swapped else 'another column order'} ({orders})"
-        )
+        findings.append(f"have another column order ({orders})")
     if wrong_unit:
         findings.append(NORMALIZED)
     return " and to ".join(findings)
 
 
-def _takes_pixels(source: Source) -> bool:
-    has_corners = "w" not in (source.columns or ())
-    return source.format in _TAKES_PIXELS_KEY and has_corners and not source.is_normalized
+def _kind(box_columns: Sequence[str]) -> str:
+    if "cx" in box_columns:
+        return "a centre and a size"
+    return "a corner and a size" if "w" in box_columns else "two corners"

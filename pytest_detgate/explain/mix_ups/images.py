@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pytest_detgate.boxes import Boxes
-from pytest_detgate.explain.mix_ups.sample import PROBES, Guess, Sample
+from pytest_detgate.explain.mix_ups.guess import Guess, change_export
+from pytest_detgate.explain.mix_ups.sample import PROBES, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?=[^0-9]*$)")
@@ -65,19 +66,19 @@ def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
 def _moved(
     sample: Sample, moves: Mapping[int, int], finding: str, weight: float
 ) -> Iterator[Guess]:
-    ids: Sequence[str] = sample.outcomes.validation_set.images
+    ids = sample.outcomes.validation_set.images
     moves = {old: new for old, new in moves.items() if old != new}
     if not moves:
         return
     image = np.array([moves.get(old, -1) for old in sample.labelled.image.tolist()])
-    old = next(old for old in sample.labelled.image.tolist() if old in moves)
+    example = int(sample.labelled.image[image >= 0][0])
     change = "name each detection's image as the truth does"
     if sample.source.format == "coco":
         change = "give each row the `file_name` of its image"
     yield Guess(
         sample.read(image=image),
-        f"{finding} (those of {ids[old]!r} belong to {ids[moves[old]]!r})",
-        sample.change_export(change),
+        f"{finding} (those of {ids[example]!r} belong to {ids[moves[example]]!r})",
+        change_export(sample.source, change),
         weight,
         sample.truths_of(image),
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.explain.confident import confident
 from pytest_detgate.explain.labels import classes_of
 from pytest_detgate.matching import Matcher, Pairs, nearby_pairs
 from pytest_detgate.matching.ordering import best_first
@@ -21,25 +22,8 @@ PROBES = 300
 _IMAGES = 200
 _TRUTHS = 1_000
 _DETECTIONS = 10_000
-_SPARE = 20  # In a small set, a few bold strays must not hide the hits behind them.
 _EXACT_IOU = 0.9
 _MOST_BIAS = 16  # Pixels.
-
-
-@dataclass(frozen=True)
-class Guess:
-    """Another reading of the sample."""
-
-    boxes: Boxes
-    finding: str
-    """Completes "The predictions seem to ..."."""
-    remedy: str
-    weight: float = 1
-    """What one match proves: less where the guess was fitted to the data, more if it is common."""
-    truths: Boxes | None = None
-    """Where the guess moves the boxes to other images, the truths of those."""
-    to_beat: float = 0
-    """A quality that the guess must exceed, to tell it from a weakness of the model."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +38,6 @@ class Fit:
     @property
     def share(self) -> float:
         return self.hits / max(self.possible, 1)
-
-
-def confident(detections: Boxes, truths: int) -> Mask:
-    """About as many as there are truths: a flood of low scores matches something by chance."""
-    most = truths + _SPARE
-    if detections.score is None or len(detections) <= most:
-        return np.ones(len(detections), bool)
-    kept: Mask = detections.score >= np.partition(detections.score, -most)[-most]
-    return kept
 
 
 class Sample:
@@ -81,8 +56,10 @@ class Sample:
         self._eligible, rows = truths.counted, np.arange(len(labelled))
         if classes is not None:
             self._eligible = truths.counted & classes[truths.class_id]
-            rows = rows[np.append(classes, False)[self.class_of_label][labelled.class_id]]
-        rows = rows[self._some_images(labelled.image[rows])[labelled.image[rows]]]
+            is_wanted = (self.class_of_label >= 0) & classes[self.class_of_label]
+            rows = rows[is_wanted[labelled.class_id]]
+        image = labelled.image[rows]
+        rows = rows[np.isin(image, self._some_images(image))]
         if labelled.score is not None:
             rows = rows[best_first(labelled.score[rows])]
         self.labelled = labelled[rows[:_DETECTIONS]]
@@ -140,7 +117,12 @@ class Sample:
         found = np.flatnonzero(truth_of >= 0)
         return Pairs(truths, boxes, truth_of[found], found)
 
-    def _some_images(self, image_of_row: Ints) -> Mask:
+    def truths_of(self, images: Ints) -> Boxes:
+        truths = self.outcomes.truths
+        rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
+        return truths[rows[: 2 * _TRUTHS]]
+
+    def _some_images(self, image_of_row: Ints) -> Ints:
         images = len(self.outcomes.validation_set.images)
         detections = np.bincount(image_of_row, minlength=images)
         truths = np.bincount(self.outcomes.truths.image[self._eligible], minlength=images)
@@ -148,23 +130,4 @@ class Sample:
         # Images with truths come first, as a set may be nearly all background.
         some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]
         fits = (np.cumsum(truths[some]) <= _TRUTHS) & (np.cumsum(detections[some]) <= _DETECTIONS)
-        chosen = np.zeros(images, bool)
-        chosen[some[: max(1, int(np.count_nonzero(fits)))]] = True
-        return chosen
-
-    def truths_of(self, images: Ints) -> Boxes:
-        truths = self.outcomes.truths
-        rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
-        return truths[rows[: 2 * _TRUTHS]]
-
-    def set_keys(self, *lines: str) -> str:
-        """Tells the user to write these lines in the source."""
-        place = self.source.at(lines[0].partition(":")[0])
-        return f"Set {' and '.join(f'`{line}`' for line in lines)} at {place}."
-
-    def change_export(self, change: str) -> str:
-        """The remedy where no key can mend it."""
-        if self.source.onnx:
-            return f"Check the model's export, and `layout` at {self.source.at('layout')}."
-        what = f"the fixture {self.source.fixture!r}" if self.source.fixture else "the export"
-        return f"No key mends that, so change {what}: {change}."
+        return some[: max(1, int(np.count_nonzero(fits)))]

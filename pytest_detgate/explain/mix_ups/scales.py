@@ -1,4 +1,4 @@
-"""Guesses about the image size that the coordinates refer to."""
+"""Guesses about the grid that the coordinates refer to: the image's size, and how pixels count."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from pytest_detgate.explain.mix_ups.columns import (
     looks_normalized,
     written_numbers,
 )
-from pytest_detgate.explain.mix_ups.sample import PROBES, Guess, Sample
+from pytest_detgate.explain.mix_ups.guess import Guess, change_export
+from pytest_detgate.explain.mix_ups.sample import PROBES, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
+from pytest_detgate.spec.sources import Source
 
 _SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
 _CENTRE_SLACK = 0.03
 _INPUT_SIDES = (256, 320, 384, 416, 512, 640, 768, 800, 960, 1024, 1280, 1536)
+_FORMATS_WITH_CORNERS = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
 
 
 def scale_guesses(sample: Sample) -> Iterator[Guess]:
@@ -33,8 +36,9 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
     stating = next((source for source in (truth, sample.source) if source.image_size), None)
     if is_in_fractions(sample):
         if np.isnan(sample.image_sizes).any():
-            size = f" It needs the image size too: about `{_size_line(scale)}`."
-            remedy = column_remedy(sample) + size * (sample.source.format == "table")
+            remedy = column_remedy(sample)
+            if sample.source.format == "table":
+                remedy += f" It needs the image size too: about `{_size_line(scale)}`."
             yield Guess(boxes, NORMALIZED, remedy, weight=2)
     elif looks_normalized(sample.truths) and not truth.is_normalized:
         keys = f"`normalized: true` and about `{_size_line(1 / scale)}` at {truth.at('format')}"
@@ -51,7 +55,7 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
     else:
         change = "multiply x by {:.3g} and y by {:.3g}".format(*scale)
         finding = "be on another scale than the truths, as if made on resized images"
-        yield Guess(boxes, finding, sample.change_export(change), weight=0.5)
+        yield Guess(boxes, finding, change_export(sample.source, change), weight=0.5)
 
 
 def input_size_guesses(sample: Sample) -> Iterator[Guess]:
@@ -68,18 +72,49 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
         "stretched": (np.tile(sizes, 2), 0),
     }
     sides = [side for side in _INPUT_SIDES if extent <= side * 1.02 and side <= 3 * extent]
-    for side in [1] if sample.detections.normalized or is_in_fractions(sample) else sides:
+    if sample.detections.normalized or is_in_fractions(sample):
+        sides = [1]
+    for side in sides:
+        square = "square" if side == 1 else f"{side}x{side}"
         for how, (span, padding) in resizings.items():
-            square = "square" if side == 1 else f"{side}x{side}"
             yield Guess(
                 sample.read(xyxy / side * span - padding),
                 f"refer to the model's {how} {square} input, not to the image",
-                sample.change_export("map the boxes back to the original image"),
+                change_export(sample.source, "map the boxes back to the original image"),
                 weight=0.5,
             )
 
 
-@np.errstate(all="ignore")
+def pixel_guesses(sample: Sample) -> Iterator[Guess]:
+    """Either side may have the wrong ``pixels``, and the boxes cannot tell which."""
+    xyxy = sample.labelled.xyxy
+    for step, change, for_detections, for_truths in (
+        (-1, "smaller", "inclusive", "edges"),
+        (1, "larger", "edges", "inclusive"),
+    ):
+        fixes = [
+            *_pixels_fix(sample.source, for_detections),
+            *_pixels_fix(sample.outcomes.spec.truth, for_truths),
+        ]
+        if fixes:
+            resized_all_round = xyxy + np.array([step, step, -step, -step]) / 2
+            yield Guess(
+                sample.read(np.add(xyxy, (step, step, 0, 0))),
+                f"be one pixel {change} than the truths, as when inclusive corners and edges are "
+                "mixed up",
+                f"Set {', or '.join(fixes)}.",
+                weight=0.5,
+                to_beat=sample.fit(sample.read(resized_all_round)).quality,
+            )
+
+
+def _pixels_fix(source: Source, value: str) -> Iterator[str]:
+    """Nothing if the source has no corners in pixels, or is read that way already."""
+    has_corners = source.format in _FORMATS_WITH_CORNERS and "w" not in (source.columns or ())
+    if has_corners and not source.is_normalized and source.is_inclusive != (value == "inclusive"):
+        yield f"`pixels: {value}` at {source.at('pixels')}"
+
+
 def _common_scale(sample: Sample) -> Floats | None:
     """Pairs vote if centre and size differ by the same ratios, as those of one object do."""
     truths, boxes = sample.truths, sample.read()[:PROBES]

@@ -1,0 +1,18 @@
+"""The detections by which to judge whether an export is read rightly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_detgate.boxes import Boxes, Mask
+
+_SPARE = 20  # In a small set, a few bold strays must not hide the hits behind them.
+
+
+def confident(detections: Boxes, truths: int) -> Mask:
+    """About as many as there are truths: a flood of low scores matches something by chance."""
+    most = truths + _SPARE
+    if detections.score is None or len(detections) <= most:
+        return np.ones(len(detections), bool)
+    kept: Mask = detections.score >= np.partition(detections.score, -most)[-most]
+    return kept

@@ -1,0 +1,96 @@
+"""Tries each guess on a sample, and names the best if it is proven."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_detgate.boxes import Mask
+from pytest_detgate.explain.mix_ups.classes import order_guesses, shift_guesses
+from pytest_detgate.explain.mix_ups.columns import column_guesses
+from pytest_detgate.explain.mix_ups.guess import Guess
+from pytest_detgate.explain.mix_ups.images import frame_guesses
+from pytest_detgate.explain.mix_ups.sample import Fit, Sample
+from pytest_detgate.explain.mix_ups.scales import input_size_guesses, pixel_guesses, scale_guesses
+from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.sources.dataset import Detections
+
+Guesser = Callable[[Sample], Iterator[Guess]]
+
+# The simplest first: a later guess has to fit clearly better.
+USUAL_GUESSERS: Sequence[Guesser] = (
+    column_guesses,
+    shift_guesses,
+    order_guesses,
+    pixel_guesses,
+    frame_guesses,
+    scale_guesses,
+    input_size_guesses,
+)
+_CLEARLY_BETTER = 1.1
+_LEAST_SHARE_AFTERWARDS = 0.3
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What a guess has to show."""
+
+    evidence_by_gain: Mapping[float, int]
+    """The less it multiplies the matches, the more of them it needs."""
+    over_a_bias: float
+    """Its quality, over that of simply moving every box by one offset."""
+
+
+CLEAR = Proof({4: 3, 1.5: 20}, over_a_bias=0.97)
+CERTAIN = Proof({8: 7, 3: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
+
+
+@np.errstate(all="ignore")
+def name_best(
+    outcomes: Outcomes,
+    detections: Detections,
+    guessers: Sequence[Guesser],
+    proof: Proof,
+    classes: Mask | None = None,
+) -> str | None:
+    source = detections.source
+    if source is None or not len(detections.labelled):  # A stored baseline is our own file.
+        return None
+    sample = Sample(outcomes, detections, source, classes)
+    best = _best_guess(sample, guessers)
+    if best is None:
+        return None
+    guess, fit = best
+    as_read = sample.fit(sample.read())
+    if not _is_proven(guess, fit, as_read, sample, proof):
+        return None
+    who = "predictions" if source is outcomes.spec.predictions else "baseline's detections"
+    return (
+        f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
+        f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
+    )
+
+
+def _best_guess(sample: Sample, guessers: Sequence[Guesser]) -> tuple[Guess, Fit] | None:
+    best, to_beat = None, 0.0
+    for guesser in guessers:
+        for guess in guesser(sample):
+            fit = sample.fit(guess.boxes, guess.truths)
+            if fit.quality > max(guess.to_beat, to_beat):
+                best, to_beat = (guess, fit), _CLEARLY_BETTER * fit.quality
+    return best
+
+
+def _is_proven(guess: Guess, fit: Fit, as_read: Fit, sample: Sample, proof: Proof) -> bool:
+    evidence = guess.weight * (fit.evidence - as_read.evidence)
+    gains_enough = any(
+        fit.share >= gain * as_read.share and evidence >= needed
+        for gain, needed in proof.evidence_by_gain.items()
+    )
+    return (
+        fit.share >= _LEAST_SHARE_AFTERWARDS
+        and gains_enough
+        and fit.quality >= proof.over_a_bias * sample.fit(sample.without_bias()).quality
+    )
