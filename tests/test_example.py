@@ -50,7 +50,7 @@ def test_the_stored_baseline_is_the_released_model(example):
 
 
 def test_the_worse_model_fails_at_night_and_nowhere_else(example):
-    options = ["--detgate-predictions", "predictions/retrained", "--detgate-json", "gates.json"]
+    options = ["--detgate-predictions=predictions/retrained", "--detgate-json=gates.json"]
     assert example.runpytest("drones.detgate.yaml", *options).ret == pytest.ExitCode.TESTS_FAILED
     gates = json.loads((example.path / "gates.json").read_text())["specs"][0]["gates"]
     assert {gate["id"]: gate["outcome"] for gate in gates if gate["outcome"] != "passed"} == {
@@ -87,10 +87,20 @@ def test_the_bright_spot_gate_depends_on_centre_distance(example):
     result.stdout.fnmatch_lines(["FAILED *UAV::small-max_miss_rate*"])
 
 
-def test_the_quick_start_shows_what_init_writes(example):
+def test_the_quick_start_shows_what_happens(example, capsys, monkeypatch):
     page = (EXAMPLE.parent / "docs/quickstart.md").read_text(encoding="utf-8")
     asks, writes = re.findall(r"^detgate (init (?:.*\\\n)*.*)", page, re.MULTILINE)
+    question, failure, _ = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     assert cli.main(asks.split()) == 1
+    assert capsys.readouterr().err == question
     assert cli.main(writes.replace("\\\n", "").split()) == 0
     shown = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
-    assert shown in (example.path / "model.detgate.yaml").read_text()
+    spec = example.path / "model.detgate.yaml"
+    assert shown in spec.read_text()
+
+    worse = "--detgate-predictions=predictions/retrained"
+    assert example.runpytest(spec.name, worse).ret == pytest.ExitCode.OK
+    spec.write_text(spec.read_text() + re.search(r"<<'EOF'\n(.*?)EOF", page, re.DOTALL)[1])
+    assert example.runpytest(spec.name).ret == pytest.ExitCode.OK
+    monkeypatch.setenv("COLUMNS", "80")
+    assert failure in example.runpytest(spec.name, worse).stdout.str()
