@@ -45,22 +45,16 @@ def size_profiles(
     return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
-def _truths(model: Outcomes, scope: Scope) -> int:
-    selection = model.select(scope)
-    return len(selection.hits) + len(selection.misses)
-
-
 def _with_truths(model: Outcomes, scopes: Iterable[Scope]) -> list[Scope]:
-    return [scope for scope in dict.fromkeys(scopes) if _truths(model, scope)]
+    selections = {scope: model.select(scope) for scope in scopes}
+    return [scope for scope, own in selections.items() if len(own.hits) or len(own.misses)]
 
 
 def _trade_off(
     candidate: Outcomes, baseline: Outcomes | None, scope: Scope, gates: Sequence[GateResult]
 ) -> TradeOff:
-    truths = _truths(candidate, scope)
-    images = len(candidate.validation_set.images)
-    if scope.slice is not None:
-        images = int(candidate.slices[scope.slice].sum())
+    ranking = candidate.ranking(scope)
+    truths, images = ranking.truths, ranking.images
     bounds = filter(None, (_bound(gate, truths, images) for gate in gates))
     return TradeOff(
         class_name=class_name(candidate, scope),
@@ -90,11 +84,15 @@ def _bound(gate: GateResult, truths: int, images: int) -> Bound | None:
         "recall": 1 - worst,
         "true_positives": 1 - worst / truths,
     }.get(gate.metric)
-    at_fppi = {"fppi": worst, "false_positives": worst / images, "miss_rate_at_fppi": gate.fppi}
-    fppi = at_fppi.get(gate.metric)
+    fppi = {
+        "fppi": worst,
+        "false_positives": worst / images,
+        "miss_rate_at_fppi": gate.fppi,
+    }.get(gate.metric)
     if miss_rate is None and fppi is None:
         return None
-    miss_rate = miss_rate and min(max(miss_rate, 0), 1)
+    if miss_rate is not None:
+        miss_rate = min(max(miss_rate, 0), 1)
     return Bound(gate.key, gate.outcome, gate.remark, miss_rate, fppi)
 
 
@@ -109,12 +107,12 @@ def _steps(model: Outcomes, scope: Scope, deployed: int) -> tuple[tuple[int, int
         return ()
     ranking = model.ranking(scope)
     scores = model.detections.score[ranking.rows]
-    # No threshold falls between tied scores.
-    kept = np.flatnonzero(np.diff(scores, append=-np.inf)) + 1
-    if not len(kept):
+    if not len(scores):
         return ()
-    hits = np.cumsum(ranking.is_hit)[kept - 1]
-    false = kept - hits
+    # No threshold falls between tied scores.
+    ends = np.flatnonzero(np.diff(scores, append=-np.inf))
+    hits, false = np.cumsum(ranking.is_hit)[ends], np.cumsum(~ranking.is_hit)[ends]
+    # Thinned to the last step within each budget of false positives, evenly on the chart's scale.
     budgets = np.append(np.geomspace(1, false[-1] + 1, _MOST_STEPS).round() - 1, deployed)
     best = np.unique(np.searchsorted(false, budgets, side="right").clip(1) - 1)
     return tuple(zip(false[best].tolist(), (ranking.truths - hits[best]).tolist(), strict=True))

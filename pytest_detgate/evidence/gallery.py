@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Mask
-from pytest_detgate.errors import printable
+from pytest_detgate.errors import DataError, printable
 from pytest_detgate.evidence.sample import choose
 from pytest_detgate.evidence.scenes import Scene, Subject, draw_scenes
 from pytest_detgate.evidence.scopes import Gated, failures
@@ -21,8 +21,11 @@ from pytest_detgate.spec.metrics import METRICS
 def gallery(
     candidate: Outcomes, baseline: Outcomes | None, explainer: Explainer, gated: Gated
 ) -> Gallery:
-    misses = _Mistakes("miss", candidate, explainer, gated)
-    false = _Mistakes("false positive", candidate, explainer, gated)
+    try:
+        misses = _Mistakes("miss", candidate, explainer, gated)
+        false = _Mistakes("false positive", candidate, explainer, gated)
+    except DataError as error:  # Causes compare more boxes than matching does.
+        return Gallery((), (), (f"The causes could not be worked out. {error}",))
     chosen = _choose(misses, false, candidate)
     subjects = [mistakes.subject(index) for mistakes, index in chosen]
     scenes, notes = draw_scenes(candidate, baseline, subjects)

@@ -136,7 +136,7 @@ def _units(
 
 def _notes(validation_set: ValidationSet, images: list[int], problems: list[str]) -> Iterator[str]:
     alone = "Boxes are drawn alone"
-    if not any(validation_set.pictures):
+    if images and not any(validation_set.pictures):
         yield f"{alone}. To see the pictures, name their folder as `images` in `truth`."
     elif absent := sum(validation_set.pictures[image] is None for image in images):
         yield f"{alone} on {counted(absent, 'image')} whose picture was not found."

@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Generic, Literal, TypeVar, get_args
 
-from pytest_detgate.errors import counted, printable
+from pytest_detgate.errors import counted
 from pytest_detgate.result import Cell, GateResult, Outcome, RunResult, SpecResult, Summary
 from pytest_detgate.spec.section import ALL
 
 _T = TypeVar("_T")
 
 Status = Literal["failed", "unchecked", "passed"]
-STATUS_WORDS = {"failed": "Failed", "unchecked": "Nothing was checked", "passed": "Passed"}
-UPDATE_WORDS = {
-    "written": "The stored baseline was updated.",
-    "unchanged": "The stored baseline was already up to date.",
-    "refused": "The update of the stored baseline was refused.",
-}
-
-_LONGEST_NAME = 200
-_LONGEST_LINE = 600
-_LONGEST_MESSAGE = 6000
 
 
 @dataclass(frozen=True)
@@ -39,7 +27,7 @@ class Some(Generic[_T]):
         return bool(self.shown or self.left_out)
 
 
-def some(entries: Iterable[_T], most: int) -> Some[_T]:
+def _front(entries: Iterable[_T], most: int) -> Some[_T]:
     listed = list(entries)
     return Some(listed[:most], len(listed[most:]))
 
@@ -78,48 +66,31 @@ class Digest:
 
 def fitted(run: RunResult, render: Callable[[Digest], str], rows: int, most_bytes: int) -> str:
     """Renders the run with ever fewer rows until it is small enough."""
-    while len((text := render(_digest(run, rows))).encode()) >= most_bytes and rows:
+    while True:
+        text = render(_digest(run, rows))
+        if len(text.encode()) < most_bytes or not rows:
+            return text
         rows = rows * 2 // 3
-    return text
-
-
-def name_text(name: object) -> str:
-    """A name, an id or a path on one line."""
-    return _shortened(printable(str(name)), _LONGEST_NAME)
-
-
-def message_text(message: str) -> str:
-    lines = [_shortened(printable(line), _LONGEST_LINE) for line in message.split("\n")]
-    kept = bisect(list(accumulate(len(line) + 1 for line in lines)), _LONGEST_MESSAGE)
-    more = [f"... and {counted(len(lines) - kept, 'more line')}"] if lines[kept:] else []
-    return "\n".join([*lines[:kept], *more])
-
-
-def item_name(spec: SpecResult, gate: GateResult) -> str:
-    """The gate's id, less the file."""
-    return gate.id.removeprefix(f"{spec.path}::")
-
-
-def _shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest // 2]}...{text[-longest // 2 :]}"
 
 
 def _digest(run: RunResult, rows: int) -> Digest:
-    statuses = [*map(_status, run.specs), *(["failed"] if run.errors else [])]
-    status: Status = (
-        "failed" if "failed" in statuses else "passed" if "passed" in statuses else "unchecked"
-    )
-    outside = [counted(len(run.errors), "error") + " outside the gates"] if run.errors else []
-    tally = ", ".join([*outside, _tally(gate for spec in run.specs for gate in spec.gates)])
+    statuses = Counter(map(_status, run.specs))
+    tally = _tally(gate for spec in run.specs for gate in spec.gates)
+    if run.errors:
+        statuses["failed"] += 1
+        tally = f"{counted(len(run.errors), 'error')} outside the gates, {tally}"
+    status: Status = "passed" if statuses["passed"] else "unchecked"
+    if statuses["failed"]:
+        status = "failed"
     worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
-    specs = some(worst_first, rows // 3)
-    # Failing specs share the rows among themselves, however many others pass.
-    shares = {"failed": statuses.count("failed")}
-    digests = [
-        _spec_digest(spec, rows // min(shares.get(_status(spec), rows), len(specs.shown)))
-        for spec in specs.shown
-    ]
-    errors = some(run.errors, min(rows // 3, 20))
+    specs = _front(worst_first, rows // 3)
+    digests = []
+    for spec in specs.shown:
+        sharers = len(specs.shown)
+        if _status(spec) == "failed":  # These share the rows among themselves, however many pass.
+            sharers = min(sharers, statuses["failed"])
+        digests.append(_spec_digest(spec, rows // sharers))
+    errors = _front(run.errors, min(rows // 3, 20))
     return Digest(status, tally, errors, Some(digests, specs.left_out))
 
 
@@ -156,11 +127,11 @@ def _spec_digest(spec: SpecResult, rows: int) -> SpecDigest:
         result=spec,
         status=_status(spec),
         tally=_tally(spec.gates),
-        errors=some(errors.values(), in_full),
-        failures=some(failed, in_full),
-        listed=some(listed, rows),
+        errors=_front(errors.values(), in_full),
+        failures=_front(failed, in_full),
+        listed=_front(listed, rows),
         listed_title=f"{'Other gates' if failed or errors else 'Gates'}: {_tally(listed)}",
-        notes=some(spec.notes, in_full),
+        notes=_front(spec.notes, in_full),
         summary=summary,
         cells_left_out=len(spec.summary.cells[rows:]) if spec.summary else 0,
         rows=rows,

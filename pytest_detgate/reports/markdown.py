@@ -11,17 +11,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_detgate.errors import counted
-from pytest_detgate.reports.digest import (
+from pytest_detgate.reports.digest import Digest, SpecDigest, fitted
+from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
+from pytest_detgate.reports.wording import (
     STATUS_WORDS,
     UPDATE_WORDS,
-    Digest,
-    SpecDigest,
-    fitted,
     item_name,
     message_text,
     name_text,
 )
-from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
 from pytest_detgate.result import GateResult, RunResult, Summary
 from pytest_detgate.result.formatting import format_value
 from pytest_detgate.spec.limits import LIMIT_KEYS
@@ -95,8 +93,10 @@ def _other_gates(spec: SpecDigest) -> Iterator[str]:
         [gate.outcome, _name(item_name(spec.result, gate)), _remark(gate), *_figures(gate)]
         for gate in gates
     ]
-    if not any(remark for _, _, remark, _, _ in rows):
-        header, *rows = ([*row[:2], *row[3:]] for row in [header, *rows])
+    remarks = header.index("remark")
+    if not any(row[remarks] for row in rows):
+        for row in (header, *rows):
+            del row[remarks]
     blocks = [_table(header, rows, len(header) - 2), *_left_out(spec.listed.left_out, "more gate")]
     yield from _folded(spec.listed_title, blocks, spec.listed_needs_a_look)
 
@@ -121,7 +121,8 @@ def _left_out(count: int, what: str) -> Iterator[str]:
 
 
 def _folded(title: str, blocks: Sequence[str], is_open: bool) -> list[str]:
-    return [f"<details{' open' * is_open}><summary>{title}</summary>", *blocks, "</details>"]
+    tag = "<details open>" if is_open else "<details>"
+    return [f"{tag}<summary>{title}</summary>", *blocks, "</details>"]
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
@@ -134,10 +135,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> s
 def _name(name: str) -> str:
     text = inert(name_text(name))
     ticks = _backticks(text, 1)
+    if text and ticks == "`" and text == text.strip():
+        return f"`{text}`"
     # A renderer strips one space from each end, which keeps the text's own backticks apart.
-    return (
-        f"`{text}`" if text and ticks == "`" and text == text.strip() else f"{ticks} {text} {ticks}"
-    )
+    return f"{ticks} {text} {ticks}"
 
 
 def _fenced(message: str) -> str:

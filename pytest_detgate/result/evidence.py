@@ -115,7 +115,7 @@ class Gallery:
     exhibits: tuple[Exhibit, ...]
     """Ordered so that however many are taken from the front, they are a fair choice."""
     notes: tuple[str, ...]
-    """Why some have no picture."""
+    """Why some have no picture, or why there are none to show."""
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,9 @@ def test_the_page_gives_both_models_points_and_counts(project, report):
         *("baseline", "20.0% (2/10)", "0.5 (1)"),
     ]
     assert sorted(shown.texts("//p[@class='bound']")) == [
-        "max_fppi FP ≤ 2",
-        "max_miss_rate misses ≤ 30.0%",
-        "max_miss_rate_at_fppi misses ≤ 30.0% at 0.1",
+        "max_fppi FP per image ≤ 2",
+        "max_miss_rate miss rate ≤ 30.0%",
+        "max_miss_rate_at_fppi miss rate ≤ 30.0% at FPPI 0.1",
     ]
     assert shown.texts("//table[@class='counts']/tbody/tr[1]/*") == [
         *("a", "all", "10"),

@@ -256,3 +256,14 @@ def test_xdist_writes_the_same_reports(project, report):
     project.pytester.runpytest_subprocess("-n2", "--detgate-html=2.html", "--detgate-markdown=2.md")
     assert (project.path / "2.html").read_bytes() == serial.path.read_bytes()
     assert (project.path / "2.md").read_text(encoding="utf-8") == serial.markdown
+
+
+def test_boxes_too_dense_to_explain_cost_no_verdict(project, report):
+    truths = {"a": [f"x 0 0 {200 + n / 1000} 200" for n in range(7200)]}
+    found = {"a": ["x 0.9 0 0 200 200", *(f"y 0.9 0 0 200 {200 + n / 1000}" for n in range(7200))]}
+    project.scene(truths, found, "classes: [x, y]\ngates: [{max_misses: 7200}]")
+    shown = report()
+    assert shown.run.specs[0].passed
+    (gallery,) = shown.texts("//section[@class='gallery']")
+    assert "The causes could not be worked out" in gallery
+    assert "no misses" not in gallery

@@ -10,7 +10,8 @@ from importlib.resources import files
 import jinja2
 
 from pytest_detgate.errors import counted
-from pytest_detgate.reports import digest
+from pytest_detgate.reports import wording
+from pytest_detgate.reports.digest import fitted
 from pytest_detgate.reports.html.gallery import Wall
 from pytest_detgate.reports.html.plot import Plot, bar_scale
 from pytest_detgate.result import RunResult
@@ -21,7 +22,7 @@ _MOST_ROWS = 2000
 
 
 def render_html(run: RunResult) -> str:
-    return digest.fitted(run, lambda cut: _page().render(run=cut), _MOST_ROWS, _MOST_BYTES)
+    return fitted(run, lambda cut: _page().render(run=cut), _MOST_ROWS, _MOST_BYTES)
 
 
 @cache
@@ -34,8 +35,8 @@ def _page() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        name=digest.name_text,
-        message=digest.message_text,
+        name=wording.name_text,
+        message=wording.message_text,
         value=format_value,
         number="{:,}".format,
         three_digits=lambda value: f"{float(f'{value:.3g}'):g}",
@@ -46,9 +47,9 @@ def _page() -> jinja2.Template:
         Plot=Plot,
         Wall=Wall,
         bar_scale=bar_scale,
-        item_name=digest.item_name,
-        STATUS_WORDS=digest.STATUS_WORDS,
-        UPDATE_WORDS=digest.UPDATE_WORDS,
+        item_name=wording.item_name,
+        STATUS_WORDS=wording.STATUS_WORDS,
+        UPDATE_WORDS=wording.UPDATE_WORDS,
         style=_asset("report.css"),
         script=_asset("report.js"),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 from pytest_detgate.result import GateResult
 from pytest_detgate.result.evidence import Exhibit, Gallery
@@ -14,7 +15,7 @@ _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
 
 
 def _only(exhibit: Exhibit) -> list[str]:
-    return [_ONLY_NEW] * exhibit.is_new + [_ONLY_FAILED] * exhibit.in_failed_gate
+    return list(compress((_ONLY_NEW, _ONLY_FAILED), (exhibit.is_new, exhibit.in_failed_gate)))
 
 
 _VALUES: dict[str, Callable[[Exhibit], Iterable[str]]] = {
@@ -56,6 +57,8 @@ class Wall:
     def behind(self, gate: GateResult) -> tuple[list[Exhibit], dict[str, int]]:
         """A failed gate's mistakes, and the choice of filters that picks them out."""
         metric = METRICS[gate.metric]
+        if not (metric.about_misses or metric.about_false_positives):
+            return [], {}
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
         wanted = {name: value for name, value in scope.items() if value != ALL}
         wanted["only"] = _ONLY_NEW if metric.is_new else _ONLY_FAILED
@@ -66,8 +69,7 @@ class Wall:
             for exhibit in self.exhibits
             if all(value in _VALUES[name](exhibit) for name, value in wanted.items())
         ]
-        if not exhibits or not (metric.about_misses or metric.about_false_positives):
+        if not exhibits:
             return [], {}
-        return exhibits, {
-            f.name: f.numbers[wanted[f.name]] for f in self.filters if f.name in wanted
-        }
+        chosen = (one for one in self.filters if one.name in wanted)
+        return exhibits, {one.name: one.numbers[wanted[one.name]] for one in chosen}

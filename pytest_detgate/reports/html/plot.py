@@ -38,8 +38,7 @@ class Plot:
         fppi, miss_rate = (max(axis) for axis in zip(*marked, strict=True))
         reach = max((curve.steps[-1][0] for curve in curves if curve.steps), default=0)
         self._most_false_positives = max(3 * fppi * chart.images, reach, 5)
-        wanted = max(1.5 * miss_rate, 2 / chart.truths)
-        self._most_miss_rate = _axis_for(wanted)
+        self._most_miss_rate = _axis_for(max(1.5 * miss_rate, 2 / chart.truths))
 
     def operating_point(self, curve: Curve) -> tuple[float, float]:
         return curve.false_positives / self._chart.images, curve.misses / self._chart.truths
