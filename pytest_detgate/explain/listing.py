@@ -30,4 +30,8 @@ def most_telling(boxes: Boxes, rows: Ints, cause: Ints, most: int) -> Ints:
 @np.errstate(all="ignore")
 def _weight(boxes: Boxes, rows: Ints) -> Floats:
     """The boldest false positives and the largest misses are the hardest to excuse."""
-    return np.nan_to_num(boxes[rows].area) if boxes.score is None else boxes.score[rows]
+    if boxes.score is not None:
+        return boxes.score[rows]
+    x1, y1, x2, y2 = boxes.xyxy[rows].T
+    area: Floats = np.nan_to_num((x2 - x1) * (y2 - y1))
+    return area
