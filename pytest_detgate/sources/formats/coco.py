@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
-import io
 import os
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO
 
 import msgspec
 
@@ -16,7 +13,7 @@ from pytest_detgate.sources.formats.coco_documents import Document, Documents
 from pytest_detgate.sources.formats.coco_entries import Entries
 from pytest_detgate.sources.formats.collector import Codes
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.json import json_errors
+from pytest_detgate.sources.formats.json import JsonList, json_errors
 from pytest_detgate.sources.reading import Reading, with_columns
 from pytest_detgate.sources.text import FileError, as_utf8, read_bytes, unreadable
 
@@ -63,34 +60,19 @@ def _read_results(job: Job, file: int, entries: Entries) -> bool:
     if not os.path.isfile(path):
         return False
     try:
-        with io.BytesIO(_contents(path, encoding)) if encoding else open(path, "rb") as stream:
-            is_list = _starts_a_list(stream)
-            if is_list:
-                entries.read(stream.read, os.path.getsize(path), file)
-            return is_list
+        whole = JsonList.of(_contents(path, encoding)) if encoding else JsonList.in_file(path)
+        is_list = bytes(whole.read(whole.start, 4096)).lstrip()[:1] == b"["
+        if is_list:
+            entries.read(whole, file)
+        return is_list
     except OSError as error:
         raise unreadable(path, error) from None
-
-
-def _starts_a_list(stream: BinaryIO) -> bool:
-    """Leaves the stream after its byte order mark."""
-    start = stream.read(4096)
-    text = start.removeprefix(codecs.BOM_UTF8)
-    stream.seek(len(start) - len(text))
-    return text.lstrip()[:1] == b"["
 
 
 def _read_document(data: bytes, file: int, entries: Entries, documents: Documents) -> None:
     document = msgspec.json.decode(data, type=Document, strict=False)
     documents.declare(file, document)
-    unread = memoryview(document.annotations)
-
-    def read(size: int) -> bytes:
-        nonlocal unread
-        piece, unread = unread[:size], unread[size:]
-        return bytes(piece)
-
-    entries.read(read, len(unread), file)
+    entries.read(JsonList.of(document.annotations), file)
 
 
 def _with_images(reading: Reading, names: list[str]) -> Reading:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,10 @@ class Codes(dict[Any, int]):
     def of(self, values: Collection[Any]) -> Ints:
         return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
 
+    def of_spelt(self, spellings: Iterable[Any]) -> list[int]:
+        known = self.by_spelling
+        return [known.setdefault(spelling, len(known)) for spelling in spellings]
+
     @property
     def spellings(self) -> list[Any]:
         return list(self.by_spelling)
@@ -55,8 +59,7 @@ class Collector:
         self.job = job
         self.rows = 0
         self._find_line = find_line
-        self._xyxy = bytearray()
-        self._columns: dict[str, bytearray] = {}
+        self._columns: dict[str, bytearray | memoryview] = {}
         self._attributes: dict[str, list[tuple[int, NDArray[Any]]]] = {}
 
     def add(
@@ -66,18 +69,26 @@ class Collector:
         **columns: ArrayLike | None,
     ) -> None:
         count = len(xyxy)
-        self._xyxy += np.ascontiguousarray(xyxy, np.float64).ravel().data
+        self._append("xyxy", np.ascontiguousarray(xyxy, np.float64))
         for name, default in _DEFAULTS.items():
             values = columns.get(name)
             if values is not None and name not in self._columns:
                 self._columns[name] = bytearray(default.tobytes()) * self.rows
             if name in self._columns:
-                filled = np.empty(count, default.dtype)
-                filled[:] = default if values is None else values
-                self._columns[name] += filled.data
+                filled = np.asarray(default if values is None else values, default.dtype)
+                self._append(name, filled if filled.ndim else np.full(count, filled))
         for name, values in (attributes or {}).items():
             self._attributes.setdefault(name, []).append((self.rows, values))
         self.rows += count
+
+    def _append(self, name: str, values: NDArray[Any]) -> None:
+        """A first batch is kept as it is, since it may be a whole large file."""
+        added, so_far = values.ravel().view(np.uint8).data, self._columns.get(name)
+        if isinstance(so_far, memoryview):
+            so_far = bytearray(so_far)
+        if so_far:
+            so_far += added
+        self._columns[name] = so_far or added
 
     def number_rows(self) -> None:
         """Fills in ``line`` for the rows so far, each of which was its file's nth entry."""
@@ -85,7 +96,7 @@ class Collector:
 
     def reading(self, images: Sequence[str], labels: Sequence[str], **facts: Any) -> Reading:
         """Boxes with a problem are left out, so that the rest can still be checked."""
-        xyxy = np.frombuffer(self._xyxy).reshape(-1, 4)
+        xyxy = np.frombuffer(self._columns.pop("xyxy", bytearray())).reshape(-1, 4)
         source = self.job.source
         if source.is_inclusive:
             xyxy[:, :2] -= 1

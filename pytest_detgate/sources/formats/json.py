@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import io
+import codecs
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
 
@@ -16,29 +18,77 @@ from pytest_detgate.sources.text import FileError, as_utf8, decode, read_bytes
 
 T = TypeVar("T")
 
-PIECE_BYTES = 1 << 17
-
+_PIECE_BYTES = 60_000  # Small enough for the allocator to reuse its memory.
 _CUT_ATTEMPTS = 3
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
-def pieces(read: Callable[[int], bytes], decode: Callable[[bytes], T]) -> Iterator[T]:
-    """What ``decode`` makes of each piece of a JSON list of objects, itself written as a list.
+@dataclass(frozen=True)
+class JsonList:
+    """A list of objects, or a run of its entries, that may be too large to hold.
 
-    A cut within a string or an entry leaves a piece that is not JSON, so none goes unnoticed.
+    It is cut between entries. A cut that falls within a string or an entry leaves a piece that
+    is not JSON, so none goes unnoticed.
     """
-    waiting = b""
-    while more := read(max(PIECE_BYTES, len(waiting))):
-        waiting += more
-        for cut in _last_cuts(waiting):
-            with suppress(msgspec.DecodeError):
-                result = decode(waiting[: cut - 1] + b"]")
+
+    read: Callable[[int, int], bytes | memoryview]
+    """The bytes from one offset to another."""
+    start: int
+    end: int
+    opening: bytes = b""
+    closing: bytes = b""
+
+    @classmethod
+    def of(cls, data: bytes | msgspec.Raw) -> JsonList:
+        view = memoryview(data)
+        return cls(lambda start, end: view[start:end], 0, len(view))
+
+    @classmethod
+    def in_file(cls, path: str) -> JsonList:
+        def read(start: int, end: int) -> bytes:
+            # Opened each time, since processes would share an open file's position.
+            with open(path, "rb", buffering=0) as file:
+                file.seek(start)
+                return file.read(end - start)
+
+        has_mark = read(0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
+        return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path))
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def pieces(
+        self, decode: Callable[[bytes], T], advance: Callable[[float], None] | None = None
+    ) -> Iterator[T]:
+        """What ``decode`` makes of each piece. ``advance`` is told the share that each is."""
+        waiting, start = self.opening, self.start
+        while start < self.end:
+            end = min(start + max(_PIECE_BYTES, len(waiting)), self.end)
+            waiting += self.read(start, end)
+            if advance:
+                advance((end - start) / self.size)
+            start = end
+            for cut in _last_cuts(waiting):
+                try:
+                    piece = decode(waiting[: cut - 1] + b"]")
+                except msgspec.ValidationError:
+                    raise
+                except msgspec.DecodeError:
+                    continue
                 waiting = b"[" + waiting[cut:]
+                yield piece
                 break
-        else:
-            continue
-        yield result
-    yield decode(waiting)
+        yield decode(waiting + self.closing)
+
+    def split(self, most: int) -> list[JsonList]:
+        """Runs of about one size."""
+        near = self.start + self.size // max(most, 1)
+        gap = _BETWEEN_OBJECTS.search(self.read(near, min(near + _PIECE_BYTES, self.end)))
+        if gap is None:
+            return [self]
+        rest = replace(self, start=near + gap.end(), opening=b"[")
+        return [replace(self, end=rest.start - 1, closing=b"]"), *rest.split(most - 1)]
 
 
 def _last_cuts(data: bytes) -> Iterator[int]:
@@ -117,7 +167,7 @@ def _entry_lines(data: bytes, key: str) -> list[int]:
         line = 1 + _line_breaks(data, 0, at)
         split = msgspec.json.Decoder(list[msgspec.Raw]).decode
         entry_end = at
-        for piece in pieces(io.BytesIO(entries).read, split):
+        for piece in JsonList.of(entries).pieces(split):
             for entry in piece:
                 start = data.find(entry, entry_end)
                 if breaks := _line_breaks(data, at, start):
