@@ -86,4 +86,4 @@ def compiled_libraries():
     import msgspec  # noqa: F401
     import PIL.Image  # noqa: F401
 
-    import pytest_detgate.evaluation  # noqa: F401
+    import pytest_detgate.plugin.collection  # noqa: F401

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from pytest_detgate.errors import printable
+from pytest_detgate.errors import DataError, printable
 from pytest_detgate.evaluation.plan import Plan
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.guards import Guards
@@ -70,7 +70,10 @@ class Describer:
             stale = f"[XPASS(strict)] {verdict.message}, but the gate expects a breach: {reason}"
             return replace(result, message=stale, advice=("Remove `xfail` from this limit.",))
         if result.outcome == "failed":
-            return replace(result, mistakes=self._mistakes(check), advice=self._advice(check))
+            try:
+                return replace(result, mistakes=self._mistakes(check), advice=self._advice(check))
+            except DataError as error:  # Causes look further than matching, so may pass a limit.
+                return replace(result, advice=(f"The causes were not worked out. {error}",))
         return result
 
     def _mistakes(self, check: Check) -> tuple[MistakeGroup, ...]:

@@ -14,6 +14,7 @@ from pytest_detgate.gates.comparison import Comparison, Model
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.gates.wording import scope_text, score_digits
 from pytest_detgate.outcomes import Scope
+from pytest_detgate.sources.join.naming import one_spelling
 from pytest_detgate.spec.root import unknown_name
 
 _HELPED_BY_SILENCE = (
@@ -107,7 +108,7 @@ class Guards:
             for index in self.meter.classes_in(Scope(class_id)):
                 name = outcomes.validation_set.classes[index]
                 labels = (name, *outcomes.spec.classes.get(name, ()))
-                if has_truths[index] and filed.isdisjoint(labels):
+                if has_truths[index] and filed.isdisjoint(map(one_spelling, labels)):
                     return f"of {name!r}, which has truths, so a file may be missing"
         return None
 

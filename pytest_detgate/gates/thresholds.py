@@ -66,7 +66,9 @@ class ThresholdSearch:
         if source and source.min_score is None and any(c.key.needs_baseline for c in checks):
             strictly += ", once `baseline` states today's as its own"
         if any(check.gate.confidence for check in checks):
-            return f"A min_score {_ranges(scores, alive)} meets {gates}, before `confidence`."
+            return (
+                f"A min_score {_ranges(scores, alive)} meets {gates}, leaving `confidence` aside."
+            )
         return f"A min_score {_ranges(scores, alive)} passes {gates}{strictly}."
 
     def _holds(self, check: Check, thresholds: Floats) -> Mask:

@@ -65,9 +65,6 @@ class Pairs:
             distance: Floats = np.sqrt((x1 + y1 + x2 + y2) / 2)
         return distance
 
-    def nwd(self, scale: float | Floats) -> Floats:
-        return np.exp(-self.wasserstein / scale)
-
     @cached_property
     def _edges(self) -> tuple[Floats, Floats]:
         return edges_of(self.truths, self.truth), edges_of(self.detections, self.detection)

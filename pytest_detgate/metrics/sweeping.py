@@ -12,9 +12,12 @@ from pytest_detgate.spec.metrics import Counts, Metric
 
 def reaching(scores: Floats, thresholds: Floats, weights: Floats | None = None) -> Floats:
     """How many scores, or how much of their weight, reach each of the ascending thresholds."""
+    if weights is None:
+        return (len(scores) - np.searchsorted(np.sort(scores), thresholds)).astype(np.float64)
     reached = np.searchsorted(thresholds, scores, side="right")
-    tally = np.bincount(reached, weights, minlength=len(thresholds) + 1)
-    return np.cumsum(tally[:0:-1], dtype=np.float64)[::-1]
+    return np.cumsum(np.bincount(reached, weights, len(thresholds) + 1)[:0:-1], dtype=np.float64)[
+        ::-1
+    ]
 
 
 def sweep(
@@ -32,7 +35,7 @@ def sweep(
 
 
 def _counts(meter: Meter, metric: Metric, scope: Scope, thresholds: Floats) -> Counts:
-    ranking, detections = meter.outcomes.ranking(scope), meter.outcomes.detections
+    ranking, detections = meter.outcomes.unranked(scope), meter.outcomes.detections
     assert detections.score is not None
     false_rows = ranking.rows[~ranking.is_hit]
     hits = reaching(detections.score[ranking.rows[ranking.is_hit]], thresholds)
@@ -41,8 +44,9 @@ def _counts(meter: Meter, metric: Metric, scope: Scope, thresholds: Floats) -> C
     if not metric.is_over_images:
         return counts
     empty = meter.by_image(scope).empty_images
-    images, best = np.unique(detections.image[false_rows], return_index=True)
-    alarms = detections.score[false_rows[best[empty[images]]]]
+    best = np.full(len(empty), -np.inf)
+    np.maximum.at(best, detections.image[false_rows], detections.score[false_rows])
+    alarms = best[empty]
     return counts._replace(empty_images=empty.sum(), alarmed_images=reaching(alarms, thresholds))
 
 

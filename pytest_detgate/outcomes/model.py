@@ -108,12 +108,17 @@ class Outcomes:
         )
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
-        """A hit stands in the size of its truth, and a false positive in its own.
+        """Best first. Tied and unscored detections keep their order in the file."""
+        return self._counted(self._ranked.of(scope.class_id), scope, iou)
 
-        Tied and unscored detections keep their order in the file.
-        """
+    def unranked(self, scope: Scope) -> Ranking:
+        """The same in file order, which spares a sort."""
+        return self._counted(self.rows_of_class(scope.class_id), scope, None)
+
+    def _counted(self, rows: Ints, scope: Scope, iou: float | None) -> Ranking:
+        """A hit stands in the size of its truth, and a false positive in its own."""
         matches = self.matches(scope.size, iou)
-        rows = self._in_slice(self._ranked.of(scope.class_id), self.detections, scope)
+        rows = self._in_slice(rows, self.detections, scope)
         is_hit, is_false = matches.is_hit[rows], matches.is_false[rows]
         if (size := self._size_to_keep(scope)) is not None:
             is_false &= self.detection_size[rows] == size

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Generator, Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -47,15 +48,26 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not is_spec(file_path, parent.config):
         return None
-    # Importing makes many objects and no garbage; collecting meanwhile adds a fifth to its time.
+    if "pytest_detgate.plugin.collection" not in sys.modules:
+        _import_the_rest()
+    from pytest_detgate.plugin.collection import SpecFile
+
+    return SpecFile.from_parent(parent, path=file_path)
+
+
+def _import_the_rest() -> None:
+    """Modules are many objects and no garbage. Keeping the collector away from them, now and
+    later, saves a sixth of a short run."""
     collects = gc.isenabled()
     gc.disable()
     try:
-        from pytest_detgate.plugin.collection import SpecFile
+        # From the bottom up: deeply nested imports make Python 3.11 remap its stack over and over.
+        for module in ("spec", "sources", "evaluation", "plugin.collection"):
+            import_module(f"pytest_detgate.{module}")
+        gc.freeze()
     finally:
         if collects:
             gc.enable()
-    return SpecFile.from_parent(parent, path=file_path)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

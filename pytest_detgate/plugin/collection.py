@@ -160,6 +160,11 @@ class GateItem(pytest.Function):
         if result.outcome != "passed":
             pytest.fail(gate_text(result), pytrace=False)
 
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
+        if excinfo.errisinstance(pytest.fail.Exception):
+            excinfo.traceback = excinfo.traceback[-2:]  # Not shown, and slow for pytest to filter.
+        return super().repr_failure(excinfo)
+
     def detgate_record(self, report: pytest.TestReport) -> dict[str, Any]:
         """What the recorder needs to know, as plain text that xdist can carry."""
         file = self.file

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,32 @@ import pytest
 
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.plugin.workspace import WORKSPACE
+from pytest_detgate.sources.model.content import digest_of, written_since
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.spec import Spec
+from pytest_detgate.spec.predictions import PredictionSource
 
 
 def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
     workspace, cache = request.config.stash[WORKSPACE], getattr(request.config, "cache", None)
-    runs_a_model = any(source and source.is_model for source in (spec.predictions, spec.baseline))
     fixtures = _Fixtures(spec, request)
     cache_dir = None
-    if cache and runs_a_model:
+    if cache and _models(spec):
         with suppress(OSError):  # A read-only checkout is still gated, only without the cache.
             cache_dir = cache.mkdir("detgate")
     return ModelHost(
-        fixtures.value, fixtures.key, cache_dir, workspace.folder(), workspace.terminal
+        fixture=fixtures.value,
+        fixture_key=fixtures.key,
+        cache_dir=cache_dir,
+        run_dir=workspace.folder(),
+        progress=workspace.terminal,
+        depends_on=fixtures.depends_on,
+        started=getattr(workspace, "started", float("inf")),
     )
+
+
+def _models(spec: Spec) -> list[PredictionSource]:
+    return [source for source in (spec.predictions, spec.baseline) if source and source.is_model]
 
 
 class _Fixtures:
@@ -66,26 +76,53 @@ class _Fixtures:
         where = node if pytest.version_tuple >= (8, 1) else node.nodeid
         return tuple(self.manager.getfixturedefs(name, where) or ())
 
-    def key(self, name: str) -> str:
-        self.require(name)
-        return hashlib.sha256(repr(list(self.sources(name, set()))).encode()).hexdigest()
+    def depends_on(self, name: str) -> list[Path]:
+        items: list[Any] = self.request.session.items
+        files = {item.file for item in items if isinstance(item, type(self.request.node))}
+        sources = [source for file in files for source in _models(file.plan.spec)]
+        return [path for source in sources if source.fixture == name for path in source.depends_on]
 
-    def sources(self, name: str, seen: set[str], user: Any = None) -> Iterator[object]:
-        """The code behind a fixture and those it uses, any of which a folder may override."""
-        if user is not None:
-            self.refuse_if_shared(user, name)
-        if name in seen:
-            return
-        seen.add(name)
-        for definition in self.definitions(name):
-            if definition.func.__module__.startswith("_pytest."):
-                continue
-            file = Path(inspect.unwrap(definition.func).__code__.co_filename)
-            yield name, self.relative(file), file.read_bytes() if file.is_file() else None
-            if "request" in definition.argnames and definition.scope != "session":
-                yield self.relative(self.spec.path)  # It can tell which spec is asking.
+    def key(self, name: str) -> str:
+        """Of the code behind a fixture, any of which a folder may override."""
+        self.require(name)
+        own = list(self.closure([name], set()))
+        for definition in own:
             for used in definition.argnames:
-                yield from self.sources(used, seen, definition)
+                self.refuse_if_shared(definition, used)
+        # An autouse fixture can choose the model too, as by an environment variable.
+        autouse = list(self.closure(self.request.node.fixturenames, set()))
+        is_built_once = self.definitions(name)[-1].scope == "session"
+        knows_the_spec = any(
+            "request" in definition.argnames and definition.scope != "session"
+            for definition in (own if is_built_once else own + autouse)
+        )
+        code = [(each.argname, list(map(self.content, self.files(each)))) for each in own + autouse]
+        return digest_of(code, knows_the_spec and self.relative(self.spec.path))
+
+    def closure(self, names: Iterable[str], seen: set[str]) -> Iterator[Any]:
+        """The definitions of these fixtures and of those they use, less pytest's own."""
+        for name in names:
+            if name in seen:
+                continue
+            seen.add(name)
+            for definition in self.definitions(name):
+                if not definition.func.__module__.startswith("_pytest."):
+                    yield definition
+                    yield from self.closure(definition.argnames, seen)
+
+    def files(self, definition: Any) -> list[Path]:
+        function = inspect.unwrap(definition.func)
+        files = [Path(function.__code__.co_filename)] if hasattr(function, "__code__") else []
+        if not files or "<locals>" in function.__qualname__:
+            # It was made by a call, perhaps with a conftest's own arguments.
+            files += [folder / "conftest.py" for folder in self.spec.path.parents]
+        return list(filter(os.path.isfile, files))
+
+    def content(self, file: Path) -> tuple[str, bytes | Path]:
+        """A file written since it was imported says nothing of the code in any other run."""
+        workspace = self.request.config.stash[WORKSPACE]
+        is_newer = written_since(file, getattr(workspace, "started", float("inf")))
+        return self.relative(file), workspace.folder() if is_newer else file.read_bytes()
 
     def refuse_if_shared(self, user: Any, used: str) -> None:
         """pytest builds a wide fixture once, from the overrides of whichever folder asks first."""
@@ -104,10 +141,9 @@ class _Fixtures:
         return str(path).removeprefix(f"{self.request.config.rootpath}{os.sep}")
 
     def place(self, name: str) -> Place:
-        places = (
+        return next(
             source.at(key)
-            for source in (self.spec.predictions, self.spec.baseline)
+            for source in _models(self.spec)
             for key in ("fixture", "executor")
-            if source and getattr(source, key) == name
+            if getattr(source, key) == name
         )
-        return next(places)

@@ -111,7 +111,13 @@ def test_nearby_pairs_are_those_that_overlap_or_are_close(same_class, distance):
         found = [
             pair
             for pairs in chunks
-            for pair in zip(pairs.truth, pairs.detection, pairs.iou, pairs.nwd(12.8), strict=True)
+            for pair in zip(
+                pairs.truth,
+                pairs.detection,
+                pairs.iou,
+                np.exp(-pairs.wasserstein / 12.8),
+                strict=True,
+            )
         ]
         assert sorted(pair[:2] for pair in found) == sorted(expected)
         np.testing.assert_allclose([p[2:] for p in found], [expected[p[:2]] for p in found])

@@ -51,7 +51,11 @@ def fill_in_parallel(
 def _child(
     fill: Callable[[Part], int | None], part: Part, columns: Collection[Floats]
 ) -> Iterator[BufferedReader]:
+    import fcntl
+
     reading, writing = os.pipe()
+    with suppress(OSError):  # The default size makes the two take turns too often.
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1 << 20)
     with open(reading, "rb") as from_child:
         # Python warns of forking beside threads, but this child takes no lock of theirs.
         with open(writing, "wb") as to_parent, warnings.catch_warnings():
