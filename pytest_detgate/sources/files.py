@@ -5,8 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, listing
@@ -14,7 +14,7 @@ from pytest_detgate.sources.text import unreadable
 
 _HIDDEN_STARTS = (".", "~$", "__MACOSX")
 # What desktops and labelling tools leave among the data.
-_NOT_DATA = frozenset(("Thumbs.db", "desktop.ini", "Icon\r", "classes.txt"))
+_NOT_DATA = frozenset(("thumbs.db", "desktop.ini", "icon\r", "classes.txt"))
 
 _Found = tuple[str, str, list[str], bool]
 """A folder, its path below the root, files in it, and whether the spec named their kind."""
@@ -25,32 +25,44 @@ class Files:
     paths: Sequence[str]
     ids: Sequence[str]
     """Each path below its root, less the extension."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """The ids of the files of other kinds, by path."""
 
 
-def find_files(paths: Sequence[Path], suffixes: Collection[str]) -> Files:
-    """Raises DataError for a path that is missing, or holds only files of other kinds."""
+def find_files(paths: Sequence[Path], suffixes: Collection[str], needed: bool = True) -> Files:
+    """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds."""
     found: dict[str, str] = {}
+    skipped: dict[str, str] = {}
+    may_lack_suffix = "" in suffixes
     for path in paths:
         ids: dict[str, str] = {}
-        others: list[str] = []
+        others: dict[str, str] = {}
         for folder, prefix, names, is_named in _candidates(path):
             for name in names:
                 stem, dot, suffix = name.rpartition(".")
-                if is_named or (f".{suffix.lower()}" if dot else "") in suffixes:
-                    ids[folder + name] = prefix + (stem or name)
-                else:
-                    others.append(name)
-        if others and not ids:
+                if not dot or (may_lack_suffix and not _is_extension(suffix)):
+                    stem = dot = suffix = ""
+                is_ours = is_named or dot + suffix.lower() in suffixes
+                (ids if is_ours else others)[folder + name] = prefix + (stem or name)
+        if needed and others and not ids:
+            names = list(map(os.path.basename, others))
             kinds = " or ".join(sorted(filter(None, suffixes))[:6])
             raise DataError(
-                f"{Place(path)}: holds no {kinds} file, only {listing(others, 3)}. "
+                f"{Place(path)}: holds no {kinds} file, only {listing(names, 3)}. "
                 "Check the path and the `format`."
             )
         found.update(ids)  # Shards may overlap, and a file is read once.
+        skipped.update(others)
     stems = list(found.values())
     if not "".join(stems).isascii():
         stems = [unicodedata.normalize("NFC", stem) for stem in stems]
-    return Files(list(found), stems)
+    return Files(list(found), stems, skipped)
+
+
+def _is_extension(text: str) -> bool:
+    """Not the end of a name, as in ``No.1`` or ``St.Bernard``."""
+    is_word = text.isascii() and text[:1].isalpha()
+    return is_word and (text.islower() or text.isupper() or text == "Txt")
 
 
 def shared_file(ours: Sequence[str | Path], theirs: Sequence[str | Path]) -> str | None:
@@ -78,12 +90,16 @@ def _candidates(path: Path) -> Iterator[_Found]:
     else:
         root = next(folder for folder in path.parents if os.path.isdir(folder))
         pattern = path.relative_to(root).as_posix()
-        matches = glob.glob(pattern, root_dir=root, recursive=True)
+        names_a_kind = bool(path.suffix) and not glob.has_magic(path.suffix)
+        any_case = pattern
+        if names_a_kind and glob.has_magic(pattern):
+            letters = (f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in path.suffix)
+            any_case = pattern.removesuffix(path.suffix) + "".join(letters)
+        matches = glob.glob(any_case, root_dir=root, recursive=True)
         if not matches:
             verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
             nearby = listing(sorted(glob.glob("*", root_dir=root)), 6)
             raise DataError(f"{Place(path)}: {verb}. Nearby are: {nearby}.")
-        names_a_kind = bool(path.suffix) and not glob.has_magic(path.suffix)
         for match in sorted(match.replace(os.sep, "/").rstrip("/") for match in matches):
             file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
             if os.path.isdir(file):
@@ -118,4 +134,4 @@ def _walk(root: str, prefix: str) -> Iterator[_Found]:
 
 
 def _is_data(name: str) -> bool:
-    return not (name.startswith(_HIDDEN_STARTS) or name in _NOT_DATA)
+    return not (name.startswith(_HIDDEN_STARTS) or name.lower() in _NOT_DATA)

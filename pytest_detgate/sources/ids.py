@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -19,7 +20,10 @@ PICTURE_SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif",
      ".heic", ".heif", ".jp2", ".mpo", ".dng", ".pfm", ".pgm", ".ppm", ".pnm", ".dcm", ".exr")
 )  # fmt: skip
+_ARRAY_SUFFIXES = (".npy", ".npz", ".raw", ".fits", ".nii", ".mat", ".h5", ".bin")
+_IMAGE_SUFFIXES = PICTURE_SUFFIXES.union(_ARRAY_SUFFIXES)
 _DEEPEST_FOLDER = 32
+_SPLIT = re.compile(r"(train|val|test)(?:id|idation|ing)?\d*", re.IGNORECASE)
 
 
 def tidy(name: str) -> str:
@@ -31,7 +35,11 @@ def image_id(name: str) -> str:
     """The name less a picture's extension. Any other dot stays, as in ``frame.b``."""
     name = tidy(name)
     dot = name.rfind(".")
-    return name[:dot] if dot > 0 and name[dot:].lower() in PICTURE_SUFFIXES else name
+    return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
+
+
+def has_extension(name: str) -> bool:
+    return image_id(name) != tidy(name)
 
 
 def same_image(one: str, other: str) -> bool:
@@ -95,9 +103,12 @@ class ImageIndex:
                 continue
             if tail == bare or (found >= 0 and image_id(self.ids[found]) == tail):
                 return found, False
-            # `night/1` is never `day/1` in a set that has both folders.
-            folder = _stem(bare.removesuffix(tail).rstrip("/"))
-            return UNKNOWN if folder in self._folders else found, True
+            # `night/1` is never `day/1` in a set that has both folders, nor `train/1` `val/1`.
+            folder = _folder_above(bare, tail)
+            is_other = folder in self._folders or (
+                found >= 0 and _are_two_splits(folder, _folder_above(self.ids[found], tail))
+            )
+            return UNKNOWN if is_other else found, True
         return UNKNOWN, False
 
     @cached_property
@@ -124,6 +135,14 @@ class ImageIndex:
     @cached_property
     def _folders(self) -> set[str]:
         return {folder for known in self.ids for folder in known.split("/")[:-1]}
+
+
+def _folder_above(name: str, tail: str) -> str:
+    return name.removesuffix(tail).rstrip("/").rpartition("/")[2]
+
+
+def _are_two_splits(*folders: str) -> bool:
+    return len({split[1].lower() for split in map(_SPLIT.fullmatch, folders) if split}) > 1
 
 
 def _stem(name: str) -> str:

@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, image_id, tidy
-from pytest_detgate.sources.problems import quoted
-from pytest_detgate.sources.text import FileError, read_lines
+from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, has_extension
+from pytest_detgate.sources.text import ENCODING_REMEDY, FileError, read_lines
 
-_HEADER = re.compile(r"(?:image|img|file|frame)?[ _]?(?:id|name|path)?s?", re.IGNORECASE)
+_HEADER = re.compile(r"(?i)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")
+_LABEL_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:txt|xml|json|csv|tsv)$")
 _WAYS_TO_NAME = (
     re.compile(r'"([^"]*)"|([^\t,;]*)'),  # The first cell.
     re.compile(r"(\S*)"),  # The first word.
@@ -19,19 +19,30 @@ _WAYS_TO_NAME = (
 )
 
 
+def read_entries(path: Path, encoding: str | None) -> list[tuple[int, str]]:
+    """The lines of a file beside a source's own, which shares their ``encoding``."""
+    try:
+        return read_lines(path, encoding)
+    except FileError as error:
+        place, what, remedy = error.parts
+        if remedy == ENCODING_REMEDY:
+            remedy = f"Save this file as {encoding or 'UTF-8'}."
+        raise FileError(place, what, remedy) from None
+
+
 def read_image_list(
     path: Path, index: ImageIndex, encoding: str | None = None
 ) -> list[tuple[int, str]]:
     """Each line's number and the name on it, for ``index.find``.
 
     Names may hold spaces and lines a second column, so the file is read in whichever way finds
-    the most of ``index``'s images.
+    the most of ``index``'s images, and then the most names of pictures.
     """
-    lines = [(number, text) for number, text in read_lines(path, encoding) if text.strip(',;"\t ')]
+    lines = [line for line in read_entries(path, encoding) if line[1].strip(',;"\t ')]
     if any(re.search(r'[\s,;"]', text) for _, text in lines):
         lines = max(
             ([(number, _name(way, text)) for number, text in lines] for way in _WAYS_TO_NAME),
-            key=lambda named: (index.find_all([name for _, name in named]) != UNKNOWN).sum(),
+            key=lambda named: _fit([name for _, name in named], index),
         )
     lines = [line for line in lines if line[1][:1] != "#" or index.find(line[1]) != UNKNOWN]
     for position, (_, name) in enumerate(lines[:5]):
@@ -40,20 +51,18 @@ def read_image_list(
         if _HEADER.fullmatch(name):
             lines = lines[position + 1 :]
             break
-    _check_no_remarks(path, lines, index)
     if not lines:
         raise DataError(f"{Place(path)}: lists no image. Give one image id to a line.")
-    return lines
+    return [(number, _less_label_suffix(name, index)) for number, name in lines]
 
 
-def _check_no_remarks(path: Path, lines: list[tuple[int, str]], index: ImageIndex) -> None:
-    """A title or a footnote must not become a background image."""
-    spaced = [line for line in lines if " " in line[1] and image_id(line[1]) == tidy(line[1])]
-    if spaced and not any(" " in image for image in index.ids):
-        for number, name in spaced:
-            if index.find(name) == UNKNOWN:
-                remedy = "Remove the line. If it is an image, write its name with its extension."
-                raise FileError(Place(path, number), f"{quoted(name)} is no image's id", remedy)
+def _fit(names: list[str], index: ImageIndex) -> tuple[int, int]:
+    return int((index.find_all(names) != UNKNOWN).sum()), sum(map(has_extension, names))
+
+
+def _less_label_suffix(name: str, index: ImageIndex) -> str:
+    suffix = _LABEL_SUFFIX.search(name)
+    return name[: suffix.start()] if suffix and index.find(name) == UNKNOWN else name
 
 
 def _name(way: re.Pattern[str], line: str) -> str:

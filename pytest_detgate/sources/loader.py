@@ -20,7 +20,7 @@ _SOURCES_KEPT = 3
 
 _KEYS_THAT_READERS_USE = {
     "format", "path", "split", "pixels", "columns", "normalized", "class_name", "keypoints",
-    "encoding",
+    "track_ids", "encoding",
 }  # fmt: skip
 
 
@@ -38,7 +38,8 @@ class Loader:
     def detections(self, spec: Spec, source: PredictionSource) -> Detections:
         """From a source of files."""
         truth, problems = self._truth(spec), Problems()
-        return self._joined(spec, truth, source, self._read(source, problems), problems)
+        reading = self._read(_with_truths_keypoints(source, spec, truth), problems)
+        return self._joined(spec, truth, source, reading, problems)
 
     def join(self, spec: Spec, source: PredictionSource | None, reading: Reading) -> Detections:
         """From a model's reading or, with no source, a stored baseline's."""
@@ -85,7 +86,7 @@ class Loader:
         """The run stops at a broken truth, so it tells now what else will need mending."""
         for source in (spec.predictions, spec.baseline):
             if source and not source.is_model:
-                reading = self._read(source, problems)
+                reading = self._read(_with_truths_keypoints(source, spec, truth), problems)
                 if reading and truth and truth.classes.names:
                     with problems.noted():
                         join_detections(spec, truth, source, reading, problems)
@@ -114,11 +115,22 @@ class Loader:
             del readings[next(iter(readings))]
 
 
+def _with_truths_keypoints(source: Source, spec: Spec, truth: Truth | None) -> Source:
+    """A pose model writes as many as its labels have."""
+    keypoints = spec.truth.keypoints or (truth and truth.reading.keypoints)
+    if not keypoints or source.format != "yolo" or source.columns or source.keypoints is not None:
+        return source
+    return source.model_copy(update={"keypoints": keypoints})
+
+
 def _reading_key(source: Source) -> str:
     stated = {key: getattr(source, key) for key in sorted(_KEYS_THAT_READERS_USE)}
     count_if = source.count_if if isinstance(source, TruthSource) else None
     wants_attributes = bool(count_if and count_if.attributes)
-    return repr((stated, isinstance(source, TruthSource), wants_attributes, bool(source.names)))
+    is_truth = isinstance(source, TruthSource)
+    reads_class_ids = bool(source.names) and source.format in ("mot", "visdrone")
+    absent = isinstance(source, TruthSource) and source.is_data_yaml and source.absent
+    return repr((stated, is_truth, wants_attributes, reads_class_ids, absent))
 
 
 def _truth_key(spec: Spec) -> str:

@@ -62,11 +62,15 @@ class Reading:
     image_sizes: Floats | None = None
     """Width and height per image, as the files state them; NaN where they do not."""
     coco_ids: Sequence[str] = ()
-    """Per image, its id in a COCO file."""
+    """Per image, its id in a COCO file; empty for one that results give by its file name."""
     is_coco_results: bool = False
     """The class ids, and the images where ``coco_ids`` repeats them, are another file's."""
     pictures: Mapping[str, str] | None = None
     """The pictures of a data.yaml, by id."""
+    keypoints: int | None = None
+    """How many numbers a data.yaml says follow each box."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """Files under the source's path that are not of its kind: the id of each, by path."""
     entries: Sequence[Mapping[str, Any]] = ()
     """Per image, its entry in a COCO file."""
     attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)

@@ -65,7 +65,8 @@ def test_names_are_kept_as_typed(data, name):
         ('<!DOCTYPE annotation SYSTEM "missing.dtd">', "utf-8", ""),
         ("", "gbk", "encoding: gbk"),
         ('<?xml version="1.0" encoding="GBK"?>', "gbk", "encoding: gbk"),
-        ('<?xml version="1.0" encoding="utf-8"?>', "gbk", "encoding: gbk"),
+        ('<?xml version="1.0" encoding="utf-8"?>', "utf-8-sig", "encoding: gbk"),
+        ('<?xml version="1.0" encoding="UTF-16"?>', "utf-16", "encoding: utf-16"),
     ],
 )
 def test_encodings(data, declaration, encoding, keys):

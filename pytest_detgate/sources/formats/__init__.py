@@ -14,7 +14,7 @@ from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.problems import Problems, blamed_on
 from pytest_detgate.sources.progress import progress_bar
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.spec.sources import Source
+from pytest_detgate.spec.sources import Source, TruthSource
 
 SUFFIXES = {
     "voc": (".xml",),
@@ -35,16 +35,16 @@ def read_source(source: Source, problems: Problems, terminal: TextIO | None = No
     if not source.is_data_yaml:
         with blamed_on(source, "path"):
             files = find_files(source.path, SUFFIXES[str(source.format)])
-        return _read_files(source, files, problems, terminal)
+        return replace(_read_files(source, files, problems, terminal), skipped=files.skipped)
     from pytest_detgate.sources.formats.data_yaml import read_split
 
     with blamed_on(source, "path"):
-        split = read_split(source.path[0], source.split, source.encoding)
+        needs_labels = not (isinstance(source, TruthSource) and source.absent == "background")
+        split = read_split(source.path[0], source.split, source.encoding, needs_labels)
     if source.keypoints is None:
         source = source.model_copy(update={"keypoints": split.keypoints})
-    files = Files(list(split.label_files.values()), list(split.label_files))
-    reading = _read_files(source, files, problems, terminal)
-    return replace(reading, names=split.names, pictures=split.pictures)
+    reading = _read_files(source, split.labels, problems, terminal)
+    return replace(reading, names=split.names, pictures=split.pictures, keypoints=source.keypoints)
 
 
 def _read_files(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import msgspec
+import numpy as np
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.coco_documents import Document, Documents
@@ -41,12 +42,7 @@ def read_coco(job: Job) -> Reading:
     reading = entries.collector.reading(ids, entries.labels.spellings)
     if job.is_truth or documents.declared:
         return documents.look_up(reading)
-    # One rule serves the whole file: file names if every row has one, else ids.
-    if keys and not any(isinstance(key, str) for key in keys):
-        reading = _with_images(reading, [name for _, name in keys])
-    else:
-        reading = _with_images(reading, ids)
-        reading = replace(reading, coco_ids=reading.images)
+    reading = _with_images(reading, keys)
     return replace(reading, numbered=True, is_coco_results=True)
 
 
@@ -75,10 +71,24 @@ def _read_document(data: bytes, file: int, entries: Entries, documents: Document
     entries.read(JsonList.of(document.annotations), file)
 
 
-def _with_images(reading: Reading, names: list[str]) -> Reading:
-    """Gives the images these names, and merges those that then have the same."""
-    if len(set(names)) == len(names):
-        return replace(reading, images=names)
-    images = Codes()
-    boxes = with_columns(reading.boxes, image=images.of(names)[reading.boxes.image])
-    return replace(reading, boxes=boxes, images=images.spellings)
+def _with_images(reading: Reading, keys: list[str | tuple[str, str]]) -> Reading:
+    """One rule serves a whole file: file names if its every row has one, else ids."""
+    has_name = np.array([not isinstance(key, str) for key in keys], bool)
+    if not has_name.any():
+        return replace(reading, coco_ids=reading.images)
+    image, file = reading.boxes.image, reading.places.file
+    is_named = np.ones(len(reading.places.files), bool)
+    is_named[file[~has_name[image]]] = False
+    # Each key gives two entries: its id, and then its file name.
+    entry = 2 * image + is_named[file]
+    used = np.flatnonzero(np.bincount(entry)).tolist()
+    images, code = Codes(tuple), np.zeros(2 * len(keys), np.int32)
+    code[used] = images.of(
+        [(keys[at // 2][1], "") if at % 2 else (reading.images[at // 2],) * 2 for at in used]
+    )
+    return replace(
+        reading,
+        boxes=with_columns(reading.boxes, image=code[entry]),
+        images=[name for name, _ in images.spellings],
+        coco_ids=[coco_id for _, coco_id in images.spellings],
+    )

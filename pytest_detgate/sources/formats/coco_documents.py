@@ -125,13 +125,15 @@ class Documents:
             elif coco_id in ids:
                 faults[nth] = f"the image id {quoted(coco_id)} is given twice"
             elif id_of.setdefault(name, coco_id) != coco_id:
-                faults[nth] = f"this entry and id {quoted(id_of[name])} are both {quoted(name)}"
+                both = f"{quoted(_file_name(entry))} and the file of id {quoted(id_of[name])}"
+                faults[nth] = f"{both} are both {quoted(name)}"
             ids.add(coco_id)
         find_line = line_finder("images", self.job.source.encoding)
         self.job.problems.add_each(
             list(faults),
             lambda nth: (Place(path, find_line(path, nth)), faults[nth]),
-            "Give each image an id and a file name of its own.",
+            "Give each image an id of its own, and a file name that differs in more than its "
+            "extension.",
         )
 
     def _find(

@@ -12,7 +12,7 @@ from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.mot import MAX_FRAMES, too_many_frames
 from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
-from pytest_detgate.sources.formats.xml import Element, line_of, stream_xml
+from pytest_detgate.sources.formats.xml import Element, as_xml, line_of, stream_xml
 from pytest_detgate.sources.ids import image_id
 from pytest_detgate.sources.problems import quoted
 from pytest_detgate.sources.reading import Reading
@@ -22,7 +22,7 @@ from pytest_detgate.sources.text import FileError
 def read_cvat(job: Job) -> Reading:
     drawings = Drawings(job)
     declared: dict[str, None] = {}
-    for batch in job.batches():
+    for batch in job.batches(convert=as_xml):
         for file, data in batch.items():
             with job.problems.noted():
                 declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
@@ -43,9 +43,7 @@ class _CvatFile:
         """Gives the labels that the file declares for shapes."""
         job, has_images = self.drawings.job, False
         tags = ("meta", "image", "track")
-        for element, share in stream_xml(
-            data, self.path, bool(job.source.encoding), "annotations", tags
-        ):
+        for element, share in stream_xml(data, self.path, "annotations", tags):
             if element.tag == "meta":
                 self.meta = copy.deepcopy(element)
             elif element.tag == "image":
@@ -70,12 +68,12 @@ class _CvatFile:
         images = self.drawings.images
         images.append((image_id(name), self.path, *_size(image.get("width"), image.get("height"))))
         for shape in image:
-            if shape.tag != "tag":
+            if shape.tag != "tag" and not _is_unseen(shape):
                 _add(self.drawings, shape, shape.get("label"), len(images) - 1, self.file)
 
     def _read_track(self, track: Element) -> None:
         for shape in track:
-            if shape.get("outside") != "1":
+            if shape.get("outside") != "1" and not _is_unseen(shape):
                 image = self._image_of(_frame(self.path, shape, shape.get("frame")))
                 _add(self.drawings, shape, track.get("label"), image, self.file)
 
@@ -108,6 +106,15 @@ class _CvatFile:
                 self._image_of(frame)
 
 
+def _joints(skeleton: Element) -> list[str]:
+    seen = (joint for joint in skeleton.iterfind("points") if joint.get("outside") != "1")
+    return [joint.get("points", "") for joint in seen]
+
+
+def _is_unseen(shape: Element) -> bool:
+    return shape.tag == "skeleton" and shape.find("points") is not None and not _joints(shape)
+
+
 def _frame(path: str, element: Element, text: str | None) -> int:
     text = (text or "").strip()
     if text.isdecimal() and len(text) < 10 and int(text) <= MAX_FRAMES:
@@ -127,7 +134,9 @@ def _add(drawings: Drawings, element: Element, label: str | None, image: int, fi
     job, line = drawings.job, line_of(element) or 1
     attributes: dict[str, str] = {}
     if len(element):
-        attributes = {child.get("name", ""): child.text or "" for child in element}
+        attributes = {
+            child.get("name", ""): child.text or "" for child in element if child.tag != "points"
+        }
     try:
         edges = _edges(element)
         score = math.nan if job.is_truth else _score(element, attributes)
@@ -137,7 +146,8 @@ def _add(drawings: Drawings, element: Element, label: str | None, image: int, fi
         job.problems.add(
             Place(job.files.paths[file], line),
             f"this {quoted(element.tag)} cannot be read as a box",
-            "A box, polygon, polyline, points, ellipse or mask needs a label and finite numbers.",
+            "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
+            "finite numbers.",
         )
         return
     ignored = attributes.get("difficult", "").lower() in ("true", "1")
@@ -175,8 +185,8 @@ def _edges(element: Element) -> Edges | None:
     if kind == "mask":
         x, y, w, h = numbers("left", "top", "width", "height")
         return x, y, x + w, y + h
-    if kind in ("polygon", "polyline", "points"):
-        points = element.get("points", "").split(";")
+    if kind in ("polygon", "polyline", "points", "skeleton"):
+        points = _joints(element) if kind == "skeleton" else element.get("points", "").split(";")
         return enclosing([list(map(float, point.split(","))) for point in points])
     return None
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, SpecError, listing
-from pytest_detgate.sources.ids import image_id
+from pytest_detgate.sources.files import Files, find_files
+from pytest_detgate.sources.ids import image_id, tidy
+from pytest_detgate.sources.lists import read_entries
+from pytest_detgate.sources.new_names import loosely
 from pytest_detgate.sources.pictures import find_pictures
-from pytest_detgate.sources.text import read_lines
 from pytest_detgate.spec.document import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 
@@ -20,8 +23,7 @@ MAX_CLASSES = 100_000
 class Split:
     pictures: dict[str, str]
     """Paths by id."""
-    label_files: dict[str, str]
-    """Paths by id, for the pictures that have one."""
+    labels: Files
     names: dict[int, str]
     keypoints: int | None
 
@@ -31,7 +33,7 @@ def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
     if path.suffix.lower() in YAML_SUFFIXES:
         names = _names(_load(path, encoding))
     else:
-        lines = read_lines(path, encoding)
+        lines = read_entries(path, encoding)
         names = dict(enumerate(name for _, name in lines))
         if lines and lines[-1][0] - lines[0][0] + 1 not in (len(lines), 2 * len(lines) - 1):
             gap = next(line + 1 for line, _ in lines if line + 1 not in dict(lines))
@@ -44,7 +46,10 @@ def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
     return names
 
 
-def read_split(path: Path, split: str, encoding: str | None = None) -> Split:
+def read_split(
+    path: Path, split: str, encoding: str | None = None, needs_labels: bool = True
+) -> Split:
+    """Finds the pictures and the label files. They are joined as any folders of them are."""
     document = _load(path, encoding)
     key = "validation" if split == "val" and not document.get(split) else split
     entries = document.get(key)
@@ -53,21 +58,27 @@ def read_split(path: Path, split: str, encoding: str | None = None) -> Split:
         keys = listing(key for key, value in document.items() if value)
         raise DataError(f"{Place(path)}: has no split {split!r}. Set `split`. Its keys: {keys}.")
     place = Place(path, document.lines[key])
-    paths = [
-        file for text in texts for file in _pictures(_locate(document, str(text), place), encoding)
-    ]
+    located = [_locate(document, str(text), place) for text in texts]
+    paths = sorted(file for entry in located for file in _pictures(entry, path.parent, encoding))
     if not paths:
         raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
-    root = os.path.commonpath({os.path.dirname(file) for file in paths})
-    if len(texts) == 1 and (folder := _locate(document, str(texts[0]), place)).is_dir():
-        root = os.path.normpath(folder)
-    pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in sorted(paths)}
-    labels = {image: _label_file(file) for image, file in pictures.items()}
-    present = {image: file for image, file in labels.items() if os.path.lexists(file)}
-    if not present:
-        first = Place(next(iter(labels.values())))
-        raise DataError(f"{place}: no picture of this split has a label file, such as {first}.")
-    return Split(pictures, present, _names(document), _keypoints(document))
+    named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
+    folders = {file.rpartition(os.sep)[0] for file in paths}
+    root = os.path.commonpath({*folders, *named})
+    whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
+    folders |= whole
+    pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}
+    if needs_labels:
+        _check_label_folders(folders, whole, place)
+    labels = _label_files(folders, root)
+    if len(named) < len(located):
+        labels = _less_other_splits(labels, pictures, _label_files(whole, root))
+    if not labels:
+        first = Place(_label_folder(min(folders)))
+        raise DataError(f"{place}: no picture of this split has a label file in {first}.")
+    ordered = sorted(labels)
+    files = Files(ordered, [labels[file] for file in ordered])
+    return Split(pictures, files, _names(document), _keypoints(document))
 
 
 def _load(path: Path, encoding: str | None) -> YamlMap:
@@ -128,14 +139,55 @@ def _locate(document: YamlMap, entry: str, place: Place) -> Path:
     )
 
 
-def _pictures(entry: Path, encoding: str | None) -> list[str]:
+def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
     if entry.is_dir():
         return list(map(os.path.normpath, find_pictures(entry).values()))
-    lines = (line.replace("\\", "/") for _, line in read_lines(entry, encoding))
-    return [os.path.normpath(entry.parent / line) for line in lines]
+    lines = [line.replace("\\", "/") for _, line in read_entries(entry, encoding)]
+    # Paths start from the list's folder, or from where training ran: that of the data.yaml.
+    starts = (entry.parent, beside)
+    start = next((s for s in starts if lines and os.path.exists(s / lines[0])), entry.parent)
+    return [os.path.normpath(start / line) for line in lines]
 
 
-def _label_file(picture: str) -> str:
-    before, images, after = picture.rpartition(f"{os.sep}images{os.sep}")
-    beside = f"{before}{os.sep}labels{os.sep}{after}" if images else picture
-    return os.path.splitext(beside)[0] + ".txt"
+def _label_folder(pictures: str, with_subfolders: bool = True) -> str:
+    before, images, below = f"{pictures}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
+    labels = os.path.join(f"{before}{os.sep}labels", below if with_subfolders else "")
+    return os.path.normpath(labels) if images else pictures
+
+
+def _mirrors(top: str, folder: str) -> bool:
+    """False for a folder that only holds data sets, each with `images` and `labels` of its own."""
+    return folder.startswith(top) and "images" not in folder[len(top) :].split(os.sep)
+
+
+def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> None:
+    """A subfolder of backgrounds needs none of its own."""
+    for folder in sorted(folders):
+        if not os.path.isdir(labels := _label_folder(folder, folder in whole)):
+            raise DataError(
+                f"{place}: {Place(labels)} does not exist, so the pictures in {Place(folder)} have "
+                "no label file. If they have no objects, state `absent: background`."
+            )
+
+
+def _label_files(folders: Iterable[str], root: str) -> dict[str, str]:
+    """By path, the id that each one's picture would have. The nearest folder decides."""
+    ids: dict[str, str] = {}
+    for folder in sorted(folders):
+        if os.path.isdir(labels := _label_folder(folder)):
+            prefix = tidy(os.path.join(folder[len(root) :], "").lstrip(os.sep))
+            files = find_files([Path(labels)], (".txt",), needed=labels != folder)
+            ids.update(zip(files.paths, (prefix + name for name in files.ids), strict=True))
+    return ids
+
+
+def _less_other_splits(
+    labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str]
+) -> dict[str, str]:
+    """A list picks from folders that splits share. A near miss stays, for the join to refuse."""
+    unlabelled = set(map(loosely, pictures.keys() - set(labels.values())))
+    return {
+        path: image
+        for path, image in labels.items()
+        if image in pictures or path in kept or (unlabelled and loosely(image) in unlabelled)
+    }

@@ -50,14 +50,18 @@ class Job:
             isinstance(source, TruthSource) and source.count_if and source.count_if.attributes
         )
 
-    def batches(self, most: int = MAX_FILE_BYTES) -> Iterator[dict[int, bytes]]:
+    def batches(
+        self,
+        most: int = MAX_FILE_BYTES,
+        convert: Callable[[bytes, str, str | None], bytes] = as_utf8,
+    ) -> Iterator[dict[int, bytes]]:
         """Contents by file number, less any byte order mark: many small files, or one large."""
         batch: dict[int, bytes] = {}
         size = 0
         encoding = self.source.encoding
         for number, path in enumerate(self.files.paths):
             try:
-                data = as_utf8(read_bytes(path, most), path, encoding)
+                data = convert(read_bytes(path, most), path, encoding)
             except FileError as error:
                 self.problems.add(*error.parts)
                 continue

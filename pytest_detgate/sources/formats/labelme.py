@@ -52,7 +52,7 @@ def read_labelme(job: Job) -> Reading:
                     try:
                         drawings.add(_read_shape(drawings, shape, file, nth))
                     except ValueError:
-                        what = "this shape lacks its label, or points and a score that are finite"
+                        what = "this shape lacks its label, a point, or finite numbers"
                         raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
     return drawings.reading()
 
@@ -73,6 +73,8 @@ def _read_shape(drawings: Drawings, shape: _Shape, file: int, nth: int) -> Shape
 
 def _edges(shape: _Shape) -> Edges:
     edges = enclosing(shape.points)
+    if len(shape.points) == 1 and shape.shape_type in ("rectangle", "polygon"):
+        raise ValueError
     if shape.shape_type == "circle":
         centre, rim = shape.points
         return around(*centre, math.dist(centre, rim), math.dist(centre, rim))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,10 @@ MAX_FRAMES = 1_000_000
 _BOX = ("frame", "track", "x", "y", "w", "h")
 _PEDESTRIAN = 1
 _DISTRACTORS = (2, 7, 8, 12)
+_MOT20_DISTRACTOR = 6
+_HALF = re.compile(r"(?:(?<=gt/gt)|(?<=det/det))_[^/]*half[^/]*$")
 _USUAL_NAME = re.compile(r"(?:^|/)(?:gt/gt|det/det|gt|det)$")
+_OWN_FOLDER = re.compile(r"([^/]+)/(?:gt/gt|det/det)$")
 
 
 def read_mot(job: Job) -> Reading:
@@ -32,7 +36,11 @@ def read_mot(job: Job) -> Reading:
     label = job.source.class_name or "pedestrian"
     layout = Layout((*_BOX, *rest, "skip"), optional=4, file_labels=[label] * len(job.files.paths))
     reading = read_table(job, layout)
-    reading = replace(reading, boxes=with_columns(reading.boxes, xyxy=reading.boxes.xyxy - 1))
+    score = reading.boxes.score
+    if score is not None and (score == -1).all():  # MOT's mark for a column that is not used.
+        score = None
+    boxes = with_columns(reading.boxes, xyxy=reading.boxes.xyxy - 1, score=score)
+    reading = replace(reading, boxes=boxes)
     if not len(reading.boxes):
         columns = dict.fromkeys(("frame", "counted", "category"), np.zeros(0))
         reading = replace(reading, attributes=columns)
@@ -46,16 +54,28 @@ def read_mot(job: Job) -> Reading:
     return _with_classes(job, _with_frames(job, reading.keep(is_frame)), label)
 
 
+def frame_id(picture: str) -> str:
+    """Frames are kept in a folder `img1`, and DanceTrack pads their numbers to eight digits."""
+    folder, slash, frame = f"/{picture}".replace("/img1/", "/")[1:].rpartition("/")
+    return folder + slash + (frame.lstrip("0").zfill(6) if frame.isdecimal() else frame)
+
+
 def too_many_frames(path: str) -> FileError:
     over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
     return FileError(Place(path), over, "Check the frame numbers.")
 
 
 def _own_files(job: Job) -> Files:
-    """A sequence's folder holds both its truth and the public detections."""
+    """A sequence's folder holds its truth, the public detections, and perhaps halves of each."""
     theirs = ("/det/det" if job.is_truth else "/gt/gt", "/labels")
     pairs = zip(job.files.paths, job.files.ids, strict=True)
-    ours = {path: name for path, name in pairs if not f"/{name}".endswith(theirs)}
+    wholes = {name for name in job.files.ids if not _HALF.search(name)}
+    ours = {
+        path: name
+        for path, name in pairs
+        if not _HALF.sub("", f"/{name}").endswith(theirs)
+        and (name in wholes or _HALF.sub("", name) not in wholes)
+    }
     return Files(list(ours), list(ours.values())) if ours else job.files
 
 
@@ -89,16 +109,19 @@ def _with_frames(job: Job, reading: Reading) -> Reading:
 
 def _sequence(job: Job, path: str, name: str) -> str:
     """What comes before a frame's number in its id."""
-    sequence = _USUAL_NAME.sub("", name)
-    if not sequence and len(job.files.paths) > 1:
-        sequence = _USUAL_NAME.sub("", Path(path).with_suffix("").as_posix()).rpartition("/")[2]
+    sequence = _USUAL_NAME.sub("", _HALF.sub("", name))
+    whole = _HALF.sub("", Path(os.path.abspath(path)).with_suffix("").as_posix())
+    if "/" not in sequence and (folder := _OWN_FOLDER.search(whole)):
+        sequence = folder[1]
+    elif not sequence and len(job.files.paths) > 1:
+        sequence = _USUAL_NAME.sub("", whole).rpartition("/")[2]
     return f"{sequence}/" if sequence else ""
 
 
 def _stated_facts(path: str) -> list[int]:
     """Length, width and height from the sequence's seqinfo.ini; 0 where there is none."""
     info = Path(path).parent.parent / "seqinfo.ini"
-    if Path(path).parent.name != "gt" or not info.is_file():
+    if (Path(path).parent.name, Path(path).stem) != ("gt", "gt") or not info.is_file():
         return [0, 0, 0]
     parser = configparser.ConfigParser()
     try:
@@ -121,16 +144,23 @@ def _with_classes(job: Job, reading: Reading, label: str) -> Reading:
         boxes = with_columns(reading.boxes, class_id=class_id, ignored=ignored)
         labels = [f"{number:.15g}" for number in numbers]
         return replace(reading, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
-    # MOT15 has a place in the world where later years have the class.
-    has_classes = (category == np.floor(category)).all() and (category >= 1).all()
-    is_other = (category != _PEDESTRIAN) & has_classes
-    is_distractor = is_other & np.isin(category, _DISTRACTORS)
+    file, paths = reading.places.file, job.files.paths
+    # MOT15 has a place in the world, or -1, where later years have the class.
+    has_class = (category >= 0) & ~np.isin(file, file[category != np.floor(category)])
+    # A detector of one class may call it 0.
+    is_other = has_class & (category != _PEDESTRIAN) & category[has_class].any()
+    is_mot20 = np.array(["/MOT20-" in Path(path).as_posix() for path in paths], bool)[file]
+    is_distractor = is_other & (
+        np.isin(category, _DISTRACTORS) | (is_mot20 & (category == _MOT20_DISTRACTOR))
+    )
+    from_zero = (category[is_other] == 0).any()
     flagged = np.flatnonzero(is_other & np.logical_not(ignored))
-    if _has_own_classes(job):
+    if from_zero or _has_own_classes(job):
         job.problems.add_each(
             flagged,
             lambda row: (reading.places.of(row), f"the class is {category[row]:g}"),
-            f"Without `names`, every box is {label!r}. State `names`, with `first_id: 1`.",
+            f"Without `names`, every box is {label!r}. State `names`, with "
+            f"`first_id: {0 if from_zero else 1}`.",
         )
     elif len(flagged):
         note = (

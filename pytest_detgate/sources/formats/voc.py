@@ -20,12 +20,13 @@ from pytest_detgate.sources.formats.collector import (
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.xml import (
     Element,
+    as_xml,
     line_of,
     parse_xml,
     xml_parser,
 )
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import as_utf8, read_bytes
+from pytest_detgate.sources.text import read_bytes
 
 MAX_VOC_BYTES = 50_000_000
 
@@ -40,7 +41,7 @@ _UTF8_DECLARATION = re.compile(
 
 def read_voc(job: Job) -> Reading:
     reader = _VocReader(job)
-    for batch in job.batches(MAX_VOC_BYTES):
+    for batch in job.batches(MAX_VOC_BYTES, as_xml):
         reader.add(*_parse_batch(job, batch))
         job.progress.update(len(batch))
     return reader.collector.reading(
@@ -62,7 +63,7 @@ def _parse_batch(job: Job, batch: dict[int, bytes]) -> tuple[Element, list[int]]
     tree, files = etree.Element("all"), []
     for file, data in batch.items():
         with job.problems.noted():
-            root = parse_xml(data, job.files.paths[file], bool(job.source.encoding), "annotation")
+            root = parse_xml(data, job.files.paths[file], "annotation")
             etree.SubElement(tree, "f").append(root)
             files.append(file)
     return tree, files
@@ -78,6 +79,8 @@ class _VocReader:
 
     def add(self, tree: Element, files: list[int]) -> None:
         job = self.job
+        for flag in tree.iter("Difficult", "DIFFICULT"):
+            flag.tag = "difficult"
         for axis, side in enumerate(("width", "height")):
             sides = _texts(tree, "f/annotation", len(files), f"size/{side}")
             self.sizes[files, axis] = parse_numbers(sides)
@@ -164,6 +167,6 @@ def _compiled(path: str) -> etree.XPath:
 
 def _object_line(encoding: str | None, path: str, nth: int) -> int | None:
     with suppress(DataError, IndexError):
-        data = as_utf8(read_bytes(path), path, encoding)
-        return line_of(parse_xml(data, path, bool(encoding), "annotation").findall("object")[nth])
+        data = as_xml(read_bytes(path), path, encoding)
+        return line_of(parse_xml(data, path, "annotation").findall("object")[nth])
     return None

@@ -13,8 +13,12 @@ from pytest_detgate.sources.reading import Reading
 _BEFORE_CLASS = re.compile(r"^(?:comp\d+(?:[-_][-0-9a-f]+)?_)?det_[^_]+_(?=.)")
 
 
+def class_of_file(name: str) -> str:
+    return _BEFORE_CLASS.sub("", name.rpartition("/")[2])
+
+
 def read_voc_results(job: Job) -> Reading:
-    labels = [_BEFORE_CLASS.sub("", name.rpartition("/")[2]) for name in job.files.ids]
+    labels = list(map(class_of_file, job.files.ids))
     first: dict[tuple[str, str], str] = {}
     for label, path in zip(labels, job.files.paths, strict=True):
         other = first.setdefault((os.path.dirname(path), label), path)

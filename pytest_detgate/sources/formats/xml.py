@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from lxml import etree
 
 from pytest_detgate.errors import Place, printable
-from pytest_detgate.sources.text import ENCODING_REMEDY, FileError
+from pytest_detgate.sources.text import ENCODING_REMEDY, FileError, as_utf8
 
 MAX_XML_DEPTH = 256
 """libxml2's own."""
@@ -25,30 +26,38 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def xml_parser(encoding: str | None = None) -> etree.XMLParser:
-    return etree.XMLParser(encoding=encoding, **_OPTIONS)
+_DECLARED = re.compile(
+    rb"""\A((?:\xef\xbb\xbf)?\s*<\?xml[^>]{1,99}?)encoding\s*=\s*["']([\w-]{1,40})["']"""
+)
 
 
-def parse_xml(data: bytes, path: str, is_transcoded: bool, root_tag: str) -> Element:
-    """``is_transcoded`` says that the data is UTF-8 by now, whatever it declares."""
+def xml_parser() -> etree.XMLParser:
+    return etree.XMLParser(**_OPTIONS)
+
+
+def as_xml(data: bytes, path: str, encoding: str | None) -> bytes:
+    """The source's ``encoding`` is for the files that declare none. The parser reads the rest."""
+    if not encoding or _DECLARED.match(data):
+        return as_utf8(data, path, None)
+    return _DECLARED.sub(rb"\1", as_utf8(data, path, encoding))
+
+
+def parse_xml(data: bytes, path: str, root_tag: str) -> Element:
     try:
-        root = etree.fromstring(
-            _from_first_tag(data), xml_parser("utf-8" if is_transcoded else None)
-        )
+        root = etree.fromstring(_from_first_tag(data), xml_parser())
     except etree.XMLSyntaxError as error:
-        raise _syntax_error(path, error) from None
+        raise _syntax_error(data, path, error) from None
     _check(root, path, root_tag)
     return root
 
 
 def stream_xml(
-    data: bytes, path: str, is_transcoded: bool, root_tag: str, tags: tuple[str, ...]
+    data: bytes, path: str, root_tag: str, tags: tuple[str, ...]
 ) -> Iterator[tuple[Element, float]]:
     """The root's children with these tags, each held only while it is looked at, and the share
     of the file that was read for it."""
     stream, read = io.BytesIO(_from_first_tag(data)), 0
-    encoding = "utf-8" if is_transcoded else None
-    elements: Any = etree.iterparse(stream, tag=tags, encoding=encoding, **_OPTIONS)
+    elements: Any = etree.iterparse(stream, tag=tags, **_OPTIONS)
     try:
         for _, element in elements:
             _check(element, path, root_tag)
@@ -59,7 +68,7 @@ def stream_xml(
             read = stream.tell()
             element.clear()
     except etree.XMLSyntaxError as error:
-        raise _syntax_error(path, error) from None
+        raise _syntax_error(data, path, error) from None
     _check(elements.root, path, root_tag)
 
 
@@ -85,14 +94,18 @@ def line_of(element: Element) -> int | None:
     return line
 
 
-def _syntax_error(path: str, error: etree.XMLSyntaxError) -> FileError:
+def _syntax_error(data: bytes, path: str, error: etree.XMLSyntaxError) -> FileError:
     place = Place(path, max(error.lineno or 1, 1))
     reason = printable(str(error.msg).split(", line ")[0].strip()[:200])
     if "depth" in reason:
         over = f"is nested deeper than the limit of {MAX_XML_DEPTH} levels"
         return FileError(place, over, "Check that its tags are closed.")
-    if "encod" in reason.lower() or "UTF-8" in reason:
-        return FileError(
-            place, "is not in the encoding that it declares, or else UTF-8", ENCODING_REMEDY
-        )
+    is_undecodable = "encod" in reason.lower() or "UTF-8" in reason
+    declared = found[2].decode() if (found := _DECLARED.match(data)) else ""
+    # A declaration that can be read a byte at a time is not in UTF-16.
+    if declared and (is_undecodable or declared.lower().startswith(("utf-16", "utf-32"))):
+        what = f"declares the encoding {declared!r}, and is not written in it"
+        return FileError(place, what, "Correct its declaration, or save it in that encoding.")
+    if is_undecodable:
+        return FileError(place, "declares no encoding, and is not UTF-8", ENCODING_REMEDY)
     return FileError(place, f"is not valid XML: {reason}", "Repair the file, or export it again.")

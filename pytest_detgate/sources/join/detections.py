@@ -5,13 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_detgate.boxes import Boxes
-from pytest_detgate.errors import DataError, Place
+from pytest_detgate.errors import Place
 from pytest_detgate.sources.dataset import Detections
-from pytest_detgate.sources.files import shared_file
 from pytest_detgate.sources.join.classes import DROPPED
-from pytest_detgate.sources.join.images import check_covered, find_exactly, find_images
 from pytest_detgate.sources.join.naming import name_detections
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, in_pixels
+from pytest_detgate.sources.join.predicted_files import (
+    check_none_skipped,
+    check_not_the_truth,
+    check_sequences,
+)
+from pytest_detgate.sources.join.predicted_images import (
+    check_covered,
+    find_exactly,
+    find_images,
+    notes_on_coco_ids,
+)
 from pytest_detgate.sources.join.truths import Truth, check_sizes
 from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading, with_columns
@@ -25,9 +34,12 @@ def join_detections(
     if reading.complete:
         position = find_exactly(truth.images, reading)
     else:
-        _check_not_the_truth(truth, reading)
+        check_not_the_truth(truth, reading)
+        if source and source.format == spec.truth.format == "mot":
+            check_sequences(truth, reading)
         position = find_images(truth.images, truth.reading, reading, problems)
     if source:
+        check_none_skipped(truth, source, reading, position, problems)
         check_covered(truth.images, source, problems)
     naming = name_detections(source, reading, spec, truth.naming, problems)
 
@@ -56,20 +68,12 @@ def join_detections(
         labelled,
         [label or "" for label in naming.labels],
         saw_every_image=reading.complete or bool(source and source.image_list),
-        notes=reading.notes,
+        notes=(*reading.notes, *notes_on_coco_ids(truth.reading, reading)),
         names=naming.names if naming.is_by_id else {},
         first_id=naming.first_id,
         normalized=reading.normalized,
         source=source,
     )
-
-
-def _check_not_the_truth(truth: Truth, reading: Reading) -> None:
-    if shared := shared_file(reading.places.files, truth.reading.places.files):
-        raise DataError(
-            f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
-            "compare the labels with themselves. Point `path` at the model's output."
-        )
 
 
 def _in_truths_units(truth: Truth, reading: Reading, boxes: Boxes, problems: Problems) -> Boxes:

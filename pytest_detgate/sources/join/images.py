@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from pytest_detgate.boxes import Ints
-from pytest_detgate.errors import DataError, Place, counted, listing
+from pytest_detgate.errors import Place, counted, listing
 from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
 from pytest_detgate.sources.lists import read_image_list
+from pytest_detgate.sources.new_names import REMARK_REMEDY, near_misses, remarks
 from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.spec.sources import Source, TruthSource
+from pytest_detgate.spec.sources import TruthSource
 
 LEFT_OUT = -1
+NO_IMAGE = -3
+"""Found for a name that is neither an image nor to become one."""
 
 _Chosen = dict[int, tuple[str | Path, int | None]]
 """The images of the set, each with the file and line that bring it in."""
@@ -43,8 +44,12 @@ def choose_images(
     chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
     if pictures:
         found = find_pictures_in(known, pictures, problems)
+        paths = list(pictures.values())
+        check_spelling(known, list(pictures), found, lambda row: Place(paths[row]), problems)
         known, found = _extended(known, list(pictures), found)
-        chosen = dict(zip(found.tolist(), zip(pictures.values(), repeat(None)), strict=True))
+        chosen = {
+            at: (path, None) for at, path in zip(found.tolist(), paths, strict=True) if at >= 0
+        }
     if source.image_list:
         with blamed_on(source, "list"):
             known, chosen = _listed(source.image_list, source.encoding, known, problems)
@@ -67,7 +72,7 @@ def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: P
     for row in _repeats(found):
         if known.ids[found[row]] != names[row] and known.ids[found[row]] in pictures:
             found[row] = UNKNOWN
-    _check_unambiguous(known, names, found, lambda row: Place(paths[row]), problems, strict=True)
+    check_unambiguous(known, names, found, lambda row: Place(paths[row]), problems, strict=True)
     return np.maximum(found, UNKNOWN)
 
 
@@ -76,7 +81,17 @@ def _listed(
 ) -> tuple[ImageIndex, _Chosen]:
     lines, names = zip(*read_image_list(path, known, encoding), strict=True)
     found = known.find_all(names)
-    _check_unambiguous(known, names, found, lambda row: Place(path, lines[row]), problems)
+
+    def locate(row: int) -> Place:
+        return Place(path, lines[row])
+
+    check_unambiguous(known, names, found, locate, problems)
+    check_spelling(known, names, found, locate, problems)
+    rows = remarks(names, np.flatnonzero(found == UNKNOWN).tolist())
+    problems.add_each(
+        rows, lambda row: (locate(row), f"{quoted(names[row])} is no image's id"), REMARK_REMEDY
+    )
+    found[rows] = NO_IMAGE
     # A new image's id loses the folders that the list puts before the known ones.
     row = int(found.argmax())
     first = image_id(names[row])
@@ -88,6 +103,29 @@ def _listed(
     return known, {
         at: (path, line) for at, line in zip(found.tolist(), lines, strict=True) if at >= 0
     }
+
+
+def check_spelling(
+    known: ImageIndex,
+    names: Sequence[str],
+    found: Ints,
+    locate: Callable[[int], Place],
+    problems: Problems,
+) -> None:
+    """A slip must not swap a labelled image for an empty one. Marks those refused in ``found``."""
+    is_left_out = np.ones(len(known.ids), bool)
+    is_left_out[found[found >= 0]] = False
+    new = np.flatnonzero(found == UNKNOWN).tolist()
+    meant = near_misses(known.ids, np.flatnonzero(is_left_out), names, new)
+    problems.add_each(
+        list(meant),
+        lambda row: (
+            locate(row),
+            f"the image {quoted(names[row])} is not in the truth, which has {quoted(meant[row])}",
+        ),
+        "Spell them alike: letter case and leading zeros count, and spreadsheets drop zeros.",
+    )
+    found[list(meant)] = NO_IMAGE
 
 
 def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[ImageIndex, Ints]:
@@ -102,12 +140,16 @@ def _check_distinct(reading: Reading, problems: Problems) -> None:
     if len(set(reading.images)) == len(reading.images):
         return
     first: dict[str, str] = {}
+    seen: set[str] = set()
     for image, path in zip(reading.images, reading.image_files, strict=True):
-        if image in first:
+        if first.setdefault(image, path) != path:
             what = f"gives the image id {quoted(image)}, and so does {Place(first[image])}"
             remedy = "Keep one, or give their common folder as `path`, so that the ids differ."
             problems.add(Place(path), what, remedy)
-        first.setdefault(image, path)
+        elif image in seen and not reading.coco_ids:  # COCO's reader has given the line.
+            remedy = "Give each its own name. Export a CVAT project's tasks one by one."
+            problems.add(Place(path), f"has two images named {quoted(image)}", remedy)
+        seen.add(image)
 
 
 def _check_absent(
@@ -131,7 +173,7 @@ def _check_absent(
     is_usual = source.format == "yolo" or not reading.image_files
     if source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
-            f"The truth's images are {_first_few(reading.images)}. If it has no objects, state "
+            f"The truth's images are {first_few(reading.images)}. If it has no objects, state "
             "`absent: background`."
         )
         problems.add_each(absent, tell, remedy)
@@ -140,74 +182,7 @@ def _check_absent(
     return (f"Taken as background, having no labels: {counted(len(absent), 'image')} ({names}).",)
 
 
-def find_images(images: ImageSet, truth: Reading, reading: Reading, problems: Problems) -> Ints:
-    """For each of the predictions' images, its position in the set, or LEFT_OUT."""
-    known, names = images.known, reading.images
-    by_id, are_coco_ids = None, reading.is_coco_results and bool(reading.coco_ids)
-    if are_coco_ids and truth.coco_ids:
-        by_id = _by_coco_id(truth.coco_ids, names)
-        if (by_id >= 0).all():
-            return images.position[by_id]
-    found = known.find_all(names, any_padding=are_coco_ids)
-    theirs = f"The truth's images are {_first_few(known.ids)}"
-    # Where no rule finds every image, the message is about the one that comes nearest.
-    if by_id is not None and (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names):
-        found, known = by_id, ImageIndex(truth.coco_ids)
-        theirs = f"The truth's image ids are {_first_few(truth.coco_ids)}"
-
-    def locate(image: int) -> Place:
-        rows = reading.boxes.image == image
-        if rows.any():
-            return reading.places.of(int(rows.argmax()))
-        return Place(reading.image_files[image] if reading.image_files else reading.places.files[0])
-
-    _check_unambiguous(known, names, found, locate, problems, strict=bool(reading.image_files))
-    is_unknown = found == UNKNOWN
-    if is_unknown.any() and not is_unknown.all() and reading.image_files:
-        # An empty file predicts nothing.
-        is_unknown &= np.bincount(reading.boxes.image, minlength=len(names)) > 0
-    problems.add_each(
-        np.flatnonzero(is_unknown),
-        lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
-        f"{theirs}. If it is a background image, add it with `list` or `images` on `truth`.",
-    )
-    return np.append(images.position, np.int32(LEFT_OUT))[np.maximum(found, -1)]
-
-
-def _by_coco_id(ids: Sequence[str], names: Sequence[str]) -> Ints:
-    position = dict(zip(ids, range(len(ids)), strict=True))
-    if len(position) < len(ids):  # Shards may each number their images from 1.
-        position.update((name, AMBIGUOUS) for name, count in Counter(ids).items() if count > 1)
-    return np.fromiter(map(position.get, names, repeat(UNKNOWN)), np.int32, len(names))
-
-
-def find_exactly(images: ImageSet, reading: Reading) -> Ints:
-    """For a model or a stored baseline, which has to have seen every image of the set."""
-    if missing := sorted(set(images.ids).difference(reading.images)):
-        raise DataError(
-            f"{Place(reading.places.files[0])}: never saw {counted(len(missing), 'image')} of the "
-            f"validation set: {listing(missing, 5)}. Run the released model on today's set, and "
-            "store its detections with `pytest --detgate-update`."
-        )
-    position = dict(zip(images.ids, range(len(images.ids)), strict=True))
-    return np.array([position.get(image, LEFT_OUT) for image in reading.images], np.int32)
-
-
-def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
-    """A `list` on predictions states which images the model processed."""
-    if not source.image_list:
-        return
-    with blamed_on(source, "list"):
-        lines = read_image_list(source.image_list, images.known, source.encoding)
-    found = images.known.find_all([name for _, name in lines])
-    if missing := np.setdiff1d(np.flatnonzero(images.position >= 0), found).tolist():
-        unseen = f"{counted(len(missing), 'image')} of the validation set"
-        names = listing((images.known.ids[image] for image in missing), 5)
-        remedy = "Run it on the whole set, and list them all."
-        problems.add(Place(source.image_list), f"the model never saw {unseen}: {names}", remedy)
-
-
-def _first_few(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
     return listing(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
@@ -219,7 +194,7 @@ def _repeats(found: Ints) -> list[int]:
     return rows
 
 
-def _check_unambiguous(
+def check_unambiguous(
     known: ImageIndex,
     names: Sequence[str],
     found: Ints,

@@ -94,20 +94,16 @@ def _borrowed(
     source: PredictionSource, reading: Reading, names: Mapping[int, str], is_coco: bool
 ) -> Mapping[int, str]:
     """The truth's names, under the ids that this source gives them."""
-    lowest = min(names)
-
-    def starting_at(first_id: int) -> Mapping[int, str]:
-        # COCO's own ids have gaps, which a model that counts from elsewhere has not.
-        if is_coco and first_id != lowest:
-            return dict(enumerate(names.values(), first_id))
-        return _shifted(names, first_id)
-
     if source.first_id is not None:
-        return starting_at(source.first_id)
+        return dict(enumerate(names.values(), source.first_id))
+    # COCO's own ids have gaps, which a model that counts from 0 has not.
+    from_zero = dict(enumerate(names.values())) if is_coco else _shifted(names, 0)
+    if source.format == "yolo" or source.onnx:
+        return from_zero
+    lowest, ids = min(names), class_ids(reading)
     if reading.is_coco_results or lowest == 0:
         return names
-    from_zero, ids = starting_at(0), class_ids(reading)
-    if source.format == "yolo" or source.onnx or not ids or not ids <= names.keys():
+    if not ids or not ids <= names.keys():
         return from_zero
     if ids <= from_zero.keys() and not set(reading.labels) <= set(names.values()):
         raise DataError(
@@ -145,14 +141,20 @@ def _named(
     return Naming(labels, names, min(names) if can_shift else None, is_by_id=True)
 
 
+def _has_gaps(names: Mapping[int, str]) -> bool:
+    return max(names) - min(names) >= len(names)
+
+
 def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> str:
     if not names or ids <= names.keys():
         return "Class ids are whole numbers. For names, use `format: table`."
     advice = f"The names are {listing(f'{number}: {name}' for number, name in names.items())}."
+    if _has_gaps(names) and not source.names and min(ids) >= 0 and max(ids) <= len(names):
+        return f"{advice} If the model numbers them with no gaps, state `first_id` (0 or 1)."
     for shift, word in ((1, "high"), (-1, "low")):
         if {number - shift for number in ids} <= names.keys():
             fix = f"state `first_id: {min(names) + shift}`"
-            if isinstance(source.names, dict) or max(names) - min(names) >= len(names):
+            if isinstance(source.names, dict) or _has_gaps(names):
                 fix = "correct the export, or give `names` as a map of the ids that it uses"
             return (
                 f"{advice} The ids would all fit if they were shifted, being one too {word}: {fix}."

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Floats
+from pytest_detgate.boxes import Boxes, Floats, Ints
 from pytest_detgate.errors import DataError, Place, counted
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.join.classes import DROPPED, Classes, choose_classes
@@ -82,7 +82,7 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         images.ids, classes.names, boxes, reading.places, has_pixels, sizes, pictures, fields, notes
     )
     if not problems:
-        validation_set = _with_size_note(_with_count_if(spec, validation_set, reading))
+        validation_set = _with_notes(spec, _with_count_if(spec, validation_set, reading))
     return Truth(validation_set, whole, images, naming, classes)
 
 
@@ -104,12 +104,11 @@ def _pictures_of(source: Source) -> Mapping[str, str] | None:
         return None
     with blamed_on(source, "images"):
         pictures = find_pictures(source.images)
-    # MOT keeps a sequence's frames in a folder of this name.
-    return (
-        {f"/{image}".replace("/img1/", "/")[1:]: path for image, path in pictures.items()}
-        if source.format == "mot"
-        else pictures
-    )
+    if source.format != "mot":
+        return pictures
+    from pytest_detgate.sources.formats.mot import frame_id
+
+    return {frame_id(image): path for image, path in pictures.items()}
 
 
 def _pictures(
@@ -169,14 +168,26 @@ def _with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) 
     return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
 
 
-def _with_size_note(validation_set: ValidationSet) -> ValidationSet:
-    truths = validation_set.truths
-    rows = np.flatnonzero(truths.counted & (truths.area == 0))
-    if not len(rows):
-        return validation_set
-    places = ", ".join(str(validation_set.places.of(row)) for row in rows[:3].tolist())
-    note = (
-        f"{counted(len(rows), 'truth')} of zero width or height, which no detection can overlap: "
-        f"{places}{', ...' if len(rows) > 3 else '.'}"
-    )
-    return replace(validation_set, notes=(*validation_set.notes, note))
+def _with_notes(spec: Spec, validation_set: ValidationSet) -> ValidationSet:
+    truths, notes = validation_set.truths, list(validation_set.notes)
+    is_flat = truths.counted & (truths.area == 0)
+    odd: dict[str, Ints] = {
+        "of zero width or height, which no detection can overlap": np.flatnonzero(is_flat)
+    }
+    if spec.truth.format == "yolo":
+        odd["written again, which Ultralytics drops and detgate counts"] = _repeated(truths)
+    for what, rows in odd.items():
+        if len(rows):
+            places = ", ".join(str(validation_set.places.of(row)) for row in rows[:3].tolist())
+            end = ", ..." if len(rows) > 3 else "."
+            notes.append(f"{counted(len(rows), 'truth')} {what}: {places}{end}")
+    return replace(validation_set, notes=tuple(notes))
+
+
+def _repeated(truths: Boxes) -> Ints:
+    """The rows that equal an earlier one. One number per row rules out nearly all the others."""
+    digest = truths.image + sum(truths.xyxy[:, at] * (at + 2) ** -0.5 for at in range(4))
+    ordered = np.sort(digest)
+    rows = np.flatnonzero(np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]]))
+    table = np.column_stack((truths.image[rows], truths.class_id[rows], truths.xyxy[rows]))
+    return np.delete(rows, np.unique(table, axis=0, return_index=True)[1])

@@ -1,0 +1,90 @@
+"""Whether the files read as predictions are the right ones, and all of them."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from posixpath import dirname
+
+import numpy as np
+
+from pytest_detgate.boxes import Ints
+from pytest_detgate.errors import DataError, Place, listing
+from pytest_detgate.sources.files import shared_file
+from pytest_detgate.sources.ids import has_extension
+from pytest_detgate.sources.join.naming import one_spelling
+from pytest_detgate.sources.join.truths import Truth
+from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.reading import Reading
+from pytest_detgate.spec.sources import Source
+
+
+def check_not_the_truth(truth: Truth, reading: Reading) -> None:
+    if shared := shared_file(reading.places.files, truth.reading.places.files):
+        raise DataError(
+            f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
+            "compare the labels with themselves. Point `path` at the model's output."
+        )
+
+
+def check_none_skipped(
+    truth: Truth, source: Source, reading: Reading, position: Ints, problems: Problems
+) -> None:
+    """A file of another kind, for an image or a class that has no other, may hold detections."""
+    skipped = {path: name for path, name in reading.skipped.items() if not has_extension(path)}
+    if not skipped:
+        return
+    if source.format == "voc-results":
+        lost = _of_unread_classes(truth, reading, skipped)
+    elif reading.image_files:
+        found = truth.images.known.find_all(list(skipped.values()))
+        at = np.append(truth.images.position, -1)[np.maximum(found, -1)]
+        is_lost = (at >= 0) & ~np.isin(at, position)
+        lost = [path for path, flag in zip(skipped, is_lost, strict=True) if flag]
+    else:
+        return
+    labels = set(map(os.path.realpath, truth.reading.places.files)) if lost else ()
+    lost = [path for path in lost if os.path.realpath(path) not in labels]
+    problems.add_each(
+        range(len(lost)),
+        lambda row: (Place(lost[row]), f"is named like a {source.format} file, and is not read"),
+        "If it holds detections, give it the others' extension. If not, pick the others by a glob.",
+    )
+
+
+def _of_unread_classes(truth: Truth, reading: Reading, skipped: dict[str, str]) -> list[str]:
+    from pytest_detgate.sources.formats.voc_results import class_of_file
+
+    read = set(map(one_spelling, reading.labels))
+
+    def is_unread(name: str) -> bool:
+        label = one_spelling(class_of_file(name))
+        found = truth.classes.find(label)
+        return label not in read and found is not None and found >= 0
+
+    return [
+        path
+        for path, name in skipped.items()
+        if is_unread(name) or is_unread(os.path.basename(path))
+    ]
+
+
+def check_sequences(truth: Truth, reading: Reading) -> None:
+    """Every MOT sequence has a frame 1, so only its name shows whose predictions these are."""
+    ours = sorted(set(map(dirname, truth.images.known.ids)) - {""})
+    theirs = {dirname(image): at for at, image in enumerate(reading.images)}
+    names = {name.rpartition("/")[2] for name in ours}
+    files = truth.reading.places.files
+    # Two lone files may be named for what they hold, as `labels.txt` and `tracker.txt` are.
+    are_lone = len(theirs) == len(files) == 1 and Path(files[0]).parent.name != "gt"
+    if are_lone and not (ours and all(re.search(r"\d", name) for name in (*ours, *theirs))):
+        return
+    for sequence, image in theirs.items():
+        if sequence and names.isdisjoint(sequence.split("/")):
+            path = reading.places.of(int((reading.boxes.image == image).argmax())).path
+            has = listing(ours, 3) if ours else "one only"
+            raise DataError(
+                f"{Place(path)}: the sequence {quoted(sequence)} is not in the truth, which has "
+                f"{has}. Name each file after its sequence, and narrow `path` to the truth's."
+            )

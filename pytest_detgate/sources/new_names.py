@@ -1,0 +1,73 @@
+"""Whether a name that fits no labelled image may become a background image."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, has_extension, image_id
+
+REMARK_REMEDY = "Remove the line. If it is an image, write its name in full, with its extension."
+
+_DIGIT = re.compile(r"\d")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+_GAP = re.compile(r"[\s_.-]+")
+_ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+
+
+def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
+    """Of the ``new`` positions in a file's names, those that hold a title, a header or a total.
+
+    A name with a picture's extension never does.
+    """
+    new = set(new)
+    bare = sorted(row for row in new if not has_extension(names[row]))
+    if not bare:
+        return []
+    has_spaces = any(" " in name for row, name in enumerate(names) if row not in new)
+    ends = {0, len(names) - 1}.intersection(bare)
+    others = [name for row, name in enumerate(names) if row not in ends]
+    return [
+        row
+        for row in bare
+        if (" " in names[row] and not has_spaces)
+        or _ROUNDED_BY_A_SPREADSHEET.fullmatch(names[row])
+        or (row in ends and others and _stands_out(names[row], others))
+    ]
+
+
+def _stands_out(name: str, others: Sequence[str]) -> bool:
+    if all(map(has_extension, others)):
+        return True
+    is_other_script = not name.isascii() and all(map(str.isascii, others))
+    return not _DIGIT.search(name) and (is_other_script or all(map(_DIGIT.search, others)))
+
+
+def loosely(name: str) -> str:
+    """Less what people and spreadsheets change: case, leading zeros and marks between words."""
+    folded = unicodedata.normalize("NFKC", image_id(name)).casefold().strip()
+    return _GAP.sub("_", _PADDING.sub("", folded))
+
+
+def near_misses(
+    ids: Sequence[str], left_out: Iterable[int], names: Sequence[str], new: Sequence[int]
+) -> dict[int, str]:
+    """For ``new`` positions in ``names``, the one of the ``left_out`` ids that each misspells."""
+    if not new:
+        return {}
+    by_stem = {_loose_stem(ids[image]): ids[image] for image in left_out}
+    suspects = {row: meant for row in new if (meant := by_stem.get(_loose_stem(names[row])))}
+    if not suspects:
+        return {}
+    # The folders must fit too, by the usual rules.
+    found = ImageIndex(list(map(loosely, ids))).find_all(list(map(loosely, names)))
+    return {
+        row: ids[found[row]] if found[row] >= 0 else meant
+        for row, meant in suspects.items()
+        if found[row] != UNKNOWN
+    }
+
+
+def _loose_stem(name: str) -> str:
+    return loosely(name).rpartition("/")[2]
