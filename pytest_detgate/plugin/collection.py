@@ -130,7 +130,9 @@ class GateItem(pytest.Function):
         return file
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, (self.check.place.line or 1) - 1, self.check.id
+        # With -v, pytest would print each dot as `::` if the node id ended in this title.
+        title = f"{self.check.id} " if "." in self.check.id else self.check.id
+        return self.path, (self.check.place.line or 1) - 1, title
 
     def setup(self) -> None:
         skip = None

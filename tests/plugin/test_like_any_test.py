@@ -97,3 +97,9 @@ def test_a_run_without_specs_imports_nothing_heavy(project):
         """,
     )
     project.pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_verbose_output_shows_an_id_with_a_dot_as_it_is(project):
+    gates = "gates: [{name: v1.2, max_misses: 0}]"
+    project.scene({"a": ["a 0 0 9 9"]}, {"a": ["a 1 0 0 9 9"]}, gates)
+    project.run("-v").stdout.fnmatch_lines(["gate.detgate.yaml::all::v1.2-max_misses PASSED*"])
