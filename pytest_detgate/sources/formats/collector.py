@@ -97,9 +97,6 @@ class Collector:
     def reading(self, images: Sequence[str], labels: Sequence[str], **facts: Any) -> Reading:
         """Boxes with a problem are left out, so that the rest can still be checked."""
         xyxy = np.frombuffer(self._columns.pop("xyxy", bytearray())).reshape(-1, 4)
-        source = self.job.source
-        if source.is_inclusive:
-            xyxy[:, :2] -= 1
         column = {
             name: np.frombuffer(data, _DEFAULTS[name].dtype) for name, data in self._columns.items()
         }
@@ -107,6 +104,8 @@ class Collector:
         places = Places(self.job.files.paths, file, column.get("line"), self._find_line)
         sound = self._sound(xyxy, places)
         xyxy[np.flatnonzero(~sound)] = 0
+        if self.job.source.is_inclusive:
+            xyxy[:, :2] -= 1
         area = column.get("area")
         if area is not None:
             area = np.where(np.isnan(area), np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1), area)
