@@ -10,19 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_detgate.boxes import Mask
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import DataError, Place, counted, did_you_mean, listing
 from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.sources.dialect import MOST_TITLE_ROWS, Expected, plain_header, read_rows
 from pytest_detgate.sources.ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.sources.problems import quoted
-from pytest_detgate.sources.text import read_rows
 from pytest_detgate.spec import Spec
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 # What a failed look-up leaves in a spreadsheet, or pandas in a column of numbers.
 _UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan")
-_MOST_ROWS_ABOVE = 30
 
 
 class Field:
@@ -93,21 +92,17 @@ def _meaning(value: str) -> str | Decimal:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", value)
 
 
-def _title(name: str) -> str:
-    return name.strip().casefold()
-
-
 def read_fields(spec: Spec, validation_set: ValidationSet, index: ImageIndex) -> dict[str, Field]:
     """The fields that the spec's slices name. The CSV's columns come before the truth's."""
     wanted = {name: rules.at("where") for rules in spec.slices.values() for name in rules.where}
     table = _Table(spec.metadata, spec, index, wanted) if spec.metadata and wanted else None
-    own = {_title(name): name for name in validation_set.fields}
+    own = {plain_header(name): name for name in validation_set.fields}
     fields = {}
     for name, place in wanted.items():
         if table and (values := table.column(name)):
             fields[name] = Field(name, values, index.ids, Place(table.path))
-        elif _title(name) in own:
-            key = name if name in validation_set.fields else own[_title(name)]
+        elif plain_header(name) in own:
+            key = name if name in validation_set.fields else own[plain_header(name)]
             fields[name] = Field(
                 name, validation_set.fields[key], index.ids, Place(spec.truth.path[0])
             )
@@ -126,22 +121,16 @@ class _Table:
 
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
         self.path, self.ids = path, index.ids
-        rows = read_rows(path, spec.truth.encoding)
+        rows = list(
+            read_rows(path, spec.truth.encoding, Expected(2, headers=wanted, has_boxes=False))
+        )
         if not rows:
             raise DataError(f"{Place(path)}: is empty. It needs a header and a row for each image.")
-        # A spreadsheet saves 000012 as 12.
-        image = index.find_all([cells[0] for _, cells in rows], any_padding=True)
-        if (image == AMBIGUOUS).any():
-            line, (name, *_) = rows[int(np.argmax(image == AMBIGUOUS))]
-            raise DataError(
-                f"{Place(path, line)}: {quoted(name)} could be any of {index.namesakes(name)}. "
-                "Give its folder too."
-            )
+        image = self._find_images(rows, index)
         used = np.flatnonzero(image >= 0)
         self.rows = [rows[row] for row in used.tolist()]
         self.image: list[int] = image[used].tolist()
-        self._check_every_image_is_there([cells[0] for _, cells in rows])
-        self.header_line, self.header = self._header(rows[: used[0]][:_MOST_ROWS_ABOVE], wanted)
+        self.header_line, self.header = self._header(rows[: used[0]][:MOST_TITLE_ROWS], wanted)
         for line, cells in self.rows:
             if len(cells) > len(self.header):
                 raise DataError(
@@ -151,7 +140,9 @@ class _Table:
                 )
 
     def column(self, name: str) -> list[str | None] | None:
-        columns = [at for at, title in enumerate(self.header) if _title(title) == _title(name)]
+        columns = [
+            at for at, title in enumerate(self.header) if plain_header(title) == plain_header(name)
+        ]
         if len(columns) > 1:
             place = Place(self.path, self.header_line)
             raise DataError(f"{place}: the header has {name!r} twice. Rename one.")
@@ -178,15 +169,27 @@ class _Table:
                 f"{Place(self.path, self.rows[0][0])}: has no header. Add a first row that names "
                 "the columns, such as `image,light`."
             )
-        titles = set(map(_title, wanted))
-        return max(above, key=lambda row: (len(titles & {*map(_title, row[1][1:])}), len(row[1])))
+        titles = set(map(plain_header, wanted))
+        return max(
+            above, key=lambda row: (len(titles & {*map(plain_header, row[1][1:])}), len(row[1]))
+        )
 
-    def _check_every_image_is_there(self, names: Sequence[str]) -> None:
-        missing = np.flatnonzero(np.bincount(self.image, minlength=len(self.ids)) == 0).tolist()
-        if missing:
+    def _find_images(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> Ints:
+        """Each row's image, which is negative for a row that names none of the set."""
+        names = [cells[0] for _, cells in rows]
+        image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
+        if (image == AMBIGUOUS).any():
+            line, (name, *_) = rows[int(np.argmax(image == AMBIGUOUS))]
+            raise DataError(
+                f"{Place(self.path, line)}: {quoted(name)} could be any of "
+                f"{index.namesakes(name)}. Give its folder too."
+            )
+        missing = np.flatnonzero(np.bincount(image[image >= 0], minlength=len(self.ids)) == 0)
+        if len(missing):
             raise DataError(
                 f"{Place(self.path)}: its first column, which holds {listing(names, 3)}, lacks "
                 f"{counted(len(missing), 'image')} of the set: "
-                f"{listing((self.ids[image] for image in missing), 5)}. Give each image a row "
+                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Give each image a row "
                 "that starts with its id or file name."
             )
+        return image

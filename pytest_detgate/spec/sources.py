@@ -36,6 +36,7 @@ _FORMATS_OF_KEY = {
     "class": ("table", "mot"),
     "split": ("yolo",),
     "keypoints": ("yolo",),
+    "track_ids": ("yolo",),
     "pixels": ("voc", "voc-results", "table", "cvat", "labelme", "kitti"),
 }
 _FORMATS_WITH_ATTRIBUTES = ("voc", "coco", "cvat", "labelme", "kitti", "visdrone", "mot")
@@ -77,6 +78,9 @@ class Source(Section):
     keypoints: Annotated[NonNegativeInt, Field(le=100_000)] | None = Field(
         None, description="How many numbers follow the box in a YOLO pose row; 0 for polygons."
     )
+    track_ids: bool | None = Field(
+        None, description="Whether YOLO rows end in a track id, where they do not show it."
+    )
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         None, description="For text that is not UTF-8, such as gbk."
     )
@@ -115,7 +119,8 @@ class Source(Section):
         if mistake := _column_mistake(self, columns):
             raise KeyMistakes({"columns": f"`columns` {mistake}"})
         self._refuse_if("class", "class" in columns, "beside a `class` column")
-        self._refuse_if("keypoints", True, "beside `columns`")
+        for key in ("keypoints", "track_ids"):
+            self._refuse_if(key, True, "beside `columns`")
         is_pixel_corners = "x2" in columns and not self.normalized
         if self.pixels == "inclusive":
             self._refuse_if("pixels", not is_pixel_corners, "unless boxes are corners in pixels")

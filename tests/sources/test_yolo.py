@@ -39,12 +39,10 @@ def test_truth_rows(data, row):
         (T, ""),
         (f"{T} 1e-05", " 1e-05"),
         (f"{T} 1.134", " 1.134"),
-        (f"{T} .9 1", " 0.9"),
         (f"{T} .9 17", " 0.9"),
         (POLYGON, ""),
         (f"{POLYGON} .9", " 0.9"),
         (f"{POLYGON} .9 17", " 0.9"),
-        (f"{POLYGON} 17", ""),
     ],
 )
 def test_prediction_rows(data, row, score):

@@ -12,11 +12,11 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.dialect import Expected, read_rows
 from pytest_detgate.sources.files import Files
 from pytest_detgate.sources.formats.job import parse_numbers
 from pytest_detgate.sources.ids import UNKNOWN, ImageIndex
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import find_separator, read_bytes, split_rows
 
 _FILES = 30
 _ROWS_PER_FILE = 60
@@ -51,8 +51,7 @@ def sample_rows(files: Files, encoding: str | None) -> Sample:
 
 
 def _first_rows(path: str, encoding: str | None) -> list[Row]:
-    data = read_bytes(path)
-    rows = split_rows(data, path, encoding, find_separator(data, path, encoding, 4))
+    rows = read_rows(path, encoding, Expected(least=4))
     return [
         Row(Place(path, line), cells, parse_numbers([cell.replace(",", ".") for cell in cells]))
         for line, cells in islice(rows, _ROWS_PER_FILE)

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
-from pytest_detgate.boxes import Floats, Ints
+import numpy as np
+
+from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.formats.job import Job, Locate, parse_numbers
+from pytest_detgate.sources.dialect import MAY_BE_THOUSANDS, UNSETTLED
+from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.rows import Rows
 from pytest_detgate.sources.problems import quoted
 
+_BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(rb"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
-_THOUSANDS = {mark: re.compile(rb"-?[1-9]\d{0,2}[%b]\d{3}" % mark) for mark in (b",", b".")}
+_MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS.encode())
 
 
-def numbers_in(
-    job: Job, rows: Rows, cells: list[bytes], name: str, row_of: Ints | None = None
-) -> Floats:
-    """``row_of`` gives each cell's row, where the cells are not one column."""
-
-    def locate(cell: int) -> Place:
-        return rows.place(cell if row_of is None else row_of[cell])
-
-    _check_thousands(job, rows, cells, name, locate)
-    return job.numbers(with_points(rows, cells), name, locate)
+def numbers_in(job: Job, rows: Rows, cells: list[bytes], name: str) -> Floats:
+    return job.numbers(with_points(rows, cells), name, rows.place)
 
 
 def with_points(rows: Rows, cells: list[bytes]) -> list[bytes]:
-    if not rows.has_commas or b"," not in b"".join(cells):
+    if not rows.decimals or b"," not in b"".join(cells):
         return cells
     return [cell.replace(b",", b".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
 
@@ -38,18 +35,44 @@ def class_number(cell: bytes) -> str:
     return str(int(number)) if abs(number) < 2**53 and number.is_integer() else cell.decode()
 
 
-def _check_thousands(job: Job, rows: Rows, cells: list[bytes], name: str, locate: Locate) -> None:
-    """Spreadsheets write 1250 as 1,250, or as 1.250 between semicolons. Another cell with
-    that mark, such as 0,5, shows that it is a decimal one."""
-    mark = b"." if rows.separator == ";" else b","
-    if (mark == b"," and not rows.has_commas) or mark not in b"".join(cells):
-        return
-    marked = [at for at, cell in enumerate(cells) if mark in cell]
-    # A program that writes three decimals writes them in every cell.
-    is_fixed_width = mark == b"." and len(marked) == len(cells)
-    if not is_fixed_width and all(_THOUSANDS[mark].fullmatch(cells[at]) for at in marked):
-        job.problems.add_each(
-            marked,
-            lambda at: (locate(at), f"{name} is {quoted(cells[at])}"),
-            "That may be a fraction or a count of thousands. Save numbers with no thousands mark.",
-        )
+def refuse_thousands(
+    job: Job, rows: Rows, columns: Mapping[str, list[bytes]], numbers: Mapping[str, Floats]
+) -> None:
+    """``1,250`` and ``1.250`` are fractions only where that is the file's decimal mark.
+    Elsewhere they are a problem, and become NaN in ``numbers``."""
+    decimals = _decimal_per_row(rows, columns)
+    suspects = [mark.encode() for mark in ".," if set(decimals) != {mark}]
+    doubtful = sorted(
+        (row, name)
+        for name, cells in columns.items()
+        if any(map(b"".join(cells).count, suspects))
+        for row, cell in enumerate(cells)
+        if _MAY_BE_THOUSANDS.fullmatch(cell) and chr(cell[-4]) != decimals[row]
+    )
+    for row, name in doubtful:
+        numbers[name][row] = np.nan
+
+    def tell(at: int) -> tuple[Place, str]:
+        row, name = doubtful[at]
+        return rows.place(row), f"{name} is {quoted(columns[name][row])}"
+
+    remedy = "That may be a fraction or a count of thousands. Save numbers with no thousands mark."
+    job.problems.add_each(range(len(doubtful)), tell, remedy)
+
+
+def _decimal_per_row(rows: Rows, columns: Mapping[str, list[bytes]]) -> list[str]:
+    decimals = list(map(rows.decimals.__getitem__, rows.file.tolist()))
+    if UNSETTLED not in decimals:
+        return decimals
+    unsettled = [row for row, mark in enumerate(decimals) if mark == UNSETTLED]
+    coordinates = [columns[name][row] for name in _BOX & columns.keys() for row in unsettled]
+    fixed = _mark_of_three_decimals(coordinates)
+    return [fixed if mark == UNSETTLED else mark for mark in decimals]
+
+
+def _mark_of_three_decimals(coordinates: list[bytes]) -> str:
+    """A program that writes three decimals writes them in every cell. As thousands, these would
+    all be over 1,000 pixels, and some over 10,000."""
+    mark, *others = {cell[-4:-3] for cell in coordinates}
+    is_fixed = mark in (b".", b",") and not others and max(map(len, coordinates)) > len("9.999")
+    return mark.decode() if is_fixed else UNSETTLED

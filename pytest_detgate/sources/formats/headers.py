@@ -8,28 +8,30 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, listing
+from pytest_detgate.sources.dialect import MOST_TITLE_ROWS, plain_header
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.rows import Rows
 
-_MOST_TITLE_ROWS = 50
+Positions = dict[str, int | Ints]
+"""Where each column is: in every row, or row by row."""
 
 
 class Headers:
     def __init__(self, job: Job, names: Mapping[str, str]) -> None:
         self.job = job
         self.names = names
-        self.wanted = [_plain(name) for name in names.values()]
+        self.wanted = [plain_header(name) for name in names.values()]
         # Per file: where each wanted column is, then the header's width and its line.
         self.found = np.full((len(job.files.paths), len(names) + 2), -1)
         self.searched: set[int] = set()
 
-    def below(self, rows: Rows) -> tuple[Rows, dict[str, int | Ints]]:
+    def below(self, rows: Rows) -> tuple[Rows, Positions]:
         """The rows of data, and where each column is in them."""
         files, starts, counts = np.unique(rows.file, return_index=True, return_counts=True)
         for file, start, count in zip(files.tolist(), starts, counts, strict=True):
             if file not in self.searched:
                 self.searched.add(file)
-                self._search(rows, file, range(start, start + min(count, _MOST_TITLE_ROWS)))
+                self._search(rows, file, range(start, start + min(count, MOST_TITLE_ROWS)))
         width, line = self.found[rows.file, -2:].T
         is_data = (line > 0) & (rows.line > line)
         self.job.problems.add_each(
@@ -49,7 +51,7 @@ class Headers:
     def _search(self, rows: Rows, file: int, candidates: range) -> None:
         nearest: tuple[int, int, list[str]] = (-1, 0, [])
         for row in candidates:
-            cells = [_plain(cell.decode()) for cell in rows.row(row)]
+            cells = [plain_header(cell.decode()) for cell in rows.row(row)]
             fit = sum(name in cells for name in self.wanted)
             if fit > nearest[0]:
                 nearest = (fit, row, cells)
@@ -66,7 +68,3 @@ class Headers:
         if missing := [name for name in odd if name not in cells]:
             what = f"no header has {listing(missing)}; the nearest row has {listing(cells, 20)}"
         self.job.problems.add(place, what, "Check the header names in `columns`.")
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.split()).casefold()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby, islice
 
@@ -12,8 +12,9 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.dialect import Expected, find_decimal, find_dialect, split_rows
 from pytest_detgate.sources.formats.job import BATCH_BYTES, Job
-from pytest_detgate.sources.text import MAX_LINE_LENGTH, find_separator, split_rows
+from pytest_detgate.sources.text import MAX_LINE_LENGTH
 
 _ROWS_IN_BATCH = 5_000
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")
@@ -32,8 +33,8 @@ class Rows:
     width: Ints
     file: Ints
     line: Ints
-    has_commas: bool = False
-    """Some cell may hold one."""
+    decimals: Mapping[int, str]
+    """Each file's decimal mark. Empty where every mark in a number is a decimal point."""
 
     def __len__(self) -> int:
         return len(self.first)
@@ -41,8 +42,8 @@ class Rows:
     def __getitem__(self, rows: Mask) -> Rows:
         if rows.all():
             return self
-        columns = (self.first[rows], self.width[rows], self.file[rows], self.line[rows])
-        return Rows(self.paths, self.separator, self.cells, *columns, self.has_commas)
+        first, width = self.first[rows], self.width[rows]
+        return replace(self, first=first, width=width, file=self.file[rows], line=self.line[rows])
 
     def place(self, row: int) -> Place:
         return Place(self.paths[self.file[row]], int(self.line[row]))
@@ -65,8 +66,7 @@ class Rows:
         return width if (self.width == width).all() and (np.diff(self.first) == width).all() else 0
 
 
-def read_batches(job: Job, columns: int) -> Iterator[Rows]:
-    """``columns`` is the fewest that a row has. It helps to tell a separator from a name."""
+def read_batches(job: Job, expected: Expected) -> Iterator[Rows]:
     for batch in job.batches():
         text = b"\n".join(batch.values())
         if b"\r" in text:
@@ -76,12 +76,11 @@ def read_batches(job: Job, columns: int) -> Iterator[Rows]:
             }
             text = b"\n".join(batch.values())
         separator = _plain_separator(text)
-        is_plain = separator is not None and _has_short_lines(text)
         lines = text.count(b"\n") + 1
         for rows in (
-            _split_plain(job, batch, text, str(separator))
-            if is_plain
-            else _split_each(job, batch, columns)
+            _split_plain(job, batch, text, separator)
+            if separator and _has_short_lines(text)
+            else _split_each(job, batch, expected)
         ):
             yield rows
             job.progress.update(len(batch) * len(rows) / lines)
@@ -89,8 +88,8 @@ def read_batches(job: Job, columns: int) -> Iterator[Rows]:
 
 def _plain_separator(text: bytes) -> str | None:
     """The only one in the text, if there are no quotes, empty cells or odd spaces to mind."""
-    found = [mark for mark in ' \t,;"' if mark.encode() in text] or [" "]
-    if len(found) > 1 or found == ['"']:
+    found = [mark for mark in ' \t,;"\0' if mark.encode() in text] or [" "]
+    if len(found) > 1 or found[0] in '"\0':
         return None
     if not text.isascii() and _ODD_SPACE.search(text.decode(errors="replace")):
         return None
@@ -106,6 +105,9 @@ def _has_short_lines(text: bytes) -> bool:
 
 
 def _split_plain(job: Job, batch: dict[int, bytes], text: bytes, separator: str) -> Iterator[Rows]:
+    decimals = {}
+    if separator in "\t;" and b"." in text:
+        decimals = {file: find_decimal(data, separator) for file, data in batch.items()}
     files = np.fromiter(batch, np.int32)
     lengths = np.fromiter(map(len, batch.values()), np.int64) + 1
     file_starts = lengths.cumsum() - lengths
@@ -124,32 +126,27 @@ def _split_plain(job: Job, batch: dict[int, bytes], text: bytes, separator: str)
         line = lines - line_starts.searchsorted(file_starts)[file] + lines_before + 1
         cells = piece.split()
         cells.append(b"")
-        yield Rows(job.files.paths, separator, cells, first[lines], width[lines], files[file], line)
+        places = (first[lines], width[lines], files[file], line)
+        yield Rows(job.files.paths, separator, cells, *places, decimals)
         start, lines_before = end, lines_before + len(line_starts) - 2
 
 
-def _split_each(job: Job, batch: dict[int, bytes], columns: int) -> Iterator[Rows]:
+def _split_each(job: Job, batch: dict[int, bytes], expected: Expected) -> Iterator[Rows]:
+    decimals: dict[int, str] = {}
+
     def each_row() -> Iterator[Row]:
         for file, data in batch.items():
             path = job.files.paths[file]
             with job.problems.noted():
-                separator = find_separator(data, path, None, columns)
-                for line, cells in split_rows(data, path, None, separator):
-                    yield separator, file, line, cells
+                dialect = find_dialect(data, path, expected)
+                decimals[file] = dialect.decimal
+                for line, cells in split_rows(data, path, dialect.separator):
+                    yield dialect.separator, file, line, cells
 
     for separator, rows in groupby(each_row(), key=lambda row: row[0]):
         while some := list(islice(rows, _ROWS_IN_BATCH)):
             _, file, line, texts = zip(*some, strict=True)
             width = np.fromiter(map(len, texts), np.int64)
             cells = list(map(str.encode, chain(*texts, [""])))
-            first = width.cumsum() - width
-            yield Rows(
-                job.files.paths,
-                separator,
-                cells,
-                first,
-                width,
-                np.array(file),
-                np.array(line),
-                True,
-            )
+            places = (width.cumsum() - width, width, np.array(file), np.array(line))
+            yield Rows(job.files.paths, separator, cells, *places, decimals)

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Ints
+from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.errors import Place, counted
-from pytest_detgate.sources.formats.cells import class_number, numbers_in, with_points
+from pytest_detgate.sources.dialect import Expected
+from pytest_detgate.sources.formats.cells import (
+    class_number,
+    numbers_in,
+    refuse_thousands,
+    with_points,
+)
 from pytest_detgate.sources.formats.collector import Codes, Collector
-from pytest_detgate.sources.formats.headers import Headers
-from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.headers import Headers, Positions
+from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.names import with_whole_names
 from pytest_detgate.sources.formats.rows import Rows, read_batches
-from pytest_detgate.sources.ids import image_id, tidy
+from pytest_detgate.sources.ids import image_id
+from pytest_detgate.sources.new_names import REMARK_REMEDY, remarks
 from pytest_detgate.sources.problems import quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.sources.text import is_number
 
-_TEXT = ("image", "class", "difficult", "skip")
-_BARE_ID = re.compile(r"[\w./\\-]+")
+_NOT_PLAIN_NUMBERS = ("image", "class", "score", "difficult")
+_NAMES_COMPARED = 100
 _MOST_FRACTION = 2
+_MOST_OFF_CENTRE = 0.75
 
 Numbers = dict[str, Floats]
 
@@ -40,7 +48,7 @@ class Layout:
     numbered: bool = False
     file_labels: Sequence[str] = ()
     """Per file, the class of its rows, where no column holds it."""
-    long_rows: Callable[[Job, Rows], Numbers] | None = None
+    numbers: Callable[[Rows], Numbers] | None = None
     """Reads the numbers of a format whose rows may be longer than ``columns``."""
     remedy: str = "Check the `format`, and that `path` holds nothing but its files."
 
@@ -74,11 +82,16 @@ class _Table:
         self.labels = Codes(class_number if layout.numbered else bytes.decode)
         self.file_labels = self.labels.of([label.encode() for label in layout.file_labels])
         self.headers = Headers(job, layout.headers) if layout.headers else None
+        self.backgrounds: dict[int, dict[str, Place]] = {}
+        """By file, then by name."""
 
     def read(self) -> Reading:
-        for rows in read_batches(self.job, self.least):
-            self._add(*(self.headers.below(rows) if self.headers else self._by_position(rows)))
         layout, files = self.layout, self.job.files
+        expected = Expected(self.least, headers=layout.headers.values())
+        if not (layout.headers or layout.numbers):
+            expected = Expected(self.least, len(layout.columns))
+        for rows in read_batches(self.job, expected):
+            self._add(*(self.headers.below(rows) if self.headers else self._by_position(rows)))
         by_rows = "image" in layout.columns
         reading = self.collector.reading(
             self.images.spellings if by_rows else files.ids,
@@ -87,17 +100,23 @@ class _Table:
             normalized=layout.normalized,
             image_files=() if by_rows else files.paths,
         )
+        if self.backgrounds and not self.job.problems:
+            self._check_backgrounds(reading)
         if layout.normalized:
             self._check_fractions(reading)
         return reading
 
-    def _by_position(self, rows: Rows) -> tuple[Rows, dict[str, int | Ints]]:
-        columns = self.layout.columns
-        rows = self._without_headers(rows)
+    def _by_position(self, rows: Rows) -> tuple[Rows, Positions]:
+        columns, is_table = self.layout.columns, self.job.source.format == "table"
+        at: Positions = {name: n for n, name in enumerate(columns) if name != "skip"}
+        if is_table:
+            rows = self._without_headers(rows)
         if rows.separator == " " and not self.layout.numbered:
-            rows = self._with_whole_names(rows)
-        fits = (rows.width >= self.least) | self._names_only_an_image(rows)
-        if not self.layout.long_rows:
+            rows = with_whole_names(self.job, rows, columns, self.least)
+        fits = rows.width >= self.least
+        if "image" in at and not fits.all() and (is_table or rows.separator != " "):
+            fits |= (rows.width > at["image"]) & ~_has_box(rows, at)
+        if not self.layout.numbers:
             fits &= rows.width <= len(columns)
         expected = f"{counted(self.least, 'cell')}: {' '.join(columns[: self.least])}"
         self.job.problems.add_each(
@@ -105,16 +124,10 @@ class _Table:
             lambda row: (rows.place(row), f"expected {expected}, and found {rows.width[row]}"),
             self.layout.remedy,
         )
-        return rows[fits], {name: at for at, name in enumerate(columns) if name != "skip"}
-
-    def _names_only_an_image(self, rows: Rows) -> Any:
-        """``a.jpg,,,,,`` is how a CSV file states a background image."""
-        return (rows.width == 1) & (self.layout.columns[0] == "image" and rows.separator != " ")
+        return rows[fits], at
 
     def _without_headers(self, rows: Rows) -> Rows:
         """A header may give another order than ``columns`` does, so only their echo passes."""
-        if self.job.source.format != "table":
-            return rows
         is_data = np.ones(len(rows), bool)
         for row in np.flatnonzero(rows.line == 1).tolist():
             cells = rows.row(row)
@@ -125,37 +138,18 @@ class _Table:
                     self.job.problems.add(rows.place(row), "this looks like a header", remedy)
         return rows[is_data]
 
-    def _with_whole_names(self, rows: Rows) -> Rows:
-        """Words that stand where a number is due belong to the name before: ``small uav``."""
-        columns = self.layout.columns
-        names = [at for at, name in enumerate(columns) if name in ("image", "class")]
-        longer = rows.width > self.least
-        if len(names) != 1 or not longer.any() or "skip" in columns[: names[0] + 2]:
-            return rows
-        after, width = names[0] + 1, rows.width.copy()
-        for row in np.flatnonzero(longer & np.isnan(parse_numbers(rows.column(after)))).tolist():
-            cells = rows.row(row)
-            spare = cells[after : after + len(cells) - self.least]
-            words = [*takewhile(lambda cell: cell != b"difficult" and not _is_numeric(cell), spare)]
-            whole = b" ".join(cells[after - 1 : after + len(words)])
-            cells[after - 1 : after + len(words)] = [whole]
-            rows.cells[rows.first[row] : rows.first[row] + len(cells)] = cells
-            width[row] = len(cells)
-        return replace(rows, width=width)
-
-    def _add(self, rows: Rows, at: dict[str, int | Ints]) -> None:
-        job, image = self.job, rows.file
+    def _add(self, rows: Rows, at: Positions) -> None:
+        job, layout, image = self.job, self.layout, rows.file
         if "image" in at:
-            image = self.images.of(self._names(rows, at, "image"))
-            has_box = self._has_box(rows, at)
-            self._check_backgrounds(
-                rows[~has_box], np.broadcast_to(at["image"], len(rows))[~has_box]
-            )
-            rows, image = rows[has_box], image[has_box]
-            at = {name: p if isinstance(p, int) else p[has_box] for name, p in at.items()}
-        numbers = (
-            self.layout.long_rows(job, rows) if self.layout.long_rows else self._numbers(rows, at)
-        )
+            rows, at, image = self._with_boxes(rows, at)
+        if "class" not in at:
+            label = self.file_labels[rows.file]
+        elif all(names := rows.column(at["class"])):
+            label = self.labels.of(names)
+        else:
+            self._add(*_only(rows, at, self._are_filled(rows, names, "class")))
+            return
+        numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
         ignored = None
         if "difficult" in at:
             flags = list(map(bytes.decode, rows.column(at["difficult"])))
@@ -165,81 +159,91 @@ class _Table:
             score=numbers.pop("score", None),
             attributes=numbers,
             image=image,
-            label=self.labels.of(self._names(rows, at, "class"))
-            if "class" in at
-            else self.file_labels[rows.file],
+            label=label,
             file=rows.file,
             line=rows.line,
             ignored=ignored,
         )
 
-    def _names(self, rows: Rows, at: dict[str, int | Ints], column: str) -> list[bytes]:
-        names = rows.column(at[column])
+    def _with_boxes(self, rows: Rows, at: Positions) -> tuple[Rows, Positions, Ints]:
+        """And each one's image. A row with nothing but an image states a background image."""
+        names = rows.column(at["image"])
         if not all(names):
-            self.job.problems.add_each(
-                [row for row, name in enumerate(names) if not name],
-                lambda row: (rows.place(row), f"the {column} is missing"),
-                "Fill it in on every row.",
-            )
-        return names
+            return self._with_boxes(*_only(rows, at, self._are_filled(rows, names, "image")))
+        image, has_box = self.images.of(names), _has_box(rows, at)
+        for row in np.flatnonzero(~has_box).tolist():
+            self.backgrounds.setdefault(rows.file[row], {})[names[row].decode()] = rows.place(row)
+        return *_only(rows, at, has_box), image[has_box]
 
-    def _has_box(self, rows: Rows, at: dict[str, int | Ints]) -> Any:
-        has_box = np.zeros(len(rows), bool)
-        for position in (position for name, position in at.items() if name != "image"):
-            has_box |= np.fromiter(rows.column(position), bool, len(rows))
-            if has_box.all():
-                break
-        return has_box
-
-    def _check_backgrounds(self, rows: Rows, position: Ints) -> None:
-        """A footnote must not become an image."""
-        names = [cell.decode() for cell in rows.column(position)]
+    def _are_filled(self, rows: Rows, cells: list[bytes], column: str) -> Mask:
+        is_filled = np.fromiter(cells, bool, len(rows))
         self.job.problems.add_each(
-            [
-                row
-                for row, name in enumerate(names)
-                if not _BARE_ID.fullmatch(name) and image_id(name) == tidy(name)
-            ],
-            lambda row: (rows.place(row), f"{quoted(names[row])} has no box"),
-            "Remove the row. For a background image, write its name with its extension.",
+            np.flatnonzero(~is_filled),
+            lambda row: (rows.place(row), f"the {column} is missing"),
+            "Fill it in on every row.",
         )
+        return is_filled
 
-    def _numbers(self, rows: Rows, at: dict[str, int | Ints]) -> Numbers:
-        numbers = {}
-        for name, position in at.items():
-            if name == "score":
-                cells = with_points(rows, rows.column(position))
-                numbers[name] = self.job.scores(cells, rows.place)
-            elif name not in _TEXT:
-                cells = rows.column(position)
-                if isinstance(position, int) and position >= self.least:
-                    cells = [cell or b"-1" for cell in cells]
-                numbers[name] = numbers_in(self.job, rows, cells, name)
+    def _numbers(self, rows: Rows, at: Positions) -> Numbers:
+        job = self.job
+        columns = {name: rows.column(at[name]) for name in at if name not in _NOT_PLAIN_NUMBERS}
+        for name in columns.keys() & self.layout.columns[self.least :]:
+            columns[name] = [cell or b"-1" for cell in columns[name]]
+        numbers = {name: numbers_in(job, rows, cells, name) for name, cells in columns.items()}
+        if rows.decimals and not self.layout.normalized:
+            refuse_thousands(job, rows, columns, numbers)
+        if "score" in at:
+            numbers["score"] = job.scores(with_points(rows, rows.column(at["score"])), rows.place)
         return numbers
+
+    def _check_backgrounds(self, reading: Reading) -> None:
+        """A title or a total must not become an image, in any of the files."""
+        has_boxes = np.bincount(reading.boxes.image, minlength=len(reading.images))
+        with_boxes = (name.decode() for name, image in self.images.items() if has_boxes[image])
+        usual = list(islice(with_boxes, _NAMES_COMPARED))
+        for places in self.backgrounds.values():
+            first, *others = places
+            names = [first, *usual, *others]
+            for at in remarks(names, [0, *range(1 + len(usual), len(names))]):
+                what = f"{quoted(names[at])} has no box"
+                self.job.problems.add(places[names[at]], what, REMARK_REMEDY)
 
     def _check_fractions(self, reading: Reading) -> None:
         """A detection may leave the frame, so it takes most of them, as large as the
         frame too, to tell of pixels."""
         xyxy = reading.boxes.xyxy
-        if not len(xyxy) or max(-xyxy.min(), xyxy.max()) <= _MOST_FRACTION:
+        if not len(xyxy) or max(0.5 - xyxy.min(), xyxy.max() - 0.5) <= _MOST_OFF_CENTRE:
             return
-        reach = np.abs(xyxy).max(axis=1)
-        rows = np.flatnonzero(reach > _MOST_FRACTION)
-        is_over_a_frame = (xyxy[rows, 2:] - xyxy[rows, :2]).max(axis=1) >= 1
-        if self.job.is_truth or 2 * is_over_a_frame.sum() > len(xyxy):
+        low, high = xyxy[:, :2], xyxy[:, 2:]
+        is_far = np.abs(xyxy).max(axis=1) > _MOST_FRACTION
+        if self.job.is_truth:
+            is_far |= np.abs((low + high) / 2 - 0.5).max(axis=1) > _MOST_OFF_CENTRE
+        elif (is_far & ((high - low).max(axis=1) >= 1)).mean() <= 0.5:
+            return
 
-            def tell(row: int) -> tuple[Place, str]:
-                return reading.places.of(row), f"the box reaches {reach[row]:g}"
+        def tell(row: int) -> tuple[Place, str]:
+            x1, y1, x2, y2 = xyxy[row]
+            return reading.places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
 
-            remedy = (
-                "Normalised coordinates lie between 0 and 1. For pixels, use `format: table` "
-                "without `normalized`."
-            )
-            self.job.problems.add_each(rows, tell, remedy)
+        self.job.problems.add_each(
+            np.flatnonzero(is_far),
+            tell,
+            "Normalised coordinates lie between 0 and 1. For pixels, use `format: table` "
+            "without `normalized`.",
+        )
 
 
-def _is_numeric(cell: bytes) -> bool:
-    return is_number(cell.decode()) or cell.lower().lstrip(b"+-") in (b"nan", b"inf", b"infinity")
+def _only(rows: Rows, at: Positions, kept: Mask) -> tuple[Rows, Positions]:
+    return rows[kept], {name: n if isinstance(n, int) else n[kept] for name, n in at.items()}
+
+
+def _has_box(rows: Rows, at: Positions) -> Mask:
+    has_box = np.zeros(len(rows), bool)
+    for position in (position for name, position in at.items() if name != "image"):
+        has_box |= np.fromiter(rows.column(position), bool, len(rows))
+        if has_box.all():
+            break
+    return has_box
 
 
 def _edges(numbers: Numbers) -> Floats:

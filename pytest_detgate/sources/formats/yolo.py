@@ -1,134 +1,188 @@
-"""YOLO text: boxes, polygons, oriented boxes and poses, with or without scores and track ids."""
+"""YOLO text. A row is a class and a shape, then perhaps a score, then perhaps a track id."""
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
-from pytest_detgate.sources.formats.cells import numbers_in
-from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.rows import Rows
-from pytest_detgate.sources.formats.table import (
-    Layout,
-    Numbers,
-    read_table,
-    stated_layout,
-)
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.errors import Place
+from pytest_detgate.sources.dialect import Expected
+from pytest_detgate.sources.formats.cells import numbers_in, with_points
+from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.rows import Rows, read_batches
+from pytest_detgate.sources.formats.table import Layout, Numbers, read_table, stated_layout
+from pytest_detgate.sources.problems import Problems
+from pytest_detgate.sources.progress import Progress
+from pytest_detgate.sources.reading import Reading, with_columns
 
 _BOX = ("cx", "cy", "w", "h")
+_IN_A_BOX, _IN_AN_ORIENTED_BOX = 4, 8
 _MARGIN = 0.011
 
 
 def read_yolo(job: Job) -> Reading:
     if job.source.columns:
         return read_table(job, stated_layout(job, normalized=True, numbered=True))
-    long_rows = partial(_numbers, keypoints=job.source.keypoints)
-    layout = Layout(("class", *_BOX), normalized=True, numbered=True, long_rows=long_rows)
+    layout = Layout(("class", *_BOX), normalized=True, numbered=True, numbers=_Shapes(job).numbers)
     reading = read_table(job, layout)
-    if reading.boxes.score is not None and not job.problems:
-        _check_scores(job, reading, reading.boxes.score)
-    return reading
+    scores = reading.boxes.score
+    return reading if scores is None or job.problems else _less_false_scores(job, reading, scores)
 
 
-def _numbers(job: Job, rows: Rows, keypoints: int | None) -> Numbers:
-    if not keypoints and (rows.width <= 6).all():
-        numbers = {
-            name: numbers_in(job, rows, rows.column(at), name) for at, name in enumerate(_BOX, 1)
-        }
-        scored = rows.width == 6
-        if scored.any():
+class _Shapes:
+    """What one row cannot show is settled once, for the whole source."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.keypoints = job.source.keypoints
+        self.may_be_poses = self.keypoints is None
+
+    def numbers(self, rows: Rows) -> Numbers:
+        if self.keypoints or (rows.width > 1 + _IN_A_BOX + 1).any():
+            return self._any_shapes(rows)
+        numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
+        if (scored := rows.width > 1 + _IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
-            sixth = numbers_in(job, rows[scored], rows[scored].column(5), "the score")
-            numbers["score"][scored] = np.nan_to_num(sixth)
+            numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))
         return numbers
-    return _long_rows(job, rows, keypoints)
 
+    def _column(self, rows: Rows, position: int, name: str) -> Floats:
+        return numbers_in(self.job, rows, rows.column(position), name)
 
-def _long_rows(job: Job, rows: Rows, keypoints: int | None) -> Numbers:
-    """After the class come the shape, then perhaps a score, then perhaps a track id."""
-    count = rows.width - 1
-    start = count.cumsum() - count
-    row_of = np.repeat(np.arange(len(rows)), count)
-    within = np.arange(len(row_of)) - start[row_of]
-    cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
-    values = numbers_in(job, rows, cells, "a coordinate", row_of)
-    last = values[start + count - 1]
-    # A triangle and a box with a score and a track id both have six numbers.
-    is_tracked = (last == np.floor(last)) & (((last > 1) & (count > 6)) | (count == 6))
-    is_tracked &= not (job.is_truth or keypoints)
-    shape = _pose_lengths(job, rows, keypoints) if keypoints else (count - is_tracked) // 2 * 2
-    box = values[start[:, None] + np.arange(4)]
-    score = np.nan_to_num(values.take(start + shape, mode="clip"))
-    score[count - is_tracked <= shape] = np.nan
-    is_polygon = (shape > 4) & (not keypoints)
-    if keypoints is None and is_polygon.any() and _look_like_poses(values, count):
-        job.problems.add(
-            rows.place(0),
-            "these rows look like poses, a box and then keypoints, and not like polygons",
-            "State how many numbers follow the box, such as `keypoints: 51` for 17 of "
-            "x y visibility, or `keypoints: 0` for polygons.",
+    def _any_shapes(self, rows: Rows) -> Numbers:
+        """Every row's numbers are read end to end: ``count`` of them, from ``start``."""
+        count = rows.width - 1
+        start = count.cumsum() - count
+        row_of = np.repeat(np.arange(len(rows)), count)
+        within = np.arange(len(row_of)) - start[row_of]
+        cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
+        values = self.job.numbers(
+            with_points(rows, cells), "a coordinate", lambda cell: rows.place(row_of[cell])
         )
-    low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
-    if is_polygon.any():
-        points = values[(within < shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
-        corners = shape[is_polygon] // 2
-        low[is_polygon] = np.minimum.reduceat(points, corners.cumsum() - corners)
-        high[is_polygon] = np.maximum.reduceat(points, corners.cumsum() - corners)
-    return {"x1": low[:, 0], "y1": low[:, 1], "x2": high[:, 0], "y2": high[:, 1], "score": score}
+        if self.keypoints:
+            in_shape = self._numbers_in_poses(rows, self.keypoints)
+        else:
+            count = count - self._ends_in_track_id(count, values[start + count - 1])
+            in_shape = count // 2 * 2
+        score = np.nan_to_num(values.take(start + in_shape, mode="clip"))
+        score[count <= in_shape] = np.nan
+        box = values[start[:, None] + np.arange(_IN_A_BOX)]
+        low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
+        is_polygon = (in_shape > _IN_A_BOX) & (not self.keypoints)
+        if is_polygon.any():
+            self._check_not_poses(rows, values, start, count)
+            points = values[(within < in_shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
+            corners = in_shape[is_polygon] // 2
+            low[is_polygon] = np.minimum.reduceat(points, corners.cumsum() - corners)
+            high[is_polygon] = np.maximum.reduceat(points, corners.cumsum() - corners)
+        return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
 
+    def _numbers_in_poses(self, rows: Rows, keypoints: int) -> Ints:
+        """A model that gives only boxes may be judged on labels of poses."""
+        spare = rows.width - 1 - _IN_A_BOX
+        is_box = (spare < keypoints) & (spare <= 2) & (not self.job.is_truth)
+        self.job.problems.add_each(
+            np.flatnonzero(~is_box & ((spare < keypoints) | (spare > keypoints + 2))),
+            lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
+            f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
+        )
+        return np.where(is_box, _IN_A_BOX, _IN_A_BOX + keypoints)
 
-def _pose_lengths(job: Job, rows: Rows, keypoints: int) -> Ints:
-    spare = rows.width - 5
-    job.problems.add_each(
-        np.flatnonzero((spare < keypoints) | (spare > keypoints + 2)),
-        lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
-        f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
-    )
-    return np.full(len(rows), 4 + keypoints)
+    def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
+        if self.job.is_truth:
+            return np.zeros(len(count), bool)
+        sure, unclear = _track_ids_after_scores(count, last)
+        return sure | unclear if unclear.any() and self._has_scores else sure
 
-
-def _look_like_poses(values: Floats, count: Ints) -> bool:
-    """Poses are all of one length. Their keypoints lie in the box, and its size, read as the
-    second corner of a polygon, does not. Labels also give each a visibility of 0, 1 or 2."""
-    count_each = int(count[0])
-    if (count != count_each).any():
-        return False
-    table = values.reshape(-1, count_each)
-    visibility = table[:, 6::3]
-    if (count_each - 4) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
+    @cached_property
+    def _has_scores(self) -> bool:
+        """Looks ahead to the first rows that show it. Only an unclear row asks."""
+        stated, first = self.job.source.track_ids, None
+        if stated is False:
+            return False
+        unheard = replace(self.job, problems=Problems(), progress=Progress(None))
+        for rows in read_batches(unheard, Expected(1 + _IN_A_BOX)):
+            rows = rows[rows.width > _IN_A_BOX]
+            count = rows.width - 1
+            last = parse_numbers(with_points(rows, rows.column(count)))
+            sure, unclear = _track_ids_after_scores(count, last)
+            if not unclear.all():
+                return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
+            first = first or (rows.place(0) if len(rows) else None)
+        if stated is None:
+            self.job.problems.add(
+                first or Place(self.job.files.paths[0]),
+                "every row ends in 0 or 1, which may be a track id or the end of a polygon",
+                "State `track_ids: true` if the rows end in a score and a track id, or else "
+                "`track_ids: false`.",
+            )
         return True
 
-    def inside(x: Floats, y: Floats) -> Mask:
+    def _check_not_poses(self, rows: Rows, values: Floats, start: Ints, count: Ints) -> None:
+        """The source's first long rows decide. Poses are all of one length."""
+        if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
+            table = values[start[:, None] + np.arange(count.min())]
+            if _look_like_poses(table):
+                self.job.problems.add(
+                    rows.place(0),
+                    "these rows look like poses, a box and then keypoints, and not like polygons",
+                    "State how many numbers follow the box, such as `keypoints: 51` for 17 of "
+                    "x y visibility, or `keypoints: 0` for polygons.",
+                )
+        self.may_be_poses = False
+
+
+def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
+    """The rows that surely end in a score and a track id, and those that may: a last 0 or 1 may
+    also be a polygon's corner on the edge of the frame."""
+    fits = (count > _IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
+    return fits & (last > 1), fits & (last <= 1)
+
+
+def _look_like_poses(table: Floats) -> bool:
+    """Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in the box."""
+    length = table.shape[1]
+    visibility = table[:, 6::3]
+    if (length - _IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
+        return True
+
+    def in_box(x: Floats, y: Floats) -> Mask:
         reach = table[:, 2:4] / 2 + _MARGIN
         near = (abs(x - table[:, :1]) <= reach[:, :1]) & (abs(y - table[:, 1:2]) <= reach[:, 1:])
         unseen = (x == 0) & (y == 0)
         return np.asarray((near | unseen).mean(axis=1) >= 0.8)
 
-    size_is_outside = ~inside(table[:, 2:3], table[:, 3:4])
+    # Oriented boxes are of one length too, and lie in the "box" of their first two corners. But
+    # then so does the second corner, and a pose's width and height seldom do.
+    is_oriented = (length <= _IN_AN_ORIENTED_BOX + 1) & in_box(table[:, 2:3], table[:, 3:4])
     for step in (2, 3):
-        end = 4 + (count_each - 4) // step * step
-        if end > 4:
-            is_pose = size_is_outside & inside(table[:, 4:end:step], table[:, 5:end:step])
-            if is_pose.mean() > 0.5:
-                return True
+        end = length - (length - _IN_A_BOX) % step
+        x, y = table[:, _IN_A_BOX:end:step], table[:, _IN_A_BOX + 1 : end : step]
+        if x.size and (in_box(x, y) & ~is_oriented).mean() > 0.5:
+            return True
     return False
 
 
-def _check_scores(job: Job, reading: Reading, scores: Floats) -> None:
-    def refuse(what: str, remedy: str) -> None:
-        job.problems.add(reading.places.of(int(scores.argmax())), what, remedy)
-
-    skip_it = "state `columns: [class, cx, cy, w, h, skip]`"
+def _less_false_scores(job: Job, reading: Reading, scores: Floats) -> Reading:
+    """The one number after a shape may be a track id."""
+    are_whole, stated = (scores % 1 == 0).all(), job.source.track_ids
+    if are_whole and stated:
+        return replace(reading, boxes=with_columns(reading.boxes, score=None))
+    place = reading.places.of(int(scores.argmax()))
     if job.is_truth:
-        refuse(
+        job.problems.add(
+            place,
             "this truth has a score or a track id",
-            f"Check that `truth` is the labels. For a column of no use, {skip_it}.",
+            "Check that `truth` is the labels. For track ids, state `track_ids: true`, and for "
+            "another column of no use, `columns: [class, cx, cy, w, h, skip]`.",
         )
-    elif scores.max() > 1 and (scores == np.floor(scores)).all():
-        refuse(
+    elif are_whole and scores.max() > 1 and stated is None:
+        job.problems.add(
+            place,
             "the numbers after the boxes are all whole, like track ids",
-            f"If they are, {skip_it}. If they are scores, put `score` in place of `skip`.",
+            "State `track_ids: true` if they are, or `track_ids: false` if they are scores.",
         )
+    return reading
