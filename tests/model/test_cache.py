@@ -2,6 +2,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import numpy as np
@@ -25,6 +26,13 @@ def lab(lab):
 
 def databases(lab):
     return list((lab.path / ".pytest_cache").rglob("*.sqlite"))
+
+
+def spec_in(lab, folder, conftest):
+    text = (lab.path / "gate.detgate.yaml").read_text().replace(CACHED, "fixture: detector")
+    text = text.replace("path: truth", "path: ../truth").replace(": images", ": ../images")
+    lab.project.spec(text, f"{folder}/gate")
+    lab.project.write(f"{folder}/conftest.py", conftest)
 
 
 def rewrite_keeping_the_date(path, content):
@@ -144,19 +152,79 @@ def test_fixtures_of_one_name_in_two_folders_are_two_models(lab):
 
 
 def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
-    text = (lab.path / "gate.detgate.yaml").read_text().replace(CACHED, "fixture: detector")
-    text = text.replace("path: truth", "path: ../truth").replace(": images", ": ../images")
     lab.conftest("""
         @pytest.fixture(scope="session")
         def detector(copies):
             return lambda path: find(path) * copies
     """)
     for folder, copies in {"day": 1, "night": 2}.items():
-        lab.project.spec(text, f"{folder}/gate")
         fixture = f"import pytest\n@pytest.fixture(scope='session')\ndef copies(): return {copies}"
-        lab.project.write(f"{folder}/conftest.py", fixture)
+        spec_in(lab, folder, fixture)
     result = lab.project.run("day", "night")
     result.stdout.re_match_lines(["(FAILED|ERROR) night/gate.detgate.yaml::all::max_false_pos"])
+
+
+def test_fixtures_from_one_factory_are_two_models(lab):
+    lab.project.pytester.syspathinsert()
+    lab.project.write(
+        "factory.py",
+        """
+        import pytest
+
+        def finding_at(x):
+            @pytest.fixture
+            def detector():
+                return lambda path: [[x, 10, x + 20, 20, 0.9, "car"]]
+
+            return detector
+        """,
+    )
+    for folder, x in {"day": 10, "night": 35}.items():
+        spec_in(lab, folder, f"import factory\ndetector = factory.finding_at({x})")
+    lab.project.run("day", "night").assert_outcomes(passed=2, failed=2)
+
+
+@pytest.mark.parametrize("in_each_folder", [True, False])
+def test_an_autouse_fixture_may_choose_the_model(lab, in_each_folder):
+    choose = """
+        @pytest.fixture(autouse=True)
+        def choose(monkeypatch%s):
+            monkeypatch.setenv("TIME", %s)
+    """
+    detector = """
+        @pytest.fixture
+        def detector():
+            return lambda path: find(path) * (1 if os.environ["TIME"] == "day" else 2)
+    """
+    by_request = choose % (", request", "request.path.parent.name")
+    lab.conftest(detector if in_each_folder else detector + by_request)
+    for folder in ("day", "night"):
+        own = "\n        import pytest" + choose % ("", repr(folder))
+        spec_in(lab, folder, own if in_each_folder else "")
+    lab.project.run("day", "night").assert_outcomes(passed=3, failed=1)
+
+
+@pytest.mark.parametrize("arguments", [[], ["-n2", "--dist=loadfile"]])
+def test_specs_that_list_other_files_share_one_pass_but_not_one_cache(lab, arguments):
+    lab.spec("fixture: detector, depends_on: weights.bin", name="fewer")
+    lab.spec("fixture: detector", name="none")
+    assert lab.seen_by_passing_run(*arguments, passed=6) == ALL
+    assert lab.seen_by_passing_run("gate.detgate.yaml") == []
+    assert lab.seen_by_passing_run("fewer.detgate.yaml") == []
+    lab.project.write("config/net/depth.txt", "2")
+    assert lab.seen_by_passing_run("fewer.detgate.yaml", "gate.detgate.yaml", passed=4) == ALL
+
+
+def test_a_pass_is_not_shared_once_the_other_specs_files_have_changed(lab):
+    lab.spec("fixture: detector", name="early")
+    lab.project.write("export_test.py", "def test(): open('weights.bin', 'w').close()")
+    files = ["early.detgate.yaml", "export_test.py", "gate.detgate.yaml"]
+    assert lab.seen_by_passing_run(*files, passed=5) == sorted(ALL * 2)
+
+
+def test_a_date_in_the_future_does_not_turn_the_cache_off(lab):
+    os.utime(lab.path / "weights.bin", (time.time() + 3600,) * 2)
+    assert [lab.seen_by_passing_run() for _ in range(2)] == [ALL, []]
 
 
 def test_a_failure_is_tried_once_and_the_next_run_resumes(lab):

@@ -197,6 +197,19 @@ def test_a_fixture_of_any_scope_works_and_is_torn_down(lab, scope):
     assert lab.log("teardown") == ["done"]
 
 
+def test_a_fixture_need_not_be_a_function(lab):
+    lab.conftest("""
+        class Loading:
+            __name__ = "model"
+
+            def __call__(self):
+                return find
+
+        model = pytest.fixture(Loading())
+    """)
+    assert lab.seen_by_passing_run() == ["a", "b"]
+
+
 @pytest.mark.parametrize("body", ["pytest.importorskip('no_such')", "pytest.xfail()", "1 / 0"])
 def test_a_fixture_that_skips_or_fails_is_an_error_and_is_tried_once(lab, body):
     lab.conftest(f"""

@@ -114,6 +114,31 @@ def test_six_columns_are_ambiguous(blank, metadata):
     assert all(layout in message for layout in LAYOUTS)
 
 
+@pytest.mark.parametrize(("boxes", "metadata"), [(6, {"end2end": False}), (8, {})])
+def test_an_ultralytics_export_with_as_few_boxes_as_a_row_has_values(blank, boxes, metadata):
+    rows = [[20, 15, 20, 10, 0.9, 0, 0]] + [[0] * 7] * (boxes - 1)
+    metadata = {**ULTRALYTICS, "names": ["car", "bus", "van"], **metadata}
+    constant_model(blank.path / "model.onnx", np.transpose(rows).tolist(), metadata)
+    blank.spec("onnx: model.onnx", EXACT)
+    assert blank.counts() == (1, 0, 0)
+
+
+def test_small_unlikely_rows_do_not_make_yolov5_look_like_yolox(blank):
+    rows = [[20, 15, 20, 10, 0.9, 0.9]] + [[4, 4, 2, 2, 0.001, 0.5]] * CELLS
+    constant_model(blank.path / "model.onnx", rows, CAR)
+    blank.spec("onnx: model.onnx, layout: yolov5", EXACT)
+    assert blank.counts() == (1, 0, 0)
+
+
+def test_a_yolox_cell_may_answer_for_a_box_far_away(blank):
+    blank.picture("a.png", np.zeros((256, 256), np.uint8))
+    blank.project.tables("truth", {"a": ["car 196 156 204 164"]})
+    rows = [[25, 20, 0, 0, 0.9, 0.9]] + [[0] * 6] * (32**2 + 16**2 + 8**2 - 1)
+    constant_model(blank.path / "model.onnx", rows, CAR, (1, 3, 256, 256))
+    blank.spec("onnx: model.onnx, layout: yolox", EXACT)
+    assert blank.counts() == (1, 0, 0)
+
+
 def test_one_class_yolov5_is_known_by_its_anchors(blank):
     rows = [[20, 15, 20, 10, 0.9, 0.9]] + [[0] * 6] * (3 * CELLS - 1)
     constant_model(blank.path / "model.onnx", rows, {**CAR, "stride": 32})
@@ -238,6 +263,8 @@ def test_a_cut_off_picture_is_an_error(colours, suffix, kept):
         ("yolov8", [[20, 15, 20, 10, 0.9]], "should be [batch, 4 + classes, boxes]"),
         ("yolox", [[0, 0, 1, 1, 0.9, 0.9]], "give 126 rows"),
         ("yolox", [[20, 15, 20, 10, 0.9, 0.9]] * CELLS, "already decoded"),
+        ("yolox", [[40, 30, 3, 3, 0.9, 0.9]] + [[0] * 6] * (CELLS - 1), "already decoded"),
+        ("yolox", [[20, 15, 900, 10, 0.9, 0.9]] + [[0] * 6] * (CELLS - 1), "already decoded"),
     ],
 )
 def test_an_output_that_does_not_fit_is_an_error(blank, layout, rows, words):

@@ -9,12 +9,13 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 
 MOST_MODELS = 32
 MOST_BYTES = 1 << 30
@@ -29,9 +30,8 @@ _SETUP = """
 
 
 class Cache:
-    def __init__(self, model_key: str, folders: Sequence[Path]) -> None:
-        """Uses the first of the folders that works."""
-        self._path, *self._spares = (folder / f"{model_key}.sqlite" for folder in folders)
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._database: sqlite3.Connection | None = None
 
     def read(self, keys: Sequence[str], kind: type[T]) -> dict[str, T]:
@@ -93,9 +93,6 @@ class Cache:
                 return
             except (sqlite3.Error, OSError, ValueError):
                 self.close()
-        if self._spares:
-            self._path = self._spares.pop(0)
-            self._attempt(action)
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,6 +100,26 @@ class Cache:
         self._database = sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None)
         self._database.executescript(_SETUP)
         return self._database
+
+
+class Caches:
+    """Several as one. An entry that only a later one has is copied to those before it."""
+
+    def __init__(self, caches: Sequence[Cache]) -> None:
+        self._caches = caches
+
+    def read(self, keys: Sequence[str], kind: type[T]) -> dict[str, T]:
+        entries: dict[str, T] = {}
+        for position, cache in enumerate(self._caches):
+            more = cache.read([key for key in keys if key not in entries], kind)
+            for earlier, key in product(self._caches[:position], more):
+                earlier.write(key, more[key])
+            entries |= more
+        return entries
+
+    def write(self, key: str, entry: msgspec.Struct) -> None:
+        for cache in self._caches:
+            cache.write(key, entry)
 
 
 def _remove(database: Path) -> None:

@@ -1,4 +1,4 @@
-"""Digests of whatever decides a model's results. Sizes and dates are never trusted."""
+"""Digests of whatever decides a model's results. A date can only cast doubt, never vouch."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import functools
 import glob
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,16 +59,25 @@ def code_digest() -> str:
     return digest_of(*(file.read_text("utf-8") for file in files))
 
 
-def tree_digest(pattern: Path) -> str | None:
-    """Of the names and contents at a file, folder or glob. None if there is no file."""
+def files_matching(pattern: Path) -> list[tuple[str, Path]]:
+    """The files at a file, folder or glob, each with a name that survives moving the project."""
     matches = [str(pattern)] if os.path.exists(pattern) else glob.glob(str(pattern), recursive=True)
-    files = [
-        (file.relative_to(match.parent).as_posix(), file_digest(file))
+    return [
+        (file.relative_to(match.parent).as_posix(), file)
         for match in sorted(map(Path, matches))
         if "__pycache__" not in match.parts
         for file in _files_at(match, frozenset())
     ]
-    return digest_of(files) if files else None
+
+
+def written_since(file: Path, moment: float) -> bool:
+    """A date in the future is another machine's clock, not a write."""
+    try:
+        statuses = file.stat(), file.lstat()
+    except OSError:
+        return True
+    dates = [date for status in statuses for date in (status.st_mtime, status.st_ctime)]
+    return any(moment < date <= time.time() for date in dates)
 
 
 def _files_at(path: Path, above: frozenset[Path]) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -62,6 +62,7 @@ class Detector(Protocol):
         """One result per picture, in order, each as soon as it is ready. Raises PictureError."""
 
 
+Load = Callable[[], Detector]
 ROW = np.dtype(("<f8", 6))
 
 

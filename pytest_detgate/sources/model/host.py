@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,3 +22,7 @@ class ModelHost:
     """Shared by this run's specs and xdist workers, and removed after it."""
     progress: TextIO | None = None
     """A terminal to draw a progress bar on."""
+    depends_on: Callable[[str], Sequence[Path]] = lambda name: ()
+    """All that this run's specs list in ``depends_on`` for a fixture."""
+    started: float = math.inf
+    """When the run began. A file written since then may be newer than the model in memory."""

@@ -5,22 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.model.content import code_digest, digest_of, tree_digest
+from pytest_detgate.sources.model.content import (
+    code_digest,
+    digest_of,
+    file_digest,
+    files_matching,
+    written_since,
+)
+from pytest_detgate.sources.model.detector import Load
 from pytest_detgate.sources.model.fixture import FixtureDetector
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.sources.model.onnx import Settings, identify, load_onnx
-from pytest_detgate.sources.model.spread import Load
 from pytest_detgate.spec.predictions import PredictionSource
 
 
 @dataclass(frozen=True)
 class Model:
-    key: str
-    """Differs whenever the results could, for one and the same picture."""
-    lasting: bool
-    """The key says enough to trust the results in a later run."""
+    run_key: str
+    """The same for all of this run's specs that use this model."""
+    lasting_key: str | None
+    """Differs whenever a picture's result could, in any run. None if that cannot be known."""
     sees_paths: bool
     """A callable may answer by a picture's name or folder, so its content is not enough."""
     place: Place
@@ -46,11 +53,20 @@ def model_of(source: PredictionSource, host: ModelHost) -> Model:
     except DataError as error:
         raise DataError(f"{place}: {error}") from None
     load = partial(load_onnx, settings, key)
-    return Model(key, lasting=True, sees_paths=False, place=place, loader=lambda: load)
+    return Model(run_key=key, lasting_key=key, sees_paths=False, place=place, loader=lambda: load)
 
 
 def _fixture_model(name: str, source: PredictionSource, host: ModelHost) -> Model:
-    files = _dependencies(source)
+    code = digest_of(name, host.fixture_key(name), code_digest())
+    # Other specs' files count too, as this run's results also go into those specs' caches.
+    digests = {path: _digest(path) for path in {*source.depends_on, *host.depends_on(name)}}
+    listed = [digests[path] for path in source.depends_on]
+    if None in listed:
+        absent = Place(source.depends_on[listed.index(None)])
+        raise DataError(
+            f"{source.at('depends_on')}: there is no file at {absent}. "
+            "`depends_on` lists the files that decide the fixture's results."
+        )
 
     def loader() -> Load:
         function = host.fixture(name)
@@ -59,26 +75,25 @@ def _fixture_model(name: str, source: PredictionSource, host: ModelHost) -> Mode
                 f"{source.at('fixture')}: the fixture {name!r} must give a callable that takes a "
                 f"picture's path, not {type(function).__name__}."
             )
-        if _dependencies(source) != files:
+        if list(map(_digest, source.depends_on)) != listed:
             raise DataError(
                 f"{source.at('depends_on')}: these files changed while the fixture {name!r} was "
                 "loading. List only files that the run does not write."
             )
         return partial(FixtureDetector, name, function)
 
-    key = digest_of(name, host.fixture_key(name), files, code_digest())
+    files = [file for path in source.depends_on for _, file in files_matching(path)]
+    lasts = files and not any(written_since(file, host.started) for file in files)
     return Model(
-        key, lasting=bool(files), sees_paths=True, place=source.at("fixture"), loader=loader
+        run_key=digest_of(code, sorted(digests.items())),
+        lasting_key=digest_of(code, listed) if lasts else None,
+        sees_paths=True,
+        place=source.at("fixture"),
+        loader=loader,
     )
 
 
-def _dependencies(source: PredictionSource) -> list[str]:
-    digests = []
-    for path in source.depends_on:
-        if (digest := tree_digest(path)) is None:
-            raise DataError(
-                f"{source.at('depends_on')}: there is no file at {Place(path)}. "
-                "`depends_on` lists the files that decide the fixture's results."
-            )
-        digests.append(digest)
-    return digests
+def _digest(pattern: Path) -> str | None:
+    """Of the names and contents at an entry of ``depends_on``. None if there is no file."""
+    files = [(name, file_digest(file)) for name, file in files_matching(pattern)]
+    return digest_of(files) if files else None

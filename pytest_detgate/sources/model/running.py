@@ -1,21 +1,21 @@
-"""Gets each picture's result: from the cache, or else from the model, once in a run."""
+"""Gets each picture's result: from an earlier run, from this one, or else from the model."""
 
 from __future__ import annotations
 
-import os
-import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence, Set
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from filelock import FileLock
 
 from pytest_detgate.errors import DataError
-from pytest_detgate.sources.model.cache import Cache
+from pytest_detgate.sources.model.cache import Cache, Caches
 from pytest_detgate.sources.model.content import digest_of
 from pytest_detgate.sources.model.detector import Card, Found, Picture, PictureError
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.sources.model.models import Model
+from pytest_detgate.sources.model.notebook import Notebook
 from pytest_detgate.sources.model.spread import spread
 from pytest_detgate.sources.progress import progress_bar
 
@@ -27,75 +27,65 @@ class ModelRun:
         self._model = model
         self._executor = executor
         self._host = host
-        self._runs = host.run_dir / "models"
-        self._folder = self._runs / model.key
-        """What this run's specs and workers tell each other of the model."""
-        self._failed_start = digest_of(executor, executor and host.fixture_key(executor))
-        """Names the file that tells why the model or its executor failed, if either did."""
+        self._setup_key = digest_of(executor, executor and host.fixture_key(executor))
+        self._folder = self._run_folder(model.run_key)
+        self._notebook = Notebook(self._folder)
 
     def results(self, pictures: Sequence[Picture]) -> tuple[list[Found], Card]:
-        self._folder.mkdir(parents=True, exist_ok=True)
         distinct: dict[str, Picture] = {}
         for picture in pictures:
             distinct.setdefault(picture.key, picture)
-        cache_dir = self._host.cache_dir
-        lasting = [cache_dir / "models"] if cache_dir and self._model.lasting else []
-        cache = Cache(self._model.key, [*lasting, self._folder])
-        with FileLock(self._folder / "lock"), closing(cache):
-            found = cache.read(list(distinct), Found)
-            card = cache.read([_CARD], Card).get(_CARD)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / "lock"), self._caches({_CARD, *distinct}) as caches:
+            found = caches.read(list(distinct), Found)
+            card = caches.read([_CARD], Card).get(_CARD)
             missing = [picture for key, picture in distinct.items() if key not in found]
             if missing or card is None:
-                try:
-                    card = self._compute(missing or pictures[:1], found, cache)
-                finally:
-                    if lasting:
-                        cache.prune({_CARD, *distinct}, self._is_in_this_run)
+                computed, card = self._compute(missing or pictures[:1], caches)
+                found |= computed
         return [found[picture.key] for picture in pictures], card
 
-    def _is_in_this_run(self, model_key: str) -> bool:
-        return (self._runs / model_key).exists()
+    def _run_folder(self, model_key: str) -> Path:
+        return self._host.run_dir / "models" / model_key
 
-    def _compute(self, pictures: Sequence[Picture], found: dict[str, Found], cache: Cache) -> Card:
-        failures = set(os.listdir(self._folder))
-        if self._failed_start in failures:
-            raise DataError(self._recall(self._failed_start))
-        for picture in pictures:
-            if picture.key in failures:
-                raise PictureError(picture, self._recall(picture.key))
-        try:
-            return self._store(pictures, found, cache)
-        except PictureError as error:
-            self._remember(error.picture.key, error.problem)
-            raise
-        except DataError as error:
-            self._remember(self._failed_start, str(error))
-            raise
+    @contextmanager
+    def _caches(self, keys_in_use: Set[str]) -> Iterator[Caches]:
+        key, cache_dir = self._model.lasting_key, self._host.cache_dir
+        with closing(Cache(self._folder / "results.sqlite")) as this_run:
+            if key is None or cache_dir is None:
+                yield Caches([this_run])
+                return
+            self._run_folder(key).mkdir(exist_ok=True)  # Spares it from every spec's pruning.
+            with closing(Cache(cache_dir / "models" / f"{key}.sqlite")) as lasting:
+                try:
+                    yield Caches([lasting, this_run])
+                finally:
+                    lasting.prune(keys_in_use, lambda other: self._run_folder(other).exists())
 
-    def _store(self, pictures: Sequence[Picture], found: dict[str, Found], cache: Cache) -> Card:
-        stored = None
-        bar = progress_bar(self._host.progress, "Running the model", len(pictures), "image")
-        with bar as progress, closing(self._detect(pictures)) as results:
-            for picture, result, card in results:
-                if stored is None:
-                    cache.write(_CARD, stored := card)
-                cache.write(picture.key, result)
-                found[picture.key] = result
-                progress.update(1)
-        return stored or Card()
+    def _compute(
+        self, pictures: Sequence[Picture], caches: Caches
+    ) -> tuple[dict[str, Found], Card]:
+        computed: dict[str, Found] = {}
+        card = Card()
+        with (
+            self._notebook.failing_once(self._setup_key, pictures),
+            progress_bar(self._host.progress, "Running the model", len(pictures), "image") as bar,
+            closing(self._detect(pictures)) as results,
+        ):
+            for picture, found, card in results:
+                if not computed:
+                    caches.write(_CARD, card)
+                caches.write(picture.key, found)
+                computed[picture.key] = found
+                bar.update(1)
+        return computed, card
 
     def _detect(self, pictures: Sequence[Picture]) -> Generator[tuple[Picture, Found, Card]]:
-        executor = self._host.fixture(self._executor) if self._executor else None
-        if self._executor and not isinstance(executor, Executor):
-            raise DataError(
-                f"{self._model.place}: the fixture {self._executor!r} must give a "
-                f"concurrent.futures.Executor, not {type(executor).__name__}. "
-                "For Dask, give `client.get_executor()`."
-            )
+        executor = self._start_executor(self._executor) if self._executor else None
         load = self._model.loader()
         try:
             if executor is not None:
-                yield from spread(executor, self._token(), load, pictures)
+                yield from spread(executor, self._notebook.token(), load, pictures)
                 return
             detector = load()
             for picture, found in zip(pictures, detector.detect(pictures), strict=True):
@@ -105,14 +95,12 @@ class ModelRun:
         except DataError as error:
             raise DataError(f"{self._model.place}: {error}") from None
 
-    def _token(self) -> str:
-        """New in each run: a cluster outlives it, and the fixture may then give another model."""
-        if not (self._folder / "token").exists():
-            self._remember("token", uuid.uuid4().hex)
-        return self._recall("token")
-
-    def _remember(self, name: str, text: str) -> None:
-        (self._folder / name).write_text(text, "utf-8", "backslashreplace")
-
-    def _recall(self, name: str) -> str:
-        return (self._folder / name).read_text("utf-8")
+    def _start_executor(self, name: str) -> Executor:
+        executor = self._host.fixture(name)
+        if not isinstance(executor, Executor):
+            raise DataError(
+                f"{self._model.place}: the fixture {name!r} must give a "
+                f"concurrent.futures.Executor, not {type(executor).__name__}. "
+                "For Dask, give `client.get_executor()`."
+            )
+        return executor

@@ -6,7 +6,7 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, Future
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from pytest_detgate.sources.model.detector import (
     Card,
     Detector,
     Found,
+    Load,
     Picture,
     PictureError,
     describe,
@@ -26,8 +27,6 @@ FEWEST_BATCHES = 64  # So that a small set still reaches every worker.
 MOST_IN_FLIGHT = 256
 _FIRST_IN_FLIGHT = 8
 _MOST_LOADED = 2  # A candidate and its baseline.
-
-Load = Callable[[], Detector]
 
 # Both are keyed by process too: a forked worker inherits these, but no model's threads or GPU.
 _offered: dict[tuple[int, str], Load] = {}

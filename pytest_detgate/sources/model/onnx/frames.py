@@ -43,13 +43,10 @@ def frame_of(picture: Picture, signature: Signature) -> Frame:
     planes = np.atleast_3d(pixels).transpose(2, 0, 1)
     if centred:
         left, top = (full_width - new_width) // 2, (full_height - new_height) // 2
-        planes, white, scale = (
-            planes[::-1],
-            np.float32(255),
-            (new_width / width, new_height / height),
-        )
+        scale = (new_width / width, new_height / height)
+        planes, white = planes[::-1], np.float32(255)  # As RGB.
     else:
-        left, top, white, scale = 0, 0, np.float32(1), (ratio, ratio)
+        left, top, scale, white = 0, 0, (ratio, ratio), np.float32(1)
     tensor = np.full((signature.channels, full_height, full_width), _PADDING / white, np.float32)
     inside = tensor[:, top : top + new_height, left : left + new_width]
     np.divide(planes, white, out=inside, dtype=np.float32)

@@ -14,8 +14,8 @@ Array = NDArray[Any]
 Size = tuple[int, int]
 """Width and height."""
 
-_MOST_CELLS_AWAY = 16
-_MOST_LOG_SIZE = 20
+_FEWEST_PIXELS = 16
+_MOST_INPUTS_WIDE = 100
 _LAST_ROWS = 100
 
 
@@ -49,21 +49,24 @@ def _yolov8(rows: Array, floor: float, size: Size) -> Candidates:
 
 
 def _yolov5(rows: Array, floor: float, size: Size) -> Candidates:
-    last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
-    if len(last) == _LAST_ROWS and last.all() and last.max() < _MOST_CELLS_AWAY:
-        raise ValueError("its boxes are not in pixels; it may be yolox")
     kept, scores, classes = _with_objectness(rows, floor)
+    last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
+    is_whole_network = len(last) == _LAST_ROWS and last.all()
+    if is_whole_network and np.vstack([last, rows[kept, :4]]).max() < _FEWEST_PIXELS:
+        raise ValueError("its boxes are not in pixels; it may be yolox")
     return Candidates(_corners(rows[kept, :2], rows[kept, 2:4]), scores, classes)
 
 
 def _yolox(rows: Array, floor: float, size: Size) -> Candidates:
     cells, strides = _grid(size, len(rows))
     kept, scores, classes = _with_objectness(rows, floor)
-    offsets, log_sizes = rows[kept, :2].astype(float), rows[kept, 2:4].astype(float)
-    if (np.abs(offsets) > _MOST_CELLS_AWAY).any() or (log_sizes > _MOST_LOG_SIZE).any():
+    centres = (rows[kept, :2].astype(float) + cells[kept]) * strides[kept]
+    with np.errstate(over="ignore"):
+        sizes = np.exp(rows[kept, 2:4].astype(float)) * strides[kept]
+    # Decoded a second time, boxes land far outside the input, or dwarf it.
+    if (centres > 2 * max(size)).any() or (sizes > _MOST_INPUTS_WIDE * max(size)).any():
         raise ValueError("its boxes are already decoded; export it without --decode_in_inference")
-    centres = (offsets + cells[kept]) * strides[kept]
-    return Candidates(_corners(centres, np.exp(log_sizes) * strides[kept]), scores, classes)
+    return Candidates(_corners(centres, sizes), scores, classes)
 
 
 def _end_to_end(rows: Array, floor: float, size: Size) -> Candidates:

@@ -11,23 +11,15 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from pytest_detgate.errors import DataError, Place, counted, listing
-from pytest_detgate.sources.model.detector import (
-    Card,
-    Found,
-    Picture,
-    PictureError,
-    describe,
-    pack_rows,
-    widen,
-)
+from pytest_detgate.errors import DataError, Place, listing
+from pytest_detgate.sources.model.detector import Card, Found, Picture, PictureError, describe
 from pytest_detgate.sources.model.onnx import Settings
 from pytest_detgate.sources.model.onnx.frames import Frame, frame_of
-from pytest_detgate.sources.model.onnx.layouts import Array, Candidates
+from pytest_detgate.sources.model.onnx.layouts import Array
+from pytest_detgate.sources.model.onnx.outputs import read_output
 from pytest_detgate.sources.model.onnx.signature import signature_of
 
 _DECODERS = 4
-_MOST_FRACTION = 1.5
 
 
 class OnnxDetector:
@@ -44,7 +36,6 @@ class OnnxDetector:
             self._signature = signature_of(self._session, settings)
         except ValueError as error:
             raise DataError(f"{Place(settings.path)} cannot be run: {error}") from None
-        self._nms_iou = settings.nms_iou or self._signature.layout.nms_iou
         self.card = Card(self._signature.names, (self._note(),))
 
     def detect(self, pictures: Sequence[Picture]) -> Generator[Found]:
@@ -57,7 +48,7 @@ class OnnxDetector:
                 outputs = self._infer(some[0], ready)
                 for picture, frame, output in zip(some, ready, outputs, strict=False):
                     try:
-                        found = self._read(output, frame)
+                        found = read_output(output, frame, self._signature)
                     except ValueError as error:
                         raise self._misfit(picture, outputs, str(error)) from None
                     yield found
@@ -87,31 +78,6 @@ class OnnxDetector:
             raise self._misfit(first, outputs, f"it should be {signature.layout.shape}")
         return outputs
 
-    def _read(self, output: Array, frame: Frame) -> Found:
-        layout, names = self._signature.layout, self._signature.names
-        rows = output.T if layout.transposed else output
-        if layout.before_classes is None:
-            fits = rows.shape[1] == 6
-        else:
-            classes = rows.shape[1] - layout.before_classes
-            fits = classes == len(names) if names else classes > 0
-        if not fits:
-            named = f", and its metadata has {counted(len(names), 'name')}" if names else ""
-            raise ValueError(f"it should be {layout.shape}{named}")
-        if not np.isfinite(output).all():
-            raise ValueError("it holds NaN or infinity")
-        boxes = layout.decode(rows, self._settings.score_floor, self._signature.size)
-        if len(boxes.xyxy) and layout.ultralytics_input and rows[:, :4].max() <= _MOST_FRACTION:
-            raise ValueError("its boxes are fractions of the picture, as RT-DETR's are, not pixels")
-        pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a reversed box.
-        kept = _suppress(boxes, self._nms_iou)
-        columns = (
-            frame.to_picture(boxes.xyxy[kept]),
-            widen(boxes.scores[kept]),
-            boxes.classes[kept],
-        )
-        return Found(pack_rows(np.column_stack(columns)), size=frame.size)
-
     def _misfit(self, picture: Picture, outputs: Array, problem: str) -> PictureError:
         return PictureError(
             picture,
@@ -124,8 +90,8 @@ class OnnxDetector:
         parts = [
             f"layout {signature.layout.name}",
             "input {}x{}".format(*signature.size),
-            f"nms_iou {self._nms_iou:g}" if self._nms_iou else "no NMS added",
-            f"score_floor {settings.score_floor:g}",
+            f"nms_iou {signature.nms_iou:g}" if signature.nms_iou else "no NMS added",
+            f"score_floor {signature.score_floor:g}",
             f"its own cap of {signature.most_boxes:,} boxes" if signature.most_boxes else "no cap",
             f"on {' then '.join(settings.providers)}",
         ]
@@ -155,19 +121,3 @@ def _require_providers(wanted: Sequence[str], present: Sequence[str], verb: str)
             f"`providers` asks for {listing(absent)}, but onnxruntime {verb} only "
             f"{listing(present)}. A GPU needs a build such as onnxruntime-gpu, and its drivers."
         )
-
-
-def _suppress(boxes: Candidates, iou: float | None) -> Array:
-    """The rows that survive NMS within each class, best first."""
-    best_first = np.argsort(-boxes.scores, kind="stable")
-    if iou is None or not len(best_first):
-        return best_first
-    # To OpenCV any two boxes of no area overlap in full, however far apart.
-    sizes = np.maximum(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2], 1e-6)
-    xywh = np.hstack([boxes.xyxy[:, :2], sizes])
-    survives = np.zeros(len(best_first), dtype=bool)
-    for class_id in np.unique(boxes.classes):
-        rows = np.flatnonzero(boxes.classes == class_id)
-        kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), boxes.scores[rows].tolist(), 0, iou)
-        survives[rows[kept]] = True
-    return best_first[survives[best_first]]

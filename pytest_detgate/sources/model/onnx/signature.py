@@ -32,6 +32,8 @@ class Signature:
     """The cap that an end-to-end graph has built in."""
     has_own_floor: bool
     """It was exported with NMS inside, and with that a confidence."""
+    nms_iou: float | None
+    score_floor: float
 
 
 def signature_of(session: Any, settings: Settings) -> Signature:
@@ -60,16 +62,18 @@ def signature_of(session: Any, settings: Settings) -> Signature:
     else:
         layout = settings.layout or _settled_layout(metadata, len(names), shape, size, output.shape)
     return Signature(
-        LAYOUTS[layout],
-        size,
-        channels,
-        batch or 1,
-        image.name,
-        _INPUT_TYPES[image.type],
-        output.name,
-        names,
-        shape[1] if layout == "end-to-end" else None,
-        has_nms,
+        layout=LAYOUTS[layout],
+        size=size,
+        channels=channels,
+        batch=batch or 1,
+        input_name=image.name,
+        input_type=_INPUT_TYPES[image.type],
+        output_name=output.name,
+        names=names,
+        most_boxes=shape[1] if layout == "end-to-end" else None,
+        has_own_floor=has_nms,
+        nms_iou=settings.nms_iou or LAYOUTS[layout].nms_iou,
+        score_floor=settings.score_floor,
     )
 
 
@@ -99,11 +103,13 @@ def _settled_layout(
     declared: Sequence[object],
 ) -> str:
     _, middle, last = shape
-    row_per_column = middle == 4 + classes or (middle is None and "task" in metadata)
-    if classes and row_per_column and last not in (6, 5 + classes):
+    is_ultralytics = "task" in metadata
+    is_transposed = middle == 4 + classes or (middle is None and is_ultralytics)
+    may_be_end_to_end = last == 6 and metadata.get("end2end") is not False
+    may_be_yolov5 = last == 5 + classes and not is_ultralytics
+    if classes and is_transposed and not (may_be_end_to_end or may_be_yolov5):
         return "yolov8"
-    is_yolov5_export = {"stride", "names"} <= set(metadata) and "task" not in metadata
-    if classes and is_yolov5_export and last == 5 + classes:
+    if classes and may_be_yolov5 and "stride" in metadata:
         # With one class a row has six values, as end-to-end has: the anchors must fit too.
         cells = sum((size[0] // stride) * (size[1] // stride) for stride in (8, 16, 32))
         if classes > 1 or middle == 3 * cells:
@@ -118,10 +124,10 @@ def _settled_layout(
 def _input_size(fixed: tuple[int | None, int | None], stated: Size | None, exported: Any) -> Size:
     match exported:
         case [int(height), int(width)] if min(height, width) > 0:
-            wanted: tuple[int | None, int | None] = stated or (width, height)
+            wanted = stated or (width, height)
         case _:
-            wanted = stated or (None, None)
-    size = (fixed[0] or wanted[0] or 0, fixed[1] or wanted[1] or 0)
+            wanted = stated or (0, 0)
+    size = (fixed[0] or wanted[0], fixed[1] or wanted[1])
     if not all(size):
         raise ValueError("it takes any size and names none. State `input_size: [width, height]`.")
     if stated not in (None, size):
