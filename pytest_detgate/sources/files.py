@@ -7,6 +7,7 @@ import os
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, listing
@@ -29,15 +30,20 @@ class Files:
     """The ids of the files of other kinds, by path."""
 
 
-def find_files(paths: Sequence[Path], suffixes: Collection[str], needed: bool = True) -> Files:
-    """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds."""
+def find_files(
+    paths: Sequence[Path], suffixes: Collection[str], needed: bool = True, deep: bool = True
+) -> Files:
+    """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds.
+
+    Unless ``deep``, a folder's subfolders are not searched.
+    """
     found: dict[str, str] = {}
     skipped: dict[str, str] = {}
     may_lack_suffix = "" in suffixes
     for path in paths:
         ids: dict[str, str] = {}
         others: dict[str, str] = {}
-        for folder, prefix, names, is_named in _candidates(path):
+        for folder, prefix, names, is_named in islice(_candidates(path), None if deep else 1):
             for name in names:
                 stem, dot, suffix = name.rpartition(".")
                 if not dot or (may_lack_suffix and not _is_extension(suffix)):

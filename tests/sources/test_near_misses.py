@@ -74,6 +74,11 @@ def test_pictures_with_no_folder_of_labels(data, split):
     assert (len(found.set.images), found.truths) == (2, ["A/images/1 0 40 40 60 60"])
 
 
+def test_a_listed_picture_at_the_root_of_the_disk(data):
+    data.write({"data.yaml": "val: val.txt", "val.txt": "a.jpg\n/lost.jpg", "a.txt": T})
+    assert "a.jpg: cannot be read as a picture" in data.error(DATA_YAML)
+
+
 def test_subfolders_joined_with_an_underscore(data):
     data.write({**labels("day/1", "night/1"), "out/night_1.txt": T})
     assert data.read(YOLO, YOLO_OUT).detections == ["night/1 0 40 40 60 60"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,16 +62,16 @@ def read_split(
     if not paths:
         raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
     named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
-    folders = {file.rpartition(os.sep)[0] for file in paths}
+    folders = {file.rpartition(os.sep)[0] or os.sep for file in paths}
     root = os.path.commonpath({*folders, *named})
     whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
     folders |= whole
     pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}
     if needs_labels:
         _check_label_folders(folders, whole, place)
-    labels = _label_files(folders, root)
+    labels = _label_files(folders, root, whole)
     if len(named) < len(located):
-        labels = _less_other_splits(labels, pictures, _label_files(whole, root))
+        labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole))
     if not labels:
         first = Place(_label_folder(min(folders)))
         raise DataError(f"{place}: no picture of this split has a label file in {first}.")
@@ -170,13 +169,15 @@ def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> No
             )
 
 
-def _label_files(folders: Iterable[str], root: str) -> dict[str, str]:
+def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str]:
     """By path, the id that each one's picture would have. The nearest folder decides."""
     ids: dict[str, str] = {}
     for folder in sorted(folders):
         if os.path.isdir(labels := _label_folder(folder)):
             prefix = tidy(os.path.join(folder[len(root) :], "").lstrip(os.sep))
-            files = find_files([Path(labels)], (".txt",), needed=labels != folder)
+            files = find_files(
+                [Path(labels)], (".txt",), needed=labels != folder, deep=folder in whole
+            )
             ids.update(zip(files.paths, (prefix + name for name in files.ids), strict=True))
     return ids
 
