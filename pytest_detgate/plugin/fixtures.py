@@ -33,7 +33,7 @@ def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
         run_dir=workspace.folder(),
         progress=workspace.terminal,
         depends_on=fixtures.depends_on,
-        started=getattr(workspace, "started", float("inf")),
+        started=workspace.started,
     )
 
 
@@ -121,7 +121,7 @@ class _Fixtures:
     def content(self, file: Path) -> tuple[str, bytes | Path]:
         """A file written since it was imported says nothing of the code in any other run."""
         workspace = self.request.config.stash[WORKSPACE]
-        is_newer = written_since(file, getattr(workspace, "started", float("inf")))
+        is_newer = written_since(file, workspace.started)
         return self.relative(file), workspace.folder() if is_newer else file.read_bytes()
 
     def refuse_if_shared(self, user: Any, used: str) -> None:

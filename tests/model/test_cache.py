@@ -222,6 +222,15 @@ def test_a_pass_is_not_shared_once_the_other_specs_files_have_changed(lab):
     assert lab.seen_by_passing_run(*files, passed=5) == sorted(ALL * 2)
 
 
+@pytest.mark.parametrize("file", ["weights.bin", "conftest.py"])
+def test_a_model_older_than_its_files_leaves_nothing_for_the_next_run(lab, file):
+    edit = f"def test(detector): Path({file!r}).write_text(Path({file!r}).read_text() + '#')"
+    lab.project.write("edit_test.py", f"from pathlib import Path\n{edit}")
+    assert lab.seen_by_passing_run("edit_test.py", "gate.detgate.yaml", passed=3) == ALL
+    assert lab.seen_by_passing_run("gate.detgate.yaml") == ALL
+    assert lab.seen_by_passing_run("gate.detgate.yaml") == []
+
+
 def test_a_date_in_the_future_does_not_turn_the_cache_off(lab):
     os.utime(lab.path / "weights.bin", (time.time() + 3600,) * 2)
     assert [lab.seen_by_passing_run() for _ in range(2)] == [ALL, []]
