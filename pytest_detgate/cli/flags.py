@@ -42,6 +42,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> None:
     add("--pixels", choices=("inclusive", "edges"),
         help="whether a box's width is x2 - x1 + 1 (inclusive) or x2 - x1 (edges)")  # fmt: skip
     add("--keypoints", metavar="N", type=int, help="numbers after the box in a YOLO pose row")
+    add("--track-ids", action=argparse.BooleanOptionalAction,
+        help="whether each YOLO prediction ends in a track id")  # fmt: skip
     add("--encoding", metavar="NAME", help="for text that is not UTF-8, such as gbk")
 
     for side in ("truth", "predictions"):

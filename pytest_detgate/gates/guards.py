@@ -76,7 +76,10 @@ class Guards:
             return None
         scores, unfound = outcomes.detections.score, f"the set has {counted(truths, 'truth')}"
         if scores is None or not len(scores):
-            return f"has no detections, and {unfound}. Check that its export ran, and its `path`."
+            source = model.detections.source
+            runs = source and source.is_model
+            remedy = "the model and its settings" if runs else "that its export ran, and its `path`"
+            return f"has no detections, and {unfound}. Check {remedy}."
         return (
             f"has no detection at or above min_score, and {unfound}. Its best score is "
             f"{score_digits(scores.max())}. Check `min_score` and the scale of the scores."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 class Workspace:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.started = time.time()
         self.terminal: TextIO | None = None
         # Not properties, since pytest 8.0 reads every attribute of a plugin.
         self.folder = cache(self._make_folder)

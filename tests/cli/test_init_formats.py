@@ -191,3 +191,11 @@ def test_another_encoding_is_asked_for_and_written_down(folder):
     table.write_bytes(table.read_text().replace("drone", "无人机").encode("gbk"))
     assert "`encoding`" in folder.init().err
     assert folder.counts(folder.init("--encoding", "gbk")) == TODAY
+
+
+def test_track_ids_in_place_of_scores(folder):
+    folder.yolo_truth()
+    folder.yolo_found("{id} {cx} {cy} {nw} {nh} 7")
+    assert "track_ids" in folder.init(score=()).err
+    assert folder.init("--track-ids", score=()).code == 0
+    assert folder.spec()["predictions"]["track_ids"] is True

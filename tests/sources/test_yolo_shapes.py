@@ -32,6 +32,10 @@ def test_they_may_be_in_a_later_batch(data):
     assert data.read(YOLO, YOLO_OUT).found.boxes.score.tolist() == [0.9] * 20_001
 
 
+def test_a_lone_tracked_target_is_no_triangle(data):
+    assert predicted(data, f"{T} .9 1").read(YOLO, YOLO_OUT).detections == [f"{BOX} 0.9"]
+
+
 def test_other_rows_show_that_it_is_a_corner(data):
     loaded = predicted(data, f"{AT_THE_EDGE}\n{SQUARE}").read(YOLO, YOLO_OUT)
     assert loaded.detections == ["a 0 40 60 60 100", BOX]
@@ -40,9 +44,8 @@ def test_other_rows_show_that_it_is_a_corner(data):
 @pytest.mark.parametrize(
     ("rows", "tracked", "expected"),
     [
-        (f"{T} .9 1", "true", f"{BOX} 0.9"),
         (f"{SQUARE} .9 1", "true", f"{BOX} 0.9"),
-        (AT_THE_EDGE, "false", "a 0 40 60 60 100"),
+        (f"{AT_THE_EDGE} .45 1", "false", "a 0 40 60 60 100"),
         (f"{SQUARE} 2", "true", BOX),
         (f"{T} 2", "true", BOX),
         (f"{T} 90", "false", f"{BOX} 90"),

@@ -55,7 +55,10 @@ def _ask_for_score(draft: Draft, predictions: Reading) -> None:
 def _refuse_idle_flags(draft: Draft) -> None:
     flags = draft.flags
     given = {"pixels": flags.pixels, "class": flags.class_name, "keypoints": flags.keypoints}
+    given["track_ids"] = flags.track_ids
     for key, value in given.items():
         if value is not None and not draft.either_has(key):
             formats = " and ".join(map(draft.format, SIDES))
-            raise DetgateError(f"--{key} does nothing for these files ({formats}). Remove it.")
+            raise DetgateError(
+                f"--{key.replace('_', '-')} does nothing for these files ({formats}). Remove it."
+            )

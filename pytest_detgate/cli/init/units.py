@@ -16,6 +16,7 @@ def read_in_units(draft: Draft, side: Side) -> Reading:
     draft.set(side, "encoding", draft.flags.encoding)
     if draft.format(side) == "yolo":
         draft.set(side, "keypoints", draft.flags.keypoints)
+        draft.set(side, "track_ids", draft.flags.track_ids if side == "predictions" else None)
     if _may_be_inclusive(draft, side):
         draft.set(side, "pixels", draft.flags.pixels)
     draft.set(side, "pixels", draft.flag(side, "pixels"))

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
-from pytest_detgate.errors import Place
 from pytest_detgate.sources.dialect import Expected
 from pytest_detgate.sources.formats.cells import numbers_in, with_points
 from pytest_detgate.sources.formats.job import Job, parse_numbers
@@ -111,10 +110,12 @@ class _Shapes:
             sure, unclear = _track_ids_after_scores(count, last)
             if not unclear.all():
                 return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
-            first = first or (rows.place(0) if len(rows) else None)
-        if stated is None:
+            # No model draws only triangles that end on the frame's edge: one target is tracked.
+            if first is None and (is_longer := count > _IN_A_BOX + 2).any():
+                first = rows.place(int(is_longer.argmax()))
+        if stated is None and first:
             self.job.problems.add(
-                first or Place(self.job.files.paths[0]),
+                first,
                 "every row ends in 0 or 1, which may be a track id or the end of a polygon",
                 "State `track_ids: true` if the rows end in a score and a track id, or else "
                 "`track_ids: false`.",
