@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-IMAGES = 24_000
+IMAGES = 33_000
 
 
 @pytest.fixture

@@ -22,7 +22,6 @@ from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, in_our_words, line_finder
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
-_EXACT = 2.0**53
 _SMALL_ID = 1_000_000
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -92,7 +91,7 @@ class Entries:
         job = self.job
         if not job.wants_attributes:
             numbers = read_numbers(entries, job.is_truth, job.progress.update)
-            if numbers and np.abs(numbers["image_id"]).max(initial=0) < _EXACT:
+            if numbers and _are_exact(numbers["image_id"]):
                 image = _codes(numbers.pop("image_id"), self.images)
                 label = _codes(numbers.pop("category_id"), self.labels)
                 return [_Piece(len(image), numbers["bbox"], image, label, numbers)]
@@ -136,6 +135,11 @@ class Entries:
                 faults[nth] = in_our_words(error)
         self.job.problems.add_each(list(faults), lambda nth: (locate(nth), faults[nth]), _REMEDY)
         return sound
+
+
+def _are_exact(ids: Floats) -> bool:
+    """Two long ids may be one float."""
+    return bool(max(ids.max(initial=0), -ids.min(initial=0)) < 2**53)
 
 
 def _codes(ids: Floats, codes: Codes) -> Ints:
