@@ -21,9 +21,9 @@ from pytest_detgate.result import SpecResult
 from pytest_detgate.sources import Loader
 from pytest_detgate.sources.fingerprint import check_fingerprint, fingerprint
 from pytest_detgate.sources.model.host import ModelHost
-from pytest_detgate.sources.sequences import image_sequences
-from pytest_detgate.sources.slices import image_slices
 from pytest_detgate.sources.stored import stored_path
+from pytest_detgate.sources.subsets.sequences import image_sequences
+from pytest_detgate.sources.subsets.slices import image_slices
 
 
 @dataclass(frozen=True)

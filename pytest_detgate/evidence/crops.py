@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.result.evidence import Crop, Rectangle
-from pytest_detgate.sources.pictures import open_picture
+from pytest_detgate.sources.images.pictures import open_picture
 
 _LARGEST = 192
 _ENCODINGS = [("png", _LARGEST // 2), *(("jpeg", side) for side in (_LARGEST, 128, 96, 64, 48))]

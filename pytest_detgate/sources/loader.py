@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TextIO
 
 from pytest_detgate.sources.dataset import Detections, ValidationSet
+from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.formats import read_source
 from pytest_detgate.sources.join.detections import join_detections
 from pytest_detgate.sources.join.truths import Truth, join_truths, sources_of
-from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource

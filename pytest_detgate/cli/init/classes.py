@@ -8,9 +8,9 @@ import numpy as np
 
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.errors import DetgateError, listing
+from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.join.classes import choose_classes
 from pytest_detgate.sources.join.naming import name_detections, name_truths
-from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading
 
 

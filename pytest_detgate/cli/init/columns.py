@@ -11,7 +11,7 @@ import numpy as np
 from pytest_detgate.cli.init.draft import Draft, Side
 from pytest_detgate.cli.init.rows import Row, Sample
 from pytest_detgate.errors import DataError, Place, listing
-from pytest_detgate.sources.ids import image_id
+from pytest_detgate.sources.images.ids import image_id
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {

@@ -13,11 +13,11 @@ from pytest_detgate.cli.init.columns import settle_columns
 from pytest_detgate.cli.init.draft import Draft, Side
 from pytest_detgate.cli.init.rows import format_of_rows, sample_rows
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.files import Files, find_files
+from pytest_detgate.sources.files.finding import Files, find_files
+from pytest_detgate.sources.files.text import unreadable
 from pytest_detgate.sources.formats import SUFFIXES
 from pytest_detgate.sources.formats.data_yaml import read_split
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import unreadable
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 
 _EVERY_SUFFIX = set(chain(*SUFFIXES.values()))

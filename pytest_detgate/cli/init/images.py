@@ -11,12 +11,12 @@ import numpy as np
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.errors import DataError, counted, listing, short_path
-from pytest_detgate.sources.ids import ImageIndex
+from pytest_detgate.sources.files.problems import Problems
+from pytest_detgate.sources.images.ids import ImageIndex
+from pytest_detgate.sources.images.lists import read_image_list
+from pytest_detgate.sources.images.pictures import find_pictures
 from pytest_detgate.sources.join.images import choose_images, find_pictures_in
 from pytest_detgate.sources.join.predicted_images import find_images
-from pytest_detgate.sources.lists import read_image_list
-from pytest_detgate.sources.pictures import find_pictures
-from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading
 
 # With more images than this left without a detection, the model may not have run on them.

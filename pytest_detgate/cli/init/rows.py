@@ -12,10 +12,10 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.dialect import Expected, read_rows
-from pytest_detgate.sources.files import Files
+from pytest_detgate.sources.files.dialect import Expected, read_rows
+from pytest_detgate.sources.files.finding import Files
 from pytest_detgate.sources.formats.job import parse_numbers
-from pytest_detgate.sources.ids import UNKNOWN, ImageIndex
+from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex
 from pytest_detgate.sources.reading import Reading
 
 _FILES = 30

@@ -9,10 +9,10 @@ from typing import TextIO
 
 import numpy as np
 
-from pytest_detgate.sources.files import Files, find_files
+from pytest_detgate.sources.files.finding import Files, find_files
+from pytest_detgate.sources.files.problems import Problems, blamed_on
+from pytest_detgate.sources.files.progress import progress_bar
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.problems import Problems, blamed_on
-from pytest_detgate.sources.progress import progress_bar
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source, TruthSource
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.files.text import as_text
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.reading import Places, Reading
-from pytest_detgate.sources.text import as_text
 
 MAX_COORDINATE = 1e9
 

@@ -9,14 +9,14 @@ from functools import cached_property
 from lxml import etree
 
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.files.problems import quoted
+from pytest_detgate.sources.files.text import FileError
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.mot import MAX_FRAMES, too_many_frames
 from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
 from pytest_detgate.sources.formats.xml import Element, as_xml, line_of, stream_xml
-from pytest_detgate.sources.ids import image_id
-from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import FileError
 
 
 def read_cvat(job: Job) -> Reading:

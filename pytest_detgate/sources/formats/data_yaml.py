@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, SpecError, listing
-from pytest_detgate.sources.files import Files, find_files
-from pytest_detgate.sources.ids import image_id, tidy
-from pytest_detgate.sources.lists import read_entries
-from pytest_detgate.sources.new_names import loosely
-from pytest_detgate.sources.pictures import find_pictures
+from pytest_detgate.sources.files.finding import Files, find_files
+from pytest_detgate.sources.images.ids import image_id, tidy
+from pytest_detgate.sources.images.lists import read_entries
+from pytest_detgate.sources.images.new_names import loosely
+from pytest_detgate.sources.images.pictures import find_pictures
 from pytest_detgate.spec.document import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 

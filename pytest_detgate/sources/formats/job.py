@@ -13,10 +13,10 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.files import Files
-from pytest_detgate.sources.problems import Problems, quoted
-from pytest_detgate.sources.progress import Progress
-from pytest_detgate.sources.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
+from pytest_detgate.sources.files.finding import Files
+from pytest_detgate.sources.files.problems import Problems, quoted
+from pytest_detgate.sources.files.progress import Progress
+from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
 from pytest_detgate.spec.sources import Source, TruthSource
 
 BATCH_BYTES = 1 << 18

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 
 from pytest_detgate.errors import DataError, Place, printable
-from pytest_detgate.sources.text import FileError, as_utf8, decode, read_bytes
+from pytest_detgate.sources.files.text import FileError, as_utf8, decode, read_bytes
 
 T = TypeVar("T")
 

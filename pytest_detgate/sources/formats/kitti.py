@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_detgate.boxes import EVERY_CLASS
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table import Layout, read_table
+from pytest_detgate.sources.formats.table.reader import Layout, read_table
 from pytest_detgate.sources.reading import Reading, with_columns
 
 _COLUMNS = ("class", "truncation", "occlusion", "alpha", "x1", "y1", "x2", "y2", *["skip"] * 7)

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.files.text import FileError
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import json_errors, line_finder
 from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import FileError
 
 _REMEDY = "A LabelMe file has `shapes`, each with a `label` and `points`. Check the `format`."
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, counted
-from pytest_detgate.sources.files import Files
+from pytest_detgate.sources.files.finding import Files
+from pytest_detgate.sources.files.text import FileError, read_lines
 from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table import Layout, read_table
+from pytest_detgate.sources.formats.table.reader import Layout, read_table
 from pytest_detgate.sources.reading import Reading, with_columns
-from pytest_detgate.sources.text import FileError, read_lines
 
 MAX_FRAMES = 1_000_000
 

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_detgate.boxes import EVERY_CLASS, Floats, Mask
 from pytest_detgate.errors import counted
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table import Layout, read_table
+from pytest_detgate.sources.formats.table.reader import Layout, read_table
 from pytest_detgate.sources.reading import Reading, with_columns
 
 MAX_REGIONS = 500

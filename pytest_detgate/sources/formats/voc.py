@@ -11,6 +11,7 @@ import numpy as np
 from lxml import etree
 
 from pytest_detgate.errors import DataError, Place
+from pytest_detgate.sources.files.text import read_bytes
 from pytest_detgate.sources.formats.collector import (
     Codes,
     Collector,
@@ -26,7 +27,6 @@ from pytest_detgate.sources.formats.xml import (
     xml_parser,
 )
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import read_bytes
 
 MAX_VOC_BYTES = 50_000_000
 

@@ -10,7 +10,7 @@ from typing import Any
 from lxml import etree
 
 from pytest_detgate.errors import Place, printable
-from pytest_detgate.sources.text import ENCODING_REMEDY, FileError, as_utf8
+from pytest_detgate.sources.files.text import ENCODING_REMEDY, FileError, as_utf8
 
 MAX_XML_DEPTH = 256
 """libxml2's own."""

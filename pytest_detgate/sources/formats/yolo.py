@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
-from pytest_detgate.sources.dialect import Expected
-from pytest_detgate.sources.formats.cells import numbers_in, with_points
+from pytest_detgate.sources.files.dialect import Expected
+from pytest_detgate.sources.files.problems import Problems
+from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.formats.job import Job, parse_numbers
-from pytest_detgate.sources.formats.rows import Rows, read_batches
-from pytest_detgate.sources.formats.table import Layout, Numbers, read_table, stated_layout
-from pytest_detgate.sources.problems import Problems
-from pytest_detgate.sources.progress import Progress
+from pytest_detgate.sources.formats.table.cells import numbers_in, with_points
+from pytest_detgate.sources.formats.table.reader import Layout, Numbers, read_table, stated_layout
+from pytest_detgate.sources.formats.table.rows import Rows, read_batches
 from pytest_detgate.sources.reading import Reading, with_columns
 
 _BOX = ("cx", "cy", "w", "h")

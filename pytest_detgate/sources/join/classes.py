@@ -9,8 +9,8 @@ import numpy as np
 
 from pytest_detgate.boxes import EVERY_CLASS, Ints
 from pytest_detgate.errors import Place, did_you_mean, listing
+from pytest_detgate.sources.files.problems import Problems, quoted
 from pytest_detgate.sources.join.naming import Naming, as_class_id, one_spelling
-from pytest_detgate.sources.problems import Problems, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 

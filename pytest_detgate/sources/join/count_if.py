@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Mask
 from pytest_detgate.errors import DataError, counted, did_you_mean, listing
+from pytest_detgate.sources.files.text import is_number
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY
-from pytest_detgate.sources.text import is_number
 from pytest_detgate.spec.sources import CountIf
 
 _TOLERANCE = 1e-6

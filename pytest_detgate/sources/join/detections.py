@@ -7,6 +7,7 @@ import numpy as np
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.dataset import Detections
+from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.join.classes import DROPPED
 from pytest_detgate.sources.join.naming import name_detections
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, in_pixels
@@ -22,7 +23,6 @@ from pytest_detgate.sources.join.predicted_images import (
     notes_on_coco_ids,
 )
 from pytest_detgate.sources.join.truths import Truth, check_sizes
-from pytest_detgate.sources.problems import Problems
 from pytest_detgate.sources.reading import Reading, with_columns
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource

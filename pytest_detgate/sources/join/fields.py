@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pytest_detgate.boxes import Ints
-from pytest_detgate.sources.text import as_text
+from pytest_detgate.sources.files.text import as_text
 
 
 class Fields(Mapping[str, Sequence[str | None]]):

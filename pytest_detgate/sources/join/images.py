@@ -10,10 +10,10 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, counted, listing
-from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
-from pytest_detgate.sources.lists import read_image_list
-from pytest_detgate.sources.new_names import REMARK_REMEDY, near_misses, remarks
-from pytest_detgate.sources.problems import Problems, blamed_on, quoted
+from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
+from pytest_detgate.sources.images.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
+from pytest_detgate.sources.images.lists import read_image_list
+from pytest_detgate.sources.images.new_names import REMARK_REMEDY, near_misses, remarks
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import TruthSource
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_detgate.errors import DataError, listing
-from pytest_detgate.sources.problems import Problems, blamed_on, quoted
+from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource

@@ -9,9 +9,9 @@ from typing import TextIO
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats
-from pytest_detgate.sources.pictures import picture_size
-from pytest_detgate.sources.problems import Problems
-from pytest_detgate.sources.progress import progress_bar
+from pytest_detgate.sources.files.problems import Problems
+from pytest_detgate.sources.files.progress import progress_bar
+from pytest_detgate.sources.images.pictures import picture_size
 from pytest_detgate.sources.reading import with_columns
 
 SIZE_REMEDY = "State `image_size: [width, height]`, or give the pictures as `images`."

@@ -11,11 +11,11 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import DataError, Place, listing
-from pytest_detgate.sources.files import shared_file
-from pytest_detgate.sources.ids import has_extension
+from pytest_detgate.sources.files.finding import shared_file
+from pytest_detgate.sources.files.problems import Problems, quoted
+from pytest_detgate.sources.images.ids import has_extension
 from pytest_detgate.sources.join.naming import one_spelling
 from pytest_detgate.sources.join.truths import Truth
-from pytest_detgate.sources.problems import Problems, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import DataError, Place, counted, listing
-from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex
+from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
+from pytest_detgate.sources.images.ids import AMBIGUOUS, UNKNOWN, ImageIndex
+from pytest_detgate.sources.images.lists import read_image_list
 from pytest_detgate.sources.join.images import (
     LEFT_OUT,
     NO_IMAGE,
@@ -19,8 +21,6 @@ from pytest_detgate.sources.join.images import (
     check_unambiguous,
     first_few,
 )
-from pytest_detgate.sources.lists import read_image_list
-from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source
 

@@ -12,14 +12,14 @@ import numpy as np
 from pytest_detgate.boxes import Boxes, Floats, Ints
 from pytest_detgate.errors import DataError, Place, counted
 from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
+from pytest_detgate.sources.images.pictures import find_pictures
 from pytest_detgate.sources.join.classes import DROPPED, Classes, choose_classes
 from pytest_detgate.sources.join.count_if import fits_attributes, fits_bounds
 from pytest_detgate.sources.join.fields import Fields
 from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
 from pytest_detgate.sources.join.naming import Naming, name_truths
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
-from pytest_detgate.sources.pictures import find_pictures
-from pytest_detgate.sources.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.reading import Reading, with_columns
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.sources import Source

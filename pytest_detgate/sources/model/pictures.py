@@ -10,9 +10,9 @@ from typing import TextIO
 
 from pytest_detgate.errors import DataError, counted, listing
 from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.sources.files.progress import progress_bar
 from pytest_detgate.sources.model.content import digest_of, file_digest
 from pytest_detgate.sources.model.detector import Picture
-from pytest_detgate.sources.progress import progress_bar
 from pytest_detgate.spec.predictions import PredictionSource
 
 _PER_TASK = 64

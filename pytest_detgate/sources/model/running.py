@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from pytest_detgate.errors import DataError
+from pytest_detgate.sources.files.progress import progress_bar
 from pytest_detgate.sources.model.cache import Cache, Caches
 from pytest_detgate.sources.model.content import digest_of
 from pytest_detgate.sources.model.detector import Card, Found, Picture, PictureError
@@ -17,7 +18,6 @@ from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.sources.model.models import Model
 from pytest_detgate.sources.model.notebook import Notebook
 from pytest_detgate.sources.model.spread import spread
-from pytest_detgate.sources.progress import progress_bar
 
 _CARD = "card"
 

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.text import FileError, as_utf8, each_line, is_number, read_bytes
+from pytest_detgate.sources.files.text import FileError, as_utf8, each_line, is_number, read_bytes
 
 MOST_TITLE_ROWS = 50
 MAY_BE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"

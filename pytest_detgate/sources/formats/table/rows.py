@@ -12,9 +12,9 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.dialect import Expected, find_decimal, find_dialect, split_rows
+from pytest_detgate.sources.files.dialect import Expected, find_decimal, find_dialect, split_rows
+from pytest_detgate.sources.files.text import MAX_LINE_LENGTH
 from pytest_detgate.sources.formats.job import BATCH_BYTES, Job
-from pytest_detgate.sources.text import MAX_LINE_LENGTH
 
 _ROWS_IN_BATCH = 5_000
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")

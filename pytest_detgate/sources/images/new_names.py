@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, has_extension, image_id
+from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex, has_extension, image_id
 
 REMARK_REMEDY = "Remove the line. If it is an image, write its name in full, with its extension."
 

@@ -13,9 +13,9 @@ import numpy as np
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import DataError, Place, counted, did_you_mean, listing
 from pytest_detgate.sources.dataset import ValidationSet
-from pytest_detgate.sources.dialect import MOST_TITLE_ROWS, Expected, plain_header, read_rows
-from pytest_detgate.sources.ids import AMBIGUOUS, ImageIndex
-from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.files.dialect import MOST_TITLE_ROWS, Expected, plain_header, read_rows
+from pytest_detgate.sources.files.problems import quoted
+from pytest_detgate.sources.images.ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.spec import Spec
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")

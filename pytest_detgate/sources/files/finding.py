@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, listing
-from pytest_detgate.sources.text import unreadable
+from pytest_detgate.sources.files.text import unreadable
 
 _HIDDEN_STARTS = (".", "~$", "__MACOSX")
 # What desktops and labelling tools leave among the data.

@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from pytest_detgate.boxes import Floats
-from pytest_detgate.sources.formats.forking import fill_in_parallel, usable_cores
+from pytest_detgate.sources.formats.coco.forking import fill_in_parallel, usable_cores
 from pytest_detgate.sources.formats.json import JsonList
 
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')

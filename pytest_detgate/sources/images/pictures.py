@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.files import find_files
-from pytest_detgate.sources.ids import PICTURE_SUFFIXES
-from pytest_detgate.sources.text import FileError
+from pytest_detgate.sources.files.finding import find_files
+from pytest_detgate.sources.files.text import FileError
+from pytest_detgate.sources.images.ids import PICTURE_SUFFIXES
 
 if TYPE_CHECKING:
     from PIL.Image import Image

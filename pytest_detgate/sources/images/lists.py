@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.ids import UNKNOWN, ImageIndex, has_extension
-from pytest_detgate.sources.text import ENCODING_REMEDY, FileError, read_lines
+from pytest_detgate.sources.files.text import ENCODING_REMEDY, FileError, read_lines
+from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex, has_extension
 
 _HEADER = re.compile(r"(?i)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")
 _LABEL_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:txt|xml|json|csv|tsv)$")

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.formats.coco_documents import Document, Documents
-from pytest_detgate.sources.formats.coco_entries import Entries
+from pytest_detgate.sources.files.text import FileError, as_utf8, read_bytes, unreadable
+from pytest_detgate.sources.formats.coco.documents import Document, Documents
+from pytest_detgate.sources.formats.coco.entries import Entries
 from pytest_detgate.sources.formats.collector import Codes
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, json_errors
 from pytest_detgate.sources.reading import Reading, with_columns
-from pytest_detgate.sources.text import FileError, as_utf8, read_bytes, unreadable
 
 _REMEDY = (
     "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "

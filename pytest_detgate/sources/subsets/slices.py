@@ -13,10 +13,10 @@ import numpy as np
 from pytest_detgate.boxes import Mask
 from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.dataset import ValidationSet
-from pytest_detgate.sources.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, tidy
-from pytest_detgate.sources.lists import read_image_list
-from pytest_detgate.sources.metadata import read_fields
-from pytest_detgate.sources.problems import Problems, quoted
+from pytest_detgate.sources.files.problems import Problems, quoted
+from pytest_detgate.sources.images.ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, tidy
+from pytest_detgate.sources.images.lists import read_image_list
+from pytest_detgate.sources.subsets.metadata import read_fields
 from pytest_detgate.spec import Spec
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.dialect import MAY_BE_THOUSANDS, UNSETTLED
+from pytest_detgate.sources.files.dialect import MAY_BE_THOUSANDS, UNSETTLED
+from pytest_detgate.sources.files.problems import quoted
 from pytest_detgate.sources.formats.job import Job, parse_numbers
-from pytest_detgate.sources.formats.rows import Rows
-from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.formats.table.rows import Rows
 
 _BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(rb"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.text import FileError
+from pytest_detgate.sources.files.text import FileError
 from pytest_detgate.spec.section import Section
 
 SHOWN = 5

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Floats, Ints
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.formats.coco_numbers import read_numbers
+from pytest_detgate.sources.formats.coco.numbers import read_numbers
 from pytest_detgate.sources.formats.collector import Codes, Collector, attribute_columns
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, in_our_words, line_finder

@@ -12,14 +12,14 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.formats.coco_entries import id_text
+from pytest_detgate.sources.files.problems import quoted
+from pytest_detgate.sources.files.text import FileError
+from pytest_detgate.sources.formats.coco.entries import id_text
 from pytest_detgate.sources.formats.collector import Codes, stated_sizes
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.json import line_finder
-from pytest_detgate.sources.ids import image_id
-from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.reading import Reading, with_columns
-from pytest_detgate.sources.text import FileError
 
 
 class _Category(msgspec.Struct):

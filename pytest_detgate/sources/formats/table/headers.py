@@ -8,9 +8,9 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, listing
-from pytest_detgate.sources.dialect import MOST_TITLE_ROWS, plain_header
+from pytest_detgate.sources.files.dialect import MOST_TITLE_ROWS, plain_header
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.rows import Rows
+from pytest_detgate.sources.formats.table.rows import Rows
 
 Positions = dict[str, int | Ints]
 """Where each column is: in every row, or row by row."""

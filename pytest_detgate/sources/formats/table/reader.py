@@ -11,23 +11,23 @@ import numpy as np
 
 from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.errors import Place, counted
-from pytest_detgate.sources.dialect import Expected
-from pytest_detgate.sources.formats.cells import (
+from pytest_detgate.sources.files.dialect import Expected
+from pytest_detgate.sources.files.problems import quoted
+from pytest_detgate.sources.files.text import is_number
+from pytest_detgate.sources.formats.collector import Codes, Collector
+from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.table.cells import (
     class_number,
     numbers_in,
     refuse_thousands,
     with_points,
 )
-from pytest_detgate.sources.formats.collector import Codes, Collector
-from pytest_detgate.sources.formats.headers import Headers, Positions
-from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.names import with_whole_names
-from pytest_detgate.sources.formats.rows import Rows, read_batches
-from pytest_detgate.sources.ids import image_id
-from pytest_detgate.sources.new_names import REMARK_REMEDY, remarks
-from pytest_detgate.sources.problems import quoted
+from pytest_detgate.sources.formats.table.headers import Headers, Positions
+from pytest_detgate.sources.formats.table.names import with_whole_names
+from pytest_detgate.sources.formats.table.rows import Rows, read_batches
+from pytest_detgate.sources.images.ids import image_id
+from pytest_detgate.sources.images.new_names import REMARK_REMEDY, remarks
 from pytest_detgate.sources.reading import Reading
-from pytest_detgate.sources.text import is_number
 
 _NOT_PLAIN_NUMBERS = ("image", "class", "score", "difficult")
 _NAMES_COMPARED = 100

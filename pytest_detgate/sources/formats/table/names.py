@@ -8,10 +8,10 @@ from itertools import takewhile
 
 import numpy as np
 
+from pytest_detgate.sources.files.text import is_number
 from pytest_detgate.sources.formats.job import Job, parse_numbers
-from pytest_detgate.sources.formats.rows import Rows
-from pytest_detgate.sources.ids import has_extension
-from pytest_detgate.sources.text import is_number
+from pytest_detgate.sources.formats.table.rows import Rows
+from pytest_detgate.sources.images.ids import has_extension
 
 
 def with_whole_names(job: Job, rows: Rows, columns: Sequence[str], least: int) -> Rows:

@@ -1,0 +1,1 @@
+"""Finding files, reading them as text, and telling what is wrong with them."""

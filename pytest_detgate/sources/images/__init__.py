@@ -1,0 +1,1 @@
+"""Images as files name them: ids, lists and folders of pictures."""

@@ -1,0 +1,1 @@
+"""The slices and sequences of a validation set."""
