@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import supervision
 
-from pytest_detgate.sources import Loader, progress
+from pytest_detgate.sources import Loader
+from pytest_detgate.sources.files import progress
 from pytest_detgate.sources.model import run_model
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.spec import load_spec

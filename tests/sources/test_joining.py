@@ -5,7 +5,8 @@ import unicodedata
 import pytest
 
 from pytest_detgate.errors import SpecError
-from pytest_detgate.sources import Loader, progress
+from pytest_detgate.sources import Loader
+from pytest_detgate.sources.files import progress
 from pytest_detgate.spec import load_spec
 from tests.sources.samples import (
     COCO,
