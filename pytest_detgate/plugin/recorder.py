@@ -92,7 +92,7 @@ class Recorder:
 
     def _complaints(self, specs: tuple[SpecResult, ...]) -> Iterator[str]:
         outcomes = {gate.outcome for spec in specs for gate in spec.gates}
-        if self._required_by and not outcomes & {"passed", "failed", "xfailed"}:
+        if self._required_by and not outcomes - {"skipped"}:  # An error fails the run anyway.
             patterns = " or ".join(self.config.getini("detgate_files"))
             yield (
                 f"{self._required_by}: no gate gave a verdict, so this run fails. Specs are "

@@ -17,9 +17,9 @@ class GateResult:
 
     id: str
     outcome: Outcome
-    value: float | None
+    value: int | float | None
     """The metric, its change since the baseline for a regression limit, or None if undefined."""
-    limit: float | None
+    limit: int | float | None
     """In the value's unit; a share of the baseline's count is worked out."""
     key: str
     """The limit as spelt in the spec, such as ``max_miss_rate``."""
@@ -35,8 +35,8 @@ class GateResult:
     """The spec's file and line, and the rules in force."""
     average: str | None = None
     fppi: float | None = None
-    baseline: float | None = None
-    candidate: float | None = None
+    baseline: int | float | None = None
+    candidate: int | float | None = None
     remark: str = ""
     """Why a breach did not fail: an xfail's reason, not significant, or accepted by an update."""
     mistakes: tuple[MistakeGroup, ...] = ()

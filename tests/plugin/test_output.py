@@ -1,7 +1,9 @@
 """What a run prints and writes."""
 
 import json
+import os
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -106,3 +108,12 @@ def test_names_stay_text_in_the_terminal_and_junit(project):
     assert "##[" not in output
     assert not [line for line in result.outlines if line.lstrip().startswith("::")]
     assert "<b>&]]>" in ElementTree.parse(project.path / "out.xml").find(".//failure").text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf8_is_spelt_with_escapes(project):
+    name = os.fsdecode(b"caf\xe9")
+    project.scene({name: ["a 0 0 9 9"]}, {name: ["a 1 50 0 59 9"]}, "gates: [{max_misses: 0}]")
+    result = project.run("--detgate-json=out.json")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["  caf%E9 *9x9 at 0,0*"])

@@ -16,6 +16,8 @@ from pytest_detgate.sources.files.text import unreadable
 _HIDDEN_STARTS = (".", "~$", "__MACOSX")
 # What desktops and labelling tools leave among the data.
 _NOT_DATA = frozenset(("thumbs.db", "desktop.ini", "icon\r", "classes.txt"))
+# A name that is not UTF-8, as from an archive made on Windows, must still be text in a report.
+_STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 
 _Found = tuple[str, str, list[str], bool]
 """A folder, its path below the root, files in it, and whether the spec named their kind."""
@@ -61,7 +63,7 @@ def find_files(
         skipped.update(others)
     stems = list(found.values())
     if not "".join(stems).isascii():
-        stems = [unicodedata.normalize("NFC", stem) for stem in stems]
+        stems = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in stems]
     return Files(list(found), stems, skipped)
 
 
