@@ -14,6 +14,8 @@ from pytest_detgate.matching.pairs import NOISE, Pairs
 DEFAULT_IOU = 0.5
 DEFAULT_NWD_SCALE = 12.8
 
+_HIGHEST_IOU = 1 - 1e-10  # As in pycocotools, so that equal boxes always qualify.
+
 
 class Reach(NamedTuple):
     """The pairs worth scoring: those that meet either bound. None leaves a bound out."""
@@ -49,7 +51,7 @@ class Criteria:
     def qualifies(self, pairs: Pairs) -> Mask:
         fits = np.zeros(len(pairs), bool)
         if self.iou is not None:
-            fits |= pairs.iou >= self.iou * (1 - NOISE)
+            fits |= pairs.iou >= min(self.iou * (1 - pairs.noise), _HIGHEST_IOU)
         if self.center_distance is not None:
             fits |= pairs.distance <= self.center_distance + NOISE
         if self.wasserstein is not None:
@@ -95,6 +97,6 @@ class TruthCriteria:
 
     def covers(self, pairs: Pairs) -> Mask:
         """Whether enough of the detection lies in the truth, taken as a crowd."""
-        least = np.array([option.iou or DEFAULT_IOU for option in self.options])
-        covered: Mask = pairs.coverage >= least[self.choice[pairs.truth]] * (1 - NOISE)
+        least = np.array([min(option.iou or DEFAULT_IOU, _HIGHEST_IOU) for option in self.options])
+        covered: Mask = pairs.coverage >= least[self.choice[pairs.truth]] * (1 - pairs.noise)
         return covered

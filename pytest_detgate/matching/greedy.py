@@ -20,7 +20,7 @@ def by_preference(pairs: Pairs, by_distance: bool, first_wins: bool = False) -> 
     if not len(places):
         return pairs
     choices = pairs[places]
-    keys: list[Ints] = [np.cumsum(starts[places]), levels(-choices.iou, NOISE)]
+    keys: list[Ints] = [np.cumsum(starts[places]), levels(-choices.iou, pairs.noise)]
     if by_distance:
         keys.append(levels(choices.distance, NOISE))
     keys.append(choices.truth if first_wins else len(pairs.truths) - choices.truth)

@@ -17,7 +17,7 @@ from pytest_detgate.matching.ordering import (
     places_in_runs,
     run_starts,
 )
-from pytest_detgate.matching.pairs import NOISE, Pairs
+from pytest_detgate.matching.pairs import CocoPairs, Pairs
 from pytest_detgate.matching.search import candidate_pairs
 
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
@@ -90,11 +90,16 @@ class Matcher:
 
     def qualifying(self, truth_rows: Ints, detection_rows: Ints | None) -> Iterator[Pairs]:
         """The pairs of one class that meet the criteria, best-scored detections first."""
-        reach = self.criteria.reach
-        for pairs in candidate_pairs(
-            self.truths, self.detections, reach, truth_rows, detection_rows
-        ):
+        for pairs in self._candidates(self.criteria.reach, truth_rows, detection_rows):
             yield pairs[self.criteria.qualifies(pairs)]
+
+    def _candidates(
+        self, reach: Reach, truth_rows: Ints, detection_rows: Ints | None, same_class: bool = True
+    ) -> Iterator[Pairs]:
+        kind = CocoPairs if self.protocol == "coco" else Pairs
+        boxes = self.truths, self.detections
+        for pairs in candidate_pairs(*boxes, reach, truth_rows, detection_rows, same_class):
+            yield kind(*boxes, pairs.truth, pairs.detection)
 
     def assign(self, chunks: Iterator[Pairs]) -> Assignment:
         found = Assignment(len(self.truths), len(self.detections))
@@ -132,9 +137,7 @@ class Matcher:
         of_one_class = self.truths.class_id != EVERY_CLASS
         for same_class in (True, False):
             crowds = np.flatnonzero(crowd & (of_one_class == same_class))
-            for pairs in candidate_pairs(
-                self.truths, self.detections, Reach(iou=0), crowds, rows, same_class
-            ):
+            for pairs in self._candidates(Reach(iou=0), crowds, rows, same_class):
                 yield pairs[self.criteria.covers(pairs)]
 
     def _best_crowds(self, crowd: Mask, rows: Ints) -> tuple[Floats, Ints]:
@@ -142,9 +145,9 @@ class Matcher:
         coverage = np.zeros(len(self.detections))
         best = np.full(len(self.detections), -1)
         for pairs in self._in_crowds(crowd, rows):
-            best[pairs.detection[pairs.coverage > coverage[pairs.detection] + NOISE]] = -1
+            best[pairs.detection[pairs.coverage > coverage[pairs.detection]]] = -1
             np.maximum.at(coverage, pairs.detection, pairs.coverage)
-            tied = pairs[pairs.coverage >= coverage[pairs.detection] - NOISE]
+            tied = pairs[pairs.coverage >= coverage[pairs.detection]]
             np.maximum.at(best, tied.detection, tied.truth)
         return coverage, best
 
@@ -168,4 +171,4 @@ class Matcher:
 def _better_than_crowd(pairs: Pairs, coverage: Floats, best_crowd: Ints) -> Pairs:
     lead = pairs.iou - coverage[pairs.detection]
     wins_tie = pairs.truth > best_crowd[pairs.detection]
-    return pairs[(lead > NOISE) | ((lead >= -NOISE) & wins_tie)]
+    return pairs[(lead > 0) | ((lead == 0) & wins_tie)]

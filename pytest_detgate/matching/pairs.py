@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,25 +30,28 @@ class Pairs:
     truth: Ints
     detection: Ints
 
+    noise: ClassVar[float] = NOISE
+    """Overlaps this close are equal."""
+
     def __len__(self) -> int:
         return len(self.truth)
 
     def __getitem__(self, kept: Mask | Ints) -> Pairs:
         rows = np.flatnonzero(kept) if kept.dtype == bool else kept
-        return Pairs(self.truths, self.detections, self.truth.take(rows), self.detection.take(rows))
+        return replace(self, truth=self.truth.take(rows), detection=self.detection.take(rows))
 
     @cached_property
     def iou(self) -> Floats:
         truth, detection = self._edges
         with np.errstate(all="ignore"):
             shared = self._intersection()
-            return _share(shared, _area(truth) + _area(detection) - shared)
+            return _share(shared, self._area(detection) + self._area(truth) - shared)
 
     @cached_property
     def coverage(self) -> Floats:
         """The share of the detection that lies in the truth; 0 if it has no area."""
         with np.errstate(all="ignore"):
-            return _share(self._intersection(), _area(self._edges[1]))
+            return _share(self._intersection(), self._area(self._edges[1]))
 
     @cached_property
     def distance(self) -> Floats:
@@ -75,10 +79,39 @@ class Pairs:
         shared: Floats = np.maximum(ends[2] - starts[0], 0) * np.maximum(ends[3] - starts[1], 0)
         return shared
 
+    @staticmethod
+    def _area(edges: Floats) -> Floats:
+        area: Floats = (edges[2] - edges[0]) * (edges[3] - edges[1])
+        return area
 
-def _area(edges: Floats) -> Floats:
-    area: Floats = (edges[2] - edges[0]) * (edges[3] - edges[1])
-    return area
+
+class CocoPairs(Pairs):
+    """Overlaps to the last bit as pycocotools has them, since that bit decides for it."""
+
+    noise = 0.0
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Floats]:
+        truth, detection = (
+            np.vstack([edges[:2], edges[:2] + written_sides(edges)])
+            for edges in (
+                edges_of(self.truths, self.truth),
+                edges_of(self.detections, self.detection),
+            )
+        )
+        return truth, detection
+
+    @staticmethod
+    def _area(edges: Floats) -> Floats:
+        area: Floats = written_sides(edges).prod(axis=0)
+        return area
+
+
+def written_sides(edges: Floats) -> Floats:
+    """Width and height as a COCO file spells them: 10.2, and not 13.5 - 3.3."""
+    sides = edges[2:] - edges[:2]
+    short = sides.round(8)
+    return np.where(np.abs(short - sides) < 1e-11, short, sides)
 
 
 def _share(part: Floats, whole: Floats) -> Floats:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.matching.pairs import written_sides
 from pytest_detgate.spec.scopes import Size
 
 _TOLERANCE = 1e-6
@@ -41,8 +42,9 @@ def in_area_range(
     """As COCO bins boxes: both ends count, so a box on a boundary has two sizes."""
     ends = [-math.inf, *(size.max_area or math.inf for size in sizes.values())]
     place = list(sizes).index(name)
-    area = boxes.area if stated_area is None else stated_area
-    return (area >= ends[place] - _TOLERANCE) & (area <= ends[place + 1] + _TOLERANCE)
+    area = written_sides(boxes.xyxy.T).prod(axis=0) if stated_area is None else stated_area
+    in_range: Mask = (area >= ends[place]) & (area <= ends[place + 1])
+    return in_range
 
 
 def _exceeds(size: Size, width: Floats, height: Floats, area: Floats) -> Mask:

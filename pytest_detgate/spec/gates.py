@@ -47,7 +47,10 @@ def _iou_thresholds(written: Any) -> Any:
     first, step, last = map(Fraction, found.groups("0.05")) if found else map(Fraction, (0, 0, 0))
     if not step or last < first or (last - first) % step or (last - first) / step > 100:
         raise ValueError("must be a number, a list, or a range such as 0.5:0.95 or 0.5:0.05:0.95.")
-    return [float(first + step * index) for index in range((last - first) // step + 1)]
+    # In floats, as pycocotools steps: its 0.9 is 0.8999999999999999.
+    steps = (last - first) // step
+    stride = (float(last) - float(first)) / max(steps, 1)
+    return [*(float(first) + stride * index for index in range(steps)), float(last)]
 
 
 def _from_percent(written: Any) -> Any:

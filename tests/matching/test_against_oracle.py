@@ -50,7 +50,7 @@ def test_every_protocol_and_criterion_equals_the_plain_loop(protocol, criteria):
 
 
 @pytest.mark.usefixtures("step_sizes")
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "caltech"])  # coco keeps pycocotools'.
 @pytest.mark.parametrize(
     ("scale", "shift"),
     [(0.1, 0.7), (1 / 640, 0), (1.01, 4000.37), (0.3, -2.1), (1, -1e12), (1e30, 0), (1e-30, 0)],

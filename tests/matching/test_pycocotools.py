@@ -85,8 +85,13 @@ def image_counts(image):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_counts_and_ap_equal_pycocotools(project, seed):
+@pytest.mark.parametrize("shift", [0, 3.3])
+def test_counts_and_ap_equal_pycocotools(project, seed, shift):
+    """Off the grid of whole pixels, the last bit of a float decides ties and thresholds."""
     truth, results = random_files(seed)
+    for box in (*truth["annotations"], *results) if shift else ():
+        x, y, width, height = box["bbox"]
+        box["bbox"] = [round(v, 2) for v in (x + shift, y + shift, width * 0.8, height * 1.25)]
     paths = project.write("truth.json", truth), project.write("found.json", results)
     project.spec(SPEC)
     values = {name: gate.value for name, gate in project.gates().items()}
