@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 
@@ -18,12 +19,15 @@ from pytest_detgate.sources import Loader
 from pytest_detgate.sources.dataset import Detections, ValidationSet
 from pytest_detgate.sources.model import run_model
 from pytest_detgate.sources.model.host import ModelHost
+from pytest_detgate.sources.reading import Reading
 from pytest_detgate.sources.stored import read_stored, stored_path
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource
 from pytest_detgate.spec.root import unknown_name
 
 MinScore = float | Mapping[str, float] | None
+
+_UPDATE = "Run `pytest --detgate-update` on the released model."
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,32 @@ class ModelLoader:
 
     def stored_baseline(self) -> Model:
         path = stored_path(self.spec)
-        stored = read_stored(path)
+        stored = read_stored(path, self.validation_set)
+        renamed = stored.renamed(self.validation_set.names)
+        # Either the labels were exported again under new ids, or their names were corrected.
+        # Only in the first case do the stored names still hold, and find no fewer truths.
+        if renamed and self._hits(renamed) > self._hits(stored.reading):
+            raise DataError(
+                f"{Place(path)}: the truth's class ids had other names when this was stored, and "
+                f"its labels {listing(stored.reading.labels)} no longer fit. {_UPDATE}"
+            )
         detections = self.loader.join(self.spec, None, stored.reading)
         scores = self._per_class(stored.min_score)
         unknown = np.isnan(scores)
         if detections.boxes.score is not None and unknown[detections.boxes.class_id].any():
             raise DataError(
-                f"{Place(path)}: has no min_score for {self._names(unknown)}, as the classes have "
-                "changed since. Run `pytest --detgate-update` on the released model."
+                f"{Place(path)}: has no min_score for {self._names(unknown)}, "
+                f"as the classes have changed since. {_UPDATE}"
             )
         return self._model(detections, scores, stored.has_all_scores)
+
+    def _hits(self, reading: Reading) -> int:
+        """At any score; none if it does not join."""
+        with suppress(DataError):
+            detections = self.loader.join(self.spec, None, reading)
+            model = self._model(detections, self._per_class(None), has_all_scores=False)
+            return model.meter.outcomes.matches().true_positives
+        return 0
 
     def _live(self, source: PredictionSource, min_score: MinScore, at: Place, key: str) -> Model:
         for name in min_score if isinstance(min_score, Mapping) else ():

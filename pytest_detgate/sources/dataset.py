@@ -27,6 +27,10 @@ class ValidationSet:
     """One per image; None where there is no picture."""
     fields: Mapping[str, Sequence[str | None]]
     """Per-image values from the truth's own files, as text, for a slice's ``where``."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """The label that each of the truth's class ids stands for."""
+    left_out: Sequence[str] = ()
+    """Ids of the truth source's other images."""
     notes: tuple[str, ...] = ()
 
 

@@ -263,7 +263,7 @@ def test_a_file_cut_at_any_byte_is_an_error(project):
     for length in reversed(range(len(data))):
         os.truncate(path, length)
         with pytest.raises(DataError, match="cut short"):
-            read_stored(path)
+            read_stored(path, validation_set=None)
 
 
 def test_a_missing_baseline_stops_only_the_gates_that_need_it(project):

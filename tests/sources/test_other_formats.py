@@ -209,7 +209,10 @@ def test_truths_that_lack_the_attribute_are_noted(data):
     data.write({"truth.json": coco_file(coco_row(sky="Clear"), coco_row(sky="fog"), coco_row())})
     found = data.read(plus(COCO, "count_if: {attributes: {sky: fog}}")).set
     assert found.truths.ignored.tolist() == [True, False, True]
-    assert found.notes == ("Ignored for lack of the attribute 'sky': 1 truth.",)
+    assert found.notes == (
+        "`count_if` ignores 2 of 3 truths.",
+        "Ignored for lack of the attribute 'sky': 1 truth.",
+    )
     assert "Check the spelling" in data.error(
         plus(COCO, "count_if: {attributes: {sky: [fog, clear]}}")
     )

@@ -64,16 +64,24 @@ def _is_one_of(rule: CountIf, name: str, values: list[Any], wanted: Sequence[str
     meanings = set(map(_meaning, wanted))
     verdict = {value: _meaning(value) in meanings for value in set(values)}
     found = sorted(f"{v:g}" if isinstance(v, float) else v for v in verdict if v is not None)
-    # A word that differs from the data's only in its case is a slip, even beside others that fit.
-    slips = {word.casefold() for word in wanted if word not in found and _meaning(word) == word}
-    if not any(verdict.values()) or slips & {
-        word.casefold() for word in found if word not in wanted
-    }:
+    present = {_meaning(value) for value in verdict if value is not None}
+    if not any(verdict.values()) or _has_a_slip(meanings, present):
         raise DataError(
             f"{rule.at('attributes')}: {listing(wanted)} does not fit the truths, whose {name!r} "
-            f"is {listing(found, 20)}. Check the spelling."
+            f"is {listing(found, 20)}. Check the spelling. These are exact values, not a range."
         )
     return np.fromiter(map(verdict.get, values), bool, len(values))
+
+
+def _has_a_slip(wanted: set[Any], present: set[Any]) -> bool:
+    """A word that nearly spells one that is left out, or the two ends of a range of fractions."""
+    left_out = present - wanted
+    words = [value for value in left_out if isinstance(value, str)]
+    if any(isinstance(word, str) and did_you_mean(word, words) for word in wanted - present):
+        return True
+    ends = sorted(value for value in wanted if isinstance(value, float))
+    fractions = (value for value in left_out if isinstance(value, float) and value % 1)
+    return len(ends) == 2 and any(ends[0] < value < ends[1] for value in fractions)
 
 
 def _meaning(value: str | float | None) -> str | float | None:

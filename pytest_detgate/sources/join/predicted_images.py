@@ -149,4 +149,4 @@ def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
         unseen = f"{counted(len(missing), 'image')} of the validation set"
         names = listing((images.known.ids[image] for image in missing), 5)
         remedy = "Run it on the whole set, and list them all."
-        problems.add(Place(source.image_list), f"the model never saw {unseen}: {names}", remedy)
+        problems.add(Place(source.image_list), f"this model never saw {unseen}: {names}", remedy)

@@ -76,10 +76,20 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         check_sizes(boxes, sizes, whole, images, problems)
         boxes = in_pixels(boxes, sizes)
 
-    fields = Fields(whole.entries, images.position, len(images.ids))
-    notes = (*whole.notes, *images.notes)
     validation_set = ValidationSet(
-        images.ids, classes.names, boxes, reading.places, has_pixels, sizes, pictures, fields, notes
+        images=images.ids,
+        classes=classes.names,
+        truths=boxes,
+        places=reading.places,
+        in_pixels=has_pixels,
+        image_sizes=sizes,
+        pictures=pictures,
+        fields=Fields(whole.entries, images.position, len(images.ids)),
+        names=naming.names,
+        left_out=[
+            images.known.ids[image] for image in np.flatnonzero(images.position < 0).tolist()
+        ],
+        notes=(*whole.notes, *images.notes),
     )
     if not problems:
         validation_set = _with_notes(spec, _with_count_if(spec, validation_set, reading))
@@ -164,6 +174,11 @@ def _with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) 
         return validation_set
     fits, notes = fits_attributes(rule, reading.attributes, truths.counted)
     fits &= fits_bounds(rule, truths, validation_set.in_pixels)
+    before, after = int(truths.counted.sum()), int((truths.counted & fits).sum())
+    if before and not after:
+        raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
+    if after < before:
+        notes.insert(0, f"`count_if` ignores {before - after:,} of {counted(before, 'truth')}.")
     truths = with_columns(truths, ignored=truths.ignored | ~(fits | truths.crowd))
     return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
 

@@ -13,6 +13,8 @@ from pytest_detgate.spec import Spec
 
 VERSION = 1
 
+_Side = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+
 
 class Row(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
     """One detection."""
@@ -35,6 +37,8 @@ class Image(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: str
     detections: msgspec.Raw
     """A list of rows, decoded in batches so that few are Python objects at once."""
+    size: tuple[_Side, _Side] | None = None
+    """The width and height that turned the model's fractions into these pixels."""
 
 
 class Document(msgspec.Struct):
@@ -45,6 +49,8 @@ class Document(msgspec.Struct):
     units: Literal["pixels", "normalized"]
     all_scores: bool
     images: list[Image]
+    truth_names: dict[int, str] = {}
+    """What the truth's class ids stood for, since a model's ids may have been named by them."""
 
 
 class _Versioned(msgspec.Struct):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import DataError, Place, printable
+from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.sources.join.pixels import in_pixels
 from pytest_detgate.sources.reading import Places, Reading
 from pytest_detgate.sources.stored.layout import Document, Image, Row, refuse_newer
 
@@ -32,9 +34,19 @@ class Stored:
     """Labels are as the model gave them, before merging or ignoring."""
     min_score: float | dict[str, float] | None
     has_all_scores: bool
+    truth_names: dict[int, str]
+
+    def renamed(self, truth_names: Mapping[int, str]) -> Reading | None:
+        """With each label as today's truth names its id; None if that changes nothing."""
+        before = self.truth_names or {number: str(number) for number in truth_names}
+        today = {name: truth_names.get(number, name) for number, name in before.items()}
+        labels = [today.get(label, label) for label in self.reading.labels]
+        if labels == self.reading.labels:
+            return None
+        return replace(self.reading, labels=labels, names=dict(enumerate(labels)))
 
 
-def read_stored(path: Path) -> Stored:
+def read_stored(path: Path, validation_set: ValidationSet) -> Stored:
     data = _read(path)
     refuse_newer(path, data)
     try:
@@ -42,7 +54,23 @@ def read_stored(path: Path) -> Stored:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise DataError(_diagnosis(path, data, error)) from None
     reading = _Images(path, data, document.images).reading(document.units == "normalized")
-    return Stored(reading, document.min_score, document.all_scores)
+    reading = _at_todays_sizes(reading, document.images, validation_set)
+    return Stored(reading, document.min_score, document.all_scores, document.truth_names)
+
+
+def _at_todays_sizes(
+    reading: Reading, images: Sequence[Image], validation_set: ValidationSet
+) -> Reading:
+    """A model that wrote fractions follows a corrected image size, as its own files would."""
+    if not any(image.size for image in images):
+        return reading
+    unknown = (np.nan, np.nan)
+    size_of = dict(zip(validation_set.images, validation_set.image_sizes.tolist(), strict=True))
+    today = np.array([size_of.get(image.id, unknown) for image in images])
+    growth = np.nan_to_num(today / [image.size or unknown for image in images], nan=1)
+    if (growth == 1).all():
+        return reading
+    return replace(reading, boxes=in_pixels(reading.boxes, growth))
 
 
 def _read(path: Path) -> bytes:

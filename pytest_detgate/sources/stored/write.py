@@ -35,14 +35,16 @@ def write_stored(
     all_scores: bool,
 ) -> bool:
     """Returns False, and leaves the file alone, if it says the same already."""
-    settings = {
+    settings: dict[str, object] = {
         "min_score": dict(min_score) if isinstance(min_score, Mapping) else min_score,
         "units": "pixels" if validation_set.in_pixels else "normalized",
         "all_scores": all_scores,
     }
+    if validation_set.names:
+        settings["truth_names"] = {str(key): name for key, name in validation_set.names.items()}
     try:
         content = bytearray(_header(counts, settings).encode())
-        for line in _image_lines(validation_set.images, detections, min_score, all_scores):
+        for line in _image_lines(validation_set, detections, min_score, all_scores):
             content += line
         content += b"\n  ]\n}\n"
         return _store(path, content)
@@ -68,12 +70,12 @@ def _header(counts: Counts, settings: Mapping[str, object]) -> str:
 
 
 def _image_lines(
-    images: Sequence[str],
+    validation_set: ValidationSet,
     detections: Detections,
     min_score: float | Mapping[str, float] | None,
     all_scores: bool,
 ) -> Iterator[bytes]:
-    boxes = detections.labelled
+    boxes, images = detections.labelled, validation_set.images
     kept = np.arange(len(boxes))
     if boxes.score is not None and min_score is not None and not all_scores:
         # Which class a label belongs to may change, so every label is kept to the lowest.
@@ -83,9 +85,11 @@ def _image_lines(
     rows = _rows(boxes, detections.labels, by_image, _sweeps(boxes.image) if all_scores else None)
     lengths = np.bincount(boxes.image[kept], minlength=len(images)).tolist()
     encode, separator = msgspec.json.Encoder().encode, b""
-    for image, length in zip(images, lengths, strict=True):
-        values = separator, encode(image), encode(list(islice(rows, length)))
-        yield b'%b\n    {"id": %b, "detections": %b}' % values
+    was_scaled = detections.normalized and validation_set.in_pixels
+    for image, length, size in zip(images, lengths, validation_set.image_sizes, strict=True):
+        scale = b'"size": [%.10g,%.10g], ' % tuple(size) if was_scaled and length else b""
+        values = separator, encode(image), scale, encode(list(islice(rows, length)))
+        yield b'%b\n    {"id": %b, %b"detections": %b}' % values
         separator = b","
 
 
