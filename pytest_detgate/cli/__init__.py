@@ -7,6 +7,7 @@ import io
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pytest_detgate.cli.flags import add_init_flags
 from pytest_detgate.errors import DetgateError
@@ -41,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from pytest_detgate.spec import Spec
 
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-        print(json.dumps(dialect | Spec.model_json_schema(), indent=2))
+        with suppress(BrokenPipeError):
+            print(json.dumps(dialect | Spec.model_json_schema(), indent=2), flush=True)
     elif flags.command == "init":
         return _init(flags)
     else:

@@ -52,8 +52,9 @@ class ThresholdSearch:
         assert detections.score is not None
         rows = self.meter.outcomes.rows_of_class(self.comparison.class_ids[class_name])
         scores, deployed = np.unique(detections.score[rows]), self.meter.outcomes.deployed
-        if np.count_nonzero(deployed[rows]) < np.count_nonzero(deployed):
-            scores = np.append(scores, np.inf)  # Other classes detect, so this one may be silent.
+        others_detect = np.count_nonzero(deployed[rows]) < np.count_nonzero(deployed)
+        if others_detect or not self.meter.total(Scope()).truths:
+            scores = np.append(scores, np.inf)  # Then it is no error to detect none of these.
         alive = np.arange(len(scores))
         for check in checks:
             if len(alive):

@@ -117,8 +117,15 @@ class Loader:
 
 def _with_truths_keypoints(source: Source, spec: Spec, truth: Truth | None) -> Source:
     """A pose model writes as many as its labels have."""
-    keypoints = spec.truth.keypoints or (truth and truth.reading.keypoints)
-    if not keypoints or source.format != "yolo" or source.columns or source.keypoints is not None:
+    keypoints = spec.truth.keypoints
+    if keypoints is None and truth:
+        keypoints = truth.reading.keypoints
+    if (
+        keypoints is None
+        or source.format != "yolo"
+        or source.columns
+        or source.keypoints is not None
+    ):
         return source
     return source.model_copy(update={"keypoints": keypoints})
 

@@ -94,3 +94,9 @@ def test_the_range_and_the_interval_as_printed(project):
     assert gates["bird::max_false_positives"].advice == (
         "A min_score of 1.01 or more passes every bird gate.",
     )
+
+
+def test_on_background_images_a_score_above_every_detection_passes(project):
+    rest = "classes: [uav]\ngates: [{max_false_positives: 0}]"
+    project.scene({"a": []}, {"a": ["uav 0.8 0 0 9 9"]}, rest)
+    assert "0.81 or more passes" in project.evaluate().gates[0].advice[0]

@@ -1,5 +1,7 @@
 """What follows the class in a YOLO row is settled for the whole source."""
 
+import math
+
 import pytest
 
 from tests.sources.samples import YOLO, YOLO_OUT, T, plus
@@ -63,9 +65,20 @@ def test_a_truth_with_track_ids(data):
     assert "has a score" in data.error(plus(YOLO, "track_ids: true"))
 
 
-def test_poses_are_never_read_as_polygons(data):
-    assert "look like poses" in predicted(data, f"{pose(' .9')} .1").error(YOLO, YOLO_OUT)
-    assert "look like poses" in data.write({"truth/a.txt": pose()}).error(YOLO)
+@pytest.mark.parametrize("corners", [3, 5, 6, 8, 20])
+def test_a_lone_polygon_is_no_pose(data, corners):
+    turns = (2 * math.pi * corner / corners for corner in range(corners))
+    points = (
+        f"{0.5 + 0.1 * math.cos(turn):.3f} {0.5 + 0.1 * math.sin(turn):.3f}" for turn in turns
+    )
+    (truth,) = data.write({"truth/a.txt": f"0 {' '.join(points)}"}).read(YOLO).truths
+    assert truth.split()[4] == "60"
+
+
+def test_poses_are_not_read_as_polygons(data):
+    assert "look like poses" in predicted(data, f"{pose(' .9')} .1\n" * 20).error(YOLO, YOLO_OUT)
+    assert "look like poses" in data.write({"truth/a.txt": pose(" 2")}).error(YOLO)
+    assert "look like poses" in data.write({"truth/a.txt": f"{pose()}\n" * 20}).error(YOLO)
 
 
 @pytest.mark.parametrize("row", [f"{pose(' .9')} .1", f"{pose(' .9')} .1 1", "0 .5 .5 .5 .8 .1"])

@@ -7,6 +7,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
@@ -65,6 +66,18 @@ def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
     except UnicodeError as error:
         place = Place(path, data.count(b"\n", 0, getattr(error, "start", 0)) + 1)
         raise FileError(place, f"is not {encoding or 'UTF-8'} text", ENCODING_REMEDY) from None
+
+
+@contextmanager
+def sharing_encoding(encoding: str | None) -> Iterator[None]:
+    """For a file beside a source's own: another ``encoding`` would mend it and break them."""
+    try:
+        yield
+    except FileError as error:
+        place, what, remedy = error.parts
+        if remedy == ENCODING_REMEDY:
+            remedy = f"Save this file as {encoding or 'UTF-8'}."
+        raise FileError(place, what, remedy) from None
 
 
 def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:

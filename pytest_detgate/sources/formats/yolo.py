@@ -20,6 +20,7 @@ from pytest_detgate.sources.reading import Reading, with_columns
 _BOX = ("cx", "cy", "w", "h")
 _IN_A_BOX, _IN_AN_ORIENTED_BOX = 4, 8
 _MARGIN = 0.011
+_MANY_ROWS = 20
 
 
 def read_yolo(job: Job) -> Reading:
@@ -156,13 +157,14 @@ def _look_like_poses(table: Floats) -> bool:
         unseen = (x == 0) & (y == 0)
         return np.asarray((near | unseen).mean(axis=1) >= 0.8)
 
-    # Oriented boxes are of one length too, and lie in the "box" of their first two corners. But
-    # then so does the second corner, and a pose's width and height seldom do.
-    is_oriented = (length <= _IN_AN_ORIENTED_BOX + 1) & in_box(table[:, 2:3], table[:, 3:4])
+    # Oriented boxes, and a few polygons, are of one length too, and lie in the "box" of their
+    # first two corners. But then so does the second corner, and a pose's size seldom does.
+    may_be_alike = length <= _IN_AN_ORIENTED_BOX + 1 or len(table) < _MANY_ROWS
+    is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4])
     for step in (2, 3):
         end = length - (length - _IN_A_BOX) % step
         x, y = table[:, _IN_A_BOX:end:step], table[:, _IN_A_BOX + 1 : end : step]
-        if x.size and (in_box(x, y) & ~is_oriented).mean() > 0.5:
+        if x.shape[1] > 1 and (in_box(x, y) & ~is_outline).mean() > 0.5:
             return True
     return False
 

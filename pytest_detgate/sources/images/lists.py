@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.files.text import ENCODING_REMEDY, FileError, read_lines
-from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex, has_extension
+from pytest_detgate.sources.files.text import read_lines, sharing_encoding
+from pytest_detgate.sources.images.ids import AMBIGUOUS, UNKNOWN, ImageIndex, has_extension
 
-_HEADER = re.compile(r"(?i)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")
+_SEPARATOR = re.compile(r'[\s,;"]')
+_HEADER = re.compile(r"(?i)(?=..)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")
 _LABEL_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:txt|xml|json|csv|tsv)$")
 _WAYS_TO_NAME = (
     re.compile(r'"([^"]*)"|([^\t,;]*)'),  # The first cell.
@@ -20,14 +21,8 @@ _WAYS_TO_NAME = (
 
 
 def read_entries(path: Path, encoding: str | None) -> list[tuple[int, str]]:
-    """The lines of a file beside a source's own, which shares their ``encoding``."""
-    try:
+    with sharing_encoding(encoding):
         return read_lines(path, encoding)
-    except FileError as error:
-        place, what, remedy = error.parts
-        if remedy == ENCODING_REMEDY:
-            remedy = f"Save this file as {encoding or 'UTF-8'}."
-        raise FileError(place, what, remedy) from None
 
 
 def read_image_list(
@@ -38,26 +33,57 @@ def read_image_list(
     Names may hold spaces and lines a second column, so the file is read in whichever way finds
     the most of ``index``'s images, and then the most names of pictures.
     """
-    lines = [line for line in read_entries(path, encoding) if line[1].strip(',;"\t ')]
-    if any(re.search(r'[\s,;"]', text) for _, text in lines):
+    texts = dict(line for line in read_entries(path, encoding) if line[1].strip(',;"\t '))
+    lines = list(texts.items())
+    if any(map(_SEPARATOR.search, texts.values())):
         lines = max(
             ([(number, _name(way, text)) for number, text in lines] for way in _WAYS_TO_NAME),
             key=lambda named: _fit([name for _, name in named], index),
         )
-    lines = [line for line in lines if line[1][:1] != "#" or index.find(line[1]) != UNKNOWN]
-    for position, (_, name) in enumerate(lines[:5]):
+        _refuse_other_images(path, lines, texts, index)
+    lines = [line for line in lines if not _is_comment(texts[line[0]], line[1], index)]
+    for position, (number, name) in enumerate(lines[:5]):
         if index.find(name) != UNKNOWN:
             break
         if _HEADER.fullmatch(name):
             lines = lines[position + 1 :]
+            break
+        if not _SEPARATOR.search(texts[number]):  # One word may be an image, and no title.
             break
     if not lines:
         raise DataError(f"{Place(path)}: lists no image. Give one image id to a line.")
     return [(number, _less_label_suffix(name, index)) for number, name in lines]
 
 
-def _fit(names: list[str], index: ImageIndex) -> tuple[int, int]:
-    return int((index.find_all(names) != UNKNOWN).sum()), sum(map(has_extension, names))
+def _fit(names: list[str], index: ImageIndex) -> tuple[int, ...]:
+    found = index.find_all(names)
+    images = len(set(found[found >= 0].tolist())) + int((found == AMBIGUOUS).sum())
+    with_devkit_flags = sum(name.endswith(" -1") for name in names)
+    return images, sum(map(has_extension, names)), len(set(names)), -with_devkit_flags
+
+
+def _is_comment(text: str, name: str, index: ImageIndex) -> bool:
+    return text[:1] == "#" and not text[1:].isdigit() and index.find(name) == UNKNOWN
+
+
+def _refuse_other_images(
+    path: Path, lines: list[tuple[int, str]], texts: dict[int, str], index: ImageIndex
+) -> None:
+    """A further cell may hold anything but an image that the list would otherwise leave out."""
+    listed = {UNKNOWN, AMBIGUOUS, *index.find_all([name for _, name in lines]).tolist()}
+    line_of = {
+        cell: number
+        for number, name in reversed(lines)
+        if name[:1] != "#"
+        for cell in _SEPARATOR.split(texts[number].replace(name, "", 1))
+        if cell not in ("", "0", "1")  # The devkit's flags.
+    }
+    for cell, image in zip(line_of, index.find_all(list(line_of)).tolist(), strict=True):
+        if image not in listed:
+            raise DataError(
+                f"{Place(path, line_of[cell])}: names the image {cell!r} after its first cell. "
+                "Give one image to a line, in the first column."
+            )
 
 
 def _less_label_suffix(name: str, index: ImageIndex) -> str:

@@ -10,10 +10,14 @@ from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex, has_extension
 
 REMARK_REMEDY = "Remove the line. If it is an image, write its name in full, with its extension."
 
-_DIGIT = re.compile(r"\d")
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _GAP = re.compile(r"[\s_.-]+")
-_ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+# A number that a spreadsheet has rounded, a total, or a header.
+_NO_NAME = re.compile(
+    r"\d(?:[.,]\d+)?e\+\d+|(?:(?:sub)?totals?|summe?|count|mean|average|gesamt|итого|[合总][计計]"
+    r"|(?:image|file|picture|photo)s?(?:_?(?:file|name|id|path))*|图[片像]名?称?|文件名):?",
+    re.IGNORECASE,
+)
 
 
 def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
@@ -28,20 +32,14 @@ def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
     has_spaces = any(" " in name for row, name in enumerate(names) if row not in new)
     ends = {0, len(names) - 1}.intersection(bare)
     others = [name for row, name in enumerate(names) if row not in ends]
+    have_extensions = len(others) > 1 and all(map(has_extension, others))
     return [
         row
         for row in bare
         if (" " in names[row] and not has_spaces)
-        or _ROUNDED_BY_A_SPREADSHEET.fullmatch(names[row])
-        or (row in ends and others and _stands_out(names[row], others))
+        or _NO_NAME.fullmatch(names[row])
+        or (row in ends and have_extensions)
     ]
-
-
-def _stands_out(name: str, others: Sequence[str]) -> bool:
-    if all(map(has_extension, others)):
-        return True
-    is_other_script = not name.isascii() and all(map(str.isascii, others))
-    return not _DIGIT.search(name) and (is_other_script or all(map(_DIGIT.search, others)))
 
 
 def loosely(name: str) -> str:

@@ -15,13 +15,14 @@ from pytest_detgate.errors import DataError, Place, counted, did_you_mean, listi
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.files.dialect import MOST_TITLE_ROWS, Expected, plain_header, read_rows
 from pytest_detgate.sources.files.problems import quoted
+from pytest_detgate.sources.files.text import sharing_encoding
 from pytest_detgate.sources.images.ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.spec import Spec
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 # What a failed look-up leaves in a spreadsheet, or pandas in a column of numbers.
-_UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan")
+_UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|n/a|N/A")
 
 
 class Field:
@@ -89,7 +90,7 @@ def _meaning(value: str) -> str | Decimal:
     value = _spelling(value).casefold()
     if _NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", value)
+    return re.sub(r"(?<=\w)(?:[\s_-]+(?=\w)|[.,;]+$)", "", value)
 
 
 def read_fields(spec: Spec, validation_set: ValidationSet, index: ImageIndex) -> dict[str, Field]:
@@ -121,9 +122,9 @@ class _Table:
 
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
         self.path, self.ids = path, index.ids
-        rows = list(
-            read_rows(path, spec.truth.encoding, Expected(2, headers=wanted, has_boxes=False))
-        )
+        expected = Expected(2, headers=wanted, has_boxes=False)
+        with sharing_encoding(spec.truth.encoding):
+            rows = list(read_rows(path, spec.truth.encoding, expected))
         if not rows:
             raise DataError(f"{Place(path)}: is empty. It needs a header and a row for each image.")
         image = self._find_images(rows, index)

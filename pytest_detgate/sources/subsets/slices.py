@@ -25,8 +25,7 @@ def image_slices(spec: Spec, validation_set: ValidationSet) -> dict[str, Mask]:
     if not spec.slices:
         return {}
     images = validation_set.images
-    index = ImageIndex(images)
-    fields = read_fields(spec, validation_set, index)
+    fields = read_fields(spec, validation_set, ImageIndex(images))
     slices, problems = {}, Problems()
     for name, rules in spec.slices.items():
         slices[name] = members = np.ones(len(images), dtype=bool)
@@ -34,20 +33,25 @@ def image_slices(spec: Spec, validation_set: ValidationSet) -> dict[str, Mask]:
             if rules.images:
                 members &= _fitting_any(rules.images, images, rules.at("images"))
             if rules.image_list:
-                members &= _listed(rules.image_list, index, spec.truth.encoding, problems)
+                members &= _listed(rules.image_list, validation_set, spec.truth.encoding, problems)
             for field, values in rules.where.items():
                 members &= fields[field].is_one_of(values, rules.at("where"))
     problems.raise_any()
     return slices
 
 
-def _listed(path: Path, index: ImageIndex, encoding: str | None, problems: Problems) -> Mask:
+def _listed(
+    path: Path, validation_set: ValidationSet, encoding: str | None, problems: Problems
+) -> Mask:
+    """The list may also name images that the truth has and the set leaves out."""
+    images = validation_set.images
+    index = ImageIndex([*images, *validation_set.left_out])
     lines, names = zip(*read_image_list(path, index, encoding), strict=True)
     found = index.find_all(names, any_padding=True)
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),
         lambda row: (Place(path, lines[row]), f"{quoted(names[row])} is no image of the set"),
-        f"Correct it or remove it. The set's ids are {listing(index.ids, 3)}.",
+        f"Correct it or remove it. The set's ids are {listing(images, 3)}.",
     )
     problems.add_each(
         np.flatnonzero(found == AMBIGUOUS),
@@ -57,7 +61,7 @@ def _listed(path: Path, index: ImageIndex, encoding: str | None, problems: Probl
         ),
         "Give its folder too.",
     )
-    return np.bincount(found[found >= 0], minlength=len(index.ids)) > 0
+    return np.bincount(found[found >= 0], minlength=len(index.ids))[: len(images)] > 0
 
 
 def _fitting_any(globs: Sequence[str], images: Sequence[str], place: Place) -> Mask:

@@ -31,6 +31,7 @@ from pytest_detgate.sources.reading import Reading
 
 _NOT_PLAIN_NUMBERS = ("image", "class", "score", "difficult")
 _NAMES_COMPARED = 100
+_LATEST_HEADER = 100
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
 
@@ -100,7 +101,7 @@ class _Table:
             normalized=layout.normalized,
             image_files=() if by_rows else files.paths,
         )
-        if self.backgrounds and not self.job.problems:
+        if self.backgrounds and self.job.is_truth and not self.job.problems:
             self._check_backgrounds(reading)
         if layout.normalized:
             self._check_fractions(reading)
@@ -129,7 +130,8 @@ class _Table:
     def _without_headers(self, rows: Rows) -> Rows:
         """A header may give another order than ``columns`` does, so only their echo passes."""
         is_data = np.ones(len(rows), bool)
-        for row in np.flatnonzero(rows.line == 1).tolist():
+        starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
+        for row in np.flatnonzero(starts_a_file).tolist():
             cells = rows.row(row)
             if len(cells) >= self.least and not any(is_number(cell.decode()) for cell in cells):
                 is_data[row] = False
