@@ -4,6 +4,7 @@ Each is a generator. It prepares and yields, does the timed work and yields, and
 values that it found. It imports only what it needs, so that the rest takes no memory.
 """
 
+import ctypes
 import json
 import sys
 import time
@@ -107,6 +108,8 @@ def read(side):
     spec, loader = load_spec(_spec()), Loader()
     if side == "detections":
         loader.validation_set(spec)
+    with suppress(AttributeError):  # Or a small input fits in what glibc kept from the truth.
+        ctypes.CDLL(None).malloc_trim(0)
     yield
     if side == "detections":
         boxes = loader.detections(spec, spec.predictions).boxes

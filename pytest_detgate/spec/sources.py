@@ -29,6 +29,8 @@ Columns = Annotated[
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
+FORMATS_WITH_CORNERS = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
+
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _FORMATS_OF_KEY = {
     "columns": ("table", "yolo"),
@@ -37,7 +39,7 @@ _FORMATS_OF_KEY = {
     "split": ("yolo",),
     "keypoints": ("yolo",),
     "track_ids": ("yolo",),
-    "pixels": ("voc", "voc-results", "table", "cvat", "labelme", "kitti"),
+    "pixels": FORMATS_WITH_CORNERS,
 }
 _FORMATS_WITH_ATTRIBUTES = ("voc", "coco", "cvat", "labelme", "kitti", "visdrone", "mot")
 _BOXES = (

@@ -5,13 +5,16 @@ import os
 
 import pytest
 
-IMAGES = 33_000
+from pytest_detgate.sources.formats.coco import numbers
+
+IMAGES = 6_000
 
 
 @pytest.fixture
 def long_list(project, monkeypatch):
     """Every third result counts, and fits its own image's truth alone."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr(numbers, "_LEAST_BYTES_PER_CORE", 100_000)
 
     def write(last=None, **more):
         rows = [

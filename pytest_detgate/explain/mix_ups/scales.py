@@ -18,12 +18,11 @@ from pytest_detgate.explain.mix_ups.columns import (
 from pytest_detgate.explain.mix_ups.guess import Guess, change_export
 from pytest_detgate.explain.mix_ups.sample import PROBES, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
-from pytest_detgate.spec.sources import Source
+from pytest_detgate.spec.sources import FORMATS_WITH_CORNERS, Source
 
 _SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
 _CENTRE_SLACK = 0.03
 _INPUT_SIDES = (256, 320, 384, 416, 512, 640, 768, 800, 960, 1024, 1280, 1536)
-_FORMATS_WITH_CORNERS = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
 
 
 def scale_guesses(sample: Sample) -> Iterator[Guess]:
@@ -110,7 +109,7 @@ def pixel_guesses(sample: Sample) -> Iterator[Guess]:
 
 def _pixels_fix(source: Source, value: str) -> Iterator[str]:
     """Nothing if the source has no corners in pixels, or is read that way already."""
-    has_corners = source.format in _FORMATS_WITH_CORNERS and "w" not in (source.columns or ())
+    has_corners = source.format in FORMATS_WITH_CORNERS and "w" not in (source.columns or ())
     if has_corners and not source.is_normalized and source.is_inclusive != (value == "inclusive"):
         yield f"`pixels: {value}` at {source.at('pixels')}"
 

@@ -19,7 +19,7 @@ from pytest_detgate.sources.formats.coco.forking import fill_in_parallel, usable
 from pytest_detgate.sources.formats.json import JsonList
 
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
-_LEAST_BYTES_PER_CORE = 3_000_000
+_LEAST_BYTES_PER_CORE = 8_000_000
 _FLOAT_BYTES = 9
 
 
