@@ -76,8 +76,7 @@ class ModelLoader:
         """At any score; none if it does not join."""
         with suppress(DataError):
             detections = self.loader.join(self.spec, None, reading)
-            model = self._model(detections, self._per_class(None), has_all_scores=False)
-            return model.meter.outcomes.matches().true_positives
+            return self._outcomes(detections, self._per_class(None)).matches().true_positives
         return 0
 
     def _live(self, source: PredictionSource, min_score: MinScore, at: Place, key: str) -> Model:
@@ -113,9 +112,12 @@ class ModelLoader:
     def _names(self, chosen: Mask) -> str:
         return listing(compress(self.validation_set.classes, chosen))
 
-    def _model(self, detections: Detections, scores: Floats, has_all_scores: bool) -> Model:
+    def _outcomes(self, detections: Detections, scores: Floats) -> Outcomes:
         applies = ~np.isnan(scores) & (detections.boxes.score is not None)
         scores = np.where(applies, scores, -np.inf)
-        outcomes = Outcomes(self.spec, self.validation_set, detections.boxes, scores, self.slices)
+        return Outcomes(self.spec, self.validation_set, detections.boxes, scores, self.slices)
+
+    def _model(self, detections: Detections, scores: Floats, has_all_scores: bool) -> Model:
+        outcomes = self._outcomes(detections, scores)
         mix_up = suspect_export(outcomes, detections)
         return Model(detections, Meter(outcomes), has_all_scores, mix_up)

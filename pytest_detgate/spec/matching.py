@@ -21,10 +21,6 @@ class CriteriaKeys(Section):
     nwd: Threshold | None = Field(None, description="The least normalised Wasserstein distance.")
     nwd_scale: Positive | None = Field(None, description="NWD's constant; 12.8 px unless stated.")
 
-    @property
-    def needs_pixels(self) -> bool:
-        return self.center_distance is not None or self.nwd is not None
-
 
 class MatchKeys(CriteriaKeys):
     protocol: Protocol = "size-split"
