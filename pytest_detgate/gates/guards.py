@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from functools import cache
 
@@ -16,6 +17,7 @@ from pytest_detgate.gates.wording import scope_text, score_digits
 from pytest_detgate.outcomes import Scope
 from pytest_detgate.sources.join.naming import one_spelling
 from pytest_detgate.spec.root import unknown_name
+from pytest_detgate.spec.sources import Source
 
 _HELPED_BY_SILENCE = (
     "detections",
@@ -106,7 +108,7 @@ class Guards:
         has_truths = self.meter.by_class(None, slice_name)[:2].sum(axis=0) > 0
         if slice_name and has_truths.any() and not self._baseline_reaches(slice_name):
             return f"in the slice {slice_name!r}, which has truths, so it may never have seen it"
-        if detections.source and detections.source.format == "voc-results":  # A file per class.
+        if detections.source and _may_have_a_file_per_class(detections.source):
             outcomes, filed = self.meter.outcomes, set(detections.labels)
             for index in self.meter.classes_in(Scope(class_id)):
                 name = outcomes.validation_set.classes[index]
@@ -169,6 +171,13 @@ class Guards:
             best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside]
         )
         return best
+
+
+def _may_have_a_file_per_class(source: Source) -> bool:
+    """Its rows name their images, and the spec does not name each of its files."""
+    names_images = source.format == "coco" or "image" in (source.columns or ())
+    is_searched = not all(map(os.path.isfile, source.path))
+    return source.format == "voc-results" or (names_images and is_searched)
 
 
 def error(check: Check, message: str) -> Verdict:

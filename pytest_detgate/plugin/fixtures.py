@@ -41,6 +41,15 @@ def _models(spec: Spec) -> list[PredictionSource]:
     return [source for source in (spec.predictions, spec.baseline) if source and source.is_model]
 
 
+def _fetches_fixtures(definition: Any) -> bool:
+    code = getattr(inspect.unwrap(definition.func), "__code__", None)
+    return code is not None and "getfixturevalue" in code.co_names
+
+
+def _conftests_above(path: Path) -> tuple[Path, ...]:
+    return tuple(filter(os.path.isfile, (folder / "conftest.py" for folder in path.parents)))
+
+
 class _Fixtures:
     def __init__(self, spec: Spec, request: pytest.FixtureRequest) -> None:
         self.spec = spec
@@ -89,6 +98,7 @@ class _Fixtures:
         for definition in own:
             for used in definition.argnames:
                 self.refuse_if_shared(definition, used)
+            self.refuse_if_it_could_fetch_an_override(definition)
         # An autouse fixture can choose the model too, as by an environment variable.
         autouse = list(self.closure(self.request.node.fixturenames, set()))
         is_built_once = self.definitions(name)[-1].scope == "session"
@@ -113,9 +123,9 @@ class _Fixtures:
     def files(self, definition: Any) -> list[Path]:
         function = inspect.unwrap(definition.func)
         files = [Path(function.__code__.co_filename)] if hasattr(function, "__code__") else []
-        if not files or "<locals>" in function.__qualname__:
-            # It was made by a call, perhaps with a conftest's own arguments.
-            files += [folder / "conftest.py" for folder in self.spec.path.parents]
+        # It was made by a call, perhaps with a conftest's own arguments, or may use any fixture.
+        if not files or "<locals>" in function.__qualname__ or _fetches_fixtures(definition):
+            files += _conftests_above(self.spec.path)
         return list(filter(os.path.isfile, files))
 
     def content(self, file: Path) -> tuple[str, bytes | Path]:
@@ -135,6 +145,27 @@ class _Fixtures:
                 f"{self.spec.at('predictions')}: the {user.scope}-scoped fixture {user.argname!r} "
                 f"uses {used!r}, which differs between folders, so it could be another folder's "
                 "model. Give it scope='module'."
+            )
+
+    def refuse_if_it_could_fetch_an_override(self, user: Any) -> None:
+        """The same, where only running the fixture would show which others it uses."""
+        if user.scope not in ("session", "package") or not _fetches_fixtures(user):
+            return
+        askers = {
+            item.path: item
+            for item in self.request.session.items
+            if isinstance(item, type(self.request.node))
+            or user.argname in getattr(item, "fixturenames", ())
+        }
+        paths = [
+            path for path, item in askers.items() if user in self.definitions(user.argname, item)
+        ]
+        if len(set(map(_conftests_above, paths))) > 1:
+            raise DataError(
+                f"{self.spec.at('predictions')}: the {user.scope}-scoped fixture {user.argname!r} "
+                "calls getfixturevalue, and folders have their own conftest.py, so it could be "
+                "another folder's model. Take those fixtures as arguments, or give it "
+                "scope='module'."
             )
 
     def relative(self, path: Path) -> str:

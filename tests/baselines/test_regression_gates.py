@@ -226,3 +226,24 @@ def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
     spec = project.scene({"a": [TRUTH]}, finds("a"), "gates: [{max_new_misses: 0}]", baseline={})
     spec.write_text(spec.read_text().replace("path: baseline", "path: predictions"))
     assert "are the same files" in " ".join(project.evaluate().notes)
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"),
+    [
+        ("path: old", "error"),
+        ("path: old, list: seen.txt", "passed"),
+        ("path: old/uav.txt", "passed"),
+    ],
+)
+def test_a_class_missing_from_a_folder_of_baseline_tables(project, source, outcome):
+    project.tables("old", {"uav": ["a uav 1 0 0 9 9"]})
+    project.write("seen.txt", "a")
+    columns = "columns: [image, class, score, x1, y1, x2, y2]"
+    project.scene(
+        {"a": ["uav 0 0 9 9", "bird 20 0 29 9", "bird 40 0 49 9"]},
+        {"a": ["uav 1 0 0 9 9", "bird 1 20 0 29 9"]},
+        f"baseline: {{format: table, {source}, {columns}}}\n"
+        "gates: [{class: bird, max_new_misses: 0}]",
+    )
+    assert project.gates()["bird::max_new_misses"].outcome == outcome

@@ -164,6 +164,22 @@ def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
     result.stdout.re_match_lines(["(FAILED|ERROR) night/gate.detgate.yaml::all::max_false_pos"])
 
 
+@pytest.mark.parametrize(("scope", "outcome"), [("session", "ERROR"), ("module", "FAILED")])
+def test_a_fixture_that_fetches_its_weights_never_serves_another_folder(lab, scope, outcome):
+    lab.conftest(f"""
+        @pytest.fixture(scope="{scope}")
+        def detector(request):
+            copies = request.getfixturevalue("copies")
+            return lambda path: find(path) * copies
+    """)
+    for folder, copies in {"day": 1, "night": 2}.items():
+        fixture = f"import pytest\n@pytest.fixture(scope='session')\ndef copies(): return {copies}"
+        spec_in(lab, folder, fixture)
+    result = lab.project.run("day", "night")
+    result.stdout.re_match_lines([f"{outcome} night/gate.detgate.yaml::all::max_false_pos"])
+    assert lab.project.run("day").ret == 0
+
+
 def test_fixtures_from_one_factory_are_two_models(lab):
     lab.project.pytester.syspathinsert()
     lab.project.write(

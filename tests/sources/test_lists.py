@@ -45,3 +45,7 @@ def test_a_slice_may_list_images_that_the_set_leaves_out(project):
     text = spec.read_text().replace("{min_truths", "{slice: night, min_truths")
     spec.write_text(text + "\nslices: {night: {list: night.txt}}")
     assert project.gates()["all::night-min_truths"].value == 1
+
+
+def test_an_image_named_classes_does_not_lose_its_labels(project):
+    assert "boxes in a classes.txt" in listed(project, "a\nclasses", ["a", "classes"]).error()

@@ -51,6 +51,7 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         raise DataError(f"{source.at('path')}: {empty}")
     own_pictures = _pictures_of(source) or whole.pictures
     images = choose_images(source, whole, own_pictures, problems)
+    _check_no_image_is_called_classes(spec, images, problems)
     pictures = _pictures(spec, images, own_pictures, problems)
     naming = name_truths(source, whole, problems)
     classes = choose_classes(spec, whole, naming)
@@ -94,6 +95,19 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
     if not problems:
         validation_set = _with_notes(spec, _with_count_if(spec, validation_set, reading))
     return Truth(validation_set, whole, images, naming, classes)
+
+
+def _check_no_image_is_called_classes(spec: Spec, images: ImageSet, problems: Problems) -> None:
+    """A classes.txt is never read as boxes, so that image's would vanish."""
+    formats = {
+        source.format for source in sources_of(spec) if "image" not in (source.columns or ())
+    }
+    if formats.isdisjoint(("yolo", "kitti", "visdrone", "table")):
+        return
+    for image in images.ids:
+        if image.rpartition("/")[2].lower() == "classes":
+            what = f"the image {quoted(image)} would have its boxes in a classes.txt"
+            problems.add(spec.at("truth"), what, "That file is never read as boxes. Rename it.")
 
 
 def check_sizes(
