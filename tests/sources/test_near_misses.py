@@ -116,12 +116,28 @@ def test_a_remark_in_a_list_is_no_image(data, text, line):
 
 
 @pytest.mark.parametrize(
+    ("before", "after", "line"),
+    [(["Bildname"], [], 1), ([], ["END"], 6), ([], ["5"], 6), (["Kuva"], ["Loppu"], 7)],
+)
+def test_a_word_of_any_language_round_numbered_names_is_no_image(data, before, after, line):
+    images = [f"img_{number}" for number in range(5)]
+    data.write({**labels(*images[:4]), "val.txt": "\n".join([*before, *images, *after])})
+    assert f"val.txt:{line}: " in data.error(LISTED)
+    rows = [f"{name},,,,," for name in before] + [f"{name},uav,0,0,1,1" for name in images]
+    data.write({"all.csv": "\n".join(rows + [f"{name},,,,," for name in after])})
+    table = "{format: table, path: all.csv, columns: [image, class, x1, y1, x2, y2]}"
+    assert f"all.csv:{line}: " in data.error(table)
+
+
+@pytest.mark.parametrize(
     ("text", "images"),
     [
         ("image_file,split\na1.jpg,val", ["a1"]),
         ("a1.jpg\nsky,1.jpg\nsky,2.jpg", ["a1", "sky,1", "sky,2"]),
         ("labels/a1.TXT\nlabels/b1.xml", ["a1", "b1"]),
         ("a1\nsea\nsky", ["a1", "sea", "sky"]),
+        ("a1\na2\na3\na4\na5\nsky.jpg", ["a1", "a2", "a3", "a4", "a5", "sky"]),
+        ("a1\na2\na3\na4\na5\nsky_1", ["a1", "a2", "a3", "a4", "a5", "sky_1"]),
         ("a1\nचित्र1", ["a1", "चित्र1"]),
     ],
 )
@@ -195,9 +211,27 @@ def test_a_sequence_takes_only_its_own_predictions(data, file, path):
         assert "B.txt: the sequence 'B' is not" in data.error(truth, MOT_OUT.replace("out", out))
 
 
-def test_lone_files_of_two_numbered_sequences(data):
-    data.write({"truth/MOT17-02.txt": WALKER, "out/MOT17-04.txt": TRACKED})
-    assert "the sequence 'MOT17-04' is not in the truth" in data.error(MOT, MOT_OUT)
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("MOT17-02", "MOT17-04"),
+        ("TUD-Campus", "TUD-Stadtmitte"),
+        ("ETH-Bahnhof", "PETS09-S2L1"),
+        ("day_gt", "night_results"),
+    ],
+)
+def test_lone_files_of_two_sequences(data, ours, theirs):
+    data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
+    assert f"the sequence {theirs!r} is not in the truth" in data.error(MOT, MOT_OUT)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [("ground_truth", "yolov8"), ("TUD-Campus", "tracker_output"), ("cam1_gt", "cam1-pred")],
+)
+def test_lone_files_named_for_what_they_hold(data, ours, theirs):
+    data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
+    assert data.counts(MOT, MOT_OUT) == (1, 0, 0)
 
 
 def test_mot_classes_from_zero(data):

@@ -10,6 +10,8 @@ from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex, has_extension
 
 REMARK_REMEDY = "Remove the line. If it is an image, write its name in full, with its extension."
 
+_FEWEST_FOR_A_PATTERN = 4
+_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _GAP = re.compile(r"[\s_.-]+")
 # A number that a spreadsheet has rounded, a total, or a header.
@@ -30,16 +32,25 @@ def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
     if not bare:
         return []
     has_spaces = any(" " in name for row, name in enumerate(names) if row not in new)
-    ends = {0, len(names) - 1}.intersection(bare)
-    others = [name for row, name in enumerate(names) if row not in ends]
-    have_extensions = len(others) > 1 and all(map(has_extension, others))
+    ends = {names[row] for row in (0, len(names) - 1) if row in bare}
+    others = [name for name in names if name not in ends]
+    odd_ends = {name for name in ends if _stands_out(name, others)}
     return [
         row
         for row in bare
         if (" " in names[row] and not has_spaces)
         or _NO_NAME.fullmatch(names[row])
-        or (row in ends and have_extensions)
+        or names[row] in odd_ends
     ]
+
+
+def _stands_out(bare: str, others: Sequence[str]) -> bool:
+    """It alone has no extension, is a word among numbered names, or a number among words."""
+    if len(others) > 1 and all(map(has_extension, others)):
+        return True
+    return len(others) >= _FEWEST_FOR_A_PATTERN and any(
+        not mark.search(bare) and all(map(mark.search, others)) for mark in (_DIGIT, _LETTER)
+    )
 
 
 def loosely(name: str) -> str:

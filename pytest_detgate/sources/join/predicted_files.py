@@ -19,6 +19,11 @@ from pytest_detgate.sources.join.truths import Truth
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import Source
 
+_ROLE = re.compile(
+    r"gt|ground|(?:ground)?truths?|labels?|anno(?:tation)?s?|det(?:ection)?s?|pred(?:iction)?s?"
+    r"|predicted|track(?:s|er|ed|ing)?|res(?:ult)?s?|out(?:put)?s?|model|baseline|candidate"
+)
+
 
 def check_not_the_truth(truth: Truth, reading: Reading) -> None:
     if shared := shared_file(reading.places.files, truth.reading.places.files):
@@ -76,10 +81,10 @@ def check_sequences(truth: Truth, reading: Reading) -> None:
     theirs = {dirname(image): at for at, image in enumerate(reading.images)}
     names = {name.rpartition("/")[2] for name in ours}
     files = truth.reading.places.files
-    # Two lone files may be named for what they hold, as `labels.txt` and `tracker.txt` are.
-    are_lone = len(theirs) == len(files) == 1 and Path(files[0]).parent.name != "gt"
-    if are_lone and not (ours and all(re.search(r"\d", name) for name in (*ours, *theirs))):
-        return
+    if len(theirs) == len(files) == 1 and Path(files[0]).parent.name != "gt":
+        one, other = _less_roles("".join(ours)), _less_roles(*theirs)
+        if one == other or not one or not other:
+            return
     for sequence, image in theirs.items():
         if sequence and names.isdisjoint(sequence.split("/")):
             path = reading.places.of(int((reading.boxes.image == image).argmax())).path
@@ -88,3 +93,8 @@ def check_sequences(truth: Truth, reading: Reading) -> None:
                 f"{Place(path)}: the sequence {quoted(sequence)} is not in the truth, which has "
                 f"{has}. Name each file after its sequence, and narrow `path` to the truth's."
             )
+
+
+def _less_roles(name: str) -> list[str]:
+    """A lone file may be named for what it holds, as `labels.txt` and `cam1_results.txt` are."""
+    return [word for word in re.findall(r"[^\W_]+", name.casefold()) if not _ROLE.fullmatch(word)]
