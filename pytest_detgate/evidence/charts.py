@@ -108,7 +108,7 @@ def _steps(model: Outcomes, scope: Scope, deployed: int) -> tuple[tuple[int, int
     ranking = model.ranking(scope)
     scores = model.detections.score[ranking.rows]
     if not len(scores):
-        return ()
+        return ((0, ranking.truths),)
     # No threshold falls between tied scores.
     ends = np.flatnonzero(np.diff(scores, append=-np.inf))
     hits, false = np.cumsum(ranking.is_hit)[ends], np.cumsum(~ranking.is_hit)[ends]

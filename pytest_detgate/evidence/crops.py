@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,31 +23,24 @@ _LEAST_8_BIT_RANGE = 24
 """Stretching a flatter crop to black and white would show only rounding and compression."""
 
 
-@dataclass(frozen=True)
 class Window:
     """The square that a crop shows, centred on its box. It may reach outside the picture."""
 
-    box: Floats
-    side: float
-
-    @classmethod
-    def around(cls, box: Floats, related: Floats | None, margin: float) -> Window:
+    def __init__(self, box: Floats, related: Floats | None, margin: float) -> None:
         """Widens to take in the related box too, but never so far that this one is lost."""
-        side = 1.5 * (box[2:] - box[:2]).max() + 2 * margin
+        x1, y1, x2, y2 = box.tolist()
+        x, y, side = (x1 + x2) / 2, (y1 + y2) / 2, 1.5 * max(x2 - x1, y2 - y1) + 2 * margin
         if related is not None:
-            reach = np.abs(related - np.tile((box[:2] + box[2:]) / 2, 2)).max()
-            side = np.clip(2.1 * reach, side, 2 * side)
-        return cls(box, float(side))
-
-    @property
-    def edges(self) -> Floats:
-        centre = np.tile((self.box[:2] + self.box[2:]) / 2, 2)
-        edges: Floats = centre + np.array([-0.5, -0.5, 0.5, 0.5]) * self.side
-        return edges
+            reach = float(np.abs(related - (x, y, x, y)).max())
+            side = min(max(2.1 * reach, side), 2 * side)
+        self.box, self._scale = box, 100 / side
+        self.edges: Floats = np.array([x - side / 2, y - side / 2, x + side / 2, y + side / 2])
 
     def place(self, box: Floats) -> Rectangle:
-        shares = (box - np.tile(self.edges[:2], 2)) * (100 / self.side)
-        left, top, right, bottom = shares.clip(-50, 150).tolist()
+        left, top, right, bottom = (
+            min(max((edge - origin) * self._scale, -50), 150)
+            for edge, origin in zip(box.tolist(), self.edges[:2].tolist() * 2, strict=True)
+        )
         return round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.boxes import Floats, Ints, Mask
 
 _USUAL = 500
 _MOST = 1200
@@ -14,45 +15,55 @@ _MOST = 1200
 _FAILURES_BEFORE_CLASSES = 100
 
 
-def choose(
-    failed: Mask,
-    is_new: Mask,
-    pictured: Mask,
-    class_id: Ints,
-    facets: Sequence[Ints],
-    subsets: Iterable[Mask],
-) -> Ints:
-    """The rows to show, ordered so that any number taken from the front is a fair choice.
+class Mistakes(NamedTuple):
+    """Parallel arrays."""
 
-    First comes one of each value of the ``facets`` and one of each of the ``subsets``, then
-    failures, then one of each class. After that every combination takes turns, and failures and
-    new mistakes take more of them. Within a combination, those with a picture go first.
+    kind: Ints
+    """0 for a miss, whose ``row`` is a truth's, and 1 for a false positive."""
+    row: Ints
+    image: Ints
+    class_id: Ints
+    size: Ints
+    reason: Ints
+    is_new: Mask
+    in_failed_gate: Mask
+
+
+def choose(parts: Iterable[Mistakes], pictured: Mask, slices: Iterable[Mask]) -> Mistakes:
+    """Those to show, ordered so that any number taken from the front is a fair choice.
+
+    First comes one of each cause, size and slice, then failures, then one of each class. After
+    that every combination of these takes turns. Failures, new mistakes and those with a picture
+    take more turns. ``pictured`` and each slice have one entry per image.
     """
-    shuffled = np.random.default_rng(0).permutation(len(failed))
-    shuffled = shuffled[np.argsort(~pictured[shuffled], kind="stable")]
-    weight = np.where(failed, 4, 1) * np.where(is_new, 2, 1)
-    turn = _turns([weight, class_id, *facets], shuffled) / weight
-    by_turn = shuffled[np.argsort(turn[shuffled], kind="stable")]
+    every = Mistakes._make(map(np.concatenate, zip(*parts, strict=True)))
+    cause = 2 * every.reason + every.kind
+    favour = np.int8(3) * pictured[every.image] + np.int8(2) * every.in_failed_gate + every.is_new
+    columns = favour, every.class_id, every.size, cause
+    combination = np.ravel_multi_index(columns, [int(c.max(initial=0)) + 1 for c in columns])
+    # Each of a combination's n mistakes draws a turn from 0 to n, which takes no sorting.
+    turn = np.random.default_rng(0).random(len(cause))
+    turn *= np.bincount(combination)[combination]
+    turn /= 1 << favour
 
-    turn[_firsts(class_id, by_turn)] = 0
-    turn[by_turn[failed[by_turn]][:_FAILURES_BEFORE_CLASSES]] = -1
-    for facet in facets:
-        turn[_firsts(facet, by_turn)] = -2
-    for subset in subsets:
-        turn[by_turn[subset[by_turn]][:1]] = -2
-    count = np.clip(np.count_nonzero(turn <= 0), _USUAL, _MOST)
-    return by_turn[np.argsort(turn[by_turn], kind="stable")[:count]]
+    stage = np.full(len(turn), 3, np.int8)
+    stage[_first_of_each(every.class_id, turn)] = 2
+    stage[_first(np.flatnonzero(every.in_failed_gate), turn, _FAILURES_BEFORE_CLASSES)] = 1
+    stage[_first_of_each(cause, turn)] = stage[_first_of_each(every.size, turn)] = 0
+    for in_slice in slices:
+        stage[_first(np.flatnonzero(in_slice[every.image]), turn, 1)] = 0
+    early = np.flatnonzero(stage < 3)
+    rows = np.union1d(early, _first(np.arange(len(turn)), turn, _USUAL))
+    rows = rows[np.lexsort((turn[rows], stage[rows]))[: np.clip(len(early), _USUAL, _MOST)]]
+    return Mistakes._make(column[rows] for column in every)
 
 
-def _firsts(values: Ints, order: Ints) -> Ints:
-    return order[np.unique(values[order], return_index=True)[1]]
+def _first(rows: Ints, turn: Floats, count: int) -> Ints:
+    return rows[np.argpartition(turn[rows], count)[:count]] if len(rows) > count else rows
 
 
-def _turns(columns: Sequence[Ints], order: Ints) -> Ints:
-    """Numbers the rows of each combination of the columns' values from 1, in the given order."""
-    combination = np.ravel_multi_index(columns, [column.max(initial=0) + 1 for column in columns])
-    grouped = order[np.argsort(combination[order], kind="stable")]
-    starts = np.searchsorted(combination[grouped], combination[grouped])
-    turns = np.empty_like(order)
-    turns[grouped] = np.arange(len(order)) - starts + 1
-    return turns
+def _first_of_each(values: Ints, turn: Floats) -> Mask:
+    earliest = np.full(int(values.max(initial=0)) + 1, np.inf)
+    np.minimum.at(earliest, values, turn)
+    is_first: Mask = turn == earliest[values]
+    return is_first

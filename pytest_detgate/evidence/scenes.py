@@ -35,10 +35,7 @@ class Subject:
     """It is a detection under ``min_score``, of which no other is drawn."""
 
 
-@dataclass(frozen=True)
-class Scene:
-    outlines: tuple[Outline, ...]
-    crop: Crop | None
+Scene = tuple[tuple[Outline, ...], Crop | None]
 
 
 def draw_scenes(
@@ -59,7 +56,7 @@ def draw_scenes(
         boxes = {role: layer.xyxy[layer.image == image] * scale for role, layer in layers.items()}
         for subject in on_image[image]:
             related = None if subject.related is None else subject.related * scale
-            window = Window.around(subject.box * scale, related, margin)
+            window = Window(subject.box * scale, related, margin)
             outlines = [
                 outline
                 for role, edges in boxes.items()
@@ -68,7 +65,7 @@ def draw_scenes(
             if related is not None and subject.related_is_below:
                 outlines.append(Outline("below", window.place(related)))
             crop = cut(picture, window, most_bytes) if picture else None
-            scenes[subject] = Scene(tuple(outlines), crop)
+            scenes[subject] = tuple(outlines), crop
         return problem
 
     # Each thread saves and restores the warning filters; this puts them right afterwards.
@@ -100,7 +97,7 @@ def _layers(candidate: Outcomes, baseline: Outcomes | None, images: list[int]) -
     }
     if baseline:
         layers["baseline"] = on_images(baseline.detections, baseline.deployed)
-    return layers
+    return {role: layer for role, layer in layers.items() if len(layer)}
 
 
 def _outlines(
@@ -110,14 +107,16 @@ def _outlines(
     seen = boxes[_touch(boxes, window.edges)]
     focus = np.array([window.box] if related is None else [window.box, related])
     unlikeness = np.abs(seen[:, None] - focus).sum(axis=2).min(axis=1)
-    for rank, row in enumerate(np.argsort(unlikeness)[:_MOST_OUTLINES_PER_ROLE]):
-        is_counterpart = role == "baseline" and rank == 0 and _touch(seen[[row]], window.box)[0]
+    for rank, row in enumerate(np.argsort(unlikeness)[:_MOST_OUTLINES_PER_ROLE].tolist()):
+        is_counterpart = role == "baseline" and rank == 0 and _touch(seen[row], window.box)
         is_bystander = bool(unlikeness[row] and not is_counterpart)
         yield Outline(role, window.place(seen[row]), is_bystander)
 
 
 def _touch(boxes: Floats, box: Floats) -> Mask:
-    return np.asarray(((boxes[:, 2:] >= box[:2]) & (boxes[:, :2] <= box[2:])).all(axis=1))
+    x1, y1, x2, y2 = boxes.T
+    touching: Mask = (x2 >= box[0]) & (y2 >= box[1]) & (x1 <= box[2]) & (y1 <= box[3])
+    return touching
 
 
 def _units(

@@ -1,193 +1,168 @@
-"""The cause of each mistake as users read it: a name, and the numbers that show it."""
+"""Why each mistake happened: the first reason that applies, and the box that shows it."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from enum import IntEnum
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Ints, Mask
-from pytest_detgate.explain.nearness import Findings
-from pytest_detgate.explain.reasons import Miss, Reasons, Stray
-from pytest_detgate.matching import Pairs
-from pytest_detgate.outcomes import Outcomes
-from pytest_detgate.result.formatting import format_value
-from pytest_detgate.result.mistakes import Mistake
+from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.explain.labels import classes_of
+from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
+from pytest_detgate.outcomes import Outcomes, Scope
+from pytest_detgate.sources.dataset import Detections
 
-_MISS_CAUSES: Mapping[int, str] = {
-    Miss.LOW_SCORE: "low score",
-    Miss.WRONG_CLASS: "wrong class",
-    Miss.TAKEN: "taken",
-    Miss.PAST_THE_CAP: "not detected",
-    Miss.POOR_FIT: "poor fit",
-    Miss.IGNORED_CLASS: "wrong class",
-    Miss.NOTHING_NEAR: "not detected",
-}
-_STRAY_CAUSES: Mapping[int, str] = {
-    Stray.DUPLICATE: "duplicate",
-    Stray.WRONG_CLASS: "wrong class",
-    Stray.POOR_FIT: "poor fit",
-    Stray.NEAR_ANOTHER_CLASS: "background",
-    Stray.NOTHING_NEAR: "background",
-}
+_NEAR_IOU = 0.1
+_NEAR_COVERAGE = 0.5
+_NEAR_PIXELS = 8
+_NEAR_FRACTION = 0.01  # Of the image, where its size is unknown.
 
 
-class Causes(ABC):
-    """Why some ``rows`` of ``boxes`` went wrong. Each array and ``index`` runs along the rows."""
+class Reason(IntEnum):
+    """In the order tried."""
 
-    names: tuple[str, ...]
-    other: Ints
-    """The row of the box on the other side that shows the cause, or -1."""
-    _cause_of: Mapping[int, str]
-    _pairs: Pairs
+    LOW_SCORE = 0
+    DUPLICATE = 1
+    WRONG_CLASS = 2
+    TAKEN = 3
+    PAST_THE_CAP = 4
+    POOR_FIT = 5
+    IGNORED_CLASS = 6
+    NOT_DETECTED = 7
+    BACKGROUND = 8
 
-    def __init__(self, reasons: Reasons, findings: Findings, boxes: Boxes, rows: Ints) -> None:
-        self.boxes, self.rows = boxes, rows
-        self._reasons, self._outcomes = reasons, reasons.outcomes
-        self._reason, self._found = findings.reason[rows], findings.other[rows]
-        codes = [self.names.index(cause) for _, cause in sorted(self._cause_of.items())]
-        self.code: Ints = np.array(codes)[self._reason]
-        """Indexes ``names``."""
-
-    def counts(self, among: Mask | slice = slice(None)) -> Counter[str]:
-        """Of the causes that occur, in the order of ``names``."""
-        counts = np.bincount(self.code[among]).tolist()
-        return Counter({self.names[code]: count for code, count in enumerate(counts) if count})
-
-    def mistake(self, index: int) -> Mistake:
-        row, validation_set = int(self.rows[index]), self._outcomes.validation_set
-        box = tuple(self.boxes.xyxy[row].tolist())
-        return Mistake(
-            image=validation_set.images[self.boxes.image[row]],
-            class_name=self._class_name(self.boxes, row),
-            box=box,
-            where=_place(box, validation_set.in_pixels),
-            cause=self.names[self.code[index]],
-            detail=self._detail(index),
-        )
-
-    @abstractmethod
-    def _detail(self, index: int) -> str:
-        """The numbers that show the cause."""
-
-    def _fit(self, index: int) -> list[str]:
-        """By the criteria in force for the truth, with digits enough to tell it from the limit."""
-        pairs = self._pairs
-        criteria = self._outcomes.criteria.of(pairs.truth[index])
-        measures = []
-        if criteria.iou is not None:
-            measures.append(f"IoU {format_value(float(pairs.iou[index]), 'number', criteria.iou)}")
-        if criteria.nwd is not None:
-            nwd = float(np.exp(-pairs.wasserstein[index] / criteria.nwd_scale))
-            measures.append(f"NWD {format_value(nwd, 'number', criteria.nwd)}")
-        if self._outcomes.validation_set.in_pixels:
-            distance, limit = float(pairs.distance[index]), criteria.center_distance
-            text = f"{distance:.1f}"
-            if limit is not None and text == f"{limit:.1f}":
-                text = format_value(distance, "number", limit)
-            measures.append(f"centre {text} px away")
-        return measures
-
-    def _class_name(self, boxes: Boxes, row: int) -> str:
-        return self._outcomes.validation_set.classes[int(boxes.class_id[row])]
+    @property
+    def cause(self) -> str:
+        """What users read. Two reasons are special cases of others."""
+        special = {
+            Reason.PAST_THE_CAP: Reason.NOT_DETECTED,
+            Reason.IGNORED_CLASS: Reason.WRONG_CLASS,
+        }
+        return special.get(self, self).name.lower().replace("_", " ")
 
 
-class MissCauses(Causes):
-    names = ("low score", "wrong class", "taken", "poor fit", "not detected")
-    _cause_of = _MISS_CAUSES
+class Causes:
+    """Per box of one side, its reason, and the closest box of the other that gives it, or -1."""
 
-    def __init__(self, reasons: Reasons, rows: Ints, baseline: Outcomes | None) -> None:
-        super().__init__(reasons, reasons.misses, reasons.outcomes.truths, rows)
-        self._baseline = baseline
-        self.other = np.where(self._reason == Miss.IGNORED_CLASS, -1, self._found)
-        self._pairs = Pairs(self._outcomes.truths, self._outcomes.detections, rows, self.other)
+    def __init__(self, boxes: int, last: Reason) -> None:
+        self.reason = np.full(boxes, last, np.int8)
+        self.other = np.full(boxes, -1, np.int32)
+        self._of_truths = last == Reason.NOT_DETECTED
+        self._rank = np.full(boxes, np.inf)
 
-    def _detail(self, index: int) -> str:
-        outcomes, truth, row = self._outcomes, int(self.rows[index]), int(self._found[index])
-        match int(self._reason[index]):
-            case Miss.LOW_SCORE:
-                return _joined(_score(outcomes, row), self._was(truth))
-            case Miss.WRONG_CLASS:
-                name = self._class_name(outcomes.detections, row)
-                return f"{name} {_score(outcomes, row)}".rstrip()
-            case Miss.TAKEN:
-                return _joined(self._fit(index)[0], self._taker(row))
-            case Miss.PAST_THE_CAP:
-                cap = f"past max_detections ({outcomes.spec.match.max_detections})"
-                return f"{_score(outcomes, row) or 'a detection'} fits, but is {cap}"
-            case Miss.POOR_FIT:
-                return _joined(*self._fit(index))
-            case Miss.IGNORED_CLASS:
-                boxes, labels = self._reasons.detections.labelled, self._reasons.detections.labels
-                score = "" if boxes.score is None else f" {boxes.score[row]:.2f}"
-                return f"{labels[boxes.class_id[row]]}{score}, an ignored class"
-        return self._was(truth)
+    def offer(self, pairs: Pairs, applies: Mask, reason: Ints | Reason) -> None:
+        """An earlier reason wins, then a higher IoU, a nearer centre, and the first in its file."""
+        kept = np.flatnonzero(applies)
+        own, other = pairs.detection[kept], pairs.truth[kept]
+        if self._of_truths:
+            own, other = other, own
+        reasons, gap = np.broadcast_to(reason, len(pairs))[kept], -pairs.iou[kept]
+        apart = np.flatnonzero(gap == 0)
+        gap[apart] = 1 - 1 / (1 + pairs[kept[apart]].distance)
+        rank = 4 * reasons + gap  # A gap runs from -1 to 1, so one minimum does for both.
+        self.other[own[rank < self._rank[own]]] = np.iinfo(np.int32).max
+        np.minimum.at(self._rank, own, rank)
+        best = np.flatnonzero(rank == self._rank[own])
+        np.minimum.at(self.other, own[best], other[best].astype(np.int32))
+        self.reason[own[best]] = reasons[best]
 
-    def _was(self, truth: int) -> str:
-        if self._baseline is None:
-            return ""
-        row = int(self._baseline.matches(self._reasons.size).detection_of[truth])
-        if row < 0 or not self._baseline.deployed[row]:
-            return ""
-        score = _score(self._baseline, row)
-        return score and f"was {score}"
-
-    def _taker(self, detection: int) -> str:
-        outcomes, neighbour = self._outcomes, self._reasons.matches.truth_of[detection]
-        if neighbour < 0:
-            return "tried a neighbour, and voc gives no second choice"
-        box = outcomes.truths.xyxy[neighbour].tolist()
-        return f"went to {_place(box, outcomes.validation_set.in_pixels)}"
+    def shown_by(self, rows: Ints | int) -> Ints:
+        """``other``, less the detections of ignored classes, which are rows of ``labelled``."""
+        return np.where(self.reason[rows] == Reason.IGNORED_CLASS, -1, self.other[rows])
 
 
-class FalsePositiveCauses(Causes):
-    names = ("duplicate", "wrong class", "poor fit", "background")
-    _cause_of = _STRAY_CAUSES
-
-    def __init__(self, reasons: Reasons, rows: Ints) -> None:
-        super().__init__(reasons, reasons.strays(), reasons.outcomes.detections, rows)
-        self.other = np.where(self._reason == Stray.NEAR_ANOTHER_CLASS, -1, self._found)
-        self._pairs = Pairs(self._outcomes.truths, self._outcomes.detections, self._found, rows)
-
-    def _detail(self, index: int) -> str:
-        score = _score(self._outcomes, int(self.rows[index]))
-        return _joined(score and f"score {score}", *self._about_truth(index))
-
-    def _about_truth(self, index: int) -> list[str]:
-        truths, truth = self._outcomes.truths, int(self._found[index])
-        match int(self._reason[index]):
-            case Stray.DUPLICATE:
-                finder = int(self._reasons.matches.detection_of[truth])
-                score = _score(self._outcomes, finder) if finder >= 0 else ""
-                return [f"already found with {score}" if score else "already found"]
-            case Stray.WRONG_CLASS:
-                return [f"labelled {self._class_name(truths, truth)}"]
-            case Stray.POOR_FIT:
-                return [*self._fit(index), "on an ignored truth" if truths.ignored[truth] else ""]
-            case Stray.NEAR_ANOTHER_CLASS:
-                return [f"near {self._class_name(truths, truth)} ({self._fit(index)[0]})"]
-        return []
+def causes_of_false_positives(outcomes: Outcomes) -> Causes:
+    """Of the detections at the deployed score that any matching pass calls false."""
+    truths, detections = outcomes.truths, outcomes.detections
+    passes = set(map(outcomes.matched_size, (None, *outcomes.spec.sizes)))
+    false = outcomes.deployed & np.any([outcomes.matches(size).is_false for size in passes], axis=0)
+    # A false positive can fit a free truth: under voc as its second choice, and under coco by
+    # all but the last bit of its IoU.
+    taken = truths.ignored | np.any([outcomes.is_found(size) for size in passes], axis=0)
+    objects = truths.counted if outcomes.spec.match.protocol == "caltech" else ~truths.crowd
+    causes = Causes(len(detections), Reason.BACKGROUND)
+    for pairs, fits in _fitting(outcomes, objects, false):
+        same = truths.class_id[pairs.truth] == detections.class_id[pairs.detection]
+        reason = np.where(same, Reason.DUPLICATE, Reason.WRONG_CLASS)
+        causes.offer(pairs, fits & (taken[pairs.truth] | ~same), reason)
+    for pairs, near in _near(outcomes, objects, false & (causes.other < 0)):
+        causes.offer(pairs, near, Reason.POOR_FIT)
+    return causes
 
 
-def _place(box: Sequence[float], in_pixels: bool) -> str:
-    """Such as ``6x6 at 100,100``: width and height, then the top left corner."""
-    x1, y1, x2, y2 = box
-    if not in_pixels:
-        return f"{x2 - x1:.3g}x{y2 - y1:.3g} at {round(x1, 3) + 0:g},{round(y1, 3) + 0:g}"
-    width, height = (round(side, 1 if side < 20 else 0) for side in (x2 - x1, y2 - y1))
-    return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
+def causes_of_misses(
+    outcomes: Outcomes, detections: Detections, size: str | None, of_false: Causes
+) -> Causes:
+    """In the matching pass for one size."""
+    matches, protocol = outcomes.matches(size), outcomes.spec.match.protocol
+    causes = Causes(len(outcomes.truths), Reason.NOT_DETECTED)
+    missed = np.zeros(len(outcomes.truths), bool)
+    missed[outcomes.select(Scope(size=size)).misses] = True
+    # Matching ran at every score, so a missed truth with a detection lacks only the score.
+    low = missed & (matches.detection_of >= 0)
+    causes.reason[low], causes.other[low] = Reason.LOW_SCORE, matches.detection_of[low]
+    rest = missed & ~low
+
+    # Coco's pass for one size drops the false positives of other sizes, which still explain a miss.
+    false = (matches.is_false | outcomes.matches().is_false) & ~matches.is_hit
+    for pairs, fits in _fitting(outcomes, rest, false & (of_false.reason == Reason.WRONG_CLASS)):
+        others = pairs.truths.class_id[pairs.truth] != pairs.detections.class_id[pairs.detection]
+        causes.offer(pairs, fits & others, Reason.WRONG_CLASS)
+
+    # Only voc leaves a detection false while a truth that it fits stays free.
+    used = outcomes.deployed & (~matches.is_false | (protocol == "voc"))
+    matcher = Matcher(outcomes.truths, outcomes.detections, outcomes.criteria, protocol)
+    for pairs in matcher.qualifying(np.flatnonzero(rest), np.flatnonzero(used)):
+        capped = ~matches.is_hit[pairs.detection] & (protocol == "coco")
+        reason = np.where(capped, Reason.PAST_THE_CAP, Reason.TAKEN)
+        causes.offer(pairs, np.ones(len(pairs), bool), reason)
+
+    # One that is closer to a found truth says nothing about a missed one.
+    poor = false & (of_false.reason == Reason.POOR_FIT)
+    poor[poor] = missed[of_false.other[poor]]
+    for pairs, near in _near(outcomes, rest, poor):
+        causes.offer(pairs, near, Reason.POOR_FIT)
+
+    for pairs, fits in _fitting_ignored_classes(outcomes, detections, rest):
+        causes.offer(pairs, fits, Reason.IGNORED_CLASS)
+    return causes
 
 
-def _score(outcomes: Outcomes, row: int) -> str:
-    """With digits enough to tell it from ``min_score``; empty if detections carry none."""
-    boxes = outcomes.detections
-    if boxes.score is None:
-        return ""
-    least = float(outcomes.min_scores[boxes.class_id[row]])
-    return format_value(float(boxes.score[row]), "number", least)
+def _fitting(outcomes: Outcomes, truths: Mask, detections: Mask) -> Iterator[tuple[Pairs, Mask]]:
+    """Pairs of any classes, and which of them meet the criteria in force for the truth."""
+    sides = outcomes.truths, outcomes.detections
+    rows = np.flatnonzero(truths), np.flatnonzero(detections)
+    for pairs in candidate_pairs(*sides, outcomes.criteria.reach, *rows, same_class=False):
+        yield pairs, outcomes.criteria.qualifies(pairs)
 
 
-def _joined(*parts: str) -> str:
-    return ", ".join(filter(None, parts))
+def _fitting_ignored_classes(
+    outcomes: Outcomes, detections: Detections, truths: Mask
+) -> Iterator[tuple[Pairs, Mask]]:
+    """Such a detection has no ``min_score`` of its own, so the truth's applies."""
+    labelled, criteria = detections.labelled, outcomes.criteria
+    if len(labelled) == len(outcomes.detections):
+        return
+    ignored = (classes_of(detections.labels, outcomes) < 0)[labelled.class_id]
+    rows = np.flatnonzero(truths), np.flatnonzero(ignored)
+    for pairs in candidate_pairs(
+        outcomes.truths, labelled, criteria.reach, *rows, same_class=False
+    ):
+        score = np.inf if labelled.score is None else labelled.score[pairs.detection]
+        least = outcomes.min_scores[outcomes.truths.class_id[pairs.truth]]
+        yield pairs, criteria.qualifies(pairs) & (score >= least)
+
+
+def _near(outcomes: Outcomes, truths: Mask, detections: Mask) -> Iterator[tuple[Pairs, Mask]]:
+    """Pairs of one class, and which of them overlap a good deal or lie a few pixels apart."""
+    floor = _NEAR_PIXELS if outcomes.validation_set.in_pixels else _NEAR_FRACTION
+    allowed = [
+        (own.center_distance or 0, own.wasserstein or 0) for own in outcomes.criteria.options
+    ]
+    distances = np.maximum(2 * np.max(allowed, axis=1), floor)
+    reach = Reach(0, float(distances.max()))
+    rows = np.flatnonzero(truths), np.flatnonzero(detections)
+    for pairs in candidate_pairs(outcomes.truths, outcomes.detections, reach, *rows):
+        close = pairs.distance <= distances[outcomes.criteria.choice[pairs.truth]]
+        yield pairs, close | (pairs.iou >= _NEAR_IOU) | (pairs.coverage >= _NEAR_COVERAGE)

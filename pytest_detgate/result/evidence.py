@@ -1,9 +1,13 @@
-"""What the HTML report draws beyond the verdicts. Its size does not grow with the data."""
+"""What the HTML report draws beyond the verdicts. Its size does not grow with the data.
+
+Every run imports these types, and a Struct takes far less time to define than a dataclass.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from pytest_detgate.result.mistakes import Kind
 
@@ -14,8 +18,7 @@ Rectangle = tuple[float, float, float, float]
 """Left, top, width and height, in hundredths of a crop's side."""
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     """One model's mistakes as its score threshold falls."""
 
     misses: int
@@ -25,8 +28,7 @@ class Curve:
     """False positives and misses at each threshold, thinned. Empty without scores."""
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(Struct, frozen=True):
     """A gate's limit as the worst value allowed on one axis. ``miss_rate_at_fppi`` has both."""
 
     key: str
@@ -36,8 +38,7 @@ class Bound:
     fppi: float | None
 
 
-@dataclass(frozen=True)
-class TradeOff:
+class TradeOff(Struct, frozen=True):
     """Misses against false positives in one scope, and the limits on them."""
 
     class_name: str
@@ -51,39 +52,34 @@ class TradeOff:
     bounds: tuple[Bound, ...]
 
 
-@dataclass(frozen=True)
-class SizeBand:
+class SizeBand(Struct, frozen=True):
     label: str
     truths: int
     misses: int
     baseline_misses: int | None
 
 
-@dataclass(frozen=True)
-class SizeProfile:
+class SizeProfile(Struct, frozen=True):
     """The misses of one class by the longer side of the object."""
 
     class_name: str
     bands: tuple[SizeBand, ...]
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     role: Role
     at: Rectangle
     is_bystander: bool = False
     """In view, but not the mistake, its cause or its counterpart in the baseline."""
 
 
-@dataclass(frozen=True)
-class Crop:
+class Crop(Struct, frozen=True):
     url: str
     """The pixels, as a ``data:`` URL."""
     at: Rectangle
 
 
-@dataclass(frozen=True)
-class Exhibit:
+class Exhibit(Struct, frozen=True):
     """One mistake in the gallery."""
 
     kind: Kind
@@ -100,16 +96,14 @@ class Exhibit:
     crop: Crop | None
 
 
-@dataclass(frozen=True)
-class CauseCount:
+class CauseCount(Struct, frozen=True):
     kind: Kind
     cause: str
     total: int
     new: int
 
 
-@dataclass(frozen=True)
-class Gallery:
+class Gallery(Struct, frozen=True):
     causes: tuple[CauseCount, ...]
     """Over every mistake, shown or not."""
     exhibits: tuple[Exhibit, ...]
@@ -118,8 +112,7 @@ class Gallery:
     """Why some have no picture, or why there are none to show."""
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     trade_offs: tuple[TradeOff, ...]
     trade_offs_left_out: int
     size_profiles: tuple[SizeProfile, ...]

@@ -118,7 +118,7 @@ def test_a_detection_of_an_ignored_class(project, score, expected):
         (["b 0.8 0 0 50 50"], ("wrong class", "score 0.80, labelled a")),
         (["a 0.8 25 0 75 50"], ("poor fit", "score 0.80, IoU 0.33, centre 25.0 px away")),
         (["a 0.8 0 0 10 10"], ("poor fit", "score 0.80, IoU 0.04, centre 28.3 px away")),
-        (["b 0.8 25 0 75 50"], ("background", "score 0.80, near a (IoU 0.33)")),
+        (["b 0.8 25 0 75 50"], ("background", "score 0.80")),
         (["a 0.8 48 48 98 98"], ("background", "score 0.80")),
     ],
 )

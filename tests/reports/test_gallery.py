@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import PIL.Image
 import pytest
+from msgspec import structs
 
 from pytest_detgate.reports.html import render_html
 
@@ -243,8 +244,10 @@ def test_many_specs_with_heavy_crops_share_10_mb(project, report):
     run = report().run
     (spec,), gallery = run.specs, run.specs[0].evidence.gallery
     (cause,) = gallery.causes
-    heavy = replace(gallery, exhibits=gallery.exhibits * 500, causes=(replace(cause, total=500),))
-    spec = replace(spec, evidence=replace(spec.evidence, gallery=heavy))
+    heavy = structs.replace(
+        gallery, exhibits=gallery.exhibits * 500, causes=(structs.replace(cause, total=500),)
+    )
+    spec = replace(spec, evidence=structs.replace(spec.evidence, gallery=heavy))
     html = render_html(replace(run, specs=(spec,) * 20))
     assert 5_000_000 < len(html.encode()) < 10_000_000
     assert len(re.findall(r"holds \d+ of the 500 mistakes", html)) == 20

@@ -12,7 +12,7 @@ import jinja2
 from pytest_detgate.errors import counted
 from pytest_detgate.reports import wording
 from pytest_detgate.reports.digest import fitted
-from pytest_detgate.reports.html.gallery import Wall
+from pytest_detgate.reports.html.gallery import Wall, placed
 from pytest_detgate.reports.html.plot import Plot, bar_scale
 from pytest_detgate.result import RunResult
 from pytest_detgate.result.formatting import format_value
@@ -41,6 +41,7 @@ def _page() -> jinja2.Template:
         number="{:,}".format,
         three_digits=lambda value: f"{float(f'{value:.3g}'):g}",
         counted=counted,
+        placed=placed,
         csp_hash=_csp_hash,
     )
     environment.globals.update(

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import compress
-
 from pytest_detgate.result import GateResult
-from pytest_detgate.result.evidence import Exhibit, Gallery
+from pytest_detgate.result.evidence import Exhibit, Gallery, Rectangle
 from pytest_detgate.spec.metrics import METRICS
 from pytest_detgate.spec.section import ALL
 
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
+_FILTERS = ("kind", "class", "size", "slice", "cause", "only")
 
 
-def _only(exhibit: Exhibit) -> list[str]:
-    return list(compress((_ONLY_NEW, _ONLY_FAILED), (exhibit.is_new, exhibit.in_failed_gate)))
-
-
-_VALUES: dict[str, Callable[[Exhibit], Iterable[str]]] = {
-    "kind": lambda exhibit: [exhibit.kind],
-    "class": lambda exhibit: [exhibit.class_name],
-    "size": lambda exhibit: [exhibit.size] if exhibit.size else [],
-    "slice": lambda exhibit: exhibit.slices,
-    "cause": lambda exhibit: [exhibit.cause],
-    "only": _only,
-}
-
-
-@dataclass(frozen=True)
-class Filter:
-    """The page knows a value by its number, so that a name never has to survive as markup."""
-
-    name: str
-    numbers: dict[str, int]
-
-    def of(self, exhibit: Exhibit) -> str:
-        return " ".join(str(self.numbers[value]) for value in _VALUES[self.name](exhibit))
+def _tags(exhibit: Exhibit) -> set[tuple[str, str]]:
+    """Each filter and value that shows the exhibit."""
+    tags = {
+        ("kind", exhibit.kind),
+        ("class", exhibit.class_name),
+        ("size", exhibit.size),
+        *(("slice", name) for name in exhibit.slices),
+        ("cause", exhibit.cause),
+        ("only", _ONLY_NEW if exhibit.is_new else ""),
+        ("only", _ONLY_FAILED if exhibit.in_failed_gate else ""),
+    }
+    return {(name, value) for name, value in tags if value}
 
 
 class Wall:
@@ -48,28 +34,36 @@ class Wall:
         )
         self.total = sum(count.total for count in gallery.causes)
         self.roles = {outline.role for exhibit in self.exhibits for outline in exhibit.outlines}
-        self.filters = []
-        for name, values_of in _VALUES.items():
-            values = sorted({value for exhibit in self.exhibits for value in values_of(exhibit)})
-            if values:
-                self.filters.append(Filter(name, {value: at for at, value in enumerate(values)}))
+        self._tags = list(map(_tags, self.exhibits))
+        self.filters: dict[str, dict[str, int]] = {}
+        """The page knows a value by its number, so that a name never has to survive as markup."""
+        used = set().union(*self._tags)
+        for name, value in sorted(used, key=lambda tag: (_FILTERS.index(tag[0]), tag[1])):
+            numbers = self.filters.setdefault(name, {})
+            numbers[value] = len(numbers)
+
+    def attributes(self, index: int) -> str:
+        """An exhibit's numbers for each filter."""
+        numbers: dict[str, list[str]] = {name: [] for name in self.filters}
+        for name, value in sorted(self._tags[index]):
+            numbers[name].append(str(self.filters[name][value]))
+        return " ".join(f'data-{name}="{" ".join(own)}"' for name, own in numbers.items())
 
     def behind(self, gate: GateResult) -> tuple[list[Exhibit], dict[str, int]]:
         """A failed gate's mistakes, and the choice of filters that picks them out."""
         metric = METRICS[gate.metric]
-        if not (metric.about_misses or metric.about_false_positives):
-            return [], {}
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
-        wanted = {name: value for name, value in scope.items() if value != ALL}
-        wanted["only"] = _ONLY_NEW if metric.is_new else _ONLY_FAILED
+        wanted = {(name, value) for name, value in scope.items() if value != ALL}
+        wanted.add(("only", _ONLY_NEW if metric.is_new else _ONLY_FAILED))
         if metric.about_misses != metric.about_false_positives:
-            wanted["kind"] = "miss" if metric.about_misses else "false positive"
-        exhibits = [
-            exhibit
-            for exhibit in self.exhibits
-            if all(value in _VALUES[name](exhibit) for name, value in wanted.items())
-        ]
-        if not exhibits:
+            wanted.add(("kind", "miss" if metric.about_misses else "false positive"))
+        exhibits = [e for e, tags in zip(self.exhibits, self._tags, strict=True) if wanted <= tags]
+        if not exhibits or not (metric.about_misses or metric.about_false_positives):
             return [], {}
-        chosen = (one for one in self.filters if one.name in wanted)
-        return exhibits, {one.name: one.numbers[wanted[one.name]] for one in chosen}
+        return exhibits, {name: self.filters[name][value] for name, value in wanted}
+
+
+def placed(at: Rectangle) -> str:
+    """As SVG attributes. A box with no area still shows."""
+    left, top, width, height = at
+    return f'x="{left}" y="{top}" width="{max(width, 0.5)}" height="{max(height, 0.5)}"'
