@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Generator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,15 @@ from pytest_detgate.sources.model.content import digest_of, written_since
 from pytest_detgate.sources.model.host import ModelHost
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource
+
+_WATCHER = pytest.StashKey["_Watcher"]()
+
+
+def watch_fixtures(config: pytest.Config) -> _Watcher:
+    if _WATCHER not in config.stash:
+        config.stash[_WATCHER] = _Watcher()
+        config.pluginmanager.register(config.stash[_WATCHER], "detgate-watcher")
+    return config.stash[_WATCHER]
 
 
 def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
@@ -41,13 +51,24 @@ def _models(spec: Spec) -> list[PredictionSource]:
     return [source for source in (spec.predictions, spec.baseline) if source and source.is_model]
 
 
-def _fetches_fixtures(definition: Any) -> bool:
-    code = getattr(inspect.unwrap(definition.func), "__code__", None)
-    return code is not None and "getfixturevalue" in code.co_names
+class _Watcher:
+    """pytest builds a shared fixture once, from the overrides of whichever folder asks first."""
 
+    def __init__(self) -> None:
+        self.builds: dict[Any, tuple[pytest.Item, set[str]]] = {}
+        """By definition: the item that it was built for, and the fixtures that it asked for."""
 
-def _conftests_above(path: Path) -> tuple[Path, ...]:
-    return tuple(filter(os.path.isfile, (folder / "conftest.py" for folder in path.parents)))
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
+        asked, fetch = set(fixturedef.argnames), request.getfixturevalue
+
+        def getfixturevalue(argname: str) -> Any:
+            asked.add(argname)
+            return fetch(argname)
+
+        request.getfixturevalue = getfixturevalue
+        self.builds[fixturedef] = request._pyfuncitem, asked
+        return (yield)
 
 
 class _Fixtures:
@@ -56,11 +77,12 @@ class _Fixtures:
         self.request = request
         # pytest has no public way to look at a fixture without running it.
         self.manager: Any = request.session._fixturemanager
+        self.builds = watch_fixtures(request.config).builds
 
     def value(self, name: str) -> Any:
         self.require(name)
         try:
-            return self.request.getfixturevalue(name)
+            value = self.request.getfixturevalue(name)
         except pytest.FixtureLookupError as error:
             problem = f"needs the fixture {error.argname!r}, which does not exist"
         except (pytest.skip.Exception, pytest.xfail.Exception) as error:
@@ -69,6 +91,9 @@ class _Fixtures:
             raise
         except (Exception, SystemExit, pytest.fail.Exception) as error:
             problem = f"raised {type(error).__name__}: {error}"
+        else:
+            self.refuse_another_folders(name)
+            return value
         raise DataError(f"{self.place(name)}: the fixture {name!r} {problem}.")
 
     def require(self, name: str) -> None:
@@ -80,10 +105,42 @@ class _Fixtures:
             remedy = "A spec gates one model; give each its own fixture and spec."
             raise DataError(f"{self.place(name)}: the fixture {name!r} has params. {remedy}")
 
-    def definitions(self, name: str, node: pytest.Item | None = None) -> tuple[Any, ...]:
-        node = node or self.request.node
-        where = node if pytest.version_tuple >= (8, 1) else node.nodeid
-        return tuple(self.manager.getfixturedefs(name, where) or ())
+    def refuse_another_folders(self, name: str) -> None:
+        for definition in self.closure([name, *self.request.node.fixturenames], self.did_use):
+            for used in self.did_use(definition) - {definition.argname}:
+                for item in self.builders(definition, used):
+                    if self.definitions(used, item)[-1:] != self.definitions(used)[-1:]:
+                        raise DataError(
+                            f"{self.place(name)}: the {definition.scope}-scoped fixture "
+                            f"{definition.argname!r} is shared with {Place(item.path)}, where "
+                            f"{used!r} is another fixture, so it could give another model. "
+                            "Give it scope='module'."
+                        )
+
+    def builders(self, definition: Any, used: str) -> list[pytest.Item]:
+        """The item that it was built for or, if that was before the watch began, any that could."""
+        if definition in self.builds:
+            return [self.builds[definition][0]]
+        items = self.request.session.items if definition.scope in ("session", "package") else ()
+        return [
+            item
+            for item in {item.path: item for item in items}.values()
+            if definition in self.definitions(definition.argname, item)
+            and self.definitions(used, item)
+        ]
+
+    def key(self, name: str) -> str:
+        """Of the code behind a fixture, any of which a folder may override."""
+        self.require(name)
+        own = self.closure([name], attrgetter("argnames"))
+        # An autouse fixture can choose the model too, as by an environment variable.
+        every = self.closure([name, *self.request.node.fixturenames], attrgetter("argnames"))
+        knows_the_spec = any(
+            "request" in definition.argnames and definition.scope != "session"
+            for definition in (own if self.definitions(name)[-1].scope == "session" else every)
+        )
+        code = [(each.argname, list(map(self.content, self.files(each)))) for each in every]
+        return digest_of(code, knows_the_spec and self.relative(self.spec.path))
 
     def depends_on(self, name: str) -> list[Path]:
         items: list[Any] = self.request.session.items
@@ -91,41 +148,34 @@ class _Fixtures:
         sources = [source for file in files for source in _models(file.plan.spec)]
         return [path for source in sources if source.fixture == name for path in source.depends_on]
 
-    def key(self, name: str) -> str:
-        """Of the code behind a fixture, any of which a folder may override."""
-        self.require(name)
-        own = list(self.closure([name], set()))
-        for definition in own:
-            for used in definition.argnames:
-                self.refuse_if_shared(definition, used)
-            self.refuse_if_it_could_fetch_an_override(definition)
-        # An autouse fixture can choose the model too, as by an environment variable.
-        autouse = list(self.closure(self.request.node.fixturenames, set()))
-        is_built_once = self.definitions(name)[-1].scope == "session"
-        knows_the_spec = any(
-            "request" in definition.argnames and definition.scope != "session"
-            for definition in (own if is_built_once else own + autouse)
-        )
-        code = [(each.argname, list(map(self.content, self.files(each)))) for each in own + autouse]
-        return digest_of(code, knows_the_spec and self.relative(self.spec.path))
+    def definitions(self, name: str, node: pytest.Item | None = None) -> tuple[Any, ...]:
+        """Each overrides the one before it."""
+        node = node or self.request.node
+        where = node if pytest.version_tuple >= (8, 1) else node.nodeid
+        return tuple(self.manager.getfixturedefs(name, where) or ())
 
-    def closure(self, names: Iterable[str], seen: set[str]) -> Iterator[Any]:
+    def closure(self, names: list[str], uses: Callable[[Any], Collection[str]]) -> list[Any]:
         """The definitions of these fixtures and of those they use, less pytest's own."""
-        for name in names:
-            if name in seen:
-                continue
-            seen.add(name)
-            for definition in self.definitions(name):
-                if not definition.func.__module__.startswith("_pytest."):
-                    yield definition
-                    yield from self.closure(definition.argnames, seen)
+        found = []
+        for name in names:  # It grows.
+            for definition in reversed(self.definitions(name)):
+                if definition in found or definition.func.__module__.startswith("_pytest."):
+                    break
+                found.append(definition)
+                names += (used := uses(definition))
+                if name not in used:  # So it does not build on the one that it overrides.
+                    break
+        return found
+
+    def did_use(self, definition: Any) -> set[str]:
+        return self.builds[definition][1] if definition in self.builds else {*definition.argnames}
 
     def files(self, definition: Any) -> list[Path]:
         function = inspect.unwrap(definition.func)
         files = [Path(function.__code__.co_filename)] if hasattr(function, "__code__") else []
-        # It was made by a call, perhaps with a conftest's own arguments, or may use any fixture.
-        if not files or "<locals>" in function.__qualname__ or _fetches_fixtures(definition):
-            files += _conftests_above(self.spec.path)
+        # It was made by a call, perhaps with a conftest's own arguments, or may fetch any fixture.
+        if not files or "<locals>" in function.__qualname__ or "request" in definition.argnames:
+            files += (folder / "conftest.py" for folder in self.spec.path.parents)
         return list(filter(os.path.isfile, files))
 
     def content(self, file: Path) -> tuple[str, bytes | Path]:
@@ -133,40 +183,6 @@ class _Fixtures:
         workspace = self.request.config.stash[WORKSPACE]
         is_newer = written_since(file, workspace.started)
         return self.relative(file), workspace.folder() if is_newer else file.read_bytes()
-
-    def refuse_if_shared(self, user: Any, used: str) -> None:
-        """pytest builds a wide fixture once, from the overrides of whichever folder asks first."""
-        if user.scope not in ("session", "package") or used == user.argname:
-            return
-        items = {item.path: item for item in self.request.session.items}.values()
-        askers = (item for item in items if user in self.definitions(user.argname, item))
-        if len({self.definitions(used, item)[-1:] for item in askers} - {()}) > 1:
-            raise DataError(
-                f"{self.spec.at('predictions')}: the {user.scope}-scoped fixture {user.argname!r} "
-                f"uses {used!r}, which differs between folders, so it could be another folder's "
-                "model. Give it scope='module'."
-            )
-
-    def refuse_if_it_could_fetch_an_override(self, user: Any) -> None:
-        """The same, where only running the fixture would show which others it uses."""
-        if user.scope not in ("session", "package") or not _fetches_fixtures(user):
-            return
-        askers = {
-            item.path: item
-            for item in self.request.session.items
-            if isinstance(item, type(self.request.node))
-            or user.argname in getattr(item, "fixturenames", ())
-        }
-        paths = [
-            path for path, item in askers.items() if user in self.definitions(user.argname, item)
-        ]
-        if len(set(map(_conftests_above, paths))) > 1:
-            raise DataError(
-                f"{self.spec.at('predictions')}: the {user.scope}-scoped fixture {user.argname!r} "
-                "calls getfixturevalue, and folders have their own conftest.py, so it could be "
-                "another folder's model. Take those fixtures as arguments, or give it "
-                "scope='module'."
-            )
 
     def relative(self, path: Path) -> str:
         return str(path).removeprefix(f"{self.request.config.rootpath}{os.sep}")

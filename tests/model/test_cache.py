@@ -28,8 +28,8 @@ def databases(lab):
     return list((lab.path / ".pytest_cache").rglob("*.sqlite"))
 
 
-def spec_in(lab, folder, conftest):
-    text = (lab.path / "gate.detgate.yaml").read_text().replace(CACHED, "fixture: detector")
+def spec_in(lab, folder, conftest, predictions="fixture: detector"):
+    text = (lab.path / "gate.detgate.yaml").read_text().replace(CACHED, predictions)
     text = text.replace("path: truth", "path: ../truth").replace(": images", ": ../images")
     lab.project.spec(text, f"{folder}/gate")
     lab.project.write(f"{folder}/conftest.py", conftest)
@@ -164,20 +164,60 @@ def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
     result.stdout.re_match_lines(["(FAILED|ERROR) night/gate.detgate.yaml::all::max_false_pos"])
 
 
-@pytest.mark.parametrize(("scope", "outcome"), [("session", "ERROR"), ("module", "FAILED")])
-def test_a_fixture_that_fetches_its_weights_never_serves_another_folder(lab, scope, outcome):
-    lab.conftest(f"""
-        @pytest.fixture(scope="{scope}")
-        def detector(request):
-            copies = request.getfixturevalue("copies")
-            return lambda path: find(path) * copies
-    """)
-    for folder, copies in {"day": 1, "night": 2}.items():
-        fixture = f"import pytest\n@pytest.fixture(scope='session')\ndef copies(): return {copies}"
-        spec_in(lab, folder, fixture)
+FETCHING = """
+    def fetch(request, name, default=1):
+        try:
+            return request.getfixturevalue(name)
+        except pytest.FixtureLookupError:
+            return default
+
+    @pytest.fixture(scope="session")
+    def net(copies):
+        return copies
+
+    @pytest.fixture(scope="%s")
+    def detector(request):
+        copies = fetch(request, "%s")
+        return lambda path: find(path) * copies
+"""
+COPIES = "import pytest\n@pytest.fixture(scope='session')\ndef copies(): return %d"
+
+
+@pytest.mark.parametrize(
+    ("scope", "name", "by_day", "outcome"),
+    [
+        ("session", "copies", COPIES % 1, "ERROR"),
+        ("session", "copies", "", "ERROR"),
+        ("session", "net", COPIES % 1, "ERROR"),
+        ("module", "net", COPIES % 1, "ERROR"),
+        ("module", "copies", COPIES % 1, "FAILED"),
+    ],
+    ids=["overridden", "by default", "through another", "only the other is shared", "not shared"],
+)
+def test_a_fixture_that_fetches_its_weights_never_serves_another_folder(
+    lab, scope, name, by_day, outcome
+):
+    lab.conftest(FETCHING % (scope, name))
+    spec_in(lab, "day", by_day)
+    spec_in(lab, "night", COPIES % 2)
     result = lab.project.run("day", "night")
     result.stdout.re_match_lines([f"{outcome} night/gate.detgate.yaml::all::max_false_pos"])
-    assert lab.project.run("day").ret == 0
+    assert result.parseoutcomes()["passed"] >= 2
+
+
+def test_the_cache_of_a_fixture_that_fetches_its_weights_is_each_folders_own(lab):
+    lab.conftest(FETCHING % ("session", "copies"))
+    for folder, copies in {"day": 1, "night": 2}.items():
+        spec_in(lab, folder, COPIES % copies, "fixture: detector, depends_on: ../weights.bin")
+    lab.project.run("day").assert_outcomes(passed=2)
+    lab.project.run("night").assert_outcomes(passed=1, failed=1)
+
+
+def test_a_shared_fixture_may_fetch_what_no_folder_overrides(lab):
+    lab.conftest(FETCHING % ("session", "batch_size"))
+    for folder, copies in {"day": 1, "night": 2}.items():
+        spec_in(lab, folder, COPIES % copies)
+    lab.project.run("day", "night").assert_outcomes(passed=4)
 
 
 def test_fixtures_from_one_factory_are_two_models(lab):
