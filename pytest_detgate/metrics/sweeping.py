@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from functools import cached_property
+
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Ints
+from pytest_detgate.boxes import Boxes, Floats, Ints
 from pytest_detgate.metrics.measuring import Meter, ratio
-from pytest_detgate.outcomes import Scope
+from pytest_detgate.outcomes import Outcomes, Scope
+from pytest_detgate.outcomes.changes import Changes
 from pytest_detgate.spec.metrics import Counts, Metric
 
 
@@ -15,9 +19,8 @@ def reaching(scores: Floats, thresholds: Floats, weights: Floats | None = None) 
     if weights is None:
         return (len(scores) - np.searchsorted(np.sort(scores), thresholds)).astype(np.float64)
     reached = np.searchsorted(thresholds, scores, side="right")
-    return np.cumsum(np.bincount(reached, weights, len(thresholds) + 1)[:0:-1], dtype=np.float64)[
-        ::-1
-    ]
+    from_the_top = np.bincount(reached, weights, len(thresholds) + 1)[:0:-1]
+    return np.cumsum(from_the_top, dtype=np.float64)[::-1]
 
 
 def sweep(
@@ -67,10 +70,66 @@ def _sum_over_images(
     def state(hits: Ints, truths: Ints, false: Ints) -> Floats:
         return np.array(ratio(*metric.parts_of(Counts(hits, truths - hits, false, 1, 0, 0))))
 
-    steps = state(hits + is_hit, truths[image], false + 1 - is_hit) - state(
-        hits, truths[image], false
-    )
+    before = state(hits, truths[image], false)
+    steps = state(hits + is_hit, truths[image], false + 1 - is_hit) - before
     start = state(0 * truths, truths, 0 * truths).sum(axis=1)
     scores = detections.score[rows]
     total, defined = (start[side] + reaching(scores, thresholds, steps[side]) for side in (0, 1))
     return total, defined
+
+
+class NewMistakes:
+    """How many objects went wrong since the baseline, at each of some ascending thresholds."""
+
+    def __init__(self, changes: Changes) -> None:
+        self._new, self._old = changes.candidate, changes.baseline
+        assert self._new.detections.score is not None
+        self._score = self._new.detections.score
+
+    def misses(self, scope: Scope, thresholds: Floats) -> Floats:
+        finders = self._new.matches(scope.size).detection_of[self._old.select(scope).hits]
+        return len(finders) - reaching(self._score[finders[finders >= 0]], thresholds)
+
+    def false_positives(self, scope: Scope, thresholds: Floats, most: float) -> Floats:
+        """Some counts may be too high, but each is on the right side of ``most``.
+
+        With every score let in, an unchanged box can take the counterpart that a bolder one would
+        have had. A box that is new stays new as the threshold falls, so bisection finds the truth.
+        """
+        suspects = self._at_any_score.new_false_positives(scope)
+        counts = reaching(self._score[suspects], thresholds)
+
+        def is_within(threshold: float) -> bool:
+            return (
+                self._count(scope, suspects[self._score[suspects] >= threshold], threshold) <= most
+            )
+
+        doubtful = thresholds[counts > most]
+        if len(doubtful) and is_within(doubtful[-1]):
+            counts[bisect_left(doubtful, True, key=is_within) : len(doubtful)] = most
+        return counts
+
+    @cached_property
+    def _at_any_score(self) -> Changes:
+        return Changes(_counting_all(self._new, self._new.detections), self._old)
+
+    def _count(self, scope: Scope, suspects: Ints, threshold: float) -> int:
+        """Pairs the two models again, on the images of the suspects alone."""
+        images = self._new.detections.image[suspects]
+        rows, old_rows = (
+            own[np.isin(model.detections.image[own], images)]
+            for model in (self._new, self._old)
+            for own in [model.rows_of_class(scope.class_id)]
+        )
+        rows, old_rows = (
+            rows[self._score[rows] >= threshold],
+            old_rows[self._old.deployed[old_rows]],
+        )
+        new = _counting_all(self._new, self._new.detections[rows])
+        old = _counting_all(self._old, self._old.detections[old_rows])
+        return len(Changes(new, old).new_false_positives(scope))
+
+
+def _counting_all(model: Outcomes, detections: Boxes) -> Outcomes:
+    min_scores = np.full_like(model.min_scores, -np.inf)
+    return Outcomes(model.spec, model.validation_set, detections, min_scores, model.slices)

@@ -258,3 +258,9 @@ def test_under_coco_each_size_has_the_causes_of_its_own_pass(project):
         "a::small-max_misses": {"poor fit": 1},
         "a::small-max_false_positives": {"poor fit": 1},
     }
+
+
+def test_under_coco_a_pair_that_misses_by_the_last_bit_is_a_poor_fit(project):
+    scene = ["a 0 0 0.3 1.1"], ["a 0.9 0.1 0 0.4 1.1"], "match: {protocol: coco}"
+    causes = explain(project, *scene) + explain_false(project, *scene)
+    assert [cause for cause, _ in causes] == ["poor fit", "poor fit"]

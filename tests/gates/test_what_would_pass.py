@@ -44,6 +44,7 @@ def suggested(advice):
         return []
     bounds = [
         *re.findall(r"from ([\d.]+) to ([\d.]+)", advice),
+        *[(low, 9) for low in re.findall(r"of ([\d.]+) or more", advice)],
         *[(0, high) for high in re.findall(r"of ([\d.]+) or less", advice)],
     ]
     return [step for step in STEPS if any(float(a) <= step <= float(b) for a, b in bounds)]
@@ -92,7 +93,7 @@ def test_the_range_and_the_interval_as_printed(project):
         "95% interval of this rate: 1.3% to 98.7%.",
     )
     assert gates["bird::max_false_positives"].advice == (
-        "A min_score of 1.01 or more passes every bird gate.",
+        "A min_score of 1.01 or more, for this class alone, passes every bird gate.",
     )
 
 
@@ -100,3 +101,62 @@ def test_on_background_images_a_score_above_every_detection_passes(project):
     rest = "classes: [uav]\ngates: [{max_false_positives: 0}]"
     project.scene({"a": []}, {"a": ["uav 0.8 0 0 9 9"]}, rest)
     assert "0.81 or more passes" in project.evaluate().gates[0].advice[0]
+
+
+def advice(project, truths, detections, rest, baseline=None):
+    spec = project.scene(truths, detections, rest, baseline)
+    spec.write_text(spec.read_text().replace("path: baseline", "min_score: 0, path: baseline"))
+    return next(gate for gate in project.evaluate().gates if gate.outcome == "failed").advice[-1]
+
+
+HIT = "uav 0.9 0 0 20 20"
+
+
+@pytest.mark.parametrize("size", ["all", "large"])
+@pytest.mark.parametrize("min_score", [0.1, 0.5])
+def test_an_unchanged_box_takes_its_counterpart_from_a_bolder_one(project, size, min_score):
+    bold, unchanged, weak = "uav 0.8 100 0 111 10", "uav 0.3 100 0 110 10", "uav 0.4 50 0 70 20"
+    rest = f"""
+        min_score: {min_score}
+        sizes: {{small: {{max_side: 10}}, large: rest}}
+        gates: [{{size: {size}, max_new_false_positives: 0, max_misses: 0}}]
+    """
+    truths = {"a": ["uav 0 0 20 20", "uav 50 0 70 20"]}
+    found = advice(
+        project, truths, {"a": [HIT, bold, unchanged, weak]}, rest, {"a": [HIT, unchanged]}
+    )
+    assert found == "A min_score from 0.31 to 0.40 passes every uav gate."
+
+
+@pytest.mark.parametrize("min_score", [0.1, 0.5])
+def test_a_cell_that_is_skipped_at_one_score_and_breached_at_another(project, min_score):
+    rest = f"""
+        min_score: {min_score}
+        sizes: {{small: {{max_side: 10}}, large: rest}}
+        gates: [{{size: each, min_precision: 50%}}, {{max_misses: 0}}]
+    """
+    truths = {"a": ["uav 0 0 20 20", "uav 50 0 70 20"]}
+    found = advice(project, truths, {"a": [HIT, "uav 0.4 50 0 70 20", "uav 0.3 90 0 95 5"]}, rest)
+    assert found.startswith("A min_score from 0.31 to 0.40 passes every uav gate.")
+
+
+@pytest.mark.parametrize(
+    ("gate", "aside"),
+    [
+        ("max_false_positives: 0, xfail: known", "`xfail`"),
+        ("max_new_misses: 0", "errors"),
+        ("max_miss_rate: 90%, confidence: 0.6", "`confidence`"),
+    ],
+)
+def test_what_was_not_tried_is_named(project, gate, aside):
+    truths = {"a": ["uav 0 0 20 20", "uav 50 0 70 20"]}
+    detections = {"a": [HIT, "uav 0.2 50 0 70 20", "uav 0.9 90 0 95 5"]}
+    found = advice(project, truths, detections, f"gates: [{{max_misses: 0}}, {{{gate}}}]")
+    assert found == f"A min_score of 0.20 or less meets every uav gate, leaving {aside} aside."
+
+
+def test_a_score_for_each_class_may_pass_where_no_single_one_does(project):
+    truths = {"a": ["uav 0 0 20 20", "bird 50 0 70 20"]}
+    detections = {"a": [HIT, "uav 0.5 90 0 95 5", "bird 0.2 50 0 70 20"]}
+    rest = "min_score: {uav: 0.4, bird: 0.4}\ngates: [{max_misses: 0, max_false_positives: 0}]"
+    assert advice(project, truths, detections, rest) == "No single min_score passes every gate."

@@ -125,3 +125,9 @@ def test_the_charts_of_failed_gates_come_first_and_the_rest_are_counted(project,
     assert shown.texts("//figure/h3")[0] == "c29 failed"
     assert shown.evidence.size_profiles[1].class_name == "c29"
     assert sum("Left out: 19 charts" in text for text in shown.texts("//p")) == 2
+
+
+def test_a_class_with_no_detections_does_not_make_the_model_unscored(project, report):
+    truths = {"i": [row(0), row(1, name="b")]}
+    project.scene(truths, {"i": [row(0, 0.9)]}, "gates: [{class: b, max_misses: 0}]")
+    assert "no scores" not in " ".join(report().texts("//p"))
