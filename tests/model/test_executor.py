@@ -167,7 +167,7 @@ def test_an_executor_that_is_closed_cancels_or_is_none_is_an_error(lab, threads)
 
     threads.shutdown()
     assert "after shutdown" in lab.error(model=print, pool=threads)
-    assert "cancelled" in lab.error(model=print, pool=Cancelling())
+    assert "CancelledError" in lab.error(model=print, pool=Cancelling())
     assert "client.get_executor()" in lab.error(model=print, pool=None)
 
 

@@ -17,9 +17,9 @@ def run_model(source: PredictionSource, validation_set: ValidationSet, host: Mod
     from pytest_detgate.sources.model.assembly import assemble
     from pytest_detgate.sources.model.models import model_of
     from pytest_detgate.sources.model.pictures import pictures_of
-    from pytest_detgate.sources.model.running import ModelRun
+    from pytest_detgate.sources.model.running import results_of
 
     model = model_of(source, host)
     pictures = pictures_of(source, validation_set, model.sees_paths, host.progress)
-    results, card = ModelRun(model, source.executor, host).results(pictures)
+    results, card = results_of(model, source.executor, host, pictures)
     return assemble(validation_set, pictures, results, card)

@@ -5,22 +5,24 @@ A cache only saves time. Whatever goes wrong with it costs a recomputation, neve
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import zlib
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
-T = TypeVar("T", bound=msgspec.Struct)
+from pytest_detgate.sources.model.detector import Card, Found
+from pytest_detgate.sources.model.host import ModelHost
 
 MOST_MODELS = 32
 MOST_BYTES = 1 << 30
 _WAIT_SECONDS = 20
-_KEYS_PER_QUERY = 500
+_DECODER = msgspec.msgpack.Decoder(Found | Card)
+_AMONG = "IN (SELECT value FROM json_each(?))"
 # No waiting for the disk: checksums catch what a power cut leaves.
 _SETUP = """
     PRAGMA synchronous = OFF;
@@ -29,51 +31,67 @@ _SETUP = """
 """
 
 
-class Cache:
+class Results:
+    """This run's specs share one file. Each also has a lasting one, if it has a key for it."""
+
+    def __init__(self, keys: list[str], folder: Path, key: str | None, host: ModelHost) -> None:
+        self._keys, self._started = keys, host.started
+        self._this_run, self._lasting = _File(folder / "results.sqlite"), None
+        if key and host.cache_dir:
+            self._lasting = _File(host.cache_dir / "models" / f"{key}.sqlite")
+        self.entries = self._lasting.read(keys) if self._lasting else {}
+        shared = self._this_run.read([key for key in keys if key not in self.entries])
+        self.entries |= shared
+        if self._lasting:
+            for pair in shared.items():
+                self._lasting.write(*pair)
+
+    def add(self, key: str, entry: Found | Card) -> None:
+        self.entries[key] = entry
+        self._this_run.write(key, entry)
+        if self._lasting:
+            self._lasting.write(key, entry)
+
+    def close(self) -> None:
+        self._this_run.close()
+        if self._lasting:
+            with suppress(OSError):  # Another run may be pruning too.
+                self._lasting.prune(self._keys, self._started)
+            self._lasting.close()
+
+
+class _File:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._database: sqlite3.Connection | None = None
 
-    def read(self, keys: Sequence[str], kind: type[T]) -> dict[str, T]:
+    def read(self, keys: Sequence[str]) -> dict[str, Any]:
         """Those of the entries that are there and sound."""
-        decoder = msgspec.msgpack.Decoder(kind)
-        entries = {}
+        rows = self._execute(f"SELECT * FROM entries WHERE key {_AMONG}", json.dumps(keys))
+        return {
+            key: _DECODER.decode(value)
+            for key, checksum, value in rows
+            if isinstance(value, bytes) and checksum == self._checksum(key, value)
+        }
 
-        def select(database: sqlite3.Connection) -> None:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
-                query = f"SELECT * FROM entries WHERE key IN ({','.join('?' * len(some))})"
-                for key, checksum, value in database.execute(query, some):
-                    if isinstance(value, bytes) and checksum == self._checksum(key, value):
-                        entries[key] = decoder.decode(value)
-
-        self._attempt(select)
-        return entries
-
-    def write(self, key: str, entry: msgspec.Struct) -> None:
+    def write(self, key: str, entry: Found | Card) -> None:
         """Commits at once, so that a killed run resumes."""
         value = msgspec.msgpack.encode(entry)
-        row = (key, self._checksum(key, value), value)
-        self._attempt(lambda database: database.execute("REPLACE INTO entries VALUES (?,?,?)", row))
+        self._execute("REPLACE INTO entries VALUES (?,?,?)", key, self._checksum(key, value), value)
 
-    def prune(self, keys_in_use: Set[str], model_in_use: Callable[[str], bool]) -> None:
+    def prune(self, keys_in_use: Sequence[str], started: float) -> None:
         """Drops the models used longest ago, then this one's other pictures, down to the limits."""
-
-        def drop_other_pictures(database: sqlite3.Connection) -> None:
-            database.create_function("in_use", 1, keys_in_use.__contains__)
-            if database.execute("DELETE FROM entries WHERE NOT in_use(key)").rowcount:
-                database.execute("VACUUM")
-
-        with suppress(OSError):  # Another run may be pruning too.
-            files = [(file.stat(), file) for file in self._path.parent.glob("*.sqlite")]
-            files.sort(key=lambda entry: entry[0].st_mtime_ns)
-            count, size = len(files), sum(status.st_size for status, _ in files)
-            for status, file in files:
-                if (count > MOST_MODELS or size > MOST_BYTES) and not model_in_use(file.stem):
-                    _remove(file)
-                    count, size = count - 1, size - status.st_size
-            if self._path.stat().st_size > MOST_BYTES:
-                self._attempt(drop_other_pictures)
+        files = [(file.stat(), file) for file in self._path.parent.glob("*.sqlite")]
+        count, size = len(files), sum(status.st_size for status, _ in files)
+        for status, file in sorted(files, key=lambda entry: entry[0].st_mtime_ns):
+            is_in_use = file == self._path or status.st_mtime >= started
+            if (count > MOST_MODELS or size > MOST_BYTES) and not is_in_use:
+                _remove(file)
+                count, size = count - 1, size - status.st_size
+        if self._path.stat().st_size > MOST_BYTES:
+            self._execute(f"DELETE FROM entries WHERE key NOT {_AMONG}", json.dumps(keys_in_use))
+            if self._execute("SELECT changes()") != [(0,)]:
+                self._execute("VACUUM")
 
     def close(self) -> None:
         if self._database:
@@ -83,16 +101,16 @@ class Cache:
     def _checksum(self, key: object, value: bytes) -> int:
         return zlib.crc32(value, zlib.crc32(ascii((self._path.stem, key)).encode()))
 
-    def _attempt(self, action: Callable[[sqlite3.Connection], object]) -> None:
+    def _execute(self, statement: str, *values: object) -> list[Any]:
         """Reopens the file, in case another run has replaced it, before starting it afresh."""
         for afresh in (False, False, True):
             try:
                 if afresh:
                     _remove(self._path)
-                action(self._database or self._open())
-                return
+                return (self._database or self._open()).execute(statement, values).fetchall()
             except (sqlite3.Error, OSError, ValueError):
                 self.close()
+        return []
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,26 +118,6 @@ class Cache:
         self._database = sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None)
         self._database.executescript(_SETUP)
         return self._database
-
-
-class Caches:
-    """Several as one. An entry that only a later one has is copied to those before it."""
-
-    def __init__(self, caches: Sequence[Cache]) -> None:
-        self._caches = caches
-
-    def read(self, keys: Sequence[str], kind: type[T]) -> dict[str, T]:
-        entries: dict[str, T] = {}
-        for position, cache in enumerate(self._caches):
-            more = cache.read([key for key in keys if key not in entries], kind)
-            for earlier, key in product(self._caches[:position], more):
-                earlier.write(key, more[key])
-            entries |= more
-        return entries
-
-    def write(self, key: str, entry: msgspec.Struct) -> None:
-        for cache in self._caches:
-            cache.write(key, entry)
 
 
 def _remove(database: Path) -> None:

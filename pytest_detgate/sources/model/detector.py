@@ -34,7 +34,7 @@ class PictureError(DataError):
         return f"{Place(self.picture.path)}: {self.problem}"
 
 
-class Found(msgspec.Struct, frozen=True, array_like=True):
+class Found(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """One picture's detections."""
 
     rows: bytes
@@ -48,7 +48,7 @@ class Found(msgspec.Struct, frozen=True, array_like=True):
     """Width and height, where we decoded the picture."""
 
 
-class Card(msgspec.Struct, frozen=True):
+class Card(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """What a loaded model says of itself. It is cached, so that a rerun need not load it."""
 
     names: dict[int, str] = {}
@@ -63,7 +63,15 @@ class Detector(Protocol):
 
 
 Load = Callable[[], Detector]
+Entry = tuple[str, Found | Card]
+"""A picture's key and its detections, or ``CARD`` and the model's card."""
+CARD = "card"
 ROW = np.dtype(("<f8", 6))
+
+
+def entries_of(detector: Detector, pictures: Sequence[Picture]) -> Generator[Entry]:
+    yield CARD, detector.card
+    yield from zip((picture.key for picture in pictures), detector.detect(pictures), strict=True)
 
 
 def pack_rows(rows: Floats) -> bytes:
