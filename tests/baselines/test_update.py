@@ -203,14 +203,12 @@ def test_an_interrupted_update_loses_nothing(project, released, monkeypatch):
     assert not released.litter
 
 
-def test_a_killed_update_loses_nothing_and_the_next_clears_up(project, released):
+def test_a_killed_update_loses_nothing_and_does_not_hinder_the_next(project, released):
     project.write("conftest.py", "import os\nos.fsync = lambda _: os._exit(137)\n")
     assert project.pytester.runpytest_subprocess("--detgate-update").ret == 137
     assert released.is_untouched
-    assert released.litter
     project.evaluate(update=True)
     assert released.is_updated
-    assert not released.litter
 
 
 def test_an_update_beside_another_leaves_one_whole_file(project, released, monkeypatch):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -116,32 +114,18 @@ def _rows(
 def _store(path: Path, content: bytearray) -> bool:
     old = path.read_bytes() if path.exists() else b""
     refuse_newer(path, old)
+    if old.replace(b"\r\n", b"\n") == content:
+        return False
     target = Path(os.path.realpath(path))  # A link stays a link.
-    changed = old.replace(b"\r\n", b"\n") != content
-    while changed and not _replace(target, content):
-        pass
-    for left_by_a_kill in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
-        with suppress(OSError):
-            left_by_a_kill.unlink()
-    return changed
-
-
-def _replace(path: Path, content: bytearray) -> bool:
-    """False if another update finished meanwhile, and cleared this one's draft away."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-    file = draft.open("xb")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
-        with file:
+        with draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    except FileNotFoundError:
-        if draft.exists():
-            raise
-        return False
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
     return True
