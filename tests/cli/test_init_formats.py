@@ -97,11 +97,11 @@ def test_benchmark_formats(folder, kind, file, truth, found):
     ("header", "row"),
     [
         ("x_min,y_min,x_max,y_max,class_id,confidence,tracker_id,class_name,image",
-         "{x1},{y1},{x2}.5,{y2},{id},{score},,{name},{image}.jpg"),
+         "{x1},{y1},{x2},{y2},{id},{score},,{name},{image}.jpg"),
         ("Run 7\n\nFile Name;Label;Left;Top;Width;Height;Conf",
          "{image}.jpg;{name};{x1};{y1};{w};{h};{score}"),
         ("filename,width,height,class,xmin,ymin,xmax,ymax,score",
-         "{image}.jpg,640,480,{name},{x1},{y1},{x2}.5,{y2},{score}"),
+         "{image}.jpg,640,480,{name},{x1},{y1},{x2},{y2},{score}"),
         ("image\tclass\tx_center\ty_center\tw\th\tscore",
          "{image}\t{id1}\t{cx}\t{cy}\t{nw}\t{nh}\t{score}"),
     ],
@@ -110,14 +110,18 @@ def test_benchmark_formats(folder, kind, file, truth, found):
 def test_a_header_says_what_the_columns_are(folder, header, row):
     folder.coco_truth()
     folder.rows(folder.detections, "found/boxes.csv", row, whole=header + "\n{}")
-    assert folder.counts(folder.init()) == TODAY
+    flags = ()
+    if "max" in header:
+        assert folder.init().asked == ["--predictions-pixels"]
+        flags = "--predictions-pixels", "edges"
+    assert folder.counts(folder.init(*flags)) == TODAY
 
 
 @pytest.mark.parametrize(
     ("header", "doubt"),
     [
         ("image,class,x,y,width,height,score", "top left corner (x, y) or the centre"),
-        ("image,class,left,top,width,height,p", "If one of 'p' is the score"),
+        ("image,class,left,top,width,height,p", "Check that 'p' can be left out"),
         ("tracker_id,class,left,top,width,height,score", "It names no image"),
         ("image,class,a,b,c,d,score", "Its box is not clear"),
     ],
@@ -135,22 +139,79 @@ def test_an_unclear_header_is_a_question(folder, header, doubt):
     )
 
 
-def test_column_order_is_suggested_and_never_assumed(folder):
+def test_frames_of_several_videos_are_not_taken_for_one_image(folder):
+    header = "video,frame,class,left,top,w,h"
+    row = "v{image},1,{name},{x1},{y1},{w},{h}"
+    folder.rows(folder.truths, "truth/a.csv", row, header + "\n{}")
+    folder.rows(folder.detections, "found/a.csv", row + ",{score}", header + ",score\n{}")
+    run = folder.init()
+    assert run.asked == ["--truth-columns", "--predictions-columns"]
+    assert "'video'" in run.err
+
+
+def test_a_truth_that_its_table_ignores_is_not_counted(folder):
+    folder.coco_found()
+    row = "{frame},{id1},{x1},{y1},{w},{h},"
+    folder.rows(folder.truths, "truth/a.csv", row + "0", "image,class,left,top,w,h,ignore\n{}")
+    table = folder.path / "truth/a.csv"
+    table.write_text(table.read_text() + "1,1,1,1,9,9,1\n")
+    flags = "--truth-first-id", "1", "--predictions-first-id", "1"
+    assert folder.counts(folder.init(*flags)) == TODAY
+
+
+def test_a_table_with_scores_is_not_taken_for_the_truth(folder):
+    folder.coco_found()
+    row = "{image},{name},{x1},{y1},{w},{h},{score}"
+    folder.rows(folder.detections, "truth/a.csv", row, "image,class,left,top,w,h,score\n{}")
+    assert "Give the labels first" in " ".join(folder.init().err.split())
+
+
+def test_column_order_is_never_assumed(folder):
     folder.rows(folder.truths, "truth/{image}.txt", "{name} {x1} {y1} {x2} {y2}")
     folder.rows(folder.detections, "found/{image}.txt", "{name} {score} {x1} {y1} {w} {h}")
-    run = folder.init(score=())
-    assert run.asked == ["--truth-columns", "--predictions-columns", "--min-score", "--pixels"]
-    flags = "--truth-columns class,x1,y1,x2,y2", "--predictions-columns class,score,x,y,w,h"
-    assert all(flag in run.err for flag in flags)
-    assert folder.counts(folder.init(*" ".join(flags).split(), "--pixels", "edges")) == TODAY
+    assert folder.init().asked == ["--truth-columns", "--predictions-columns"]
+    flags = "--truth-columns", "class,x1,y1,x2,y2", "--predictions-columns", "class,score,x,y,w,h"
+    assert folder.init(*flags, score=()).asked == ["--min-score", "--truth-pixels"]
+    assert folder.counts(folder.init(*flags, "--truth-pixels", "edges")) == TODAY
 
 
 def test_rows_without_a_class_need_its_name(folder):
     folder.rows(folder.truths, "truth/{image}.txt", "{x1} {y1} {w} {h}")
     folder.rows(folder.detections, "found/{image}.txt", "{x1} {y1} {w} {h} {score}")
     flags = "--truth-columns", "x,y,w,h", "--predictions-columns", "x,y,w,h,score"
-    assert folder.init(*flags).asked == ["--class"]
-    assert folder.counts(folder.init(*flags, "--class", "target")) == TODAY
+    assert folder.init(*flags).asked == ["--truth-class", "--predictions-class"]
+    classes = "--truth-class", "target", "--predictions-class", "target"
+    assert folder.counts(folder.init(*flags, *classes)) == TODAY
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "truth", "found"),
+    [
+        ("visdrone", "{image}.txt", "{x1},{y1},{w},{h},1,{id1},0,0",
+         "{x1},{y1},{w},{h},{score},{id1},-1,-1,"),
+        ("mot", "walk.txt", "{frame},{id1},{x1},{y1},{w},{h},1,{id1},0.8",
+         "{frame},-1,{x1},{y1},{w},{h},{score},{id1},-1"),
+    ],
+)  # fmt: skip
+def test_own_names_in_a_benchmarks_layout_count_from_1(folder, kind, file, truth, found):
+    folder.rows(folder.truths, f"truth/{file}", truth)
+    folder.rows(folder.detections, f"found/{file}", found)
+    names = ",".join(NAMES)
+    run = folder.init("--truth-names", names, "--predictions-names", names)
+    assert folder.counts(run) == TODAY
+    assert formats(folder) == (kind, kind)
+    assert folder.spec()["gates"][1] == {
+        "class": "drone", "max_miss_rate": "8.4%", "max_false_positives": 0
+    }  # fmt: skip
+
+
+def test_a_pose_model_has_the_keypoints_of_its_data_yaml(folder):
+    row = "{id} {cx} {cy} {nw} {nh} {cx} {cy} {cx} {cy}"
+    folder.rows(folder.truths, "set/labels/val/{image}.txt", row)
+    folder.pictures("set/images/val")
+    folder.write("set/data.yaml", f"val: images/val\nnames: {NAMES}\nkpt_shape: [2, 2]")
+    folder.yolo_found(row + " {score}")
+    assert folder.counts(folder.init(truth="set")) == TODAY
 
 
 @pytest.mark.parametrize("content", ["", '[{"x_min": 1}]', "<html>"])
@@ -190,12 +251,12 @@ def test_another_encoding_is_asked_for_and_written_down(folder):
     table = folder.path / "found/a.csv"
     table.write_bytes(table.read_text().replace("drone", "无人机").encode("gbk"))
     assert "`encoding`" in folder.init().err
-    assert folder.counts(folder.init("--encoding", "gbk")) == TODAY
+    assert folder.counts(folder.init("--predictions-encoding", "gbk")) == TODAY
 
 
 def test_track_ids_in_place_of_scores(folder):
     folder.yolo_truth()
     folder.yolo_found("{id} {cx} {cy} {nw} {nh} 7")
     assert "track_ids" in folder.init(score=()).err
-    assert folder.init("--track-ids", score=()).code == 0
+    assert folder.init("--predictions-track-ids", "true", score=()).code == 0
     assert folder.spec()["predictions"]["track_ids"] is True

@@ -6,16 +6,16 @@ from tests.cli.conftest import NAMES
 
 TODAY = (35, 1, 1)
 SIZE = "--image-size", "640x480"
-EDGES = "--pixels", "edges"
+EDGES = "--truth-pixels", "edges"
 
 
 def test_all_questions_come_at_once(folder):
     folder.voc()
     folder.yolo_found()
     run = folder.init(score=())
-    assert run.asked == ["--min-score", "--pixels", "--names"]
-    assert "--names drone,bird,plane\n" in run.err
-    assert folder.counts(folder.init(*EDGES, "--names", "drone,bird,plane")) == TODAY
+    assert run.asked == ["--min-score", "--truth-pixels", "--predictions-names"]
+    assert "--predictions-names drone,bird,plane\n" in run.err
+    assert folder.counts(folder.init(*EDGES, "--predictions-names", "drone,bird,plane")) == TODAY
 
 
 def test_predictions_without_scores_need_no_score(folder):
@@ -27,7 +27,10 @@ def test_predictions_without_scores_need_no_score(folder):
     assert "No file names the classes" in run.out
 
 
-@pytest.mark.parametrize(("left", "asked"), [(0, ["--names"]), (1, ["--pixels", "--names"])])
+@pytest.mark.parametrize(
+    ("left", "asked"),
+    [(0, ["--predictions-names"]), (1, ["--truth-pixels", "--predictions-names"])],
+)
 def test_boxes_from_0_to_the_full_width_prove_edges(folder, left, asked):
     folder.truths += [(image, 2, (left, 5, 640, 30), None) for image in folder.images]
     folder.voc()
@@ -79,9 +82,9 @@ def test_ids_that_fit_both_starts_are_a_question(folder):
     folder.yolo_truth()
     folder.write("data.yaml", f"names: {[*NAMES, 'kite']}")
     folder.coco_found(first_id=1)
-    assert folder.init(*SIZE).asked == ["--first-id"]
-    assert "shifted" in folder.init(*SIZE, "--first-id", "0").err
-    assert folder.counts(folder.init(*SIZE, "--first-id", "1")) == TODAY
+    assert folder.init(*SIZE).asked == ["--predictions-first-id"]
+    assert "shifted" in folder.init(*SIZE, "--predictions-first-id", "0").err
+    assert folder.counts(folder.init(*SIZE, "--predictions-first-id", "1")) == TODAY
 
 
 def test_results_that_count_from_0_on_coco_truth(folder):
@@ -95,15 +98,16 @@ def test_files_of_names_that_disagree_are_a_question(folder):
     folder.yolo_found()
     folder.write("data.yaml", f"names: {NAMES}")
     folder.write("truth/classes.txt", "\n".join(reversed(NAMES)))
-    assert folder.init().asked == ["--names"]
-    assert folder.counts(folder.init("--names", "data.yaml")) == TODAY
+    assert folder.init().asked == ["--truth-names"]
+    assert folder.counts(folder.init("--truth-names", "data.yaml")) == TODAY
 
 
-def test_names_nearby_in_another_order_than_the_models_are_refused(folder):
+def test_names_nearby_are_not_taken_for_the_models(folder):
     folder.voc()
     folder.yolo_found()
     folder.write("classes.txt", "drone\nplane\nbird")
-    assert "another order" in folder.init(*EDGES).err
+    assert folder.init(*EDGES).asked == ["--predictions-names"]
+    assert "another order" in folder.init(*EDGES, "--predictions-names", "classes.txt").err
 
 
 def test_a_class_that_the_truth_lacks_is_a_question(folder):
@@ -168,5 +172,5 @@ def test_unlabelled_pictures_join_the_set_only_for_yolo(folder):
     folder.yolo_found()
     folder.write("classes.txt", "\n".join(NAMES))
     folder.pictures("images", [*folder.images, "sky"])
-    assert "\n12 images" in folder.init(*EDGES).out
+    assert "\n12 images" in folder.init(*EDGES, "--predictions-names", "classes.txt").out
     assert "\n13 images" in folder.init("-o", "yolo.detgate.yaml", truth="labels").out

@@ -132,14 +132,16 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
         (["--iou", "50"], "`iou` must be less than or equal to 1"),
         (["--min-score", "nan"], "`min_score` must be a finite number"),
         (["--min-score", "25"], "check --min-score"),
-        (["--min-score", "0,25"], "is not a number"),
+        (["--min-score", "0,25"], "invalid number"),
         (["--sizes", "cocoa"], "Did you mean 'coco'"),
         (["--truth-format", "cocoa"], "Did you mean 'coco'"),
-        (["--encoding", "klingon"], "is not a text encoding"),
-        (["--image-size", "640"], "is not a size"),
+        (["--truth-encoding", "klingon"], "invalid encoding"),
+        (["--image-size", "640"], "invalid size"),
         (["--list", "missing.txt"], "missing.txt: cannot be read"),
-        (["--predictions-columns", "a,b"], "holds no .csv"),
-        (["--pixels", "edges"], "--pixels does nothing for these files"),
+        (["--predictions-columns", "class,x,y,w,h"], "holds no .csv"),
+        (["--image-size", "0x9"], "`image_size` must be greater than 0"),
+        (["--merge", "bird"], "invalid merge"),
+        (["--truth-pixels", "edges"], "`pixels` does nothing for coco"),
     ],
 )
 def test_a_wrong_flag_is_explained(coco, flags, message):
@@ -179,6 +181,15 @@ def test_a_broken_export_never_sets_the_limits(coco, spoil, message):
     run = coco.init()
     assert "cannot set the limits" in run.err
     assert message in run.err
+
+
+def test_two_runs_are_not_taken_for_shards_of_one(coco):
+    rows = coco.coco_rows(coco.detections, 1)
+    coco.write("found/older.json", [row | {"score": row["score"] - 0.01} for row in rows])
+    assert "older.json:1 and found/results.json:1 detect the same class" in coco.init().err
+    for name, are_birds in (("older", False), ("results", True)):
+        coco.write(f"found/{name}.json", [r for r in rows if (r["category_id"] == 2) == are_birds])
+    assert coco.counts(coco.init()) == TODAY
 
 
 def test_leaked_labels_never_set_the_limits(coco):

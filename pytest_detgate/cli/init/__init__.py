@@ -6,19 +6,20 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pytest_detgate.cli.init.classes import settle_classes
 from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.formats import read_side
+from pytest_detgate.cli.init.images import settle_images
 from pytest_detgate.cli.init.measuring import measure, run_spec
-from pytest_detgate.cli.init.survey import survey
+from pytest_detgate.cli.init.names import settle_names
+from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
 from pytest_detgate.cli.init.writing import key_lines, spec_text
-from pytest_detgate.errors import DetgateError, Place, counted, listing, short_path
+from pytest_detgate.errors import DetgateError, Place, counted, short_path
 from pytest_detgate.reports.text import summary_text
-from pytest_detgate.result import Cell, SpecResult
+from pytest_detgate.result import SpecResult
 from pytest_detgate.sources import Loader
-
-_ABOUT_KEYS = "\nHere, flags set the keys of the spec: see `detgate init --help`."
 
 
 def init(flags: argparse.Namespace) -> str:
@@ -26,16 +27,32 @@ def init(flags: argparse.Namespace) -> str:
     output: Path = flags.output
     _check_output(output)
     draft = Draft(flags, Loader(sys.stderr if sys.stderr.isatty() else None))
-    cells = _todays_counts(draft)
+    _survey(draft)
+    if draft.questions:
+        heading = f"The files leave {counted(len(draft.questions), 'question')} open. Add:"
+        raise DetgateError("\n\n".join([heading, *draft.questions]))
     try:
-        result = _write_and_run(output, spec_text(draft, cells), draft.loader)
+        result = _write_and_run(output, spec_text(draft, measure(draft)), draft.loader)
     except OSError as error:
         raise DetgateError(f"{Place(output)}: cannot be written: {error.strerror}.") from None
-    name = short_path(output)
-    report = [*key_lines(draft), "", *draft.notes, *_never_found(cells)]
-    tests = counted(len(result.gates), "test")
+    name, tests = short_path(output), counted(len(result.gates), "test")
     closing = f"Wrote {name}, whose {tests} pass: pytest {shlex.quote(name)}"
-    return "\n".join([*report, summary_text(result, every_row=True), "", closing])
+    table = summary_text(result, every_row=True)
+    return "\n".join([*key_lines(draft), "", *draft.notes, table, "", closing])
+
+
+def _survey(draft: Draft) -> None:
+    """Each step sets keys, or asks for what it cannot tell."""
+    truth = read_side(draft, "truth")
+    predictions = read_side(draft, "predictions", truth)
+    if predictions:
+        settle_score(draft, predictions)
+    if truth and predictions:
+        settle_pixels(draft)
+        settle_images(draft, truth, predictions)
+        settle_image_size(draft, truth, predictions)
+        if settle_names(draft, truth, predictions):
+            settle_classes(draft, truth, predictions)
 
 
 def _check_output(output: Path) -> None:
@@ -45,19 +62,6 @@ def _check_output(output: Path) -> None:
         raise DetgateError(f"{Place(output)}: pytest would not find it. End it in .detgate.yaml.")
     if not os.path.isdir(output.parent):
         raise DetgateError(f"{Place(output.parent)}: is not a folder. Check --output.")
-
-
-def _todays_counts(draft: Draft) -> list[Cell]:
-    try:
-        survey(draft)
-        if not draft.questions:
-            return measure(draft.spec(), draft.loader)
-    except DetgateError as error:
-        # While the columns are only a guess, it may be the guess that failed.
-        if not any("-columns" in flag for flag in draft.questions):
-            names_a_key = "`" in str(error)
-            raise DetgateError(f"{error}{_ABOUT_KEYS if names_a_key else ''}") from None
-    raise DetgateError(draft.questions_text())
 
 
 def _write_and_run(output: Path, text: str, loader: Loader) -> SpecResult:
@@ -74,10 +78,3 @@ def _write_and_run(output: Path, text: str, loader: Loader) -> SpecResult:
         output.unlink()
         raise
     return result
-
-
-def _never_found(cells: Sequence[Cell]) -> Iterator[str]:
-    found = {cell.class_name for cell in cells if cell.candidate.true_positives}
-    present = dict.fromkeys(cell.class_name for cell in cells if cell.candidate.truths)
-    if lost := [name for name in present if name not in found]:
-        yield f"The model finds nothing of {listing(lost)}. Check that the export has them."

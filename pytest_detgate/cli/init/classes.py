@@ -14,8 +14,7 @@ from pytest_detgate.sources.join.naming import name_detections, name_truths
 from pytest_detgate.sources.reading import Reading
 
 
-def settle_classes(draft: Draft) -> None:
-    truth, predictions = draft.reading("truth"), draft.reading("predictions")
+def settle_classes(draft: Draft, truth: Reading, predictions: Reading) -> None:
     spec, problems = draft.spec(), Problems()
     truth_naming = name_truths(spec.truth, truth, problems)
     labels = name_detections(spec.predictions, predictions, spec, truth_naming, problems).labels

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections import Counter
 
 import numpy as np
 
-from pytest_detgate.cli.init.draft import Draft, Side
-from pytest_detgate.cli.init.rows import Row, Sample
+from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.rows import Row, sample_rows
 from pytest_detgate.errors import DataError, Place, listing
-from pytest_detgate.sources.images.ids import image_id
+from pytest_detgate.sources.files.finding import find_files
+from pytest_detgate.sources.formats import SUFFIXES
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {
@@ -19,7 +19,7 @@ _HEADERS = {
     "framename frame frameid frameindex framenumber",
     "class": "classname labelname categoryname class label category classid categoryid cls name",
     "score": "score confidence conf probability prob",
-    "difficult": "difficult",
+    "difficult": "difficult ignore",
     "x1": "x1 xmin minx left xtl bbleft",
     "y1": "y1 ymin miny top ytl bbtop",
     "x2": "x2 xmax maxx right xbr",
@@ -30,109 +30,70 @@ _HEADERS = {
     "y": "y",
     "w": "bboxwidth boxwidth bbwidth w width",
     "h": "bboxheight boxheight bbheight h height",
+    "skip": "id trackid trackerid area depth imagewidth imageheight",
 }
-_CORNERS = ("x1", "y1", "x2", "y2")
 _CORNER_AND_SIZE = ("x", "y", "w", "h")
-_BOXES = (_CORNERS, ("cx", "cy", "w", "h"), ("x1", "y1", "w", "h"), _CORNER_AND_SIZE)
+_BOXES = (
+    ("x1", "y1", "x2", "y2"),
+    ("cx", "cy", "w", "h"),
+    ("x1", "y1", "w", "h"),
+    _CORNER_AND_SIZE,
+)
 _CHOICES = "image, class, score, x1 y1 x2 y2, x y w h, cx cy w h, difficult and skip"
 
 
-def settle_columns(draft: Draft, side: Side, sample: Sample) -> bool:
-    """Whether the table can now be read, if only by a likely order that is yet to be confirmed."""
-    if "columns" not in draft.keys[side]:
-        if not sample.rows:
-            raise DataError(f"{Place(draft.keys[side]['path'])}: has no row with a box.")
-        if header := next((row for row in sample.rows if np.isnan(row.numbers).all()), None):
-            _from_header(draft, side, sample, header)
+def settle_columns(draft: Draft, side: str) -> bool:
+    """Whether the table can now be read."""
+    keys, asked_before = draft.keys[side], len(draft.questions)
+    if "columns" not in keys:
+        paths = find_files([keys["path"]], SUFFIXES["table"]).paths
+        if not (rows := sample_rows(paths, keys.get("encoding"))):
+            raise DataError(f"{Place(keys['path'])}: has no row with a box.")
+        if header := next((row for row in rows if np.isnan(row.numbers).all()), None):
+            _from_header(draft, side, header, is_one_file=len(paths) == 1)
         else:
-            _ask_for_order(draft, side, sample)
-    if "columns" not in draft.keys[side]:
-        return False
-    if "class" not in draft.keys[side]["columns"]:
-        draft.set(side, "class", draft.flags.class_name or "object")
-        if not draft.flags.class_name:
-            draft.ask("--class NAME", f"The rows of {side.upper()} have no class. Give its name.")
-    return True
+            draft.ask(
+                f"--{side}-columns COLUMN,...",
+                f"Nothing says what the columns are in {rows[0].place}: "
+                f"{' '.join(rows[0].cells)[:100]!r}. Name each, from {_CHOICES}, such as "
+                f"class,{'score,' * (side != 'truth')}x1,y1,x2,y2. Or give --{side}-format.",
+            )
+    if "columns" in keys and "class" not in (*keys["columns"], *keys):
+        draft.ask(f"--{side}-class NAME", f"The rows of {side.upper()} have no class. Name it.")
+    return len(draft.questions) == asked_before
 
 
-def _from_header(draft: Draft, side: Side, sample: Sample, header: Row) -> None:
-    known = _known_columns(header)
-    box = next((box for box in _BOXES if known.keys() >= set(box)), ())
+def _from_header(draft: Draft, side: str, header: Row, is_one_file: bool) -> None:
+    written = {re.sub(r"[\W_]", "", cell.casefold()): cell for cell in header.cells}
+    candidates = {
+        column: found
+        for column, names in _HEADERS.items()
+        if (found := [written[name] for name in names.split() if name in written])
+    }
+    box = next((box for box in _BOXES if candidates.keys() >= set(box)), ())
     wanted = ("image", "class", "difficult" if side == "truth" else "score", *box)
-    columns = {column: known[column] for column in wanted if column in known}
-    unused = [cell for cell in header.cells if cell not in columns.values()]
-    if side == "truth" and "score" in known:
-        _refuse_scores(sample, header.cells.index(known["score"]))
-    doubt = None
+    columns = {column: candidates[column][0] for column in wanted if column in candidates}
+    unknown = [cell for cell in header.cells if not any(cell in c for c in candidates.values())]
     if not box:
         doubt = "Its box is not clear."
     elif box == _CORNER_AND_SIZE:
         doubt = "x and y may be the top left corner (x, y) or the centre (cx, cy)."
-    elif "image" not in columns and len(sample.files.paths) == 1:
+    elif "image" not in columns and is_one_file:
         doubt = "It names no image. If no column does, export the table again with one."
-    elif side == "predictions" and "score" not in columns and unused:
-        doubt = f"If one of {listing(unused)} is the score, add it."
-    if doubt:
-        so_far = ",".join(f"{column}={name}" for column, name in columns.items())
-        draft.ask(
-            f"--{side}-columns COLUMN=HEADER,...",
-            f"The header at {header.place} is {listing(header.cells, 20)}. {doubt} The columns "
-            f"are {_CHOICES}. So far:\n--{side}-columns {shlex.quote(so_far)}",
+    elif side == "truth" and "score" in candidates:
+        doubt = "It has a score, as predictions do. Give the labels first."
+    elif unknown:
+        doubt = (
+            f"Check that {listing(unknown)} can be left out: not a score, a flag to ignore a box, "
+            "or part of the image's name, as a video's is."
         )
-    if box:
-        left_out = f"; not used: {listing(unused)}" if unused else ""
-        draft.set(side, "columns", columns, f"from the header{left_out}")
-
-
-def _known_columns(header: Row) -> dict[str, str]:
-    """From each column that the header has to its name there."""
-    written = {re.sub(r"[\W_]", "", cell.casefold()): cell for cell in header.cells}
-    known: dict[str, str] = {}
-    for column, names in _HEADERS.items():
-        for name in names.split():
-            if name in written:
-                known.setdefault(column, written[name])
-    return known
-
-
-def _refuse_scores(sample: Sample, column: int) -> None:
-    for row in sample.rows:
-        if column < len(row.cells) and 0 < row.numbers[column] < 1:
-            raise DataError(f"{row.place}: this truth has a score. Give the labels first.")
-
-
-def _ask_for_order(draft: Draft, side: Side, sample: Sample) -> None:
-    first, likely = sample.rows[0], _likely_order(sample, side)
-    hint = f" This order would fit:\n--{side}-columns {','.join(likely)}" if likely else ""
+    else:
+        draft.set(side, "columns", columns, "from the header")
+        return
+    so_far = ",".join(f"{column}={name}" for column, name in columns.items())
     draft.ask(
-        f"--{side}-columns COLUMN,...",
-        f"Nothing says what the columns are in {first.place}: {' '.join(first.cells)[:100]!r}. "
-        f"Name each, from {_CHOICES}, or give --{side}-format.{hint}",
+        f"--{side}-columns COLUMN=HEADER,...",
+        f"The header at {header.place} is {listing(header.cells, 20)}. {doubt} The columns are "
+        f"{_CHOICES}. So far:",
+        f"--{side}-columns {shlex.quote(so_far)}",
     )
-    draft.set(side, "columns", likely)
-
-
-def _likely_order(sample: Sample, side: Side) -> list[str] | None:
-    width = Counter(len(row.cells) for row in sample.rows).most_common(1)[0][0]
-    rows = [row for row in sample.rows if len(row.cells) == width]
-    table = np.array([row.numbers for row in rows])
-    is_text = np.isnan(table).any(axis=0)
-    is_fraction = (abs(table).max(axis=0) <= 1) & (table != np.floor(table)).any(axis=0)
-    order = {column: "class" for column in range(width) if is_text[column]}
-    first_cell = rows[0].cells[0]
-    if len(sample.files.paths) == 1 or image_id(first_cell) != first_cell:
-        order[0] = "image"
-    left = [column for column in range(width) if column not in order]
-    fractions = [column for column in left if is_fraction[column]]
-    if side == "predictions" and len(fractions) == 1:
-        order[fractions[0]] = "score"
-        left.remove(fractions[0])
-    if len(left) == 5 and "class" not in order.values():
-        order[left.pop(0)] = "class"
-    if len(left) != 4 or len(set(order.values())) < len(order):
-        return None
-    are_corners = (table[:, left[2:]] >= table[:, left[:2]]).all()
-    order.update(zip(left, _CORNERS if are_corners else _CORNER_AND_SIZE, strict=True))
-    if side == "truth" and any(row.cells[-1] == "difficult" for row in sample.rows):
-        order[width] = "difficult"
-    return [name for _, name in sorted(order.items())]

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_detgate.cli.init.columns import settle_columns
-from pytest_detgate.cli.init.draft import Draft, Side
+from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.cli.init.rows import format_of_rows, sample_rows
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.files.finding import Files, find_files
@@ -20,32 +20,62 @@ from pytest_detgate.sources.formats.data_yaml import read_split
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 
-_EVERY_SUFFIX = set(chain(*SUFFIXES.values()))
 _HEAD_BYTES = 100_000
 _DOCUMENTS_TRIED = 5
 _DOCUMENTS = {
-    "voc": (r"\s*(<[?!][^>]*>\s*)*<annotation[\s>]", "XML files of <annotation>"),
-    "cvat": (r"\s*(<[?!][^>]*>\s*)*<annotations[\s>]", "XML of <annotations>"),
-    "labelme": (r'\s*\{.*"(shapes|imagePath)"\s*:', "JSON files with `shapes`"),
-    "coco": (
-        r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)',
-        "JSON with COCO's keys",
-    ),
+    "voc": r"\s*(<[?!][^>]*>\s*)*<annotation[\s>]",
+    "cvat": r"\s*(<[?!][^>]*>\s*)*<annotations[\s>]",
+    "labelme": r'\s*\{.*"(shapes|imagePath)"\s*:',
+    "coco": r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)',
 }
+_SIGNS = {
+    "voc": "XML files of <annotation>",
+    "cvat": "XML of <annotations>",
+    "labelme": "JSON files with shapes",
+    "coco": "JSON with COCO's keys",
+    "voc-results": "a file per class, with rows of image, score and corners",
+    "yolo": "rows of a class id and fractions of the image",
+    "kitti": "rows of a class and KITTI's 14 numbers",
+    "mot": "rows of frame, track and box",
+    "visdrone": "rows of box, score, category, truncation and occlusion",
+    "table": "rows of text",
+}
+_LARGEST_FRACTION = 2
 
 
-def settle_format(draft: Draft, side: Side, truth: Reading | None = None) -> bool:
-    """Whether the source can now be read. ``truth`` helps to tell what predictions' rows name."""
-    path: Path = getattr(draft.flags, side)
-    stated = draft.flag(side, "format")
-    if side == "truth" and stated in (None, "yolo") and (data_yaml := _data_yaml(draft, path)):
-        draft.set(side, "format", "yolo", "a data.yaml")
-        draft.set(side, "path", data_yaml)
-        draft.set(side, "columns", draft.flag(side, "columns"))
-        return True
-    kind = stated or ("table" if draft.flag(side, "columns") else None)
-    files = find_files([path], SUFFIXES.get(kind or "", _EVERY_SUFFIX))
-    found = {kind: ""} if kind else _recognise(files, draft.flags.encoding, truth)
+def read_side(draft: Draft, side: str, truth: Reading | None = None) -> Reading | None:
+    """None while a question is in the way. ``truth`` helps to tell what predictions' rows name."""
+    keys = draft.keys[side]
+    if side == "truth" and keys.get("format", "yolo") == "yolo":
+        _find_data_yaml(draft)
+    if "columns" in keys:
+        draft.set(side, "format", "table")
+    if "format" not in keys and not _settle_format(draft, side, truth):
+        return None
+    if truth and keys["format"] == "yolo" and "columns" not in keys:
+        draft.set(side, "keypoints", truth.keypoints, "as in the truth")
+    if keys["format"] == "table":
+        if not settle_columns(draft, side):
+            return None
+        if 0 < draft.reading(side).boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
+            draft.set(side, "normalized", True, "every coordinate is a fraction")
+    return draft.reading(side)
+
+
+def _find_data_yaml(draft: Draft) -> None:
+    keys = draft.keys["truth"]
+    # A data set's own folder holds the training labels too, which its data.yaml keeps apart.
+    with suppress(DataError):
+        read_split(keys["path"] / "data.yaml", keys.get("split", "val"), keys.get("encoding"))
+        keys["path"] /= "data.yaml"
+    if keys["path"].suffix.lower() in YAML_SUFFIXES:
+        draft.set("truth", "format", "yolo", "a data.yaml")
+
+
+def _settle_format(draft: Draft, side: str, truth: Reading | None) -> bool:
+    path: Path = draft.keys[side]["path"]
+    files = find_files([path], set(chain(*SUFFIXES.values())))
+    found = _recognise(files, draft.keys[side].get("encoding"), truth)
     if not found:
         raise DataError(
             f"{Place(path)}: holds no boxes in a format that detgate knows. Check {side.upper()}, "
@@ -54,49 +84,27 @@ def settle_format(draft: Draft, side: Side, truth: Reading | None = None) -> boo
     if len(found) > 1:
         draft.ask(
             f"--{side}-format {'|'.join(found)}",
-            f"{Place(path)} holds {' and also '.join(found.values())}. Say which to read, or "
-            "give their own folder or file.",
+            f"{Place(path)} holds {' and also '.join(_SIGNS[kind] for kind in found)}. Say which "
+            "to read, or give their own folder or file.",
         )
         return False
-    ((kind, reason),) = found.items()
-    draft.set(side, "format", kind, reason)
-    draft.set(side, "path", path)
-    draft.set(side, "columns", draft.flag(side, "columns"))
-    if kind == "mot":
-        draft.set(side, "class", draft.flags.class_name)
-    if kind == "table":
-        return settle_columns(draft, side, sample_rows(files, draft.flags.encoding))
+    draft.set(side, "format", found[0], _SIGNS[found[0]])
     return True
 
 
-def _data_yaml(draft: Draft, path: Path) -> Path | None:
-    if path.suffix.lower() in YAML_SUFFIXES:
-        return path
-    # A data set's own folder holds the training labels too, which its data.yaml keeps apart.
-    with suppress(DataError):
-        read_split(path / "data.yaml", draft.flags.split or "val", draft.flags.encoding)
-        return path / "data.yaml"
-    return None
-
-
-def _recognise(files: Files, encoding: str | None, truth: Reading | None) -> dict[str, str]:
-    """Each format that the files show, with what shows it."""
+def _recognise(files: Files, encoding: str | None, truth: Reading | None) -> list[str]:
     by_suffix: dict[str, dict[str, str]] = defaultdict(dict)
     for path, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(path)[1].lower()][path] = name
-    found: dict[str, str] = {}
-    has_rows = False
-    for names in by_suffix.values():
-        alike = Files(list(names), list(names.values()))
-        heads = [_head(path) for path in alike.paths[:_DOCUMENTS_TRIED]]
+    found: set[str | None] = set()
+    for ids in by_suffix.values():
+        heads = [_head(path) for path in list(ids)[:_DOCUMENTS_TRIED]]
         if any(re.match(r"\s*[<{\[]", head) for head in heads):
-            for head in heads:
-                found.update(_format_of_document(head))
-        elif (sample := sample_rows(alike, encoding)).rows:
-            has_rows = True
-            found.update(format_of_rows(sample, truth))
+            found.update(map(_format_of_document, heads))
+        elif rows := sample_rows(list(ids), encoding):
+            found.add(format_of_rows(rows, list(ids.values()), truth))
     # Any text could be a table, so a list or a README beside the labels is not counted as one.
-    return found or ({"table": "rows of text"} if has_rows else {})
+    return sorted(filter(None, found - {"table", None} or found))
 
 
 def _head(path: str) -> str:
@@ -108,8 +116,6 @@ def _head(path: str) -> str:
         raise unreadable(path, error) from None
 
 
-def _format_of_document(head: str) -> dict[str, str]:
-    for kind, (pattern, reason) in _DOCUMENTS.items():
-        if re.match(pattern, head, re.DOTALL):
-            return {kind: reason}
-    return {}
+def _format_of_document(head: str) -> str | None:
+    fitting = (kind for kind, pattern in _DOCUMENTS.items() if re.match(pattern, head, re.DOTALL))
+    return next(fitting, None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import DataError, counted, listing, short_path
+from pytest_detgate.errors import DataError, listing, short_path
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.images.ids import ImageIndex
 from pytest_detgate.sources.images.lists import read_image_list
@@ -25,11 +25,9 @@ _MOST_UNSEEN = 4
 
 
 def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
-    flags = draft.flags
-    for key in ("list", "images", "absent"):
-        draft.set("truth", key, getattr(flags, key))
-    if truth.pictures is None and not flags.images:
-        if not (flags.list or flags.whole_set):
+    keys = draft.keys["truth"]
+    if truth.pictures is None and "images" not in keys:
+        if "list" not in keys and not draft.flags.whole_set:
             _find_list(draft, truth, predictions)
         _find_pictures(draft, truth)
     _check_coverage(draft, truth, predictions)
@@ -37,17 +35,18 @@ def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
 
 def _find_list(draft: Draft, truth: Reading, predictions: Reading) -> None:
     """Safe only if it holds every image that the model reports on, and no other list does."""
-    if not (lists := nearby.image_lists(draft.flags.truth)):
+    keys = draft.keys["truth"]
+    if not (lists := nearby.image_lists(keys["path"])):
         return
     index = ImageIndex(truth.images)
     predicted = set(index.find_all(predictions.images, any_padding=True).tolist())
     fitting: dict[frozenset[int], Path] = {}
     for path in lists:
         with suppress(DataError):
-            names = [name for _, name in read_image_list(path, index, draft.flags.encoding)]
+            names = [name for _, name in read_image_list(path, index, keys.get("encoding"))]
             listed = frozenset(index.find_all(names).tolist())
             # Only YOLO leaves background images without a label file.
-            is_labelled = min(listed) >= 0 or draft.format("truth") == "yolo"
+            is_labelled = min(listed) >= 0 or keys["format"] == "yolo"
             if predicted <= listed and is_labelled and max(predicted, default=-1) >= 0:
                 fitting.setdefault(listed, path)
     if len(fitting) == 1:
@@ -62,21 +61,17 @@ def _find_pictures(draft: Draft, truth: Reading) -> None:
     """Safe only if every image has its picture."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
-    for folder in nearby.picture_folders(draft.flags.truth):
+    for folder in nearby.picture_folders(draft.keys["truth"]["path"]):
         with suppress(DataError):
             problems = Problems()
             found = find_pictures_in(images, find_pictures(folder), problems)
             spare = int(np.count_nonzero(found < 0))
-            if problems or len(found) - spare < len(images.ids):
-                continue
-            # On the truth, pictures give the set: right for YOLO's few unlabelled backgrounds.
-            are_backgrounds = source.format == "yolo" and spare <= len(images.ids)
-            if not spare or source.image_list or are_backgrounds:
+            # Without a list, pictures give the set: right for YOLO's few unlabelled backgrounds.
+            most_spare = len(images.ids) if source.format == "yolo" else 0
+            is_whole = not problems and len(found) - spare >= len(images.ids)
+            if is_whole and (source.image_list or spare <= most_spare):
                 draft.set("truth", "images", folder, "found nearby; it has every image")
-            else:
-                reason = f"for sizes and crops; not in the set: {counted(spare, 'picture')}"
-                draft.set("predictions", "images", folder, f"{reason} with no labels")
-            return
+                return
 
 
 def _check_coverage(draft: Draft, truth: Reading, predictions: Reading) -> None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from posixpath import basename
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.dialect import Expected, read_rows
-from pytest_detgate.sources.files.finding import Files
 from pytest_detgate.sources.formats.job import parse_numbers
 from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex
 from pytest_detgate.sources.reading import Reading
@@ -25,29 +24,19 @@ _MOST = 0.75
 """A few broken rows must not hide the format, as its reader says best what is wrong with them."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     place: Place
     cells: list[str]
     numbers: Floats
     """NaN for text."""
 
 
-@dataclass(frozen=True)
-class Sample:
-    files: Files
-    rows: list[Row]
-
-    def mostly(self, test: Callable[[Floats], object]) -> bool:
-        return sum(bool(test(row.numbers)) for row in self.rows) >= _MOST * len(self.rows)
-
-
-def sample_rows(files: Files, encoding: str | None) -> Sample:
+def sample_rows(paths: Sequence[str], encoding: str | None) -> list[Row]:
     """The first rows of files from all over the source, less those that are empty."""
-    step = max(len(files.paths) // _FILES, 1)
-    spread = chain.from_iterable(files.paths[start::step] for start in range(step))
+    step = max(len(paths) // _FILES, 1)
+    spread = chain.from_iterable(paths[start::step] for start in range(step))
     per_file = filter(None, (_first_rows(path, encoding) for path in spread))
-    return Sample(files, list(chain.from_iterable(islice(per_file, _FILES))))
+    return list(chain.from_iterable(islice(per_file, _FILES)))
 
 
 def _first_rows(path: str, encoding: str | None) -> list[Row]:
@@ -59,19 +48,17 @@ def _first_rows(path: str, encoding: str | None) -> list[Row]:
     ]
 
 
-def format_of_rows(sample: Sample, truth: Reading | None) -> dict[str, str]:
-    """The format, with what shows it. Empty for a table of the user's own."""
-    if truth and _are_voc_results(sample, truth):
-        return {"voc-results": "a file per class, with rows of image, score and corners"}
-    if sample.mostly(_is_yolo) and not _may_be_corners(sample):
-        return {"yolo": "rows of a class id and fractions of the image"}
-    if sample.mostly(_is_kitti):
-        return {"kitti": "rows of a class and KITTI's 14 numbers"}
-    if sample.mostly(_is_mot):
-        return {"mot": "rows of frame, track and box"}
-    if sample.mostly(_is_visdrone):
-        return {"visdrone": "rows of box, score, category, truncation and occlusion"}
-    return {}
+def format_of_rows(rows: list[Row], file_ids: list[str], truth: Reading | None) -> str:
+    if truth and _are_voc_results(rows, file_ids, truth):
+        return "voc-results"
+    if _mostly(rows, _is_yolo) and not _may_be_corners(rows):
+        return "yolo"
+    tests = {"kitti": _is_kitti, "mot": _is_mot, "visdrone": _is_visdrone}
+    return next((kind for kind, test in tests.items() if _mostly(rows, test)), "table")
+
+
+def _mostly(rows: list[Row], test: Callable[[Floats], object]) -> bool:
+    return sum(bool(test(row.numbers)) for row in rows) >= _MOST * len(rows)
 
 
 def _is_whole(number: float, least: float, most: float = np.inf) -> bool:
@@ -91,9 +78,9 @@ def _is_yolo(row: Floats) -> bool:
     return bool(reach_from_the_middle.max() <= 0.55)
 
 
-def _may_be_corners(sample: Sample) -> bool:
+def _may_be_corners(rows: list[Row]) -> bool:
     """Were they centres and sizes, every object would have to fill most of its image."""
-    boxes = [row.numbers[1:5] for row in sample.rows if len(row.cells) in (5, 6)]
+    boxes = [row.numbers[1:5] for row in rows if len(row.cells) in (5, 6)]
     return len(boxes) >= _ENOUGH_ROWS and all((box[2:] > box[:2]).all() for box in boxes)
 
 
@@ -130,16 +117,16 @@ def _is_voc_result(row: Floats) -> bool:
     return len(row) >= 6 and bool(np.isnan(row[1:-5]).all() and (row[-2:] >= row[-4:-2]).all())
 
 
-def _are_voc_results(sample: Sample, truth: Reading) -> bool:
+def _are_voc_results(rows: list[Row], file_ids: list[str], truth: Reading) -> bool:
     """One file per image with ``class score x1 y1 x2 y2`` looks the same, but for the names."""
-    if not sample.mostly(_is_voc_result):
+    if not _mostly(rows, _is_voc_result):
         return False
-    index, files = ImageIndex(truth.images), list(map(basename, sample.files.ids))
-    if (index.find_all(sample.files.ids) != UNKNOWN).any():
+    index, files = ImageIndex(truth.images), list(map(basename, file_ids))
+    if (index.find_all(file_ids) != UNKNOWN).any():
         return False
     if all(re.match(r"(comp\d.*_)?det_[^_]+_.", name) for name in files):
         return True
-    images = index.find_all([" ".join(row.cells[:-5]) for row in sample.rows])
+    images = index.find_all([" ".join(row.cells[:-5]) for row in rows])
     may_be_classes = len(files) > 1 or files[0] in truth.labels
-    has_scores = sample.mostly(lambda row: len(row) >= 5 and 0 <= row[-5] <= 1)
+    has_scores = _mostly(rows, lambda row: len(row) >= 5 and 0 <= row[-5] <= 1)
     return may_be_classes and has_scores and (images != UNKNOWN).mean() >= _MOST

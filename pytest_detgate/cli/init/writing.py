@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from pytest_detgate.cli.init.draft import SIDES, TOP, Draft, relative
+from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.errors import printable
 from pytest_detgate.gates.checks import slug
-from pytest_detgate.result import Cell, Tally
+from pytest_detgate.result import Cell, Summary, Tally
 from pytest_detgate.spec.section import ALL, EACH
 
 _COMMENT_COLUMN = 34
@@ -29,19 +27,19 @@ _CLOSING = """\
   #   max_false_positives_increase: 0"""
 
 
-def spec_text(draft: Draft, cells: Sequence[Cell]) -> str:
-    lines = [_OPENING, *key_lines(draft), "", "gates:", *_gates(cells), _CLOSING]
-    return "\n".join(lines) + "\n"
+def spec_text(draft: Draft, today: Summary) -> str:
+    pooled = _gate({"class": ALL}, today.total.candidate)
+    by_cell = _gates_by_cell(today.cells) if len(today.cells) > 1 else ()
+    return "\n".join([_OPENING, *key_lines(draft), "", "gates:", *pooled, *by_cell, _CLOSING, ""])
 
 
 def key_lines(draft: Draft) -> Iterator[str]:
-    for section in (*SIDES, TOP):
+    for section, keys in draft.keys.items():
         yield f"{section}:" if section else ""
-        for key, value in draft.keys[section].items():
-            if isinstance(value, Path):
-                value = relative(value, draft.folder)
+        for key in sorted(keys, key=lambda key: key != "format"):
+            value = draft.relative(keys[key]) if isinstance(keys[key], Path) else keys[key]
             line = f"{'  ' if section else ''}{key}: {_yaml(value)}"
-            yield _commented(line, draft.reasons.get((section, key), ""))
+            yield _commented(line, draft.reasons[section, key])
 
 
 def _yaml(value: Any) -> str:
@@ -54,18 +52,6 @@ def _yaml(value: Any) -> str:
 
 def _commented(line: str, comment: str) -> str:
     return f"{line:{_COMMENT_COLUMN - 2}}  # {printable(comment)}" if comment else line
-
-
-def _gates(cells: Sequence[Cell]) -> Iterator[str]:
-    tallies = [cell.candidate for cell in cells]
-    total = Tally(
-        sum(tally.true_positives for tally in tallies),
-        sum(tally.misses for tally in tallies),
-        sum(tally.false_positives for tally in tallies),
-    )
-    yield from _gate({"class": ALL}, total)
-    if len(cells) > 1:
-        yield from _gates_by_cell(cells)
 
 
 def _gates_by_cell(cells: Sequence[Cell]) -> Iterator[str]:
@@ -100,11 +86,7 @@ def _gate(scope: dict[str, str], tally: Tally) -> Iterator[str]:
 
 
 def _tight_percent(tally: Tally) -> str:
-    """Rounded up, to the fewest decimals that allow today's misses and not one more."""
-    today, one_more = (Fraction(100 * (tally.misses + more), tally.truths) for more in (0, 1))
-    for decimals in count(1):
-        step = Fraction(1, 10**decimals)
-        percent = math.ceil(today / step) * step
-        if percent < one_more:
-            break
-    return f"{float(percent):.{decimals}f}".removesuffix(".0")
+    """Rounded up, in steps smaller than one miss, so that one more fails."""
+    decimals = max(len(str(tally.truths)) - 2, 1)
+    steps = math.ceil(100 * 10**decimals * tally.misses / tally.truths)
+    return f"{steps / 10**decimals:.{decimals}f}".rstrip("0").removesuffix(".")
