@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.evidence.scopes import Gated, class_name, failures
-from pytest_detgate.outcomes import Outcomes, Scope
+from pytest_detgate.outcomes import Outcomes, Ranking, Scope
 from pytest_detgate.result import GateResult
 from pytest_detgate.result.evidence import Bound, Curve, SizeBand, SizeProfile, TradeOff
 from pytest_detgate.spec.limits import LIMIT_KEYS
@@ -63,8 +63,8 @@ def _trade_off(
         failed=bool(failures(gates)),
         truths=truths,
         images=images,
-        candidate=_curve(candidate, scope),
-        baseline=_curve(baseline, scope) if baseline else None,
+        candidate=_curve(candidate, scope, ranking),
+        baseline=_curve(baseline, scope, baseline.ranking(scope)) if baseline else None,
         bounds=tuple(bounds)[:_MOST_BOUNDS],
     )
 
@@ -96,16 +96,15 @@ def _bound(gate: GateResult, truths: int, images: int) -> Bound | None:
     return Bound(gate.key, gate.outcome, gate.remark, miss_rate, fppi)
 
 
-def _curve(model: Outcomes, scope: Scope) -> Curve:
+def _curve(model: Outcomes, scope: Scope, ranking: Ranking) -> Curve:
     selection = model.select(scope)
     false_positives = len(selection.false_positives)
-    return Curve(len(selection.misses), false_positives, _steps(model, scope, false_positives))
+    return Curve(len(selection.misses), false_positives, _steps(model, ranking, false_positives))
 
 
-def _steps(model: Outcomes, scope: Scope, deployed: int) -> tuple[tuple[int, int], ...]:
+def _steps(model: Outcomes, ranking: Ranking, deployed: int) -> tuple[tuple[int, int], ...]:
     if model.detections.score is None:
         return ()
-    ranking = model.ranking(scope)
     scores = model.detections.score[ranking.rows]
     if not len(scores):
         return ((0, ranking.truths),)

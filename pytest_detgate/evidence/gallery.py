@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, starmap
 
 import numpy as np
 
@@ -26,29 +27,29 @@ def gallery(
         by_kind = [_mistakes(kind, candidate, explainer, gated) for kind in _KINDS]
     except DataError as error:  # Causes compare more boxes than matching does.
         return Gallery((), (), (f"The causes could not be worked out. {error}",))
-    counts = tuple(count for both in zip(_KINDS, by_kind, strict=True) for count in _counts(*both))
     pictured = np.array([bool(path) for path in candidate.validation_set.pictures])
     shown = choose(by_kind, pictured, candidate.slices.values())
+    kinds = [_KINDS[number] for number in shown.kind]
     subjects = [
-        _subject(_KINDS[kind], row, candidate, explainer)
-        for kind, row, *_ in zip(*shown, strict=True)
+        _subject(kind, row, candidate, explainer)
+        for kind, row in zip(kinds, shown.row, strict=True)
     ]
     scenes, notes = draw_scenes(candidate, baseline, subjects)
-    described = [
-        iter(explainer.describe(kind, shown.row[shown.kind == number]))
+    in_words = {
+        kind: iter(explainer.describe(kind, shown.row[shown.kind == number]))
         for number, kind in enumerate(_KINDS)
-    ]
+    }
     sizes, slices = list(candidate.spec.sizes) or [""], candidate.slices
-    exhibits = []
-    for index, (outlines, crop) in enumerate(scenes):
-        mistake, image = next(described[shown.kind[index]]), shown.image[index]
-        exhibit = Exhibit(
-            kind=_KINDS[shown.kind[index]],
+
+    def exhibit(index: int, kind: Kind) -> Exhibit:
+        mistake, (outlines, crop) = next(in_words[kind]), scenes[index]
+        return Exhibit(
+            kind=kind,
             is_new=bool(shown.is_new[index]),
             in_failed_gate=bool(shown.in_failed_gate[index]),
             class_name=mistake.class_name,
             size=sizes[shown.size[index]],
-            slices=tuple(name for name, in_slice in slices.items() if in_slice[image]),
+            slices=tuple(name for name, images in slices.items() if images[shown.image[index]]),
             image=printable(mistake.image),
             where=mistake.where,
             cause=mistake.cause,
@@ -56,8 +57,9 @@ def gallery(
             outlines=outlines,
             crop=crop,
         )
-        exhibits.append(exhibit)
-    return Gallery(counts, tuple(exhibits), notes)
+
+    counts = chain.from_iterable(map(_counts, _KINDS, by_kind))
+    return Gallery(tuple(counts), tuple(starmap(exhibit, enumerate(kinds))), notes)
 
 
 def _mistakes(kind: Kind, candidate: Outcomes, explainer: Explainer, gated: Gated) -> Mistakes:
@@ -70,16 +72,16 @@ def _mistakes(kind: Kind, candidate: Outcomes, explainer: Explainer, gated: Gate
                 rows_in = explainer.new_rows if metric.is_new else explainer.rows
                 in_failed_gate[rows_in(kind, scope)] = True
     size = candidate.truth_size if kind == "miss" else candidate.detection_size
-    columns = (
-        boxes.image,
-        boxes.class_id,
-        size,
-        explainer.causes(kind).reason,
-        is_new,
-        in_failed_gate,
+    return Mistakes(
+        kind=np.full(len(rows), _KINDS.index(kind), np.int8),
+        row=rows,
+        image=boxes.image[rows],
+        class_id=boxes.class_id[rows],
+        size=size[rows],
+        reason=explainer.causes(kind).reason[rows],
+        is_new=is_new[rows],
+        in_failed_gate=in_failed_gate[rows],
     )
-    number = np.full(len(rows), _KINDS.index(kind), np.int8)
-    return Mistakes(number, rows, *(column[rows] for column in columns))
 
 
 def _counts(kind: Kind, mistakes: Mistakes) -> Iterator[CauseCount]:

@@ -32,14 +32,10 @@ class Reason(IntEnum):
     NOT_DETECTED = 7
     BACKGROUND = 8
 
-    @property
-    def cause(self) -> str:
-        """What users read. Two reasons are special cases of others."""
-        special = {
-            Reason.PAST_THE_CAP: Reason.NOT_DETECTED,
-            Reason.IGNORED_CLASS: Reason.WRONG_CLASS,
-        }
-        return special.get(self, self).name.lower().replace("_", " ")
+
+CAUSE_OF: dict[int, str] = {reason: reason.name.lower().replace("_", " ") for reason in Reason}
+"""What users read. Two reasons are special cases of others."""
+CAUSE_OF |= {Reason.PAST_THE_CAP: "not detected", Reason.IGNORED_CLASS: "wrong class"}
 
 
 class Causes:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Ints
-from pytest_detgate.explain.causes import Causes, Reason
+from pytest_detgate.explain.causes import CAUSE_OF, Causes, Reason
 from pytest_detgate.matching import Pairs
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.result.formatting import format_value
@@ -67,14 +67,14 @@ class Details:
                     parts.append("on an ignored truth" if truths.ignored[truth] else "")
             yield self._mistake(outcomes.detections, row, reason, parts)
 
-    def _mistake(self, boxes: Boxes, row: int, reason: Reason, parts: list[str]) -> Mistake:
+    def _mistake(self, boxes: Boxes, row: int, reason: int, parts: list[str]) -> Mistake:
         box = tuple(boxes.xyxy[row].tolist())
         return Mistake(
             image=self.outcomes.validation_set.images[boxes.image[row]],
             class_name=self._class_name(boxes, row),
             box=box,
             where=self._place(box),
-            cause=reason.cause,
+            cause=CAUSE_OF[reason],
             detail=", ".join(filter(None, parts)),
         )
 
@@ -120,9 +120,10 @@ class Details:
         return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
 
 
-def _each(causes: Causes, rows: Ints) -> Iterator[tuple[int, Reason, int]]:
-    reasons = map(Reason, causes.reason[rows].tolist())
-    return zip(rows.tolist(), reasons, causes.other[rows].tolist(), strict=True)
+def _each(causes: Causes, rows: Ints) -> Iterator[tuple[int, int, int]]:
+    """The row, its reason, and the row of the other box."""
+    reasons, others = causes.reason[rows].tolist(), causes.other[rows].tolist()
+    return zip(rows.tolist(), reasons, others, strict=True)
 
 
 def _score(outcomes: Outcomes, row: int) -> str:

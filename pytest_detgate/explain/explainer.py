@@ -9,6 +9,7 @@ import numpy as np
 
 from pytest_detgate.boxes import Boxes, Ints
 from pytest_detgate.explain.causes import (
+    CAUSE_OF,
     Causes,
     Reason,
     causes_of_false_positives,
@@ -107,7 +108,7 @@ def count_by_cause(reasons: Ints) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for reason, count in enumerate(np.bincount(reasons).tolist()):
         if count:
-            counts[Reason(reason).cause] += count
+            counts[CAUSE_OF[reason]] += count
     return dict(counts.most_common())
 
 

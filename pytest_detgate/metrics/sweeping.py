@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats, Ints
+from pytest_detgate.matching.identical import less_identical
 from pytest_detgate.metrics.measuring import Meter, ratio
 from pytest_detgate.outcomes import Outcomes, Scope
 from pytest_detgate.outcomes.changes import Changes
@@ -100,9 +101,7 @@ class NewMistakes:
         counts = reaching(self._score[suspects], thresholds)
 
         def is_within(threshold: float) -> bool:
-            return (
-                self._count(scope, suspects[self._score[suspects] >= threshold], threshold) <= most
-            )
+            return self._count(scope, suspects, threshold) <= most
 
         doubtful = thresholds[counts > most]
         if len(doubtful) and is_within(doubtful[-1]):
@@ -114,20 +113,23 @@ class NewMistakes:
         return Changes(_counting_all(self._new, self._new.detections), self._old)
 
     def _count(self, scope: Scope, suspects: Ints, threshold: float) -> int:
-        """Pairs the two models again, on the images of the suspects alone."""
-        images = self._new.detections.image[suspects]
-        rows, old_rows = (
-            own[np.isin(model.detections.image[own], images)]
-            for model in (self._new, self._old)
-            for own in [model.rows_of_class(scope.class_id)]
+        """Pairs the two models again where there are suspects, if an unchanged box drops out."""
+        suspects = suspects[self._score[suspects] >= threshold]
+        new, old = self._new.detections, self._old.detections
+        rows, old_rows = (model.rows_of_class(scope.class_id) for model in (self._new, self._old))
+        images = (
+            np.bincount(new.image[suspects], minlength=len(self._new.validation_set.images)) > 0
         )
-        rows, old_rows = (
-            rows[self._score[rows] >= threshold],
-            old_rows[self._old.deployed[old_rows]],
+        rows = rows[images[new.image[rows]]]
+        old_rows = old_rows[images[old.image[old_rows]] & self._old.deployed[old_rows]]
+        counts = self._score[rows] >= threshold
+        if len(less_identical(old, old_rows, new, rows[~counts])[0]) == len(old_rows):
+            return len(suspects)
+        models = (
+            _counting_all(self._new, new[rows[counts]]),
+            _counting_all(self._old, old[old_rows]),
         )
-        new = _counting_all(self._new, self._new.detections[rows])
-        old = _counting_all(self._old, self._old.detections[old_rows])
-        return len(Changes(new, old).new_false_positives(scope))
+        return len(Changes(*models).new_false_positives(scope))
 
 
 def _counting_all(model: Outcomes, detections: Boxes) -> Outcomes:

@@ -308,12 +308,13 @@ def test_a_class_typed_with_a_decomposed_accent_hides_no_mix_up(project):
     assert "x and y swapped" in project.error()
 
 
-def test_a_passing_run_loads_neither_the_guesses_nor_the_causes(export, project):
+def test_a_passing_run_loads_only_the_first_look_at_the_export(export, project):
     export.coco(FOUND).evaluate(LENIENT)
     script = """
         import sys, pytest_detgate
         assert pytest_detgate.evaluate("gate.detgate.yaml").passed
-        print(*sorted(name.rpartition(".")[2] for name in sys.modules if ".explain." in name))
+        late = tuple(f"pytest_detgate.{name}" for name in ("explain.", "evidence", "reports.html"))
+        print(*sorted(name.rpartition(".")[2] for name in sys.modules if name.startswith(late)))
     """
     result = project.pytester.runpython(project.write("loaded.py", script))
     assert result.outlines == ["confident leaks mix_ups"]

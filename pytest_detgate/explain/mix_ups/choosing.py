@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _CLEARLY_BETTER = 1.1
 _LEAST_SHARE_AFTERWARDS = 0.3
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     """What a guess has to show."""
 
     evidence_by_gain: Mapping[float, int]
@@ -59,38 +58,24 @@ def name_best(
     if source is None or not len(detections.labelled):  # A stored baseline is our own file.
         return None
     sample = Sample(outcomes, detections, source, classes)
-    best = _best_guess(sample, guessers)
-    if best is None:
+    guess, fit = None, Fit(0, 0, 0, 0)
+    for other in (other for guesser in guessers for other in guesser(sample)):
+        its_fit = sample.fit(other.boxes, other.truths)
+        if its_fit.quality > max(other.to_beat, _CLEARLY_BETTER * fit.quality):
+            guess, fit = other, its_fit
+    if guess is None or fit.share < _LEAST_SHARE_AFTERWARDS:
         return None
-    guess, fit = best
     as_read = sample.fit(sample.read())
-    if not _is_proven(guess, fit, as_read, sample, proof):
-        return None
-    who = "predictions" if source is outcomes.spec.predictions else "baseline's detections"
-    return (
-        f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
-        f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
-    )
-
-
-def _best_guess(sample: Sample, guessers: Sequence[Guesser]) -> tuple[Guess, Fit] | None:
-    best, to_beat = None, 0.0
-    for guesser in guessers:
-        for guess in guesser(sample):
-            fit = sample.fit(guess.boxes, guess.truths)
-            if fit.quality > max(guess.to_beat, to_beat):
-                best, to_beat = (guess, fit), _CLEARLY_BETTER * fit.quality
-    return best
-
-
-def _is_proven(guess: Guess, fit: Fit, as_read: Fit, sample: Sample, proof: Proof) -> bool:
     evidence = guess.weight * (fit.evidence - as_read.evidence)
     gains_enough = any(
         fit.share >= gain * as_read.share and evidence >= needed
         for gain, needed in proof.evidence_by_gain.items()
     )
+    unbiased = sample.fit(sample.without_bias())
+    if not gains_enough or fit.quality < proof.over_a_bias * unbiased.quality:
+        return None
+    who = "predictions" if source is outcomes.spec.predictions else "baseline's detections"
     return (
-        fit.share >= _LEAST_SHARE_AFTERWARDS
-        and gains_enough
-        and fit.quality >= proof.over_a_bias * sample.fit(sample.without_bias()).quality
+        f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
+        f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
     )

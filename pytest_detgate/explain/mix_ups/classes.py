@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ import numpy as np
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.errors import listing
 from pytest_detgate.explain.labels import classes_of
-from pytest_detgate.explain.mix_ups.guess import Guess, change_export, flow_map, set_keys
+from pytest_detgate.explain.mix_ups.guess import Guess, by_vote, change_export, flow_map, set_keys
 from pytest_detgate.explain.mix_ups.sample import Sample
 
 _MOST_NAMES_SHOWN = 20
@@ -91,16 +90,10 @@ def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
     """From label to class, the best attested first, and how many boxes attest to it all."""
     hits = sample.hits(_in_one_class(sample.truths), _in_one_class(sample.labelled))
     labels = sample.labelled.class_id[hits.detection].tolist()
-    votes = Counter(zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True))
-    merged = sample.outcomes.spec.classes
+    votes = zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True)
     # A class has room for its own label and those merged into it.
-    room = [1 + len(merged.get(name, ())) for name in sample.outcomes.validation_set.classes]
-    lands_on: dict[int, int] = {}
-    for (label, new), _ in votes.most_common():
-        if label not in lands_on and room[new]:
-            lands_on[label] = new
-            room[new] -= 1
-    return lands_on, sum(votes[pair] for pair in lands_on.items())
+    merged, classes = sample.outcomes.spec.classes, sample.outcomes.validation_set.classes
+    return by_vote(votes, room=lambda new: 1 + len(merged.get(classes[new], ())))
 
 
 def _most_of_any_class(sample: Sample) -> float:

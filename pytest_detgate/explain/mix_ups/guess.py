@@ -1,16 +1,16 @@
-"""A guess at a mix-up, and the wording of its remedy."""
+"""A guess at a mix-up, and what the guessers share."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.spec.predictions import PredictionSource
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(NamedTuple):
     """Another reading of the sample."""
 
     boxes: Boxes
@@ -23,6 +23,17 @@ class Guess:
     """Where the guess moves the boxes to other images, the truths of those."""
     to_beat: float = 0
     """A quality that the guess must exceed, to tell it from a weakness of the model."""
+
+
+def by_vote(
+    votes: Iterable[tuple[int, int]], room: Callable[[int], int] = lambda _: 1
+) -> tuple[dict[int, int], int]:
+    """From old to new, the best attested first while there is room; and how many votes agree."""
+    counts, chosen = Counter(votes), dict[int, int]()
+    for (old, new), _ in counts.most_common():
+        if old not in chosen and list(chosen.values()).count(new) < room(new):
+            chosen[old] = new
+    return chosen, sum(counts[pair] for pair in chosen.items())
 
 
 def set_keys(source: PredictionSource, *lines: str) -> str:

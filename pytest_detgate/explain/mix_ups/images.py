@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pytest_detgate.boxes import Boxes
-from pytest_detgate.explain.mix_ups.guess import Guess, change_export
+from pytest_detgate.explain.mix_ups.guess import Guess, by_vote, change_export
 from pytest_detgate.explain.mix_ups.sample import PROBES, Sample
 from pytest_detgate.matching import Reach, candidate_pairs
 
@@ -55,12 +54,7 @@ def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
         fits.update(zip(pairs.detection.tolist(), truths.image[pairs.truth].tolist(), strict=True))
         if len(fits) > 100 * PROBES:
             return {}, len(probes)
-    votes = Counter((int(probes.image[probe]), image) for probe, image in sorted(fits))
-    moves: dict[int, int] = {}
-    for (old, new), _ in votes.most_common():
-        if old not in moves and new not in moves.values():
-            moves[old] = new
-    return moves, sum(votes[move] for move in moves.items())
+    return by_vote((int(probes.image[probe]), image) for probe, image in sorted(fits))
 
 
 def _moved(

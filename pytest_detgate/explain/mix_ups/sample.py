@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.explain.confident import confident
 from pytest_detgate.explain.labels import classes_of
-from pytest_detgate.matching import Matcher, Pairs, nearby_pairs
+from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
 from pytest_detgate.matching.ordering import best_first
 from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.outcomes.sizes import size_of
@@ -26,8 +26,7 @@ _EXACT_IOU = 0.9
 _MOST_BIAS = 16  # Pixels.
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     hits: int
     possible: int
     quality: float
@@ -89,8 +88,9 @@ class Sample:
     def without_bias(self) -> Boxes:
         """The sample as read, less the usual offset of a detection from the truth nearest it."""
         boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
-        reach = _MOST_BIAS if self.outcomes.validation_set.in_pixels else None
-        for pairs in nearby_pairs(self.truths, boxes, distance=reach):
+        reach = _MOST_BIAS if self.outcomes.validation_set.in_pixels else 0
+        for pairs in candidate_pairs(self.truths, boxes, Reach(0, reach)):
+            pairs = pairs[(pairs.iou > 0) | (pairs.distance <= reach)]
             pairs = pairs[np.argsort(pairs.wasserstein)]
             pairs = pairs[np.unique(pairs.detection, return_index=True)[1]]
             offsets.append(boxes.xyxy[pairs.detection] - self.truths.xyxy[pairs.truth])

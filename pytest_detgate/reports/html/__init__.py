@@ -30,6 +30,7 @@ def _page() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__),
         autoescape=True,
+        optimized=False,  # Folding constants takes longer than it saves.
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
