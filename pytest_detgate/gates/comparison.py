@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.metrics.measuring import Meter
 from pytest_detgate.outcomes import Scope
@@ -24,6 +24,17 @@ class Model:
     """False for a stored baseline that was cut at its min_score."""
     mix_up: str | None = None
     """How its files are evidently being misread, which would make every count wrong."""
+
+    @cached_property
+    def is_blind(self) -> bool:
+        """The set has truths, and no detection counts."""
+        return self.meter.total(Scope()).truths > 0 and not self.meter.outcomes.deployed.any()
+
+    @cached_property
+    def has_detections(self) -> Mask:
+        """Per image: at any score, and of ignored classes too."""
+        images = len(self.meter.outcomes.validation_set.images)
+        return np.bincount(self.detections.labelled.image, minlength=images) > 0
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,6 @@ class Comparison:
         """For each image, the independent unit that it belongs to: its sequence, or itself."""
         images = len(self.candidate.meter.outcomes.validation_set.images)
         return np.arange(images) if self.sequences is None else self.sequences
-
-    @property
-    def unit_name(self) -> str:
-        return "image" if self.sequences is None else "sequence"
 
     def scope(self, check: Check) -> Scope:
         return Scope(self.class_ids[check.class_name], check.size, check.slice)

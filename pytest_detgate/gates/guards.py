@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
 from pytest_detgate.boxes import Floats
-from pytest_detgate.errors import counted
+from pytest_detgate.errors import counted, listing
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison, Model
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.gates.wording import scope_text, score_digits
+from pytest_detgate.metrics.measuring import Meter
 from pytest_detgate.outcomes import Scope
 from pytest_detgate.sources.join.naming import one_spelling
 from pytest_detgate.spec.root import unknown_name
@@ -32,11 +34,9 @@ class Guards:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.meter = comparison.candidate.meter
-        self.best_scores = cache(self._best_scores)
+        self.best_scores = cache(partial(_best_scores, self.meter))
+        self._gap_in_baseline = cache(partial(_gap_in_baseline, comparison))
         self._misses_limited: set[Scope] = set()
-        self._blindness = cache(self._find_blindness)
-        self._gap_in_baseline = cache(self._find_gap)
-        self._baseline_reaches = cache(self._find_baseline_in)
 
     def objection(self, check: Check) -> Verdict | None:
         if check.class_name not in self.comparison.class_ids:
@@ -45,82 +45,25 @@ class Guards:
             return Verdict("error", f"{check.gate.at('class')}: {unknown}")
         if not self.meter.image_count(check.slice):
             return error(check, f"the slice {check.slice!r} has no images. Correct or remove it.")
-        objection = self._about_model(check, self.comparison.candidate, is_baseline=False)
-        if not objection and check.key.needs_baseline:
-            objection = self._about_baseline(check)
-        return objection or self._about_silence(check)
-
-    def _about_model(self, check: Check, model: Model, is_baseline: bool) -> Verdict | None:
-        who = "the baseline" if is_baseline else "the model"
-        if blindness := self._blindness(is_baseline):
-            message = f"{check.place}: {who} {blindness}"
-            return Verdict("error", message, blind="baseline" if is_baseline else "candidate")
-        if model.mix_up:
-            return error(check, f"{who}'s detections cannot be judged as read. {model.mix_up}")
-        if not check.key.metric.is_curve:
-            return None
-        boxes = model.detections.boxes
-        if boxes.score is None and len(boxes):
-            remedy = "Export them (Ultralytics: save_conf=True), or gate counts and rates."
-            return error(check, f"`{check.key}` needs scores, and {who} gives none. {remedy}")
-        if not model.has_all_scores:
-            return error(
-                check,
-                f"`{check.key}` needs the baseline's low scores, and the stored file was cut at "
-                "its min_score. Run `pytest --detgate-update` on the released model.",
-            )
-        return None
-
-    def _find_blindness(self, is_baseline: bool) -> str | None:
-        model = (is_baseline and self.comparison.baseline) or self.comparison.candidate
-        outcomes, truths = model.meter.outcomes, self.meter.total(Scope()).truths
-        if not truths or outcomes.deployed.any():
-            return None
-        scores, unfound = outcomes.detections.score, f"the set has {counted(truths, 'truth')}"
-        if scores is None or not len(scores):
-            source = model.detections.source
-            runs = source and source.is_model
-            remedy = "the model and its settings" if runs else "that its export ran, and its `path`"
-            return f"has no detections, and {unfound}. Check {remedy}."
         return (
-            f"has no detection at or above min_score, and {unfound}. Its best score is "
-            f"{score_digits(scores.max())}. Check `min_score` and the scale of the scores."
+            _about_model(check, self.comparison.candidate, "candidate")
+            or self._about_baseline(check)
+            or self._about_silence(check)
         )
 
     def _about_baseline(self, check: Check) -> Verdict | None:
         baseline = self.comparison.baseline
+        if not check.key.needs_baseline:
+            return None
         if baseline is None:
             return Verdict("error", self.comparison.why_no_baseline)
-        if objection := self._about_model(check, baseline, is_baseline=True):
+        if objection := _about_model(check, baseline, "baseline"):
             return objection
         gap = self._gap_in_baseline(self.comparison.scope(check).class_id, check.slice)
         # During an update, the candidate stands in as the next baseline.
         key = "predictions" if baseline is self.comparison.candidate else "baseline"
         remedy = f"Check the export. If it is whole, give `{key}` a `list` of the images it saw."
         return error(check, f"`{key}` has no detection {gap}. {remedy}") if gap else None
-
-    def _find_gap(self, class_id: int | None, slice_name: str | None) -> str | None:
-        """A part of the set that may be missing from the baseline's files, and so flatter."""
-        assert self.comparison.baseline
-        detections = self.comparison.baseline.detections
-        if detections.saw_every_image:
-            return None
-        has_truths = self.meter.by_class(None, slice_name)[:2].sum(axis=0) > 0
-        if slice_name and has_truths.any() and not self._baseline_reaches(slice_name):
-            return f"in the slice {slice_name!r}, which has truths, so it may never have seen it"
-        if detections.source and _may_have_a_file_per_class(detections.source):
-            outcomes, filed = self.meter.outcomes, set(detections.labels)
-            for index in self.meter.classes_in(Scope(class_id)):
-                name = outcomes.validation_set.classes[index]
-                labels = (name, *outcomes.spec.classes.get(name, ()))
-                if has_truths[index] and filed.isdisjoint(map(one_spelling, labels)):
-                    return f"of {name!r}, which has truths, so a file may be missing"
-        return None
-
-    def _find_baseline_in(self, slice_name: str) -> bool:
-        assert self.comparison.baseline
-        images = self.comparison.baseline.detections.labelled.image
-        return bool(self.meter.images_in(slice_name)[images].any())
 
     def _about_silence(self, check: Check) -> Verdict | None:
         if not self.needs_a_detection(check):
@@ -143,34 +86,110 @@ class Guards:
         """Whether detecting nothing would help this check, with no other there to catch it."""
         if not (check.key.stops_a_rise and check.key.metric.name in _HELPED_BY_SILENCE):
             return False
-        scope = Scope(self.comparison.scope(check).class_id, None, check.slice)
-        return scope not in self._misses_limited and self.meter.total(scope).truths > 0
+        scope = replace(self.comparison.scope(check), size=None)
+        return scope not in self._misses_limited and any(
+            replace(scope, class_id=class_id) not in self._misses_limited
+            for class_id in _classes_with_truths(self.meter, scope)
+        )
 
     def trust(self, check: Check, verdict: Verdict) -> None:
         """Takes note of a limit on misses that would show it, if the model went silent."""
         will_run = not self.comparison.selected or check.id in self.comparison.selected
         counts = verdict.status == "held" or (verdict.status == "breached" and will_run)
-        if not counts or check.key.is_on_good_side or check.gate.xfail:
+        # A curve counts the detections below min_score too.
+        if not counts or check.gate.xfail or check.key.is_on_good_side or check.key.metric.is_curve:
             return
         scope = self.comparison.scope(check)
-        if not self.meter.total(scope).truths:
-            return
-        classes = {scope.class_id, None}
-        if scope.class_id is None:
-            # A pooled limit speaks for a class only where no other can dilute its misses.
-            present = np.flatnonzero(self.meter.by_class(scope.size, scope.slice)[:2].any(axis=0))
-            classes.update(present.tolist() if len(present) == 1 else ())
-        self._misses_limited.update(Scope(class_id, None, scope.slice) for class_id in classes)
+        present = _classes_with_truths(self.meter, scope)
+        if present:
+            self._misses_limited.add(replace(scope, size=None))
+        # A pooled limit speaks for a class only where no other can dilute its misses.
+        if len(present) == 1:
+            self._misses_limited.add(Scope(present[0], None, scope.slice))
 
-    def _best_scores(self, slice_name: str | None) -> Floats:
-        """Per class; -inf with no detection, and 0 for one without a score."""
-        boxes = self.meter.outcomes.detections
-        inside = self.meter.images_in(slice_name)[boxes.image] if slice_name else slice(None)
-        best = np.full(len(self.meter.outcomes.min_scores), -np.inf)
-        np.maximum.at(
-            best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside]
+
+def error(check: Check, message: str) -> Verdict:
+    return Verdict("error", f"{check.place}: {message}")
+
+
+def _about_model(
+    check: Check, model: Model, role: Literal["candidate", "baseline"]
+) -> Verdict | None:
+    who = "the baseline" if role == "baseline" else "the model"
+    if model.is_blind:
+        return replace(error(check, f"{who} {_blindness(model)}"), blind=role)
+    if model.mix_up:
+        return error(check, f"{who}'s detections cannot be judged as read. {model.mix_up}")
+    if not check.key.metric.is_curve:
+        return None
+    boxes = model.detections.boxes
+    if boxes.score is None and len(boxes):
+        remedy = "Export them (Ultralytics: save_conf=True), or gate counts and rates."
+        return error(check, f"`{check.key}` needs scores, and {who} gives none. {remedy}")
+    if not model.has_all_scores:
+        return error(
+            check,
+            f"`{check.key}` needs the baseline's low scores, and the stored file was cut at "
+            "its min_score. Run `pytest --detgate-update` on the released model.",
         )
-        return best
+    return None
+
+
+def _blindness(model: Model) -> str:
+    scores, source = model.detections.boxes.score, model.detections.source
+    unfound = f"the set has {counted(model.meter.total(Scope()).truths, 'truth')}"
+    if scores is None or not len(scores):
+        runs = source and source.is_model
+        remedy = "the model and its settings" if runs else "that its export ran, and its `path`"
+        return f"has no detections, and {unfound}. Check {remedy}."
+    return (
+        f"has no detection at or above min_score, and {unfound}. Its best score is "
+        f"{score_digits(scores.max())}. Check `min_score` and the scale of the scores."
+    )
+
+
+def _classes_with_truths(meter: Meter, scope: Scope) -> list[int]:
+    if scope.class_id is not None:
+        return [scope.class_id] if meter.total(scope).truths else []
+    hits, misses, _ = meter.by_class(scope.size, scope.slice)
+    return list(map(int, np.flatnonzero(hits + misses)))
+
+
+def _best_scores(meter: Meter, slice_name: str | None) -> Floats:
+    """Per class; -inf with no detection, and 0 for one without a score."""
+    boxes = meter.outcomes.detections
+    inside = meter.images_in(slice_name)[boxes.image] if slice_name else slice(None)
+    best = np.full(len(meter.outcomes.min_scores), -np.inf)
+    np.maximum.at(best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside])
+    return best
+
+
+def _gap_in_baseline(
+    comparison: Comparison, class_id: int | None, slice_name: str | None
+) -> str | None:
+    """A part of the set that may be missing from the baseline's files, and so flatter."""
+    assert comparison.baseline
+    old, meter = comparison.baseline.detections, comparison.candidate.meter
+    if old.saw_every_image:
+        return None
+    if (
+        slice_name
+        and meter.total(Scope(slice=slice_name)).truths
+        and not (meter.images_in(slice_name) & comparison.baseline.has_detections).any()
+    ):
+        return f"in the slice {slice_name!r}, which has truths, so it may never have seen it"
+    if not (old.source and _may_have_a_file_per_class(old.source)):
+        return None
+    for index in _classes_with_truths(meter, Scope(class_id, None, slice_name)):
+        name = meter.outcomes.validation_set.classes[index]
+        labels = set(map(one_spelling, (name, *meter.outcomes.spec.classes.get(name, ()))))
+        filed = labels.intersection(old.labels)
+        expected = labels.intersection(comparison.candidate.detections.labels)
+        # A baseline with other labels than the candidate's was trained on those.
+        if not filed or filed < expected:
+            lacking = listing(sorted(expected - filed)) if filed else repr(name)
+            return f"of {lacking}, whose class has truths, so a file may be missing"
+    return None
 
 
 def _may_have_a_file_per_class(source: Source) -> bool:
@@ -178,7 +197,3 @@ def _may_have_a_file_per_class(source: Source) -> bool:
     names_images = source.format == "coco" or "image" in (source.columns or ())
     is_searched = not all(map(os.path.isfile, source.path))
     return source.format == "voc-results" or (names_images and is_searched)
-
-
-def error(check: Check, message: str) -> Verdict:
-    return Verdict("error", f"{check.place}: {message}")

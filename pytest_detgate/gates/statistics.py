@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import counted
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison
@@ -16,6 +16,7 @@ from pytest_detgate.gates.wording import scope_text
 from pytest_detgate.metrics import bounds, significance
 from pytest_detgate.metrics.swapping import rise_under_swaps
 from pytest_detgate.result.formatting import format_value
+from pytest_detgate.spec.metrics import Counts, Metric
 
 
 def with_confidence(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
@@ -42,7 +43,10 @@ def with_confidence(comparison: Comparison, check: Check, verdict: Verdict) -> V
 
 def _data_needed(check: Check, successes: Ints, trials: Ints, by_sequence: bool) -> str:
     assert check.gate.confidence
-    goal = float(check.limit.value), check.gate.confidence, check.key.side == "max"
+    limit = check.limit.value
+    if check.key.side == "min":  # A least share of successes is a greatest share of failures.
+        successes, limit = trials - successes, 1 - limit
+    goal = float(limit), check.gate.confidence
     things = "images" if check.key.metric.is_over_images else "objects"
     needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
     if needed is None:
@@ -60,33 +64,38 @@ def with_significance(comparison: Comparison, check: Check, verdict: Verdict) ->
     assert check.gate.significance
     assert comparison.baseline
     level, metric, scope = check.gate.significance, check.key.metric, comparison.scope(check)
-    meter = comparison.candidate.meter
-    # Only an image with truths can gain a miss, and only an empty one can raise a false alarm.
-    by_image = meter.by_image(scope)
-    able = by_image.empty_images if metric.is_over_images else by_image.images
-    able = by_image.truths > 0 if metric.about_misses and not metric.about_false_positives else able
-    units, needed = len(np.unique(comparison.unit_of[able])), significance.units_needed(level)
-    if units < needed:
+    new, old = comparison.candidate.meter, comparison.baseline.meter
+    before = old.by_image(scope)
+    at_risk, units = (
+        len(np.unique(comparison.unit_of[images]))
+        for images in (_can_get_worse(metric, before), before.images)
+    )
+    unit = "image" if comparison.sequences is None else "sequence"
+    if at_risk < (needed := significance.units_needed(level)):
         return error(
             check,
-            f"{scope_text(check)} can differ on {counted(units, comparison.unit_name)}, and "
+            f"{scope_text(check)} can get worse than the baseline on {counted(at_risk, unit)}, and "
             f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
             "Add data, or remove `significance`.",
         )
     # Detecting nothing at all of a class or slice is a broken export, not chance.
-    if verdict.status == "held" or (
-        metric.about_misses and not meter.total(replace(scope, size=None)).detections
-    ):
+    if verdict.status == "held" or not new.total(replace(scope, size=None)).detections:
         return verdict
-    rise, differing = rise_under_swaps(
-        meter, comparison.baseline.meter, metric, scope, check.gate, comparison.unit_of
-    )
+    rise, differing = rise_under_swaps(new, old, metric, scope, check.gate, comparison.unit_of)
     sign = 1 if check.key.change == "increase" else -1
     p_value = significance.p_value(lambda swaps: sign * rise(swaps), differing, level)
-    test = f"p = {p_value:.3g} over {counted(units, comparison.unit_name)}"
+    test = f"p = {p_value:.3g} over {counted(units, unit)}"
     if p_value <= level:
         return replace(verdict, message=f"{verdict.message} ({test})")
     return replace(verdict, status="held", remark=f"not significant at {level:g}: {test}")
+
+
+def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
+    """Per image. Only a hit can be lost, and only a quiet, empty image can gain a false alarm."""
+    if metric.is_over_images:
+        return np.asarray(baseline.empty_images & ~baseline.alarmed_images)
+    is_only_misses = metric.about_misses and not metric.about_false_positives
+    return np.asarray(baseline.hits > 0 if is_only_misses else baseline.images)
 
 
 def interval_advice(comparison: Comparison, check: Check) -> str | None:

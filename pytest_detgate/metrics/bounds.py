@@ -35,12 +35,8 @@ def bound(
     return max(independent, _upper_over_sequences(successes, trials, 1 - confidence))
 
 
-def trials_needed(
-    successes: int, trials: int, limit: float, confidence: float, upper: bool
-) -> int | None:
-    """How many independent trials at the observed rate would bring the bound within the limit."""
-    if not upper:
-        return trials_needed(trials - successes, trials, 1 - limit, confidence, True)
+def trials_needed(successes: int, trials: int, limit: float, confidence: float) -> int | None:
+    """How many independent trials at this rate would bring the upper bound within the limit."""
     if successes >= limit * trials:
         return None
 
@@ -50,15 +46,9 @@ def trials_needed(
     return _enough(proves, trials)
 
 
-def sequences_needed(
-    successes: Ints, trials: Ints, limit: float, confidence: float, upper: bool
-) -> int | None:
-    """About how many sequences like these would bring the bound within the limit."""
-    if not upper:
-        return sequences_needed(trials - successes, trials, 1 - limit, confidence, True)
-    if successes.sum() >= limit * trials.sum():
-        return None
-    present = int(np.count_nonzero(trials))
+def sequences_needed(successes: Ints, trials: Ints, limit: float, confidence: float) -> int | None:
+    """About how many sequences like these would."""
+    present = len(trials)
 
     def proves(total: int) -> bool:
         return _upper_over_sequences(successes, trials, 1 - confidence, total / present) <= limit
@@ -80,7 +70,7 @@ def _enough(proves: Callable[[int], bool], present: int) -> int | None:
 def _upper(successes: int, trials: int, risk: float) -> float:
     """The rate at which this few successes have the probability ``risk``.
 
-    Every failed rate prints an interval, and importing SciPy for it takes longer than most
+    Every failed rate prints an interval, and importing SciPy for it takes 0.3 s, more than most
     evaluations. The log of the binomial tail is concave in the log odds, so Newton converges.
     """
     failures = trials - successes

@@ -222,6 +222,25 @@ def test_a_baseline_that_lacks_the_file_of_a_class_is_an_error(project):
     assert "a file may be missing" in bird.message
 
 
+@pytest.mark.parametrize(
+    ("files", "outcome"),
+    [(["UAV_L"], "error"), (["UAV_L", "UAV_S"], "passed"), (["UAV"], "passed")],
+)
+def test_a_baseline_that_lacks_the_file_of_one_merged_label(project, files, outcome):
+    project.tables("truth", {"a": [TRUTH, "UAV 0 0 50 50"]})
+    project.tables("old", dict.fromkeys(files, ()) | {files[0]: ["a 0.8 0 0 50 50"]})
+    project.tables("new", {"UAV_L": ["a 0.8 0 0 50 50"], "UAV_S": ["a 0.8 70 70 76 76"]})
+    project.spec("""
+        truth: {format: table, path: truth, columns: [class, x1, y1, x2, y2]}
+        predictions: {format: voc-results, path: new, pixels: edges}
+        baseline: {format: voc-results, path: old, pixels: edges}
+        min_score: 0.25
+        classes: {UAV: [UAV_S, UAV_L]}
+        gates: [{max_new_misses: 0}]
+        """)
+    assert only(project.gates()).outcome == outcome
+
+
 def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
     spec = project.scene({"a": [TRUTH]}, finds("a"), "gates: [{max_new_misses: 0}]", baseline={})
     spec.write_text(spec.read_text().replace("path: baseline", "path: predictions"))

@@ -201,6 +201,31 @@ def test_background_images_do_not_count_towards_a_test_of_misses(project):
     assert compared(project, frames(4), frames(3)).outcome == "error"
 
 
+@pytest.mark.parametrize(("found", "outcome"), [(4, "error"), (5, "passed")])
+def test_only_what_the_baseline_finds_can_be_lost(project, found, outcome):
+    images = frames(20)
+    gate = compared(project, images, lost=images[1:], gained=images[found:])
+    assert gate.outcome == outcome
+
+
+def test_only_an_image_without_a_false_alarm_can_gain_one(project):
+    sky = frames(20, "sky")
+    old, new = ({"a": [HIT]} | {image: [STRAY] for image in some} for some in (sky[4:], sky))
+    gates = "gates: [{max_false_positive_rate_increase: 0, significance: 0.05}]"
+    project.scene({"a": [TRUTH]} | dict.fromkeys(sky, ()), new, gates, baseline=old)
+    assert "could never fail" in project.error()
+
+
+def test_a_class_that_goes_silent_is_never_put_down_to_chance(project):
+    bird, found = "bird 0 0 9 9", "bird 0.9 0 0 9 9"
+    images = frames(8)
+    truths, old = one_truth_each(images), finds(images)
+    truths["f000"], old["f000"] = [TRUTH, bird], [HIT, found]
+    gates = "gates: [{class: bird, max_detections_decrease: 0, significance: 0.05}]"
+    project.scene(truths, finds(images), gates, baseline=old)
+    assert only(project.gates()).outcome == "failed"
+
+
 @pytest.mark.parametrize(
     "limit",
     ["max_false_positives_increase: 0", "max_fppi_increase: 0", "max_precision_decrease: 0"],

@@ -132,6 +132,22 @@ def test_a_pooled_limit_on_misses_does_not_vouch_for_one_of_several_classes(proj
     assert outcomes(project) == {"bird::max_fppi": "error", "all::max_miss_rate": "passed"}
 
 
+@pytest.mark.parametrize("limit", ["min_ap: 90%", "max_lamr: 10%"])
+def test_a_curve_does_not_vouch_for_a_class_that_is_silent_at_its_min_score(project, limit):
+    gates = f"gates: [{{class: bird, {limit}, max_false_positives: 0}}]"
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV, "bird 0.1 50 50 70 70"]}, gates)
+    assert list(outcomes(project).values()) == ["passed", "error"]
+
+
+@pytest.mark.parametrize(("classes", "outcome"), [("bird", "error"), ("each", "passed")])
+def test_the_pool_of_a_silent_slice_needs_a_limit_for_every_class(project, classes, outcome):
+    gates = (
+        f"gates: [{{slice: night, max_fppi: 0}}, {{class: {classes}, slice: night, max_misses: 1}}]"
+    )
+    project.scene({"day": [UAV], "night": [UAV, BIRD]}, {"day": [FOUND_UAV]}, NIGHT + gates)
+    assert outcomes(project)["all::night-max_fppi"] == outcome
+
+
 @pytest.mark.parametrize("limit", ["min_precision: 0", "max_false_alarm_rate: 100%"])
 def test_precision_fails_where_there_are_truths_and_no_detections(project, limit):
     gates = f"gates: [{{size: small, {limit}}}]"
