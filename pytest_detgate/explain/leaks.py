@@ -27,7 +27,7 @@ def leak_note(candidate: Outcomes) -> str | None:
     exact = TruthCriteria.same_for_all(Criteria(nwd=1 / math.e, nwd_scale=rounding), len(truths))
     matcher = Matcher(truths, detections, exact)
     with candidate.naming_images():
-        copies = matcher.assign(matcher.qualifying(rows, certain)).detection_of[rows]
+        copies = matcher.pair_off(rows, certain).detection_of[rows]
     if (copies < 0).any():
         return None
     return (

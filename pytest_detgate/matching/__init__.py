@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from numbers import Integral, Real
 
-from pytest_detgate.boxes import EVERY_CLASS, Boxes
+from pytest_detgate.boxes import EVERY_CLASS, Boxes, Mask
 from pytest_detgate.errors import listing
 from pytest_detgate.matching.block import TooManyPairs
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
@@ -64,11 +64,16 @@ def match(
 def _check_boxes(truths: object, detections: object) -> None:
     if not isinstance(truths, Boxes) or not isinstance(detections, Boxes):
         raise ValueError("truths and detections must be Boxes")
-    if detections.ignored.any() or detections.crowd.any():
+    if _any(detections.ignored) or _any(detections.crowd):
         raise ValueError("only truths can be ignored or crowds; truths are the first argument")
     classless = (truths.class_id == EVERY_CLASS) & truths.counted
     if classless.any() or detections.class_id.min(initial=0) == EVERY_CLASS:
         raise ValueError(f"only a crowd can have the class_id {EVERY_CLASS}")
+
+
+def _any(flags: Mask) -> bool:
+    """numpy is slow on one value that stands for every row."""
+    return bool(flags[: None if flags.strides[0] else 1].any())
 
 
 def _number(name: str, value: object, most: float = math.inf, zero: bool = False) -> float:

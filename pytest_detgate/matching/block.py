@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Ints
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import DataError
 from pytest_detgate.matching.criteria import Reach
-from pytest_detgate.matching.ordering import best_first, slices_from
-from pytest_detgate.matching.pairs import Pairs, edges_of
-from pytest_detgate.matching.sieve import Bits, EdgeTable, Members
+from pytest_detgate.matching.ordering import best_first
+from pytest_detgate.matching.pairs import Pairs
+from pytest_detgate.matching.side import Side
+from pytest_detgate.matching.sieve import Bits, ClassTable, EdgeTable, Members, set_bits
 
 # The limits on one image: pairs close enough to need scoring, and truths times detections.
 MAX_CANDIDATE_PAIRS = 50_000_000
 MAX_PAIRS = 50_000_000_000
 
 _WORDS_AT_ONCE = 131_072
-_BYTES_AT_ONCE = 16_384
+_BYTES_AT_ONCE = 32_768
+_SCORES_SAMPLED = 512
 _MOST_CELLS = 1_024
 _LARGEST_TABLE = 2**20
 
@@ -37,123 +38,77 @@ class TooManyPairs(DataError, ValueError):
         )
 
 
-class Runs(NamedTuple):
-    """The boxes of some images: for each, a run of ``rows``, or of all rows where that is None."""
-
-    boxes: Boxes
-    rows: Ints | None
-    start: Ints
-    length: Ints
-
-    def of(self, images: Ints) -> Runs:
-        return Runs(self.boxes, self.rows, self.start[images], self.length[images])
-
-    def spelt_out(self) -> tuple[Ints, Ints]:
-        """Every row of the runs, and the number of its run."""
-        run = np.repeat(np.arange(len(self.length)), self.length)
-        place = (self.start - np.cumsum(self.length) + self.length).take(run)
-        place += np.arange(len(run))
-        return place if self.rows is None else self.rows[place], run
-
-
 class Block:
-    """Some whole images. ``_rows`` are their detections, and ``_image`` numbers them from 0."""
+    """Some whole images, numbered from 0. A place is a position among their detections."""
 
-    def __init__(self, truths: Runs, detections: Runs, words: int) -> None:
-        self._truths, self._detections, self._words = truths.boxes, detections.boxes, words
-        self._truth_rows, image = truths.spelt_out()
-        self._rows, self._image = detections.spelt_out()
-        self._first_truth = np.cumsum(truths.length) - truths.length
-        self._all_pairs = truths.length * detections.length
-        self._refuse_over(self._all_pairs, MAX_PAIRS, "truths times detections")
-        self._members = Members(image, np.arange(len(image)) - self._first_truth[image], words)
+    def __init__(
+        self, truths: Side, detections: Side, words: int, reach: Reach, same_class: bool
+    ) -> None:
+        self._truths, self._detections, self._same_class = truths, detections, same_class
+        images = max(truths.images, detections.images)
+        counts = np.bincount(truths.image, minlength=images)
+        self._first_truth = np.cumsum(counts) - counts
+        self._members = Members(truths.image, self._first_truth, words)
         # Filling a table should cost less than looking it up.
-        cells = len(self._rows) // len(self._first_truth) // 4
-        self._cells = max(4, min(cells, _MOST_CELLS, _LARGEST_TABLE // words))
-        self._class_table: Bits | None = None
-        self._class_key: Ints = self._image
-        self._classes_collide = False
+        cells = max(4, min(len(detections) // images // 8, _MOST_CELLS, _LARGEST_TABLE // words))
+        self._edges = EdgeTable(self._members, truths.edges(), reach, cells)
+        classes = truths.column("class_id"), detections.column("class_id")
+        most_keys = 2 * cells if same_class else 0
+        self._classes = ClassTable(self._members, *classes, detections.image, most_keys)
+        if counts.max() * len(detections) > MAX_CANDIDATE_PAIRS:
+            self._check_limits(counts)
 
-    def pairs(self, reach: Reach, same_class: bool) -> Iterator[Pairs]:
-        if same_class:
-            self._tabulate_classes()
-        edges = edges_of(self._truths, self._truth_rows)
-        table = EdgeTable(self._members, edges, reach, self._cells)
-        if self._all_pairs.max() > MAX_CANDIDATE_PAIRS:
-            self._count_candidates(table)
-        self._sort_by_score()
-        for rows, image, bits in self._sift(table):
-            for which, place in _set_bits(bits):
-                place += self._first_truth.take(image.take(which))
-                pairs = Pairs(
-                    self._truths, self._detections, self._truth_rows.take(place), rows.take(which)
-                )
-                if self._classes_collide:
-                    its_class = self._detections.class_id[pairs.detection]
-                    pairs = pairs[self._truths.class_id[pairs.truth] == its_class]
+    def pairs(self, is_taken: Callable[[Ints], Mask] | None) -> Iterator[Pairs]:
+        """The best-scored detections take most of the truths, and leave few for all the others."""
+        truths, detections = self._truths, self._detections
+        is_left = np.ones(len(detections), bool)
+        if is_taken and detections.boxes.score is not None and len(detections) > 2 * len(truths):
+            score, step = detections.column("score"), len(detections) // _SCORES_SAMPLED + 1
+            is_left = score <= np.sort(score[::step])[-1 - len(truths) // step]
+            yield from self._pairs_of(np.flatnonzero(~is_left))
+            self._classes.remove(np.flatnonzero(is_taken(truths.rows_at(np.arange(len(truths))))))
+        # Most detections may end here, before their edges are read.
+        yield from self._pairs_of(np.flatnonzero(is_left & self._classes.has_truths()))
+
+    def _pairs_of(self, places: Ints) -> Iterator[Pairs]:
+        truths, detections = self._truths.boxes, self._detections.boxes
+        for some, bits in self._sift(places):
+            for which, nth in set_bits(bits, _BYTES_AT_ONCE):
+                nth += self._first_truth.take(some.image.take(which))
+                pairs = Pairs(truths, detections, self._truths.rows_at(nth), some.rows_at(which))
+                if self._same_class:
+                    agree = truths.class_id[pairs.truth] == detections.class_id[pairs.detection]
+                    pairs = pairs if agree.all() else pairs[agree]
                 yield pairs
 
-    def _tabulate_classes(self) -> None:
-        """Classes share a row of the table where there are many; their pairs are checked later."""
-        own, theirs = self._truths.class_id[self._truth_rows], self._detections.class_id[self._rows]
-        spread = int(max(own.max(), theirs.max())) - int(min(own.min(), theirs.min()))
-        if not spread:
-            return
-        keys = 1 << min(spread, 4 * self._cells).bit_length()
-        self._classes_collide = spread >= keys
-        self._class_table = self._members.table(own & (keys - 1), keys)
-        self._class_key = (theirs & (keys - 1)) * self._members.images + self._image
-        if self._words == 1:  # Most detections may end here, before their edges are read.
-            bits = self._class_table.take(self._class_key)
-            self._keep(np.flatnonzero(bits != 0))
-
-    def _sort_by_score(self) -> None:
-        if self._detections.score is not None:
-            score = self._detections.score[self._rows]
-            if ((score[1:] > score[:-1]) & (self._image[1:] == self._image[:-1])).any():
-                self._keep(best_first(score))
-
-    def _keep(self, chosen: Ints) -> None:
-        self._rows, self._image = self._rows.take(chosen), self._image.take(chosen)
-        if self._class_table is not None:
-            self._class_key = self._class_key.take(chosen)
-
-    def _sift(self, table: EdgeTable) -> Iterator[tuple[Ints, Ints, Bits]]:
-        at_once = max(1, _WORDS_AT_ONCE // self._words)
-        for start in range(0, len(self._rows), at_once):
+    def _sift(self, places: Ints) -> Iterator[tuple[Side, Bits]]:
+        """A few detections at a time, best first in each image, with the truths they may reach."""
+        chosen = self._detections[places]
+        if chosen.boxes.score is not None:
+            score, image = chosen.column("score"), chosen.image
+            if ((score[1:] > score[:-1]) & (image[1:] == image[:-1])).any():
+                places = places.take(best_first(score))
+                chosen = self._detections[places]
+        at_once = max(1, _WORDS_AT_ONCE // self._members.words)
+        for start in range(0, len(places), at_once):
             step = slice(start, start + at_once)
-            rows, image = self._rows[step], self._image[step]
-            bits = table.within_reach(edges_of(self._detections, rows), image)
-            if self._class_table is not None:
-                bits &= self._class_table.take(self._class_key[step], axis=0)
-            yield rows, image, bits
+            some = chosen.part(step)
+            bits = self._edges.within_reach(some.edges(), some.image)
+            bits &= self._classes.truths_of(places[step])
+            yield some, bits
 
-    def _count_candidates(self, table: EdgeTable) -> None:
+    def _check_limits(self, truths: Ints) -> None:
         """A pass of its own, so that a refusal comes before the slow work."""
-        pairs = np.zeros(len(self._first_truth), np.int64)
-        for _, image, bits in self._sift(table):
-            for which, _ in _set_bits(bits):
-                pairs += np.bincount(image.take(which), minlength=len(pairs))
+        all_pairs = truths * np.bincount(self._detections.image, minlength=len(truths))
+        self._refuse_over(all_pairs, MAX_PAIRS, "truths times detections")
+        pairs = np.zeros(len(truths), np.int64)
+        is_busy = (all_pairs > MAX_CANDIDATE_PAIRS).take(self._detections.image)
+        for some, bits in self._sift(np.flatnonzero(is_busy)):
+            for which, _ in set_bits(bits, _BYTES_AT_ONCE):
+                pairs += np.bincount(some.image.take(which), minlength=len(pairs))
             self._refuse_over(pairs, MAX_CANDIDATE_PAIRS, "candidate pairs of boxes")
 
     def _refuse_over(self, pairs: Ints, limit: int, what: str) -> None:
         if pairs.max() > limit:
-            image = self._truths.image[self._truth_rows[self._first_truth[pairs.argmax()]]]
+            image = self._truths.column("image")[self._first_truth[pairs.argmax()]]
             raise TooManyPairs(int(image), f"{limit:,} {what}")
-
-
-def _set_bits(bits: Bits) -> Iterator[tuple[Ints, Ints]]:
-    """Row and place of every bit that is set, in chunks of whole rows.
-
-    Narrows from words to bytes to bits, as most of each are empty.
-    """
-    filled = np.flatnonzero(bits != 0)
-    octets = bits.take(filled).view(np.uint8)
-    used = np.flatnonzero(octets != 0)
-    word = filled.take(used >> 3)
-    row = word >> (bits.shape[1].bit_length() - 1)
-    first_place = (word & (bits.shape[1] - 1)) << 6 | (used & 7) << 3
-    for chunk in slices_from(np.searchsorted(row, row[::_BYTES_AT_ONCE]), len(row)):
-        ones = np.flatnonzero(np.unpackbits(octets.take(used[chunk]), bitorder="little").view(bool))
-        octet = ones >> 3
-        yield row[chunk].take(octet), first_place[chunk].take(octet) | ones & 7

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints
+from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.matching.ordering import levels, order_by, run_starts
 from pytest_detgate.matching.pairs import NOISE, Pairs
 
 _LEAST_PROGRESS = 0.2  # The share of the open pairs that a round must settle to be worth another.
+_FEW_PAIRS = 100  # A plain loop settles so many sooner than a round does.
 
 
-def by_preference(pairs: Pairs, by_distance: bool, first_wins: bool = False) -> Pairs:
-    """Sorts each detection's pairs: the highest IoU, the nearest centre, then the last truth."""
-    starts = run_starts(pairs.detection)
+def by_preference(
+    pairs: Pairs, kept: Mask, by_distance: bool, first_wins: bool = False
+) -> tuple[Ints, Ints]:
+    """The truths and detections of the ``kept`` pairs, with each detection's sorted: the highest
+    IoU, the nearest centre, then the last truth."""
+    places = np.flatnonzero(kept)
+    detection = pairs.detection.take(places)
+    starts = run_starts(detection)
     has_choice = ~starts
     has_choice[:-1] |= ~starts[1:]
-    places = np.flatnonzero(has_choice)
-    if not len(places):
-        return pairs
-    choices = pairs[places]
-    keys: list[Ints] = [np.cumsum(starts[places]), levels(-choices.iou, pairs.noise)]
-    if by_distance:
-        keys.append(levels(choices.distance, NOISE))
-    keys.append(choices.truth if first_wins else len(pairs.truths) - choices.truth)
-    order = np.arange(len(pairs))
-    order[places] = places[order_by(*keys)]
-    return pairs[order]
+    if len(slots := np.flatnonzero(has_choice)):
+        choices = places.take(slots)
+        keys: list[Ints] = [np.cumsum(starts.take(slots))]
+        keys.append(levels(-pairs.iou.take(choices), pairs.noise))
+        if by_distance:
+            keys.append(levels(pairs.distance.take(choices), NOISE))
+        step = 1 if first_wins else -1  # A detection's pairs come in the order of their truths.
+        places[slots] = choices[::step][order_by(*(key[::step] for key in keys))]
+    return pairs.truth.take(places), detection
 
 
 class Assignment:
@@ -37,35 +41,36 @@ class Assignment:
         self.detection_of = np.full(truths, -1, np.int32)
         self._first_pair = np.empty(truths, np.intp)
 
-    def free(self, pairs: Pairs) -> Pairs:
-        return pairs[(self.detection_of[pairs.truth] < 0) & (self.truth_of[pairs.detection] < 0)]
+    def is_taken(self, truth: Ints) -> Mask:
+        return self.detection_of.take(truth) >= 0
 
-    def offer(self, pairs: Pairs) -> None:
+    def offer(self, truth: Ints, detection: Ints) -> None:
         """Takes free pairs. Rounds give the same result as going through them one by one."""
-        while offered := len(pairs):
-            self._accept_unrivalled(pairs)
-            pairs = self.free(pairs)
+        while (offered := len(truth)) > _FEW_PAIRS:
+            self._accept_unrivalled(truth, detection)
+            free = np.flatnonzero(~self.is_taken(truth) & (self.truth_of.take(detection) < 0))
+            truth, detection = truth.take(free), detection.take(free)
             # A chain of overlaps settles one link a round, which would take quadratic time.
-            if len(pairs) > offered * (1 - _LEAST_PROGRESS):
-                self._accept_in_turn(pairs)
-                return
+            if len(truth) > offered * (1 - _LEAST_PROGRESS):
+                break
+        self._accept_in_turn(truth, detection)
 
-    def _accept_unrivalled(self, pairs: Pairs) -> None:
+    def _accept_unrivalled(self, truth: Ints, detection: Ints) -> None:
         """Accepts each pair that comes first for both its detection and its truth."""
-        self._first_pair[pairs.truth] = len(pairs)
-        np.minimum.at(self._first_pair, pairs.truth, np.arange(len(pairs)))
-        favourites = np.flatnonzero(run_starts(pairs.detection))
-        accepted = pairs[favourites[self._first_pair[pairs.truth[favourites]] == favourites]]
-        self._accept(accepted.truth, accepted.detection)
+        places = np.arange(len(truth))
+        self._first_pair[truth] = len(truth)
+        np.minimum.at(self._first_pair, truth, places)
+        accepted = np.flatnonzero(run_starts(detection) & (self._first_pair.take(truth) == places))
+        self._accept(truth.take(accepted), detection.take(accepted))
 
-    def _accept_in_turn(self, pairs: Pairs) -> None:
+    def _accept_in_turn(self, truths: Ints, detections: Ints) -> None:
         takers: dict[int, int] = {}
         served = -1
-        for truth, detection in zip(pairs.truth.tolist(), pairs.detection.tolist(), strict=True):
+        for truth, detection in zip(truths.tolist(), detections.tolist(), strict=True):
             if detection != served and truth not in takers:
                 takers[truth] = served = detection
-        self._accept(np.array(list(takers)), np.array(list(takers.values())))
+        self._accept(np.fromiter(takers, np.intp), np.fromiter(takers.values(), np.intp))
 
     def _accept(self, truth: Ints, detection: Ints) -> None:
-        self.truth_of[detection] = truth
-        self.detection_of[truth] = detection
+        self.truth_of[detection] = truth.astype(np.int32)
+        self.detection_of[truth] = detection.astype(np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from pytest_detgate.boxes import Boxes, Ints
 from pytest_detgate.matching.ordering import best_first, order_by, places_in_runs, run_starts
 from pytest_detgate.matching.pairs import edges_of
-from pytest_detgate.matching.search import by_image
+from pytest_detgate.matching.side import Side
 
 _GRID = 2**20  # Edges are the same if they round to the same millionth or so.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -21,9 +21,9 @@ def less_identical(one: Boxes, rows: Ints, other: Boxes, other_rows: Ints) -> tu
     """
     if not len(rows) or not len(other_rows):
         return rows, other_rows
-    sides = by_image(one, rows), by_image(other, other_rows)
-    cuts = np.union1d(*(image[_AT_ONCE::_AT_ONCE] for _, image in sides))
-    blocks = (np.split(some, np.searchsorted(image, cuts)) for some, image in sides)
+    sides = Side.by_image(one, rows), Side.by_image(other, other_rows)
+    cuts = np.union1d(*(side.image[_AT_ONCE::_AT_ONCE] for side in sides))
+    blocks = (np.split(np.asarray(side.rows), side.starts_of(cuts)) for side in sides)
     left, other_left = [], []
     for some, others in zip(*blocks, strict=True):
         kinds = _kinds(np.hstack([_describe(one, some), _describe(other, others)]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,11 +74,10 @@ class Matcher:
         ignored = ~(counted | crowd)
 
         is_false = self._within_cap()
-        rows = None if is_false.all() else np.flatnonzero(is_false)
         if self.protocol == "voc":
             found = self._assign_first_choices(counted, ignored, is_false)
         else:
-            found = self.assign(self.qualifying(np.flatnonzero(counted), rows))
+            found = self.pair_off(_rows(counted), _rows(is_false))
         is_hit = found.truth_of >= 0
         is_false &= ~is_hit
         if not counted.all():
@@ -88,47 +87,53 @@ class Matcher:
         is_missed = counted & (found.detection_of < 0)
         return Matches(found.truth_of, found.detection_of, is_hit, is_false, is_missed)
 
-    def qualifying(self, truth_rows: Ints, detection_rows: Ints | None) -> Iterator[Pairs]:
-        """The pairs of one class that meet the criteria, best-scored detections first."""
-        for pairs in self._candidates(self.criteria.reach, truth_rows, detection_rows):
-            yield pairs[self.criteria.qualifies(pairs)]
-
-    def _candidates(
-        self, reach: Reach, truth_rows: Ints, detection_rows: Ints | None, same_class: bool = True
-    ) -> Iterator[Pairs]:
-        kind = CocoPairs if self.protocol == "coco" else Pairs
-        boxes = self.truths, self.detections
-        for pairs in candidate_pairs(*boxes, reach, truth_rows, detection_rows, same_class):
-            yield kind(*boxes, pairs.truth, pairs.detection)
-
-    def assign(self, chunks: Iterator[Pairs]) -> Assignment:
+    def pair_off(
+        self,
+        truth_rows: Ints | None,
+        detection_rows: Ints | None,
+        fits: Callable[[Pairs], Mask] | None = None,
+    ) -> Assignment:
+        """Best score first, each detection takes the free truth that it fits best."""
         found = Assignment(len(self.truths), len(self.detections))
-        for pairs in chunks:
-            found.offer(by_preference(found.free(pairs), self.criteria.by_distance))
+        for pairs in self._candidates(truth_rows, detection_rows, found.is_taken):
+            kept = (fits or self.criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
+            found.offer(*by_preference(pairs, kept, self.criteria.by_distance))
         return found
+
+    def qualifying(self, truth_rows: Ints, detection_rows: Ints) -> Iterator[Pairs]:
+        """The pairs of one class that meet the criteria."""
+        for pairs in self._candidates(truth_rows, detection_rows):
+            yield pairs[self.criteria.qualifies(pairs)]
 
     def _assign_first_choices(self, counted: Mask, ignored: Mask, is_false: Mask) -> Assignment:
         """As the VOC devkit: a detection tries only its best truth, even if taken or ignored."""
-        found = Assignment(len(self.truths), len(self.detections))
-        for pairs in self.qualifying(np.flatnonzero(counted | ignored), None):
-            ranked = by_preference(pairs, self.criteria.by_distance, first_wins=True)
-            best = ranked[run_starts(ranked.detection)]
-            is_false[best.detection[ignored[best.truth]]] = False
-            found.offer(found.free(best[counted[best.truth]]))
+        found, criteria = Assignment(len(self.truths), len(self.detections)), self.criteria
+        for pairs in self._candidates(_rows(counted | ignored), None):
+            ranked = by_preference(pairs, criteria.qualifies(pairs), criteria.by_distance, True)
+            truth, detection = (rows[run_starts(ranked[1])] for rows in ranked)
+            is_false[detection[ignored[truth]]] = False
+            is_free = counted[truth] & ~found.is_taken(truth)
+            found.offer(truth[is_free], detection[is_free])
         return found
 
     def _forgive(self, crowd: Mask, ignored: Mask, is_false: Mask) -> None:
         """Drops the detections left over that lie in a crowd or fit an ignored truth."""
-        left_over = np.flatnonzero(is_false)
-        on_ignored = self.qualifying(np.flatnonzero(ignored), left_over)
+        left_over, ignored_rows = np.flatnonzero(is_false), np.flatnonzero(ignored)
         if self.protocol == "coco" and ignored.any():
             # An ignored truth serves once, and not a detection that fits a crowd better.
             coverage, best_crowd = self._best_crowds(crowd, left_over)
-            better = (_better_than_crowd(pairs, coverage, best_crowd) for pairs in on_ignored)
-            is_false &= (self.assign(better).truth_of < 0) & (best_crowd < 0)
+
+            def fits_better(pairs: Pairs) -> Mask:
+                lead = pairs.iou - coverage[pairs.detection]
+                wins_tie = pairs.truth > best_crowd[pairs.detection]
+                is_better: Mask = (lead > 0) | ((lead == 0) & wins_tie)
+                return is_better & self.criteria.qualifies(pairs)
+
+            found = self.pair_off(ignored_rows, left_over, fits_better)
+            is_false &= (found.truth_of < 0) & (best_crowd < 0)
             return
         if self.protocol != "voc":
-            for pairs in on_ignored:
+            for pairs in self.qualifying(ignored_rows, left_over):
                 is_false[pairs.detection] = False
         for pairs in self._in_crowds(crowd, left_over):
             is_false[pairs.detection] = False
@@ -137,8 +142,21 @@ class Matcher:
         of_one_class = self.truths.class_id != EVERY_CLASS
         for same_class in (True, False):
             crowds = np.flatnonzero(crowd & (of_one_class == same_class))
-            for pairs in self._candidates(Reach(iou=0), crowds, rows, same_class):
+            search = self.truths, self.detections, Reach(iou=0), crowds, rows, same_class
+            for pairs in map(self._measured, candidate_pairs(*search)):
                 yield pairs[self.criteria.covers(pairs)]
+
+    def _candidates(
+        self,
+        truth_rows: Ints | None,
+        detection_rows: Ints | None,
+        is_taken: Callable[[Ints], Mask] | None = None,
+    ) -> Iterator[Pairs]:
+        search = self.truths, self.detections, self.criteria.reach, truth_rows, detection_rows
+        return map(self._measured, candidate_pairs(*search, is_taken=is_taken))
+
+    def _measured(self, pairs: Pairs) -> Pairs:
+        return CocoPairs(**vars(pairs)) if self.protocol == "coco" else pairs
 
     def _best_crowds(self, crowd: Mask, rows: Ints) -> tuple[Floats, Ints]:
         """Per detection, the most of it that one crowd covers, and the last such crowd or -1."""
@@ -168,7 +186,6 @@ class Matcher:
         return kept
 
 
-def _better_than_crowd(pairs: Pairs, coverage: Floats, best_crowd: Ints) -> Pairs:
-    lead = pairs.iou - coverage[pairs.detection]
-    wins_tie = pairs.truth > best_crowd[pairs.detection]
-    return pairs[(lead > 0) | ((lead == 0) & wins_tie)]
+def _rows(chosen: Mask) -> Ints | None:
+    """None stands for all."""
+    return None if chosen.all() else np.flatnonzero(chosen)

@@ -16,11 +16,14 @@ _PLACE_BITS = 32
 
 def order_by(*keys: Ints) -> Ints:
     """The stable order by whole numbers from 0 to 2**31, the first key deciding first."""
-    places = np.arange(len(keys[0]))
-    order = _sorted_places(keys[-1], places)
-    for key in reversed(keys[:-1]):
-        order = order[_sorted_places(key[order], places)]
-    return order
+    *firsts, last = keys
+    if not firsts:
+        return _sorted_places(last, np.arange(len(last)))
+    size = int(last.max(initial=0)) + 1
+    if (int(firsts[-1].max(initial=0)) + 1) * size < 2**31:  # Two small keys make one.
+        return order_by(*firsts[:-1], firsts[-1] * size + last)
+    order = order_by(last)
+    return order.take(order_by(*(key.take(order) for key in firsts)))
 
 
 def order_by_id(ids: Ints) -> Ints:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,11 +14,13 @@ NOISE = 1e-9
 """Measures this close are equal: the difference comes from how a format spells its numbers."""
 
 
-def edges_of(boxes: Boxes, rows: Ints) -> Floats:
+def edges_of(boxes: Boxes, rows: Ints | slice) -> Floats:
     """x1, y1, x2 and y2 of some boxes, with the shape (4, n)."""
     xyxy = boxes.xyxy
     # take is the faster, but first copies the whole of an array that is not contiguous.
-    return (xyxy.take(rows, axis=0) if xyxy.flags.c_contiguous else xyxy[rows]).T
+    if isinstance(rows, slice) or not xyxy.flags.c_contiguous:
+        return xyxy[rows].T
+    return xyxy.take(rows, axis=0).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,8 @@ class Pairs:
 
     def __getitem__(self, kept: Mask | Ints) -> Pairs:
         rows = np.flatnonzero(kept) if kept.dtype == bool else kept
-        return replace(self, truth=self.truth.take(rows), detection=self.detection.take(rows))
+        truth, detection = self.truth.take(rows), self.detection.take(rows)
+        return type(self)(self.truths, self.detections, truth, detection)
 
     @cached_property
     def iou(self) -> Floats:
@@ -76,7 +79,8 @@ class Pairs:
     def _intersection(self) -> Floats:
         one, other = self._edges
         starts, ends = np.maximum(one, other), np.minimum(one, other)
-        shared: Floats = np.maximum(ends[2] - starts[0], 0) * np.maximum(ends[3] - starts[1], 0)
+        shared: Floats = (ends[2] - starts[0]).clip(0, np.inf)
+        shared *= (ends[3] - starts[1]).clip(0, np.inf)
         return shared
 
     @staticmethod

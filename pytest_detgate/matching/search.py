@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import overload
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes, Ints
-from pytest_detgate.matching.block import Block, Runs
+from pytest_detgate.boxes import Boxes, Ints, Mask
+from pytest_detgate.matching.block import Block
 from pytest_detgate.matching.criteria import Reach
-from pytest_detgate.matching.ordering import order_by_id, run_starts, slices_from
+from pytest_detgate.matching.ordering import levels, run_starts
 from pytest_detgate.matching.pairs import NOISE, Pairs
+from pytest_detgate.matching.side import Side
 from pytest_detgate.matching.sieve import WORD
 
-_BLOCK_LOAD = 65_536  # Keeps the arrays of a block in the processor's cache.
+_BLOCK_LOAD = 131_072  # Keeps the arrays of a block in the processor's cache.
+_ROOM_FOR_A_BLOCK = 12_000_000
+_LOAD_STEP = 16  # One row in so many is counted.
 
 
 def nearby_pairs(
@@ -45,46 +49,58 @@ def candidate_pairs(
     truth_rows: Ints | None = None,
     detection_rows: Ints | None = None,
     same_class: bool = True,
+    is_taken: Callable[[Ints], Mask] | None = None,
 ) -> Iterator[Pairs]:
     """Every pair within reach, and some that are not. Raises TooManyPairs.
 
-    A detection's pairs stand together in one chunk, and the detections of an image come by
-    descending score, then in the order given.
+    A detection's pairs stand together in one chunk, with their truths in the order given. The
+    detections of an image come by descending score, then in the order given. ``is_taken`` says
+    which truths the caller has finished with so far; their pairs may be left out.
     """
-    truth_rows, truth_image = by_image(truths, truth_rows)
-    if not len(truth_image):
+    # glibc keeps as much freed memory as its largest block so far. With too little, each step's
+    # arrays are mapped afresh, which doubles the time.
+    np.empty(_ROOM_FOR_A_BLOCK, np.uint8)
+    sides = Side.by_image(truths, truth_rows), Side.by_image(detections, detection_rows)
+    if not all(sides):
         return
-    detection_rows, detection_image = by_image(detections, detection_rows)
-    starts = np.flatnonzero(run_starts(truth_image))
-    first = np.searchsorted(detection_image, truth_image[starts], "left")
-    last = np.searchsorted(detection_image, truth_image[starts], "right")
-    its_truths = Runs(truths, truth_rows, starts, np.diff(starts, append=len(truth_image)))
-    its_detections = Runs(detections, detection_rows, first, last - first)
-    for words, images in _blocks(its_truths.length, its_detections.length):
-        block = Block(its_truths.of(images), its_detections.of(images), words)
-        yield from block.pairs(reach, same_class)
+    for words, own, theirs in _by_words(*_densely_numbered(*sides)):
+        for block in _blocks(own, theirs, words):
+            yield from Block(*block, words, reach, same_class).pairs(is_taken)
 
 
-@overload
-def by_image(boxes: Boxes, rows: Ints) -> tuple[Ints, Ints]: ...
-@overload
-def by_image(boxes: Boxes, rows: None) -> tuple[Ints | None, Ints]: ...
-def by_image(boxes: Boxes, rows: Ints | None) -> tuple[Ints | None, Ints]:
-    """The rows in stable order of image, and their images. None stands for all rows, in order."""
-    image = boxes.image if rows is None else boxes.image[rows]
-    if (image[1:] >= image[:-1]).all():
-        return rows, image
-    order = order_by_id(image)
-    return order if rows is None else rows[order], image[order]
+def _densely_numbered(truths: Side, detections: Side) -> tuple[Side, Side]:
+    """Tables have a row for every image number, whether it is in use or not."""
+    if max(truths.images, detections.images) <= 4 * (len(truths) + len(detections)):
+        return truths, detections
+    own, theirs = np.split(levels(np.append(truths.image, detections.image), 0), [len(truths)])
+    return replace(truths, image=own), replace(detections, image=theirs)
 
 
-def _blocks(truths: Ints, detections: Ints) -> Iterator[tuple[int, Ints]]:
-    """The images that have both, in blocks whose truths fit the same power of two of words."""
-    powers = np.frexp((truths - 1) // WORD)[1]
-    for power in np.flatnonzero(np.bincount(powers)):
-        images = np.flatnonzero((powers == power) & (detections > 0))
-        words = 1 << int(power)
-        load = (detections[images] + 4) * words + truths[images]
-        starts = np.flatnonzero(run_starts(np.cumsum(load) // _BLOCK_LOAD))
-        for block in slices_from(starts, len(images)):
-            yield words, images[block]
+def _by_words(truths: Side, detections: Side) -> Iterator[tuple[int, Side, Side]]:
+    """Sets the images apart by the power of two of words that their truths need."""
+    counts = np.bincount(truths.image, minlength=detections.images)
+    if counts.max() <= WORD:
+        yield 1, truths, detections
+        return
+    powers = np.frexp(np.maximum(counts - 1, 0) // WORD)[1]
+    for power in np.flatnonzero(np.bincount(powers, counts)).tolist():
+        chosen = powers == power
+        if power:
+            yield 1 << power, truths.of_images(chosen), detections.of_images(chosen)
+        else:  # Most of the images, as a rule. A detection that has no truths costs little.
+            yield 1, truths[np.flatnonzero(chosen.take(truths.image))], detections
+
+
+def _blocks(truths: Side, detections: Side, words: int) -> Iterator[tuple[Side, Side]]:
+    """Each holds whole images, and about the same load."""
+    images = truths.images
+    load = np.bincount(detections.image[::_LOAD_STEP], minlength=images)[:images] * words
+    load += np.bincount(truths.image[::_LOAD_STEP], minlength=images)
+    load = np.cumsum(load * _LOAD_STEP + 4 * words)
+    blocks = load[-1] // _BLOCK_LOAD + 1
+    firsts = np.append(np.flatnonzero(run_starts(load * blocks // (load[-1] + 1))), images)
+    runs = (pairwise(side.starts_of(firsts).tolist()) for side in (truths, detections))
+    for first, own, theirs in zip(firsts.tolist(), *runs, strict=False):
+        block = truths.part(slice(*own), first), detections.part(slice(*theirs), first)
+        if all(block):
+            yield block

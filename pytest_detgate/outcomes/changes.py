@@ -91,7 +91,7 @@ class _Pairing:
     def _less_similar(self, old_rows: Ints, new_rows: Ints) -> tuple[Ints, Ints]:
         """The rows left on each side once the matcher has paired them by the spec's criteria."""
         with self._candidate.naming_images():
-            paired = self._matcher.assign(self._matcher.qualifying(old_rows, new_rows))
+            paired = self._matcher.pair_off(old_rows, new_rows)
         return old_rows[paired.detection_of[old_rows] < 0], new_rows[paired.truth_of[new_rows] < 0]
 
 

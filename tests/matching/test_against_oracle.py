@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_detgate.matching import block, match, nearby_pairs, search, sieve
+from pytest_detgate.matching import block, greedy, match, nearby_pairs, search, sieve
 from tests import oracle
 from tests.matching.scenes import as_boxes, fates, random_scene
 
@@ -25,6 +25,8 @@ def step_sizes(request, monkeypatch):
     """Tiny steps take small scenes down the paths that only large ones reach."""
     if request.param == "tiny steps":
         monkeypatch.setattr(search, "_BLOCK_LOAD", 60)
+        monkeypatch.setattr(search, "_LOAD_STEP", 2)
+        monkeypatch.setattr(greedy, "_FEW_PAIRS", 0)
         monkeypatch.setattr(block, "_WORDS_AT_ONCE", 25)
         monkeypatch.setattr(block, "_BYTES_AT_ONCE", 20)
         monkeypatch.setattr(sieve, "_EVEN_CELLS_UP_TO", 0)
@@ -121,3 +123,22 @@ def test_nearby_pairs_are_those_that_overlap_or_are_close(same_class, distance):
         ]
         assert sorted(pair[:2] for pair in found) == sorted(expected)
         np.testing.assert_allclose([p[2:] for p in found], [expected[p[:2]] for p in found])
+
+
+@pytest.mark.usefixtures("step_sizes")
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.parametrize("spacing", [1, 7, 10**15])
+def test_many_detections_a_truth_with_any_ids_equal_the_plain_loop(protocol, in_order, spacing):
+    """Here the best scores are matched first, and the rest meet only the truths that are left."""
+    for seed in range(3):
+        truths, detections = (
+            [box._replace(image=box.image * spacing) for box in boxes]
+            for boxes in random_scene(seed, images=5, classes=1 + 9 * seed, detections=120)
+        )
+        if in_order:
+            truths = sorted((t for t in truths if not t.ignored), key=lambda box: box.image)
+            detections.sort(key=lambda box: (box.image, -box.score))
+        expected = oracle.match(truths, detections, {"iou": 0.2}, protocol)
+        matches = match(as_boxes(truths), as_boxes(detections), iou=0.2, protocol=protocol)
+        assert fates(matches) == expected, seed

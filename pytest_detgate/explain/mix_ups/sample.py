@@ -113,7 +113,7 @@ class Sample:
         rows = np.flatnonzero(confident(boxes, len(truths)))
         criteria = self.outcomes.criteria_for(size_of(truths, self.outcomes.spec.sizes))
         matcher = Matcher(truths, boxes, criteria)
-        truth_of = matcher.assign(matcher.qualifying(np.arange(len(truths)), rows)).truth_of
+        truth_of = matcher.pair_off(np.arange(len(truths)), rows).truth_of
         found = np.flatnonzero(truth_of >= 0)
         return Pairs(truths, boxes, truth_of[found], found)
 
