@@ -81,6 +81,11 @@ def test_poses_are_not_read_as_polygons(data):
     assert "look like poses" in data.write({"truth/a.txt": f"{pose()}\n" * 20}).error(YOLO)
 
 
+@pytest.mark.parametrize("row", [pose(), "0 .5 .5 .6 .6 .22 .22 .78 .22 .78 .78 .22 .75"])
+def test_a_lone_pose_in_the_middle_of_the_picture_is_no_polygon(data, row):
+    assert "look like poses" in data.write({"truth/a.txt": row}).error(YOLO)
+
+
 @pytest.mark.parametrize("row", [f"{pose(' .9')} .1", f"{pose(' .9')} .1 1", "0 .5 .5 .5 .8 .1"])
 def test_predictions_have_the_truths_keypoints_or_none(data, row):
     data.write({"truth/a.txt": pose(" 2"), "out/a.txt": row})

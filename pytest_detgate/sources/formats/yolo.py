@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _BOX = ("cx", "cy", "w", "h")
 _IN_A_BOX, _IN_AN_ORIENTED_BOX = 4, 8
 _MARGIN = 0.011
 _MANY_ROWS = 20
+_LEAST_SPREAD = 0.15  # Of the box, to each side of its centre.
 
 
 def read_yolo(job: Job) -> Reading:
@@ -157,16 +159,36 @@ def _look_like_poses(table: Floats) -> bool:
         unseen = (x == 0) & (y == 0)
         return np.asarray((near | unseen).mean(axis=1) >= 0.8)
 
+    def surround(points: Floats, axis: int) -> Mask:
+        offsets = np.where(points == 0, 0, points - table[:, [axis]])
+        least = _LEAST_SPREAD * table[:, [2 + axis]]
+        return np.asarray((offsets > least).any(axis=1) & (offsets < -least).any(axis=1))
+
     # Oriented boxes, and a few polygons, are of one length too, and lie in the "box" of their
     # first two corners. But then so does the second corner, and a pose's size seldom does.
     may_be_alike = length <= _IN_AN_ORIENTED_BOX + 1 or len(table) < _MANY_ROWS
-    is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4])
+    is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4]) & ~_crosses_itself(table)
     for step in (2, 3):
         end = length - (length - _IN_A_BOX) % step
         x, y = table[:, _IN_A_BOX:end:step], table[:, _IN_A_BOX + 1 : end : step]
-        if x.shape[1] > 1 and (in_box(x, y) & ~is_outline).mean() > 0.5:
+        is_centred = surround(x, 0) & surround(y, 1)
+        if x.shape[1] > 1 and (in_box(x, y) & (is_centred | ~is_outline)).mean() > 0.5:
             return True
     return False
+
+
+def _crosses_itself(table: Floats) -> Mask:
+    """Read as a polygon, whether an edge at its first two corners cuts another. A pose's do."""
+    corners = table[:, :-1:2] + 1j * table[:, 1::2]
+    start, end = corners[:, None], np.roll(corners, -1, axis=1)[:, None]
+    edges = start, end
+    first = start[..., [-1, 0, 1]].swapaxes(1, 2), end[..., [-1, 0, 1]].swapaxes(1, 2)
+
+    def parts(line: tuple[Any, Any], points: tuple[Any, Any]) -> Any:
+        one, other = (((point - line[0]) * (line[1] - line[0]).conj()).imag for point in points)
+        return one * other < -1e-15
+
+    return np.asarray((parts(first, edges) & parts(edges, first)).any(axis=(1, 2)))
 
 
 def _less_false_scores(job: Job, reading: Reading, scores: Floats) -> Reading:
