@@ -11,7 +11,7 @@ from pytest_detgate.matching.block import TooManyPairs
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
 from pytest_detgate.matching.matcher import PROTOCOLS, Matcher, Matches
 from pytest_detgate.matching.pairs import Pairs
-from pytest_detgate.matching.search import candidate_pairs, nearby_pairs
+from pytest_detgate.matching.search import candidate_pairs
 
 __all__ = [
     "Criteria",
@@ -23,7 +23,6 @@ __all__ = [
     "TruthCriteria",
     "candidate_pairs",
     "match",
-    "nearby_pairs",
 ]
 
 

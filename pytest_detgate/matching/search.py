@@ -12,34 +12,13 @@ from pytest_detgate.boxes import Boxes, Ints, Mask
 from pytest_detgate.matching.block import Block
 from pytest_detgate.matching.criteria import Reach
 from pytest_detgate.matching.ordering import levels, run_starts
-from pytest_detgate.matching.pairs import NOISE, Pairs
+from pytest_detgate.matching.pairs import Pairs
 from pytest_detgate.matching.side import Side
 from pytest_detgate.matching.sieve import WORD
 
 _BLOCK_LOAD = 131_072  # Keeps the arrays of a block in the processor's cache.
 _ROOM_FOR_A_BLOCK = 12_000_000
 _LOAD_STEP = 16  # One row in so many is counted.
-
-
-def nearby_pairs(
-    truths: Boxes,
-    detections: Boxes,
-    *,
-    same_class: bool = True,
-    distance: float | None = None,
-    truth_rows: Ints | None = None,
-    detection_rows: Ints | None = None,
-) -> Iterator[Pairs]:
-    """Every pair in one image that overlaps, or whose centres are within ``distance``.
-
-    The rows, where given, restrict the search; the pairs still index the whole of each ``Boxes``.
-    """
-    reach = Reach(0, distance)
-    for pairs in candidate_pairs(truths, detections, reach, truth_rows, detection_rows, same_class):
-        near = pairs.iou > 0
-        if distance is not None:
-            near |= pairs.distance <= distance + NOISE
-        yield pairs[near]
 
 
 def candidate_pairs(

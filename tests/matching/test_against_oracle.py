@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_detgate.matching import block, greedy, match, nearby_pairs, search, sieve
+from pytest_detgate.matching import Reach, block, candidate_pairs, greedy, match, search, sieve
 from tests import oracle
 from tests.matching.scenes import as_boxes, fates, random_scene
 
@@ -97,7 +97,7 @@ def test_images_of_few_and_of_many_truths_together_equal_the_plain_loop():
 @pytest.mark.usefixtures("step_sizes")
 @pytest.mark.parametrize("same_class", [True, False])
 @pytest.mark.parametrize("distance", [None, 5])
-def test_nearby_pairs_are_those_that_overlap_or_are_close(same_class, distance):
+def test_the_candidates_hold_all_pairs_that_overlap_or_are_close(same_class, distance):
     for seed in range(5):
         truths, detections = random_scene(seed)
         expected = {
@@ -107,9 +107,11 @@ def test_nearby_pairs_are_those_that_overlap_or_are_close(same_class, distance):
             if truth.image == box.image and (truth.class_id == box.class_id or not same_class)
             if oracle.iou(truth, box) or (distance and oracle.squared_distance(truth, box) <= 25)
         }
-        chunks = nearby_pairs(
-            as_boxes(truths), as_boxes(detections), same_class=same_class, distance=distance
-        )
+        sides = as_boxes(truths), as_boxes(detections)
+        chunks = [
+            pairs[(pairs.iou > 0) | (pairs.distance <= (distance or -1))]
+            for pairs in candidate_pairs(*sides, Reach(0, distance), same_class=same_class)
+        ]
         found = [
             pair
             for pairs in chunks
