@@ -16,7 +16,7 @@ import pytest
 from pytest_detgate.errors import SpecError
 from pytest_detgate.evaluation import Plan, Request, make_plan, run_plan
 from pytest_detgate.gates.checks import Check
-from pytest_detgate.plugin.fixtures import model_host
+from pytest_detgate.plugin.fixtures import model_host, watch_fixtures
 from pytest_detgate.plugin.sharing import once_across_workers
 from pytest_detgate.plugin.workspace import WORKSPACE
 from pytest_detgate.reports.text import gate_text, inert
@@ -54,6 +54,7 @@ class SpecFile(pytest.Module):
             plan = self.plan
         except SpecError as error:
             raise self.CollectError(inert(str(error))) from None
+        watch_fixtures(plan.spec, self.config)
         for mark in sorted({mark for gate in plan.spec.gates for mark in gate.marks}):
             self.config.addinivalue_line("markers", f"{mark}: a mark from a detgate spec.")
         for name, checks in itertools.groupby(plan.checks, lambda check: check.group):

@@ -22,11 +22,11 @@ from pytest_detgate.spec.predictions import PredictionSource
 _WATCHER = pytest.StashKey["_Watcher"]()
 
 
-def watch_fixtures(config: pytest.Config) -> _Watcher:
-    if _WATCHER not in config.stash:
+def watch_fixtures(spec: Spec, config: pytest.Config) -> None:
+    """Call it before any test runs, since a test may be the first to ask for a model."""
+    if _models(spec) and _WATCHER not in config.stash:
         config.stash[_WATCHER] = _Watcher()
         config.pluginmanager.register(config.stash[_WATCHER], "detgate-watcher")
-    return config.stash[_WATCHER]
 
 
 def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
@@ -77,7 +77,7 @@ class _Fixtures:
         self.request = request
         # pytest has no public way to look at a fixture without running it.
         self.manager: Any = request.session._fixturemanager
-        self.builds = watch_fixtures(request.config).builds
+        self.builds = request.config.stash.get(_WATCHER, _Watcher()).builds
 
     def value(self, name: str) -> Any:
         self.require(name)
@@ -107,27 +107,15 @@ class _Fixtures:
 
     def refuse_another_folders(self, name: str) -> None:
         for definition in self.closure([name, *self.request.node.fixturenames], self.did_use):
-            for used in self.did_use(definition) - {definition.argname}:
-                for item in self.builders(definition, used):
-                    if self.definitions(used, item)[-1:] != self.definitions(used)[-1:]:
-                        raise DataError(
-                            f"{self.place(name)}: the {definition.scope}-scoped fixture "
-                            f"{definition.argname!r} is shared with {Place(item.path)}, where "
-                            f"{used!r} is another fixture, so it could give another model. "
-                            "Give it scope='module'."
-                        )
-
-    def builders(self, definition: Any, used: str) -> list[pytest.Item]:
-        """The item that it was built for or, if that was before the watch began, any that could."""
-        if definition in self.builds:
-            return [self.builds[definition][0]]
-        items = self.request.session.items if definition.scope in ("session", "package") else ()
-        return [
-            item
-            for item in {item.path: item for item in items}.values()
-            if definition in self.definitions(definition.argname, item)
-            and self.definitions(used, item)
-        ]
+            for used in sorted(self.did_use(definition) - {definition.argname}):
+                item = self.builds[definition][0]
+                if self.definitions(used, item)[-1:] != self.definitions(used)[-1:]:
+                    raise DataError(
+                        f"{self.place(name)}: the {definition.scope}-scoped fixture "
+                        f"{definition.argname!r} was built for {Place(item.path)}, where {used!r} "
+                        "is another fixture, so it could give another model. Give it "
+                        "scope='module'."
+                    )
 
     def key(self, name: str) -> str:
         """Of the code behind a fixture, any of which a folder may override."""
@@ -168,7 +156,7 @@ class _Fixtures:
         return found
 
     def did_use(self, definition: Any) -> set[str]:
-        return self.builds[definition][1] if definition in self.builds else {*definition.argnames}
+        return self.builds[definition][1] if definition in self.builds else set()
 
     def files(self, definition: Any) -> list[Path]:
         function = inspect.unwrap(definition.func)

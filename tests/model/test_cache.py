@@ -205,6 +205,15 @@ def test_a_fixture_that_fetches_its_weights_never_serves_another_folder(
     assert result.parseoutcomes()["passed"] >= 2
 
 
+def test_a_model_that_a_test_built_from_its_own_weights_serves_no_gate(lab):
+    lab.conftest(FETCHING % ("session", "copies"))
+    spec_in(lab, "night", COPIES % 2)
+    lab.project.write("early_test.py", COPIES % 1 + "\ndef test(detector): assert detector")
+    result = lab.project.run("early_test.py", "night")
+    result.assert_outcomes(passed=1, errors=2)
+    result.stdout.fnmatch_lines(["*'detector' was built for early_test.py, where 'copies' is*"])
+
+
 def test_the_cache_of_a_fixture_that_fetches_its_weights_is_each_folders_own(lab):
     lab.conftest(FETCHING % ("session", "copies"))
     for folder, copies in {"day": 1, "night": 2}.items():
