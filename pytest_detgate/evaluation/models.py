@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -63,6 +63,7 @@ class ModelLoader:
                 f"its labels {listing(stored.reading.labels)} no longer fit. {_UPDATE}"
             )
         detections = self.loader.join(self.spec, None, stored.reading)
+        detections = replace(detections, saw_every_image=stored.saw_every_image)
         scores = self._per_class(stored.min_score)
         unknown = np.isnan(scores)
         if detections.boxes.score is not None and unknown[detections.boxes.class_id].any():

@@ -60,6 +60,9 @@ class Guards:
         if objection := _about_model(check, baseline, "baseline"):
             return objection
         gap = self._gap_in_baseline(self.comparison.scope(check).class_id, check.slice)
+        if gap and baseline.detections.source is None:
+            remedy = "Update it with the released model, and a `list` on `predictions`."
+            return error(check, f"the stored baseline has no detection {gap}. {remedy}")
         # During an update, the candidate stands in as the next baseline.
         key = "predictions" if baseline is self.comparison.candidate else "baseline"
         remedy = f"Check the export. If it is whole, give `{key}` a `list` of the images it saw."
@@ -193,7 +196,7 @@ def _gap_in_baseline(
 
 
 def _may_have_a_file_per_class(source: Source) -> bool:
-    """Its rows name their images, and the spec does not name each of its files."""
+    """Its rows name their images, and it is not one named file."""
     names_images = source.format == "coco" or "image" in (source.columns or ())
-    is_searched = not all(map(os.path.isfile, source.path))
-    return source.format == "voc-results" or (names_images and is_searched)
+    is_sharded = len(source.path) > 1 or not os.path.isfile(source.path[0])
+    return source.format == "voc-results" or (names_images and is_sharded)

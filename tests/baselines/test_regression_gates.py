@@ -253,10 +253,11 @@ def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
         ("path: old", "error"),
         ("path: old, list: seen.txt", "passed"),
         ("path: old/uav.txt", "passed"),
+        ("path: [old/uav.txt, old/more.txt]", "error"),
     ],
 )
 def test_a_class_missing_from_a_folder_of_baseline_tables(project, source, outcome):
-    project.tables("old", {"uav": ["a uav 1 0 0 9 9"]})
+    project.tables("old", {"uav": ["a uav 1 0 0 9 9"], "more": ["a uav 1 60 0 69 9"]})
     project.write("seen.txt", "a")
     columns = "columns: [image, class, score, x1, y1, x2, y2]"
     project.scene(

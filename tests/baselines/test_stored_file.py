@@ -99,6 +99,13 @@ def test_a_curve_gate_added_later_does_not_use_the_cut_file(project, stored):
     assert "--detgate-update" in project.error()
 
 
+def test_a_slice_gated_later_is_not_flattered_by_an_export_that_lacked_it(project):
+    release(project, one_truth_each("dn"), finds("d"), GATE)
+    rest = "slices: {night: {images: n*}}\ngates: [{slice: night, max_new_misses: 0}]"
+    project.scene({}, {"n": [STRAY]}, rest)
+    assert "the stored baseline has no detection in the slice 'night'" in project.error()
+
+
 def test_the_baseline_keeps_its_own_min_score(project):
     faint = {"a": [HIT], "b": [f"UAV 0.3 {BOX}"]}
     release(project, one_truth_each("ab"), faint, GATE)

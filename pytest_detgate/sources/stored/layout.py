@@ -51,6 +51,8 @@ class Document(msgspec.Struct):
     images: list[Image]
     truth_names: dict[int, str] = {}
     """What the truth's class ids stood for, since a model's ids may have been named by them."""
+    saw_every_image: bool = True
+    """False if an image with truths has no detection, and nothing proved that the model saw it."""
 
 
 class _Versioned(msgspec.Struct):

@@ -35,6 +35,7 @@ class Stored:
     min_score: float | dict[str, float] | None
     has_all_scores: bool
     truth_names: dict[int, str]
+    saw_every_image: bool
 
     def renamed(self, truth_names: Mapping[int, str]) -> Reading | None:
         """With each label as today's truth names its id; None if that changes nothing."""
@@ -55,7 +56,13 @@ def read_stored(path: Path, validation_set: ValidationSet) -> Stored:
         raise DataError(_diagnosis(path, data, error)) from None
     reading = _Images(path, data, document.images).reading(document.units == "normalized")
     reading = _at_todays_sizes(reading, document.images, validation_set)
-    return Stored(reading, document.min_score, document.all_scores, document.truth_names)
+    return Stored(
+        reading,
+        document.min_score,
+        document.all_scores,
+        document.truth_names,
+        document.saw_every_image,
+    )
 
 
 def _at_todays_sizes(

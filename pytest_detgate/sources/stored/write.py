@@ -38,6 +38,9 @@ def write_stored(
         "units": "pixels" if validation_set.in_pixels else "normalized",
         "all_scores": all_scores,
     }
+    is_silent = np.bincount(detections.labelled.image, minlength=len(validation_set.images)) == 0
+    if not detections.saw_every_image and is_silent[validation_set.truths.image].any():
+        settings["saw_every_image"] = False
     if validation_set.names:
         settings["truth_names"] = {str(key): name for key, name in validation_set.names.items()}
     try:
