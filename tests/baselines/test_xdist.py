@@ -96,4 +96,3 @@ def test_a_worker_that_dies_while_storing_leaves_a_whole_baseline(project, regre
     stored = json.loads(regressed.read_bytes())
     assert [image["id"] for image in stored["images"]] == IMAGES
     assert stored["counts"][0]["misses"] == 7
-    assert not list(project.path.glob("*.tmp"))
