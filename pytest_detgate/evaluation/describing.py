@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from pytest_detgate.errors import DataError, printable
@@ -11,7 +11,6 @@ from pytest_detgate.evaluation.plan import Plan
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.guards import Guards
 from pytest_detgate.gates.statistics import interval_advice
-from pytest_detgate.gates.thresholds import ThresholdSearch
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.gates.wording import rules_text
 from pytest_detgate.metrics.measuring import Value
@@ -20,6 +19,7 @@ from pytest_detgate.result.mistakes import MistakeGroup
 
 if TYPE_CHECKING:
     from pytest_detgate.explain.explainer import Explainer
+    from pytest_detgate.gates.thresholds import ThresholdSearch
 
 
 class Describer:
@@ -27,11 +27,17 @@ class Describer:
         self, plan: Plan, guards: Guards, verdicts: dict[Check, Verdict], most_listed: int
     ) -> None:
         self.plan = plan
+        self.guards = guards
         self.comparison = guards.comparison
         self.verdicts = verdicts
         self.most_listed = most_listed
         self.explainer = cache(self._explainer)
-        self.thresholds = ThresholdSearch(guards, verdicts)
+
+    @cached_property
+    def thresholds(self) -> ThresholdSearch:
+        from pytest_detgate.gates.thresholds import ThresholdSearch  # A passing run needs none.
+
+        return ThresholdSearch(self.guards, self.verdicts)
 
     def _explainer(self, who: str) -> Explainer:
         from pytest_detgate.explain.explainer import Explainer  # A passing run needs none.

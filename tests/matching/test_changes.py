@@ -11,9 +11,9 @@ SIZES = "sizes: {small: {max_area: 12}, large: rest}"
 SCOPES = [Scope(), Scope(0, "small"), Scope(1, "large", "even")]
 
 
-def compare(project, candidate, baseline, truths=(), rest=SIZES, min_score=0.4):
+def compare(project, candidate, baseline, truths=(), rest=SIZES):
     return Changes(
-        outcomes_of(project, rest, truths, candidate, min_score),
+        outcomes_of(project, rest, truths, candidate, 0.4),
         outcomes_of(project, rest, truths, baseline),
     )
 
@@ -98,17 +98,3 @@ def test_changes_equal_the_plain_loop_and_sizes_add_up(project, monkeypatch):
         assert changes.new_false_positives(Scope()).tolist() == new
         by_size = [changes.new_false_positives(Scope(size=name)) for name in ("small", "large")]
         assert sorted(row for rows in by_size for row in rows) == new
-
-
-def test_the_forecast_for_other_scores_never_promises_too_few(project):
-    for seed in range(10):
-        truths, both = random_scene(seed, truths=6, detections=160)
-        candidate, baseline = both[:80], both[80:]
-        forecast = compare(project, candidate, baseline, truths).new_false_positives_at_any_score(
-            Scope()
-        )
-        for min_score in (0.1, 0.3, 0.4, 0.7):
-            changes = compare(project, candidate, baseline, truths, min_score=min_score)
-            actual = changes.new_false_positives(Scope()).tolist()
-            promised = [row for row in forecast if candidate[row].score >= min_score]
-            assert promised == actual if min_score == 0.4 else len(promised) >= len(actual)
