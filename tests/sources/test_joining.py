@@ -297,3 +297,27 @@ def test_keys_that_would_do_nothing_or_cannot_work(data, truth, expected):
     with pytest.raises(SpecError, match=r"yaml:1: ") as caught:
         data.read(truth)
     assert expected in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("shards", "is_one_run"),
+    [
+        pytest.param(["a cat, a dog", "b cat, b dog"], True, id="by image"),
+        pytest.param(["a cat, b cat", "a dog, b dog"], True, id="by label"),
+        pytest.param(["a cat", "a dog", "b cat", "b dog", ""], True, id="by both"),
+        pytest.param(["a cat, b cat", "b cat, c cat"], True, id="by rows"),
+        pytest.param(["b cat, c cat", "a cat, b cat"], True, id="by rows, named out of order"),
+        pytest.param(["a cat, b cat", "a.jpg cat, b.jpg cat"], False, id="two runs"),
+        pytest.param(["a cat", "a cat"], False, id="two runs on one image"),
+        pytest.param(["a cat, b cat", "c cat", "c cat"], False, id="one shard run again"),
+    ],
+)
+def test_two_runs_are_not_merged_as_shards(data, shards, is_one_run):
+    data.write({f"truth/{image}.txt": "cat 0 0 9 9\ndog 0 0 9 9" for image in "abc"})
+    rows = [[f"{row} 1 0 0 9 9\n" for row in shard.split(", ") if row] for shard in shards]
+    data.write({f"out/{number}.txt": "".join(some) for number, some in enumerate(rows)})
+    out = "{format: table, path: out, columns: [image, class, score, x1, y1, x2, y2]}"
+    if is_one_run:
+        assert len(data.read(TABLE, out).detections) == sum(map(len, rows))
+    else:
+        assert "as two runs would" in data.error(TABLE, out)

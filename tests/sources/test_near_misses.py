@@ -270,11 +270,11 @@ def test_first_id_closes_the_gaps_in_coco_ids(data):
 
 
 def test_each_shard_of_results_has_its_own_rule(data):
-    data.write({"truth.json": coco_file(images=("2.jpg", "1.jpg"))})
+    data.write({"truth.json": coco_file(images=("2.jpg", "1.jpg", "4.jpg", "3.jpg"))})
     data.write({"out/1.json": [coco_row(2, file_name="2.jpg")], "out/2.json": [coco_row(2)]})
-    data.write({"out/3.json": [coco_row(2, file_name="2.jpg"), coco_row(1)]})
+    data.write({"out/3.json": [coco_row(4, file_name="4.jpg"), coco_row(3)]})
     found = data.read(COCO, "{format: coco, path: out}")
-    assert [row.split()[0] for row in found.detections] == ["2", "1", "1", "2"]
+    assert [row.split()[0] for row in found.detections] == ["2", "1", "3", "4"]
 
 
 @pytest.mark.parametrize(("images", "notes"), [("21", 1), ("12", 0), ("ab", 0)])

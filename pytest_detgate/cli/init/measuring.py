@@ -20,7 +20,6 @@ from pytest_detgate.gates.comparison import Comparison, Model
 from pytest_detgate.result import SpecResult, Summary
 from pytest_detgate.sources import Loader
 from pytest_detgate.sources.model.host import ModelHost
-from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import load_spec
 
 _LEAST_RECALL = 0.1
@@ -32,29 +31,13 @@ def measure(draft: Draft) -> Summary:
     model = ModelLoader(spec, loader.validation_set(spec), {}, loader, _NO_MODELS).candidate()
     if not model.meter.outcomes.truths.counted.any():
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
-    if doubt := _two_runs(draft.reading("predictions")) or _doubt(model):
+    if doubt := _doubt(model):
         raise DataError(f"These predictions cannot set the limits. {doubt}")
     hits, misses, _ = model.meter.by_class(None, None)
     if lost := list(compress(model.meter.outcomes.validation_set.classes, misses * (hits == 0))):
         note = f"The model finds nothing of {listing(lost)}. Check that the export has them."
         draft.notes.append(note)
     return summarise(Comparison((), model, None))
-
-
-def _two_runs(reading: Reading) -> str | None:
-    """Shards divide the images or the classes among them. Two runs of a model do neither."""
-    boxes, places = reading.boxes, reading.places
-    if len(places.files) < 2 or reading.image_files:
-        return None
-    cell = boxes.image.astype(np.int64) * len(reading.labels) + boxes.class_id
-    _, first, group = np.unique(cell, return_index=True, return_inverse=True)
-    if not len(rows := np.flatnonzero(places.file != places.file[first[group]])):
-        return None
-    row = int(rows[0])
-    return (
-        f"{places.of(int(first[group[row]]))} and {places.of(row)} detect the same class in the "
-        f"image {reading.images[boxes.image[row]]!r}, as two runs would. Give the files of one."
-    )
 
 
 def _doubt(model: Model) -> str | None:

@@ -14,6 +14,7 @@ from pytest_detgate.sources.join.pixels import SIZE_REMEDY, in_pixels
 from pytest_detgate.sources.join.predicted_files import (
     check_none_skipped,
     check_not_the_truth,
+    check_one_run,
     check_sequences,
 )
 from pytest_detgate.sources.join.predicted_images import (
@@ -52,6 +53,7 @@ def join_detections(
     labelled = _in_truths_units(
         truth, reading, Boxes(boxes.xyxy, image, boxes.class_id, boxes.score), problems
     )
+    check_one_run(truth, reading, labelled)
 
     class_id = truth.classes.of(reading, naming, problems)
     kept = class_id != DROPPED

@@ -9,7 +9,7 @@ from posixpath import dirname
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints
+from pytest_detgate.boxes import Boxes, Ints, Mask
 from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.files.finding import shared_file
 from pytest_detgate.sources.files.problems import Problems, quoted
@@ -31,6 +31,42 @@ def check_not_the_truth(truth: Truth, reading: Reading) -> None:
             f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
             "compare the labels with themselves. Point `path` at the model's output."
         )
+
+
+def check_one_run(truth: Truth, reading: Reading, boxes: Boxes) -> None:
+    """Shards divide the images or the labels among them. Two runs of a model do neither."""
+    places, image, label = reading.places, boxes.image, boxes.class_id
+    if len(places.files) < 2 or reading.image_files or not len(boxes):
+        return
+    is_shared = _in_several_files(image, places.file)
+    if not is_shared.any() or not _in_several_files(label, places.file).any():
+        return
+    is_shared[_cut_images(image, places.file)] = False
+    rows = np.flatnonzero(is_shared[image])
+    cell = image[rows].astype(np.int64) * len(reading.labels) + label[rows]
+    _, first, kind = np.unique(cell, return_index=True, return_inverse=True)
+    earlier = rows[first[kind]]
+    if len(twice := np.flatnonzero(places.file[rows] != places.file[earlier])):
+        one, other = int(earlier[twice[0]]), int(rows[twice[0]])
+        raise DataError(
+            f"{places.of(one)} and {places.of(other)} detect the same class in the image "
+            f"{quoted(truth.validation_set.images[image[one]])}, as two runs would. Narrow `path` "
+            "to the files of one. If they are parts of one run, join them into one file."
+        )
+
+
+def _in_several_files(key: Ints, file: Ints) -> Mask:
+    """For each value of the key."""
+    some_file = np.zeros(int(key.max()) + 1, file.dtype)
+    some_file[key] = file
+    return np.bincount(key[some_file[key] != file], minlength=len(some_file)) > 0
+
+
+def _cut_images(image: Ints, file: Ints) -> Ints:
+    """Where shards are cut by their number of rows, an image ends one and begins another."""
+    starts = np.append(0, np.flatnonzero(file[1:] != file[:-1]) + 1)
+    first, last = image[starts], image[np.append(starts[1:], 0) - 1]
+    return np.intersect1d(first, last[last != first])
 
 
 def check_none_skipped(
