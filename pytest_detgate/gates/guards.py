@@ -87,13 +87,21 @@ class Guards:
 
     def needs_a_detection(self, check: Check) -> bool:
         """Whether detecting nothing would help this check, with no other there to catch it."""
-        if not (check.key.stops_a_rise and check.key.metric.name in _HELPED_BY_SILENCE):
+        if not self._is_helped_by_silence(check):
             return False
         scope = replace(self.comparison.scope(check), size=None)
         return scope not in self._misses_limited and any(
             replace(scope, class_id=class_id) not in self._misses_limited
             for class_id in _classes_with_truths(self.meter, scope)
         )
+
+    def _is_helped_by_silence(self, check: Check) -> bool:
+        key, baseline = check.key, self.comparison.baseline
+        if baseline and key.change and key.metric.name in ("precision", "false_alarm_rate"):
+            # Undefined counts as no worse, unless the baseline detected something among truths.
+            before = baseline.meter.total(self.comparison.scope(check))
+            return not (before.truths and before.detections)
+        return key.stops_a_rise and key.metric.name in _HELPED_BY_SILENCE
 
     def trust(self, check: Check, verdict: Verdict) -> None:
         """Takes note of a limit on misses that would show it, if the model went silent."""

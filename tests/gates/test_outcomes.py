@@ -178,7 +178,7 @@ def test_ignoring_every_class_is_an_error(project):
 @pytest.mark.parametrize(
     ("truths", "old", "new", "outcome"),
     [
-        ([BIRD], [], [], "passed"),
+        ([BIRD], [], [], "error"),
         ([BIRD], [], [FOUND_BIRD], "passed"),
         ([BIRD], [FOUND_BIRD], [], "failed"),
         ([], [FOUND_BIRD], [], "passed"),
@@ -190,3 +190,12 @@ def test_a_change_in_precision_where_a_model_has_no_detections(project, truths, 
     rest = "classes: [uav, bird]\ngates: [{class: bird, max_precision_decrease: 0}]"
     project.scene({"a": [UAV, *truths]}, {"a": [FOUND_UAV, *new]}, rest, {"a": [FOUND_UAV, *old]})
     assert outcomes(project) == {"bird::max_precision_decrease": outcome}
+
+
+@pytest.mark.parametrize("key", ["max_precision_decrease", "max_false_alarm_rate_increase"])
+def test_a_class_that_fell_silent_has_not_gained_precision(project, key):
+    rest = "sizes: {small: {max_side: 50}, large: rest}\n"
+    rest += f"gates: [{{class: bird, size: large, {key}: 0}}]"
+    old = {"a": [FOUND_UAV, FOUND_BIRD, "bird 0.9 0 0 90 90"]}
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, rest, old)
+    assert "would pass for the wrong reason" in project.error()
