@@ -46,10 +46,14 @@ class ModelLoader:
         return self._live(spec.predictions, spec.min_score, place, "`min_score`")
 
     def live_baseline(self) -> Model:
+        from pytest_detgate.explain.repeats import doubled_export  # Most runs need none.
+
         source = self.spec.baseline
         assert source
         min_score = self.spec.min_score if source.min_score is None else source.min_score
-        return self._live(source, min_score, source.at("min_score"), "`min_score` in `baseline`")
+        model = self._live(source, min_score, source.at("min_score"), "`min_score` in `baseline`")
+        mix_up = model.mix_up or doubled_export(model.meter.outcomes, model.detections)
+        return replace(model, mix_up=mix_up)
 
     def stored_baseline(self) -> Model:
         path = stored_path(self.spec)
@@ -64,14 +68,25 @@ class ModelLoader:
             )
         detections = self.loader.join(self.spec, None, stored.reading)
         detections = replace(detections, saw_every_image=stored.saw_every_image)
-        scores = self._per_class(stored.min_score)
+        scores = self._as_stored(stored.min_score)
         unknown = np.isnan(scores)
         if detections.boxes.score is not None and unknown[detections.boxes.class_id].any():
             raise DataError(
-                f"{Place(path)}: has no min_score for {self._names(unknown)}, "
+                f"{Place(path)}: has no single min_score for {self._names(unknown)}, "
                 f"as the classes have changed since. {_UPDATE}"
             )
         return self._model(detections, scores, stored.has_all_scores)
+
+    def _as_stored(self, min_score: MinScore) -> Floats:
+        """NaN for a class that now merges labels which were deployed at different scores."""
+        if not isinstance(min_score, Mapping):
+            return self._per_class(min_score)
+        agreed = {}
+        for name in self.validation_set.classes:
+            labels = min_score.keys() & {name, *self.spec.classes.get(name, ())}
+            if len(scores := {min_score[label] for label in labels}) == 1:
+                agreed[name] = scores.pop()
+        return self._per_class(agreed)
 
     def _hits(self, reading: Reading) -> int:
         """At any score; none if it does not join."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -39,12 +40,19 @@ def refusal(spec: Spec, reason: str) -> str:
 
 
 def update_baseline(spec: Spec, comparison: Comparison, verdicts: dict[Check, Verdict]) -> Update:
+    from pytest_detgate.explain.repeats import doubled_export  # Most runs need none.
+
     twins = [twin for twin in spec.path.parent.iterdir() if _shares_a_baseline(spec, twin)]
     if twins:
         reason = f"{Place(twins[0])} would use the same file. Rename one of the specs."
         return Update("refused", refusal(spec, reason), verdicts)
+    model = comparison.candidate
+    if doubled := doubled_export(model.meter.outcomes, model.detections):
+        return Update(
+            "refused", refusal(spec, f"these rows would flatter later models. {doubled}"), verdicts
+        )
     # As the next run will see it. This shows the errors that are not the old baseline's fault.
-    afterwards = judge(Guards(replace(comparison, baseline=comparison.candidate, selected=())))
+    afterwards = judge(Guards(replace(comparison, baseline=model, selected=())))
     obstacles = [
         check
         for check, verdict in afterwards.items()
@@ -59,7 +67,7 @@ def update_baseline(spec: Spec, comparison: Comparison, verdicts: dict[Check, Ve
         )
     had_one = stored_path(spec).exists()
     try:
-        changed = _write(spec, comparison.candidate)
+        changed = _write(spec, model)
     except DataError as error:
         unstored = Verdict("error", str(error))
         failed = {check: unstored for check in verdicts if check.key.needs_baseline}
@@ -98,11 +106,18 @@ def _write(spec: Spec, model: Model) -> bool:
         for gate in spec.gates
         for limit in gate.limits
     )
+    min_score = spec.min_score
+    if isinstance(min_score, Mapping):  # By label too, since a label may move to another class.
+        min_score = {
+            label: score
+            for name, score in min_score.items()
+            for label in (name, *spec.classes.get(name, ()))
+        }
     return write_stored(
         stored_path(spec),
         model.meter.outcomes.validation_set,
         model.detections,
-        spec.min_score,
+        min_score,
         counts,
         all_scores=compares_curves,
     )

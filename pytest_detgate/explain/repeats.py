@@ -7,11 +7,12 @@ import numpy as np
 from pytest_detgate.boxes import Boxes, Ints
 from pytest_detgate.explain.labels import classes_of
 from pytest_detgate.explain.mix_ups import MixUp
-from pytest_detgate.outcomes import Outcomes
+from pytest_detgate.outcomes import Outcomes, Scope
 from pytest_detgate.sources.dataset import Detections
 
 _SAMPLED_ROWS = 10_000
 _LEAST_SHARE = 0.05  # Coarse scores and boxes repeat now and then by chance.
+_RERUN = "A rerun that appends to the same files does that: clear them and export again."
 
 
 def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
@@ -19,20 +20,38 @@ def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
     if source is None:  # A stored baseline is our own file.
         return None
     rows = _of_some_images(labelled)
-    repeats = np.delete(rows, _first_of_each_kind(labelled[rows]))
+    repeats = np.delete(rows, _kinds(labelled[rows])[0])
     spoilt = classes_of(detections.labels, candidate)[labelled.class_id[repeats]]
     repeats, spoilt = repeats[spoilt >= 0], spoilt[spoilt >= 0]
     if len(repeats) <= _LEAST_SHARE * len(rows):
         return None
     among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
     image = candidate.validation_set.images[labelled.image[repeats[0]]]
-    remedy = "A rerun that appends to the same files does that: clear them and export again."
-    if source.is_model:
-        remedy = "Check that the model applies non-maximum suppression."
+    remedy = "Check that the model applies non-maximum suppression." if source.is_model else _RERUN
     return MixUp(
         f"Rows seem to be duplicated: {len(repeats):,} of {among} detections repeat an earlier one "
         f"exactly, the first in image {image!r}. {remedy}",
         np.bincount(spoilt, minlength=len(candidate.validation_set.classes)) > 0,
+    )
+
+
+def doubled_export(outcomes: Outcomes, detections: Detections) -> str | None:
+    """Certain enough to refuse a baseline, whose repeats would excuse as many new false positives.
+
+    Chance repeats a row here and there, but not every row of an image in which truths were found.
+    """
+    labelled, images = detections.labelled, outcomes.validation_set.images
+    if detections.source is None or detections.source.is_model:
+        return None
+    sample = labelled[_of_some_images(labelled)]
+    first, copies = _kinds(sample)
+    found = np.intersect1d(sample.image, outcomes.truths.image[outcomes.select(Scope()).hits])
+    doubled = np.setdiff1d(found, sample.image[first[copies == 1]])
+    if len(doubled) <= _LEAST_SHARE * len(found):
+        return None
+    return (
+        f"Every row of the image {images[doubled[0]]!r} is written more than once, as in "
+        f"{len(doubled) / len(found):.0%} of the images with a hit. {_RERUN}"
     )
 
 
@@ -44,9 +63,10 @@ def _of_some_images(boxes: Boxes) -> Ints:
     return np.flatnonzero(np.isin(boxes.image, images))[: 10 * _SAMPLED_ROWS]
 
 
-def _first_of_each_kind(boxes: Boxes) -> Ints:
+def _kinds(boxes: Boxes) -> tuple[Ints, Ints]:
+    """For each distinct row: where it first comes, and how often."""
     score = np.zeros(len(boxes)) if boxes.score is None else boxes.score
     table = np.column_stack([boxes.image, boxes.class_id, boxes.xyxy, score])
     # Rows compared as bytes sort several times faster than with ``axis=0``.
     whole_rows = table.view(np.dtype((np.void, table.itemsize * table.shape[1])))
-    return np.unique(whole_rows.ravel(), return_index=True)[1]
+    return np.unique(whole_rows.ravel(), return_index=True, return_counts=True)[1:]

@@ -55,3 +55,27 @@ def test_labels_exported_again_under_new_ids_keep_the_baseline(regressed):
     project.tables("found", {"a": swapped[::2]})
     spec(project, names="[bird, uav]")
     assert project.gates()["all::max_new_misses"].value == 2
+
+
+@pytest.mark.parametrize(
+    ("classes", "outcome"),
+    [
+        ("{car: [van, minivan]}", "error"),
+        ("{car: [minivan]}", "error"),
+        ("{car: [minivan], van: []}", "error"),
+        ("{car: [], light: [minivan]}", "failed"),
+    ],
+    ids=["merged", "dissolved", "moved", "renamed"],
+)
+def test_a_label_is_never_judged_at_the_score_of_another_class(project, classes, outcome):
+    gates, car = "gates: [{max_new_misses: 0}]", "car 0.9 0 0 9 9"
+    project.scene(
+        {"a": ["car 0 0 9 9", "minivan 20 0 29 9"]},
+        {"a": [car, "minivan 0.4 20 0 29 9"]},
+        f"classes: {{car: [], van: [minivan]}}\nmin_score: {{car: 0.6, van: 0.3}}\n{gates}",
+    )
+    assert project.evaluate(update=True).update == "written"
+    project.scene({}, {"a": [car]}, f"classes: {classes}\n{gates}")
+    gate = project.gates()["all::max_new_misses"]
+    assert gate.outcome == outcome
+    assert outcome == "failed" or "no single min_score for 'car'" in gate.message

@@ -257,13 +257,26 @@ def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
     ],
 )
 def test_a_class_missing_from_a_folder_of_baseline_tables(project, source, outcome):
-    project.tables("old", {"uav": ["a uav 1 0 0 9 9"], "more": ["a uav 1 60 0 69 9"]})
-    project.write("seen.txt", "a")
+    project.tables("old", {"uav": ["a uav 1 0 0 9 9"], "more": ["b uav 1 60 0 69 9"]})
+    project.write("seen.txt", "a\nb")
     columns = "columns: [image, class, score, x1, y1, x2, y2]"
     project.scene(
-        {"a": ["uav 0 0 9 9", "bird 20 0 29 9", "bird 40 0 49 9"]},
+        {"a": ["uav 0 0 9 9", "bird 20 0 29 9", "bird 40 0 49 9"], "b": []},
         {"a": ["uav 1 0 0 9 9", "bird 1 20 0 29 9"]},
         f"baseline: {{format: table, {source}, {columns}}}\n"
         "gates: [{class: bird, max_new_misses: 0}]",
     )
     assert project.gates()["bird::max_new_misses"].outcome == outcome
+
+
+@pytest.mark.parametrize("doubled", ["a", "abc"], ids=["in part", "whole"])
+def test_a_baseline_written_twice_excuses_no_false_positive(project, doubled):
+    gates = "gates: [{max_false_positives_increase: 0}]"
+    old = finds("abc") | {image: [HIT, HIT] for image in doubled}
+    new = finds("abc") | {image: [HIT, STRAY] for image in doubled}
+    project.scene(one_truth_each("abc"), old, gates)
+    result = project.run("--detgate-update")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["*was not updated*'a' is written more than once*"])
+    project.scene({}, new, gates, baseline=old)
+    assert "'a' is written more than once" in project.error()

@@ -68,9 +68,11 @@ def test_every_release_opens_a_file_of_version_1(project, sample_scene):
     assert ap.baseline == pytest.approx((1 + 3 / 4 + 3 / 4) / 3)
 
 
-def test_an_update_writes_the_sample_byte_for_byte(project, sample_scene):
+def test_an_update_writes_the_sample_with_a_score_for_each_label(project, sample_scene):
     project.evaluate(update=True)
-    assert (project.path / STORED).read_bytes() == SAMPLE.read_bytes().replace(b"\r\n", b"\n")
+    sample = SAMPLE.read_bytes().replace(b"\r\n", b"\n")
+    expected = sample.replace(b'"UAV": 0.25', b'"UAV": 0.25, "UAV_L": 0.25, "UAV_S": 0.25')
+    assert (project.path / STORED).read_bytes() == expected
 
 
 def test_the_diff_shows_the_counts_and_then_only_the_images_that_changed(project, stored):
