@@ -99,7 +99,8 @@ def _notes(comparison: Comparison, stores: bool) -> Iterator[str | None]:
     if outcomes.spec.match.protocol == "coco" and outcomes.spec.sizes:
         yield "The coco protocol matches again for each size, so sizes do not add up to the total."
     if baseline:
-        yield from (f"Baseline: {note}" for note in baseline.detections.notes)
+        notes = (*baseline.detections.notes, leak_note(baseline.meter.outcomes))
+        yield from (f"Baseline: {note}" for note in notes if note)
         yield _unknown_to_baseline(baseline)
         source = baseline.detections.source
         if source and source.path and source.path == outcomes.spec.predictions.path:

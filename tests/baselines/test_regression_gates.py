@@ -280,3 +280,9 @@ def test_a_baseline_written_twice_excuses_no_false_positive(project, doubled):
     result.stdout.fnmatch_lines(["*was not updated*'a' is written more than once*"])
     project.scene({}, new, gates, baseline=old)
     assert "'a' is written more than once" in project.error()
+
+
+def test_labels_that_leaked_into_the_baseline_are_pointed_out(project):
+    old = {"a": [f"UAV 1 {BOX}", STRAY]}
+    project.scene({"a": [TRUTH]}, finds("a"), "gates: [{max_new_misses: 0}]", baseline=old)
+    assert "Baseline: The labels seem to have leaked" in " ".join(project.evaluate().notes)
