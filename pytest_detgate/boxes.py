@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -43,24 +44,35 @@ class Boxes:
         crowd: ArrayLike = False,
         stated_area: ArrayLike | None = None,
     ) -> None:
-        edges = _edges(xyxy)
-        rows = len(edges)
-        vars(self).update(
-            xyxy=edges,
-            image=_ids("image", image, rows, lowest=0),
-            class_id=_ids("class_id", class_id, rows, lowest=EVERY_CLASS),
-            score=_numbers("score", score, rows),
-            ignored=_column("ignored", np.asarray(ignored, dtype=bool), rows),
-            crowd=_column("crowd", np.asarray(crowd, dtype=bool), rows),
-            stated_area=_numbers("stated_area", stated_area, rows),
-        )
+        vars(self)["xyxy"] = _edges(xyxy)
+        self._set(image=image, class_id=class_id, score=score)
+        self._set(ignored=ignored, crowd=crowd, stated_area=stated_area)
+
+    def _set(self, **columns: Any) -> None:
+        for name, values in columns.items():
+            vars(self)[name] = _checked(name, values, len(self))
+
+    @classmethod
+    def unchecked(cls, **columns: NDArray[Any] | None) -> Boxes:
+        """From every column, each known to be right. Checking millions of rows again is slow."""
+        boxes = cls.__new__(cls)
+        for name, values in columns.items():
+            vars(boxes)[name] = None if values is None else np.broadcast_to(values, values.shape)
+        return boxes
+
+    def with_columns(self, **columns: ArrayLike | None) -> Boxes:
+        boxes = copy(self)
+        boxes._set(**columns)
+        return boxes
 
     def __len__(self) -> int:
         return len(self.xyxy)
 
     def __getitem__(self, rows: Mask | Ints | slice) -> Boxes:
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Boxes(**{name: kept[rows] for name, kept in columns.items() if kept is not None})
+        kept = {name: None if old is None else old[rows] for name, old in vars(self).items()}
+        if np.ndim(kept["xyxy"]) != 2:
+            raise ValueError("rows must be a mask, a list of rows or a slice")
+        return Boxes.unchecked(**kept)
 
     @property
     def width(self) -> Floats:
@@ -78,6 +90,16 @@ class Boxes:
     def counted(self) -> Mask:
         """The truths that a model has to find."""
         return ~(self.ignored | self.crowd)
+
+
+def _checked(name: str, values: Any, rows: int) -> NDArray[Any] | None:
+    if name == "xyxy":
+        return _edges(values)
+    if name in ("image", "class_id"):
+        return _ids(name, values, rows, lowest=0 if name == "image" else EVERY_CLASS)
+    if name in ("ignored", "crowd"):
+        return _column(name, np.asarray(values, dtype=bool), rows)
+    return _numbers(name, values, rows)
 
 
 def _edges(xyxy: ArrayLike) -> Floats:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import Place
 
+FindLine = Callable[[str, int], int | None]
+
 
 @dataclass(frozen=True)
 class Places:
@@ -21,7 +23,7 @@ class Places:
     files: Sequence[str | Path]
     file: Ints
     line: Ints | None = None
-    find_line: Callable[[str, int], int | None] | None = None
+    find_line: FindLine | None = None
     """For XML and JSON, whose lines are costly: the line of a file's nth entry. ``line`` then
     holds n, or is None where n is the row itself."""
 
@@ -90,4 +92,4 @@ class Reading:
 
 
 def with_columns(boxes: Boxes, **columns: Any) -> Boxes:
-    return Boxes(**{**vars(boxes), **columns})
+    return boxes.with_columns(**columns)

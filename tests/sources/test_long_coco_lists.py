@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from pytest_detgate.sources.formats.coco import numbers
+from pytest_detgate.sources.formats import json as json_lists
 
 IMAGES = 6_000
 
@@ -14,7 +14,7 @@ IMAGES = 6_000
 def long_list(project, monkeypatch):
     """Every third result counts, and fits its own image's truth alone."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
-    monkeypatch.setattr(numbers, "_LEAST_BYTES_PER_CORE", 100_000)
+    monkeypatch.setattr(json_lists, "_PIECE_BYTES", 20_000)
 
     def write(last=None, **more):
         rows = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +22,11 @@ class Progress:
         self._due = time.monotonic() + DELAY_SECONDS
         self._done: float = 0
         self._bar: Any = None
+        self._process = os.getpid()
 
     def update(self, steps: float = 1) -> None:
+        if os.getpid() != self._process:  # A child's work is counted when it arrives.
+            return
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)

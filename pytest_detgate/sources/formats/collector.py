@@ -2,124 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.boxes import Boxes, Floats, Mask
 from pytest_detgate.errors import Place
-from pytest_detgate.sources.files.text import as_text
+from pytest_detgate.sources.formats.batch import DEFAULTS, MAX_COORDINATE, Batch, Coded, Codes
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.reading import Places, Reading
+from pytest_detgate.sources.reading import FindLine, Places, Reading
 
-MAX_COORDINATE = 1e9
+Sizes = tuple[list[int], Floats]
+"""The numbers of some files, and the width and height that each states."""
 
-# The value that a column has for the batches that do not give it.
-_DEFAULTS: dict[str, np.generic] = {
-    "image": np.int32(0),
-    "label": np.int32(0),
-    "file": np.int32(0),
-    "line": np.int32(0),
-    "score": np.float64("nan"),
-    "area": np.float64("nan"),
-    "ignored": np.bool_(False),
-    "crowd": np.bool_(False),
-}
-
-
-class Codes(dict[Any, int]):
-    """Numbers values as they first come. Values that ``spell`` alike share a number."""
-
-    def __init__(self, spell: Callable[[Any], Any] = str) -> None:
-        self.spell = spell
-        self.by_spelling: dict[Any, int] = {}
-
-    def __missing__(self, value: Hashable) -> int:
-        code = self[value] = self.by_spelling.setdefault(self.spell(value), len(self.by_spelling))
-        return code
-
-    def of(self, values: Collection[Any]) -> Ints:
-        return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
-
-    def of_spelt(self, spellings: Iterable[Any]) -> list[int]:
-        known = self.by_spelling
-        return [known.setdefault(spelling, len(known)) for spelling in spellings]
-
-    @property
-    def spellings(self) -> list[Any]:
-        return list(self.by_spelling)
+_GROWTH = 4  # Room that is never written takes no memory.
 
 
 class Collector:
-    """Columns grow in place, so the boxes are never held twice."""
-
-    def __init__(self, job: Job, find_line: Callable[[str, int], int | None] | None = None) -> None:
+    def __init__(self, job: Job, find_line: FindLine | None = None) -> None:
         self.job = job
         self.rows = 0
+        self.codes = {"image": Codes(), "label": Codes()}
+        """Of the values that batches give as Coded."""
         self._find_line = find_line
-        self._columns: dict[str, bytearray | memoryview] = {}
+        self._columns: dict[str, NDArray[Any]] = {"xyxy": np.empty((0, 4))}
         self._attributes: dict[str, list[tuple[int, NDArray[Any]]]] = {}
+        self._is_sound = True
 
-    def add(
-        self,
-        xyxy: Floats,
-        attributes: Mapping[str, NDArray[Any]] | None = None,
-        **columns: ArrayLike | None,
-    ) -> None:
-        count = len(xyxy)
-        self._append("xyxy", np.ascontiguousarray(xyxy, np.float64))
-        for name, default in _DEFAULTS.items():
-            values = columns.get(name)
-            if values is not None and name not in self._columns:
-                self._columns[name] = bytearray(default.tobytes()) * self.rows
-            if name in self._columns:
-                filled = np.asarray(default if values is None else values, default.dtype)
-                self._append(name, filled if filled.ndim else np.full(count, filled))
-        for name, values in (attributes or {}).items():
+    def add(self, batch: Batch) -> None:
+        self.make_room(len(batch))
+        for name in batch.columns.keys() - self._columns.keys():
+            self.start_column(name, DEFAULTS[name])
+        for name, column in self._columns.items():
+            values = batch.xyxy if name == "xyxy" else batch.columns.get(name, DEFAULTS[name])
+            if isinstance(values, Coded):
+                values = self.codes[name].of(values.values).take(values.position)
+            column[self.rows : self.rows + len(batch)] = values
+        for name, values in batch.attributes.items():
             self._attributes.setdefault(name, []).append((self.rows, values))
-        self.rows += count
+        self._is_sound &= batch.is_sound
+        self.rows += len(batch)
 
-    def _append(self, name: str, values: NDArray[Any]) -> None:
-        """A first batch is kept as it is, since it may be a whole large file."""
-        added, so_far = values.ravel().view(np.uint8).data, self._columns.get(name)
-        if isinstance(so_far, memoryview):
-            so_far = bytearray(so_far)
-        if so_far:
-            so_far += added
-        self._columns[name] = so_far or added
+    def make_room(self, more: int) -> None:
+        if self.rows + more > len(self._columns["xyxy"]):
+            room = max(self.rows + more, self.rows * _GROWTH)
+            for name, column in self._columns.items():
+                self._columns[name] = np.empty((room, *column.shape[1:]), column.dtype)
+                self._columns[name][: self.rows] = column[: self.rows]
 
-    def number_rows(self) -> None:
-        """Fills in ``line`` for the rows so far, each of which was its file's nth entry."""
-        self._columns["line"] = bytearray(np.arange(self.rows, dtype=np.int32).data)
+    def start_column(self, name: str, so_far: ArrayLike) -> None:
+        self._columns[name] = np.empty(len(self._columns["xyxy"]), DEFAULTS[name].dtype)
+        self._columns[name][: self.rows] = so_far
+
+    def spelt(self, name: str, spell: Callable[[Any], Any]) -> list[Any]:
+        """The images or labels, once all are added. Values that ``spell`` alike become one."""
+        spellings = list(map(spell, self.codes[name]))
+        if len(set(spellings)) == len(spellings):
+            return spellings
+        merged = Coded.of(spellings)
+        if name in self._columns:
+            self._columns[name] = merged.position.take(self._columns[name][: self.rows])
+        return list(merged.values)
 
     def reading(self, images: Sequence[str], labels: Sequence[str], **facts: Any) -> Reading:
         """Boxes with a problem are left out, so that the rest can still be checked."""
-        xyxy = np.frombuffer(self._columns.pop("xyxy", bytearray())).reshape(-1, 4)
-        column = {
-            name: np.frombuffer(data, _DEFAULTS[name].dtype) for name, data in self._columns.items()
-        }
-        file = column.get("file", np.broadcast_to(np.int32(0), self.rows))
-        places = Places(self.job.files.paths, file, column.get("line"), self._find_line)
-        sound = self._sound(xyxy, places)
-        xyxy[np.flatnonzero(~sound)] = 0
+        given = {name: column[: self.rows] for name, column in self._columns.items()}
+        column = {name: np.broadcast_to(value, self.rows) for name, value in DEFAULTS.items()}
+        column |= given
+        xyxy, area = given["xyxy"], given.get("area")
+        places = Places(self.job.files.paths, column["file"], given.get("line"), self._find_line)
+        sound = None if self._is_sound else self._sound(xyxy, places)
         if self.job.source.is_inclusive:
             xyxy[:, :2] -= 1
-        area = column.get("area")
-        if area is not None:
-            area = np.where(np.isnan(area), np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1), area)
-        boxes = Boxes(
-            xyxy,
-            column.get("image", 0),
-            column.get("label", 0),
-            self._scores(column.get("score"), places),
-            column.get("ignored", False),
-            column.get("crowd", False),
-            area,
+        if area is not None and (lacks := np.isnan(area)).any():
+            area[lacks] = np.prod(xyxy[lacks, 2:] - xyxy[lacks, :2], axis=1)
+        boxes = Boxes.unchecked(
+            xyxy=xyxy,
+            image=column["image"],
+            class_id=column["label"],
+            score=self._scores(given.get("score"), places),
+            ignored=column["ignored"],
+            crowd=column["crowd"],
+            stated_area=area,
         )
         attributes = {name: self._attribute(name) for name in self._attributes}
-        return Reading(boxes, images, labels, places, attributes=attributes, **facts).keep(sound)
+        reading = Reading(boxes, images, labels, places, attributes=attributes, **facts)
+        return reading if sound is None else reading.keep(sound)
 
     def _sound(self, xyxy: Floats, places: Places) -> Mask:
         def tell(row: int) -> tuple[Place, str]:
@@ -127,8 +97,6 @@ class Collector:
             return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
 
         sound: Mask = (xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])
-        if sound.all() and (not len(xyxy) or max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE):
-            return sound
         # NaN marks a cell that the reader has already noted as a problem.
         is_read = ~np.isnan(xyxy).any(axis=1) if self.job.problems else np.True_
         in_range = (np.abs(xyxy) <= MAX_COORDINATE).all(axis=1)
@@ -167,16 +135,18 @@ class Collector:
         return values
 
 
-def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
-    """From each box's own attributes to columns of text."""
-    columns: dict[str, NDArray[Any]] = {}
-    for row, attributes in enumerate(per_box):
-        for name, value in attributes.items():
-            if (text := as_text(value)) is not None:
-                if name not in columns:
-                    columns[name] = np.full(len(per_box), None)
-                columns[name][row] = text
-    return columns
+def collect_image_files(
+    job: Job, found: Iterable[tuple[Batch, Sizes]], find_line: FindLine
+) -> Reading:
+    """For a format whose every file is one image, and states its size."""
+    collector, sizes = Collector(job, find_line), np.zeros((len(job.files.paths), 2))
+    for batch, (numbers, their_sizes) in found:
+        collector.add(batch)
+        sizes[numbers] = their_sizes
+    labels, files = collector.spelt("label", str.strip), job.files
+    return collector.reading(
+        files.ids, labels, image_files=files.paths, image_sizes=stated_sizes(sizes)
+    )
 
 
 def stated_sizes(sizes: ArrayLike) -> Floats:

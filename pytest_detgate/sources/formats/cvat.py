@@ -11,26 +11,52 @@ from lxml import etree
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.problems import quoted
 from pytest_detgate.sources.files.text import FileError
+from pytest_detgate.sources.formats.collector import Collector, stated_sizes
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.mot import MAX_FRAMES, too_many_frames
-from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
+from pytest_detgate.sources.formats.shapes import Edges, Shape, around, as_batch, enclosing
 from pytest_detgate.sources.formats.xml import Element, as_xml, line_of, stream_xml
 from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.reading import Reading
 
+_SHAPES_IN_BATCH = 2_000
+
 
 def read_cvat(job: Job) -> Reading:
-    drawings = Drawings(job)
+    drawings = _Drawings(job)
     declared: dict[str, None] = {}
-    for batch in job.batches(convert=as_xml):
-        for file, data in batch.items():
+    for contents in job.contents(convert=as_xml):
+        for file, data in contents.items():
             with job.problems.noted():
                 declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
-    return drawings.reading(names=dict(enumerate(filter(None, declared))))
+    collector, images = drawings.collector, drawings.images
+    collector.add(as_batch(drawings.waiting))
+    return collector.reading(
+        [image[0] for image in images],
+        collector.spelt("label", str.strip),
+        names=dict(enumerate(filter(None, declared))),
+        image_files=[image[1] for image in images],
+        image_sizes=stated_sizes([image[2:] for image in images]),
+    )
+
+
+class _Drawings:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.collector = Collector(job)
+        self.waiting: list[Shape] = []
+        self.images: list[tuple[str, str, float, float]] = []
+        """Id, file, width and height."""
+
+    def add(self, shape: Shape) -> None:
+        self.waiting.append(shape)
+        if len(self.waiting) == _SHAPES_IN_BATCH:
+            self.collector.add(as_batch(self.waiting))
+            self.waiting = []
 
 
 class _CvatFile:
-    def __init__(self, drawings: Drawings, file: int) -> None:
+    def __init__(self, drawings: _Drawings, file: int) -> None:
         self.drawings = drawings
         self.file = file
         files = drawings.job.files
@@ -130,7 +156,7 @@ def _size(width: str | None, height: str | None) -> tuple[float, float]:
         return 0, 0
 
 
-def _add(drawings: Drawings, element: Element, label: str | None, image: int, file: int) -> None:
+def _add(drawings: _Drawings, element: Element, label: str | None, image: int, file: int) -> None:
     job, line = drawings.job, line_of(element) or 1
     attributes: dict[str, str] = {}
     if len(element):
@@ -152,7 +178,7 @@ def _add(drawings: Drawings, element: Element, label: str | None, image: int, fi
         return
     ignored = attributes.get("difficult", "").lower() in ("true", "1")
     kept = {"occluded": element.get("occluded", "0"), **attributes} if job.wants_attributes else {}
-    drawings.add(Shape(edges, image, drawings.labels[label], file, line, score, ignored, kept))
+    drawings.add(Shape(edges, image, label, file, line, score, ignored, kept))
 
 
 def _score(element: Element, attributes: dict[str, str]) -> float:

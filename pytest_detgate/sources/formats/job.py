@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import chain
+from typing import TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,14 +16,21 @@ import numpy as np
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.finding import Files
+from pytest_detgate.sources.files.forking import from_children
 from pytest_detgate.sources.files.problems import Problems, quoted
 from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
 from pytest_detgate.spec.sources import Source, TruthSource
 
 BATCH_BYTES = 1 << 18
+_PART_BYTES = 300_000
+_BYTES_PER_OPENING = 300  # Opening a file costs about as much as parsing these.
 
+T = TypeVar("T")
 Locate: TypeAlias = Callable[[int], Place]
+Convert: TypeAlias = Callable[[bytes, str, str | None], bytes]
+Contents: TypeAlias = dict[int, bytes]
+"""By file number, less any byte order mark."""
 
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 _FLAGS = {
@@ -50,18 +59,45 @@ class Job:
             isinstance(source, TruthSource) and source.count_if and source.count_if.attributes
         )
 
-    def batches(
+    def read_with(
         self,
+        read: Callable[[Contents], Iterable[T]],
         most: int = MAX_FILE_BYTES,
-        convert: Callable[[bytes, str, str | None], bytes] = as_utf8,
-    ) -> Iterator[dict[int, bytes]]:
-        """Contents by file number, less any byte order mark: many small files, or one large."""
-        batch: dict[int, bytes] = {}
+        convert: Convert = as_utf8,
+    ) -> Iterator[T]:
+        """What ``read`` makes of the files, in order. It may run in another process, where
+        nothing that it changes is kept."""
+
+        def read_part(files: range) -> Iterator[T]:
+            return chain.from_iterable(map(read, self.contents(files, most, convert)))
+
+        def in_child(files: range) -> list[T] | None:
+            found = list(read_part(files))
+            return None if self.problems else found
+
+        parts = self._parts()
+        for found, files in zip(from_children(in_child, parts), parts, strict=True):
+            self.progress.update(0 if found is None else len(files))
+            yield from read_part(files) if found is None else found
+
+    def _parts(self) -> list[range]:
+        """Runs of files that each take a few milliseconds, going by a sample."""
+        paths, sizes = self.files.paths, [0]
+        with suppress(OSError):
+            sizes = list(map(os.path.getsize, paths[:: len(paths) // 16 + 1])) or sizes
+        length = _PART_BYTES // (sum(sizes) // len(sizes) + _BYTES_PER_OPENING) + 1
+        return [range(len(paths))[at : at + length] for at in range(0, len(paths), length)]
+
+    def contents(
+        self, files: range | None = None, most: int = MAX_FILE_BYTES, convert: Convert = as_utf8
+    ) -> Iterator[Contents]:
+        """Many small files at a time, or one large."""
+        batch: Contents = {}
         size = 0
-        encoding = self.source.encoding
-        for number, path in enumerate(self.files.paths):
+        paths, encoding = self.files.paths, self.source.encoding
+        for number in files or range(len(paths)):
             try:
-                data = convert(read_bytes(path, most), path, encoding)
+                data = convert(read_bytes(paths[number], most), paths[number], encoding)
             except FileError as error:
                 self.problems.add(*error.parts)
                 continue

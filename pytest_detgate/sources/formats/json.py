@@ -7,25 +7,27 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from itertools import chain, pairwise, repeat
 from typing import TypeVar
 
 import msgspec
 
 from pytest_detgate.errors import DataError, Place, printable
+from pytest_detgate.sources.files.forking import from_children
 from pytest_detgate.sources.files.text import FileError, as_utf8, decode, read_bytes
 
 T = TypeVar("T")
 
-_PIECE_BYTES = 60_000  # Small enough for the allocator to reuse its memory.
-_CUT_ATTEMPTS = 3
+_PIECE_BYTES = 500_000
+_BYTES_SEARCHED = 8_000
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
 @dataclass(frozen=True)
 class JsonList:
-    """A list of objects, or a run of its entries, that may be too large to hold.
+    """A list of objects that may be too large to hold.
 
     It is cut between entries. A cut that falls within a string or an entry leaves a piece that
     is not JSON, so none goes unnoticed.
@@ -35,8 +37,6 @@ class JsonList:
     """The bytes from one offset to another."""
     start: int
     end: int
-    opening: bytes = b""
-    closing: bytes = b""
 
     @classmethod
     def of(cls, data: bytes | msgspec.Raw) -> JsonList:
@@ -47,59 +47,48 @@ class JsonList:
     def in_file(cls, path: str) -> JsonList:
         def read(start: int, end: int) -> bytes:
             # Opened each time, since processes would share an open file's position.
-            with open(path, "rb", buffering=0) as file:
+            with open(path, "rb") as file:
                 file.seek(start)
                 return file.read(end - start)
 
         has_mark = read(0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
         return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path))
 
-    @property
-    def size(self) -> int:
-        return self.end - self.start
+    def _cuts(self) -> list[int]:
+        """The start, what seem to be commas between entries, and the end."""
+        commas = [
+            near + gap.end() - 1
+            for near in range(self.start + _PIECE_BYTES, self.end, _PIECE_BYTES)
+            if (gap := _BETWEEN_OBJECTS.search(self.read(near, near + _BYTES_SEARCHED)))
+        ]
+        return [self.start, *commas, self.end]
+
+    def _between(self, start: int, end: int) -> bytes:
+        """From one cut to another, as a list of its own."""
+        opening, closing = b"[" * (start > self.start), b"]" * (end < self.end)
+        return b"".join((opening, self.read(start + len(opening), end), closing))
 
     def pieces(
-        self, decode: Callable[[bytes], T], advance: Callable[[float], None] | None = None
-    ) -> Iterator[T]:
-        """What ``decode`` makes of each piece. ``advance`` is told the share that each is."""
-        waiting, start = self.opening, self.start
-        while start < self.end:
-            end = min(start + max(_PIECE_BYTES, len(waiting)), self.end)
-            waiting += self.read(start, end)
-            if advance:
-                advance((end - start) / self.size)
-            start = end
-            for cut in _last_cuts(waiting):
+        self, decode: Callable[[bytes], T], in_child: Callable[[bytes], T] | None = None
+    ) -> Iterator[tuple[T, float]]:
+        """What ``decode`` makes of each piece, or ``in_child`` of some, and its share of all."""
+        spans = list(pairwise(self._cuts()))
+        decoded: Iterator[T | None] = repeat(None, len(spans))
+        if in_child:
+            decoded = from_children(lambda span: in_child(self._between(*span)), spans)
+        done = tried = self.start
+        for piece, (start, end) in zip(decoded, spans, strict=True):
+            if piece is None or start != done:
+                if end < self.end and end - done < 2 * (tried - done):
+                    continue  # After a false cut, twice as much is tried.
                 try:
-                    piece = decode(waiting[: cut - 1] + b"]")
-                except msgspec.ValidationError:
-                    raise
-                except msgspec.DecodeError:
+                    piece = decode(self._between(done, tried := end))
+                except msgspec.DecodeError as error:
+                    if isinstance(error, msgspec.ValidationError) or end == self.end:
+                        raise
                     continue
-                waiting = b"[" + waiting[cut:]
-                yield piece
-                break
-        yield decode(waiting + self.closing)
-
-    def split(self, most: int) -> list[JsonList]:
-        """Runs of about one size."""
-        near = self.start + self.size // max(most, 1)
-        gap = _BETWEEN_OBJECTS.search(self.read(near, min(near + _PIECE_BYTES, self.end)))
-        if gap is None:
-            return [self]
-        rest = replace(self, start=near + gap.end(), opening=b"[")
-        return [replace(self, end=rest.start - 1, closing=b"]"), *rest.split(most - 1)]
-
-
-def _last_cuts(data: bytes) -> Iterator[int]:
-    end = len(data)
-    for _ in range(_CUT_ATTEMPTS):
-        while (end := data.rfind(b"}", 0, end)) >= 0:
-            if found := _BETWEEN_OBJECTS.match(data, end):
-                yield found.end()
-                break
-        else:
-            return
+            yield piece, (end - done) / (self.end - self.start)
+            done = tried = end
 
 
 @contextmanager
@@ -165,15 +154,13 @@ def _entry_lines(data: bytes, key: str) -> list[int]:
             entries = bytes(msgspec.json.decode(data, type=dict[str, msgspec.Raw])[key])
         at = data.find(entries) if entries is not data else 0
         line = 1 + _line_breaks(data, 0, at)
-        split = msgspec.json.Decoder(list[msgspec.Raw]).decode
         entry_end = at
-        for piece in JsonList.of(entries).pieces(split):
-            for entry in piece:
-                start = data.find(entry, entry_end)
-                if breaks := _line_breaks(data, at, start):
-                    line += breaks
-                at, entry_end = start, start + len(entry)
-                lines.append(line)
+        pieces = JsonList.of(entries).pieces(msgspec.json.Decoder(list[msgspec.Raw]).decode)
+        for entry in chain.from_iterable(piece for piece, _ in pieces):
+            start = data.find(entry, entry_end)
+            line += _line_breaks(data, at, start)
+            at, entry_end = start, start + len(entry)
+            lines.append(line)
     return lines
 
 

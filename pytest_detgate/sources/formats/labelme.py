@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.text import FileError
-from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.batch import Batch
+from pytest_detgate.sources.formats.collector import Sizes, collect_image_files
+from pytest_detgate.sources.formats.job import Contents, Job
 from pytest_detgate.sources.formats.json import json_errors, line_finder
-from pytest_detgate.sources.formats.shapes import Drawings, Edges, Shape, around, enclosing
+from pytest_detgate.sources.formats.shapes import Edges, Shape, around, as_batch, enclosing
 from pytest_detgate.sources.reading import Reading
 
 _REMEDY = "A LabelMe file has `shapes`, each with a `label` and `points`. Check the `format`."
@@ -35,30 +39,33 @@ class _File(msgspec.Struct, gc=False, rename="camel"):
     image_height: float | None = None
 
 
+_decode = msgspec.json.Decoder(_File, strict=False).decode
+
+
 def read_labelme(job: Job) -> Reading:
     find_line = line_finder("shapes", job.source.encoding)
-    drawings = Drawings(job, find_line)
-    drawings.images = [(*file, 0, 0) for file in zip(job.files.ids, job.files.paths, strict=True)]
-    decode = msgspec.json.Decoder(_File, strict=False).decode
-    for batch in job.batches():
-        job.progress.update(len(batch))
-        for file, data in batch.items():
+
+    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
+        shapes, sizes = [], {}
+        for file, data in contents.items():
             path = job.files.paths[file]
             with job.problems.noted(), json_errors(path, partial(bytes, data), _REMEDY):
-                document = decode(data)
-                size = (document.image_width or 0, document.image_height or 0)
-                drawings.images[file] = (job.files.ids[file], path, *size)
+                document = _decode(data)
+                sizes[file] = (document.image_width or 0, document.image_height or 0)
                 for nth, shape in enumerate(document.shapes):
                     try:
-                        drawings.add(_read_shape(drawings, shape, file, nth))
+                        shapes.append(_read_shape(job, shape, file, nth))
                     except ValueError:
                         what = "this shape lacks its label, a point, or finite numbers"
                         raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
-    return drawings.reading()
+        job.progress.update(len(contents))
+        yield as_batch(shapes), (list(sizes), np.reshape(list(sizes.values()), (-1, 2)))
+
+    return collect_image_files(job, job.read_with(read), find_line)
 
 
-def _read_shape(drawings: Drawings, shape: _Shape, file: int, nth: int) -> Shape:
-    job, flags = drawings.job, shape.flags or {}
+def _read_shape(job: Job, shape: _Shape, file: int, nth: int) -> Shape:
+    flags = shape.flags or {}
     if not shape.label or not math.isfinite(shape.score or 0):
         raise ValueError
     attributes = {}
@@ -67,8 +74,7 @@ def _read_shape(drawings: Drawings, shape: _Shape, file: int, nth: int) -> Shape
         attributes = {**own, **flags, **(shape.attributes or {})}
     score = math.nan if job.is_truth or shape.score is None else shape.score
     ignored = bool(shape.difficult or flags.get("difficult") is True)
-    label = drawings.labels[shape.label]
-    return Shape(_edges(shape), file, label, file, nth, score, ignored, attributes)
+    return Shape(_edges(shape), file, shape.label, file, nth, score, ignored, attributes)
 
 
 def _edges(shape: _Shape) -> Edges:

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_detgate.sources.formats.collector import (
-    Codes,
-    Collector,
-    attribute_columns,
-    stated_sizes,
-)
-from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.sources.formats.batch import Batch, Coded, attribute_columns
 
 Edges = tuple[float, float, float, float]
-
-_SHAPES_IN_BATCH = 2_000
 
 
 class Shape(NamedTuple):
     edges: Edges
     image: int
-    label: int
+    label: str
     file: int
     line: int
     score: float
@@ -34,41 +24,12 @@ class Shape(NamedTuple):
     attributes: Mapping[str, Any]
 
 
-@dataclass
-class Drawings:
-    job: Job
-    find_line: Callable[[str, int], int | None] | None = None
-    labels: Codes = field(default_factory=lambda: Codes(str.strip))
-    images: list[tuple[str, str, float, float]] = field(default_factory=list)
-    """Id, file, width and height."""
-
-    def __post_init__(self) -> None:
-        self._collector = Collector(self.job, self.find_line)
-        self._waiting: list[Shape] = []
-
-    def add(self, shape: Shape) -> None:
-        self._waiting.append(shape)
-        if len(self._waiting) == _SHAPES_IN_BATCH:
-            self._flush()
-
-    def reading(self, **facts: Any) -> Reading:
-        self._flush()
-        return self._collector.reading(
-            [image[0] for image in self.images],
-            self.labels.spellings,
-            image_files=[image[1] for image in self.images],
-            image_sizes=stated_sizes([image[2:] for image in self.images]),
-            **facts,
-        )
-
-    def _flush(self) -> None:
-        if self._waiting:
-            columns: dict[str, Any] = dict(
-                zip(Shape._fields, zip(*self._waiting, strict=True), strict=True)
-            )
-            attributes = attribute_columns(columns.pop("attributes"))
-            self._collector.add(np.array(columns.pop("edges")), attributes, **columns)
-            self._waiting = []
+def as_batch(shapes: Sequence[Shape]) -> Batch:
+    columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
+    columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
+    xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
+    label = Coded.of(columns.pop("label"))
+    return Batch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
 
 
 def enclosing(points: Sequence[Sequence[float]]) -> Edges:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
@@ -12,25 +13,16 @@ from lxml import etree
 
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.files.text import read_bytes
-from pytest_detgate.sources.formats.collector import (
-    Codes,
-    Collector,
-    attribute_columns,
-    stated_sizes,
-)
-from pytest_detgate.sources.formats.job import Job, parse_numbers
-from pytest_detgate.sources.formats.xml import (
-    Element,
-    as_xml,
-    line_of,
-    parse_xml,
-    xml_parser,
-)
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.sources.formats.batch import Batch, Coded, attribute_columns
+from pytest_detgate.sources.formats.collector import Sizes, collect_image_files
+from pytest_detgate.sources.formats.job import Contents, Job, parse_numbers
+from pytest_detgate.sources.formats.xml import Element, as_xml, line_of, parse_xml, xml_parser
+from pytest_detgate.sources.reading import FindLine, Reading
 
 MAX_VOC_BYTES = 50_000_000
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SIDES = ("width", "height")
 _BOX_TAGS = ("{*}bndbox", "BndBox", "Bndbox", "BNDBOX")
 _FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
 _UTF8_DECLARATION = re.compile(
@@ -40,19 +32,20 @@ _UTF8_DECLARATION = re.compile(
 
 
 def read_voc(job: Job) -> Reading:
-    reader = _VocReader(job)
-    for batch in job.batches(MAX_VOC_BYTES, as_xml):
-        reader.add(*_parse_batch(job, batch))
-        job.progress.update(len(batch))
-    return reader.collector.reading(
-        job.files.ids,
-        reader.labels.spellings,
-        image_files=job.files.paths,
-        image_sizes=stated_sizes(reader.sizes),
-    )
+    find_line = partial(_object_line, job.source.encoding)
+
+    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
+        tree, files = _parse(job, contents)
+        _check_structure(job, tree, files)
+        sides = (_texts(tree, "f/annotation", len(files), f"size/{side}") for side in _SIDES)
+        sizes = np.stack(list(map(parse_numbers, sides)), axis=1)
+        job.progress.update(len(contents))
+        yield _objects(job, tree, files, find_line), (files, sizes)
+
+    return collect_image_files(job, job.read_with(read, MAX_VOC_BYTES, as_xml), find_line)
 
 
-def _parse_batch(job: Job, batch: dict[int, bytes]) -> tuple[Element, list[int]]:
+def _parse(job: Job, batch: Contents) -> tuple[Element, list[int]]:
     """A tree with one ``<f>`` round each sound file's root, and the numbers of those files."""
     joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
     with suppress(etree.XMLSyntaxError):
@@ -69,68 +62,54 @@ def _parse_batch(job: Job, batch: dict[int, bytes]) -> tuple[Element, list[int]]
     return tree, files
 
 
-class _VocReader:
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.find_line = partial(_object_line, job.source.encoding)
-        self.collector = Collector(job, self.find_line)
-        self.labels = Codes()
-        self.sizes = np.zeros((len(job.files.paths), 2))
+def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> Batch:
+    for flag in tree.iter("Difficult", "DIFFICULT"):
+        flag.tag = "difficult"
+    file_of = dict(zip(_find(tree, "f/annotation"), files, strict=True))
+    objects = _find(tree, "f/annotation/object")
+    file = np.array([file_of[element.getparent()] for element in objects], np.int32)
+    nth = np.arange(len(file)) - file.searchsorted(file)
 
-    def add(self, tree: Element, files: list[int]) -> None:
-        job = self.job
-        for flag in tree.iter("Difficult", "DIFFICULT"):
-            flag.tag = "difficult"
-        for axis, side in enumerate(("width", "height")):
-            sides = _texts(tree, "f/annotation", len(files), f"size/{side}")
-            self.sizes[files, axis] = parse_numbers(sides)
-        file_of = dict(zip(_find(tree, "f/annotation"), files, strict=True))
-        objects = _find(tree, "f/annotation/object")
-        file = np.array([file_of[element.getparent()] for element in objects], np.int32)
-        nth = np.arange(len(file)) - file.searchsorted(file)
+    def locate(row: int) -> Place:
+        path = job.files.paths[file[row]]
+        return Place(path, find_line(path, int(nth[row])))
 
-        def locate(row: int) -> Place:
-            path = job.files.paths[file[row]]
-            return Place(path, self.find_line(path, int(nth[row])))
+    column = partial(_texts, tree, "f/annotation/object", len(objects))
+    label = Coded.of(column("name"))
+    is_named = np.array([bool(name.strip()) for name in label.values], bool)
+    job.problems.add_each(
+        np.flatnonzero(~is_named[label.position]),
+        lambda row: (locate(row), "this object has no name"),
+        "Give it a <name>.",
+    )
+    corners = [job.numbers(column(f"bndbox/{name}"), name, locate) for name in _CORNERS]
+    score = None
+    if not job.is_truth:
+        score = job.scores(list(map(max, column("score"), column("confidence"))), locate)
+    return Batch(
+        np.stack(corners, axis=1),
+        attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
+        image=file,
+        label=label,
+        file=file,
+        line=nth,
+        score=score,
+        ignored=job.flags(column("difficult"), "difficult", locate),
+    )
 
-        self._check_structure(tree, files)
-        column = partial(_texts, tree, "f/annotation/object", len(objects))
-        names = list(map(str.strip, column("name")))
-        if not all(names):
-            job.problems.add_each(
-                [row for row, name in enumerate(names) if not name],
-                lambda row: (locate(row), "this object has no name"),
-                "Give it a <name>.",
+
+def _check_structure(job: Job, tree: Element, files: list[int]) -> None:
+    """A box in any other place would be passed over in silence."""
+    if len(list(tree.iter(*_BOX_TAGS))) == _count(tree, "f/annotation/object/bndbox[1]"):
+        return
+    for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
+        in_place = _count(root, "object/bndbox[1] | object/part//bndbox")
+        if len(list(root.iter(*_BOX_TAGS))) != in_place:
+            job.problems.add(
+                Place(job.files.paths[file]),
+                "has a <bndbox> that is not the one box of an <object> in <annotation>",
+                "Put each in an <object> of its own, directly in <annotation>, in lower case.",
             )
-        corners = [job.numbers(column(f"bndbox/{name}"), name, locate) for name in _CORNERS]
-        score = None
-        if not job.is_truth:
-            either = map(max, column("score"), column("confidence"))
-            score = job.scores(list(either), locate)
-        self.collector.add(
-            np.stack(corners, axis=1),
-            attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
-            image=file,
-            label=self.labels.of(names),
-            file=file,
-            line=nth,
-            score=score,
-            ignored=job.flags(column("difficult"), "difficult", locate),
-        )
-
-    def _check_structure(self, tree: Element, files: list[int]) -> None:
-        """A box in any other place would be passed over in silence."""
-        boxes = sum(1 for _ in tree.iter(*_BOX_TAGS))
-        if boxes == _count(tree, "f/annotation/object/bndbox[1]"):
-            return
-        for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
-            in_place = _count(root, "object/bndbox[1] | object/part//bndbox")
-            if sum(1 for _ in root.iter(*_BOX_TAGS)) != in_place:
-                self.job.problems.add(
-                    Place(self.job.files.paths[file]),
-                    "has a <bndbox> that is not the one box of an <object> in <annotation>",
-                    "Put each in an <object> of its own, directly in <annotation>, in lower case.",
-                )
 
 
 def _texts(tree: Element, parents: str, count: int, path: str) -> list[str]:

@@ -50,9 +50,8 @@ def join_detections(
         reading = reading.keep((position >= 0)[boxes.image])
     boxes = reading.boxes
     image = boxes.image if is_same_order else position[boxes.image]
-    labelled = _in_truths_units(
-        truth, reading, Boxes(boxes.xyxy, image, boxes.class_id, boxes.score), problems
-    )
+    boxes = boxes.with_columns(image=image, ignored=False, crowd=False, stated_area=None)
+    labelled = _in_truths_units(truth, reading, boxes, problems)
     check_one_run(truth, reading, labelled)
 
     class_id = truth.classes.of(reading, naming, problems)

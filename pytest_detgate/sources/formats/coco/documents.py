@@ -14,8 +14,9 @@ from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.problems import quoted
 from pytest_detgate.sources.files.text import FileError
+from pytest_detgate.sources.formats.batch import Codes
 from pytest_detgate.sources.formats.coco.entries import id_text
-from pytest_detgate.sources.formats.collector import Codes, stated_sizes
+from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.json import line_finder
 from pytest_detgate.sources.images.ids import image_id
@@ -79,7 +80,7 @@ class Documents:
             reading,
             boxes=with_columns(reading.boxes, image=image[is_known], class_id=label[is_known]),
             images=self._names,
-            labels=labels.spellings,
+            labels=list(labels),
             names=names,
             image_files=self._files,
             image_sizes=stated_sizes(parse_numbers(sides)),

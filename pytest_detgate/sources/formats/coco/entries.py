@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Floats, Ints
 from pytest_detgate.errors import Place
+from pytest_detgate.sources.formats.batch import Batch, Coded, attribute_columns
 from pytest_detgate.sources.formats.coco.numbers import read_numbers
-from pytest_detgate.sources.formats.collector import Codes, Collector, attribute_columns
+from pytest_detgate.sources.formats.collector import Collector
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, in_our_words, line_finder
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
-_SMALL_ID = 1_000_000
+_SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
+_MOST_SPREAD = 50_000
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
@@ -40,16 +39,11 @@ class _Entry(msgspec.Struct, gc=False):
     ignore: bool | _Finite | None = None
 
 
-@dataclass
-class _Piece:
-    count: int
-    bbox: Floats
-    image: Ints
-    label: Ints
-    numbers: dict[str, Floats]
+class _Piece(NamedTuple):
+    batch: Batch
+    entries: int
     nth: Ints | None = None
-    """Each box's place in the piece, where some entries were left out."""
-    attributes: dict[str, NDArray[Any]] | None = None
+    """Each box's place among the entries, where some were left out."""
 
 
 def id_text(written: object) -> str:
@@ -62,66 +56,55 @@ class Entries:
         self.job = job
         self.find_line = line_finder("annotations", job.source.encoding)
         self.collector = Collector(job, self.find_line)
-        self.images = Codes(_image_key)
-        """Each a COCO id, or a pair of that and a file name."""
-        self.labels = Codes(id_text)
         self._needs_places = len(job.files.paths) > 1
 
     def read(self, entries: JsonList, file: int) -> None:
-        path = self.job.files.paths[file]
-        done = 0
+        job, collector, done = self.job, self.collector, 0
 
         def locate(nth: int) -> Place:
-            return Place(path, self.find_line(path, done + nth))
+            return Place(job.files.paths[file], self.find_line(job.files.paths[file], done + nth))
 
-        for piece in self._pieces(entries, locate):
-            for axis in (0, 1):
-                piece.bbox[:, axis + 2] += piece.bbox[:, axis]
-            columns: dict[str, Any] = {"image": piece.image, "label": piece.label}
-            if piece.nth is not None and not self._needs_places:
+        def decode(data: bytes) -> _Piece:
+            try:
+                return self._decode(data)
+            except msgspec.ValidationError:
+                written = msgspec.json.decode(data, type=list[msgspec.Raw])
+                sound = self._sound_entries(written, locate)
+                batch = self._batch(list(sound.values()), None)
+                return _Piece(batch, len(written), np.fromiter(sound, np.int64))
+
+        collector.make_room((entries.end - entries.start) // _SHORTEST_ENTRY)
+        for (batch, count, nth), share in entries.pieces(decode, self._decode):
+            if nth is not None and not self._needs_places:
                 self._needs_places = True
-                self.collector.number_rows()
+                collector.start_column("line", np.arange(collector.rows))
             if self._needs_places:
-                nth = np.arange(piece.count) if piece.nth is None else piece.nth
-                columns.update(file=file, line=done + nth)
-            self.collector.add(piece.bbox, piece.attributes, **columns, **self._own_columns(piece))
-            done += piece.count
+                nth = np.arange(count) if nth is None else nth
+                batch.columns.update(file=np.asarray(file), line=done + nth)
+            collector.add(batch)
+            done += count
+            job.progress.update(share)
 
-    def _pieces(self, entries: JsonList, locate: Callable[[int], Place]) -> Iterable[_Piece]:
+    def _decode(self, data: bytes) -> _Piece:
         job = self.job
-        if not job.wants_attributes:
-            numbers = read_numbers(entries, job.is_truth, job.progress.update)
-            if numbers and _are_exact(numbers["image_id"]):
-                image = _codes(numbers.pop("image_id"), self.images)
-                label = _codes(numbers.pop("category_id"), self.labels)
-                return [_Piece(len(image), numbers["bbox"], image, label, numbers)]
-        return entries.pieces(partial(self._decode, locate=locate), job.progress.update)
-
-    def _own_columns(self, piece: _Piece) -> dict[str, Any]:
-        numbers = piece.numbers
-        if not self.job.is_truth:
-            return {"score": numbers["score"]}
-        flags = {"crowd": numbers["iscrowd"] > 0, "ignored": numbers["ignore"] > 0}
-        return {"area": numbers["area"], **flags}
-
-    def _decode(self, data: bytes, locate: Callable[[int], Place]) -> _Piece:
-        nth = None
-        try:
+        if not job.wants_attributes and (numbers := read_numbers(data, job.is_truth)):
+            batch = _as_batch(numbers, _coded(numbers["image_id"]), _coded(numbers["category_id"]))
+        else:
             entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
-            count = len(entries)
-        except msgspec.ValidationError:
-            written = msgspec.json.decode(data, type=list[msgspec.Raw])
-            sound = self._sound_entries(written, locate)
-            count, entries, nth = len(written), list(sound.values()), np.fromiter(sound, np.int64)
+            batch = self._batch(entries, data if job.wants_attributes else None)
+        return _Piece(batch, len(batch))
+
+    def _batch(self, entries: list[_Entry], with_attributes: bytes | None) -> Batch:
         names = ("area", "iscrowd", "ignore") if self.job.is_truth else ("score",)
         numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
         bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
-        image = self.images.of(list(map(attrgetter("image_id", "file_name"), entries)))
-        label = self.labels.of(list(map(attrgetter("category_id"), entries)))
-        piece = _Piece(count, bbox.reshape(-1, 4), image, label, numbers, nth)
-        if self.job.wants_attributes and nth is None:
-            piece.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
-        return piece
+        image = Coded.of(list(map(attrgetter("image_id", "file_name"), entries)))
+        label = Coded.of(list(map(attrgetter("category_id"), entries)))
+        batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
+        if with_attributes:
+            per_box = list(map(_attributes, msgspec.json.decode(with_attributes)))
+            batch.attributes = attribute_columns(per_box)
+        return batch
 
     def _sound_entries(
         self, written: Sequence[msgspec.Raw], locate: Callable[[int], Place]
@@ -137,28 +120,38 @@ class Entries:
         return sound
 
 
-def _are_exact(ids: Floats) -> bool:
-    """Two long ids may be one float."""
-    return bool(max(ids.max(initial=0), -ids.min(initial=0)) < 2**53)
+def _as_batch(numbers: dict[str, Floats], image: Coded, label: Coded) -> Batch:
+    edges = numbers["bbox"]
+    for axis in (0, 1):
+        edges[:, axis + 2] += edges[:, axis]
+    if "score" in numbers:
+        return Batch(edges, image=image, label=label, score=numbers["score"])
+    crowd, ignored = numbers["iscrowd"] > 0, numbers["ignore"] > 0
+    return Batch(
+        edges, image=image, label=label, area=numbers["area"], crowd=crowd, ignored=ignored
+    )
 
 
-def _codes(ids: Floats, codes: Codes) -> Ints:
-    """Small whole numbers index a table, which is far quicker than sorting them."""
-    small = ids.clip(0, _SMALL_ID).astype(np.int32)
-    if not np.array_equal(small, ids):
+def _coded(ids: Floats) -> Coded:
+    """Whole numbers that lie close together index a table, which is far quicker than sorting."""
+    least = ids.min()
+    offset = (ids - least).clip(0, _MOST_SPREAD).astype(np.intp)
+    if not least.is_integer() or not np.array_equal(offset + least, ids):
         distinct, position = np.unique(ids, return_inverse=True)
-        return codes.of(distinct.tolist())[position]
-    table = np.zeros(small.max(initial=0) + 1, np.int32)
-    table[small] = 1
+        return Coded(distinct.tolist(), position)
+    table = np.zeros(offset.max() + 1, np.int32)
+    table[offset] = 1
     used = np.flatnonzero(table)
-    table[used] = codes.of_spelt(map(str, used.tolist()))
-    return table.take(small)
+    table[used] = np.arange(len(used))
+    return Coded((used + least).tolist(), table.take(offset))
 
 
-def _image_key(written: Any) -> str | tuple[str, str]:
-    coco_id, file_name = written if isinstance(written, tuple) else (written, None)
-    text = "" if coco_id is None else id_text(coco_id)
-    return (text, file_name) if file_name else text
+def image_key(written: Any) -> str | tuple[str, str]:
+    """A COCO id, or a pair of that and a file name."""
+    if not isinstance(written, tuple):
+        return id_text(written)
+    text = "" if written[0] is None else id_text(written[0])
+    return (text, written[1]) if written[1] else text
 
 
 def _attributes(entry: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The usual COCO list, which holds nothing but numbers, read with no Python step per entry.
+"""The usual COCO entries, which hold nothing but numbers, read with no Python step for each.
 
 MessagePack writes every float in nine bytes. So such entries, decoded from JSON and packed again,
 are records of one length, which numpy reads in place.
@@ -15,11 +15,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from pytest_detgate.boxes import Floats
-from pytest_detgate.sources.formats.coco.forking import fill_in_parallel, usable_cores
-from pytest_detgate.sources.formats.json import JsonList
 
-_SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
-_LEAST_BYTES_PER_CORE = 8_000_000
 _FLOAT_BYTES = 9
 
 
@@ -48,35 +44,25 @@ class _Annotation(msgspec.Struct, gc=False):
     ignore: float = 0.0
 
 
-def read_numbers(
-    entries: JsonList, is_truth: bool, advance: Callable[[float], None]
-) -> dict[str, Floats] | None:
+def read_numbers(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
     """A column for each key; None if any entry is unusual or wrong, for the general reader."""
     decode, offsets, length = _codec(_Annotation if is_truth else _Result)
-    # Pages that are never written take no memory.
-    most = entries.size // _SHORTEST_ENTRY
-    columns = {key: np.empty((most, 4) if key == "bbox" else most) for key in offsets}
-    parts = entries.split(min(usable_cores(), entries.size // _LEAST_BYTES_PER_CORE))
+    try:
+        entries = decode(data)
+    except msgspec.ValidationError:
+        return None
+    if not (rows := len(entries)):
+        return None
+    packed = msgspec.msgpack.encode(entries)
 
-    def fill(part: JsonList) -> int | None:
-        rows = 0
-        try:
-            for piece in part.pieces(decode, advance if part is parts[0] else None):
-                packed = msgspec.msgpack.encode(piece)
-                start = len(packed) - len(piece) * length
-                for key, column in columns.items() if piece else ():
-                    target = column[rows : rows + len(piece)]
-                    strides = (length, _FLOAT_BYTES)[: target.ndim]
-                    target[:] = np.ndarray(
-                        target.shape, ">f8", packed, start + offsets[key], strides
-                    )
-                rows += len(piece)
-        except msgspec.DecodeError:
-            return None
-        return rows
+    def column(key: str, nth: int = 0) -> Floats:
+        start = len(packed) - rows * length + offsets[key] + nth * _FLOAT_BYTES
+        return np.ndarray(rows, ">f8", packed, start, (length,)).astype(np.float64)
 
-    rows = fill_in_parallel(fill, parts, columns.values())
-    return None if rows is None else {key: column[:rows] for key, column in columns.items()}
+    columns = {key: column(key) for key in offsets}
+    columns["bbox"] = np.stack([columns["bbox"], *(column("bbox", nth) for nth in (1, 2, 3))], 1)
+    # Two long ids may be one float.
+    return columns if np.abs(columns["image_id"]).max() < 2**53 else None
 
 
 @cache

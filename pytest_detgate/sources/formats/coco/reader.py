@@ -11,9 +11,9 @@ import numpy as np
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.text import FileError, as_utf8, read_bytes, unreadable
+from pytest_detgate.sources.formats.batch import Codes
 from pytest_detgate.sources.formats.coco.documents import Document, Documents
-from pytest_detgate.sources.formats.coco.entries import Entries
-from pytest_detgate.sources.formats.collector import Codes
+from pytest_detgate.sources.formats.coco.entries import Entries, id_text, image_key
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, json_errors
 from pytest_detgate.sources.reading import Reading, with_columns
@@ -37,9 +37,9 @@ def read_coco(job: Job) -> Reading:
     if results and documents.declared:
         what = "is a list of results, among whole COCO documents"
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
-    keys = entries.images.spellings
+    keys = entries.collector.spelt("image", image_key)
     ids = [key if isinstance(key, str) else key[0] for key in keys]
-    reading = entries.collector.reading(ids, entries.labels.spellings)
+    reading = entries.collector.reading(ids, entries.collector.spelt("label", id_text))
     if job.is_truth or documents.declared:
         return documents.look_up(reading)
     reading = _with_images(reading, keys)
@@ -82,13 +82,13 @@ def _with_images(reading: Reading, keys: list[str | tuple[str, str]]) -> Reading
     # Each key gives two entries: its id, and then its file name.
     entry = 2 * image + is_named[file]
     used = np.flatnonzero(np.bincount(entry)).tolist()
-    images, code = Codes(tuple), np.zeros(2 * len(keys), np.int32)
+    images, code = Codes(), np.zeros(2 * len(keys), np.int32)
     code[used] = images.of(
         [(keys[at // 2][1], "") if at % 2 else (reading.images[at // 2],) * 2 for at in used]
     )
     return replace(
         reading,
         boxes=with_columns(reading.boxes, image=code[entry]),
-        images=[name for name, _ in images.spellings],
-        coco_ids=[coco_id for _, coco_id in images.spellings],
+        images=[name for name, _ in images],
+        coco_ids=[coco_id for _, coco_id in images],
     )

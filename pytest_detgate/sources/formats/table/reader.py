@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Ints, Mask
+from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import Place, counted
 from pytest_detgate.sources.files.dialect import Expected
 from pytest_detgate.sources.files.problems import quoted
 from pytest_detgate.sources.files.text import is_number
-from pytest_detgate.sources.formats.collector import Codes, Collector
-from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.batch import Batch, Coded, Codes
+from pytest_detgate.sources.formats.collector import Collector
+from pytest_detgate.sources.formats.job import Contents, Job
 from pytest_detgate.sources.formats.table.cells import (
     class_number,
     numbers_in,
@@ -24,7 +25,7 @@ from pytest_detgate.sources.formats.table.cells import (
 )
 from pytest_detgate.sources.formats.table.headers import Headers, Positions
 from pytest_detgate.sources.formats.table.names import with_whole_names
-from pytest_detgate.sources.formats.table.rows import Rows, read_batches
+from pytest_detgate.sources.formats.table.rows import Rows, rows_in
 from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.images.new_names import REMARK_REMEDY, remarks
 from pytest_detgate.sources.reading import Reading
@@ -36,6 +37,7 @@ _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
 
 Numbers = dict[str, Floats]
+_Background = tuple[str, Place]
 
 
 @dataclass(frozen=True)
@@ -78,34 +80,39 @@ class _Table:
         self.job = job
         self.layout = layout
         self.least = len(layout.columns) - layout.optional
-        self.collector = Collector(job)
-        self.images = Codes(lambda cell: (image_id if job.is_truth else str)(cell.decode()))
-        self.labels = Codes(class_number if layout.numbered else bytes.decode)
-        self.file_labels = self.labels.of([label.encode() for label in layout.file_labels])
         self.headers = Headers(job, layout.headers) if layout.headers else None
-        self.backgrounds: dict[int, dict[str, Place]] = {}
-        """By file, then by name."""
 
     def read(self) -> Reading:
-        layout, files = self.layout, self.job.files
-        expected = Expected(self.least, headers=layout.headers.values())
-        if not (layout.headers or layout.numbers):
-            expected = Expected(self.least, len(layout.columns))
-        for rows in read_batches(self.job, expected):
-            self._add(*(self.headers.below(rows) if self.headers else self._by_position(rows)))
-        by_rows = "image" in layout.columns
-        reading = self.collector.reading(
-            self.images.spellings if by_rows else files.ids,
-            self.labels.spellings,
+        job, layout, collector = self.job, self.layout, Collector(self.job)
+        collector.codes["label"].of([label.encode() for label in layout.file_labels])
+        backgrounds: list[_Background] = []
+        for batch, its_backgrounds in job.read_with(self._batches):
+            collector.add(batch)
+            backgrounds += its_backgrounds
+        by_rows, images = "image" in layout.columns, job.files.ids
+        if by_rows:
+            images = collector.spelt("image", _image_id if job.is_truth else bytes.decode)
+        reading = collector.reading(
+            images,
+            collector.spelt("label", class_number if layout.numbered else bytes.decode),
             numbered=layout.numbered,
             normalized=layout.normalized,
-            image_files=() if by_rows else files.paths,
+            image_files=() if by_rows else job.files.paths,
         )
-        if self.backgrounds and self.job.is_truth and not self.job.problems:
-            self._check_backgrounds(reading)
+        if backgrounds and not job.problems:
+            self._check_backgrounds(collector.codes["image"], backgrounds)
         if layout.normalized:
             self._check_fractions(reading)
         return reading
+
+    def _batches(self, contents: Contents) -> Iterator[tuple[Batch, list[_Background]]]:
+        layout = self.layout
+        expected = Expected(self.least, headers=layout.headers.values())
+        if not (layout.headers or layout.numbers):
+            expected = Expected(self.least, len(layout.columns))
+        for rows in rows_in(self.job, contents, expected):
+            rows, at = self.headers.below(rows) if self.headers else self._by_position(rows)
+            yield self._batch(rows, at)
 
     def _by_position(self, rows: Rows) -> tuple[Rows, Positions]:
         columns, is_table = self.layout.columns, self.job.source.format == "table"
@@ -140,51 +147,50 @@ class _Table:
                     self.job.problems.add(rows.place(row), "this looks like a header", remedy)
         return rows[is_data]
 
-    def _add(self, rows: Rows, at: Positions) -> None:
-        job, layout, image = self.job, self.layout, rows.file
-        if "image" in at:
-            rows, at, image = self._with_boxes(rows, at)
-        if "class" not in at:
-            label = self.file_labels[rows.file]
-        elif all(names := rows.column(at["class"])):
-            label = self.labels.of(names)
+    def _batch(self, rows: Rows, at: Positions) -> tuple[Batch, list[_Background]]:
+        job, layout, backgrounds = self.job, self.layout, []
+        names = {name: Coded.of(rows.column(at[name])) for name in ("image", "class") if name in at}
+        kept = np.ones(len(rows), bool)
+        if "image" in names:
+            kept = self._are_filled(rows, names["image"], kept, "image")
+            # A row with nothing but an image states a background image.
+            has_box, (images, image) = _has_box(rows, at), names["image"]
+            for row in np.flatnonzero(kept & ~has_box & job.is_truth).tolist():
+                backgrounds.append((images[image[row]].decode(), rows.place(row)))
+            kept &= has_box
+        if "class" in names:
+            kept = self._are_filled(rows, names["class"], kept, "class")
         else:
-            self._add(*_only(rows, at, self._are_filled(rows, names, "class")))
-            return
+            files, file = np.unique(rows.file, return_inverse=True)
+            names["class"] = Coded([layout.file_labels[n].encode() for n in files.tolist()], file)
+        if not kept.all():
+            rows, at = rows[kept], {k: n if isinstance(n, int) else n[kept] for k, n in at.items()}
+            names = {name: _of_rows(column, kept) for name, column in names.items()}
         numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
         ignored = None
         if "difficult" in at:
             flags = list(map(bytes.decode, rows.column(at["difficult"])))
             ignored = job.flags(flags, "difficult", rows.place)
-        self.collector.add(
+        batch = Batch(
             _edges(numbers),
             score=numbers.pop("score", None),
             attributes=numbers,
-            image=image,
-            label=label,
+            image=names.get("image", rows.file),
+            label=names["class"],
             file=rows.file,
             line=rows.line,
             ignored=ignored,
         )
+        return batch, backgrounds
 
-    def _with_boxes(self, rows: Rows, at: Positions) -> tuple[Rows, Positions, Ints]:
-        """And each one's image. A row with nothing but an image states a background image."""
-        names = rows.column(at["image"])
-        if not all(names):
-            return self._with_boxes(*_only(rows, at, self._are_filled(rows, names, "image")))
-        image, has_box = self.images.of(names), _has_box(rows, at)
-        for row in np.flatnonzero(~has_box).tolist():
-            self.backgrounds.setdefault(rows.file[row], {})[names[row].decode()] = rows.place(row)
-        return *_only(rows, at, has_box), image[has_box]
-
-    def _are_filled(self, rows: Rows, cells: list[bytes], column: str) -> Mask:
-        is_filled = np.fromiter(cells, bool, len(rows))
+    def _are_filled(self, rows: Rows, names: Coded, needed: Mask, column: str) -> Mask:
+        is_filled: Mask = np.fromiter(names.values, bool, len(names.values))[names.position]
         self.job.problems.add_each(
-            np.flatnonzero(~is_filled),
+            np.flatnonzero(needed & ~is_filled),
             lambda row: (rows.place(row), f"the {column} is missing"),
             "Fill it in on every row.",
         )
-        return is_filled
+        return needed & is_filled
 
     def _numbers(self, rows: Rows, at: Positions) -> Numbers:
         job = self.job
@@ -198,12 +204,13 @@ class _Table:
             numbers["score"] = job.scores(with_points(rows, rows.column(at["score"])), rows.place)
         return numbers
 
-    def _check_backgrounds(self, reading: Reading) -> None:
+    def _check_backgrounds(self, codes: Codes, backgrounds: list[_Background]) -> None:
         """A title or a total must not become an image, in any of the files."""
-        has_boxes = np.bincount(reading.boxes.image, minlength=len(reading.images))
-        with_boxes = (name.decode() for name, image in self.images.items() if has_boxes[image])
+        boxless = {name for name, _ in backgrounds}
+        with_boxes = (name for name in map(bytes.decode, codes) if name not in boxless)
         usual = list(islice(with_boxes, _NAMES_COMPARED))
-        for places in self.backgrounds.values():
+        for _, in_file in groupby(backgrounds, lambda background: background[1].path):
+            places = dict(in_file)
             first, *others = places
             names = [first, *usual, *others]
             for at in remarks(names, [0, *range(1 + len(usual), len(names))]):
@@ -235,8 +242,14 @@ class _Table:
         )
 
 
-def _only(rows: Rows, at: Positions, kept: Mask) -> tuple[Rows, Positions]:
-    return rows[kept], {name: n if isinstance(n, int) else n[kept] for name, n in at.items()}
+def _of_rows(names: Coded, kept: Mask) -> Coded:
+    """The other rows' names stay declared, unless they are empty."""
+    is_filled = np.fromiter(names.values, bool, len(names.values))
+    return Coded(list(filter(None, names.values)), (is_filled.cumsum() - 1)[names.position[kept]])
+
+
+def _image_id(cell: bytes) -> str:
+    return image_id(cell.decode())
 
 
 def _has_box(rows: Rows, at: Positions) -> Mask:

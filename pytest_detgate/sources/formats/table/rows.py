@@ -14,7 +14,7 @@ from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.dialect import Expected, find_decimal, find_dialect, split_rows
 from pytest_detgate.sources.files.text import MAX_LINE_LENGTH
-from pytest_detgate.sources.formats.job import BATCH_BYTES, Job
+from pytest_detgate.sources.formats.job import BATCH_BYTES, Contents, Job
 
 _ROWS_IN_BATCH = 5_000
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")
@@ -66,24 +66,22 @@ class Rows:
         return width if (self.width == width).all() and (np.diff(self.first) == width).all() else 0
 
 
-def read_batches(job: Job, expected: Expected) -> Iterator[Rows]:
-    for batch in job.batches():
+def rows_in(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
+    text = b"\n".join(batch.values())
+    if b"\r" in text:
+        batch = {
+            file: data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for file, data in batch.items()
+        }
         text = b"\n".join(batch.values())
-        if b"\r" in text:
-            batch = {
-                file: data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                for file, data in batch.items()
-            }
-            text = b"\n".join(batch.values())
-        separator = _plain_separator(text)
-        lines = text.count(b"\n") + 1
-        for rows in (
-            _split_plain(job, batch, text, separator)
-            if separator and _has_short_lines(text)
-            else _split_each(job, batch, expected)
-        ):
-            yield rows
-            job.progress.update(len(batch) * len(rows) / lines)
+    separator = _plain_separator(text)
+    lines = text.count(b"\n") + 1
+    for rows in (
+        _split_plain(job, batch, text, separator)
+        if separator and _has_short_lines(text)
+        else _split_each(job, batch, expected)
+    ):
+        yield rows
+        job.progress.update(len(batch) * len(rows) / lines)
 
 
 def _plain_separator(text: bytes) -> str | None:
@@ -104,7 +102,7 @@ def _has_short_lines(text: bytes) -> bool:
     return all(text.find(b"\n", at, at + step) >= 0 for at in range(0, len(text) - step, step))
 
 
-def _split_plain(job: Job, batch: dict[int, bytes], text: bytes, separator: str) -> Iterator[Rows]:
+def _split_plain(job: Job, batch: Contents, text: bytes, separator: str) -> Iterator[Rows]:
     decimals = {}
     if separator in "\t;" and b"." in text:
         decimals = {file: find_decimal(data, separator) for file, data in batch.items()}
@@ -131,7 +129,7 @@ def _split_plain(job: Job, batch: dict[int, bytes], text: bytes, separator: str)
         start, lines_before = end, lines_before + len(line_starts) - 2
 
 
-def _split_each(job: Job, batch: dict[int, bytes], expected: Expected) -> Iterator[Rows]:
+def _split_each(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
     decimals: dict[int, str] = {}
 
     def each_row() -> Iterator[Row]:

@@ -1,0 +1,80 @@
+"""Shares reading among the cores. Parsers hold the GIL, so threads would not help.
+
+A process pool takes longer to start than most sources take to read, and could not run a closure.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle, islice
+from typing import BinaryIO, TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_MOST_PROCESSES = 8
+_LEAST_PARTS_EACH = 6
+
+
+def from_children(
+    work: Callable[[Part], Result | None], parts: Sequence[Part]
+) -> Iterator[Result | None]:
+    """For each part in order, what a child process made of it, or None if it is the caller's.
+
+    The caller gets its share of the parts, and all of a child's from the first at which the child
+    gives None, raises or dies. So nothing is lost, and only the caller ever reports a fault.
+    """
+    # Only on Linux is a fork both cheap and safe.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    processes = max(1, min(cores, _MOST_PROCESSES, len(parts) // _LEAST_PARTS_EACH))
+    turns: list[Iterator[Result]] = [iter(())] * processes
+    with ExitStack() as children:
+        for turn in range(1, processes):
+            with suppress(OSError):
+                pipe = children.enter_context(_child(work, parts[turn::processes]))
+                turns[turn] = _results(pipe)
+        for results in islice(cycle(turns), len(parts)):
+            yield next(results, None)
+
+
+def _results(pipe: BinaryIO) -> Iterator[Result]:
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(pipe)
+
+
+@contextmanager
+def _child(work: Callable[[Part], object], parts: Sequence[Part]) -> Iterator[BinaryIO]:
+    import fcntl
+
+    reading, writing = os.pipe()
+    with suppress(OSError):  # The default size makes the two take turns too often.
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1 << 20)
+    with open(reading, "rb") as from_child:
+        # Python warns of forking beside threads, but this child takes no lock of theirs.
+        with open(writing, "wb") as to_parent, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            if (pid := os.fork()) == 0:
+                try:
+                    gc.disable()  # The parent's garbage is not ours to finalise.
+                    from_child.close()
+                    for part in parts:
+                        if (result := work(part)) is None:
+                            break
+                        pickle.dump(result, to_parent, protocol=5)
+                        to_parent.flush()
+                finally:
+                    os._exit(0)
+        try:
+            yield from_child
+        finally:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
