@@ -69,8 +69,8 @@ class Boxes:
         return len(self.xyxy)
 
     def __getitem__(self, rows: Mask | Ints | slice) -> Boxes:
-        kept = {name: None if old is None else old[rows] for name, old in vars(self).items()}
-        if np.ndim(kept["xyxy"]) != 2:
+        kept: Any = {name: None if old is None else old[rows] for name, old in vars(self).items()}
+        if kept["xyxy"].ndim != 2:
             raise ValueError("rows must be a mask, a list of rows or a slice")
         return Boxes.unchecked(**kept)
 

@@ -10,6 +10,8 @@ from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.outcomes import Outcomes, Scope
 from pytest_detgate.spec.metrics import Counts
 
+_AT_ONCE = 262_144  # Bounds the memory that counting takes.
+
 
 class Counter:
     """Only ``by_image`` fills in the image-level fields of Counts, since they cost a pass."""
@@ -37,8 +39,16 @@ class Counter:
 
     def _tally(self, scope: Scope, of_truth: Ints, of_detection: Ints, bins: int) -> Ints:
         chosen = self.outcomes.select(scope)
-        keys = of_truth[chosen.hits], of_truth[chosen.misses], of_detection[chosen.false_positives]
-        return np.stack([np.bincount(key, minlength=bins) for key in keys])
+        table = np.zeros((3, bins), np.int64)
+        sides = (
+            (of_truth, chosen.hits),
+            (of_truth, chosen.misses),
+            (of_detection, chosen.false_positives),
+        )
+        for counts, (key, rows) in zip(table, sides, strict=True):
+            for start in range(0, len(rows), _AT_ONCE):
+                counts += np.bincount(key[rows[start : start + _AT_ONCE]], minlength=bins)
+        return table
 
     def total(self, scope: Scope) -> Counts:
         table = self.by_class(scope.size, scope.slice)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, groupby, islice
 from pathlib import Path
 
 from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.files.text import unreadable
 
-_HIDDEN_STARTS = (".", "~$", "__MACOSX")
-# What desktops and labelling tools leave among the data.
-_NOT_DATA = frozenset(("thumbs.db", "desktop.ini", "icon\r", "classes.txt"))
+# Hidden files, and what desktops and labelling tools leave among the data.
+_CLUTTER = re.compile(
+    r"/((?:\.|~\$|__MACOSX)[^/]*|(?i:thumbs\.db|desktop\.ini|icon\r|classes\.txt))(?=/)"
+)
 # A name that is not UTF-8, as from an archive made on Windows, must still be text in a report.
 _STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 
@@ -39,32 +41,49 @@ def find_files(
 
     Unless ``deep``, a folder's subfolders are not searched.
     """
-    found: dict[str, str] = {}
+    found: list[str] = []
+    ids: list[str] = []
     skipped: dict[str, str] = {}
-    may_lack_suffix = "" in suffixes
     for path in paths:
-        ids: dict[str, str] = {}
+        before = len(found)
         others: dict[str, str] = {}
         for folder, prefix, names, is_named in islice(_candidates(path), None if deep else 1):
-            for name in names:
-                stem, dot, suffix = name.rpartition(".")
-                if not dot or (may_lack_suffix and not _is_extension(suffix)):
-                    stem = dot = suffix = ""
-                is_ours = is_named or dot + suffix.lower() in suffixes
-                (ids if is_ours else others)[folder + name] = prefix + (stem or name)
-        if needed and others and not ids:
+            for names_of_a_kind, suffix in _by_suffix(names, may_lack_one="" in suffixes):
+                its_paths = [folder + name for name in names_of_a_kind]
+                its_ids = [prefix + name[: -len(suffix) or None] for name in names_of_a_kind]
+                if is_named or suffix.lower() in suffixes:
+                    found += its_paths
+                    ids += its_ids
+                else:
+                    others.update(zip(its_paths, its_ids, strict=True))
+        if needed and others and len(found) == before:
             names = list(map(os.path.basename, others))
             kinds = " or ".join(sorted(filter(None, suffixes))[:6])
             raise DataError(
                 f"{Place(path)}: holds no {kinds} file, only {listing(names, 3)}. "
                 "Check the path and the `format`."
             )
-        found.update(ids)  # Shards may overlap, and a file is read once.
         skipped.update(others)
-    stems = list(found.values())
-    if not "".join(stems).isascii():
-        stems = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in stems]
-    return Files(list(found), stems, skipped)
+    if len(paths) > 1 or not os.path.exists(paths[0]):  # Shards may overlap.
+        once = dict(zip(found, ids, strict=True))
+        found, ids = list(once), list(once.values())
+    if not "".join(ids).isascii():
+        ids = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in ids]
+    return Files(found, ids, skipped)
+
+
+def _by_suffix(names: list[str], may_lack_one: bool) -> Iterator[tuple[list[str], str]]:
+    """Runs of names with one suffix. Most folders are a single run."""
+
+    def suffix_of(name: str) -> str:
+        stem, _, suffix = name.rpartition(".")
+        return f".{suffix}" if stem and (not may_lack_one or _is_extension(suffix)) else ""
+
+    usual = suffix_of(names[0]) if names else ""
+    if usual and "/".join([*names, ""]).count(f"{usual}/") == len(names):
+        yield names, usual
+    else:
+        yield from ((list(run), suffix) for suffix, run in groupby(names, suffix_of))
 
 
 def _is_extension(text: str) -> bool:
@@ -112,7 +131,7 @@ def _candidates(path: Path) -> Iterator[_Found]:
             file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
             if os.path.isdir(file):
                 yield from _walk(file, f"{match}/")
-            elif _is_data(name):
+            elif _only_data([name]):
                 yield file.removesuffix(name), match.removesuffix(name), [name], names_a_kind
 
 
@@ -124,22 +143,22 @@ def _walk(root: str, prefix: str) -> Iterator[_Found]:
         if (real := os.path.realpath(folder)) in visited:
             continue
         visited.add(real)
-        files: list[str] = []
-        folders: list[str] = []
         try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.is_dir():
-                        folders.append(entry.name)
-                    elif entry.is_file() or entry.is_symlink():  # A broken link is an error.
-                        files.append(entry.name)
+            with os.scandir(folder) as listed:
+                entries = list(listed)
+            files = [entry.name for entry in entries if entry.is_file()]
+            others = [e for e in entries if not e.is_file()] if len(files) < len(entries) else []
+            folders = [entry.name for entry in others if entry.is_dir()]
+            # A broken link is an error once it is read.
+            files += [entry.name for entry in others if entry.is_symlink() and not entry.is_dir()]
         except OSError as error:
             raise unreadable(folder, error) from None
         folder = os.path.join(folder, "")
-        yield folder, prefix, sorted(filter(_is_data, files)), False
-        below = sorted(filter(_is_data, folders), reverse=True)
-        waiting += [(folder + name, f"{prefix}{name}/") for name in below]
+        yield folder, prefix, _only_data(files), False
+        waiting += [(folder + name, f"{prefix}{name}/") for name in reversed(_only_data(folders))]
 
 
-def _is_data(name: str) -> bool:
-    return not (name.startswith(_HIDDEN_STARTS) or name.lower() in _NOT_DATA)
+def _only_data(names: list[str]) -> list[str]:
+    """Sorted."""
+    clutter = set(_CLUTTER.findall("/".join(["", *names, ""])))
+    return sorted(filterfalse(clutter.__contains__, names) if clutter else names)

@@ -10,10 +10,11 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import cycle, islice
+from itertools import cycle, islice, repeat
 from typing import BinaryIO, TypeVar
 
 Part = TypeVar("Part")
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 _MOST_PROCESSES = 8
 _LEAST_PARTS_EACH = 6
+_CORES = threading.Lock()  # Held while they are shared out, so that no part is shared out again.
 
 
 def from_children(
@@ -28,19 +30,25 @@ def from_children(
 ) -> Iterator[Result | None]:
     """For each part in order, what a child process made of it, or None if it is the caller's.
 
-    The caller gets its share of the parts, and all of a child's from the first at which the child
-    gives None, raises or dies. So nothing is lost, and only the caller ever reports a fault.
+    The children start once the caller has done the first part. The caller also gets its share of
+    the rest, and all of a child's from the one at which the child gives None, raises or dies. So
+    nothing is lost, and only the caller ever reports a fault.
     """
     # Only on Linux is a fork both cheap and safe.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    processes = max(1, min(cores, _MOST_PROCESSES, len(parts) // _LEAST_PARTS_EACH))
-    turns: list[Iterator[Result]] = [iter(())] * processes
+    processes = min(cores, _MOST_PROCESSES, len(parts) // _LEAST_PARTS_EACH)
+    if processes < 2 or not _CORES.acquire(blocking=False):
+        yield from repeat(None, len(parts))
+        return
     with ExitStack() as children:
+        children.callback(_CORES.release)
+        yield None
+        turns: list[Iterator[Result]] = [iter(())] * processes
         for turn in range(1, processes):
             with suppress(OSError):
-                pipe = children.enter_context(_child(work, parts[turn::processes]))
+                pipe = children.enter_context(_child(work, parts[1 + turn :: processes]))
                 turns[turn] = _results(pipe)
-        for results in islice(cycle(turns), len(parts)):
+        for results in islice(cycle(turns), len(parts) - 1):
             yield next(results, None)
 
 

@@ -20,20 +20,20 @@ class Progress:
         self._terminal = terminal
         self._options = options
         self._due = time.monotonic() + DELAY_SECONDS
-        self._done: float = 0
+        self.done: float = 0
         self._bar: Any = None
         self._process = os.getpid()
 
     def update(self, steps: float = 1) -> None:
-        if os.getpid() != self._process:  # A child's work is counted when it arrives.
+        self.done += steps
+        if os.getpid() != self._process:  # A child's work is drawn when it arrives.
             return
-        self._done += steps
         if self._bar is not None:
             self._bar.update(steps)
         elif self._terminal is not None and time.monotonic() >= self._due:
             from tqdm import tqdm
 
-            self._bar = tqdm(file=self._terminal, initial=self._done, leave=False, **self._options)
+            self._bar = tqdm(file=self._terminal, initial=self.done, leave=False, **self._options)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -23,10 +23,11 @@ from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8
 from pytest_detgate.spec.sources import Source, TruthSource
 
 BATCH_BYTES = 1 << 18
-_PART_BYTES = 300_000
+_PART_BYTES = 500_000
 _BYTES_PER_OPENING = 300  # Opening a file costs about as much as parsing these.
 
 T = TypeVar("T")
+Part = TypeVar("Part")
 Locate: TypeAlias = Callable[[int], Place]
 Convert: TypeAlias = Callable[[bytes, str, str | None], bytes]
 Contents: TypeAlias = dict[int, bytes]
@@ -65,20 +66,26 @@ class Job:
         most: int = MAX_FILE_BYTES,
         convert: Convert = as_utf8,
     ) -> Iterator[T]:
-        """What ``read`` makes of the files, in order. It may run in another process, where
-        nothing that it changes is kept."""
+        """What ``read`` makes of the files, in order. It runs as ``shared`` says."""
 
         def read_part(files: range) -> Iterator[T]:
             return chain.from_iterable(map(read, self.contents(files, most, convert)))
 
-        def in_child(files: range) -> list[T] | None:
-            found = list(read_part(files))
-            return None if self.problems else found
+        return self.shared(read_part, self._parts())
 
-        parts = self._parts()
-        for found, files in zip(from_children(in_child, parts), parts, strict=True):
-            self.progress.update(0 if found is None else len(files))
-            yield from read_part(files) if found is None else found
+    def shared(self, read: Callable[[Part], Iterable[T]], parts: Sequence[Part]) -> Iterator[T]:
+        """What ``read`` makes of each part, in order. After the first part it may run in another
+        process, where nothing that it changes is kept."""
+
+        def in_child(part: Part) -> tuple[list[T], float] | None:
+            before = self.progress.done
+            found = list(read(part))
+            return None if self.problems else (found, self.progress.done - before)
+
+        for result, part in zip(from_children(in_child, parts), parts, strict=True):
+            found, steps = result or (read(part), 0)
+            self.progress.update(steps)
+            yield from found
 
     def _parts(self) -> list[range]:
         """Runs of files that each take a few milliseconds, going by a sample."""

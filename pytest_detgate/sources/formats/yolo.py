@@ -16,7 +16,7 @@ from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.table.cells import numbers_in, with_points
 from pytest_detgate.sources.formats.table.reader import Layout, Numbers, read_table, stated_layout
-from pytest_detgate.sources.formats.table.rows import Rows, rows_in
+from pytest_detgate.sources.formats.table.rows import Rows, read_rows_with
 from pytest_detgate.sources.reading import Reading, with_columns
 
 _BOX = ("cx", "cy", "w", "h")
@@ -107,9 +107,12 @@ class _Shapes:
         if stated is False:
             return False
         unheard = replace(self.job, problems=Problems(), progress=Progress(None))
-        batches = (rows_in(unheard, some, Expected(1 + _IN_A_BOX)) for some in unheard.contents())
+        expected = Expected(1 + _IN_A_BOX)
+        batches = (
+            read_rows_with(lambda rows: rows[rows.width > _IN_A_BOX], unheard, contents, expected)
+            for contents in unheard.contents()
+        )
         for rows in chain.from_iterable(batches):
-            rows = rows[rows.width > _IN_A_BOX]
             count = rows.width - 1
             last = parse_numbers(with_points(rows, rows.column(count)))
             sure, unclear = _track_ids_after_scores(count, last)

@@ -25,7 +25,7 @@ from pytest_detgate.sources.formats.table.cells import (
 )
 from pytest_detgate.sources.formats.table.headers import Headers, Positions
 from pytest_detgate.sources.formats.table.names import with_whole_names
-from pytest_detgate.sources.formats.table.rows import Rows, rows_in
+from pytest_detgate.sources.formats.table.rows import Rows, read_rows_with
 from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.images.new_names import REMARK_REMEDY, remarks
 from pytest_detgate.sources.reading import Reading
@@ -110,9 +110,7 @@ class _Table:
         expected = Expected(self.least, headers=layout.headers.values())
         if not (layout.headers or layout.numbers):
             expected = Expected(self.least, len(layout.columns))
-        for rows in rows_in(self.job, contents, expected):
-            rows, at = self.headers.below(rows) if self.headers else self._by_position(rows)
-            yield self._batch(rows, at)
+        return read_rows_with(self._batch, self.job, contents, expected)
 
     def _by_position(self, rows: Rows) -> tuple[Rows, Positions]:
         columns, is_table = self.layout.columns, self.job.source.format == "table"
@@ -147,8 +145,9 @@ class _Table:
                     self.job.problems.add(rows.place(row), "this looks like a header", remedy)
         return rows[is_data]
 
-    def _batch(self, rows: Rows, at: Positions) -> tuple[Batch, list[_Background]]:
+    def _batch(self, rows: Rows) -> tuple[Batch, list[_Background]]:
         job, layout, backgrounds = self.job, self.layout, []
+        rows, at = self.headers.below(rows) if self.headers else self._by_position(rows)
         names = {name: Coded.of(rows.column(at[name])) for name in ("image", "class") if name in at}
         kept = np.ones(len(rows), bool)
         if "image" in names:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, groupby, islice
+from itertools import accumulate, chain, groupby, islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from pytest_detgate.sources.formats.job import BATCH_BYTES, Contents, Job
 _ROWS_IN_BATCH = 5_000
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")
 
+T = TypeVar("T")
 Row = tuple[str, int, int, list[str]]
 """Separator, file, line and cells."""
 
@@ -66,7 +68,10 @@ class Rows:
         return width if (self.width == width).all() and (np.diff(self.first) == width).all() else 0
 
 
-def rows_in(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
+def read_rows_with(
+    read: Callable[[Rows], T], job: Job, batch: Contents, expected: Expected
+) -> Iterator[T]:
+    """What ``read`` makes of some rows at a time. It runs as ``Job.shared`` says."""
     text = b"\n".join(batch.values())
     if b"\r" in text:
         batch = {
@@ -74,14 +79,28 @@ def rows_in(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
         }
         text = b"\n".join(batch.values())
     separator = _plain_separator(text)
-    lines = text.count(b"\n") + 1
-    for rows in (
-        _split_plain(job, batch, text, separator)
-        if separator and _has_short_lines(text)
-        else _split_each(job, batch, expected)
-    ):
-        yield rows
-        job.progress.update(len(batch) * len(rows) / lines)
+    cuts = [0]  # Only a batch of one file is large enough to be cut.
+    while cuts[-1] < len(text):
+        cuts.append(text.find(b"\n", cuts[-1] + BATCH_BYTES) + 1 or len(text))
+    spans = list(pairwise(cuts))
+    lines = [0, *accumulate(text.count(b"\n", *span) for span in spans)]
+
+    def advance(rows: Rows) -> T:
+        job.progress.update(len(batch) * len(rows) / (lines[-1] + 1))
+        return read(rows)
+
+    if not separator or any(end - start > MAX_LINE_LENGTH for start, end in spans):
+        return map(advance, _split_each(job, batch, expected))
+    decimals = {}
+    if separator in "\t;" and b"." in text:
+        decimals = {file: find_decimal(data, separator) for file, data in batch.items()}
+
+    def read_plain(nth: int) -> Iterator[T]:
+        cells, first, width, file, line = _split_plain(batch, text[slice(*spans[nth])], separator)
+        places = (first, width, file, line + lines[nth])
+        yield advance(Rows(job.files.paths, separator, cells, *places, decimals))
+
+    return job.shared(read_plain, range(len(spans)))
 
 
 def _plain_separator(text: bytes) -> str | None:
@@ -97,36 +116,24 @@ def _plain_separator(text: bytes) -> str | None:
     return found[0]
 
 
-def _has_short_lines(text: bytes) -> bool:
-    step = MAX_LINE_LENGTH // 2
-    return all(text.find(b"\n", at, at + step) >= 0 for at in range(0, len(text) - step, step))
-
-
-def _split_plain(job: Job, batch: Contents, text: bytes, separator: str) -> Iterator[Rows]:
-    decimals = {}
-    if separator in "\t;" and b"." in text:
-        decimals = {file: find_decimal(data, separator) for file, data in batch.items()}
-    files = np.fromiter(batch, np.int32)
+def _split_plain(
+    batch: Contents, text: bytes, separator: str
+) -> tuple[list[bytes], Ints, Ints, Ints, Ints]:
+    """The cells, and each row's first cell, width, file and line."""
     lengths = np.fromiter(map(len, batch.values()), np.int64) + 1
     file_starts = lengths.cumsum() - lengths
-    start = lines_before = 0
-    # Only a batch of one file is large enough to be cut.
-    while start < len(text):
-        end = text.find(b"\n", start + BATCH_BYTES) + 1 or len(text)
-        piece = text[start:end].replace(separator.encode(), b" ")
-        codes = np.frombuffer(b"\n" + piece + b"\n", np.uint8)
-        is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
-        line_starts = np.flatnonzero(codes == ord("\n"))
-        first = np.flatnonzero(is_space[:-1] > is_space[1:]).searchsorted(line_starts)
-        width = np.diff(first)
-        lines = np.flatnonzero(width)
-        file = file_starts.searchsorted(line_starts[lines], "right") - 1
-        line = lines - line_starts.searchsorted(file_starts)[file] + lines_before + 1
-        cells = piece.split()
-        cells.append(b"")
-        places = (first[lines], width[lines], files[file], line)
-        yield Rows(job.files.paths, separator, cells, *places, decimals)
-        start, lines_before = end, lines_before + len(line_starts) - 2
+    text = text.replace(separator.encode(), b" ")
+    codes = np.frombuffer(b"\n%b\n" % text, np.uint8)
+    is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
+    line_starts = np.flatnonzero(codes == ord("\n"))
+    first = np.flatnonzero(is_space[:-1] > is_space[1:]).searchsorted(line_starts)
+    width = np.diff(first)
+    lines = np.flatnonzero(width)
+    file = file_starts.searchsorted(line_starts[lines], "right") - 1
+    line = lines - line_starts.searchsorted(file_starts)[file] + 1
+    cells = text.split()
+    cells.append(b"")
+    return cells, first[lines], width[lines], np.fromiter(batch, np.int32)[file], line
 
 
 def _split_each(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
