@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 
 class DetgateError(Exception):
@@ -21,8 +22,7 @@ class DataError(DetgateError):
     """Data is missing, unreadable or inconsistent."""
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A file and, where it has one, a 1-based line. Prints as ``path:line``."""
 
     path: str | Path

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from pytest_detgate.errors import DataError, printable
 from pytest_detgate.evaluation.plan import Plan

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import DataError, Place, listing
@@ -30,8 +31,7 @@ MinScore = float | Mapping[str, float] | None
 _UPDATE = "Run `pytest --detgate-update` on the released model."
 
 
-@dataclass(frozen=True)
-class ModelLoader:
+class ModelLoader(Struct, frozen=True):
     """Every method raises DataError."""
 
     spec: Spec

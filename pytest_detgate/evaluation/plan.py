@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError
 from pytest_detgate.gates.checks import Check, expand_gates
@@ -13,8 +14,7 @@ from pytest_detgate.spec import Spec
 from pytest_detgate.spec.section import ALL, EACH
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     name: str
     """The file part of the test ids."""
     spec: Spec

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
 from itertools import compress
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.errors import DataError, listing
 from pytest_detgate.evaluation.describing import Describer
@@ -26,8 +28,7 @@ from pytest_detgate.sources.subsets.sequences import image_sequences
 from pytest_detgate.sources.subsets.slices import image_slices
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     update: bool = False
     selected: Collection[str] = ()
     """Ids of the checks to describe; all if empty."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from pytest_detgate.errors import DataError, Place, counted
 from pytest_detgate.evaluation.summary import cells_of
@@ -20,8 +22,7 @@ from pytest_detgate.spec import Spec
 ACCEPTED = "accepted by --detgate-update"
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(Struct, frozen=True):
     status: Literal["written", "unchanged", "refused"] | None
     note: str
     verdicts: dict[Check, Verdict]

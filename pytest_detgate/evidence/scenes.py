@@ -5,10 +5,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 from PIL import Image
 
 from pytest_detgate.boxes import Boxes, Floats, Mask
@@ -25,8 +25,7 @@ _PICTURES_AT_ONCE = 4
 _BYTES_OF_ALL_CROPS = 6_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
+class Subject(Struct, frozen=True, eq=False):
     image: int
     box: Floats
     related: Floats | None = None

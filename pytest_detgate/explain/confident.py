@@ -7,6 +7,7 @@ import numpy as np
 from pytest_detgate.boxes import Boxes, Mask
 
 _SPARE = 20  # In a small set, a few bold strays must not hide the hits behind them.
+_MANY, _STEP = 20_000, 37  # In a large one, a sample of the scores will do.
 
 
 def confident(detections: Boxes, truths: int) -> Mask:
@@ -14,5 +15,7 @@ def confident(detections: Boxes, truths: int) -> Mask:
     most = truths + _SPARE
     if detections.score is None or len(detections) <= most:
         return np.ones(len(detections), bool)
-    kept: Mask = detections.score >= np.partition(detections.score, -most)[-most]
+    step = 1 if most < _MANY else _STEP
+    place = -(most // step)
+    kept: Mask = detections.score >= np.partition(detections.score[::step], place)[place]
     return kept

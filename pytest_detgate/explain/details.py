@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Boxes, Ints
 from pytest_detgate.explain.causes import CAUSE_OF, Causes, Reason
@@ -16,8 +16,7 @@ from pytest_detgate.result.mistakes import Mistake
 from pytest_detgate.sources.dataset import Detections
 
 
-@dataclass(frozen=True)
-class Details:
+class Details(Struct, frozen=True):
     outcomes: Outcomes
     detections: Detections
     baseline: Outcomes | None

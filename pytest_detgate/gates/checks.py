@@ -6,8 +6,9 @@ import itertools
 import math
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
+
+from msgspec import Struct
 
 from pytest_detgate.errors import Place, SpecError
 from pytest_detgate.spec import Spec
@@ -18,8 +19,7 @@ from pytest_detgate.spec.section import ALL, EACH
 MAX_CHECKS = 100_000
 
 
-@dataclass(frozen=True, eq=False)
-class Check:
+class Check(Struct, frozen=True, eq=False, dict=True):
     """A name of None pools."""
 
     gate: Gate

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.gates.checks import Check
@@ -16,8 +16,7 @@ from pytest_detgate.outcomes.changes import Changes
 from pytest_detgate.sources.dataset import Detections
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True, dict=True):
     detections: Detections
     meter: Meter
     has_all_scores: bool = True
@@ -37,8 +36,7 @@ class Model:
         return np.bincount(self.detections.labelled.image, minlength=images) > 0
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True, dict=True):
     checks: Sequence[Check]
     candidate: Model
     sequences: Ints | None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import cache, partial
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import counted, listing

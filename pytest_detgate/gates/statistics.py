@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import counted

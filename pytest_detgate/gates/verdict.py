@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
+
+from msgspec import Struct
 
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.metrics.measuring import Value
 from pytest_detgate.result import Outcome
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     status: Literal["held", "breached", "empty", "error", "accepted"]
     """``empty`` has nothing to measure. ``accepted`` is a regression check in an update."""
     message: str

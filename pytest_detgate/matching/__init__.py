@@ -1,4 +1,4 @@
-"""Which detection found which truth. Needs only numpy."""
+"""Which detection found which truth."""
 
 from __future__ import annotations
 

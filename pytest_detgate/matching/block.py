@@ -44,6 +44,8 @@ class Block:
     def __init__(
         self, truths: Side, detections: Side, words: int, reach: Reach, same_class: bool
     ) -> None:
+        first = int(min(truths.image[0], detections.image[0]))
+        truths, detections = truths.numbered_from(first), detections.numbered_from(first)
         self._truths, self._detections, self._same_class = truths, detections, same_class
         images = max(truths.images, detections.images)
         counts = np.bincount(truths.image, minlength=images)
@@ -58,8 +60,11 @@ class Block:
         if counts.max() * len(detections) > MAX_CANDIDATE_PAIRS:
             self._check_limits(counts)
 
-    def pairs(self, is_taken: Callable[[Ints], Mask] | None) -> Iterator[Pairs]:
-        """The best-scored detections take most of the truths, and leave few for all the others."""
+    def pairs(self, is_taken: Callable[[Ints], Mask] | None = None) -> Iterator[Pairs]:
+        """As ``candidate_pairs`` gives them, less some whose truths are taken by then.
+
+        The best-scored detections take most of the truths, and leave few for all the others.
+        """
         truths, detections = self._truths, self._detections
         is_left = np.ones(len(detections), bool)
         if is_taken and detections.boxes.score is not None and len(detections) > 2 * len(truths):
@@ -76,9 +81,9 @@ class Block:
             for which, nth in set_bits(bits, _BYTES_AT_ONCE):
                 nth += self._first_truth.take(some.image.take(which))
                 pairs = Pairs(truths, detections, self._truths.rows_at(nth), some.rows_at(which))
-                if self._same_class:
-                    agree = truths.class_id[pairs.truth] == detections.class_id[pairs.detection]
-                    pairs = pairs if agree.all() else pairs[agree]
+                if self._same_class and not self._classes.is_exact:
+                    its_class = detections.class_id[pairs.detection]
+                    pairs = pairs[truths.class_id[pairs.truth] == its_class]
                 yield pairs
 
     def _sift(self, places: Ints) -> Iterator[tuple[Side, Bits]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.matching.pairs import NOISE, Pairs
@@ -26,8 +27,7 @@ class Reach(NamedTuple):
     """The greatest distance between centres."""
 
 
-@dataclass(frozen=True)
-class Criteria:
+class Criteria(Struct, frozen=True):
     """Any one that is not None qualifies a pair. With none stated, ``iou`` is 0.5."""
 
     iou: float | None = None
@@ -37,7 +37,7 @@ class Criteria:
 
     def __post_init__(self) -> None:
         if self.iou is None and not self.by_distance:
-            object.__setattr__(self, "iou", DEFAULT_IOU)
+            force_setattr(self, "iou", DEFAULT_IOU)
 
     @property
     def by_distance(self) -> bool:
@@ -59,8 +59,7 @@ class Criteria:
         return fits
 
 
-@dataclass(frozen=True, eq=False)
-class TruthCriteria:
+class TruthCriteria(Struct, frozen=True, eq=False):
     """The criteria in force for each truth: ``options[choice[row]]``."""
 
     options: tuple[Criteria, ...]

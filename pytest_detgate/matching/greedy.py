@@ -61,7 +61,7 @@ class Assignment:
         self._first_pair[truth] = len(truth)
         np.minimum.at(self._first_pair, truth, places)
         accepted = np.flatnonzero(run_starts(detection) & (self._first_pair.take(truth) == places))
-        self._accept(truth.take(accepted), detection.take(accepted))
+        self.accept(truth.take(accepted), detection.take(accepted))
 
     def _accept_in_turn(self, truths: Ints, detections: Ints) -> None:
         takers: dict[int, int] = {}
@@ -69,8 +69,8 @@ class Assignment:
         for truth, detection in zip(truths.tolist(), detections.tolist(), strict=True):
             if detection != served and truth not in takers:
                 takers[truth] = served = detection
-        self._accept(np.fromiter(takers, np.intp), np.fromiter(takers.values(), np.intp))
+        self.accept(np.fromiter(takers, np.intp), np.fromiter(takers.values(), np.intp))
 
-    def _accept(self, truth: Ints, detection: Ints) -> None:
+    def accept(self, truth: Ints, detection: Ints) -> None:
         self.truth_of[detection] = truth.astype(np.int32)
         self.detection_of[truth] = detection.astype(np.int32)

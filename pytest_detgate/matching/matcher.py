@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
+from pytest_detgate.forking import from_children
+from pytest_detgate.matching.block import Block
 from pytest_detgate.matching.criteria import Reach, TruthCriteria
 from pytest_detgate.matching.greedy import Assignment, by_preference
 from pytest_detgate.matching.ordering import (
@@ -18,13 +21,12 @@ from pytest_detgate.matching.ordering import (
     run_starts,
 )
 from pytest_detgate.matching.pairs import CocoPairs, Pairs
-from pytest_detgate.matching.search import candidate_pairs
+from pytest_detgate.matching.search import Images, candidate_pairs, few_images_at_a_time
 
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
 
 
-@dataclass(frozen=True, eq=False)
-class Matches:
+class Matches(Struct, frozen=True, eq=False):
     """What became of each box. A detection that is neither a hit nor false was dropped."""
 
     truth_of: Ints
@@ -36,7 +38,7 @@ class Matches:
     is_missed: Mask
 
     def __post_init__(self) -> None:
-        for array in vars(self).values():
+        for array in astuple(self):
             array.flags.writeable = False
 
     @property
@@ -52,8 +54,7 @@ class Matches:
         return int(np.count_nonzero(self.is_missed))
 
 
-@dataclass(frozen=True, eq=False)
-class Matcher:
+class Matcher(Struct, frozen=True, eq=False):
     truths: Boxes
     detections: Boxes
     criteria: TruthCriteria
@@ -94,10 +95,26 @@ class Matcher:
         fits: Callable[[Pairs], Mask] | None = None,
     ) -> Assignment:
         """Best score first, each detection takes the free truth that it fits best."""
-        found = Assignment(len(self.truths), len(self.detections))
-        for pairs in self._candidates(truth_rows, detection_rows, found.is_taken):
-            kept = (fits or self.criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
-            found.offer(*by_preference(pairs, kept, self.criteria.by_distance))
+        found, criteria = Assignment(len(self.truths), len(self.detections)), self.criteria
+
+        def assign(images: Images) -> None:
+            for pairs in map(
+                self._measured, Block(*images, criteria.reach, True).pairs(found.is_taken)
+            ):
+                kept = (fits or criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
+                found.offer(*by_preference(pairs, kept, criteria.by_distance))
+
+        def in_child(images: Images) -> tuple[Ints, Ints]:
+            assign(images)
+            taken = images[0].rows_at(np.flatnonzero(found.detection_of[images[0].rows] >= 0))
+            return taken, found.detection_of[taken]
+
+        parts = list(few_images_at_a_time(self.truths, self.detections, truth_rows, detection_rows))
+        for accepted, images in zip(from_children(in_child, parts), parts, strict=True):
+            if accepted:
+                found.accept(*accepted)
+            else:
+                assign(images)
         return found
 
     def qualifying(self, truth_rows: Ints, detection_rows: Ints) -> Iterator[Pairs]:
@@ -146,17 +163,12 @@ class Matcher:
             for pairs in map(self._measured, candidate_pairs(*search)):
                 yield pairs[self.criteria.covers(pairs)]
 
-    def _candidates(
-        self,
-        truth_rows: Ints | None,
-        detection_rows: Ints | None,
-        is_taken: Callable[[Ints], Mask] | None = None,
-    ) -> Iterator[Pairs]:
+    def _candidates(self, truth_rows: Ints | None, detection_rows: Ints | None) -> Iterator[Pairs]:
         search = self.truths, self.detections, self.criteria.reach, truth_rows, detection_rows
-        return map(self._measured, candidate_pairs(*search, is_taken=is_taken))
+        return map(self._measured, candidate_pairs(*search))
 
     def _measured(self, pairs: Pairs) -> Pairs:
-        return CocoPairs(**vars(pairs)) if self.protocol == "coco" else pairs
+        return CocoPairs(*astuple(pairs)) if self.protocol == "coco" else pairs
 
     def _best_crowds(self, crowd: Mask, rows: Ints) -> tuple[Floats, Ints]:
         """Per detection, the most of it that one crowd covers, and the last such crowd or -1."""

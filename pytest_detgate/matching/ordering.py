@@ -33,9 +33,19 @@ def order_by_id(ids: Ints) -> Ints:
 
 def best_first(score: Floats) -> Ints:
     """The order of descending score, with ties left as they came."""
-    order = np.argsort(-score)
-    is_new = run_starts(score[order])
-    return order if is_new.all() else _sorted_places(np.cumsum(is_new), order)
+    # A float's bits sort as it does, once its sign is dealt with. The last of them make room for
+    # its place, which nearly always loses nothing.
+    packed = (0.0 - score).view(np.int64)
+    packed ^= packed >> 63 & np.iinfo(np.int64).max
+    room = (1 << len(score).bit_length()) - 1
+    packed &= ~room
+    packed |= np.arange(len(score))
+    packed.sort()
+    packed &= room
+    ranked = score.take(packed)
+    if (ranked[1:] <= ranked[:-1]).all():
+        return packed
+    return packed.take(np.argsort(-ranked, kind="stable"))  # Quick on what is nearly sorted.
 
 
 def levels(values: Floats | Ints, tolerance: float) -> Ints:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 
@@ -23,8 +23,7 @@ def edges_of(boxes: Boxes, rows: Ints | slice) -> Floats:
     return xyxy.take(rows, axis=0).T
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(Struct, frozen=True, eq=False, dict=True):
     """``truth`` and ``detection`` are parallel rows. Each measure is worked out on first use."""
 
     truths: Boxes
@@ -89,7 +88,7 @@ class Pairs:
         return area
 
 
-class CocoPairs(Pairs):
+class CocoPairs(Pairs, frozen=True):
     """Overlaps to the last bit as pycocotools has them, since that bit decides for it."""
 
     noise = 0.0

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
@@ -13,8 +13,7 @@ from pytest_detgate.matching.ordering import order_by_id
 from pytest_detgate.matching.pairs import edges_of
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     boxes: Boxes
     rows: Ints | slice
     """A slice wherever the boxes came in order, since its columns cost no copy."""
@@ -59,9 +58,11 @@ class Side:
         places = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
         return Side(self.boxes, self.rows_at(places), np.repeat(np.arange(len(images)), counts))
 
-    def part(self, run: slice, first_image: int = 0) -> Side:
-        """Its images are numbered from ``first_image``."""
-        image = np.subtract(self.image[run], first_image, dtype=np.intp)
+    def numbered_from(self, first_image: int) -> Side:
+        return Side(self.boxes, self.rows, np.subtract(self.image, first_image, dtype=np.intp))
+
+    def part(self, run: slice) -> Side:
+        image = self.image[run]
         if isinstance(self.rows, slice):
             start = self.rows.start + run.start
             return Side(self.boxes, slice(start, start + len(image)), image)

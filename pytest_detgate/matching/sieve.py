@@ -49,12 +49,14 @@ class Members:
 
 
 class ClassTable:
-    """Classes share a key where there are many, so their pairs still need checking."""
+    """The truths of each image and class. Classes share a key where there are too many."""
 
     def __init__(
         self, members: Members, own: Ints, theirs: Ints, their_image: Ints, most_keys: int
     ) -> None:
-        keys = 1 << min(int(own.max()) - int(own.min()), most_keys).bit_length()
+        highest = max(int(own.max()), int(theirs.max()), 0)
+        keys = 1 << min(highest, most_keys).bit_length()
+        self.is_exact = highest < keys and own.min() >= 0
         self._word, self._bit = members.word_at(own & keys - 1), members.bit
         self._table = members.empty_table(keys)
         np.add.at(self._table.ravel(), self._word, self._bit)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.metrics import curves
@@ -21,8 +21,7 @@ Value = Fraction | float
 """Exact for everything but curves, so that 4 of 50 is 8% and not a hair more."""
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(Struct, frozen=True):
     value: Value | None
     parts: tuple[int, int] | None = None
     """Numerator and denominator, unless the value is a mean or comes from a curve."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Outcomes:
         self._size_index = {name: index for index, name in enumerate(spec.sizes)}
         self._matches: dict[tuple[str | None, float | None], Matches] = {}
         self._selections: dict[str | None, tuple[RowsByClass, ...]] = {}
+        self._ranked = cache(self._rank)
         self.matches()
 
     @cached_property
@@ -104,12 +105,12 @@ class Outcomes:
         return Selection(
             self._narrow_truths(hits.of(scope.class_id), scope),
             self._narrow_truths(misses.of(scope.class_id), scope),
-            self.narrow_detections(false.of(scope.class_id), scope),
+            self._narrow_detections(false.of(scope.class_id), scope),
         )
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
         """Best first. Tied and unscored detections keep their order in the file."""
-        return self._counted(self._ranked.of(scope.class_id), scope, iou)
+        return self._counted(self._ranked(scope.class_id), scope, iou)
 
     def unranked(self, scope: Scope) -> Ranking:
         """The same in file order, which spares a sort."""
@@ -182,21 +183,23 @@ class Outcomes:
     def _detection_rows(self) -> RowsByClass:
         return RowsByClass(self.detections, np.arange(len(self.detections)))
 
-    @cached_property
-    def _ranked(self) -> RowsByClass:
-        boxes = self.detections
+    def _rank(self, class_id: int | None) -> Ints:
+        boxes, rows = self.detections, self.rows_of_class(class_id)
         # pycocotools breaks ties by image before the place in the file.
-        rows = order_by(boxes.image) if self.rematches_sizes else np.arange(len(boxes))
-        return RowsByClass(
-            boxes, rows if boxes.score is None else rows[best_first(boxes.score[rows])]
-        )
+        if self.rematches_sizes and not self._is_by_image:
+            rows = rows[order_by(boxes.image[rows])]
+        return rows if boxes.score is None else rows.take(best_first(boxes.score.take(rows)))
+
+    @cached_property
+    def _is_by_image(self) -> bool:
+        return bool((self.detections.image[1:] >= self.detections.image[:-1]).all())
 
     def _narrow_truths(self, rows: Ints, scope: Scope) -> Ints:
         rows = self._in_slice(rows, self.truths, scope)
         size = self._size_to_keep(scope)
         return rows if size is None else rows.compress(self.truth_size[rows] == size)
 
-    def narrow_detections(self, rows: Ints, scope: Scope) -> Ints:
+    def _narrow_detections(self, rows: Ints, scope: Scope) -> Ints:
         rows = self._in_slice(rows, self.detections, scope)
         size = self._size_to_keep(scope)
         return rows if size is None else rows.compress(self.detection_size[rows] == size)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Boxes, Ints, Mask
 from pytest_detgate.matching.ordering import order_by
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """None pools."""
 
     class_id: int | None = None
@@ -20,8 +19,7 @@ class Scope:
     slice: str | None = None
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """At the deployed score, in file order: rows of truths, truths and detections."""
 
     hits: Ints
@@ -29,8 +27,7 @@ class Selection:
     false_positives: Ints
 
 
-@dataclass(frozen=True)
-class Ranking:
+class Ranking(Struct, frozen=True):
     """The counted detections of a scope at every score, best first."""
 
     rows: Ints

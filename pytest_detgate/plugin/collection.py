@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import types
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from pytest_detgate.errors import SpecError
 from pytest_detgate.evaluation import Plan, Request, make_plan, run_plan

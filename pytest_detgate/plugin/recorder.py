@@ -70,9 +70,8 @@ class Recorder:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _spec_result(self, file: File) -> SpecResult:
-        from dataclasses import replace
-
         from msgspec.json import Decoder
+        from msgspec.structs import replace
 
         from pytest_detgate.result import GateResult, SpecResult
 

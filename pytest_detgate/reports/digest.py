@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.errors import counted
 from pytest_detgate.result import Cell, GateResult, Outcome, RunResult, SpecResult, Summary
@@ -16,8 +18,7 @@ _T = TypeVar("_T")
 Status = Literal["failed", "unchecked", "passed"]
 
 
-@dataclass(frozen=True)
-class Some(Generic[_T]):
+class Some(Struct, Generic[_T], frozen=True):
     """The front of a list."""
 
     shown: Sequence[_T]
@@ -32,8 +33,7 @@ def _front(entries: Iterable[_T], most: int) -> Some[_T]:
     return Some(listed[:most], len(listed[most:]))
 
 
-@dataclass(frozen=True)
-class SpecDigest:
+class SpecDigest(Struct, frozen=True):
     result: SpecResult
     status: Status
     tally: str
@@ -56,8 +56,7 @@ class SpecDigest:
         return any(gate.remark or gate.outcome == "failed" for gate in self.listed.shown)
 
 
-@dataclass(frozen=True)
-class Digest:
+class Digest(Struct, frozen=True):
     status: Status
     tally: str
     errors: Some[str]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pytest_detgate.errors import counted
 from pytest_detgate.reports.digest import Digest, SpecDigest, fitted

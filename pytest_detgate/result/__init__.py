@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from pytest_detgate.result.evidence import Evidence
 from pytest_detgate.result.mistakes import MistakeGroup
@@ -11,8 +12,7 @@ from pytest_detgate.result.mistakes import MistakeGroup
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
 
 
-@dataclass(frozen=True)
-class GateResult:
+class GateResult(Struct, frozen=True):
     """One limit on one scope, which is one pytest item."""
 
     id: str
@@ -43,8 +43,7 @@ class GateResult:
     advice: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     true_positives: int
     misses: int
     false_positives: int
@@ -58,8 +57,7 @@ class Tally:
         return self.misses / self.truths if self.truths else None
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     """One row of the summary. A name of ``all`` pools."""
 
     class_name: str
@@ -69,8 +67,7 @@ class Cell:
     baseline: Tally | None = None
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True):
     images: int
     rules: str
     cells: tuple[Cell, ...]
@@ -81,8 +78,7 @@ class Summary:
     baseline_mean_miss_rate: float | None = None
 
 
-@dataclass(frozen=True)
-class SpecResult:
+class SpecResult(Struct, frozen=True):
     path: str
     fingerprint: str | None
     gates: tuple[GateResult, ...]
@@ -101,8 +97,7 @@ class SpecResult:
         return bool(outcomes - {"skipped"}) and not outcomes & {"failed", "error"}
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(Struct, frozen=True):
     specs: tuple[SpecResult, ...]
     errors: tuple[str, ...] = ()
     """What fails the run outside any gate, such as a spec that could not be collected."""

@@ -1,7 +1,4 @@
-"""What the HTML report draws beyond the verdicts. Its size does not grow with the data.
-
-Every run imports these types, and a Struct takes far less time to define than a dataclass.
-"""
+"""What the HTML report draws beyond the verdicts. Its size does not grow with the data."""
 
 from __future__ import annotations
 

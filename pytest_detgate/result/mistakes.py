@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Kind = Literal["miss", "false positive"]
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(Struct, frozen=True):
     image: str
     class_name: str
     box: tuple[float, float, float, float]
@@ -20,8 +20,7 @@ class Mistake:
     """The number that shows the cause, such as ``0.38, was 0.80``."""
 
 
-@dataclass(frozen=True)
-class MistakeGroup:
+class MistakeGroup(Struct, frozen=True):
     title: str
     """Such as ``newly missed``."""
     total: int

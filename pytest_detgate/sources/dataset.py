@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_detgate.boxes import Boxes, Floats
 from pytest_detgate.sources.reading import Places
 from pytest_detgate.spec.predictions import PredictionSource
 
 
-@dataclass(frozen=True)
-class ValidationSet:
+class ValidationSet(Struct, frozen=True):
     images: Sequence[str]
     """Ids, sorted; for COCO truth, in the order of its own ids, as pycocotools ranks ties."""
     classes: Sequence[str]
@@ -27,15 +27,14 @@ class ValidationSet:
     """One per image; None where there is no picture."""
     fields: Mapping[str, Sequence[str | None]]
     """Per-image values from the truth's own files, as text, for a slice's ``where``."""
-    names: Mapping[int, str] = field(default_factory=dict)
+    names: Mapping[int, str] = {}
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
     """Ids of the truth source's other images."""
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Detections:
+class Detections(Struct, frozen=True):
     boxes: Boxes
     """At every score, in file order, indexed like the truths and in their units."""
     places: Places
@@ -45,7 +44,7 @@ class Detections:
     saw_every_image: bool
     """A ``list``, a stored baseline or a model run proves that no image was left out."""
     notes: tuple[str, ...] = ()
-    names: Mapping[int, str] = field(default_factory=dict)
+    names: Mapping[int, str] = {}
     """The label that each class id stood for. Empty where the rows carry names."""
     first_id: int | None = None
     """The one in force. None where the key cannot shift the ids."""

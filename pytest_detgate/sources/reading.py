@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
@@ -16,8 +17,7 @@ from pytest_detgate.errors import Place
 FindLine = Callable[[str, int], int | None]
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Struct, frozen=True):
     """Where each box was read, so that a message can point at it."""
 
     files: Sequence[str | Path]
@@ -43,8 +43,7 @@ class Places:
         )
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     boxes: Boxes
     """In file order. ``image`` indexes ``images``, and ``class_id`` indexes ``labels``."""
     images: Sequence[str]
@@ -52,7 +51,7 @@ class Reading:
     places: Places
     numbered: bool = False
     """The labels are class ids in decimal, still to be named."""
-    names: Mapping[int, str] = field(default_factory=dict)
+    names: Mapping[int, str] = {}
     """The class ids and names that the files or the model declare."""
     normalized: bool = False
     """Coordinates are fractions of the image size."""
@@ -71,15 +70,15 @@ class Reading:
     """The pictures of a data.yaml, by id."""
     keypoints: int | None = None
     """How many numbers a data.yaml says follow each box."""
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = {}
     """Files under the source's path that are not of its kind: the id of each, by path."""
     entries: Sequence[Mapping[str, Any]] = ()
     """Per image, its entry in a COCO file."""
-    attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    attributes: Mapping[str, NDArray[Any]] = {}
     """Per box: numbers, or text with None where a box lacks the attribute."""
     other_labels: Sequence[str] = ()
     """Labels that the format itself declares. They are classes only where they occur."""
-    forgives: Mapping[str, str] = field(default_factory=dict)
+    forgives: Mapping[str, str] = {}
     """A truth of the first label is also an ignored truth of the second."""
 
     def keep(self, rows: Mask) -> Reading:
@@ -89,7 +88,3 @@ class Reading:
         return replace(
             self, boxes=self.boxes[rows], places=self.places[rows], attributes=attributes
         )
-
-
-def with_columns(boxes: Boxes, **columns: Any) -> Boxes:
-    return boxes.with_columns(**columns)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
+
+from msgspec import Struct
 
 from pytest_detgate.spec.metrics import METRICS, Metric
 
 _NUMBER = re.compile(r"\+?((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*(%?)")
 
 
-@dataclass(frozen=True)
-class LimitKey:
+class LimitKey(Struct, frozen=True):
     side: Literal["max", "min"]
     metric: Metric
     change: Literal["increase", "decrease"] | None = None
@@ -53,8 +53,7 @@ def _keys_of(metric: Metric) -> list[LimitKey]:
 LIMIT_KEYS = {str(key): key for metric in METRICS.values() for key in _keys_of(metric)}
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     key: LimitKey
     value: Fraction
     is_share: bool = False

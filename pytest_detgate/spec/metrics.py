@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 
 class Counts(NamedTuple):
@@ -28,8 +29,7 @@ class Counts(NamedTuple):
         return self.hits + self.false_positives
 
 
-@dataclass(frozen=True, eq=False)
-class Metric:
+class Metric(Struct, frozen=True, eq=False):
     name: str
     label: str
     unit: Literal["count", "rate", "number"]

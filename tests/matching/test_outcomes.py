@@ -2,6 +2,7 @@ import itertools
 import json
 
 import pytest
+from msgspec.structs import asdict
 
 from pytest_detgate.outcomes import Scope
 from tests import oracle
@@ -70,8 +71,8 @@ def test_every_scope_equals_matching_only_the_deployed_detections(project, proto
 @pytest.mark.parametrize("protocol", ["size-split", "voc", "caltech"])
 def test_sizes_sum_to_the_total(project, protocol):
     for _, _, outcomes in scenes(project, RULES[1], protocol):
-        by_size = [vars(outcomes.select(Scope(size=name))) for name in NAMES]
-        for kind, rows in vars(outcomes.select(Scope())).items():
+        by_size = [asdict(outcomes.select(Scope(size=name))) for name in NAMES]
+        for kind, rows in asdict(outcomes.select(Scope())).items():
             assert sorted(row for part in by_size for row in part[kind]) == rows.tolist()
 
 

@@ -1,11 +1,11 @@
 """What holds for the HTML and the Markdown report alike."""
 
 import re
-from dataclasses import replace
 
 import lxml.html
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from pytest_detgate.reports.html import render_html
 from pytest_detgate.reports.markdown import render_markdown

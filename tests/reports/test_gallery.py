@@ -1,11 +1,11 @@
 import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import PIL.Image
 import pytest
 from msgspec import structs
+from msgspec.structs import replace
 
 from pytest_detgate.reports.html import render_html
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
-from pytest_detgate.sources.files import forking
+from pytest_detgate import forking
 from pytest_detgate.sources.formats import job
 from pytest_detgate.sources.formats import json as json_lists
 from pytest_detgate.sources.formats.table import rows as table_rows

@@ -15,7 +15,7 @@ from pytest_detgate.explain.confident import confident
 from pytest_detgate.matching import match
 from pytest_detgate.sources.formats.data_yaml import read_names
 from pytest_detgate.sources.join.naming import class_ids
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 _MOST_NAMES_SUGGESTED = 200
 
@@ -95,7 +95,7 @@ def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> Counter[tuple[s
     truths, classes = validation_set.truths, validation_set.classes
     boxes = draft.loader.detections(spec, spec.predictions).boxes
     boxes = boxes[confident(boxes, len(truths))]
-    matches = match(with_columns(truths, class_id=0), with_columns(boxes, class_id=0))
+    matches = match(truths.with_columns(class_id=0), boxes.with_columns(class_id=0))
     detected = boxes.class_id[matches.is_hit].tolist()
     labelled = truths.class_id[matches.truth_of[matches.is_hit]].tolist()
     pairs = zip(detected, labelled, strict=True)

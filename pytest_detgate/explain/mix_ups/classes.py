@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -103,7 +102,7 @@ def _most_of_any_class(sample: Sample) -> float:
 
 
 def _in_one_class(boxes: Boxes) -> Boxes:
-    return replace(boxes, class_id=np.zeros(len(boxes), np.int32))
+    return boxes.with_columns(class_id=0)
 
 
 def _names_remedy(sample: Sample, names: Mapping[int, str] | None) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -41,14 +40,14 @@ def image_guesses(sample: Sample) -> Iterator[Guess]:
     across = truths.xyxy[:, 0].min() + truths.xyxy[:, 2].max()
     mirrored = probes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (across, 0, across, 0)
     moves, votes = _best_images(truths, probes)
-    if votes >= 3 * _best_images(truths, replace(probes, xyxy=mirrored))[1]:
+    if votes >= 3 * _best_images(truths, probes.with_columns(xyxy=mirrored))[1]:
         yield from _moved(sample, moves, "have wrong image ids", weight=1 / 3)
 
 
 def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
     """One to one, the image whose truths fit most of an image's probes; and how many fit."""
     fits: set[tuple[int, int]] = set()
-    one, other = (replace(boxes, image=np.zeros(len(boxes), int)) for boxes in (truths, probes))
+    one, other = (boxes.with_columns(image=0) for boxes in (truths, probes))
     for pairs in candidate_pairs(one, other, Reach(_TELLING_IOU)):
         pairs = pairs[pairs.iou >= _TELLING_IOU]
         fits.update(zip(pairs.detection.tolist(), truths.image[pairs.truth].tolist(), strict=True))

@@ -6,10 +6,11 @@ import csv
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.text import FileError, as_utf8, each_line, is_number, read_bytes
@@ -26,8 +27,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 _NUMBERS_IN_A_BOX = 4
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(Struct, frozen=True):
     """What is known of a table before it is read."""
 
     least: int
@@ -37,8 +37,7 @@ class Expected:
     has_boxes: bool = True
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     separator: str
     decimal: str
     """A point, a comma or UNSETTLED."""

@@ -7,9 +7,10 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import filterfalse, groupby, islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError, Place, listing
 from pytest_detgate.sources.files.text import unreadable
@@ -25,12 +26,11 @@ _Found = tuple[str, str, list[str], bool]
 """A folder, its path below the root, files in it, and whether the spec named their kind."""
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(Struct, frozen=True):
     paths: Sequence[str]
     ids: Sequence[str]
     """Each path below its root, less the extension."""
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = {}
     """The ids of the files of other kinds, by path."""
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TextIO
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.sources.files.finding import Files, find_files
 from pytest_detgate.sources.files.problems import Problems, blamed_on

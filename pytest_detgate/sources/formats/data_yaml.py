@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError, Place, SpecError, listing
 from pytest_detgate.sources.files.finding import Files, find_files
@@ -18,8 +19,7 @@ from pytest_detgate.spec.sources import YAML_SUFFIXES
 MAX_CLASSES = 100_000
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Struct, frozen=True):
     pictures: dict[str, str]
     """Paths by id."""
     labels: Files

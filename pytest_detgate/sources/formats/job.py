@@ -6,17 +6,17 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 from typing import TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import Place
+from pytest_detgate.forking import from_children
 from pytest_detgate.sources.files.finding import Files
-from pytest_detgate.sources.files.forking import from_children
 from pytest_detgate.sources.files.problems import Problems, quoted
 from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
@@ -40,8 +40,7 @@ _FLAGS = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """One source to read. A reader notes each problem, leaves the row or file out, and goes on."""
 
     source: Source

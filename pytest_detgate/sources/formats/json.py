@@ -7,15 +7,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise, repeat
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError, Place, printable
-from pytest_detgate.sources.files.forking import from_children
+from pytest_detgate.forking import from_children
 from pytest_detgate.sources.files.text import FileError, as_utf8, decode, read_bytes
 
 T = TypeVar("T")
@@ -25,8 +25,7 @@ _BYTES_SEARCHED = 8_000
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
-@dataclass(frozen=True)
-class JsonList:
+class JsonList(Struct, frozen=True):
     """A list of objects that may be too large to hold.
 
     It is cut between entries. A cut that falls within a string or an entry leaves a piece that

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import EVERY_CLASS
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.reader import Layout, read_table
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 _COLUMNS = ("class", "truncation", "occlusion", "alpha", "x1", "y1", "x2", "y2", *["skip"] * 7)
 _LABELS = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc")
@@ -24,5 +23,5 @@ def read_kitti(job: Job) -> Reading:
     dont_care = [code for code, label in enumerate(reading.labels) if label.lower() == "dontcare"]
     is_region = np.isin(reading.boxes.class_id, dont_care)
     class_id = np.where(is_region, EVERY_CLASS, reading.boxes.class_id)
-    boxes = with_columns(reading.boxes, class_id=class_id, crowd=is_region)
+    boxes = reading.boxes.with_columns(class_id=class_id, crowd=is_region)
     return replace(reading, boxes=boxes, other_labels=_LABELS, forgives=_FORGIVES)

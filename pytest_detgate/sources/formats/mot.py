@@ -5,10 +5,10 @@ from __future__ import annotations
 import configparser
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, counted
@@ -17,7 +17,7 @@ from pytest_detgate.sources.files.text import FileError, read_lines
 from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.reader import Layout, read_table
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 MAX_FRAMES = 1_000_000
 
@@ -39,7 +39,7 @@ def read_mot(job: Job) -> Reading:
     score = reading.boxes.score
     if score is not None and (score == -1).all():  # MOT's mark for a column that is not used.
         score = None
-    boxes = with_columns(reading.boxes, xyxy=reading.boxes.xyxy - 1, score=score)
+    boxes = reading.boxes.with_columns(xyxy=reading.boxes.xyxy - 1, score=score)
     reading = replace(reading, boxes=boxes)
     if not len(reading.boxes):
         columns = dict.fromkeys(("frame", "counted", "category"), np.zeros(0))
@@ -89,7 +89,7 @@ def _with_frames(job: Job, reading: Reading) -> Reading:
         )
         pairs = (divmod(key, MAX_FRAMES + 1) for key in keys.tolist())
         images = [f"{sequences[file]}{number:06d}" for file, number in pairs]
-        boxes = with_columns(reading.boxes, image=image)
+        boxes = reading.boxes.with_columns(image=image)
         return replace(reading, boxes=boxes, images=images, image_files=())
     stated = np.array([_stated_facts(path) for path in paths]).reshape(-1, 3)
     lengths: Ints = stated[:, 0].copy()
@@ -100,7 +100,7 @@ def _with_frames(job: Job, reading: Reading) -> Reading:
     image = (lengths.cumsum() - lengths)[reading.boxes.image] + frame - 1
     return replace(
         reading,
-        boxes=with_columns(reading.boxes, image=image),
+        boxes=reading.boxes.with_columns(image=image),
         images=[f"{name}{n:06d}" for name, _, length in counts for n in range(1, length + 1)],
         image_files=[path for _, path, length in counts for _ in range(length)],
         image_sizes=stated_sizes(np.repeat(stated[:, 1:], lengths, axis=0)),
@@ -141,7 +141,7 @@ def _with_classes(job: Job, reading: Reading, label: str) -> Reading:
     ignored = attributes.pop("counted", None) == 0
     if job.source.names:
         numbers, class_id = np.unique(category, return_inverse=True)
-        boxes = with_columns(reading.boxes, class_id=class_id, ignored=ignored)
+        boxes = reading.boxes.with_columns(class_id=class_id, ignored=ignored)
         labels = [f"{number:.15g}" for number in numbers]
         return replace(reading, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
     file, paths = reading.places.file, job.files.paths
@@ -168,7 +168,7 @@ def _with_classes(job: Job, reading: Reading, label: str) -> Reading:
             f"{counted(len(flagged), 'truth')}. For other classes, state `names`."
         )
         reading = replace(reading, notes=(note,))
-    boxes = with_columns(reading.boxes, ignored=ignored | is_distractor)
+    boxes = reading.boxes.with_columns(ignored=ignored | is_distractor)
     return replace(reading, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import EVERY_CLASS, Floats, Mask
 from pytest_detgate.errors import counted
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.reader import Layout, read_table
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 MAX_REGIONS = 500
 
@@ -65,7 +64,7 @@ def _with_regions(job: Job, reading: Reading) -> Reading:
         else:
             ignored[rows] |= _half_within(boxes.xyxy[rows], regions)
     class_id = np.where(is_region, EVERY_CLASS, boxes.class_id)
-    boxes = with_columns(boxes, class_id=class_id, crowd=is_region, ignored=ignored & ~is_region)
+    boxes = boxes.with_columns(class_id=class_id, crowd=is_region, ignored=ignored & ~is_region)
     return replace(reading, boxes=boxes, attributes=attributes)
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.sources.files.dialect import Expected
@@ -17,7 +17,7 @@ from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.table.cells import numbers_in, with_points
 from pytest_detgate.sources.formats.table.reader import Layout, Numbers, read_table, stated_layout
 from pytest_detgate.sources.formats.table.rows import Rows, read_rows_with
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 _BOX = ("cx", "cy", "w", "h")
 _IN_A_BOX, _IN_AN_ORIENTED_BOX = 4, 8
@@ -200,7 +200,7 @@ def _less_false_scores(job: Job, reading: Reading, scores: Floats) -> Reading:
     """The one number after a shape may be a track id."""
     are_whole, stated = (scores % 1 == 0).all(), job.source.track_ids
     if are_whole and stated:
-        return replace(reading, boxes=with_columns(reading.boxes, score=None))
+        return replace(reading, boxes=reading.boxes.with_columns(score=None))
     place = reading.places.of(int(scores.argmax()))
     if job.is_truth:
         job.problems.add(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import EVERY_CLASS, Ints
 from pytest_detgate.errors import Place, did_you_mean, listing
@@ -17,8 +17,7 @@ from pytest_detgate.spec import Spec
 DROPPED = -2
 
 
-@dataclass(frozen=True)
-class Classes:
+class Classes(Struct, frozen=True):
     names: list[str]
     class_of: Mapping[str, int]
     """Per label: a position in ``names``, or DROPPED."""

@@ -24,7 +24,7 @@ from pytest_detgate.sources.join.predicted_images import (
     notes_on_coco_ids,
 )
 from pytest_detgate.sources.join.truths import Truth, check_sizes
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource
 
@@ -57,10 +57,10 @@ def join_detections(
     class_id = truth.classes.of(reading, naming, problems)
     kept = class_id != DROPPED
     if kept.all():
-        counted, places = with_columns(labelled, class_id=class_id), reading.places
+        counted, places = labelled.with_columns(class_id=class_id), reading.places
     else:
         counted, places = (
-            with_columns(labelled[kept], class_id=class_id[kept]),
+            labelled[kept].with_columns(class_id=class_id[kept]),
             reading.places[kept],
         )
     return Detections(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place, counted, listing
@@ -25,8 +25,7 @@ _Chosen = dict[int, tuple[str | Path, int | None]]
 """The images of the set, each with the file and line that bring it in."""
 
 
-@dataclass(frozen=True)
-class ImageSet:
+class ImageSet(Struct, frozen=True):
     ids: list[str]
     known: ImageIndex
     """The truth source's images, then any others that its pictures or list bring."""

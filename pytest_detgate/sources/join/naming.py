@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError, listing
 from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
@@ -20,8 +20,7 @@ from pytest_detgate.spec.sources import Source
 _CLASS_ID = re.compile(r"(-?\d{1,15})(?:\.0*)?")
 
 
-@dataclass
-class Naming:
+class Naming(Struct):
     """What a source's labels mean."""
 
     labels: list[str | None]

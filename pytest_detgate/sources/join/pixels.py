@@ -12,7 +12,6 @@ from pytest_detgate.boxes import Boxes, Floats
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.files.progress import progress_bar
 from pytest_detgate.sources.images.pictures import picture_size
-from pytest_detgate.sources.reading import with_columns
 
 SIZE_REMEDY = "State `image_size: [width, height]`, or give the pictures as `images`."
 
@@ -43,4 +42,4 @@ def in_pixels(boxes: Boxes, sizes: Floats) -> Boxes:
     """Rounded to 0.01 px, which undoes the rounding of fractions to six decimals."""
     xyxy = np.nan_to_num(np.tile(sizes, 2))[boxes.image]
     xyxy *= boxes.xyxy
-    return with_columns(boxes, xyxy=xyxy.round(2, out=xyxy))
+    return boxes.with_columns(xyxy=xyxy.round(2, out=xyxy))

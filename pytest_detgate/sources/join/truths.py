@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Boxes, Floats, Ints
 from pytest_detgate.errors import DataError, Place, counted
@@ -20,13 +21,12 @@ from pytest_detgate.sources.join.fields import Fields
 from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
 from pytest_detgate.sources.join.naming import Naming, name_truths
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.sources import Source
 
 
-@dataclass(frozen=True)
-class Truth:
+class Truth(Struct, frozen=True):
     """The validation set, and what it takes to join detections to it."""
 
     validation_set: ValidationSet
@@ -60,8 +60,7 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
     reading = reading.keep(images.position[reading.boxes.image] >= 0)
     class_id = classes.of(reading, naming, problems)
     reading = reading.keep(class_id != DROPPED)
-    boxes = with_columns(
-        reading.boxes,
+    boxes = reading.boxes.with_columns(
         image=images.position[reading.boxes.image],
         class_id=class_id[class_id != DROPPED],
         score=None,
@@ -173,8 +172,8 @@ def _with_neighbours(reading: Reading, naming: Naming, classes: Classes) -> Read
         class_id = np.where(is_copy, naming.labels.index(other), boxes.class_id[rows])
         reading = replace(
             reading,
-            boxes=with_columns(
-                boxes[rows], class_id=class_id, ignored=boxes.ignored[rows] | is_copy
+            boxes=boxes[rows].with_columns(
+                class_id=class_id, ignored=boxes.ignored[rows] | is_copy
             ),
             places=reading.places[rows],
             attributes={name: values[rows] for name, values in reading.attributes.items()},
@@ -193,7 +192,7 @@ def _with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) 
         raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
     if after < before:
         notes.insert(0, f"`count_if` ignores {before - after:,} of {counted(before, 'truth')}.")
-    truths = with_columns(truths, ignored=truths.ignored | ~(fits | truths.crowd))
+    truths = truths.with_columns(ignored=truths.ignored | ~(fits | truths.crowd))
     return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class ModelHost:
+
+class ModelHost(Struct, frozen=True):
     fixture: Callable[[str], Any]
     """A fixture's value. Raises DataError if it is unknown, skips or fails. This may load a
     model, so it is called only on a cache miss."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.model.content import (
@@ -22,8 +23,7 @@ from pytest_detgate.sources.model.onnx import Settings, identify, load_onnx
 from pytest_detgate.spec.predictions import PredictionSource
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     run_key: str
     """The same for all of this run's specs that use this model."""
     lasting_key: str | None

@@ -6,13 +6,14 @@ import codecs
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes
@@ -28,8 +29,7 @@ _BATCH_BYTES = 1 << 16
 _ROWS = msgspec.json.Decoder(list[Row])
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Struct, frozen=True):
     reading: Reading
     """Labels are as the model gave them, before merging or ignoring."""
     min_score: float | dict[str, float] | None

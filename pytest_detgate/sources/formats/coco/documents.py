@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import repeat
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Ints
 from pytest_detgate.errors import Place
@@ -20,7 +20,7 @@ from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job, parse_numbers
 from pytest_detgate.sources.formats.json import line_finder
 from pytest_detgate.sources.images.ids import image_id
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 
 class _Category(msgspec.Struct):
@@ -78,7 +78,7 @@ class Documents:
         sides = [str(entry.get(side, 0)) for entry in self._entries for side in ("width", "height")]
         return replace(
             reading,
-            boxes=with_columns(reading.boxes, image=image[is_known], class_id=label[is_known]),
+            boxes=reading.boxes.with_columns(image=image[is_known], class_id=label[is_known]),
             images=self._names,
             labels=list(labels),
             names=names,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
@@ -48,7 +48,7 @@ class _Piece(NamedTuple):
 
 def id_text(written: object) -> str:
     """1, 1.0 and "1" are one id."""
-    return str(int(written) if isinstance(written, float) and written.is_integer() else written)
+    return str(int(written) if type(written) is float and written.is_integer() else written)
 
 
 class Entries:
@@ -88,7 +88,9 @@ class Entries:
     def _decode(self, data: bytes) -> _Piece:
         job = self.job
         if not job.wants_attributes and (numbers := read_numbers(data, job.is_truth)):
-            batch = _as_batch(numbers, _coded(numbers["image_id"]), _coded(numbers["category_id"]))
+            ids, image = _coded(numbers["image_id"])
+            images = Coded(list(map(id_text, ids)), image)
+            batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
         else:
             entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
             batch = self._batch(entries, data if job.wants_attributes else None)
@@ -98,7 +100,8 @@ class Entries:
         names = ("area", "iscrowd", "ignore") if self.job.is_truth else ("score",)
         numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
         bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
-        image = Coded.of(list(map(attrgetter("image_id", "file_name"), entries)))
+        keys, position = Coded.of(list(map(attrgetter("image_id", "file_name"), entries)))
+        image = Coded(list(starmap(_image_key, keys)), position)
         label = Coded.of(list(map(attrgetter("category_id"), entries)))
         batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
         if with_attributes:
@@ -146,12 +149,9 @@ def _coded(ids: Floats) -> Coded:
     return Coded((used + least).tolist(), table.take(offset))
 
 
-def image_key(written: Any) -> str | tuple[str, str]:
-    """A COCO id, or a pair of that and a file name."""
-    if not isinstance(written, tuple):
-        return id_text(written)
-    text = "" if written[0] is None else id_text(written[0])
-    return (text, written[1]) if written[1] else text
+def _image_key(coco_id: object, file_name: str | None) -> str | tuple[str, str]:
+    text = "" if coco_id is None else id_text(coco_id)
+    return (text, file_name) if file_name else text
 
 
 def _attributes(entry: dict[str, Any]) -> dict[str, Any]:

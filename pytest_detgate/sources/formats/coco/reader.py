@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import partial
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.text import FileError, as_utf8, read_bytes, unreadable
 from pytest_detgate.sources.formats.batch import Codes
 from pytest_detgate.sources.formats.coco.documents import Document, Documents
-from pytest_detgate.sources.formats.coco.entries import Entries, id_text, image_key
+from pytest_detgate.sources.formats.coco.entries import Entries, id_text
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, json_errors
-from pytest_detgate.sources.reading import Reading, with_columns
+from pytest_detgate.sources.reading import Reading
 
 _REMEDY = (
     "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "
@@ -37,7 +37,7 @@ def read_coco(job: Job) -> Reading:
     if results and documents.declared:
         what = "is a list of results, among whole COCO documents"
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
-    keys = entries.collector.spelt("image", image_key)
+    keys = list(entries.collector.codes["image"])  # Each a COCO id, or that and a file name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
     reading = entries.collector.reading(ids, entries.collector.spelt("label", id_text))
     if job.is_truth or documents.declared:
@@ -88,7 +88,7 @@ def _with_images(reading: Reading, keys: list[str | tuple[str, str]]) -> Reading
     )
     return replace(
         reading,
-        boxes=with_columns(reading.boxes, image=code[entry]),
+        boxes=reading.boxes.with_columns(image=code[entry]),
         images=[name for name, _ in images],
         coco_ids=[coco_id for _, coco_id in images],
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.sources.files.text import is_number
 from pytest_detgate.sources.formats.job import Job, parse_numbers

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.boxes import Floats, Mask
 from pytest_detgate.errors import Place, counted
@@ -40,13 +40,12 @@ Numbers = dict[str, Floats]
 _Background = tuple[str, Place]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     columns: Sequence[str]
     """As in a spec. Any other name is a column of numbers, kept as an attribute."""
     optional: int = 0
     """How many of the last columns a row may lack."""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     normalized: bool = False
     numbered: bool = False
     file_labels: Sequence[str] = ()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain, groupby, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Ints, Mask
 from pytest_detgate.errors import Place
@@ -25,8 +26,7 @@ Row = tuple[str, int, int, list[str]]
 """Separator, file, line and cells."""
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True, dict=True):
     paths: Sequence[str]
     separator: str
     cells: list[bytes]

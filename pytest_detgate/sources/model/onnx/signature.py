@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.errors import listing
 from pytest_detgate.sources.model.onnx import Settings
@@ -18,8 +18,7 @@ _INPUT_TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(float16)": 
 _USE_A_FIXTURE = "Run it through `fixture` instead."
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, frozen=True):
     layout: Layout
     size: Size
     channels: int

@@ -1,6 +1,6 @@
-"""Shares reading among the cores. Parsers hold the GIL, so threads would not help.
+"""Shares work among the cores. Parsers hold the GIL, and numpy between its short steps.
 
-A process pool takes longer to start than most sources take to read, and could not run a closure.
+A process pool takes longer to start than most of our work takes, and could not run a closure.
 """
 
 from __future__ import annotations
@@ -43,13 +43,16 @@ def from_children(
     with ExitStack() as children:
         children.callback(_CORES.release)
         yield None
-        turns: list[Iterator[Result]] = [iter(())] * processes
-        for turn in range(1, processes):
+        # The caller sits out some turns, since it also takes in what the children made.
+        schedule = [*range(processes)] * (2 * _MOST_PROCESSES // processes)
+        turns = list(islice(cycle(schedule[1:]), len(parts) - 1))
+        results: list[Iterator[Result]] = [iter(())] * processes
+        for child in range(1, processes):
+            its_parts = [part for part, turn in zip(parts[1:], turns, strict=True) if turn == child]
             with suppress(OSError):
-                pipe = children.enter_context(_child(work, parts[1 + turn :: processes]))
-                turns[turn] = _results(pipe)
-        for results in islice(cycle(turns), len(parts) - 1):
-            yield next(results, None)
+                results[child] = _results(children.enter_context(_child(work, its_parts)))
+        for turn in turns:
+            yield next(results[turn], None)
 
 
 def _results(pipe: BinaryIO) -> Iterator[Result]:
