@@ -44,7 +44,7 @@ def from_children(
         children.callback(_CORES.release)
         yield None
         # The caller sits out some turns, since it also takes in what the children made.
-        schedule = [*range(processes)] * (2 * _MOST_PROCESSES // processes)
+        schedule = [*range(processes)] * (4 * _MOST_PROCESSES // processes)
         turns = list(islice(cycle(schedule[1:]), len(parts) - 1))
         results: list[Iterator[Result]] = [iter(())] * processes
         for child in range(1, processes):

@@ -98,9 +98,8 @@ class Matcher(Struct, frozen=True, eq=False):
         found, criteria = Assignment(len(self.truths), len(self.detections)), self.criteria
 
         def assign(images: Images) -> None:
-            for pairs in map(
-                self._measured, Block(*images, criteria.reach, True).pairs(found.is_taken)
-            ):
+            block = Block(*images, criteria.reach, same_class=True)
+            for pairs in map(self._measured, block.pairs(found.is_taken)):
                 kept = (fits or criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
                 found.offer(*by_preference(pairs, kept, criteria.by_distance))
 
