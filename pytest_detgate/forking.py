@@ -21,22 +21,22 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 _MOST_PROCESSES = 8
-_LEAST_PARTS_EACH = 6
 _CORES = threading.Lock()  # Held while they are shared out, so that no part is shared out again.
 
 
 def from_children(
-    work: Callable[[Part], Result | None], parts: Sequence[Part]
+    work: Callable[[Part], Result | None], parts: Sequence[Part], worth_a_child: int = 6
 ) -> Iterator[Result | None]:
     """For each part in order, what a child process made of it, or None if it is the caller's.
 
     The children start once the caller has done the first part. The caller also gets its share of
     the rest, and all of a child's from the one at which the child gives None, raises or dies. So
-    nothing is lost, and only the caller ever reports a fault.
+    nothing is lost, and only the caller ever reports a fault. ``worth_a_child`` parts should take
+    some 20 ms or more.
     """
     # Only on Linux is a fork both cheap and safe.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    processes = min(cores, _MOST_PROCESSES, len(parts) // _LEAST_PARTS_EACH)
+    processes = min(cores, _MOST_PROCESSES, len(parts) // worth_a_child)
     if processes < 2 or not _CORES.acquire(blocking=False):
         yield from repeat(None, len(parts))
         return

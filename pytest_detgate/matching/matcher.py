@@ -15,8 +15,7 @@ from pytest_detgate.matching.criteria import Reach, TruthCriteria
 from pytest_detgate.matching.greedy import Assignment, by_preference
 from pytest_detgate.matching.ordering import (
     best_first,
-    levels,
-    order_by,
+    order_by_id,
     places_in_runs,
     run_starts,
 )
@@ -24,6 +23,8 @@ from pytest_detgate.matching.pairs import CocoPairs, Pairs
 from pytest_detgate.matching.search import Images, candidate_pairs, few_images_at_a_time
 
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
+
+_PARTS_WORTH_A_CHILD = 16
 
 
 class Matches(Struct, frozen=True, eq=False):
@@ -109,7 +110,8 @@ class Matcher(Struct, frozen=True, eq=False):
             return taken, found.detection_of[taken]
 
         parts = list(few_images_at_a_time(self.truths, self.detections, truth_rows, detection_rows))
-        for accepted, images in zip(from_children(in_child, parts), parts, strict=True):
+        results = from_children(in_child, parts, _PARTS_WORTH_A_CHILD)
+        for accepted, images in zip(results, parts, strict=True):
             if accepted:
                 found.accept(*accepted)
             else:
@@ -187,11 +189,14 @@ class Matcher(Struct, frozen=True, eq=False):
         if self.protocol != "coco" or len(boxes) <= self.max_detections:
             return kept
         # Groups that share a bucket only make more detections worth a look.
-        bucket = (boxes.image.astype(np.int64) * 1009 + boxes.class_id) & (2**20 - 1)
-        rows = np.flatnonzero((np.bincount(bucket) > self.max_detections)[bucket])
+        bucket = np.multiply(boxes.image, 1009, dtype=np.int64)
+        bucket += boxes.class_id
+        bucket &= (1 << (len(boxes) // 8).bit_length()) - 1
+        rows = np.flatnonzero((np.bincount(bucket) > self.max_detections).take(bucket))
         if boxes.score is not None:
-            rows = rows[best_first(boxes.score[rows])]
-        rows = rows[order_by(levels(boxes.image[rows], 0), levels(boxes.class_id[rows], 0))]
+            rows = rows.take(best_first(boxes.score[rows]))
+        for ids in (boxes.class_id, boxes.image):
+            rows = rows.take(order_by_id(ids[rows]))
         starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
         kept[rows[places_in_runs(starts) >= self.max_detections]] = False
         return kept

@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
+from pytest_detgate.matching.ordering import best_first
 from pytest_detgate.metrics.curves import (
     average_precision,
     log_average_miss_rate,
@@ -62,3 +63,11 @@ def test_with_no_truths_there_is_no_value():
     assert math.isnan(average_precision(flags, 0))
     assert math.isnan(miss_rate_at_fppi(flags, 0, 5, 0.1))
     assert math.isnan(log_average_miss_rate(flags, 0, 5))
+
+
+@pytest.mark.parametrize("spread", [1, 1e-15, 1e300])
+def test_scores_rank_as_a_stable_sort_would_to_their_last_bit(spread):
+    rng = np.random.default_rng(0)
+    near = 0.5 + rng.integers(-40, 40, 3_000) * spread
+    scores = rng.permutation(np.concatenate([near, -near, [0.0, -0.0, 0.0, 5e-324, -5e-324]]))
+    assert best_first(scores).tolist() == sorted(range(len(scores)), key=lambda row: -scores[row])

@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
-from pytest_detgate import forking
 from pytest_detgate.sources.formats import job
 from pytest_detgate.sources.formats import json as json_lists
 from pytest_detgate.sources.formats.table import rows as table_rows
@@ -17,7 +16,7 @@ from tests.sources.samples import TABLE, VOC, YOLO, YOLO_OUT, T, voc_file, voc_o
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares reading")
 
 IMAGES = 6_000
-SCENE = make_scene(Shape(images=60, classes=9, truths=300, detections=900))
+SCENE = make_scene(Shape(images=60, classes=20, truths=300, detections=900))
 NAMES = [f"frame{number:03}" for number in range(60)]
 ONE_TABLE = "{format: table, path: t.csv, columns: {image: a, class: b, x: c, y: d, w: e, h: f}}"
 
@@ -32,7 +31,6 @@ def share(monkeypatch):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3))
         monkeypatch.setattr(json_lists, "_PIECE_BYTES", 20_000)
         monkeypatch.setattr(job, "_PART_BYTES", 500)
-        monkeypatch.setattr(forking, "_LEAST_PARTS_EACH", 3)
         monkeypatch.setattr(table_rows, "BATCH_BYTES", 2_000)
         return children
 
@@ -41,7 +39,7 @@ def share(monkeypatch):
 
 @pytest.mark.parametrize(
     "formats",
-    [("voc", "voc-results"), ("yolo", "yolo"), ("labelme", "table"), ("visdrone", "visdrone")],
+    [("voc", "voc-results"), ("yolo", "yolo"), ("labelme", "table"), ("kitti", "kitti")],
     ids=str,
 )
 def test_every_box_arrives_with_its_image_class_and_line(data, project, share, formats):
