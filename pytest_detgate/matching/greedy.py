@@ -9,7 +9,7 @@ from pytest_detgate.matching.ordering import levels, order_by, run_starts
 from pytest_detgate.matching.pairs import NOISE, Pairs
 
 _LEAST_PROGRESS = 0.2  # The share of the open pairs that a round must settle to be worth another.
-_FEW_PAIRS = 100  # A plain loop settles so many sooner than a round does.
+_FEW_PAIRS = 50  # A plain loop settles so many sooner than a round does.
 
 
 def by_preference(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 
@@ -14,13 +15,16 @@ NOISE = 1e-9
 """Measures this close are equal: the difference comes from how a format spells its numbers."""
 
 
+def at_rows(values: NDArray[Any], rows: Ints | slice) -> NDArray[Any]:
+    # take is the faster, but first copies the whole of an array that is not contiguous.
+    if isinstance(rows, slice) or not values.flags.c_contiguous:
+        return values[rows]
+    return values.take(rows, axis=0)
+
+
 def edges_of(boxes: Boxes, rows: Ints | slice) -> Floats:
     """x1, y1, x2 and y2 of some boxes, with the shape (4, n)."""
-    xyxy = boxes.xyxy
-    # take is the faster, but first copies the whole of an array that is not contiguous.
-    if isinstance(rows, slice) or not xyxy.flags.c_contiguous:
-        return xyxy[rows].T
-    return xyxy.take(rows, axis=0).T
+    return at_rows(boxes.xyxy, rows).T
 
 
 class Pairs(Struct, frozen=True, eq=False, dict=True):

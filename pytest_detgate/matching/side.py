@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.matching.ordering import order_by_id
-from pytest_detgate.matching.pairs import edges_of
+from pytest_detgate.matching.pairs import at_rows, edges_of
 
 
 class Side(Struct, frozen=True):
@@ -41,8 +41,7 @@ class Side(Struct, frozen=True):
         return places + self.rows.start if isinstance(self.rows, slice) else self.rows.take(places)
 
     def column(self, name: str) -> NDArray[Any]:
-        values: NDArray[Any] = getattr(self.boxes, name)[self.rows]
-        return values
+        return at_rows(getattr(self.boxes, name), self.rows)
 
     def edges(self) -> Floats:
         return edges_of(self.boxes, self.rows)
