@@ -89,11 +89,20 @@ def loop(file_format, truth, predictions):
     yield _totals(*counts)
 
 
+def _start_up():
+    """The spec, with the modules that read its formats imported."""
+    from pytest_detgate.spec import load_spec
+
+    spec = load_spec(_spec())
+    for source in (spec.truth, spec.predictions):
+        import_module(f"pytest_detgate.sources.formats.{source.format.replace('-', '_')}")
+    return spec
+
+
 def evaluate():
     from pytest_detgate import evaluate
 
-    import_module("lxml.etree")
-    import_module("pytest_detgate.evaluation")
+    _start_up()
     yield
     result = evaluate(_spec())
     yield
@@ -102,10 +111,8 @@ def evaluate():
 
 def read(side):
     from pytest_detgate.sources import Loader
-    from pytest_detgate.spec import load_spec
 
-    import_module("lxml.etree")
-    spec, loader = load_spec(_spec()), Loader()
+    spec, loader = _start_up(), Loader()
     if side == "detections":
         loader.validation_set(spec)
     with suppress(AttributeError):  # Or a small input fits in what glibc kept from the truth.

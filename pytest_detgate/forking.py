@@ -43,16 +43,13 @@ def from_children(
     with ExitStack() as children:
         children.callback(_CORES.release)
         yield None
-        # The caller sits out some turns, since it also takes in what the children made.
-        schedule = [*range(processes)] * (4 * _MOST_PROCESSES // processes)
-        turns = list(islice(cycle(schedule[1:]), len(parts) - 1))
         results: list[Iterator[Result]] = [iter(())] * processes
-        for child in range(1, processes):
-            its_parts = [part for part, turn in zip(parts[1:], turns, strict=True) if turn == child]
+        for turn in range(1, processes):
             with suppress(OSError):
-                results[child] = _results(children.enter_context(_child(work, its_parts)))
-        for turn in turns:
-            yield next(results[turn], None)
+                pipe = children.enter_context(_child(work, parts[1 + turn :: processes]))
+                results[turn] = _results(pipe)
+        for its_results in islice(cycle(results), len(parts) - 1):
+            yield next(its_results, None)
 
 
 def _results(pipe: BinaryIO) -> Iterator[Result]:

@@ -23,7 +23,7 @@ from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8
 from pytest_detgate.spec.sources import Source, TruthSource
 
 BATCH_BYTES = 1 << 18
-_PART_BYTES = 500_000
+_PART_BYTES = 200_000
 _BYTES_PER_OPENING = 300  # Opening a file costs about as much as parsing these.
 
 T = TypeVar("T")
