@@ -9,7 +9,8 @@ from pytest_detgate.boxes import EVERY_CLASS, Boxes, Mask
 from pytest_detgate.errors import listing
 from pytest_detgate.matching.block import TooManyPairs
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
-from pytest_detgate.matching.matcher import PROTOCOLS, Matcher, Matches
+from pytest_detgate.matching.matcher import PROTOCOLS, Matcher
+from pytest_detgate.matching.matches import Matches
 from pytest_detgate.matching.pairs import Pairs
 from pytest_detgate.matching.search import candidate_pairs
 

@@ -11,12 +11,11 @@ from msgspec.structs import astuple
 from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
 from pytest_detgate.forking import from_children
 from pytest_detgate.matching.block import Block
+from pytest_detgate.matching.cap import within_cap
 from pytest_detgate.matching.criteria import Reach, TruthCriteria
 from pytest_detgate.matching.greedy import Assignment, by_preference
+from pytest_detgate.matching.matches import Matches
 from pytest_detgate.matching.ordering import (
-    best_first,
-    order_by_id,
-    places_in_runs,
     run_starts,
 )
 from pytest_detgate.matching.pairs import CocoPairs, Pairs
@@ -25,34 +24,6 @@ from pytest_detgate.matching.search import Images, candidate_pairs, few_images_a
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
 
 _PARTS_WORTH_A_CHILD = 16
-
-
-class Matches(Struct, frozen=True, eq=False):
-    """What became of each box. A detection that is neither a hit nor false was dropped."""
-
-    truth_of: Ints
-    """Per detection, the row of the counted truth that it found, or -1."""
-    detection_of: Ints
-    """Per truth, the row of the detection that found it, or -1."""
-    is_hit: Mask
-    is_false: Mask
-    is_missed: Mask
-
-    def __post_init__(self) -> None:
-        for array in astuple(self):
-            array.flags.writeable = False
-
-    @property
-    def true_positives(self) -> int:
-        return int(np.count_nonzero(self.is_hit))
-
-    @property
-    def false_positives(self) -> int:
-        return int(np.count_nonzero(self.is_false))
-
-    @property
-    def misses(self) -> int:
-        return int(np.count_nonzero(self.is_missed))
 
 
 class Matcher(Struct, frozen=True, eq=False):
@@ -75,7 +46,9 @@ class Matcher(Struct, frozen=True, eq=False):
             counted &= truths_in_range
         ignored = ~(counted | crowd)
 
-        is_false = self._within_cap()
+        is_false = np.ones(len(self.detections), bool)
+        if self.protocol == "coco":
+            is_false = within_cap(self.detections, self.max_detections)
         if self.protocol == "voc":
             found = self._assign_first_choices(counted, ignored, is_false)
         else:
@@ -181,25 +154,6 @@ class Matcher(Struct, frozen=True, eq=False):
             tied = pairs[pairs.coverage >= coverage[pairs.detection]]
             np.maximum.at(best, tied.detection, tied.truth)
         return coverage, best
-
-    def _within_cap(self) -> Mask:
-        """Under coco, the best-scored ``max_detections`` of each image and class; else all."""
-        boxes = self.detections
-        kept = np.ones(len(boxes), bool)
-        if self.protocol != "coco" or len(boxes) <= self.max_detections:
-            return kept
-        # Groups that share a bucket only make more detections worth a look.
-        bucket = np.multiply(boxes.image, 1009, dtype=np.int64)
-        bucket += boxes.class_id
-        bucket &= (1 << (len(boxes) // 8).bit_length()) - 1
-        rows = np.flatnonzero((np.bincount(bucket) > self.max_detections).take(bucket))
-        if boxes.score is not None:
-            rows = rows.take(best_first(boxes.score[rows]))
-        for ids in (boxes.class_id, boxes.image):
-            rows = rows.take(order_by_id(ids[rows]))
-        starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
-        kept[rows[places_in_runs(starts) >= self.max_detections]] = False
-        return kept
 
 
 def _rows(chosen: Mask) -> Ints | None:

@@ -13,7 +13,9 @@ import numpy as np
 from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.dialect import Expected, read_rows
-from pytest_detgate.sources.formats.job import parse_numbers
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+)
 from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex
 from pytest_detgate.sources.reading import Reading
 

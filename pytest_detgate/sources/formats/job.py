@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import TypeAlias, TypeVar
 
-import msgspec
-import numpy as np
 from msgspec import Struct
 
-from pytest_detgate.boxes import Floats, Mask
-from pytest_detgate.errors import Place
 from pytest_detgate.forking import from_children
 from pytest_detgate.sources.files.finding import Files
-from pytest_detgate.sources.files.problems import Problems, quoted
+from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.files.text import MAX_FILE_BYTES, FileError, as_utf8, read_bytes
 from pytest_detgate.spec.sources import Source, TruthSource
@@ -28,16 +23,9 @@ _BYTES_PER_OPENING = 300  # Opening a file costs about as much as parsing these.
 
 T = TypeVar("T")
 Part = TypeVar("Part")
-Locate: TypeAlias = Callable[[int], Place]
 Convert: TypeAlias = Callable[[bytes, str, str | None], bytes]
 Contents: TypeAlias = dict[int, bytes]
 """By file number, less any byte order mark."""
-
-_decode_numbers = msgspec.json.Decoder(list[float]).decode
-_FLAGS = {
-    **dict.fromkeys(("", "0", "0.0", "false", "no", "none", "unspecified"), False),
-    **dict.fromkeys(("1", "1.0", "true", "yes", "difficult"), True),
-}
 
 
 class Job(Struct, frozen=True):
@@ -114,56 +102,3 @@ class Job(Struct, frozen=True):
             batch[number] = data
         if batch:
             yield batch
-
-    def numbers(self, cells: Sequence[str] | Sequence[bytes], name: str, locate: Locate) -> Floats:
-        """NaN stands where a cell is no finite number, which is noted as a problem."""
-        numbers = parse_numbers(cells)
-
-        def tell(row: int) -> tuple[Place, str]:
-            found = f"is {quoted(cells[row])}" if cells[row] else "is missing"
-            return locate(row), f"{name} {found}"
-
-        remedy = "It must be a finite number, such as 12 or 0.5."
-        self.problems.add_each(np.flatnonzero(np.isnan(numbers)), tell, remedy)
-        return numbers
-
-    def scores(self, cells: Sequence[str] | Sequence[bytes], locate: Locate) -> Floats:
-        """NaN stands for an empty cell: a box with no score."""
-        if all(cells):
-            return np.nan_to_num(self.numbers(cells, "the score", locate))
-        scores = np.full(len(cells), np.nan)
-        rows = [row for row, cell in enumerate(cells) if cell]
-        given = list(filter(None, cells))
-        scores[rows] = self.scores(given, lambda row: locate(rows[row]))  # type: ignore[arg-type]
-        return scores
-
-    def flags(self, cells: Sequence[str], name: str, locate: Locate) -> Mask:
-        meaning = {cell: _FLAGS.get(cell.strip().lower()) for cell in set(cells)}
-        if None in meaning.values():
-            self.problems.add_each(
-                [row for row, cell in enumerate(cells) if meaning[cell] is None],
-                lambda row: (locate(row), f"{name} is {quoted(cells[row])}"),
-                "It must be 0 or 1.",
-            )
-        return np.fromiter(map(meaning.get, cells), bool, len(cells))
-
-
-def parse_numbers(cells: Sequence[str] | Sequence[bytes]) -> Floats:
-    """NaN where a cell is no finite number."""
-    is_bytes = bool(cells) and isinstance(cells[0], bytes)
-    joined = b",".join(cells) if is_bytes else ",".join(cells).encode()  # type: ignore[arg-type]
-    # Most numbers are also JSON, whose decoder is much quicker than `float`.
-    with suppress(msgspec.DecodeError):
-        if len(numbers := _decode_numbers(b"[%b]" % joined)) == len(cells):
-            return np.fromiter(numbers, np.float64, len(numbers))
-    return np.fromiter(map(_number, cells), np.float64, len(cells))
-
-
-def _number(cell: str | bytes) -> float:
-    text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
-    try:
-        number = float(text)
-    except ValueError:
-        return math.nan
-    # `float` reads 1_0 as ten.
-    return number if math.isfinite(number) and "_" not in text else math.nan

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from pytest_detgate.boxes import EVERY_CLASS
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table.reader import Layout, read_table
+from pytest_detgate.sources.formats.table.layout import Layout
+from pytest_detgate.sources.formats.table.reader import read_table
 from pytest_detgate.sources.reading import Reading
 
 _COLUMNS = ("class", "truncation", "occlusion", "alpha", "x1", "y1", "x2", "y2", *["skip"] * 7)

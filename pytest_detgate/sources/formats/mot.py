@@ -16,7 +16,8 @@ from pytest_detgate.sources.files.finding import Files
 from pytest_detgate.sources.files.text import FileError, read_lines
 from pytest_detgate.sources.formats.collector import stated_sizes
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table.reader import Layout, read_table
+from pytest_detgate.sources.formats.table.layout import Layout
+from pytest_detgate.sources.formats.table.reader import read_table
 from pytest_detgate.sources.reading import Reading
 
 MAX_FRAMES = 1_000_000

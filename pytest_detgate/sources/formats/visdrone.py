@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from pytest_detgate.boxes import EVERY_CLASS, Floats, Mask
 from pytest_detgate.errors import counted
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table.reader import Layout, read_table
+from pytest_detgate.sources.formats.table.layout import Layout
+from pytest_detgate.sources.formats.table.reader import read_table
 from pytest_detgate.sources.reading import Reading
 
 MAX_REGIONS = 500

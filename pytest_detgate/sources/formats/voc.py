@@ -15,7 +15,13 @@ from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.files.text import read_bytes
 from pytest_detgate.sources.formats.batch import Batch, Coded, attribute_columns
 from pytest_detgate.sources.formats.collector import Sizes, collect_image_files
-from pytest_detgate.sources.formats.job import Contents, Job, parse_numbers
+from pytest_detgate.sources.formats.job import Contents, Job
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+    read_flags,
+    read_numbers,
+    read_scores,
+)
 from pytest_detgate.sources.formats.xml import Element, as_xml, line_of, parse_xml, xml_parser
 from pytest_detgate.sources.reading import FindLine, Reading
 
@@ -82,10 +88,14 @@ def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> 
         lambda row: (locate(row), "this object has no name"),
         "Give it a <name>.",
     )
-    corners = [job.numbers(column(f"bndbox/{name}"), name, locate) for name in _CORNERS]
+    corners = [
+        read_numbers(job.problems, column(f"bndbox/{name}"), name, locate) for name in _CORNERS
+    ]
     score = None
     if not job.is_truth:
-        score = job.scores(list(map(max, column("score"), column("confidence"))), locate)
+        score = read_scores(
+            job.problems, list(map(max, column("score"), column("confidence"))), locate
+        )
     return Batch(
         np.stack(corners, axis=1),
         attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
@@ -94,7 +104,7 @@ def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> 
         file=file,
         line=nth,
         score=score,
-        ignored=job.flags(column("difficult"), "difficult", locate),
+        ignored=read_flags(job.problems, column("difficult"), "difficult", locate),
     )
 
 

@@ -7,7 +7,8 @@ import re
 
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.job import Job
-from pytest_detgate.sources.formats.table.reader import Layout, read_table
+from pytest_detgate.sources.formats.table.layout import Layout
+from pytest_detgate.sources.formats.table.reader import read_table
 from pytest_detgate.sources.reading import Reading
 
 _BEFORE_CLASS = re.compile(r"^(?:comp\d+(?:[-_][-0-9a-f]+)?_)?det_[^_]+_(?=.)")

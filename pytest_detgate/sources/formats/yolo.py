@@ -13,10 +13,15 @@ from pytest_detgate.boxes import Floats, Ints, Mask
 from pytest_detgate.sources.files.dialect import Expected
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.files.progress import Progress
-from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.cells import numbers_in, with_points
-from pytest_detgate.sources.formats.table.reader import Layout, Numbers, read_table, stated_layout
+from pytest_detgate.sources.formats.table.layout import Layout, Numbers, stated_layout
+from pytest_detgate.sources.formats.table.reader import read_table
 from pytest_detgate.sources.formats.table.rows import Rows, read_rows_with
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+    read_numbers,
+)
 from pytest_detgate.sources.reading import Reading
 
 _BOX = ("cx", "cy", "w", "h")
@@ -62,8 +67,11 @@ class _Shapes:
         row_of = np.repeat(np.arange(len(rows)), count)
         within = np.arange(len(row_of)) - start[row_of]
         cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
-        values = self.job.numbers(
-            with_points(rows, cells), "a coordinate", lambda cell: rows.place(row_of[cell])
+        values = read_numbers(
+            self.job.problems,
+            with_points(rows, cells),
+            "a coordinate",
+            lambda cell: rows.place(row_of[cell]),
         )
         if self.keypoints:
             in_shape = self._numbers_in_poses(rows, self.keypoints)

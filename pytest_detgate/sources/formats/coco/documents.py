@@ -17,8 +17,11 @@ from pytest_detgate.sources.files.text import FileError
 from pytest_detgate.sources.formats.batch import Codes
 from pytest_detgate.sources.formats.coco.entries import id_text
 from pytest_detgate.sources.formats.collector import stated_sizes
-from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import line_finder
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+)
 from pytest_detgate.sources.images.ids import image_id
 from pytest_detgate.sources.reading import Reading
 

@@ -14,7 +14,7 @@ import numpy as np
 from pytest_detgate.boxes import Floats, Ints
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.formats.batch import Batch, Coded, attribute_columns
-from pytest_detgate.sources.formats.coco.numbers import read_numbers
+from pytest_detgate.sources.formats.coco.numbers import plain_columns
 from pytest_detgate.sources.formats.collector import Collector
 from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.json import JsonList, in_our_words, line_finder
@@ -87,7 +87,7 @@ class Entries:
 
     def _decode(self, data: bytes) -> _Piece:
         job = self.job
-        if not job.wants_attributes and (numbers := read_numbers(data, job.is_truth)):
+        if not job.wants_attributes and (numbers := plain_columns(data, job.is_truth)):
             ids, image = _coded(numbers["image_id"])
             images = Coded(list(map(id_text, ids)), image)
             batch = _as_batch(numbers, images, _coded(numbers["category_id"]))

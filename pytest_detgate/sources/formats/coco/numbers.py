@@ -44,7 +44,7 @@ class _Annotation(msgspec.Struct, gc=False):
     ignore: float = 0.0
 
 
-def read_numbers(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
+def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
     """A column for each key; None if any entry is unusual or wrong, for the general reader."""
     decode, offsets, length = _codec(_Annotation if is_truth else _Result)
     try:

@@ -11,8 +11,12 @@ from pytest_detgate.boxes import Floats
 from pytest_detgate.errors import Place
 from pytest_detgate.sources.files.dialect import MAY_BE_THOUSANDS, UNSETTLED
 from pytest_detgate.sources.files.problems import quoted
-from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.rows import Rows
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+    read_numbers,
+)
 
 _BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(rb"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
@@ -20,7 +24,7 @@ _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS.encode())
 
 
 def numbers_in(job: Job, rows: Rows, cells: list[bytes], name: str) -> Floats:
-    return job.numbers(with_points(rows, cells), name, rows.place)
+    return read_numbers(job.problems, with_points(rows, cells), name, rows.place)
 
 
 def with_points(rows: Rows, cells: list[bytes]) -> list[bytes]:

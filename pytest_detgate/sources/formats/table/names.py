@@ -9,8 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.sources.files.text import is_number
-from pytest_detgate.sources.formats.job import Job, parse_numbers
+from pytest_detgate.sources.formats.job import Job
 from pytest_detgate.sources.formats.table.rows import Rows
+from pytest_detgate.sources.formats.values import (
+    parse_numbers,
+)
 from pytest_detgate.sources.images.ids import has_extension
 
 
