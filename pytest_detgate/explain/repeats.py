@@ -7,6 +7,7 @@ import numpy as np
 from pytest_detgate.boxes import Boxes, Ints
 from pytest_detgate.explain.labels import classes_of
 from pytest_detgate.explain.mix_ups import MixUp
+from pytest_detgate.identical import first_copies, kinds_of
 from pytest_detgate.outcomes import Outcomes, Scope
 from pytest_detgate.sources.dataset import Detections
 
@@ -20,7 +21,7 @@ def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
     if source is None:  # A stored baseline is our own file.
         return None
     rows = _of_some_images(labelled)
-    repeats = np.delete(rows, _kinds(labelled[rows])[0])
+    repeats = rows[first_copies(labelled[rows], by_score=True) < np.arange(len(rows))]
     spoilt = classes_of(detections.labels, candidate)[labelled.class_id[repeats]]
     repeats, spoilt = repeats[spoilt >= 0], spoilt[spoilt >= 0]
     if len(repeats) <= _LEAST_SHARE * len(rows):
@@ -44,9 +45,9 @@ def doubled_export(outcomes: Outcomes, detections: Detections) -> str | None:
     if detections.source is None or detections.source.is_model:
         return None
     sample = labelled[_of_some_images(labelled)]
-    first, copies = _kinds(sample)
+    kind = kinds_of(sample, by_score=True)
     found = np.intersect1d(sample.image, outcomes.truths.image[outcomes.select(Scope()).hits])
-    doubled = np.setdiff1d(found, sample.image[first[copies == 1]])
+    doubled = np.setdiff1d(found, sample.image[np.bincount(kind)[kind] == 1])
     if len(doubled) <= _LEAST_SHARE * len(found):
         return None
     return (
@@ -61,12 +62,3 @@ def _of_some_images(boxes: Boxes) -> Ints:
         return np.arange(len(boxes))
     images = np.flatnonzero(np.bincount(boxes.image))[:: len(boxes) // _SAMPLED_ROWS]
     return np.flatnonzero(np.isin(boxes.image, images))[: 10 * _SAMPLED_ROWS]
-
-
-def _kinds(boxes: Boxes) -> tuple[Ints, Ints]:
-    """For each distinct row: where it first comes, and how often."""
-    score = np.zeros(len(boxes)) if boxes.score is None else boxes.score
-    table = np.column_stack([boxes.image, boxes.class_id, boxes.xyxy, score])
-    # Rows compared as bytes sort several times faster than with ``axis=0``.
-    whole_rows = table.view(np.dtype((np.void, table.itemsize * table.shape[1])))
-    return np.unique(whole_rows.ravel(), return_index=True, return_counts=True)[1:]

@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_detgate.boxes import Boxes, Ints
+from pytest_detgate.identical import kinds_of
 from pytest_detgate.matching.ordering import best_first, order_by, places_in_runs, run_starts
-from pytest_detgate.matching.pairs import edges_of
 from pytest_detgate.matching.side import Side
 
-_GRID = 2**20  # Edges are the same if they round to the same millionth or so.
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _AT_ONCE = 16_384
 
 
@@ -26,39 +24,13 @@ def less_identical(one: Boxes, rows: Ints, other: Boxes, other_rows: Ints) -> tu
     blocks = (np.split(np.asarray(side.rows), side.starts_of(cuts)) for side in sides)
     left, other_left = [], []
     for some, others in zip(*blocks, strict=True):
-        kinds = _kinds(np.hstack([_describe(one, some), _describe(other, others)]))
+        kinds = kinds_of(one[some], other[others])
         kind, other_kind = np.split(kinds, [len(some)])
         left.append(_surplus(one, some, kind, np.bincount(other_kind, minlength=len(kinds))))
         other_left.append(
             _surplus(other, others, other_kind, np.bincount(kind, minlength=len(kinds)))
         )
     return np.concatenate(left), np.concatenate(other_left)
-
-
-@np.errstate(all="ignore")
-def _describe(boxes: Boxes, rows: Ints) -> Ints:
-    """A column of six whole numbers per box, equal for identical boxes."""
-    edges = np.multiply(edges_of(boxes, rows), _GRID, order="C")
-    np.rint(edges, out=edges)
-    edges += 0.0  # Turns -0.0 into 0.0.
-    return np.vstack([boxes.image[rows], boxes.class_id[rows], edges.view(np.int64)])
-
-
-def _kinds(described: Ints) -> Ints:
-    """Numbers the distinct columns. A hash brings equal ones together; it never decides."""
-    digest = np.zeros(described.shape[1], np.uint64)
-    for numbers in described:
-        digest ^= numbers.view(np.uint64)
-        digest *= _SCRAMBLE
-        digest ^= digest >> np.uint64(32)
-    order = np.argsort(digest)
-    starts = run_starts(digest.take(order))
-    alike = np.flatnonzero(~starts)
-    later, earlier = (described.take(order[alike - back], axis=1) for back in (0, 1))
-    starts[alike] = (later != earlier).any(axis=0)
-    kind = np.empty(len(order), np.int64)
-    kind[order] = np.cumsum(starts) - 1
-    return kind
 
 
 def _surplus(boxes: Boxes, rows: Ints, kind: Ints, on_other_side: Ints) -> Ints:

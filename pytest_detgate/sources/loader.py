@@ -8,7 +8,7 @@ from pytest_detgate.sources.dataset import Detections, ValidationSet
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.formats import read_source
 from pytest_detgate.sources.join.detections import join_detections
-from pytest_detgate.sources.join.truths import Truth, join_truths, sources_of
+from pytest_detgate.sources.join.truths import Truth, join_truths
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
 from pytest_detgate.spec.predictions import PredictionSource
@@ -141,5 +141,5 @@ def _reading_key(source: Source) -> str:
 
 
 def _truth_key(spec: Spec) -> str:
-    others = [(s.images, s.image_size, s.is_normalized, s.format) for s in sources_of(spec)[1:]]
+    others = [(s.images, s.image_size, s.is_normalized, s.format) for s in spec.sources[1:]]
     return repr((spec.truth, others, spec.classes, spec.ignore_classes, spec.match.protocol))

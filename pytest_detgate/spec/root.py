@@ -29,7 +29,7 @@ from pytest_detgate.spec.section import (
     Section,
     SpecPath,
 )
-from pytest_detgate.spec.sources import TruthSource, check_pairing
+from pytest_detgate.spec.sources import Source, TruthSource, check_pairing
 
 
 def _as_merge_map(written: Any) -> Any:
@@ -87,6 +87,10 @@ class Spec(Section):
     @property
     def ignores_rest(self) -> bool:
         return self.ignore_classes == (REST,)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source in (self.truth, self.predictions, self.baseline) if source]
 
     @property
     def compares_with_baseline(self) -> bool:

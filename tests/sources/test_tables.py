@@ -141,3 +141,11 @@ def test_rows_keep_their_files_and_lines_across_batches(data, row):
 def test_a_stray_text_file_is_not_passed_over(data):
     data.write({"truth/a.txt": "uav 0 0 1 1", "out/README.txt": "Made by the nightly job."})
     assert "README.txt:1" in data.error(TABLE, TABLE_OUT)
+
+
+def test_a_copy_of_a_table_of_truths_does_not_double_them(data):
+    source = "{format: table, path: truth, columns: [image, class, x1, y1, x2, y2]}"
+    data.write({"truth/v1.txt": "a uav 0 0 9 9\n", "truth/more.txt": "a uav 20 0 29 9\n"})
+    assert len(data.read(source).truths) == 2
+    data.write({"truth/v1 copy.txt": "b uav 0 0 9 9\na uav 0 0 9.0 9\n"})
+    assert "v1.txt:1: this truth is also at truth/v1 copy.txt:2" in data.error(source)

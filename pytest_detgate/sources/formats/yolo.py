@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from pytest_detgate.sources.files.dialect import Expected
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.files.progress import Progress
 from pytest_detgate.sources.formats.job import Job
+from pytest_detgate.sources.formats.poses import IN_A_BOX, look_like_poses
 from pytest_detgate.sources.formats.table.cells import numbers_in, with_points
 from pytest_detgate.sources.formats.table.layout import Layout, Numbers, stated_layout
 from pytest_detgate.sources.formats.table.reader import read_table
@@ -25,10 +25,6 @@ from pytest_detgate.sources.formats.values import (
 from pytest_detgate.sources.reading import Reading
 
 _BOX = ("cx", "cy", "w", "h")
-_IN_A_BOX, _IN_AN_ORIENTED_BOX = 4, 8
-_MARGIN = 0.011
-_MANY_ROWS = 20
-_LEAST_SPREAD = 0.15  # Of the box, to each side of its centre.
 
 
 def read_yolo(job: Job) -> Reading:
@@ -49,10 +45,10 @@ class _Shapes:
         self.may_be_poses = self.keypoints is None
 
     def numbers(self, rows: Rows) -> Numbers:
-        if self.keypoints or (rows.width > 1 + _IN_A_BOX + 1).any():
+        if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
             return self._any_shapes(rows)
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
-        if (scored := rows.width > 1 + _IN_A_BOX).any():
+        if (scored := rows.width > 1 + IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
             numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))
         return numbers
@@ -80,9 +76,9 @@ class _Shapes:
             in_shape = count // 2 * 2
         score = np.nan_to_num(values.take(start + in_shape, mode="clip"))
         score[count <= in_shape] = np.nan
-        box = values[start[:, None] + np.arange(_IN_A_BOX)]
+        box = values[start[:, None] + np.arange(IN_A_BOX)]
         low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
-        is_polygon = (in_shape > _IN_A_BOX) & (not self.keypoints)
+        is_polygon = (in_shape > IN_A_BOX) & (not self.keypoints)
         if is_polygon.any():
             self._check_not_poses(rows, values, start, count)
             points = values[(within < in_shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
@@ -93,14 +89,14 @@ class _Shapes:
 
     def _numbers_in_poses(self, rows: Rows, keypoints: int) -> Ints:
         """A model that gives only boxes may be judged on labels of poses."""
-        spare = rows.width - 1 - _IN_A_BOX
+        spare = rows.width - 1 - IN_A_BOX
         is_box = (spare < keypoints) & (spare <= 2) & (not self.job.is_truth)
         self.job.problems.add_each(
             np.flatnonzero(~is_box & ((spare < keypoints) | (spare > keypoints + 2))),
             lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
             f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
         )
-        return np.where(is_box, _IN_A_BOX, _IN_A_BOX + keypoints)
+        return np.where(is_box, IN_A_BOX, IN_A_BOX + keypoints)
 
     def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
         if self.job.is_truth:
@@ -115,9 +111,9 @@ class _Shapes:
         if stated is False:
             return False
         unheard = replace(self.job, problems=Problems(), progress=Progress(None))
-        expected = Expected(1 + _IN_A_BOX)
+        expected = Expected(1 + IN_A_BOX)
         batches = (
-            read_rows_with(lambda rows: rows[rows.width > _IN_A_BOX], unheard, contents, expected)
+            read_rows_with(lambda rows: rows[rows.width > IN_A_BOX], unheard, contents, expected)
             for contents in unheard.contents()
         )
         for rows in chain.from_iterable(batches):
@@ -127,7 +123,7 @@ class _Shapes:
             if not unclear.all():
                 return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
             # No model draws only triangles that end on the frame's edge: one target is tracked.
-            if first is None and (is_longer := count > _IN_A_BOX + 2).any():
+            if first is None and (is_longer := count > IN_A_BOX + 2).any():
                 first = rows.place(int(is_longer.argmax()))
         if stated is None and first:
             self.job.problems.add(
@@ -142,7 +138,7 @@ class _Shapes:
         """The source's first long rows decide. Poses are all of one length."""
         if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
-            if _look_like_poses(table):
+            if look_like_poses(table):
                 self.job.problems.add(
                     rows.place(0),
                     "these rows look like poses, a box and then keypoints, and not like polygons",
@@ -155,53 +151,8 @@ class _Shapes:
 def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
     """The rows that surely end in a score and a track id, and those that may: a last 0 or 1 may
     also be a polygon's corner on the edge of the frame."""
-    fits = (count > _IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
+    fits = (count > IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
     return fits & (last > 1), fits & (last <= 1)
-
-
-def _look_like_poses(table: Floats) -> bool:
-    """Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in the box."""
-    length = table.shape[1]
-    visibility = table[:, 6::3]
-    if (length - _IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
-        return True
-
-    def in_box(x: Floats, y: Floats) -> Mask:
-        reach = table[:, 2:4] / 2 + _MARGIN
-        near = (abs(x - table[:, :1]) <= reach[:, :1]) & (abs(y - table[:, 1:2]) <= reach[:, 1:])
-        unseen = (x == 0) & (y == 0)
-        return np.asarray((near | unseen).mean(axis=1) >= 0.8)
-
-    def surround(points: Floats, axis: int) -> Mask:
-        offsets = np.where(points == 0, 0, points - table[:, [axis]])
-        least = _LEAST_SPREAD * table[:, [2 + axis]]
-        return np.asarray((offsets > least).any(axis=1) & (offsets < -least).any(axis=1))
-
-    # Oriented boxes, and a few polygons, are of one length too, and lie in the "box" of their
-    # first two corners. But then so does the second corner, and a pose's size seldom does.
-    may_be_alike = length <= _IN_AN_ORIENTED_BOX + 1 or len(table) < _MANY_ROWS
-    is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4]) & ~_crosses_itself(table)
-    for step in (2, 3):
-        end = length - (length - _IN_A_BOX) % step
-        x, y = table[:, _IN_A_BOX:end:step], table[:, _IN_A_BOX + 1 : end : step]
-        is_centred = surround(x, 0) & surround(y, 1)
-        if x.shape[1] > 1 and (in_box(x, y) & (is_centred | ~is_outline)).mean() > 0.5:
-            return True
-    return False
-
-
-def _crosses_itself(table: Floats) -> Mask:
-    """Read as a polygon, whether an edge at its first two corners cuts another. A pose's do."""
-    corners = table[:, :-1:2] + 1j * table[:, 1::2]
-    start, end = corners[:, None], np.roll(corners, -1, axis=1)[:, None]
-    edges = start, end
-    first = start[..., [-1, 0, 1]].swapaxes(1, 2), end[..., [-1, 0, 1]].swapaxes(1, 2)
-
-    def parts(line: tuple[Any, Any], points: tuple[Any, Any]) -> Any:
-        one, other = (((point - line[0]) * (line[1] - line[0]).conj()).imag for point in points)
-        return one * other < -1e-15
-
-    return np.asarray((parts(first, edges) & parts(edges, first)).any(axis=(1, 2)))
 
 
 def _less_false_scores(job: Job, reading: Reading, scores: Floats) -> Reading:

@@ -6,18 +6,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pytest_detgate.boxes import Boxes, Mask
 from pytest_detgate.errors import DataError, counted, did_you_mean, listing
+from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.files.text import is_number
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY
+from pytest_detgate.sources.reading import Reading
+from pytest_detgate.spec import Spec
 from pytest_detgate.spec.sources import CountIf
 
 _TOLERANCE = 1e-6
 
 
-def fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
+def with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) -> ValidationSet:
+    rule, truths = spec.truth.count_if, validation_set.truths
+    if rule is None or not len(truths):
+        return validation_set
+    fits, notes = _fits_attributes(rule, reading.attributes, truths.counted)
+    fits &= _fits_bounds(rule, truths, validation_set.in_pixels)
+    before, after = int(truths.counted.sum()), int((truths.counted & fits).sum())
+    if before and not after:
+        raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
+    if after < before:
+        notes.insert(0, f"`count_if` ignores {before - after:,} of {counted(before, 'truth')}.")
+    truths = truths.with_columns(ignored=truths.ignored | ~(fits | truths.crowd))
+    return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
+
+
+def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
     if not in_pixels and rule.model_fields_set - {"attributes"}:
         raise DataError(
             f"{rule.at()}: `count_if` is in pixels, and the truths are normalised. {SIZE_REMEDY}"
@@ -40,7 +59,7 @@ def fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
     return fits
 
 
-def fits_attributes(
+def _fits_attributes(
     rule: CountIf, attributes: Mapping[str, NDArray[Any]], matter: Mask
 ) -> tuple[Mask, list[str]]:
     """Also gives notes on the truths that ``matter`` and lack an attribute."""

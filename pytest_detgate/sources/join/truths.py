@@ -10,16 +10,21 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.boxes import Boxes, Floats, Ints
-from pytest_detgate.errors import DataError, Place, counted
+from pytest_detgate.boxes import Boxes, Floats
+from pytest_detgate.errors import DataError, Place
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.files.problems import Problems, blamed_on, quoted
 from pytest_detgate.sources.images.pictures import find_pictures
 from pytest_detgate.sources.join.classes import DROPPED, Classes, choose_classes
-from pytest_detgate.sources.join.count_if import fits_attributes, fits_bounds
+from pytest_detgate.sources.join.count_if import with_count_if
 from pytest_detgate.sources.join.fields import Fields
 from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pictures_in
 from pytest_detgate.sources.join.naming import Naming, name_truths
+from pytest_detgate.sources.join.odd_truths import (
+    check_no_file_repeats_another,
+    check_no_image_is_called_classes,
+    notes_on_truths,
+)
 from pytest_detgate.sources.join.pixels import SIZE_REMEDY, complete_sizes, in_pixels
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
@@ -36,12 +41,8 @@ class Truth(Struct, frozen=True):
     classes: Classes
 
 
-def sources_of(spec: Spec) -> list[Source]:
-    return [source for source in (spec.truth, spec.predictions, spec.baseline) if source]
-
-
 def stated_size(spec: Spec) -> tuple[int, int] | None:
-    return next((source.image_size for source in sources_of(spec) if source.image_size), None)
+    return next((source.image_size for source in spec.sources if source.image_size), None)
 
 
 def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO | None) -> Truth:
@@ -51,7 +52,8 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         raise DataError(f"{source.at('path')}: {empty}")
     own_pictures = _pictures_of(source) or whole.pictures
     images = choose_images(source, whole, own_pictures, problems)
-    _check_no_image_is_called_classes(spec, images, problems)
+    check_no_image_is_called_classes(spec, images, problems)
+    check_no_file_repeats_another(whole, problems)
     pictures = _pictures(spec, images, own_pictures, problems)
     naming = name_truths(source, whole, problems)
     classes = choose_classes(spec, whole, naming)
@@ -69,7 +71,7 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
     )
 
     sizes = _stated_sizes(whole, images)
-    if any(source.is_normalized for source in sources_of(spec)):
+    if any(source.is_normalized for source in spec.sources):
         sizes = complete_sizes(sizes, pictures, stated_size(spec), problems, terminal)
     has_pixels = not whole.normalized or not np.isnan(sizes).all()
     if whole.normalized and has_pixels:
@@ -92,21 +94,10 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
         notes=(*whole.notes, *images.notes),
     )
     if not problems:
-        validation_set = _with_notes(spec, _with_count_if(spec, validation_set, reading))
+        validation_set = with_count_if(spec, validation_set, reading)
+        notes = (*validation_set.notes, *notes_on_truths(spec, validation_set))
+        validation_set = replace(validation_set, notes=notes)
     return Truth(validation_set, whole, images, naming, classes)
-
-
-def _check_no_image_is_called_classes(spec: Spec, images: ImageSet, problems: Problems) -> None:
-    """A classes.txt is never read as boxes, so that image's would vanish."""
-    formats = {
-        source.format for source in sources_of(spec) if "image" not in (source.columns or ())
-    }
-    if formats.isdisjoint(("yolo", "kitti", "visdrone", "table")):
-        return
-    for image in images.ids:
-        if image.rpartition("/")[2].lower() == "classes":
-            what = f"the image {quoted(image)} would have its boxes in a classes.txt"
-            problems.add(spec.at("truth"), what, "That file is never read as boxes. Rename it.")
 
 
 def check_sizes(
@@ -137,7 +128,7 @@ def _pictures_of(source: Source) -> Mapping[str, str] | None:
 def _pictures(
     spec: Spec, images: ImageSet, own: Mapping[str, str] | None, problems: Problems
 ) -> list[Path | None]:
-    pictures = own or next(filter(None, map(_pictures_of, sources_of(spec)[1:])), None)
+    pictures = own or next(filter(None, map(_pictures_of, spec.sources[1:])), None)
     per_image: list[Path | None] = [None] * len(images.ids)
     if pictures:
         found = find_pictures_in(images.known, pictures, Problems() if own else problems)
@@ -179,43 +170,3 @@ def _with_neighbours(reading: Reading, naming: Naming, classes: Classes) -> Read
             attributes={name: values[rows] for name, values in reading.attributes.items()},
         )
     return reading
-
-
-def _with_count_if(spec: Spec, validation_set: ValidationSet, reading: Reading) -> ValidationSet:
-    rule, truths = spec.truth.count_if, validation_set.truths
-    if rule is None or not len(truths):
-        return validation_set
-    fits, notes = fits_attributes(rule, reading.attributes, truths.counted)
-    fits &= fits_bounds(rule, truths, validation_set.in_pixels)
-    before, after = int(truths.counted.sum()), int((truths.counted & fits).sum())
-    if before and not after:
-        raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
-    if after < before:
-        notes.insert(0, f"`count_if` ignores {before - after:,} of {counted(before, 'truth')}.")
-    truths = truths.with_columns(ignored=truths.ignored | ~(fits | truths.crowd))
-    return replace(validation_set, truths=truths, notes=(*validation_set.notes, *notes))
-
-
-def _with_notes(spec: Spec, validation_set: ValidationSet) -> ValidationSet:
-    truths, notes = validation_set.truths, list(validation_set.notes)
-    is_flat = truths.counted & (truths.area == 0)
-    odd: dict[str, Ints] = {
-        "of zero width or height, which no detection can overlap": np.flatnonzero(is_flat)
-    }
-    if spec.truth.format == "yolo":
-        odd["written again, which Ultralytics drops and detgate counts"] = _repeated(truths)
-    for what, rows in odd.items():
-        if len(rows):
-            places = ", ".join(str(validation_set.places.of(row)) for row in rows[:3].tolist())
-            end = ", ..." if len(rows) > 3 else "."
-            notes.append(f"{counted(len(rows), 'truth')} {what}: {places}{end}")
-    return replace(validation_set, notes=tuple(notes))
-
-
-def _repeated(truths: Boxes) -> Ints:
-    """The rows that equal an earlier one. One number per row rules out nearly all the others."""
-    digest = truths.image + sum(truths.xyxy[:, at] * (at + 2) ** -0.5 for at in range(4))
-    ordered = np.sort(digest)
-    rows = np.flatnonzero(np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]]))
-    table = np.column_stack((truths.image[rows], truths.class_id[rows], truths.xyxy[rows]))
-    return np.delete(rows, np.unique(table, axis=0, return_index=True)[1])
