@@ -15,12 +15,11 @@ _ROUNDING_FRACTION = 1e-4
 
 
 def leak_note(candidate: Outcomes) -> str | None:
-    """A sentence for the summary, if every counted truth reappears exactly at score 1."""
+    """A sentence for the summary, if every counted truth reappears, unscored or at score 1."""
     truths, detections = candidate.truths, candidate.detections
-    if detections.score is None:
-        return None
-    rows, certain = np.flatnonzero(truths.counted), np.flatnonzero(detections.score == 1)
-    if not 0 < len(rows) <= len(certain):
+    rows, score = np.flatnonzero(truths.counted), detections.score
+    certain = np.arange(len(detections)) if score is None else np.flatnonzero(score == 1)
+    if not 0 < len(rows) <= len(certain) or (score is None and candidate.matches().misses):
         return None
     # NWD compares all four edges, and unlike IoU it works on boxes with no area.
     rounding = _ROUNDING_PIXELS if candidate.validation_set.in_pixels else _ROUNDING_FRACTION
@@ -30,8 +29,9 @@ def leak_note(candidate: Outcomes) -> str | None:
         copies = matcher.pair_off(rows, certain).detection_of[rows]
     if (copies < 0).any():
         return None
+    how = "with no score" if score is None else "at score 1"
     return (
         f"The labels seem to have leaked into the export: every truth ({len(rows):,}) reappears "
-        "exactly, at score 1. They are counted as hits, so these figures say little about the "
+        f"exactly, {how}. They are counted as hits, so these figures say little about the "
         "model. Export again without the labels (Ultralytics: save_hybrid=False)."
     )

@@ -91,7 +91,8 @@ class Recorder:
 
     def _complaints(self, specs: tuple[SpecResult, ...]) -> Iterator[str]:
         outcomes = {gate.outcome for spec in specs for gate in spec.gates}
-        if self._required_by and not outcomes - {"skipped"}:  # An error fails the run anyway.
+        # An error fails the run anyway, and says more.
+        if self._required_by and not outcomes - {"skipped"} and not self.errors:
             patterns = " or ".join(self.config.getini("detgate_files"))
             yield (
                 f"{self._required_by}: no gate gave a verdict, so this run fails. Specs are "

@@ -65,7 +65,7 @@ def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
     if b"\t" in b"".join(data.splitlines()[line - 1 : line]):
         remedy = "Indent with spaces, not tabs."
     else:
-        remedy = "Check the indentation, and put 'single quotes' round text with : * % or \\ in it."
+        remedy = "Check the indentation, and put 'single quotes' round text with : * % { or \\."
     return f"{Place(path, line)}: is not valid YAML: {error.problem}{context}. {remedy}"
 
 

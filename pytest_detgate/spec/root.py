@@ -132,6 +132,8 @@ class Spec(Section):
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
+    if not known and kind != "class":
+        return f"there is no {kind} {name!r}. Define it under `{kind}s` at the top of the spec."
     return f"there is no {kind} {name!r}.{did_you_mean(name, known)} Known: {listing(known, 20)}."
 
 

@@ -295,6 +295,15 @@ def test_leaked_labels_are_counted_and_noted(export, copies, leaked):
     assert any("leaked into the export" in note for note in result.notes) == leaked
 
 
+@pytest.mark.parametrize(("row", "leaked"), [("0 0 10 10", True), ("0 0 10 11", False)])
+def test_labels_copied_with_no_scores_are_noted(project, row, leaked):
+    project.tables("truth", {"a": ["uav 0 0 10 10"]})
+    project.tables("out", {"a": [f"uav {row}"]})
+    source = "{format: table, path: %s, columns: [class, x1, y1, x2, y2]}"
+    project.spec(f"truth: {source % 'truth'}\npredictions: {source % 'out'}\ngates: {LENIENT}")
+    assert any("exactly, with no score" in note for note in project.evaluate().notes) == leaked
+
+
 def test_a_class_typed_with_a_decomposed_accent_hides_no_mix_up(project):
     def rows(boxes, order):
         lines = {}

@@ -313,7 +313,7 @@ def test_a_missing_or_broken_model_or_extra_is_an_error(blank, monkeypatch):
     monkeypatch.setattr(cv2, "getVersionMajor", lambda: 3)
     assert "Upgrade it to 4.11" in blank.error()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "pip install './pytest-detgate[onnx]'" in blank.error()
+    assert "pip install '.[onnx]'" in blank.error()
 
 
 @pytest.mark.parametrize(

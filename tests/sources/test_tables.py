@@ -149,3 +149,10 @@ def test_a_copy_of_a_table_of_truths_does_not_double_them(data):
     assert len(data.read(source).truths) == 2
     data.write({"truth/v1 copy.txt": "b uav 0 0 9 9\na uav 0 0 9.0 9\n"})
     assert "v1.txt:1: this truth is also at truth/v1 copy.txt:2" in data.error(source)
+
+
+@pytest.mark.parametrize("copy", ["a - Copy", "a - Copy (2)", "a copy", "a (copy)"])
+def test_a_file_managers_copy_of_a_label_file_is_no_image(data, copy):
+    data.write({"truth/a.txt": "uav 0 0 9 9", f"truth/{copy}.txt": "uav 0 0 9 9"})
+    assert f"{copy}.txt: seems to be a copy of truth/a.txt" in data.error(TABLE)
+    assert len(data.write({f"truth/{copy}.txt": "uav 5 5 9 9"}).read(TABLE).truths) == 2

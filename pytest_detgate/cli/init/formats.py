@@ -40,6 +40,7 @@ _SIGNS = {
     "visdrone": "rows of box, score, category, truncation and occlusion",
     "table": "rows of text",
 }
+_MODELS = (".onnx", ".pt", ".pth", ".engine", ".tflite")
 _LARGEST_FRACTION = 2
 
 
@@ -74,6 +75,11 @@ def _find_data_yaml(draft: Draft) -> None:
 
 def _settle_format(draft: Draft, side: str, truth: Reading | None) -> bool:
     path: Path = draft.keys[side]["path"]
+    if path.suffix.lower() in _MODELS:
+        raise DataError(
+            f"{Place(path)}: is a model, and init reads saved predictions. Export some, or write "
+            "the spec by hand with `predictions: {onnx: FILE}` or a `fixture`."
+        )
     files = find_files([path], set(chain(*SUFFIXES.values())))
     found = _recognise(files, draft.keys[side].get("encoding"), truth)
     if not found:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.classes import labels_in_use
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import DataError, DetgateError, listing, short_path
+from pytest_detgate.errors import DataError, DetgateError, counted, listing, short_path
 from pytest_detgate.explain.confident import confident
 from pytest_detgate.matching import match
 from pytest_detgate.sources.formats.data_yaml import read_names
@@ -120,7 +120,9 @@ def _settle_first_id(draft: Draft, side: str, reading: Reading, truth: Reading) 
         return
     count = len(names) or max(ids) + 1
     fitting = [first for first in (0, 1) if first <= min(ids) and max(ids) < first + count]
-    span = f"ids run from {min(ids)} to {max(ids)}" + (f", for {count} names" if names else "")
+    span = f"ids run from {min(ids)} to {max(ids)}" + (
+        f", for {counted(count, 'name')}" if names else ""
+    )
     if len(fitting) == 1:
         draft.set(side, "first_id", fitting[0], span)
     elif fitting:

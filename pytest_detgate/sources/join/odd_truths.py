@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from pytest_detgate.errors import counted
+from pytest_detgate.errors import Place, counted
 from pytest_detgate.identical import first_copies
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.files.problems import Problems, quoted
 from pytest_detgate.sources.join.images import ImageSet
 from pytest_detgate.sources.reading import Reading
 from pytest_detgate.spec import Spec
+
+_NAMES_TRIED = 100
+_COPY = re.compile(r"(?: - Copy(?: \(\d+\))?| copy(?: \d+)?| \(copy\))$", re.MULTILINE)
 
 
 def check_no_file_repeats_another(reading: Reading, problems: Problems) -> None:
@@ -25,6 +30,21 @@ def check_no_file_repeats_another(reading: Reading, problems: Problems) -> None:
             lambda row: (places.of(row), f"this truth is also at {places.of(first[row])}"),
             "Narrow `path` to one copy of the labels.",
         )
+
+
+def check_no_image_is_a_copy(reading: Reading, images: ImageSet, problems: Problems) -> None:
+    """A file manager's copy of a label file would be one more image, with no predictions."""
+    if not reading.image_files or not _COPY.search("\n".join(images.ids)):
+        return
+    boxes, number = reading.boxes, {name: at for at, name in enumerate(reading.images)}
+    for name in islice(filter(_COPY.search, images.ids), _NAMES_TRIED):
+        copy, original = number.get(name), number.get(_COPY.sub("", name))
+        if copy is not None and original is not None:
+            own, theirs = boxes.xyxy[boxes.image == copy], boxes.xyxy[boxes.image == original]
+            if np.array_equal(own, theirs):
+                what = f"seems to be a copy of {Place(reading.image_files[original])}"
+                remedy = "Remove it. If it is another image, give `truth` a `list` or `images`."
+                problems.add(Place(reading.image_files[copy]), what, remedy)
 
 
 def check_no_image_is_called_classes(spec: Spec, images: ImageSet, problems: Problems) -> None:

@@ -22,6 +22,7 @@ from pytest_detgate.sources.join.images import ImageSet, choose_images, find_pic
 from pytest_detgate.sources.join.naming import Naming, name_truths
 from pytest_detgate.sources.join.odd_truths import (
     check_no_file_repeats_another,
+    check_no_image_is_a_copy,
     check_no_image_is_called_classes,
     notes_on_truths,
 )
@@ -54,6 +55,8 @@ def join_truths(spec: Spec, whole: Reading, problems: Problems, terminal: TextIO
     images = choose_images(source, whole, own_pictures, problems)
     check_no_image_is_called_classes(spec, images, problems)
     check_no_file_repeats_another(whole, problems)
+    if not (source.image_list or own_pictures or whole.coco_ids):
+        check_no_image_is_a_copy(whole, images, problems)
     pictures = _pictures(spec, images, own_pictures, problems)
     naming = name_truths(source, whole, problems)
     classes = choose_classes(spec, whole, naming)

@@ -20,7 +20,7 @@ from pytest_detgate.sources.reading import Reading
 
 _REMEDY = (
     "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "
-    "results. Check the `format`."
+    "results. Check the `format`, and that the truth and the predictions are not swapped."
 )
 
 

@@ -15,10 +15,7 @@ from pytest_detgate.sources.model.content import code_digest, digest_of, file_di
 from pytest_detgate.sources.model.detector import Detector, describe
 
 _DISTRIBUTIONS = {"onnxruntime": "onnxruntime*", "cv2": "opencv*"}
-_INSTALL = (
-    "Install the `onnx` extra, from a checkout of pytest-detgate: "
-    "pip install './pytest-detgate[onnx]'."
-)
+_INSTALL = "Install pytest-detgate with its `onnx` extra: pip install '.[onnx]' in its clone."
 # How protobuf writes a tensor's {key: "location", value: FILE}, up to the length of FILE.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12(?:([\x00-\x7f])|([\x80-\xff])([\x00-\x7f]))")
 
