@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import numpy as np
 from msgspec import Struct
@@ -83,12 +84,12 @@ class Matcher(Struct, frozen=True, eq=False):
             return taken, found.detection_of[taken]
 
         parts = list(few_images_at_a_time(self.truths, self.detections, truth_rows, detection_rows))
-        results = from_children(in_child, parts, _PARTS_WORTH_A_CHILD)
-        for accepted, images in zip(results, parts, strict=True):
-            if accepted:
-                found.accept(*accepted)
-            else:
-                assign(images)
+        with closing(from_children(in_child, parts, _PARTS_WORTH_A_CHILD)) as results:
+            for accepted, images in zip(results, parts, strict=True):
+                if accepted:
+                    found.accept(*accepted)
+                else:
+                    assign(images)
         return found
 
     def qualifying(self, truth_rows: Ints, detection_rows: Ints) -> Iterator[Pairs]:

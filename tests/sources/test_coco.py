@@ -207,3 +207,9 @@ def test_json_of_another_kind_or_encoding(data):
     text = json.dumps(coco_file(coco_row(), categories=["无人机"]), ensure_ascii=False)
     assert "`encoding`" in data.write({"truth.json": text.encode("gbk")}).error(COCO)
     assert data.read(plus(COCO, "encoding: gbk")).set.classes == ["无人机"]
+
+
+def test_an_attribute_that_cannot_be_read_does_not_cost_the_others_theirs(data):
+    rows = [coco_row(attributes={"hidden": "no", "depth": 1.5})] * 2
+    data.write({"truth.json": json.dumps(coco_file(*rows)).replace("1.5", "1e999", 1)})
+    assert "out of range" in data.error(plus(COCO, "count_if: {attributes: {hidden: 'no'}}"))

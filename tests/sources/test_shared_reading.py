@@ -3,11 +3,13 @@
 import json
 import os
 import sys
+import threading
 
 import pytest
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
+from pytest_detgate import forking
 from pytest_detgate.sources.formats import job
 from pytest_detgate.sources.formats import json as json_lists
 from pytest_detgate.sources.formats.table import rows as table_rows
@@ -156,3 +158,27 @@ def test_no_row_is_lost_with_a_child_process(long_list, monkeypatch, fate):
 
     monkeypatch.setattr(os, "fork", fork)
     assert long_list().counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
+
+
+def test_a_child_that_inherits_a_held_lock_costs_only_time(data, share, monkeypatch):
+    data.write({f"truth/{name}.txt": T for name in NAMES})
+    children, read_bytes = share(), job.read_bytes
+
+    def stuck_in_a_child(*arguments):
+        if forking.is_child():
+            threading.Event().wait()
+        return read_bytes(*arguments)
+
+    monkeypatch.setattr(job, "read_bytes", stuck_in_a_child)
+    monkeypatch.setattr(forking, "_MOST_SECONDS_A_PART", 1)
+    assert len(data.read(YOLO).truths) == len(NAMES)
+    assert children
+
+
+@pytest.mark.parametrize("at", [30, 32, 34])
+def test_the_first_long_row_tells_polygons_from_poses_in_any_process(data, share, at):
+    rows = {NAMES[at]: "0 .1 .1 .9 .1 .5 .9"}
+    rows |= dict.fromkeys(NAMES[at + 2 : at + 8], "0 .5 .5 .4 .4 .4 .4 2 .6 .6 2")
+    data.write({f"truth/{name}.txt": rows.get(name, T) for name in NAMES})
+    share()
+    assert len(data.read(YOLO).truths) == len(NAMES)

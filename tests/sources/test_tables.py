@@ -156,3 +156,10 @@ def test_a_file_managers_copy_of_a_label_file_is_no_image(data, copy):
     data.write({"truth/a.txt": "uav 0 0 9 9", f"truth/{copy}.txt": "uav 0 0 9 9"})
     assert f"{copy}.txt: seems to be a copy of truth/a.txt" in data.error(TABLE)
     assert len(data.write({f"truth/{copy}.txt": "uav 5 5 9 9"}).read(TABLE).truths) == 2
+
+
+def test_a_title_stays_with_its_header_wherever_a_batch_of_rows_ends(data):
+    text = f"report of run 3\n{HEADER}\n"
+    rows = "".join(f"{number},u,0,0,1,1\n" for number in range(4_997))
+    data.write({"boxes/a.csv": text + rows, "boxes/b.csv": f"{text}x,u,0,0,9,9\n"})
+    assert len(data.read(NAMED.replace("boxes.csv", "boxes")).truths) == 4_998

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
+
+from pytest_detgate.forking import is_child
 
 DELAY_SECONDS = 1.5
 
@@ -22,11 +23,10 @@ class Progress:
         self._due = time.monotonic() + DELAY_SECONDS
         self.done: float = 0
         self._bar: Any = None
-        self._process = os.getpid()
 
     def update(self, steps: float = 1) -> None:
         self.done += steps
-        if os.getpid() != self._process:  # A child's work is drawn when it arrives.
+        if is_child():  # A child's work is drawn when it arrives.
             return
         if self._bar is not None:
             self._bar.update(steps)

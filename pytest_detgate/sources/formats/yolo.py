@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.boxes import Floats, Ints, Mask
+from pytest_detgate.forking import is_child
 from pytest_detgate.sources.files.dialect import Expected
 from pytest_detgate.sources.files.problems import Problems
 from pytest_detgate.sources.files.progress import Progress
@@ -136,6 +137,8 @@ class _Shapes:
 
     def _check_not_poses(self, rows: Rows, values: Floats, start: Ints, count: Ints) -> None:
         """The source's first long rows decide. Poses are all of one length."""
+        if self.may_be_poses and is_child():
+            raise ChildProcessError("Only the parent knows whether these are the first.")
         if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
             if look_like_poses(table):

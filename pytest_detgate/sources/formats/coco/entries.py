@@ -70,6 +70,8 @@ class Entries:
             except msgspec.ValidationError:
                 written = msgspec.json.decode(data, type=list[msgspec.Raw])
                 sound = self._sound_entries(written, locate)
+                if len(sound) == len(written):  # The fault is in an attribute.
+                    raise
                 batch = self._batch(list(sound.values()), None)
                 return _Piece(batch, len(written), np.fromiter(sound, np.int64))
 

@@ -148,8 +148,9 @@ def _split_each(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]
                 for line, cells in split_rows(data, path, dialect.separator):
                     yield dialect.separator, file, line, cells
 
+    at_once = _ROWS_IN_BATCH if len(batch) == 1 else None  # No cut may part a title and a header.
     for separator, rows in groupby(each_row(), key=lambda row: row[0]):
-        while some := list(islice(rows, _ROWS_IN_BATCH)):
+        while some := list(islice(rows, at_once)):
             _, file, line, texts = zip(*some, strict=True)
             width = np.fromiter(map(len, texts), np.int64)
             cells = list(map(str.encode, chain(*texts, [""])))
