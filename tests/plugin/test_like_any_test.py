@@ -45,7 +45,7 @@ def test_the_marker_selects_a_scope_exactly(road):
 def test_last_failed_reruns_a_gate_beside_a_python_test(road):
     road.write("test_other.py", "def test_other(): assert False")
     road.run().assert_outcomes(failed=2, passed=3, skipped=1)
-    road.write("test_other.py", "def test_other(): assert 1 + 1")
+    road.write("test_other.py", "def test_other(): pass")  # A new length, or its bytecode stays.
     road.run("--lf").assert_outcomes(failed=1, passed=1)
 
 
