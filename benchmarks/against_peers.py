@@ -85,6 +85,14 @@ def ap(bench):
     rows = (row(*workload) for workload in bench.workloads(WORKLOADS))
     yield table("COCO AP at IoU 0.5, a whole pytest run", rows)
 
+    data, sizes = bench.data(WORKLOADS["coco-like"]), ["all", "small", "medium", "large"]
+    gates = [{"size": sizes, "iou": "0.5:0.95", "min_ap": 0}]
+    spec = gate_spec(data.sources(), match={"protocol": "coco"}, sizes="coco", gates=gates)
+    limits = {"all::min_ap": 0} | {f"all::{size}-min_ap": 0 for size in sizes[1:]}
+    gate = {**data.paths(), "limits": limits, "for_ap": True, "full": True}
+    cells, _ = _whole_run(bench.briefly, "coco-like", spec, gate)
+    yield table("COCO AP over IoU 0.5:0.95 and four sizes, a whole pytest run", [cells])
+
 
 def folders(bench):
     def row(name, data, *formats):

@@ -14,10 +14,10 @@ GATE = json.loads(Path("gate.json").read_text())
 def values():
     peer = GATE["peer"]
     data = peers.load(peer, GATE["truth"], GATE["predictions"])
-    evaluation = peers.evaluator(peer, *data, for_ap=GATE["for_ap"])
+    evaluation = peers.evaluator(peer, *data, GATE["for_ap"], GATE.get("full", False))
     evaluation.evaluate()
     if GATE["for_ap"]:
-        found = [peers.average_precision(evaluation)]
+        found = peers.average_precisions(evaluation)
     else:
         misses, false_positives = peers.mistakes(peer, evaluation, *data)
         found = misses + false_positives
@@ -28,4 +28,4 @@ def values():
 
 @pytest.mark.parametrize(("name", "limit"), GATE["limits"].items())
 def test_gate(values, name, limit):
-    assert values[name] >= limit if "::min_" in name else values[name] <= limit
+    assert values[name] >= limit if "min_ap" in name else values[name] <= limit

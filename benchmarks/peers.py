@@ -16,11 +16,13 @@ def load(peer, truth, predictions):
     return truths, truths.loadRes(predictions)
 
 
-def evaluator(peer, truths, detections, for_ap=False):
+def evaluator(peer, truths, detections, for_ap=False, full=False):
+    """`full` keeps COCO's ten thresholds and four ranges of area."""
     evaluation = import_module(PEERS[peer]).COCOeval(truths, detections, "bbox")
     params = evaluation.params
-    params.iouThrs = [0.5]
-    params.areaRng, params.areaRngLbl = [[0, 1e10]], ["all"]
+    if not full:
+        params.iouThrs = [0.5]
+        params.areaRng, params.areaRngLbl = [[0, 1e10]], ["all"]
     params.maxDets = [100 if for_ap else NO_CAP]
     if not for_ap:
         params.recThrs = [0.0]  # Counts need no curve.
@@ -44,6 +46,8 @@ def _boxes_per_class(dataset):
     return [counts[class_id] for class_id in sorted(counts)]
 
 
-def average_precision(evaluation):
+def average_precisions(evaluation):
+    """One for each range of area."""
     evaluation.accumulate()
-    return float(evaluation.eval["precision"].mean())
+    by_area = evaluation.eval["precision"].swapaxes(0, 3)
+    return [float(precision[precision >= 0].mean()) for precision in by_area]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 
 import numpy as np
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
 from pytest_detgate.forking import from_children
-from pytest_detgate.matching.block import Block
+from pytest_detgate.matching.block import Block, TooManyPairs
 from pytest_detgate.matching.cap import within_cap
 from pytest_detgate.matching.criteria import Reach, TruthCriteria
 from pytest_detgate.matching.greedy import Assignment, by_preference
@@ -25,6 +25,7 @@ from pytest_detgate.matching.search import Images, candidate_pairs, few_images_a
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
 
 _PARTS_WORTH_A_CHILD = 16
+_MOST_KNOWN_PAIRS = 5_000_000
 
 
 class Matcher(Struct, frozen=True, eq=False):
@@ -34,6 +35,8 @@ class Matcher(Struct, frozen=True, eq=False):
     protocol: str = "size-split"
     max_detections: int = 100
     """Per image and class, under coco."""
+    known_pairs: Sequence[Pairs] | None = None
+    """Spares the search: what ``all_qualifying`` gave under criteria no stricter than these."""
 
     def match(
         self, truths_in_range: Mask | None = None, detections_in_range: Mask | None = None
@@ -72,17 +75,23 @@ class Matcher(Struct, frozen=True, eq=False):
         """Best score first, each detection takes the free truth that it fits best."""
         found, criteria = Assignment(len(self.truths), len(self.detections)), self.criteria
 
-        def assign(images: Images) -> None:
-            block = Block(*images, criteria.reach, same_class=True)
-            for pairs in map(self._measured, block.pairs(found.is_taken)):
+        def offer(chunks: Iterator[Pairs]) -> None:
+            for pairs in chunks:
                 kept = (fits or criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
                 found.offer(*by_preference(pairs, kept, criteria.by_distance))
+
+        def assign(images: Images) -> None:
+            block = Block(*images, criteria.reach, same_class=True)
+            offer(map(self._measured, block.pairs(found.is_taken)))
 
         def in_child(images: Images) -> tuple[Ints, Ints]:
             assign(images)
             taken = images[0].rows_at(np.flatnonzero(found.detection_of[images[0].rows] >= 0))
             return taken, found.detection_of[taken]
 
+        if self.known_pairs is not None:
+            offer(self._candidates(truth_rows, detection_rows))
+            return found
         parts = list(few_images_at_a_time(self.truths, self.detections, truth_rows, detection_rows))
         with closing(from_children(in_child, parts, _PARTS_WORTH_A_CHILD)) as results:
             for accepted, images in zip(results, parts, strict=True):
@@ -92,10 +101,21 @@ class Matcher(Struct, frozen=True, eq=False):
                     assign(images)
         return found
 
-    def qualifying(self, truth_rows: Ints, detection_rows: Ints) -> Iterator[Pairs]:
+    def qualifying(self, truth_rows: Ints | None, detection_rows: Ints | None) -> Iterator[Pairs]:
         """The pairs of one class that meet the criteria."""
         for pairs in self._candidates(truth_rows, detection_rows):
             yield pairs[self.criteria.qualifies(pairs)]
+
+    def all_qualifying(self) -> list[Pairs] | None:
+        """For ``known_pairs``. None if they are too many to hold."""
+        known, count = [], 0
+        with suppress(TooManyPairs):  # A pass itself may have fewer, as under coco's cap.
+            for pairs in self.qualifying(None, None):
+                known.append(pairs)
+                if (count := count + len(pairs)) > _MOST_KNOWN_PAIRS:
+                    return None
+            return known
+        return None
 
     def _assign_first_choices(self, counted: Mask, ignored: Mask, is_false: Mask) -> Assignment:
         """As the VOC devkit: a detection tries only its best truth, even if taken or ignored."""
@@ -139,6 +159,9 @@ class Matcher(Struct, frozen=True, eq=False):
                 yield pairs[self.criteria.covers(pairs)]
 
     def _candidates(self, truth_rows: Ints | None, detection_rows: Ints | None) -> Iterator[Pairs]:
+        if self.known_pairs is not None:
+            own, theirs = _mask(truth_rows, self.truths), _mask(detection_rows, self.detections)
+            return (known[own[known.truth] & theirs[known.detection]] for known in self.known_pairs)
         search = self.truths, self.detections, self.criteria.reach, truth_rows, detection_rows
         return map(self._measured, candidate_pairs(*search))
 
@@ -160,3 +183,10 @@ class Matcher(Struct, frozen=True, eq=False):
 def _rows(chosen: Mask) -> Ints | None:
     """None stands for all."""
     return None if chosen.all() else np.flatnonzero(chosen)
+
+
+def _mask(rows: Ints | None, boxes: Boxes) -> Mask:
+    chosen = np.full(len(boxes), rows is None)
+    if rows is not None:
+        chosen[rows] = True
+    return chosen

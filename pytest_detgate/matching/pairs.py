@@ -44,7 +44,10 @@ class Pairs(Struct, frozen=True, eq=False, dict=True):
     def __getitem__(self, kept: Mask | Ints) -> Pairs:
         rows = np.flatnonzero(kept) if kept.dtype == bool else kept
         truth, detection = self.truth.take(rows), self.detection.take(rows)
-        return type(self)(self.truths, self.detections, truth, detection)
+        pairs = type(self)(self.truths, self.detections, truth, detection)
+        if "iou" in vars(self):
+            vars(pairs)["iou"] = self.iou.take(rows)
+        return pairs
 
     @cached_property
     def iou(self) -> Floats:

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import DataError
-from pytest_detgate.matching import Criteria, Matcher, Matches, TooManyPairs, TruthCriteria
+from pytest_detgate.matching import Criteria, Matcher, Matches, Pairs, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE
 from pytest_detgate.matching.ordering import best_first, order_by
 from pytest_detgate.outcomes.scopes import Ranking, RowsByClass, Scope, Selection
@@ -47,7 +48,7 @@ class Outcomes:
         self._size_index = {name: index for index, name in enumerate(spec.sizes)}
         self._matches: dict[tuple[str | None, float | None], Matches] = {}
         self._selections: dict[str | None, tuple[RowsByClass, ...]] = {}
-        self._ranked = cache(self._rank)
+        self._ranked, self._in_area_range = cache(self._rank), cache(self._find_in_area_range)
         self.matches()
 
     @cached_property
@@ -155,15 +156,30 @@ class Outcomes:
             raise DataError(f"{self.spec.at('match')}: {named}") from None
 
     def _match(self, size: str | None, iou: float | None) -> Matches:
+        matcher = self._matcher(iou)
+        # COCO's full AP takes forty passes, which can share one search.
+        least_iou, distance = matcher.criteria.reach
+        if len(self._matches) > 1 and distance is None and (least_iou or 0) >= self._least_iou:
+            matcher = replace(matcher, known_pairs=self._pairs_at_any_iou)
+        return matcher.match() if size is None else matcher.match(*self._in_area_range(size))
+
+    def _matcher(self, iou: float | None) -> Matcher:
         criteria, keys = self.criteria, self.spec.match
         if iou is not None:
             criteria = TruthCriteria.same_for_all(Criteria(iou), len(self.truths))
-        matcher = Matcher(
-            self.truths, self.detections, criteria, keys.protocol, keys.max_detections
-        )
-        if size is None:
-            return matcher.match()
-        return matcher.match(
+        return Matcher(self.truths, self.detections, criteria, keys.protocol, keys.max_detections)
+
+    @cached_property
+    def _least_iou(self) -> float:
+        ious = [iou for gate in self.spec.gates for iou in gate.iou]
+        return min([self.criteria.reach.iou or 1, *ious])
+
+    @cached_property
+    def _pairs_at_any_iou(self) -> list[Pairs] | None:
+        return self._matcher(self._least_iou).all_qualifying()
+
+    def _find_in_area_range(self, size: str) -> tuple[Mask, Mask]:
+        return (
             in_area_range(self.truths, self.spec.sizes, size, self._stated_area),
             in_area_range(self.detections, self.spec.sizes, size),
         )

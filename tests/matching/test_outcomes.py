@@ -4,8 +4,10 @@ import json
 import pytest
 from msgspec.structs import asdict
 
+from pytest_detgate.matching import matcher
 from pytest_detgate.outcomes import Scope
 from tests import oracle
+from tests.matching.scenes import fates as fates_of
 from tests.matching.scenes import outcomes_of, random_scene
 
 SIZES = (
@@ -108,3 +110,18 @@ def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size
 def test_a_preset_keeps_a_box_on_its_boundary_despite_float_noise(project, preset, sides, expected):
     truths = [oracle.Box((100.3, 500.7, 100.3 + side, 500.7 + side)) for side in sides]
     assert outcomes_of(project, f"sizes: {preset}", truths, []).truth_size.tolist() == expected
+
+
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])
+@pytest.mark.parametrize("most_known", [0, 10**6])
+def test_passes_that_share_one_search_equal_the_plain_loop(
+    project, monkeypatch, protocol, most_known
+):
+    monkeypatch.setattr(matcher, "_MOST_KNOWN_PAIRS", most_known)
+    for seed in range(3):
+        truths, detections = random_scene(seed)
+        rules = f"match: {{protocol: {protocol}, iou: 0.2}}"
+        outcomes = outcomes_of(project, rules, truths, detections)
+        for iou in (0.5, 0.25, 0.75, 0.1):
+            expected = oracle.match(truths, detections, {"iou": iou}, protocol)
+            assert fates_of(outcomes.matches(iou=iou)) == expected, (seed, iou)
