@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from pytest_detgate.boxes import EVERY_CLASS, Boxes, Mask
 from pytest_detgate.errors import listing
 from pytest_detgate.matching.block import TooManyPairs
+from pytest_detgate.matching.cap import within_cap
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
 from pytest_detgate.matching.matcher import PROTOCOLS, Matcher
 from pytest_detgate.matching.matches import Matches
@@ -58,7 +59,8 @@ def match(
         _number("nwd_scale", nwd_scale),
     )
     in_force = TruthCriteria.same_for_all(criteria, len(truths))
-    return Matcher(truths, detections, in_force, protocol, max_detections).match()
+    capped = within_cap(detections, max_detections) if protocol == "coco" else None
+    return Matcher(truths, detections, in_force, protocol, capped).match()
 
 
 def _check_boxes(truths: object, detections: object) -> None:

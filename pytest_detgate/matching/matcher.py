@@ -12,7 +12,6 @@ from msgspec.structs import astuple
 from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
 from pytest_detgate.forking import from_children
 from pytest_detgate.matching.block import Block, TooManyPairs
-from pytest_detgate.matching.cap import within_cap
 from pytest_detgate.matching.criteria import Reach, TruthCriteria
 from pytest_detgate.matching.greedy import Assignment, by_preference
 from pytest_detgate.matching.matches import Matches
@@ -33,8 +32,8 @@ class Matcher(Struct, frozen=True, eq=False):
     detections: Boxes
     criteria: TruthCriteria
     protocol: str = "size-split"
-    max_detections: int = 100
-    """Per image and class, under coco."""
+    capped: Mask | None = None
+    """Under coco, the detections that ``within_cap`` keeps."""
     known_pairs: Sequence[Pairs] | None = None
     """Spares the search: what ``all_qualifying`` gave under criteria no stricter than these."""
 
@@ -50,9 +49,9 @@ class Matcher(Struct, frozen=True, eq=False):
             counted &= truths_in_range
         ignored = ~(counted | crowd)
 
-        is_false = np.ones(len(self.detections), bool)
-        if self.protocol == "coco":
-            is_false = within_cap(self.detections, self.max_detections)
+        is_false = (
+            np.ones(len(self.detections), bool) if self.capped is None else self.capped.copy()
+        )
         if self.protocol == "voc":
             found = self._assign_first_choices(counted, ignored, is_false)
         else:
@@ -171,12 +170,12 @@ class Matcher(Struct, frozen=True, eq=False):
     def _best_crowds(self, crowd: Mask, rows: Ints) -> tuple[Floats, Ints]:
         """Per detection, the most of it that one crowd covers, and the last such crowd or -1."""
         coverage = np.zeros(len(self.detections))
-        best = np.full(len(self.detections), -1)
+        best = np.full(len(self.detections), -1, np.int32)
         for pairs in self._in_crowds(crowd, rows):
             best[pairs.detection[pairs.coverage > coverage[pairs.detection]]] = -1
             np.maximum.at(coverage, pairs.detection, pairs.coverage)
             tied = pairs[pairs.coverage >= coverage[pairs.detection]]
-            np.maximum.at(best, tied.detection, tied.truth)
+            np.maximum.at(best, tied.detection, tied.truth.astype(np.int32))
         return coverage, best
 
 

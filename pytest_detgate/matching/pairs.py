@@ -103,7 +103,7 @@ class CocoPairs(Pairs, frozen=True):
     @cached_property
     def _edges(self) -> tuple[Floats, Floats]:
         truth, detection = (
-            np.vstack([edges[:2], edges[:2] + written_sides(edges)])
+            np.vstack([edges[:2], np.add(edges[:2], written_sides(edges), order="C")])
             for edges in (
                 edges_of(self.truths, self.truth),
                 edges_of(self.detections, self.detection),
@@ -119,9 +119,10 @@ class CocoPairs(Pairs, frozen=True):
 
 def written_sides(edges: Floats) -> Floats:
     """Width and height as a COCO file spells them: 10.2, and not 13.5 - 3.3."""
-    sides = edges[2:] - edges[:2]
+    sides: Floats = np.subtract(edges[2:], edges[:2], order="C")
     short = sides.round(8)
-    return np.where(np.abs(short - sides) < 1e-11, short, sides)
+    np.copyto(sides, short, where=np.abs(short - sides) < 1e-11)
+    return sides
 
 
 def _share(part: Floats, whole: Floats) -> Floats:

@@ -47,9 +47,9 @@ def few_images_at_a_time(
     # glibc keeps as much freed memory as its largest block so far. With too little, each step's
     # arrays are mapped afresh, which doubles the time.
     np.empty(_ROOM_FOR_A_BLOCK, np.uint8)
-    sides = Side.by_image(truths, truth_rows), Side.by_image(detections, detection_rows)
-    if all(sides):
-        for images in _by_words(*_densely_numbered(*sides)):
+    own = Side.by_image(truths, truth_rows)
+    if own and (theirs := Side.by_image(detections, detection_rows)):
+        for images in _by_words(*_densely_numbered(own, theirs)):
             yield from _of_equal_load(*images)
 
 

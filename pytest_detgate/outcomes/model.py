@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
 from pytest_detgate.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.errors import DataError
-from pytest_detgate.matching import Criteria, Matcher, Matches, Pairs, TooManyPairs, TruthCriteria
+from pytest_detgate.matching import Criteria, Matches, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE
 from pytest_detgate.matching.ordering import best_first, order_by
+from pytest_detgate.outcomes.passes import Passes
 from pytest_detgate.outcomes.scopes import Ranking, RowsByClass, Scope, Selection
-from pytest_detgate.outcomes.sizes import in_area_range, size_of
+from pytest_detgate.outcomes.sizes import size_of
 from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.spec import Spec
 
@@ -46,9 +46,9 @@ class Outcomes:
         self.rematches_sizes = spec.match.protocol == "coco"
         self._stated_area = self.truths.stated_area if self.rematches_sizes else None
         self._size_index = {name: index for index, name in enumerate(spec.sizes)}
-        self._matches: dict[tuple[str | None, float | None], Matches] = {}
+        self._passes = Passes(spec, self.truths, detections, self.criteria)
         self._selections: dict[str | None, tuple[RowsByClass, ...]] = {}
-        self._ranked, self._in_area_range = cache(self._rank), cache(self._find_in_area_range)
+        self._ranked = cache(self._rank)
         self.matches()
 
     @cached_property
@@ -89,13 +89,8 @@ class Outcomes:
 
     def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
         """At every score. Only coco matches each size anew. ``iou`` replaces every criterion."""
-        size = self.matched_size(size)
-        if self.criteria.options == (Criteria(iou),):
-            iou = None
-        if (size, iou) not in self._matches:
-            with self.naming_images():
-                self._matches[size, iou] = self._match(size, iou)
-        return self._matches[size, iou]
+        with self.naming_images():
+            return self._passes.matches(self.matched_size(size), iou)
 
     def matched_size(self, size: str | None) -> str | None:
         """The size whose matching pass serves this one."""
@@ -121,11 +116,11 @@ class Outcomes:
         """A hit stands in the size of its truth, and a false positive in its own."""
         matches = self.matches(scope.size, iou)
         rows = self._in_slice(rows, self.detections, scope)
-        is_hit, is_false = matches.is_hit[rows], matches.is_false[rows]
+        is_hit, is_false = matches.is_hit.take(rows), matches.is_false.take(rows)
         if (size := self._size_to_keep(scope)) is not None:
             is_false &= self.detection_size[rows] == size
             is_hit[is_hit] = self.truth_size[matches.truth_of[rows[is_hit]]] == size
-        counted = np.flatnonzero(is_hit | is_false)
+        counted = is_hit | is_false
         found, missed, _ = self._at_deployed_score(self.matched_size(scope.size))
         truths = sum(
             len(self._narrow_truths(some.of(scope.class_id), scope)) for some in (found, missed)
@@ -133,7 +128,7 @@ class Outcomes:
         images = len(self.validation_set.images)
         if scope.slice is not None:
             images = int(np.count_nonzero(self.slices[scope.slice]))
-        return Ranking(rows[counted], is_hit[counted], truths, images)
+        return Ranking(rows.compress(counted), is_hit.compress(counted), truths, images)
 
     def rows_of_class(self, class_id: int | None) -> Ints:
         """Every detection of a class, in file order."""
@@ -154,35 +149,6 @@ class Outcomes:
         except TooManyPairs as error:
             named = TooManyPairs(self.validation_set.images[int(error.image)], error.limit)
             raise DataError(f"{self.spec.at('match')}: {named}") from None
-
-    def _match(self, size: str | None, iou: float | None) -> Matches:
-        matcher = self._matcher(iou)
-        # COCO's full AP takes forty passes, which can share one search.
-        least_iou, distance = matcher.criteria.reach
-        if len(self._matches) > 1 and distance is None and (least_iou or 0) >= self._least_iou:
-            matcher = replace(matcher, known_pairs=self._pairs_at_any_iou)
-        return matcher.match() if size is None else matcher.match(*self._in_area_range(size))
-
-    def _matcher(self, iou: float | None) -> Matcher:
-        criteria, keys = self.criteria, self.spec.match
-        if iou is not None:
-            criteria = TruthCriteria.same_for_all(Criteria(iou), len(self.truths))
-        return Matcher(self.truths, self.detections, criteria, keys.protocol, keys.max_detections)
-
-    @cached_property
-    def _least_iou(self) -> float:
-        ious = [iou for gate in self.spec.gates for iou in gate.iou]
-        return min([self.criteria.reach.iou or 1, *ious])
-
-    @cached_property
-    def _pairs_at_any_iou(self) -> list[Pairs] | None:
-        return self._matcher(self._least_iou).all_qualifying()
-
-    def _find_in_area_range(self, size: str) -> tuple[Mask, Mask]:
-        return (
-            in_area_range(self.truths, self.spec.sizes, size, self._stated_area),
-            in_area_range(self.detections, self.spec.sizes, size),
-        )
 
     def _at_deployed_score(self, size: str | None) -> tuple[RowsByClass, ...]:
         if size not in self._selections:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,15 +37,15 @@ def size_of(boxes: Boxes, sizes: Mapping[str, Size], stated_area: Floats | None 
 
 
 @np.errstate(all="ignore")
-def in_area_range(
-    boxes: Boxes, sizes: Mapping[str, Size], name: str, stated_area: Floats | None = None
-) -> Mask:
+def in_area_ranges(
+    boxes: Boxes, sizes: Mapping[str, Size], stated_area: Floats | None = None
+) -> dict[str, Mask]:
     """As COCO bins boxes: both ends count, so a box on a boundary has two sizes."""
-    ends = [-math.inf, *(size.max_area or math.inf for size in sizes.values())]
-    place = list(sizes).index(name)
+    ends = pairwise([-math.inf, *(size.max_area or math.inf for size in sizes.values())])
     area = written_sides(boxes.xyxy.T).prod(axis=0) if stated_area is None else stated_area
-    in_range: Mask = (area >= ends[place]) & (area <= ends[place + 1])
-    return in_range
+    return {
+        name: (area >= low) & (area <= high) for name, (low, high) in zip(sizes, ends, strict=True)
+    }
 
 
 def _exceeds(size: Size, width: Floats, height: Floats, area: Floats) -> Mask:
