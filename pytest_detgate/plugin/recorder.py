@@ -61,7 +61,7 @@ class Recorder:
         from pytest_detgate.result import RunResult
 
         specs = tuple(map(self._spec_result, sorted(self.gates)))
-        self.complaints = list(self._complaints(specs))
+        self.complaints = list(self._complaints(specs, fails_anyway=bool(session.exitstatus)))
         if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
             self.errors.append("The run stopped early, so some gates may not have run.")
         self.run = RunResult(specs, tuple(dict.fromkeys(self.errors + self.complaints)))
@@ -89,10 +89,11 @@ class Recorder:
                 return f"--detgate-{name}"
         return "detgate_require" if self.config.getini("detgate_require") else None
 
-    def _complaints(self, specs: tuple[SpecResult, ...]) -> Iterator[str]:
+    def _complaints(self, specs: tuple[SpecResult, ...], fails_anyway: bool) -> Iterator[str]:
         outcomes = {gate.outcome for spec in specs for gate in spec.gates}
-        # An error fails the run anyway, and says more.
-        if self._required_by and not outcomes - {"skipped"} and not self.errors:
+        # An error says more, unless another plugin has turned it into a skip.
+        is_explained = fails_anyway and (self.errors or "error" in outcomes)
+        if self._required_by and not (outcomes & {"passed", "failed", "xfailed"} or is_explained):
             patterns = " or ".join(self.config.getini("detgate_files"))
             yield (
                 f"{self._required_by}: no gate gave a verdict, so this run fails. Specs are "

@@ -52,6 +52,39 @@ def test_asking_for_a_verdict_fails_when_the_gates_are_deselected_or_skipped(roa
     assert road.run(asking, "-k", "other or large").ret == 0
 
 
+def test_require_fails_a_run_whose_errors_a_conftest_turns_into_skips(road, workers):
+    road.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.hookimpl(wrapper=True, tryfirst=True)
+        def pytest_runtest_makereport(item):
+            report = yield
+            if report.failed and report.when == "setup":
+                report.outcome, report.longrepr = "skipped", (str(item.path), 1, "no data here")
+            return report
+        """,
+    )
+    shutil.rmtree(road.path / "predictions")
+    result = road.run(*workers, "--detgate-require")
+    result.assert_outcomes(skipped=5)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["--detgate-require: no gate gave a verdict*"])
+
+
+@pytest.mark.parametrize("broken", ["spec", "data"])
+def test_require_adds_nothing_to_an_error_that_fails_the_run(road, workers, broken):
+    if broken == "spec":
+        road.spec("gatse: 1")
+    else:
+        shutil.rmtree(road.path / "predictions")
+    road.write("test_other.py", PASSING_TEST)
+    result = road.run(*workers, "--detgate-require", "--continue-on-collection-errors")
+    assert result.ret == 1
+    result.stdout.no_fnmatch_line("*no gate gave a verdict*")
+
+
 def test_an_unknown_id_or_an_empty_selection_is_not_a_pass(road, workers):
     assert road.run(*workers, "gate.detgate.yaml::car::tiny-max_miss_rate").ret in (4, 5)
     assert road.run(*workers, "-k", "tiny").ret == 5
