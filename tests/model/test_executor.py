@@ -113,6 +113,29 @@ def test_a_killed_dask_worker_loses_nothing(lab, dask):
     assert lab.log("died")
 
 
+class Losing(Executor):
+    """Fails the batch of one picture, as Dask may when a worker dies."""
+
+    def __init__(self, times):
+        self.times = times
+
+    def submit(self, function, *arguments):
+        future = Future()
+        if str(arguments[-1][0].path).endswith("08.png") and self.times:
+            self.times -= 1
+            future.set_exception(ValueError("not enough values to unpack"))
+        else:
+            future.set_result(function(*arguments))
+        return future
+
+
+def test_a_batch_that_the_executor_loses_is_sent_once_more(lab):
+    assert lab.counts(model=model_in(lab.path), pool=Losing(times=1)) == (40, 0, 0)
+    assert lab.log("seen") == NAMES
+    message = lab.error(model=model_in(lab.path), pool=Losing(times=2))
+    assert "the executor failed on the batch that starts at images/08.png: ValueError" in message
+
+
 def test_a_killed_process_is_an_error(lab):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         message = lab.error(model=model_in(lab.path, die_on="20"), pool=pool)

@@ -6,7 +6,7 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
 from functools import cache, partial
 
@@ -33,6 +33,7 @@ _loading = threading.Lock()
 
 _Reply = tuple[list[Entry], DataError | None] | None
 """What was finished, and what stopped the rest. None asks for the batch again, with the model."""
+_Send = Callable[[], Future[_Reply]]
 
 
 def spread(
@@ -44,16 +45,17 @@ def spread(
     """
     size = min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
     waiting = deque(range(0, len(pictures), size))
-    running: deque[tuple[int, Future[_Reply]]] = deque()
+    running: deque[tuple[int, _Send, Future[_Reply]]] = deque()
     errors: dict[int, DataError] = {}
     pickled, window = cache(partial(_pickled, load)), _FIRST_IN_FLIGHT
 
     def submit(start: int, model: bytes | None) -> None:
-        running.append((start, _submit(executor, token, model, pictures[start : start + size])))
+        send = partial(_submit, executor, token, model, pictures[start : start + size])
+        running.append((start, send, send()))
 
     def cancel_after(first: int) -> None:
         waiting.clear()
-        for start, future in running:
+        for start, _, future in running:
             if start > first:
                 future.cancel()
 
@@ -62,8 +64,8 @@ def spread(
         while waiting or running:
             while waiting and len(running) < window:
                 submit(waiting.popleft(), None)
-            start, future = running.popleft()
-            if (reply := _reply(future, pictures[start])) is None:
+            start, send, future = running.popleft()
+            if (reply := _reply(future, send, pictures[start])) is None:
                 submit(start, pickled())
                 continue
             entries, error = reply
@@ -91,8 +93,11 @@ def _submit(
         return failed
 
 
-def _reply(future: Future[_Reply], first: Picture) -> _Reply:
+def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
     try:
+        # Dask fails a finished batch if its worker dies just as the result is fetched.
+        if isinstance(future.exception(), Exception):
+            future = send_again()
         return future.result()
     except KeyboardInterrupt:
         raise
