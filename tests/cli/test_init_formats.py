@@ -221,6 +221,13 @@ def test_a_file_in_no_known_format(folder, content):
     assert "holds no boxes in a format that detgate knows" in folder.init().err
 
 
+def test_a_model_in_place_of_predictions(folder):
+    folder.coco_truth()
+    folder.write("best.onnx", "weights")
+    run = folder.init(predictions="best.onnx")
+    assert "best.onnx: is a model, and init reads saved predictions" in run.err
+
+
 def test_normalised_corners_are_not_taken_for_yolo(folder):
     for name, boxes in (("truth", folder.truths), ("found", folder.detections)):
         fractions = [(*box[:2], [edge / 640 for edge in box[2]], box[3]) for box in boxes]

@@ -56,6 +56,7 @@ def refusal(project, rest):
         ("iou: 0.3", "`match.iou`"),
         ("iou: 0.5:0.93", "a range such as"),
         ("size: small", "no size 'small'"),
+        ("size: small", "Define it under `sizes`"),
         ("size: each", "needs `sizes`"),
         ("slice: night", "no slice 'night'"),
         ("class: []", "is empty"),
