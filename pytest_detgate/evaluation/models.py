@@ -83,7 +83,7 @@ class ModelLoader(Struct, frozen=True):
             return self._per_class(min_score)
         agreed = {}
         for name in self.validation_set.classes:
-            labels = min_score.keys() & {name, *self.spec.classes.get(name, ())}
+            labels = min_score.keys() & self.spec.labels_of(name)
             if len(scores := {min_score[label] for label in labels}) == 1:
                 agreed[name] = scores.pop()
         return self._per_class(agreed)

@@ -110,9 +110,7 @@ def _write(spec: Spec, model: Model) -> bool:
     min_score = spec.min_score
     if isinstance(min_score, Mapping):  # By label too, since a label may move to another class.
         min_score = {
-            label: score
-            for name, score in min_score.items()
-            for label in (name, *spec.classes.get(name, ()))
+            label: score for name, score in min_score.items() for label in spec.labels_of(name)
         }
     return write_stored(
         stored_path(spec),

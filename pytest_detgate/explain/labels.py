@@ -16,7 +16,7 @@ def classes_of(labels: Iterable[str | None], outcomes: Outcomes) -> Ints:
     class_of = {
         one_spelling(label): index
         for index, name in enumerate(outcomes.validation_set.classes)
-        for label in (name, *outcomes.spec.classes.get(name, ()))
+        for label in outcomes.spec.labels_of(name)
     }
     return np.array(
         [class_of.get(one_spelling(label), -1) if label else -1 for label in labels], np.int64

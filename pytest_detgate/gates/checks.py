@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cache, cached_property
 
 from msgspec import Struct
@@ -37,6 +37,11 @@ class Check(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def place(self) -> Place:
         return self.gate.at(str(self.key))
+
+    @property
+    def family(self) -> Hashable:
+        """Shared by the cells that `each` made from one entry. Some may be empty, but not all."""
+        return id(self.limit), self.written
 
     @property
     def group(self) -> str:

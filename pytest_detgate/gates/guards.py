@@ -193,7 +193,7 @@ def _gap_in_baseline(
         return None
     for index in _classes_with_truths(meter, Scope(class_id, None, slice_name)):
         name = meter.outcomes.validation_set.classes[index]
-        labels = set(map(one_spelling, (name, *meter.outcomes.spec.classes.get(name, ()))))
+        labels = set(map(one_spelling, meter.outcomes.spec.labels_of(name)))
         filed = labels.intersection(old.labels)
         expected = labels.intersection(comparison.candidate.detections.labels)
         # A baseline with other labels than the candidate's was trained on those.

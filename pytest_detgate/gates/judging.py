@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -27,18 +26,13 @@ def judge(guards: Guards) -> dict[Check, Verdict]:
         verdicts[check] = guards.objection(check) or _judge(comparison, check)
         if check.key.metric.about_misses:
             guards.trust(check, verdicts[check])
-    measured = {_family(check) for check, found in verdicts.items() if found.status != "empty"}
+    measured = {check.family for check, found in verdicts.items() if found.status != "empty"}
     for check, verdict in verdicts.items():
-        if verdict.status == "empty" and _family(check) not in measured:
+        if verdict.status == "empty" and check.family not in measured:
             others = " Nor has any other that `each` makes here." if EACH in check.written else ""
             remedy = "Correct the scope, or add such images to the set."
             verdicts[check] = error(check, f"{verdict.message}.{others} {remedy}")
     return verdicts
-
-
-def _family(check: Check) -> Iterable[object]:
-    """The cells that `each` made from one entry. Some may be empty, but not all."""
-    return id(check.limit), *check.written
 
 
 def _judge(comparison: Comparison, check: Check) -> Verdict:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -139,12 +139,12 @@ class ThresholdSearch:
 
     def _may_be_skipped(self, check: Check) -> bool:
         """A cell with nothing to measure is an error unless another from its `each` has some."""
-        return (id(check.limit), check.written) in self._families_with_truths
+        return check.family in self._families_with_truths
 
     @cached_property
-    def _families_with_truths(self) -> set[tuple[int, tuple[str, ...]]]:
+    def _families_with_truths(self) -> set[Hashable]:
         return {
-            (id(check.limit), check.written)
+            check.family
             for check in self._verdicts
             if self._status(check) != "error" and self._meter.total(self._scope(check)).truths
         }

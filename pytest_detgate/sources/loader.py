@@ -132,8 +132,7 @@ def _with_truths_keypoints(source: Source, spec: Spec, truth: Truth | None) -> S
 
 def _reading_key(source: Source) -> str:
     stated = {key: getattr(source, key) for key in sorted(_KEYS_THAT_READERS_USE)}
-    count_if = source.count_if if isinstance(source, TruthSource) else None
-    wants_attributes = bool(count_if and count_if.attributes)
+    wants_attributes = isinstance(source, TruthSource) and source.wants_attributes
     is_truth = isinstance(source, TruthSource)
     reads_class_ids = bool(source.names) and source.format in ("mot", "visdrone")
     absent = isinstance(source, TruthSource) and source.is_data_yaml and source.absent

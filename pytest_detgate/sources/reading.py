@@ -81,6 +81,11 @@ class Reading(Struct, frozen=True):
     forgives: Mapping[str, str] = {}
     """A truth of the first label is also an ignored truth of the second."""
 
+    def labels_in_use(self, labels: Sequence[str | None]) -> list[str]:
+        """Those that some box has. ``labels`` stand in the order of the reading's own."""
+        used = np.flatnonzero(np.bincount(self.boxes.class_id + 1)[1:]).tolist()
+        return [label for code in used if (label := labels[code])]
+
     def keep(self, rows: Mask) -> Reading:
         if rows.all():
             return self

@@ -96,6 +96,10 @@ class Spec(Section):
     def compares_with_baseline(self) -> bool:
         return any(limit.key.needs_baseline for gate in self.gates for limit in gate.limits)
 
+    def labels_of(self, class_name: str) -> tuple[str, ...]:
+        """Its own name, and the labels merged into it."""
+        return class_name, *self.classes.get(class_name, ())
+
     def _check(self) -> None:
         if not self.gates:
             raise KeyMistakes({"gates": "the spec has no gates, so it would check nothing."})

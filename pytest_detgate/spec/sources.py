@@ -182,6 +182,10 @@ class TruthSource(Source):
     count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
     fingerprint: Name | None = Field(None, description="Pins the validation set.")
 
+    @property
+    def wants_attributes(self) -> bool:
+        return bool(self.count_if and self.count_if.attributes)
+
     def _check(self) -> None:
         if self.format == "voc-results":
             raise KeyMistakes({"format": "voc-results are detections. For VOC labels, use voc."})

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-
-import numpy as np
+from collections.abc import Collection
 
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.errors import DetgateError, listing
@@ -22,7 +20,7 @@ def settle_classes(draft: Draft, truth: Reading, predictions: Reading) -> None:
     truth_classes = choose_classes(spec, truth, truth_naming).names
     merges = _merges(draft, truth_classes, labels)
     merged = set(merges).union(*merges.values())
-    others = sorted(set(labels_in_use(predictions, labels)).difference(truth_classes, merged))
+    others = sorted(set(predictions.labels_in_use(labels)).difference(truth_classes, merged))
     if others and not draft.flags.other_classes:
         draft.ask(
             "--other-classes count|ignore",
@@ -38,13 +36,6 @@ def settle_classes(draft: Draft, truth: Reading, predictions: Reading) -> None:
         draft.set(TOP, "classes", classes)
     if others and not added:
         draft.set(TOP, "ignore_classes", others)
-
-
-def labels_in_use(reading: Reading, labels: Sequence[str | None]) -> list[str]:
-    """Those that some box has. ``labels`` stand in the order of the reading's own."""
-    codes = reading.boxes.class_id
-    used = np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
-    return [label for code in used if (label := labels[code])]
 
 
 def _merges(

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from pytest_detgate.cli.init import nearby
-from pytest_detgate.cli.init.classes import labels_in_use
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.errors import DataError, DetgateError, counted, listing, short_path
 from pytest_detgate.explain.confident import confident
+from pytest_detgate.explain.mix_ups.guess import by_vote
 from pytest_detgate.matching import match
 from pytest_detgate.sources.formats.data_yaml import read_names
 from pytest_detgate.sources.join.naming import class_ids
@@ -28,7 +27,7 @@ def settle_names(draft: Draft, truth: Reading, predictions: Reading) -> bool:
         if "names" not in draft.keys["truth"]:
             _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
     elif model_lacks_names and not truth.names:
-        _ask_for_model_names(draft, labels_in_use(truth, truth.labels), class_ids(predictions))
+        _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
     for side, reading in (("truth", truth), ("predictions", predictions)):
         keys = draft.keys[side]
         if keys["format"] == "visdrone" and "names" in keys:
@@ -80,16 +79,14 @@ def _likely_order(draft: Draft, labels: list[str], ids: set[int]) -> list[str]:
     """A suggestion only, since a rare class may land on another by the model's own mistake."""
     name_of: dict[str, str] = {}
     with suppress(DetgateError):
-        for (class_id, label), _ in _overlaps(draft, labels, ids).most_common():
-            if label not in name_of.values():
-                name_of.setdefault(class_id, label)
+        name_of, _ = by_vote(_overlaps(draft, labels, ids))
     if not name_of or max(ids) > _MOST_NAMES_SUGGESTED:
         return []
     return [name_of.get(str(number), "?") for number in range(min(1, *ids), max(ids) + 1)]
 
 
-def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> Counter[tuple[str, str]]:
-    """How many boxes of each id match a truth of each label, when classes are disregarded."""
+def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str, str]]:
+    """The id of each box and the label of the truth that it matches, classes disregarded."""
     spec = draft.spec(classes=[*labels, *map(str, ids)])
     validation_set = draft.loader.validation_set(spec)
     truths, classes = validation_set.truths, validation_set.classes
@@ -99,7 +96,7 @@ def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> Counter[tuple[s
     detected = boxes.class_id[matches.is_hit].tolist()
     labelled = truths.class_id[matches.truth_of[matches.is_hit]].tolist()
     pairs = zip(detected, labelled, strict=True)
-    return Counter((classes[one], classes[other]) for one, other in pairs)
+    return [(classes[one], classes[other]) for one, other in pairs]
 
 
 def _settle_first_id(draft: Draft, side: str, reading: Reading, truth: Reading) -> None:

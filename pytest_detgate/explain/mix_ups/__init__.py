@@ -11,7 +11,8 @@ import numpy as np
 
 from pytest_detgate.boxes import Mask
 from pytest_detgate.explain.confident import confident
-from pytest_detgate.outcomes import Outcomes, Scope
+from pytest_detgate.metrics.counting import Counter
+from pytest_detgate.outcomes import Outcomes
 from pytest_detgate.sources.dataset import Detections
 
 # Shares of the confident detections that match.
@@ -62,8 +63,6 @@ def _matching_share(outcomes: Outcomes) -> float:
 
 
 def _unmatched_classes(outcomes: Outcomes) -> Mask:
-    selection, classes = outcomes.select(Scope()), len(outcomes.validation_set.classes)
-    hits = np.bincount(outcomes.truths.class_id[selection.hits], minlength=classes)
-    misses = np.bincount(outcomes.truths.class_id[selection.misses], minlength=classes)
-    false = np.bincount(outcomes.detections.class_id[selection.false_positives], minlength=classes)
-    return hits < _ALMOST_NOTHING * (hits + np.minimum(misses, false))
+    hits, misses, false = Counter(outcomes).by_class(None, None)
+    unmatched: Mask = hits < _ALMOST_NOTHING * (hits + np.minimum(misses, false))
+    return unmatched

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pytest_detgate.boxes import Boxes
 from pytest_detgate.spec.predictions import PredictionSource
+
+T = TypeVar("T")
 
 
 class Guess(NamedTuple):
@@ -26,10 +28,10 @@ class Guess(NamedTuple):
 
 
 def by_vote(
-    votes: Iterable[tuple[int, int]], room: Callable[[int], int] = lambda _: 1
-) -> tuple[dict[int, int], int]:
+    votes: Iterable[tuple[T, T]], room: Callable[[T], int] = lambda _: 1
+) -> tuple[dict[T, T], int]:
     """From old to new, the best attested first while there is room; and how many votes agree."""
-    counts, chosen = Counter(votes), dict[int, int]()
+    counts, chosen = Counter(votes), dict[T, T]()
     for (old, new), _ in counts.most_common():
         if old not in chosen and list(chosen.values()).count(new) < room(new):
             chosen[old] = new

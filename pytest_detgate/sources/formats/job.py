@@ -42,10 +42,7 @@ class Job(Struct, frozen=True):
 
     @property
     def wants_attributes(self) -> bool:
-        source = self.source
-        return bool(
-            isinstance(source, TruthSource) and source.count_if and source.count_if.attributes
-        )
+        return isinstance(self.source, TruthSource) and self.source.wants_attributes
 
     def read_with(
         self,

@@ -77,8 +77,7 @@ def choose_classes(spec: Spec, reading: Reading, naming: Naming) -> Classes:
     ignored = () if spec.ignores_rest else spec.ignore_classes
     merged = spec.classes
     if not merged:
-        used = np.flatnonzero(np.bincount(reading.boxes.class_id + 1)[1:])
-        found = sorted(filter(None, (naming.labels[code] for code in used)), key=_natural_order)
+        found = sorted(reading.labels_in_use(naming.labels), key=_natural_order)
         merged = {name: () for name in (*naming.names.values(), *found) if name not in ignored}
     class_of = dict.fromkeys(map(one_spelling, ignored), DROPPED)
     for position, (name, labels) in enumerate(merged.items()):

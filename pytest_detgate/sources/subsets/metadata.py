@@ -16,6 +16,7 @@ from pytest_detgate.sources.dataset import ValidationSet
 from pytest_detgate.sources.files.dialect import MOST_TITLE_ROWS, Expected, plain_header, read_rows
 from pytest_detgate.sources.files.problems import quoted
 from pytest_detgate.sources.files.text import sharing_encoding
+from pytest_detgate.sources.formats.batch import Coded
 from pytest_detgate.sources.images.ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.spec import Spec
 
@@ -32,11 +33,10 @@ class Field:
         self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
     ) -> None:
         self.name, self.source = name, source
-        numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
-        self.value_of_image = np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
+        distinct, self.value_of_image = Coded.of(values)
         self.spellings: dict[str | Decimal, dict[str, list[int]]] = {}
         unknown = set()
-        for value, number in numbers.items():
+        for number, value in enumerate(distinct):
             if not value or _UNKNOWN.fullmatch(value):
                 unknown.add(value)
             else:
