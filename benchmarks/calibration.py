@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.tables import table
 from pytest_detgate.metrics.bounds import bound
-from pytest_detgate.metrics.significance import p_value
+from pytest_detgate.metrics.permutation_test import p_value
 
 LEVEL = 0.05
 CONFIDENCE = 0.95

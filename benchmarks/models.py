@@ -16,10 +16,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks import jobs
 from benchmarks.tables import ratio, seconds, table
-from pytest_detgate.errors import DetgateError
-from pytest_detgate.sources import Loader
-from pytest_detgate.sources.model import run_model
-from pytest_detgate.sources.model.host import ModelHost
+from pytest_detgate.core.errors import DetgateError
+from pytest_detgate.dataset import Loader
+from pytest_detgate.inference import run_model
+from pytest_detgate.inference.host import ModelHost
 from pytest_detgate.spec import load_spec
 
 PICTURES = 5000
@@ -110,14 +110,14 @@ def against_bare_loop(folder, model, layout, count, repeats):
     path = folder / jobs.SPEC
     path.write_text(jobs.spec_file(spec_of(folder, model, layout, count))[jobs.SPEC])
     spec = load_spec(path)
-    validation_set = Loader().validation_set(spec)
+    images = Loader().images(spec, spec.predictions)
 
     def ours():
         with tempfile.TemporaryDirectory(dir=folder) as empty:
             host = ModelHost({}.__getitem__, str, Path(empty, "cache"), Path(empty, "run"))
-            run_model(spec.predictions, validation_set, host)
+            run_model(spec.predictions, images, host)
 
-    loops = (ours, lambda: bare_loop(model, validation_set.pictures))
+    loops = (ours, lambda: bare_loop(model, images.picture))
     rounds = [[_seconds_of(loop) for loop in loops] for _ in range(repeats + 1)]
     detgate, bare = np.median(rounds[1:] or rounds, axis=0) / count * 1000
     return {

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_detgate.boxes import Boxes
+from pytest_detgate.core.boxes import Boxes
 
 IOU = 0.5
 FRAMES_PER_VIDEO = 50

@@ -95,7 +95,7 @@ def _start_up():
 
     spec = load_spec(_spec())
     for source in (spec.truth, spec.predictions):
-        import_module(f"pytest_detgate.sources.formats.{source.format.replace('-', '_')}")
+        import_module(f"pytest_detgate.formats.{source.format.replace('-', '_')}")
     return spec
 
 
@@ -110,18 +110,18 @@ def evaluate():
 
 
 def read(side):
-    from pytest_detgate.sources import Loader
+    from pytest_detgate.dataset import Loader
 
     spec, loader = _start_up(), Loader()
     if side == "detections":
-        loader.validation_set(spec)
+        loader.dataset(spec)
     with suppress(AttributeError):  # Or a small input fits in what glibc kept from the truth.
         ctypes.CDLL(None).malloc_trim(0)
     yield
     if side == "detections":
         boxes = loader.detections(spec, spec.predictions).boxes
     else:
-        boxes = loader.validation_set(spec).truths
+        boxes = loader.dataset(spec).truths
     yield
     yield {"boxes": len(boxes), "hundredths": int((boxes.xyxy * 100).round().sum())}
 

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_detgate.boxes import Boxes
-    from pytest_detgate.errors import DataError, DetgateError, SpecError
-    from pytest_detgate.evaluation import evaluate
+    from pytest_detgate.core.boxes import Boxes
+    from pytest_detgate.core.errors import DataError, DetgateError, SpecError
     from pytest_detgate.matching import Matches, match
+    from pytest_detgate.pipeline import evaluate
     from pytest_detgate.result import GateResult, SpecResult
 
 __all__ = [
@@ -24,14 +24,14 @@ __all__ = [
 
 # Every pytest run imports this package, so the API is loaded on first use.
 _MODULE_OF = {
-    "Boxes": "boxes",
-    "DataError": "errors",
-    "DetgateError": "errors",
+    "Boxes": "core.boxes",
+    "DataError": "core.errors",
+    "DetgateError": "core.errors",
     "GateResult": "result",
     "Matches": "matching",
-    "SpecError": "errors",
+    "SpecError": "core.errors",
     "SpecResult": "result",
-    "evaluate": "evaluation",
+    "evaluate": "pipeline",
     "match": "matching",
 }
 

@@ -4,6 +4,7 @@ import textwrap
 import pytest
 
 import pytest_detgate
+from tests.data import Data
 
 TRUTH = "truth: {format: table, path: truth, columns: [class, x1, y1, x2, y2]}"
 SOURCE = "{format: table, path: %s, columns: [class, score, x1, y1, x2, y2]}"
@@ -77,6 +78,11 @@ class Project:
 @pytest.fixture
 def project(pytester):
     return Project(pytester)
+
+
+@pytest.fixture
+def data(project):
+    return Data(project)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pytest_detgate.cli.flags import add_init_flags
-from pytest_detgate.errors import DetgateError
+from pytest_detgate.core.errors import DetgateError
 
 _EXAMPLES = """examples:
   detgate init labels runs/val/predictions.json --min-score 0.25
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print("detgate", version("pytest-detgate"))
     elif flags.command == "schema":
-        from pytest_detgate.spec import Spec
+        from pytest_detgate.spec.root import Spec
 
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         with suppress(BrokenPipeError):

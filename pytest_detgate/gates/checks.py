@@ -10,10 +10,9 @@ from functools import cache, cached_property
 
 from msgspec import Struct
 
-from pytest_detgate.errors import Place, SpecError
-from pytest_detgate.spec import Spec
-from pytest_detgate.spec.gates import Gate
-from pytest_detgate.spec.limits import Limit, LimitKey
+from pytest_detgate.core.errors import Place, SpecError
+from pytest_detgate.spec.gates import Gate, Limit, LimitKey
+from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import ALL, EACH
 
 MAX_CHECKS = 100_000

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from pytest_detgate.boxes import Ints, Mask
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.dataset import Detections
 from pytest_detgate.gates.checks import Check
+from pytest_detgate.metrics.changes import Changes
 from pytest_detgate.metrics.measuring import Meter
-from pytest_detgate.outcomes import Scope
-from pytest_detgate.outcomes.changes import Changes
-from pytest_detgate.sources.dataset import Detections
+from pytest_detgate.model_run import Scope
 
 
 class Model(Struct, frozen=True, dict=True):
@@ -32,7 +32,7 @@ class Model(Struct, frozen=True, dict=True):
     @cached_property
     def has_detections(self) -> Mask:
         """Per image: at any score, and of ignored classes too."""
-        images = len(self.meter.outcomes.validation_set.images)
+        images = len(self.meter.outcomes.dataset.images)
         return np.bincount(self.detections.labelled.image, minlength=images) > 0
 
 
@@ -53,13 +53,13 @@ class Comparison(Struct, frozen=True, dict=True):
 
     @cached_property
     def class_ids(self) -> dict[str | None, int | None]:
-        classes = self.candidate.meter.outcomes.validation_set.classes
+        classes = self.candidate.meter.outcomes.dataset.classes
         return {None: None, **{name: index for index, name in enumerate(classes)}}
 
     @cached_property
     def unit_of(self) -> Ints:
         """For each image, the independent unit that it belongs to: its sequence, or itself."""
-        images = len(self.candidate.meter.outcomes.validation_set.images)
+        images = len(self.candidate.meter.outcomes.dataset.images)
         return np.arange(images) if self.sequences is None else self.sequences
 
     def scope(self, check: Check) -> Scope:

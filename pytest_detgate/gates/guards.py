@@ -9,15 +9,15 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.boxes import Floats
-from pytest_detgate.errors import counted, listing
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.dataset.labels import one_spelling
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison, Model
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.gates.wording import scope_text, score_digits
 from pytest_detgate.metrics.measuring import Meter
-from pytest_detgate.outcomes import Scope
-from pytest_detgate.sources.join.naming import one_spelling
+from pytest_detgate.model_run import Scope
 from pytest_detgate.spec.root import unknown_name
 from pytest_detgate.spec.sources import Source
 
@@ -40,7 +40,7 @@ class Guards:
 
     def objection(self, check: Check) -> Verdict | None:
         if check.class_name not in self.comparison.class_ids:
-            classes = self.meter.outcomes.validation_set.classes
+            classes = self.meter.outcomes.dataset.classes
             unknown = unknown_name("class", str(check.class_name), classes)
             return Verdict("error", f"{check.gate.at('class')}: {unknown}")
         if not self.meter.image_count(check.slice):
@@ -192,7 +192,7 @@ def _gap_in_baseline(
     if not (old.source and _may_have_a_file_per_class(old.source)):
         return None
     for index in _classes_with_truths(meter, Scope(class_id, None, slice_name)):
-        name = meter.outcomes.validation_set.classes[index]
+        name = meter.outcomes.dataset.classes[index]
         labels = set(map(one_spelling, meter.outcomes.spec.labels_of(name)))
         filed = labels.intersection(old.labels)
         expected = labels.intersection(comparison.candidate.detections.labels)

@@ -6,13 +6,13 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
+from pytest_detgate.core.wording import format_value
 from pytest_detgate.gates import statistics, wording
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison
 from pytest_detgate.gates.guards import Guards, error
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.metrics.measuring import Measured, Value
-from pytest_detgate.result.formatting import format_value
 from pytest_detgate.spec.section import EACH
 
 # Curve values are floats; a perfect model's log-average miss rate is 1e-10 by definition.

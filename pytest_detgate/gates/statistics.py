@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.boxes import Ints, Mask
-from pytest_detgate.errors import counted
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.wording import counted, format_value
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.comparison import Comparison
 from pytest_detgate.gates.guards import error
 from pytest_detgate.gates.verdict import Verdict
 from pytest_detgate.gates.wording import scope_text
-from pytest_detgate.metrics import bounds, significance
-from pytest_detgate.metrics.swapping import rise_under_swaps
-from pytest_detgate.result.formatting import format_value
-from pytest_detgate.spec.metrics import Counts, Metric
+from pytest_detgate.metrics import bounds
+from pytest_detgate.metrics import permutation_test as significance
+from pytest_detgate.metrics.definitions import Counts, Metric
+from pytest_detgate.metrics.permutation_test import rise_under_swaps
 
 
 def with_confidence(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:

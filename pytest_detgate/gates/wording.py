@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from pytest_detgate.errors import counted, printable
+from pytest_detgate.core.wording import counted, format_value, printable
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.metrics.measuring import Measured, Meter, Value
-from pytest_detgate.result.formatting import format_value
-from pytest_detgate.spec.matching import CriteriaKeys
-from pytest_detgate.spec.scopes import Size
+from pytest_detgate.spec.scopes import CriteriaKeys, Size
 
 
 def _against_limit(check: Check, value: Value, limit: Fraction, holds: bool) -> tuple[str, str]:

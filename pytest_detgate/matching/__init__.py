@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 from numbers import Integral, Real
 
-from pytest_detgate.boxes import EVERY_CLASS, Boxes, Mask
-from pytest_detgate.errors import listing
-from pytest_detgate.matching.block import TooManyPairs
-from pytest_detgate.matching.cap import within_cap
-from pytest_detgate.matching.criteria import DEFAULT_NWD_SCALE, Criteria, Reach, TruthCriteria
-from pytest_detgate.matching.matcher import PROTOCOLS, Matcher
-from pytest_detgate.matching.matches import Matches
-from pytest_detgate.matching.pairs import Pairs
-from pytest_detgate.matching.search import candidate_pairs
+from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Mask
+from pytest_detgate.core.wording import listing
+from pytest_detgate.matching.matcher import PROTOCOLS, Matcher, Matches, within_cap
+from pytest_detgate.matching.pairs import DEFAULT_NWD_SCALE, Criteria, Pairs, Reach, TruthCriteria
+from pytest_detgate.matching.search import TooManyPairs, candidate_pairs
 
 __all__ = [
     "Criteria",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints, Mask
-from pytest_detgate.matching.ordering import levels, order_by, run_starts
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.ordering import levels, order_by, run_starts
 from pytest_detgate.matching.pairs import NOISE, Pairs
 
 _LEAST_PROGRESS = 0.2  # The share of the open pairs that a round must settle to be worth another.

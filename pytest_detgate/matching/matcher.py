@@ -3,28 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from pytest_detgate.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
-from pytest_detgate.forking import from_children
-from pytest_detgate.matching.block import Block, TooManyPairs
-from pytest_detgate.matching.criteria import Reach, TruthCriteria
+from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
+from pytest_detgate.core.ordering import best_first, order_by_id, places_in_runs, run_starts
 from pytest_detgate.matching.greedy import Assignment, by_preference
-from pytest_detgate.matching.matches import Matches
-from pytest_detgate.matching.ordering import (
-    run_starts,
+from pytest_detgate.matching.pairs import CocoPairs, Pairs, Reach, TruthCriteria
+from pytest_detgate.matching.search import (
+    ImageBatch,
+    TooManyPairs,
+    candidate_pairs,
+    few_images_at_a_time,
 )
-from pytest_detgate.matching.pairs import CocoPairs, Pairs
-from pytest_detgate.matching.search import Images, candidate_pairs, few_images_at_a_time
 
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
 
-_PARTS_WORTH_A_CHILD = 16
 _MOST_KNOWN_PAIRS = 5_000_000
+
+
+class Matches(Struct, frozen=True, eq=False):
+    """What became of each box. A detection that is neither a hit nor false was dropped."""
+
+    truth_of: Ints
+    """Per detection, the row of the counted truth that it found, or -1."""
+    detection_of: Ints
+    """Per truth, the row of the detection that found it, or -1."""
+    is_hit: Mask
+    is_false: Mask
+    is_missed: Mask
+
+    def __post_init__(self) -> None:
+        for array in astuple(self):
+            array.flags.writeable = False
+
+    @property
+    def true_positives(self) -> int:
+        return int(np.count_nonzero(self.is_hit))
+
+    @property
+    def false_positives(self) -> int:
+        return int(np.count_nonzero(self.is_false))
+
+    @property
+    def misses(self) -> int:
+        return int(np.count_nonzero(self.is_missed))
 
 
 class Matcher(Struct, frozen=True, eq=False):
@@ -79,25 +105,14 @@ class Matcher(Struct, frozen=True, eq=False):
                 kept = (fits or criteria.qualifies)(pairs) & ~found.is_taken(pairs.truth)
                 found.offer(*by_preference(pairs, kept, criteria.by_distance))
 
-        def assign(images: Images) -> None:
-            block = Block(*images, criteria.reach, same_class=True)
-            offer(map(self._measured, block.pairs(found.is_taken)))
-
-        def in_child(images: Images) -> tuple[Ints, Ints]:
-            assign(images)
-            taken = images[0].rows_at(np.flatnonzero(found.detection_of[images[0].rows] >= 0))
-            return taken, found.detection_of[taken]
-
         if self.known_pairs is not None:
             offer(self._candidates(truth_rows, detection_rows))
             return found
-        parts = list(few_images_at_a_time(self.truths, self.detections, truth_rows, detection_rows))
-        with closing(from_children(in_child, parts, _PARTS_WORTH_A_CHILD)) as results:
-            for accepted, images in zip(results, parts, strict=True):
-                if accepted:
-                    found.accept(*accepted)
-                else:
-                    assign(images)
+        for images in few_images_at_a_time(
+            self.truths, self.detections, truth_rows, detection_rows
+        ):
+            batch = ImageBatch(*images, criteria.reach, same_class=True)
+            offer(map(self._measured, batch.pairs(found.is_taken)))
         return found
 
     def qualifying(self, truth_rows: Ints | None, detection_rows: Ints | None) -> Iterator[Pairs]:
@@ -189,3 +204,22 @@ def _mask(rows: Ints | None, boxes: Boxes) -> Mask:
     if rows is not None:
         chosen[rows] = True
     return chosen
+
+
+def within_cap(boxes: Boxes, most: int) -> Mask:
+    """The ``most`` best-scored of each image and class."""
+    kept = np.ones(len(boxes), bool)
+    if len(boxes) <= most:
+        return kept
+    # Groups that share a bucket only make more detections worth a look.
+    bucket = np.multiply(boxes.image, 1009, dtype=np.int64)
+    bucket += boxes.class_id
+    bucket &= (1 << (len(boxes) // 8).bit_length()) - 1
+    rows = np.flatnonzero((np.bincount(bucket) > most).take(bucket))
+    if boxes.score is not None:
+        rows = rows.take(best_first(boxes.score[rows]))
+    for ids in (boxes.class_id, boxes.image):
+        rows = rows.take(order_by_id(ids[rows]))
+    starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
+    kept[rows[places_in_runs(starts) >= most]] = False
+    return kept

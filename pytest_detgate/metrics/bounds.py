@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pytest_detgate.boxes import Ints
+from pytest_detgate.core.boxes import Ints
 
 _MOST_NEEDED = 10**9
 _FEWEST_DRAWS = 10_000

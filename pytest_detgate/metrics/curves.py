@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats, Mask
+from pytest_detgate.core.boxes import Floats, Mask
 
 _RECALL_STEPS = {
     "11-point": np.arange(11) / 10,

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from pytest_detgate.boxes import Floats, Ints, Mask
+from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.metrics import curves
-from pytest_detgate.metrics.counting import Counter
-from pytest_detgate.outcomes import Outcomes, Ranking, Scope
+from pytest_detgate.metrics.definitions import Metric
+from pytest_detgate.model_run import Counter, Outcomes, Ranking, Scope
 from pytest_detgate.spec.gates import Gate
-from pytest_detgate.spec.metrics import Metric
 
 Value = Fraction | float
 """Exact for everything but curves, so that 4 of 50 is 8% and not a hair more."""

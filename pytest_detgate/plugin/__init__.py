@@ -62,7 +62,7 @@ def _import_the_rest() -> None:
     gc.disable()
     try:
         # From the bottom up: deeply nested imports make Python 3.11 remap its stack over and over.
-        for module in ("spec", "sources", "evaluation", "plugin.collection"):
+        for module in ("spec", "dataset", "pipeline", "plugin.collection"):
             import_module(f"pytest_detgate.{module}")
         gc.freeze()
     finally:

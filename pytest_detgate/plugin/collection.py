@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from pytest_detgate.errors import SpecError
-from pytest_detgate.evaluation import Plan, Request, make_plan, run_plan
+from pytest_detgate.core.errors import SpecError
 from pytest_detgate.gates.checks import Check
+from pytest_detgate.gates.plan import Plan, make_plan
+from pytest_detgate.pipeline import Request, run_plan
 from pytest_detgate.plugin.fixtures import model_host, watch_fixtures
-from pytest_detgate.plugin.sharing import once_across_workers
 from pytest_detgate.plugin.workspace import WORKSPACE
 from pytest_detgate.reports.text import gate_text, inert
 from pytest_detgate.result import GateResult, Outcome, SpecResult
@@ -187,3 +188,18 @@ class GateItem(pytest.Function):
             record["result"] = msgspec.json.encode(replace(file.result, gates=())).decode()
             file.is_reported = True
         return record
+
+
+def once_across_workers(folder: Path, spec: Path, run: Callable[[], SpecResult]) -> SpecResult:
+    from filelock import FileLock
+
+    shared = folder / f"{hashlib.sha256(bytes(spec)).hexdigest()}.json"
+    with FileLock(shared.with_suffix(".lock")):
+        if shared.exists():
+            return msgspec.json.decode(shared.read_bytes(), type=SpecResult)
+        result = run()
+        # A worker that dies while writing must not leave half a result.
+        partial = shared.with_suffix(".part")
+        partial.write_bytes(msgspec.json.encode(result))
+        partial.replace(shared)
+        return result

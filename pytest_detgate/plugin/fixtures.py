@@ -12,12 +12,12 @@ from typing import Any
 
 import pytest
 
-from pytest_detgate.errors import DataError, Place
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.inference.content import digest_of, written_since
+from pytest_detgate.inference.host import ModelHost
 from pytest_detgate.plugin.workspace import WORKSPACE
-from pytest_detgate.sources.model.content import digest_of, written_since
-from pytest_detgate.sources.model.host import ModelHost
-from pytest_detgate.spec import Spec
-from pytest_detgate.spec.predictions import PredictionSource
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import PredictionSource
 
 _WATCHER = pytest.StashKey["_Watcher"]()
 

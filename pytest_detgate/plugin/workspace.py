@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_detgate.sources import Loader
+    from pytest_detgate.dataset import Loader
 
 
 class Workspace:
@@ -39,7 +39,7 @@ class Workspace:
         return Path(temporary.name)
 
     def _make_loader(self) -> Loader:
-        from pytest_detgate.sources import Loader
+        from pytest_detgate.dataset import Loader
 
         return Loader(self.terminal)
 

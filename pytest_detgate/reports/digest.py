@@ -1,21 +1,35 @@
-"""A run cut down to what fits a report, worst first, with a count of what was left out."""
+"""Cuts a run down to what fits a Markdown or HTML report, with the worst gates first."""
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import Generic, Literal, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.errors import counted
+from pytest_detgate.core.wording import counted, printable
 from pytest_detgate.result import Cell, GateResult, Outcome, RunResult, SpecResult, Summary
 from pytest_detgate.spec.section import ALL
 
 _T = TypeVar("_T")
 
 Status = Literal["failed", "unchecked", "passed"]
+
+STATUS_WORDS = {"failed": "Failed", "unchecked": "Nothing was checked", "passed": "Passed"}
+UPDATE_WORDS = {
+    "written": "The stored baseline was updated.",
+    "unchanged": "The stored baseline was already up to date.",
+    "refused": "The update of the stored baseline was refused.",
+}
+
+
+_LONGEST_NAME = 200
+_LONGEST_LINE = 600
+_LONGEST_MESSAGE = 6000
 
 
 class Some(Struct, Generic[_T], frozen=True):
@@ -154,3 +168,25 @@ def _worst_cells(spec: SpecResult, summary: Summary, most: int) -> tuple[Cell, .
 
     kept = set(sorted(summary.cells, key=badness, reverse=True)[:most])
     return tuple(cell for cell in summary.cells if cell in kept)
+
+
+def name_text(name: object) -> str:
+    """A name, an id or a path on one line."""
+    return _shortened(printable(str(name)), _LONGEST_NAME)
+
+
+def message_text(message: str) -> str:
+    lines = [_shortened(printable(line), _LONGEST_LINE) for line in message.split("\n")]
+    kept = bisect(list(accumulate(len(line) + 1 for line in lines)), _LONGEST_MESSAGE)
+    if kept < len(lines):
+        lines[kept:] = [f"... and {counted(len(lines) - kept, 'more line')}"]
+    return "\n".join(lines)
+
+
+def item_name(spec: SpecResult, gate: GateResult) -> str:
+    """The gate's id, less the file."""
+    return gate.id.removeprefix(f"{spec.path}::")
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}...{text[-longest // 2 :]}"

@@ -11,19 +11,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pytest_detgate.errors import counted
-from pytest_detgate.reports.digest import Digest, SpecDigest, fitted
-from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
-from pytest_detgate.reports.wording import (
+from pytest_detgate.core.wording import counted, format_value
+from pytest_detgate.reports.digest import (
     STATUS_WORDS,
     UPDATE_WORDS,
+    Digest,
+    SpecDigest,
+    fitted,
     item_name,
     message_text,
     name_text,
 )
+from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
 from pytest_detgate.result import GateResult, RunResult, Summary
-from pytest_detgate.result.formatting import format_value
-from pytest_detgate.spec.limits import LIMIT_KEYS
+from pytest_detgate.spec.gates import LIMIT_KEYS
 
 _MOST_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""

@@ -6,10 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pytest_detgate.errors import counted, printable
-from pytest_detgate.result import Cell, GateResult, SpecResult, Summary, Tally
-from pytest_detgate.result.formatting import format_value
-from pytest_detgate.result.mistakes import MistakeGroup
+from pytest_detgate.core.wording import counted, format_value, printable
+from pytest_detgate.result import Cell, GateResult, MistakeGroup, SpecResult, Summary, Tally
 
 _MOST_ROWS = 60
 _WIDEST = 64

@@ -9,16 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pytest_detgate.errors import Place, did_you_mean, listing
+from pytest_detgate.core.errors import Place
+from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.spec.gates import Gate
-from pytest_detgate.spec.matching import MatchKeys
-from pytest_detgate.spec.predictions import (
-    BaselineSource,
-    MinScore,
-    PredictionSource,
-    check_score_floor,
-)
-from pytest_detgate.spec.scopes import REST, Sizes, Slice
+from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
     ALL,
     EACH,
@@ -29,7 +23,15 @@ from pytest_detgate.spec.section import (
     Section,
     SpecPath,
 )
-from pytest_detgate.spec.sources import Source, TruthSource, check_pairing
+from pytest_detgate.spec.sources import (
+    BaselineSource,
+    MinScore,
+    PredictionSource,
+    Source,
+    TruthSource,
+    check_pairing,
+    check_score_floor,
+)
 
 
 def _as_merge_map(written: Any) -> Any:
@@ -93,6 +95,11 @@ class Spec(Section):
         return [source for source in (self.truth, self.predictions, self.baseline) if source]
 
     @property
+    def image_size(self) -> tuple[int, int] | None:
+        """Any source may state it, since all that do must agree."""
+        return next((source.image_size for source in self.sources if source.image_size), None)
+
+    @property
     def compares_with_baseline(self) -> bool:
         return any(limit.key.needs_baseline for gate in self.gates for limit in gate.limits)
 
@@ -106,6 +113,7 @@ class Spec(Section):
         for source in filter(None, (self.predictions, self.baseline)):
             check_pairing(self.truth, source)
             check_score_floor(source, self.min_score)
+        self._check_image_size()
         self._check_classes()
         self._check_sizes()
         for gate in self.gates:
@@ -113,6 +121,16 @@ class Spec(Section):
             _check_names(gate.at("slice"), "slice", gate.slices, self.slices)
             if self.classes:
                 _check_names(gate.at("class"), "class", gate.classes, self.classes)
+
+    def _check_image_size(self) -> None:
+        first, *others = [source for source in self.sources if source.image_size] or [self.truth]
+        for other in others:
+            if other.image_size != first.image_size:
+                message = (
+                    f"`image_size` differs from the one on line {first.at('image_size').line}. "
+                    "All sources describe the same images, so state their size once."
+                )
+                raise KeyMistakes({other.at("image_size"): message})
 
     def _check_classes(self) -> None:
         owners: dict[str, str] = {}

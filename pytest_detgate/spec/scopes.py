@@ -1,13 +1,13 @@
-"""``sizes`` and ``slices``: the parts of a validation set that a gate can name."""
+"""The keys `sizes`, `slices` and `match`: how the set is divided, and what counts as a hit."""
 
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt
 
-from pytest_detgate.errors import did_you_mean, listing
+from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.spec.section import (
     KeyMistakes,
     Name,
@@ -16,6 +16,7 @@ from pytest_detgate.spec.section import (
     ScopeName,
     Section,
     SpecPath,
+    Threshold,
 )
 
 REST = "rest"
@@ -26,6 +27,8 @@ _PRESETS: dict[str, dict[str, int | None]] = {
     "ai-tod": {"verytiny": 8, "tiny": 16, "small": 32, "medium": None},
     "tinyperson": {"tiny1": 8, "tiny2": 12, "tiny3": 20, "small": 32, "reasonable": None},
 }
+
+Protocol = Literal["size-split", "voc", "coco", "caltech"]
 
 
 class Size(Section):
@@ -95,3 +98,34 @@ class Slice(Section):
     def _check(self) -> None:
         if not (self.images or self.image_list or self.where):
             raise ValueError("needs `images`, `list` or `where`.")
+
+
+class CriteriaKeys(Section):
+    """Any one criterion qualifies a pair. With none stated, IoU 0.5 does."""
+
+    iou: Threshold | None = Field(None, description="The least intersection over union.")
+    center_distance: NonNegativeFloat | None = Field(
+        None, description="The greatest distance between centres, in pixels."
+    )
+    nwd: Threshold | None = Field(None, description="The least normalised Wasserstein distance.")
+    nwd_scale: Positive | None = Field(None, description="NWD's constant; 12.8 px unless stated.")
+
+
+class MatchKeys(CriteriaKeys):
+    protocol: Protocol = "size-split"
+    sizes: dict[Name, CriteriaKeys] = Field({}, description="Other criteria for some sizes.")
+    max_detections: PositiveInt = Field(100, description="Per image and class, under coco.")
+
+    @property
+    def all_criteria(self) -> list[CriteriaKeys]:
+        return [self, *self.sizes.values()]
+
+    def _check(self) -> None:
+        if self.states("max_detections") and self.protocol != "coco":
+            raise KeyMistakes({"max_detections": "`max_detections` needs `protocol: coco`."})
+        for criteria in self.all_criteria:
+            users = self.all_criteria if criteria is self else [criteria]
+            if criteria.nwd_scale and not any(user.nwd for user in users):
+                raise KeyMistakes({criteria.at("nwd_scale"): "`nwd_scale` needs `nwd`."})
+            if criteria is not self and not criteria.model_fields_set:
+                raise KeyMistakes({criteria.at(): "give `iou`, `center_distance` or `nwd`."})

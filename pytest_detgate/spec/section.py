@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -23,8 +24,9 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_detgate.errors import Place, did_you_mean, listing, printable
-from pytest_detgate.spec.document import YamlMap
+from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.core.wording import did_you_mean, listing, printable
+from pytest_detgate.core.yaml import YamlMap
 
 T = TypeVar("T")
 
@@ -35,8 +37,18 @@ EACH = "each"
 class KeyMistakes(ValueError):
     """Raised by a section's validator: what is wrong, under the key or place to show."""
 
-    def __init__(self, by_key: Mapping[str, str] | Mapping[Place, str]) -> None:
+    def __init__(self, by_key: Mapping[str, object] | Mapping[Place, object]) -> None:
         self.by_key = by_key
+
+
+class _UnknownKey(NamedTuple):
+    """A message that is worded only if it is shown, since finding the nearest key is slow."""
+
+    section: type[Section]
+    key: str
+
+    def __str__(self) -> str:
+        return f"unknown key `{printable(self.key)}`.{self.section.advice_on(self.key)}"
 
 
 class Section(BaseModel):
@@ -73,7 +85,7 @@ class Section(BaseModel):
         mistakes = {
             key: f"`{printable(key)}` is empty. Give it a value, or remove the line."
             if key in known
-            else f"unknown key `{printable(key)}`.{cls.advice_on(key)}"
+            else _UnknownKey(cls, key)
             for key, value in written.items()
             if key not in known or value is None
         }
@@ -145,3 +157,14 @@ SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type"
 """Absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""
 Positive = Annotated[float, Field(gt=0)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+@contextmanager
+def blamed_on(section: Section, key: str) -> Iterator[None]:
+    """Starts an error about a whole file or folder with the line of the spec that names it."""
+    try:
+        yield
+    except DataError as error:
+        if isinstance(error, FileError) and error.parts[0].line:
+            raise
+        raise DataError(f"{section.at(key)}: {error}") from None

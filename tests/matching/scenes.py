@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 
-from pytest_detgate.boxes import EVERY_CLASS, Boxes
-from pytest_detgate.outcomes import Outcomes
-from pytest_detgate.sources.dataset import ValidationSet
+from pytest_detgate.core.boxes import EVERY_CLASS, Boxes
+from pytest_detgate.core.dataset import Dataset, Images
+from pytest_detgate.model_run import Outcomes
 from pytest_detgate.spec import load_spec
 from tests.oracle import Box
 
@@ -59,16 +59,15 @@ def fates(matches):
 def outcomes_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2):
     """Scenes hold crowds of every class, which few formats can write, so this skips the files."""
     spec = load_spec(project.scene({}, {}, f"{rest}\ngates: [{{max_misses: 0}}]"))
-    validation_set = ValidationSet(
-        images=[f"image{index}" for index in range(images)],
+    dataset = Dataset(
+        images=Images(
+            [f"image{n}" for n in range(images)], np.full((images, 2), np.nan), [None] * images
+        ),
         classes=[f"class{index}" for index in range(classes)],
         truths=as_boxes(truths),
         places=None,
         in_pixels=True,
-        image_sizes=np.full((images, 2), np.nan),
-        pictures=[None] * images,
-        fields={},
     )
     min_scores = np.broadcast_to(np.array(min_score, float), classes)
     slices = {"even": np.arange(images) % 2 == 0}
-    return Outcomes(spec, validation_set, as_boxes(detections), min_scores, slices)
+    return Outcomes(spec, dataset, as_boxes(detections), min_scores, slices)

@@ -1,19 +1,9 @@
-import os
-import sys
-
 import numpy as np
 import pytest
 
-from pytest_detgate.matching import (
-    Reach,
-    block,
-    candidate_pairs,
-    greedy,
-    match,
-    matcher,
-    search,
-    sieve,
-)
+from pytest_detgate.matching import Reach, candidate_pairs, greedy, match, search
+from pytest_detgate.matching import bit_tables as sieve
+from pytest_detgate.matching import search as block
 from tests import oracle
 from tests.matching.scenes import as_boxes, fates, random_scene
 
@@ -156,17 +146,3 @@ def test_many_detections_a_truth_with_any_ids_equal_the_plain_loop(protocol, in_
         expected = oracle.match(truths, detections, {"iou": 0.2}, protocol)
         matches = match(as_boxes(truths), as_boxes(detections), iou=0.2, protocol=protocol)
         assert fates(matches) == expected, seed
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares matching")
-@pytest.mark.parametrize("protocol", ["size-split", "coco"])
-def test_matching_shared_among_processes_equals_the_plain_loop(protocol, monkeypatch):
-    children, real_fork = [], os.fork
-    monkeypatch.setattr(os, "fork", lambda: children.append(1) or real_fork())
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3))
-    monkeypatch.setattr(matcher, "_PARTS_WORTH_A_CHILD", 2)
-    monkeypatch.setattr(search, "_BLOCK_LOAD", 40)
-    truths, detections = random_scene(0, images=20, truths=150, detections=400)
-    matches = match(as_boxes(truths), as_boxes(detections), iou=0.2, protocol=protocol)
-    assert children
-    assert fates(matches) == oracle.match(truths, detections, {"iou": 0.2}, protocol)

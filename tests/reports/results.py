@@ -1,7 +1,15 @@
 """Synthetic results, for what would be slow or awkward to produce by a run."""
 
-from pytest_detgate.result import Cell, GateResult, RunResult, SpecResult, Summary, Tally
-from pytest_detgate.result.mistakes import Mistake, MistakeGroup
+from pytest_detgate.result import (
+    Cell,
+    GateResult,
+    Mistake,
+    MistakeGroup,
+    RunResult,
+    SpecResult,
+    Summary,
+    Tally,
+)
 
 
 def gate(outcome, name="UAV", **fields):

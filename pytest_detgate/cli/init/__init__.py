@@ -16,10 +16,11 @@ from pytest_detgate.cli.init.measuring import measure, run_spec
 from pytest_detgate.cli.init.names import settle_names
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
 from pytest_detgate.cli.init.writing import key_lines, spec_text
-from pytest_detgate.errors import DetgateError, Place, counted, short_path
+from pytest_detgate.core.errors import DetgateError, Place, short_path
+from pytest_detgate.core.wording import counted
+from pytest_detgate.dataset import Loader
 from pytest_detgate.reports.text import summary_text
 from pytest_detgate.result import SpecResult
-from pytest_detgate.sources import Loader
 
 
 def init(flags: argparse.Namespace) -> str:

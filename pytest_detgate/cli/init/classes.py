@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from pytest_detgate.cli.init.draft import TOP, Draft
-from pytest_detgate.errors import DetgateError, listing
-from pytest_detgate.sources.files.problems import Problems
-from pytest_detgate.sources.join.classes import choose_classes
-from pytest_detgate.sources.join.naming import name_detections, name_truths
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.core.errors import DetgateError, Problems
+from pytest_detgate.core.wording import listing
+from pytest_detgate.dataset.labels import choose_classes, name_detections, name_truths
+from pytest_detgate.formats.parsed import ParsedSource
 
 
-def settle_classes(draft: Draft, truth: Reading, predictions: Reading) -> None:
+def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     spec, problems = draft.spec(), Problems()
-    truth_naming = name_truths(spec.truth, truth, problems)
-    labels = name_detections(spec.predictions, predictions, spec, truth_naming, problems).labels
+    truth_labels = name_truths(spec.truth, truth, problems)
+    labels = name_detections(spec.predictions, predictions, spec, truth_labels, problems).labels
     problems.raise_any()
-    truth_classes = choose_classes(spec, truth, truth_naming).names
+    truth_classes = choose_classes(spec.classes, spec.ignore_classes, truth, truth_labels).names
     merges = _merges(draft, truth_classes, labels)
     merged = set(merges).union(*merges.values())
     others = sorted(set(predictions.labels_in_use(labels)).difference(truth_classes, merged))

@@ -9,9 +9,10 @@ import numpy as np
 
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.cli.init.rows import Row, sample_rows
-from pytest_detgate.errors import DataError, Place, listing
-from pytest_detgate.sources.files.finding import find_files
-from pytest_detgate.sources.formats import SUFFIXES
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.wording import listing
+from pytest_detgate.formats import SUFFIXES
+from pytest_detgate.formats.parsing.files import find_files
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {

@@ -8,12 +8,12 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from pytest_detgate.errors import Place
-from pytest_detgate.sources import Loader
-from pytest_detgate.sources.reading import Reading
-from pytest_detgate.spec import Spec
-from pytest_detgate.spec.document import YamlMap
-from pytest_detgate.spec.load import validate_spec
+from pytest_detgate.core.errors import Place
+from pytest_detgate.core.yaml import YamlMap
+from pytest_detgate.dataset import Loader
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.spec import validate_spec
+from pytest_detgate.spec.root import Spec
 
 SIDES = ("truth", "predictions")
 DEVKIT_FORMATS = ("voc", "voc-results")
@@ -56,10 +56,10 @@ class Draft:
             whole[side] = ({"pixels": "inclusive"} if is_devkit else {}) | self.keys[side]
         return validate_spec(self._as_written(whole | replaced))
 
-    def reading(self, side: str) -> Reading:
+    def parsed(self, side: str) -> ParsedSource:
         """Whatever is still open about the other side."""
         unread = {other: {"format": "coco", "path": "-"} for other in SIDES if other != side}
-        return self.loader.reading(getattr(self.spec(**unread), side))
+        return self.loader.parsed(getattr(self.spec(**unread), side))
 
     def relative(self, path: Path) -> str:
         """`..` starts from where the spec really is, which a link may hide."""

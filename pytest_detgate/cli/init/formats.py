@@ -12,12 +12,11 @@ from pathlib import Path
 from pytest_detgate.cli.init.columns import settle_columns
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.cli.init.rows import format_of_rows, sample_rows
-from pytest_detgate.errors import DataError, Place
-from pytest_detgate.sources.files.finding import Files, find_files
-from pytest_detgate.sources.files.text import unreadable
-from pytest_detgate.sources.formats import SUFFIXES
-from pytest_detgate.sources.formats.data_yaml import read_split
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.core.errors import DataError, Place, unreadable
+from pytest_detgate.formats import SUFFIXES
+from pytest_detgate.formats.data_yaml import read_split
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.files import Files, find_files
 from pytest_detgate.spec.sources import YAML_SUFFIXES
 
 _HEAD_BYTES = 100_000
@@ -44,7 +43,7 @@ _MODELS = (".onnx", ".pt", ".pth", ".engine", ".tflite")
 _LARGEST_FRACTION = 2
 
 
-def read_side(draft: Draft, side: str, truth: Reading | None = None) -> Reading | None:
+def read_side(draft: Draft, side: str, truth: ParsedSource | None = None) -> ParsedSource | None:
     """None while a question is in the way. ``truth`` helps to tell what predictions' rows name."""
     keys = draft.keys[side]
     if side == "truth" and keys.get("format", "yolo") == "yolo":
@@ -58,9 +57,9 @@ def read_side(draft: Draft, side: str, truth: Reading | None = None) -> Reading 
     if keys["format"] == "table":
         if not settle_columns(draft, side):
             return None
-        if 0 < draft.reading(side).boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
+        if 0 < draft.parsed(side).boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
             draft.set(side, "normalized", True, "every coordinate is a fraction")
-    return draft.reading(side)
+    return draft.parsed(side)
 
 
 def _find_data_yaml(draft: Draft) -> None:
@@ -73,7 +72,7 @@ def _find_data_yaml(draft: Draft) -> None:
         draft.set("truth", "format", "yolo", "a data.yaml")
 
 
-def _settle_format(draft: Draft, side: str, truth: Reading | None) -> bool:
+def _settle_format(draft: Draft, side: str, truth: ParsedSource | None) -> bool:
     path: Path = draft.keys[side]["path"]
     if path.suffix.lower() in _MODELS:
         raise DataError(
@@ -98,7 +97,7 @@ def _settle_format(draft: Draft, side: str, truth: Reading | None) -> bool:
     return True
 
 
-def _recognise(files: Files, encoding: str | None, truth: Reading | None) -> list[str]:
+def _recognise(files: Files, encoding: str | None, truth: ParsedSource | None) -> list[str]:
     by_suffix: dict[str, dict[str, str]] = defaultdict(dict)
     for path, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(path)[1].lower()][path] = name

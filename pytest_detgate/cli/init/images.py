@@ -10,21 +10,21 @@ import numpy as np
 
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import DataError, listing, short_path
-from pytest_detgate.sources.files.problems import Problems
-from pytest_detgate.sources.images.ids import ImageIndex
-from pytest_detgate.sources.images.lists import read_image_list
-from pytest_detgate.sources.images.pictures import find_pictures
-from pytest_detgate.sources.join.images import choose_images, find_pictures_in
-from pytest_detgate.sources.join.predicted_images import find_images
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.core.errors import DataError, Problems, short_path
+from pytest_detgate.core.image_ids import ImageIndex
+from pytest_detgate.core.wording import listing
+from pytest_detgate.dataset.images import choose_images, find_pictures_in
+from pytest_detgate.dataset.predicted_images import find_images
+from pytest_detgate.formats.image_lists import read_image_list
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.pictures import find_pictures
 
 # With more images than this left without a detection, the model may not have run on them.
 _MOST_UNSEEN_SHARE = 0.25
 _MOST_UNSEEN = 4
 
 
-def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
+def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     keys = draft.keys["truth"]
     if truth.pictures is None and "images" not in keys:
         if "list" not in keys and not draft.flags.whole_set:
@@ -33,7 +33,7 @@ def settle_images(draft: Draft, truth: Reading, predictions: Reading) -> None:
     _check_coverage(draft, truth, predictions)
 
 
-def _find_list(draft: Draft, truth: Reading, predictions: Reading) -> None:
+def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     """Safe only if it holds every image that the model reports on, and no other list does."""
     keys = draft.keys["truth"]
     if not (lists := nearby.image_lists(keys["path"])):
@@ -57,7 +57,7 @@ def _find_list(draft: Draft, truth: Reading, predictions: Reading) -> None:
         draft.ask("--list FILE", f"More than one list holds every predicted image: {choices}.")
 
 
-def _find_pictures(draft: Draft, truth: Reading) -> None:
+def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
     """Safe only if every image has its picture."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
@@ -74,7 +74,7 @@ def _find_pictures(draft: Draft, truth: Reading) -> None:
                 return
 
 
-def _check_coverage(draft: Draft, truth: Reading, predictions: Reading) -> None:
+def _check_coverage(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     """Labels of a training set, or an export that stopped half way, would pass as misses."""
     source = draft.spec().truth
     pictures = find_pictures(source.images) if source.images else truth.pictures

@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import DataError, counted, listing
-from pytest_detgate.evaluation import Request, make_plan, run_plan
-from pytest_detgate.evaluation.models import ModelLoader
-from pytest_detgate.evaluation.summary import summarise
-from pytest_detgate.explain.confident import confident
-from pytest_detgate.explain.leaks import leak_note
-from pytest_detgate.explain.mix_ups import likely_mix_up
-from pytest_detgate.explain.repeats import repeated_rows
+from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.dataset import Loader
 from pytest_detgate.gates.comparison import Comparison, Model
+from pytest_detgate.gates.plan import make_plan
+from pytest_detgate.gates.summary import summarise
+from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.pipeline import ModelLoader, Request, run_plan
 from pytest_detgate.result import SpecResult, Summary
-from pytest_detgate.sources import Loader
-from pytest_detgate.sources.model.host import ModelHost
+from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.leak import leak_note
+from pytest_detgate.sanity.misread import likely_mix_up
+from pytest_detgate.sanity.repeats import repeated_rows
 from pytest_detgate.spec import load_spec
 
 _LEAST_RECALL = 0.1
@@ -28,13 +29,13 @@ _NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Pat
 
 def measure(draft: Draft) -> Summary:
     spec, loader = draft.spec(), draft.loader
-    model = ModelLoader(spec, loader.validation_set(spec), {}, loader, _NO_MODELS).candidate()
+    model = ModelLoader(spec, loader.dataset(spec), loader, _NO_MODELS).candidate()
     if not model.meter.outcomes.truths.counted.any():
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
     if doubt := _doubt(model):
         raise DataError(f"These predictions cannot set the limits. {doubt}")
     hits, misses, _ = model.meter.by_class(None, None)
-    if lost := list(compress(model.meter.outcomes.validation_set.classes, misses * (hits == 0))):
+    if lost := list(compress(model.meter.outcomes.dataset.classes, misses * (hits == 0))):
         note = f"The model finds nothing of {listing(lost)}. Check that the export has them."
         draft.notes.append(note)
     return summarise(Comparison((), model, None))

@@ -8,18 +8,19 @@ from pathlib import Path
 
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import DataError, DetgateError, counted, listing, short_path
-from pytest_detgate.explain.confident import confident
-from pytest_detgate.explain.mix_ups.guess import by_vote
+from pytest_detgate.core.errors import DataError, DetgateError, short_path
+from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.dataset.labels import class_ids
+from pytest_detgate.formats.data_yaml import read_names
+from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.matching import match
-from pytest_detgate.sources.formats.data_yaml import read_names
-from pytest_detgate.sources.join.naming import class_ids
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.misread.sample import by_vote
 
 _MOST_NAMES_SUGGESTED = 200
 
 
-def settle_names(draft: Draft, truth: Reading, predictions: Reading) -> bool:
+def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> bool:
     """Whether every box now has a label."""
     asked_before = len(draft.questions)
     model_lacks_names = _has_bare_ids(predictions) and "names" not in draft.keys["predictions"]
@@ -28,20 +29,20 @@ def settle_names(draft: Draft, truth: Reading, predictions: Reading) -> bool:
             _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
     elif model_lacks_names and not truth.names:
         _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
-    for side, reading in (("truth", truth), ("predictions", predictions)):
+    for side, parsed in (("truth", truth), ("predictions", predictions)):
         keys = draft.keys[side]
         if keys["format"] == "visdrone" and "names" in keys:
             draft.set(side, "first_id", 1, "0 is an ignored region")
-        if _has_bare_ids(reading) and "first_id" not in keys:
-            _settle_first_id(draft, side, reading, truth)
+        if _has_bare_ids(parsed) and "first_id" not in keys:
+            _settle_first_id(draft, side, parsed, truth)
     return len(draft.questions) == asked_before
 
 
-def _has_bare_ids(reading: Reading) -> bool:
+def _has_bare_ids(parsed: ParsedSource) -> bool:
     """Ids that the source does not name itself."""
-    ids = class_ids(reading)
-    is_all_ids = reading.numbered or len(ids) == len(reading.labels)
-    return bool(ids) and is_all_ids and not reading.names
+    ids = class_ids(parsed)
+    is_all_ids = parsed.numbered or len(ids) == len(parsed.labels)
+    return bool(ids) and is_all_ids and not parsed.names
 
 
 def _find_truth_names(draft: Draft, ids: set[int], ids_will_do: bool) -> None:
@@ -88,8 +89,8 @@ def _likely_order(draft: Draft, labels: list[str], ids: set[int]) -> list[str]:
 def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str, str]]:
     """The id of each box and the label of the truth that it matches, classes disregarded."""
     spec = draft.spec(classes=[*labels, *map(str, ids)])
-    validation_set = draft.loader.validation_set(spec)
-    truths, classes = validation_set.truths, validation_set.classes
+    dataset = draft.loader.dataset(spec)
+    truths, classes = dataset.truths, dataset.classes
     boxes = draft.loader.detections(spec, spec.predictions).boxes
     boxes = boxes[confident(boxes, len(truths))]
     matches = match(truths.with_columns(class_id=0), boxes.with_columns(class_id=0))
@@ -99,21 +100,21 @@ def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str,
     return [(classes[one], classes[other]) for one, other in pairs]
 
 
-def _settle_first_id(draft: Draft, side: str, reading: Reading, truth: Reading) -> None:
-    keys, ids = draft.keys[side], class_ids(reading)
+def _settle_first_id(draft: Draft, side: str, parsed: ParsedSource, truth: ParsedSource) -> None:
+    keys, ids = draft.keys[side], class_ids(parsed)
     borrows_from_coco = bool(truth.coco_ids) and "names" not in keys
     if keys["format"] == "yolo":
         if borrows_from_coco:
             reason = "assumed: the truth's classes, in its order; else --predictions-names"
             draft.set(side, "first_id", 0, reason)
         return
-    if reading.is_coco_results and borrows_from_coco and ids <= truth.names.keys():
+    if parsed.is_coco_results and borrows_from_coco and ids <= truth.names.keys():
         return
     names = keys.get("names") or truth.names or draft.keys["truth"].get("names") or ()
     if isinstance(names, Path):
         owner = keys if "names" in keys else draft.keys["truth"]
         names = read_names(names, owner.get("encoding"))
-    if not names and not reading.is_coco_results:
+    if not names and not parsed.is_coco_results:
         return
     count = len(names) or max(ids) + 1
     fitting = [first for first in (0, 1) if first <= min(ids) and max(ids) < first + count]

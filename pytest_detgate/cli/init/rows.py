@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.boxes import Floats
-from pytest_detgate.errors import Place
-from pytest_detgate.sources.files.dialect import Expected, read_rows
-from pytest_detgate.sources.formats.values import (
-    parse_numbers,
-)
-from pytest_detgate.sources.images.ids import UNKNOWN, ImageIndex
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.errors import Place
+from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.dialect import Expected, read_rows
+from pytest_detgate.formats.parsing.values import parse_numbers
 
 _FILES = 30
 _ROWS_PER_FILE = 60
@@ -50,7 +48,7 @@ def _first_rows(path: str, encoding: str | None) -> list[Row]:
     ]
 
 
-def format_of_rows(rows: list[Row], file_ids: list[str], truth: Reading | None) -> str:
+def format_of_rows(rows: list[Row], file_ids: list[str], truth: ParsedSource | None) -> str:
     if truth and _are_voc_results(rows, file_ids, truth):
         return "voc-results"
     if _mostly(rows, _is_yolo) and not _may_be_corners(rows):
@@ -119,7 +117,7 @@ def _is_voc_result(row: Floats) -> bool:
     return len(row) >= 6 and bool(np.isnan(row[1:-5]).all() and (row[-2:] >= row[-4:-2]).all())
 
 
-def _are_voc_results(rows: list[Row], file_ids: list[str], truth: Reading) -> bool:
+def _are_voc_results(rows: list[Row], file_ids: list[str], truth: ParsedSource) -> bool:
     """One file per image with ``class score x1 y1 x2 y2`` looks the same, but for the names."""
     if not _mostly(rows, _is_voc_result):
         return False

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_detgate.cli.init.draft import DEVKIT_FORMATS, SIDES, Draft
-from pytest_detgate.sources.reading import Reading
+from pytest_detgate.formats.parsed import ParsedSource
 
 _ENOUGH_BOXES_AT_THE_BORDER = 3
 
 
-def settle_score(draft: Draft, predictions: Reading) -> None:
+def settle_score(draft: Draft, predictions: ParsedSource) -> None:
     """Never inferred: an export is usually cut far below the score that is deployed."""
     scores = predictions.boxes.score
     if scores is not None and len(scores) and draft.flags.min_score is None:
@@ -26,9 +26,9 @@ def settle_pixels(draft: Draft) -> None:
     for side in SIDES:
         keys = draft.keys[side]
         has_corners = keys["format"] in DEVKIT_FORMATS or "x2" in keys.get("columns", ())
-        if "pixels" in keys or not has_corners or (reading := draft.reading(side)).normalized:
+        if "pixels" in keys or not has_corners or (parsed := draft.parsed(side)).normalized:
             continue
-        if _spans_the_frame(reading):
+        if _spans_the_frame(parsed):
             draft.set(side, "pixels", "edges", "boxes reach both 0 and the full width or height")
         elif is_devkit and draft.keys["truth"].get("pixels") != "edges":
             draft.set(side, "pixels", "inclusive", "assumed, as in the VOC devkit")
@@ -40,7 +40,7 @@ def settle_pixels(draft: Draft) -> None:
             )
 
 
-def _spans_the_frame(voc: Reading) -> bool:
+def _spans_the_frame(voc: ParsedSource) -> bool:
     """Inclusive pixels run from 1 to the width, or from 0 to one less. Only edges reach both."""
     if voc.image_sizes is None:
         return False
@@ -50,9 +50,9 @@ def _spans_the_frame(voc: Reading) -> bool:
     return bool(min(at_zero, at_full_size) >= _ENOUGH_BOXES_AT_THE_BORDER)
 
 
-def settle_image_size(draft: Draft, truth: Reading, predictions: Reading) -> None:
+def settle_image_size(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     """Never taken from the boxes: some may reach a size that other images do not have."""
-    in_pixels = [reading.boxes.xyxy for reading in (truth, predictions) if not reading.normalized]
+    in_pixels = [parsed.boxes.xyxy for parsed in (truth, predictions) if not parsed.normalized]
     is_needed = len(in_pixels) == 1 or (not in_pixels and draft.flags.sizes)
     is_stated = truth.image_sizes is not None and not np.isnan(truth.image_sizes).all()
     is_given = truth.pictures or draft.keys["truth"].keys() & {"images", "image_size"}

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.errors import printable
+from pytest_detgate.core.wording import printable
 from pytest_detgate.gates.checks import slug
 from pytest_detgate.result import Cell, Summary, Tally
 from pytest_detgate.spec.section import ALL, EACH

@@ -9,13 +9,12 @@ from importlib.resources import files
 
 import jinja2
 
-from pytest_detgate.errors import counted
-from pytest_detgate.reports import wording
+from pytest_detgate.core.wording import counted, format_value
+from pytest_detgate.reports import digest as wording
 from pytest_detgate.reports.digest import fitted
 from pytest_detgate.reports.html.gallery import Wall, placed
 from pytest_detgate.reports.html.plot import Plot, bar_scale
 from pytest_detgate.result import RunResult
-from pytest_detgate.result.formatting import format_value
 
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 2000

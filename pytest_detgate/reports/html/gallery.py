@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from pytest_detgate.result import GateResult
-from pytest_detgate.result.evidence import Exhibit, Gallery, Rectangle
-from pytest_detgate.spec.metrics import METRICS
+from pytest_detgate.metrics.definitions import METRICS
+from pytest_detgate.result import Exhibit, Gallery, GateResult, Rectangle
 from pytest_detgate.spec.section import ALL
 
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from pytest_detgate.result.evidence import Bound, Curve, SizeBand, TradeOff
+from pytest_detgate.result import Bound, Curve, SizeBand, TradeOff
 
 _MISS_RATE_AXES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_TICK_GAP = 34

@@ -1,0 +1,149 @@
+"""The one way from an image's name, as some file writes it, to its id."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.wording import listing
+
+UNKNOWN = -1
+AMBIGUOUS = -2
+
+PICTURE_SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif",
+     ".heic", ".heif", ".jp2", ".mpo", ".dng", ".pfm", ".pgm", ".ppm", ".pnm", ".dcm", ".exr")
+)  # fmt: skip
+_ARRAY_SUFFIXES = (".npy", ".npz", ".raw", ".fits", ".nii", ".mat", ".h5", ".bin")
+_IMAGE_SUFFIXES = PICTURE_SUFFIXES.union(_ARRAY_SUFFIXES)
+_DEEPEST_FOLDER = 32
+_SPLIT = re.compile(r"(train|val|test)(?:id|idation|ing)?\d*", re.IGNORECASE)
+
+
+def tidy(name: str) -> str:
+    """One spelling for Windows' slashes and macOS's decomposed accents."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def image_id(name: str) -> str:
+    """The name less a picture's extension. Any other dot stays, as in ``frame.b``."""
+    name = tidy(name)
+    dot = name.rfind(".")
+    return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
+
+
+def has_extension(name: str) -> bool:
+    return image_id(name) != tidy(name)
+
+
+def same_image(one: str, other: str) -> bool:
+    """Whether two names can be the same path, seen from different folders."""
+    shorter, longer = sorted((f"/{image_id(one)}", f"/{image_id(other)}"), key=len)
+    return longer.endswith(shorter)
+
+
+def _tails(name: str) -> Iterator[str]:
+    """``a/b/c``, ``b/c``, ``c``."""
+    for _ in range(_DEEPEST_FOLDER):
+        yield name
+        _, slash, name = name.partition("/")
+        if not slash:
+            return
+    yield name.rpartition("/")[2]
+
+
+class ImageIndex:
+    """Finds a name as written, else less a picture's extension, else by the end of its path."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        self.ids = ids
+
+    def find(self, name: str, *, any_padding: bool = False) -> int:
+        """A position in ``ids``, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
+        return self._find(name, any_padding)[0]
+
+    def find_all(self, names: Sequence[str], *, any_padding: bool = False) -> Ints:
+        """Where some names have the ids' own folders, one in another folder is another image."""
+        if names == self.ids and not any_padding:
+            return np.arange(len(names), dtype=np.int32)
+        found = np.fromiter(map(self._exact.get, names, repeat(UNKNOWN)), np.int32, len(names))
+        is_elsewhere = np.zeros(len(names), bool)
+        for row in np.flatnonzero((found < 0) | any_padding).tolist():
+            found[row], is_elsewhere[row] = self._find(names[row], any_padding)
+        if is_elsewhere.any() and any(
+            "/" in tidy(names[row]) and "/" in self.ids[found[row]]
+            for row in np.flatnonzero((found >= 0) & ~is_elsewhere).tolist()
+        ):
+            found[is_elsewhere] = UNKNOWN
+        return found
+
+    def namesakes(self, name: str) -> str:
+        """The ids that an ambiguous name could mean, for a message."""
+        stem = _stem(name).lstrip("0")
+        return listing((known for known in self.ids if _stem(known).lstrip("0") == stem), 3)
+
+    def _find(self, name: str, any_padding: bool) -> tuple[int, bool]:
+        """Also says whether the name and the id are in different folders."""
+        if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
+            return self._by_number.get(name.lstrip("0"), UNKNOWN), False
+        if name in self._exact:
+            return self._exact[name], False
+        bare = image_id(name)
+        for spelling in (tidy(name), bare):
+            if spelling in self._exact:
+                return self._exact[spelling], False
+        for tail in _tails(bare):
+            if (found := self._by_tail.get(tail)) is None:
+                continue
+            if tail == bare or (found >= 0 and image_id(self.ids[found]) == tail):
+                return found, False
+            # `night/1` is never `day/1` in a set that has both folders, nor `train/1` `val/1`.
+            folder = _folder_above(bare, tail)
+            is_other = folder in self._folders or (
+                found >= 0 and _are_two_splits(folder, _folder_above(self.ids[found], tail))
+            )
+            return UNKNOWN if is_other else found, True
+        return UNKNOWN, False
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
+
+    @cached_property
+    def _by_tail(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for position, known in enumerate(self.ids):
+            for tail in _tails(image_id(known)):
+                found[tail] = AMBIGUOUS if tail in found else position
+        return found
+
+    @cached_property
+    def _by_number(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for tail, position in self._by_tail.items():
+            if tail.isdecimal():
+                number = tail.lstrip("0")
+                found[number] = AMBIGUOUS if number in found else position
+        return found
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {folder for known in self.ids for folder in known.split("/")[:-1]}
+
+
+def _folder_above(name: str, tail: str) -> str:
+    return name.removesuffix(tail).rstrip("/").rpartition("/")[2]
+
+
+def _are_two_splits(*folders: str) -> bool:
+    return len({split[1].lower() for split in map(_SPLIT.fullmatch, folders) if split}) > 1
+
+
+def _stem(name: str) -> str:
+    return image_id(name).rpartition("/")[2]

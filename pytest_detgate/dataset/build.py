@@ -1,0 +1,242 @@
+"""Builds the `Dataset` from the parsed truth."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import islice
+from typing import Any, TextIO
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.dataset import Dataset, Images
+from pytest_detgate.core.duplicates import first_copies
+from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.wording import counted, quoted
+from pytest_detgate.dataset.count_if import with_count_if
+from pytest_detgate.dataset.images import (
+    ImageSet,
+    choose_images,
+)
+from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
+from pytest_detgate.dataset.pictures import (
+    PictureFolder,
+    check_sizes,
+    complete_sizes,
+    in_pixels,
+    picture_per_image,
+)
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.files import as_text
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import Source, TruthSource
+
+_NAMES_TRIED = 100
+_COPY = re.compile(r"(?: - Copy(?: \(\d+\))?| copy(?: \d+)?| \(copy\))$", re.MULTILINE)
+
+
+class TruthSettings(Struct, frozen=True):
+    """Everything in a spec that decides the ``Dataset``, and nothing else."""
+
+    source: TruthSource
+    classes: Mapping[str, Sequence[str]]
+    ignore_classes: Sequence[str]
+    protocol: str
+    image_size: tuple[int, int] | None
+    """The one size that the spec states, on any of its sources."""
+    picture_folders: tuple[PictureFolder, ...]
+    """The models' folders of pictures. They give nothing but the image sizes that are missing."""
+
+    @classmethod
+    def of(cls, spec: Spec) -> TruthSettings:
+        folders = tuple(filter(None, map(PictureFolder.of, spec.sources[1:])))
+        keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
+        return cls(spec.truth, *keys, folders)
+
+
+class Truth(Struct, frozen=True):
+    """The ``Dataset``, and what it takes to join a model's output to it."""
+
+    dataset: Dataset
+    parsed: ParsedSource
+    images: ImageSet
+    label_map: LabelMap
+    classes: Classes
+    all_sizes: Callable[[], Floats]
+    """Gives the image sizes that normalised boxes need, and opens pictures to find them."""
+
+
+def build_truth(
+    settings: TruthSettings, whole: ParsedSource, problems: Problems, terminal: TextIO | None
+) -> Truth:
+    """Chooses the images and the classes, and puts the parsed truths on them."""
+    source = settings.source
+    if not whole.images and not (source.absent == "background" and whole.places.files):
+        empty = f"{Place(source.path[0])}: holds no images of the truth. Check the path."
+        raise DataError(f"{source.at('path')}: {empty}")
+    folder = PictureFolder.of(source)
+    pictures = folder.pictures() if folder else whole.pictures
+    chosen = choose_images(source, whole, pictures, problems)
+    check_no_image_is_called_classes(source, chosen, problems)
+    check_no_file_repeats_another(whole, problems)
+    if not (source.image_list or pictures or whole.coco_ids):
+        check_no_image_is_a_copy(whole, chosen, problems)
+    label_map = name_truths(source, whole, problems)
+    classes = choose_classes(settings.classes, settings.ignore_classes, whole, label_map)
+
+    parsed = _with_neighbours(whole, label_map, classes)
+    parsed = parsed.keep(chosen.position[parsed.boxes.image] >= 0)
+    class_id = classes.of(parsed, label_map, problems)
+    parsed = parsed.keep(class_id != DROPPED)
+    boxes = parsed.boxes.with_columns(
+        image=chosen.position[parsed.boxes.image],
+        class_id=class_id[class_id != DROPPED],
+        score=None,
+        # pycocotools overwrites `ignore` with `iscrowd`.
+        ignored=parsed.boxes.ignored & ((source.format, settings.protocol) != ("coco", "coco")),
+    )
+
+    picture = picture_per_image(chosen, pictures or {}, Problems())
+    images = Images(chosen.ids, _stated_sizes(whole, chosen), picture)
+    fallbacks = settings.picture_folders, settings.image_size
+    all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
+    if whole.normalized:
+        images = replace(images, size=all_sizes())
+    has_pixels = not whole.normalized or not np.isnan(images.size).all()
+    if whole.normalized and has_pixels:
+        check_sizes(boxes, images.size, whole, chosen, problems)
+        boxes = in_pixels(boxes, images.size)
+
+    dataset = Dataset(
+        images=images,
+        classes=classes.names,
+        truths=boxes,
+        places=parsed.places,
+        in_pixels=has_pixels,
+        fields=Fields(whole.entries, chosen.position, len(images)),
+        names=label_map.names,
+        left_out=[chosen.known.ids[at] for at in np.flatnonzero(chosen.position < 0).tolist()],
+        notes=(*whole.notes, *chosen.notes),
+    )
+    if not problems:
+        dataset = with_count_if(source.count_if, dataset, parsed)
+        dataset = replace(dataset, notes=(*dataset.notes, *notes_on_truths(source, dataset)))
+    return Truth(dataset, whole, chosen, label_map, classes, all_sizes)
+
+
+def _stated_sizes(parsed: ParsedSource, images: ImageSet) -> Floats:
+    sizes = np.full((len(images.ids), 2), np.nan)
+    if parsed.image_sizes is not None:
+        position = images.position[: len(parsed.images)]
+        sizes[position[position >= 0]] = parsed.image_sizes[position >= 0]
+    return sizes
+
+
+def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes) -> ParsedSource:
+    """In KITTI a van is also an ignored car, unless the spec merges the two."""
+    for label, other in parsed.forgives.items():
+        forgiven = classes.find(other)
+        if label not in label_map.labels or forgiven in (None, DROPPED, classes.find(label)):
+            continue
+        if other not in label_map.labels:
+            label_map.labels.append(other)
+        boxes = parsed.boxes
+        rows = np.append(
+            np.arange(len(boxes)), np.flatnonzero(boxes.class_id == label_map.labels.index(label))
+        )
+        is_copy = np.arange(len(rows)) >= len(boxes)
+        class_id = np.where(is_copy, label_map.labels.index(other), boxes.class_id[rows])
+        parsed = replace(
+            parsed,
+            boxes=boxes[rows].with_columns(
+                class_id=class_id, ignored=boxes.ignored[rows] | is_copy
+            ),
+            places=parsed.places[rows],
+            attributes={name: values[rows] for name, values in parsed.attributes.items()},
+        )
+    return parsed
+
+
+def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> None:
+    """Where rows name their images, a copy of a file would count each of its truths twice."""
+    places = parsed.places
+    if len(places.files) > 1 and not parsed.image_files:
+        first = first_copies(parsed.boxes)
+        problems.add_each(
+            np.flatnonzero(places.file[first] != places.file),
+            lambda row: (places.of(row), f"this truth is also at {places.of(first[row])}"),
+            "Narrow `path` to one copy of the labels.",
+        )
+
+
+def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: Problems) -> None:
+    """A file manager's copy of a label file would be one more image, with no predictions."""
+    if not parsed.image_files or not _COPY.search("\n".join(images.ids)):
+        return
+    boxes, number = parsed.boxes, {name: at for at, name in enumerate(parsed.images)}
+    for name in islice(filter(_COPY.search, images.ids), _NAMES_TRIED):
+        copy, original = number.get(name), number.get(_COPY.sub("", name))
+        if copy is not None and original is not None:
+            own, theirs = boxes.xyxy[boxes.image == copy], boxes.xyxy[boxes.image == original]
+            if np.array_equal(own, theirs):
+                what = f"seems to be a copy of {Place(parsed.image_files[original])}"
+                remedy = "Remove it. If it is another image, give `truth` a `list` or `images`."
+                problems.add(Place(parsed.image_files[copy]), what, remedy)
+
+
+def check_no_image_is_called_classes(source: Source, images: ImageSet, problems: Problems) -> None:
+    """A classes.txt is never read as boxes, so that image's would vanish."""
+    if source.format not in ("yolo", "kitti", "visdrone", "table") or "image" in (
+        source.columns or ()
+    ):
+        return
+    for image in images.ids:
+        if image.rpartition("/")[2].lower() == "classes":
+            what = f"the image {quoted(image)} would have its boxes in a classes.txt"
+            problems.add(source.at(), what, "That file is never read as boxes. Rename it.")
+
+
+def notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
+    truths = dataset.truths
+    is_flat = truths.counted & (truths.area == 0)
+    odd = {"of zero width or height, which no detection can overlap": is_flat}
+    if source.format == "yolo":
+        is_copy = first_copies(truths) < np.arange(len(truths))
+        odd["written again, which Ultralytics drops and detgate counts"] = is_copy
+    for what, is_odd in odd.items():
+        if len(rows := np.flatnonzero(is_odd)):
+            places = ", ".join(str(dataset.places.of(row)) for row in rows[:3].tolist())
+            end = ", ..." if len(rows) > 3 else "."
+            yield f"{counted(len(rows), 'truth')} {what}: {places}{end}"
+
+
+class Fields(Mapping[str, Sequence[str | None]]):
+    """Most specs ask for none, so a field becomes text only when it is looked up."""
+
+    def __init__(self, entries: Sequence[Mapping[str, Any]], position: Ints, images: int) -> None:
+        self._entries = entries
+        self._position = position
+        self._images = images
+
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(name for entry in self._entries for name in entry)
+
+    def __getitem__(self, name: str) -> Sequence[str | None]:
+        if name not in self._names:
+            raise KeyError(name)
+        values: list[str | None] = [None] * self._images
+        for position, entry in zip(self._position.tolist(), self._entries, strict=False):
+            if position >= 0:
+                values[position] = as_text(entry.get(name))
+        return values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

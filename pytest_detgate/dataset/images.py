@@ -1,0 +1,222 @@
+"""Decides which images make the validation set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.errors import Place, Problems
+from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
+from pytest_detgate.core.wording import counted, first_few, listing, quoted
+from pytest_detgate.formats.image_lists import REMARK_REMEDY, near_misses, read_image_list, remarks
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.spec.section import blamed_on
+from pytest_detgate.spec.sources import TruthSource
+
+LEFT_OUT = -1
+NO_IMAGE = -3
+"""Found for a name that is neither an image nor to become one."""
+
+_Chosen = dict[int, tuple[str | Path, int | None]]
+"""The images of the set, each with the file and line that bring it in."""
+
+
+class ImageSet(Struct, frozen=True):
+    ids: list[str]
+    known: ImageIndex
+    """The truth source's images, then any others that its pictures or list bring."""
+    position: Ints
+    """Of each known image in ``ids``, or LEFT_OUT."""
+    notes: tuple[str, ...]
+
+
+def choose_images(
+    source: TruthSource,
+    parsed: ParsedSource,
+    pictures: Mapping[str, str] | None,
+    problems: Problems,
+) -> ImageSet:
+    """The list gives the set, else the pictures, else the truth's own files."""
+    _check_distinct(parsed, problems)
+    known, labelled = ImageIndex(list(parsed.images)), len(parsed.images)
+    chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
+    if pictures:
+        found = find_pictures_in(known, pictures, problems)
+        paths = list(pictures.values())
+        check_spelling(known, list(pictures), found, lambda row: Place(paths[row]), problems)
+        known, found = _extended(known, list(pictures), found)
+        chosen = {
+            at: (path, None) for at, path in zip(found.tolist(), paths, strict=True) if at >= 0
+        }
+    if source.image_list:
+        with blamed_on(source, "list"):
+            known, chosen = _listed(source.image_list, source.encoding, known, problems)
+    absent = [image for image in chosen if image >= labelled]
+    notes = _check_absent(source, parsed, known, absent, chosen, problems)
+    if not source.image_list and (unseen := labelled - len(chosen) + len(absent)):
+        notes += (
+            f"Left out of the set for want of a picture: {counted(unseen, 'labelled image')}.",
+        )
+    order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=known.ids.__getitem__)
+    position = np.full(len(known.ids), LEFT_OUT, np.int32)
+    position[order] = np.arange(len(order))
+    return ImageSet([known.ids[image] for image in order], known, position, notes)
+
+
+def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:
+    """Each picture's image, or UNKNOWN. A picture with the very id comes before its namesakes."""
+    names, paths = list(pictures), list(pictures.values())
+    found = known.find_all(names)
+    for row in _repeats(found):
+        if known.ids[found[row]] != names[row] and known.ids[found[row]] in pictures:
+            found[row] = UNKNOWN
+    check_unambiguous(known, names, found, lambda row: Place(paths[row]), problems, strict=True)
+    return np.maximum(found, UNKNOWN)
+
+
+def _listed(
+    path: Path, encoding: str | None, known: ImageIndex, problems: Problems
+) -> tuple[ImageIndex, _Chosen]:
+    lines, names = zip(*read_image_list(path, known, encoding), strict=True)
+    found = known.find_all(names)
+
+    def locate(row: int) -> Place:
+        return Place(path, lines[row])
+
+    check_unambiguous(known, names, found, locate, problems)
+    check_spelling(known, names, found, locate, problems)
+    rows = remarks(names, np.flatnonzero(found == UNKNOWN).tolist())
+    problems.add_each(
+        rows, lambda row: (locate(row), f"{quoted(names[row])} is no image's id"), REMARK_REMEDY
+    )
+    found[rows] = NO_IMAGE
+    # A new image's id loses the folders that the list puts before the known ones.
+    row = int(found.argmax())
+    first = image_id(names[row])
+    prefix = first.removesuffix(known.ids[found[row]]) if found[row] >= 0 else first
+    ids = list(names)
+    for row in np.flatnonzero(found == UNKNOWN).tolist():
+        ids[row] = image_id(names[row]).removeprefix(prefix if prefix != first else "")
+    known, found = _extended(known, ids, found)
+    return known, {
+        at: (path, line) for at, line in zip(found.tolist(), lines, strict=True) if at >= 0
+    }
+
+
+def check_spelling(
+    known: ImageIndex,
+    names: Sequence[str],
+    found: Ints,
+    locate: Callable[[int], Place],
+    problems: Problems,
+) -> None:
+    """A slip must not swap a labelled image for an empty one. Marks those refused in ``found``."""
+    is_left_out = np.ones(len(known.ids), bool)
+    is_left_out[found[found >= 0]] = False
+    new = np.flatnonzero(found == UNKNOWN).tolist()
+    meant = near_misses(known.ids, np.flatnonzero(is_left_out), names, new)
+    problems.add_each(
+        list(meant),
+        lambda row: (
+            locate(row),
+            f"the image {quoted(names[row])} is not in the truth, which has {quoted(meant[row])}",
+        ),
+        "Spell them alike: letter case and leading zeros count, and spreadsheets drop zeros.",
+    )
+    found[list(meant)] = NO_IMAGE
+
+
+def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[ImageIndex, Ints]:
+    """Makes each unknown name an image of its own."""
+    new: dict[str, int] = {}
+    for row in np.flatnonzero(found == UNKNOWN).tolist():
+        found[row] = new.setdefault(names[row], len(known.ids) + len(new))
+    return ImageIndex([*known.ids, *new]) if new else known, found
+
+
+def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
+    if len(set(parsed.images)) == len(parsed.images):
+        return
+    first: dict[str, str] = {}
+    seen: set[str] = set()
+    for image, path in zip(parsed.images, parsed.image_files, strict=True):
+        if first.setdefault(image, path) != path:
+            what = f"gives the image id {quoted(image)}, and so does {Place(first[image])}"
+            remedy = "Keep one, or give their common folder as `path`, so that the ids differ."
+            problems.add(Place(path), what, remedy)
+        elif image in seen and not parsed.coco_ids:  # COCO's reader has given the line.
+            remedy = "Give each its own name. Export a CVAT project's tasks one by one."
+            problems.add(Place(path), f"has two images named {quoted(image)}", remedy)
+        seen.add(image)
+
+
+def _check_absent(
+    source: TruthSource,
+    parsed: ParsedSource,
+    known: ImageIndex,
+    absent: list[int],
+    chosen: _Chosen,
+    problems: Problems,
+) -> tuple[str, ...]:
+    """Images of the set that the truth source does not mention."""
+    if not absent or source.absent == "background":
+        return ()
+
+    def tell(image: int) -> tuple[Place, str]:
+        return Place(
+            *chosen[image]
+        ), f"the image {quoted(known.ids[image])} has no labels in `truth`"
+
+    # A table of rows has no other way to state a background image.
+    is_usual = source.format == "yolo" or not parsed.image_files
+    if source.absent == "error" or not is_usual or len(absent) == len(chosen):
+        remedy = (
+            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
+            "`absent: background`."
+        )
+        problems.add_each(absent, tell, remedy)
+        return ()
+    names = listing((known.ids[image] for image in absent), 3)
+    return (f"Taken as background, having no labels: {counted(len(absent), 'image')} ({names}).",)
+
+
+def _repeats(found: Ints) -> list[int]:
+    """The rows that share their image with another."""
+    counts = np.bincount(np.maximum(found, -1) + 1, minlength=1)
+    counts[0] = 0
+    rows: list[int] = np.flatnonzero(counts[np.maximum(found, -1) + 1] > 1).tolist()
+    return rows
+
+
+def check_unambiguous(
+    known: ImageIndex,
+    names: Sequence[str],
+    found: Ints,
+    locate: Callable[[int], Place],
+    problems: Problems,
+    strict: bool = False,
+) -> None:
+    """No name may mean two images, and no two names one. Unless ``strict``, a path may be
+    spelt in two ways."""
+    problems.add_each(
+        np.flatnonzero(found == AMBIGUOUS),
+        lambda row: (locate(row), f"{quoted(names[row])} could be {known.namesakes(names[row])}"),
+        "Name the image with its folder, as the truth does.",
+    )
+    first: dict[int, int] = {}
+    rival = {row: first.setdefault(int(found[row]), row) for row in _repeats(found)}
+
+    def tell(row: int) -> tuple[Place, str]:
+        both = f"{quoted(names[row])} and {quoted(names[rival[row]])} ({locate(rival[row])})"
+        return locate(row), f"{both} are both the image {quoted(known.ids[found[row]])}"
+
+    clashes = [
+        row
+        for row, other in rival.items()
+        if row != other and (strict or not same_image(names[row], names[other]))
+    ]
+    problems.add_each(clashes, tell, "Keep one of them, or narrow the path.")

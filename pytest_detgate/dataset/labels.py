@@ -1,0 +1,261 @@
+"""Turns a source's class ids into labels, and its labels into the spec's classes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import EVERY_CLASS, Ints
+from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.wording import did_you_mean, listing, quoted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.scopes import REST
+from pytest_detgate.spec.section import blamed_on
+from pytest_detgate.spec.sources import PredictionSource, Source
+
+_CLASS_ID = re.compile(r"(-?\d{1,15})(?:\.0*)?")
+
+DROPPED = -2
+
+
+class LabelMap(Struct):
+    """What a source's labels mean."""
+
+    labels: list[str | None]
+    """In the order of the reading's own. None for an id that has no name."""
+    names: Mapping[int, str]
+    """The ids that the source declares or borrows."""
+    first_id: int | None = None
+    is_by_id: bool = False
+
+    def __post_init__(self) -> None:
+        self.labels = [label and one_spelling(label) for label in self.labels]
+        self.names = {number: one_spelling(name) for number, name in self.names.items()}
+
+
+def one_spelling(label: str) -> str:
+    """A decomposed accent or a no-break space looks the same, and makes no other class."""
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
+
+
+def name_truths(source: Source, parsed: ParsedSource, problems: Problems) -> LabelMap:
+    names = _stated_names(source) or _shifted(parsed.names, source.first_id)
+    return _named(source, parsed, names, bool(source.names), problems)
+
+
+def name_detections(
+    source: PredictionSource | None,
+    parsed: ParsedSource,
+    spec: Spec,
+    truth: LabelMap,
+    problems: Problems,
+) -> LabelMap:
+    if source is None or (source.format == "coco" and not parsed.is_coco_results):
+        return LabelMap(list(parsed.labels), parsed.names)
+    pairs_with_coco = spec.truth.format == "coco"
+    is_stated = source.first_id is not None or isinstance(source.names, dict)
+    if parsed.is_coco_results and not pairs_with_coco and not is_stated and class_ids(parsed):
+        ids = sorted(class_ids(parsed))
+        raise DataError(
+            f"{source.at()}: COCO results must state `first_id` (0 or 1), or `names` as a map, "
+            f"since exporters disagree. The class ids here run from {ids[0]} to {ids[-1]}."
+        )
+    if own := _stated_names(source) or _shifted(parsed.names, source.first_id):
+        return _named(source, parsed, own, bool(source.names), problems)
+    if not truth.names:
+        # With no names anywhere the id is the name, counted as the truth counts.
+        shift = 0 if source.first_id is None else (spec.truth.first_id or 0) - source.first_id
+        own = {number: str(number + shift) for number in class_ids(parsed)}
+        label_map = _named(source, parsed, own, bool(shift), problems)
+        return LabelMap(label_map.labels, {}, (source.first_id or 0) if parsed.numbered else None)
+    names = _borrowed(source, parsed, truth.names, pairs_with_coco)
+    # Where the truth has a class named 7, a 7 in a column of text is that name.
+    reads_ids = all(as_class_id(name) in (None, number) for number, name in names.items())
+    return _named(source, parsed, names, reads_ids, problems)
+
+
+def _stated_names(source: Source) -> dict[int, str]:
+    names = source.names
+    if isinstance(names, Path):
+        from pytest_detgate.formats.data_yaml import read_names
+
+        with blamed_on(source, "names"):
+            return _shifted(read_names(names, source.encoding), source.first_id)
+    if isinstance(names, dict):
+        return dict(sorted(names.items()))
+    return dict(enumerate(names or (), source.first_id or 0))
+
+
+def _shifted(names: Mapping[int, str], first_id: int | None) -> dict[int, str]:
+    shift = first_id - min(names) if names and first_id is not None else 0
+    return {number + shift: name for number, name in names.items()}
+
+
+def _borrowed(
+    source: PredictionSource, parsed: ParsedSource, names: Mapping[int, str], is_coco: bool
+) -> Mapping[int, str]:
+    """The truth's names, under the ids that this source gives them."""
+    if source.first_id is not None:
+        return dict(enumerate(names.values(), source.first_id))
+    # COCO's own ids have gaps, which a model that counts from 0 has not.
+    from_zero = dict(enumerate(names.values())) if is_coco else _shifted(names, 0)
+    if source.format == "yolo" or source.onnx:
+        return from_zero
+    lowest, ids = min(names), class_ids(parsed)
+    if parsed.is_coco_results or lowest == 0:
+        return names
+    if not ids or not ids <= names.keys():
+        return from_zero
+    if ids <= from_zero.keys() and not set(parsed.labels) <= set(names.values()):
+        raise DataError(
+            f"{source.at()}: the class ids {listing(sorted(ids))} may count from 0, or from "
+            f"{lowest} as the truth's do. State `first_id`."
+        )
+    return names
+
+
+def _named(
+    source: Source,
+    parsed: ParsedSource,
+    names: Mapping[int, str],
+    reads_ids: bool,
+    problems: Problems,
+) -> LabelMap:
+    """``reads_ids`` says that a number in a column of text is an id."""
+    if not parsed.numbered and not (reads_ids and class_ids(parsed)):
+        return LabelMap(list(parsed.labels), names)
+    numbers = list(map(as_class_id, parsed.labels))
+    takes_words = not parsed.numbered or parsed.is_coco_results
+    labels = [
+        (label if takes_words else None)
+        if number is None
+        else names.get(number, None if names else str(number))
+        for label, number in zip(parsed.labels, numbers, strict=True)
+    ]
+    if None in labels:
+        nameless = np.array([label is None for label in labels] + [False])
+        problems.add_each(
+            np.flatnonzero(nameless[parsed.boxes.class_id]),
+            lambda row: (
+                parsed.places.of(row),
+                f"the class id {quoted(parsed.labels[parsed.boxes.class_id[row]])} has no name",
+            ),
+            _advice_on_ids(source, class_ids(parsed), names),
+        )
+    can_shift = names and not isinstance(source.names, dict)
+    return LabelMap(labels, names, min(names) if can_shift else None, is_by_id=True)
+
+
+def _has_gaps(names: Mapping[int, str]) -> bool:
+    return max(names) - min(names) >= len(names)
+
+
+def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> str:
+    if not names or ids <= names.keys():
+        return "Class ids are whole numbers. For names, use `format: table`."
+    advice = f"The names are {listing(f'{number}: {name}' for number, name in names.items())}."
+    if _has_gaps(names) and not source.names and min(ids) >= 0 and max(ids) <= len(names):
+        return f"{advice} If the model numbers them with no gaps, state `first_id` (0 or 1)."
+    for shift, word in ((1, "high"), (-1, "low")):
+        if {number - shift for number in ids} <= names.keys():
+            fix = f"state `first_id: {min(names) + shift}`"
+            if isinstance(source.names, dict) or _has_gaps(names):
+                fix = "correct the export, or give `names` as a map of the ids that it uses"
+            return (
+                f"{advice} The ids would all fit if they were shifted, being one too {word}: {fix}."
+            )
+    return f"{advice} Check `names` and `first_id`."
+
+
+def as_class_id(label: str) -> int | None:
+    found = _CLASS_ID.fullmatch(label)
+    return int(found[1]) if found else None
+
+
+def class_ids(parsed: ParsedSource) -> set[int]:
+    return {number for number in map(as_class_id, parsed.labels) if number is not None}
+
+
+class Classes(Struct, frozen=True):
+    names: list[str]
+    class_of: Mapping[str, int]
+    """Per label: a position in ``names``, or DROPPED."""
+    ignores_rest: bool
+    declared: frozenset[str]
+    """By the truth."""
+
+    def find(self, label: str | None, declared: Collection[str] = ()) -> int | None:
+        if label is None:
+            return DROPPED  # Noted as a problem when it was named.
+        if label in self.class_of:
+            return self.class_of[label]
+        is_declared = label in self.declared or label in declared
+        return DROPPED if self.ignores_rest and is_declared else None
+
+    def of(self, parsed: ParsedSource, label_map: LabelMap, problems: Problems) -> Ints:
+        """Per box: its class, EVERY_CLASS or DROPPED."""
+        declared = {*label_map.names.values(), *parsed.other_labels}
+        found = [self.find(label, declared) for label in label_map.labels]
+        class_id = parsed.boxes.class_id
+        if None in found:
+            self._complain(
+                parsed, label_map, [code for code, at in enumerate(found) if at is None], problems
+            )
+        if found == list(range(len(found))):
+            return class_id
+        table = [DROPPED if at is None else at for at in found]
+        return np.array([*table, EVERY_CLASS], np.int32)[class_id]
+
+    def _complain(
+        self, parsed: ParsedSource, label_map: LabelMap, unknown: list[int], problems: Problems
+    ) -> None:
+        rows = np.flatnonzero(np.isin(parsed.boxes.class_id, unknown))
+        codes, first, counts = np.unique(
+            parsed.boxes.class_id[rows], return_index=True, return_counts=True
+        )
+        labels = [label_map.labels[code] or "" for code in codes]
+
+        def tell(nth: int) -> tuple[Place, str]:
+            more = f", here and {counts[nth] - 1:,} more times" if counts[nth] > 1 else ""
+            return parsed.places.of(
+                rows[first[nth]]
+            ), f"the class {quoted(labels[nth])} is unknown{more}"
+
+        remedy = "Add it to `classes` or `ignore_classes`."
+        if labels and all(as_class_id(label) is not None for label in labels):
+            remedy = "If it is a class id, check `names` and `first_id`. Else add it to `classes`."
+        known = f"The classes are {listing(self.names, 12)}."
+        if not self.names:
+            known = "The truth has no objects to take the classes from."
+        guess = did_you_mean(labels[0], self.names) if labels else ""
+        problems.add_each(np.argsort(first), tell, f"{known}{guess} {remedy}")
+
+
+def choose_classes(
+    merged: Mapping[str, Sequence[str]],
+    ignore_classes: Sequence[str],
+    parsed: ParsedSource,
+    label_map: LabelMap,
+) -> Classes:
+    """The spec's; else those that the truth declares, in its order, and then the others it has."""
+    ignores_rest = tuple(ignore_classes) == (REST,)
+    ignored = () if ignores_rest else ignore_classes
+    if not merged:
+        found = sorted(parsed.labels_in_use(label_map.labels), key=_natural_order)
+        merged = {name: () for name in (*label_map.names.values(), *found) if name not in ignored}
+    class_of = dict.fromkeys(map(one_spelling, ignored), DROPPED)
+    for position, (name, labels) in enumerate(merged.items()):
+        class_of.update(dict.fromkeys(map(one_spelling, (name, *labels)), position))
+    declared = frozenset((*label_map.names.values(), *parsed.other_labels))
+    return Classes(list(merged), class_of, ignores_rest, declared)
+
+
+def _natural_order(label: str) -> tuple[float, str]:
+    number = as_class_id(label)
+    return np.inf if number is None else number, label

@@ -1,0 +1,199 @@
+"""Per-image fields for a slice's ``where``, from the ``metadata`` CSV or the truth's own files."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.image_ids import AMBIGUOUS, ImageIndex
+from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
+from pytest_detgate.formats.parsing.batches import Coded
+from pytest_detgate.formats.parsing.dialect import (
+    MOST_TITLE_ROWS,
+    Expected,
+    plain_header,
+    read_rows,
+)
+from pytest_detgate.formats.parsing.files import sharing_encoding
+from pytest_detgate.spec.root import Spec
+
+_NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
+# What a failed look-up leaves in a spreadsheet, or pandas in a column of numbers.
+_UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|n/a|N/A")
+
+
+class Field:
+    """One value per image. Only a flag may be left blank, where it does not hold."""
+
+    def __init__(
+        self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
+    ) -> None:
+        self.name, self.source = name, source
+        distinct, self.value_of_image = Coded.of(values)
+        self.spellings: dict[str | Decimal, dict[str, list[int]]] = {}
+        unknown = set()
+        for number, value in enumerate(distinct):
+            if not value or _UNKNOWN.fullmatch(value):
+                unknown.add(value)
+            else:
+                alike = self.spellings.setdefault(_meaning(value), {})
+                alike.setdefault(_spelling(value), []).append(number)
+        if any(unknown) or (unknown and len(self.spellings) > 1):
+            lacking = [at for at, value in enumerate(values) if value in unknown]
+            written = f" ({listing(sorted(filter(None, unknown)), 3)})" if any(unknown) else ""
+            raise DataError(
+                f"{source}: {name!r} is not known{written} for {counted(len(lacking), 'image')}, "
+                f"which no slice on it would check: {listing((images[at] for at in lacking), 5)}. "
+                "Give each a value, such as `other`."
+            )
+
+    def is_one_of(self, wanted: Sequence[str], place: Place) -> Mask:
+        spelt = set(map(_spelling, wanted))
+        numbers: list[int] = []
+        for value in wanted:
+            meaning = _meaning(value)
+            found = self.spellings.get(meaning, {})
+            is_one_number = isinstance(meaning, Decimal) and len(found) == 1
+            if not is_one_number and _spelling(value) not in found:
+                raise DataError(f"{place}: {self._absent(value)}")
+            if not is_one_number and not found.keys() <= spelt:
+                raise DataError(
+                    f"{place}: {self.name!r} is spelt {listing(found)} in {self.source}, so the "
+                    "slice would leave some of those images out. Use one spelling there, or list "
+                    "them all here."
+                )
+            numbers += (number for same in found.values() for number in same)
+        return np.isin(self.value_of_image, numbers)
+
+    def _absent(self, value: str) -> str:
+        found = sorted(spelling for alike in self.spellings.values() for spelling in alike)
+        return (
+            f"no image of the set has the {self.name!r} {value!r}."
+            f"{did_you_mean(value, found[:1000])} The values found are {listing(found, 20)}."
+        )
+
+
+def _spelling(value: str) -> str:
+    """Less what a spreadsheet or pandas changes unasked: 1 becomes 1.0, and true becomes TRUE."""
+    value = unicodedata.normalize("NFKC", value).strip()
+    if whole := _WHOLE_NUMBER.fullmatch(value):
+        return whole[1]
+    return value.lower() if value.lower() in ("true", "false") else value
+
+
+def _meaning(value: str) -> str | Decimal:
+    """Equal for spellings that may well be one value: ``Low light`` and ``low_light``."""
+    value = _spelling(value).casefold()
+    if _NUMBER.fullmatch(value):
+        return Decimal(value.replace(",", "."))
+    return re.sub(r"(?<=\w)(?:[\s_-]+(?=\w)|[.,;]+$)", "", value)
+
+
+def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Field]:
+    """The fields that the spec's slices name. The CSV's columns come before the truth's."""
+    wanted = {name: rules.at("where") for rules in spec.slices.values() for name in rules.where}
+    table = _Table(spec.metadata, spec, index, wanted) if spec.metadata and wanted else None
+    own = {plain_header(name): name for name in dataset.fields}
+    fields = {}
+    for name, place in wanted.items():
+        if table and (values := table.column(name)):
+            fields[name] = Field(name, values, index.ids, Place(table.path))
+        elif plain_header(name) in own:
+            key = name if name in dataset.fields else own[plain_header(name)]
+            fields[name] = Field(name, dataset.fields[key], index.ids, Place(spec.truth.path[0]))
+        else:
+            known = [*filter(None, table.header[1:] if table else ()), *dataset.fields]
+            remedy = "" if table else " To add fields, name a CSV under `metadata`."
+            raise DataError(
+                f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
+                f"The fields found are {listing(known, 20)}.{remedy}"
+            )
+    return fields
+
+
+class _Table:
+    """The CSV's rows for the images of the set, every one of which must have one."""
+
+    def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
+        self.path, self.ids = path, index.ids
+        expected = Expected(2, headers=wanted, has_boxes=False)
+        with sharing_encoding(spec.truth.encoding):
+            rows = list(read_rows(path, spec.truth.encoding, expected))
+        if not rows:
+            raise DataError(f"{Place(path)}: is empty. It needs a header and a row for each image.")
+        image = self._find_images(rows, index)
+        used = np.flatnonzero(image >= 0)
+        self.rows = [rows[row] for row in used.tolist()]
+        self.image: list[int] = image[used].tolist()
+        self.header_line, self.header = self._header(rows[: used[0]][:MOST_TITLE_ROWS], wanted)
+        for line, cells in self.rows:
+            if len(cells) > len(self.header):
+                raise DataError(
+                    f"{Place(path, line)}: has {len(cells)} cells, and the header on line "
+                    f"{self.header_line} has {len(self.header)}. Name every column, and put "
+                    "quotes round a value that holds the separator."
+                )
+
+    def column(self, name: str) -> list[str | None] | None:
+        columns = [
+            at for at, title in enumerate(self.header) if plain_header(title) == plain_header(name)
+        ]
+        if len(columns) > 1:
+            place = Place(self.path, self.header_line)
+            raise DataError(f"{place}: the header has {name!r} twice. Rename one.")
+        if columns in ([], [0]):
+            return None
+        values: list[str | None] = [None] * len(self.ids)
+        for image, (line, cells) in zip(self.image, self.rows, strict=True):
+            value, earlier = cells[columns[0]] if columns[0] < len(cells) else "", values[image]
+            if earlier is not None and _spelling(earlier) != _spelling(value):
+                raise DataError(
+                    f"{Place(self.path, line)}: the image {self.ids[image]!r} has the {name!r} "
+                    f"{quoted(value)} here, and {quoted(earlier)} on line "
+                    f"{self.rows[self.image.index(image)][0]}. Keep one row."
+                )
+            values[image] = value
+        return values
+
+    def _header(
+        self, above: Sequence[tuple[int, list[str]]], wanted: Collection[str]
+    ) -> tuple[int, list[str]]:
+        """Titles may stand above it, and rows for images of other sets below it."""
+        if not above:
+            raise DataError(
+                f"{Place(self.path, self.rows[0][0])}: has no header. Add a first row that names "
+                "the columns, such as `image,light`."
+            )
+        titles = set(map(plain_header, wanted))
+        return max(
+            above, key=lambda row: (len(titles & {*map(plain_header, row[1][1:])}), len(row[1]))
+        )
+
+    def _find_images(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> Ints:
+        """Each row's image, which is negative for a row that names none of the set."""
+        names = [cells[0] for _, cells in rows]
+        image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
+        if (image == AMBIGUOUS).any():
+            line, (name, *_) = rows[int(np.argmax(image == AMBIGUOUS))]
+            raise DataError(
+                f"{Place(self.path, line)}: {quoted(name)} could be any of "
+                f"{index.namesakes(name)}. Give its folder too."
+            )
+        missing = np.flatnonzero(np.bincount(image[image >= 0], minlength=len(self.ids)) == 0)
+        if len(missing):
+            raise DataError(
+                f"{Place(self.path)}: its first column, which holds {listing(names, 3)}, lacks "
+                f"{counted(len(missing), 'image')} of the set: "
+                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Give each image a row "
+                "that starts with its id or file name."
+            )
+        return image

@@ -1,0 +1,254 @@
+"""Lists a model's mistakes as users read them: where each is, and what caused it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import Boxes, Ints
+from pytest_detgate.core.dataset import Detections
+from pytest_detgate.core.wording import format_value
+from pytest_detgate.diagnose.causes import (
+    CAUSE_OF,
+    Causes,
+    Reason,
+    causes_of_false_positives,
+    causes_of_misses,
+)
+from pytest_detgate.matching import Pairs
+from pytest_detgate.metrics.changes import Changes
+from pytest_detgate.model_run import Outcomes, Scope
+from pytest_detgate.result import Kind, Mistake, MistakeGroup
+from pytest_detgate.sanity.misread import MixUp, likely_mix_up
+from pytest_detgate.sanity.repeats import repeated_rows
+
+# With no baseline; new since the baseline; the baseline's too.
+_TITLES = {
+    "miss": ("missed", "newly missed", "also missed by the baseline"),
+    "false positive": ("false positives", "new false positives", "also false in the baseline"),
+}
+
+
+class Explainer:
+    """Costs nothing until asked, and works nothing out twice."""
+
+    def __init__(self, candidate: Outcomes, changes: Changes | None, detections: Detections):
+        self._candidate, self._changes, self._detections = candidate, changes, detections
+        self._of_false = cache(lambda: causes_of_false_positives(candidate))
+        self._of_misses = cache(
+            lambda size: causes_of_misses(candidate, detections, size, self._of_false())
+        )
+        self._groups = cache(self._make_groups)
+
+    def misses(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
+        """The new ones first, if there is a baseline. Empty groups are left out."""
+        return self._groups("miss", scope, most)
+
+    def false_positives(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
+        return self._groups("false positive", scope, most)
+
+    def mix_ups(self, scope: Scope) -> list[str]:
+        """Sentences on what seems wrong with the export, where it bears on the scope."""
+        class_id = scope.class_id
+        return [one.text for one in self._mix_ups if class_id is None or one.classes[class_id]]
+
+    def boxes(self, kind: Kind) -> Boxes:
+        """What the rows of that kind of mistake index."""
+        return self._candidate.truths if kind == "miss" else self._candidate.detections
+
+    def rows(self, kind: Kind, scope: Scope) -> Ints:
+        selection = self._candidate.select(scope)
+        return selection.misses if kind == "miss" else selection.false_positives
+
+    def new_rows(self, kind: Kind, scope: Scope) -> Ints:
+        """Those of ``rows`` that went wrong since the baseline; none if there is no baseline."""
+        if self._changes is None:
+            return np.empty(0, np.intp)
+        if kind == "miss":
+            return self._changes.new_misses(scope)
+        return self._changes.new_false_positives(scope)
+
+    def causes(self, kind: Kind, size: str | None = None) -> Causes:
+        with self._candidate.naming_images():
+            if kind == "miss":
+                return self._of_misses(self._candidate.matched_size(size))
+            return self._of_false()
+
+    def describe(self, kind: Kind, rows: Ints, size: str | None = None) -> tuple[Mistake, ...]:
+        baseline = self._changes.baseline if self._changes else None
+        details = Details(self._candidate, self._detections, baseline, size)
+        of_kind = details.of_misses if kind == "miss" else details.of_false_positives
+        return tuple(of_kind(self.causes(kind, size), rows))
+
+    @cached_property
+    def _mix_ups(self) -> list[MixUp]:
+        found = (look(self._candidate, self._detections) for look in (likely_mix_up, repeated_rows))
+        return list(filter(None, found))
+
+    def _make_groups(self, kind: Kind, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
+        plain, newly, also = _TITLES[kind]
+        rows = self.rows(kind, scope)
+        parts = {plain: rows}
+        if self._changes:
+            new = self.new_rows(kind, scope)
+            parts = {newly: new, also: np.delete(rows, np.searchsorted(rows, new))}
+        groups = []
+        for title, some in parts.items():
+            if len(some):
+                reasons = self.causes(kind, scope.size).reason[some]
+                shown = _most_telling(self.boxes(kind), some, reasons, most)
+                first = self.describe(kind, shown, scope.size)
+                groups.append(MistakeGroup(title, len(some), count_by_cause(reasons), first))
+        return tuple(groups)
+
+
+def count_by_cause(reasons: Ints) -> dict[str, int]:
+    """The most common first."""
+    counts: Counter[str] = Counter()
+    for reason, count in enumerate(np.bincount(reasons).tolist()):
+        if count:
+            counts[CAUSE_OF[reason]] += count
+    return dict(counts.most_common())
+
+
+@np.errstate(all="ignore")
+def _most_telling(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
+    """The heaviest row for each reason, then the other rows, heaviest first. Ties go by image.
+
+    The boldest false positives and the largest misses are the hardest to excuse.
+    """
+    if boxes.score is None:
+        x1, y1, x2, y2 = boxes.xyxy[rows].T
+        weight = np.nan_to_num((x2 - x1) * (y2 - y1))
+    else:
+        weight = boxes.score[rows]
+    # Only those that can make the list are sorted.
+    heaviest = np.full(len(Reason), -np.inf)
+    np.maximum.at(heaviest, reasons, weight)
+    least = np.partition(weight, -most)[-most] if len(rows) > most else -np.inf
+    order = np.flatnonzero(weight >= np.minimum(heaviest, least).take(reasons))
+    order = order[np.lexsort((boxes.image[rows[order]], -weight[order]))]
+    leads = np.sort(np.unique(reasons[order], return_index=True)[1])
+    return rows[np.append(order[leads], np.delete(order, leads))[:most]]
+
+
+class Details(Struct, frozen=True):
+    outcomes: Outcomes
+    detections: Detections
+    baseline: Outcomes | None
+    size: str | None
+    """Whose matching pass the causes come from."""
+
+    def of_misses(self, causes: Causes, rows: Ints) -> Iterator[Mistake]:
+        outcomes = self.outcomes
+        pairs = Pairs(outcomes.truths, outcomes.detections, rows, causes.shown_by(rows))
+        for index, (truth, reason, row) in enumerate(_each(causes, rows)):
+            match reason:
+                case Reason.LOW_SCORE:
+                    parts = [_score(outcomes, row), self._was(truth)]
+                case Reason.WRONG_CLASS:
+                    name = self._class_name(outcomes.detections, row)
+                    parts = [f"{name} {_score(outcomes, row)}".rstrip()]
+                case Reason.TAKEN:
+                    parts = [self._fit(pairs, index)[0], self._taker(row)]
+                case Reason.PAST_THE_CAP:
+                    cap = f"but is past max_detections ({outcomes.spec.match.max_detections})"
+                    parts = [f"{_score(outcomes, row) or 'a detection'} fits", cap]
+                case Reason.POOR_FIT:
+                    parts = self._fit(pairs, index)
+                case Reason.IGNORED_CLASS:
+                    boxes, labels = self.detections.labelled, self.detections.labels
+                    score = "" if boxes.score is None else f" {boxes.score[row]:.2f}"
+                    parts = [f"{labels[boxes.class_id[row]]}{score}", "an ignored class"]
+                case _:
+                    parts = [self._was(truth)]
+            yield self._mistake(outcomes.truths, truth, reason, parts)
+
+    def of_false_positives(self, causes: Causes, rows: Ints) -> Iterator[Mistake]:
+        outcomes, truths = self.outcomes, self.outcomes.truths
+        pairs = Pairs(truths, outcomes.detections, causes.shown_by(rows), rows)
+        finders = outcomes.matches(self.size).detection_of
+        for index, (row, reason, truth) in enumerate(_each(causes, rows)):
+            score = _score(outcomes, row)
+            parts = [score and f"score {score}"]
+            match reason:
+                case Reason.DUPLICATE:
+                    score = _score(outcomes, finders[truth]) if finders[truth] >= 0 else ""
+                    parts.append(f"already found with {score}" if score else "already found")
+                case Reason.WRONG_CLASS:
+                    parts.append(f"labelled {self._class_name(truths, truth)}")
+                case Reason.POOR_FIT:
+                    parts += self._fit(pairs, index)
+                    parts.append("on an ignored truth" if truths.ignored[truth] else "")
+            yield self._mistake(outcomes.detections, row, reason, parts)
+
+    def _mistake(self, boxes: Boxes, row: int, reason: int, parts: list[str]) -> Mistake:
+        box = tuple(boxes.xyxy[row].tolist())
+        return Mistake(
+            image=self.outcomes.dataset.images.ids[boxes.image[row]],
+            class_name=self._class_name(boxes, row),
+            box=box,
+            where=self._place(box),
+            cause=CAUSE_OF[reason],
+            detail=", ".join(filter(None, parts)),
+        )
+
+    def _fit(self, pairs: Pairs, index: int) -> list[str]:
+        """By the criteria in force for the truth, with digits enough to tell it from the limit."""
+        criteria = self.outcomes.criteria.of(pairs.truth[index])
+        measures = []
+        if criteria.iou is not None:
+            measures.append(f"IoU {format_value(float(pairs.iou[index]), 'number', criteria.iou)}")
+        if criteria.nwd is not None:
+            nwd = float(np.exp(-pairs.wasserstein[index] / criteria.nwd_scale))
+            measures.append(f"NWD {format_value(nwd, 'number', criteria.nwd)}")
+        if self.outcomes.dataset.in_pixels:
+            distance, limit = float(pairs.distance[index]), criteria.center_distance
+            text = f"{distance:.1f}"
+            if limit is not None and text == f"{limit:.1f}":
+                text = format_value(distance, "number", limit)
+            measures.append(f"centre {text} px away")
+        return measures
+
+    def _was(self, truth: int) -> str:
+        if self.baseline is None:
+            return ""
+        row = int(self.baseline.matches(self.size).detection_of[truth])
+        score = _score(self.baseline, row) if row >= 0 and self.baseline.deployed[row] else ""
+        return score and f"was {score}"
+
+    def _taker(self, detection: int) -> str:
+        neighbour = self.outcomes.matches(self.size).truth_of[detection]
+        if neighbour < 0:
+            return "tried a neighbour, and voc gives no second choice"
+        return f"went to {self._place(self.outcomes.truths.xyxy[neighbour].tolist())}"
+
+    def _class_name(self, boxes: Boxes, row: int) -> str:
+        return self.outcomes.dataset.classes[int(boxes.class_id[row])]
+
+    def _place(self, box: Sequence[float]) -> str:
+        """Such as ``6x6 at 100,100``: width and height, then the top left corner."""
+        x1, y1, x2, y2 = box
+        if not self.outcomes.dataset.in_pixels:
+            return f"{x2 - x1:.3g}x{y2 - y1:.3g} at {round(x1, 3) + 0:g},{round(y1, 3) + 0:g}"
+        width, height = (round(side, 1 if side < 20 else 0) for side in (x2 - x1, y2 - y1))
+        return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
+
+
+def _each(causes: Causes, rows: Ints) -> Iterator[tuple[int, int, int]]:
+    """The row, its reason, and the row of the other box."""
+    reasons, others = causes.reason[rows].tolist(), causes.other[rows].tolist()
+    return zip(rows.tolist(), reasons, others, strict=True)
+
+
+def _score(outcomes: Outcomes, row: int) -> str:
+    """With digits enough to tell it from ``min_score``; empty if detections carry none."""
+    boxes = outcomes.detections
+    if boxes.score is None:
+        return ""
+    least = float(outcomes.min_scores[boxes.class_id[row]])
+    return format_value(float(boxes.score[row]), "number", least)

@@ -1,0 +1,258 @@
+"""COCO JSON: whole documents, and lists of results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import repeat
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.errors import FileError, Place, unreadable
+from pytest_detgate.core.image_ids import image_id
+from pytest_detgate.core.wording import quoted
+from pytest_detgate.formats.coco.entries import Entries, id_text
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.batches import Codes, stated_sizes
+from pytest_detgate.formats.parsing.files import as_utf8, read_bytes
+from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.json import JsonList, json_errors, line_finder
+from pytest_detgate.formats.parsing.values import parse_numbers
+
+_REMEDY = (
+    "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "
+    "results. Check the `format`, and that the truth and the predictions are not swapped."
+)
+
+
+def read_coco(job: Job) -> ParsedSource:
+    entries, documents = Entries(job), Documents(job)
+    results = []
+    for file, path in enumerate(job.files.paths):
+        contents = partial(_contents, path, job.source.encoding)
+        with job.problems.noted(), json_errors(path, contents, _REMEDY):
+            if not job.is_truth and _read_results(job, file, entries):
+                results.append(path)
+            else:
+                _read_document(contents(), file, entries, documents)
+    if results and documents.declared:
+        what = "is a list of results, among whole COCO documents"
+        raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
+    keys = list(entries.collector.codes["image"])  # Each a COCO id, or that and a file name.
+    ids = [key if isinstance(key, str) else key[0] for key in keys]
+    parsed = entries.collector.parsed(ids, entries.collector.spelt("label", id_text))
+    if job.is_truth or documents.declared:
+        return documents.look_up(parsed)
+    parsed = _with_images(parsed, keys)
+    return replace(parsed, numbered=True, is_coco_results=True)
+
+
+def _contents(path: str, encoding: str | None) -> bytes:
+    return as_utf8(read_bytes(path), path, encoding)
+
+
+def _read_results(job: Job, file: int, entries: Entries) -> bool:
+    """Streams the file if it is a list, which may be too large to hold."""
+    path, encoding = job.files.paths[file], job.source.encoding
+    if not os.path.isfile(path):
+        return False
+    try:
+        whole = JsonList.of(_contents(path, encoding)) if encoding else JsonList.in_file(path)
+        is_list = bytes(whole.read(whole.start, 4096)).lstrip()[:1] == b"["
+        if is_list:
+            entries.read(whole, file)
+        return is_list
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _read_document(data: bytes, file: int, entries: Entries, documents: Documents) -> None:
+    document = msgspec.json.decode(data, type=Document, strict=False)
+    documents.declare(file, document)
+    entries.read(JsonList.of(document.annotations), file)
+
+
+def _with_images(parsed: ParsedSource, keys: list[str | tuple[str, str]]) -> ParsedSource:
+    """One rule serves a whole file: file names if its every row has one, else ids."""
+    has_name = np.array([not isinstance(key, str) for key in keys], bool)
+    if not has_name.any():
+        return replace(parsed, coco_ids=parsed.images)
+    image, file = parsed.boxes.image, parsed.places.file
+    is_named = np.ones(len(parsed.places.files), bool)
+    is_named[file[~has_name[image]]] = False
+    # Each key gives two entries: its id, and then its file name.
+    entry = 2 * image + is_named[file]
+    used = np.flatnonzero(np.bincount(entry)).tolist()
+    images, code = Codes(), np.zeros(2 * len(keys), np.int32)
+    code[used] = images.of(
+        [(keys[at // 2][1], "") if at % 2 else (parsed.images[at // 2],) * 2 for at in used]
+    )
+    return replace(
+        parsed,
+        boxes=parsed.boxes.with_columns(image=code[entry]),
+        images=[name for name, _ in images],
+        coco_ids=[coco_id for _, coco_id in images],
+    )
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: Annotated[str, msgspec.Meta(pattern=r"\S")] | int
+    supercategory: Any = None
+
+
+class Document(msgspec.Struct):
+    images: list[dict[str, Any]]
+    categories: list[_Category]
+    annotations: msgspec.Raw
+
+
+class _Declared(NamedTuple):
+    """By the ids of one file, as each shard may number things in its own way."""
+
+    image_of: dict[str, int]
+    name_of: dict[str, str]
+    parent: str | None
+    """The id of the category that Roboflow puts above the real ones."""
+
+
+class Documents:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.declared: dict[int, _Declared] = {}
+        self._ids: list[str] = []
+        self._entries: list[dict[str, Any]] = []
+        self._names: list[str] = []
+        self._files: list[str] = []
+
+    def declare(self, file: int, document: Document) -> None:
+        path, categories = self.job.files.paths[file], document.categories
+        name_of = self._categories(path, categories)
+        is_parent = name_of.get("0") in [category.supercategory for category in categories] and any(
+            (category.id, category.supercategory) == (0, "none") for category in categories
+        )
+        image_of = self._images(path, document.images)
+        self.declared[file] = _Declared(image_of, name_of, "0" if is_parent else None)
+
+    def look_up(self, parsed: ParsedSource) -> ParsedSource:
+        """Finds each box's image and category in its own file."""
+        labels, declared = Codes(), self.declared
+        images = {file: known.image_of for file, known in declared.items()}
+        classes = {
+            file: {number: labels[name] for number, name in known.name_of.items()}
+            for file, known in declared.items()
+        }
+        image = self._find(parsed, parsed.boxes.image, parsed.images, images, "images")
+        label = self._find(parsed, parsed.boxes.class_id, parsed.labels, classes, "categories")
+        names = self._class_names(parsed)
+        is_known = (image >= 0) & (label >= 0)
+        parsed = parsed.keep(is_known)
+        sides = [str(entry.get(side, 0)) for entry in self._entries for side in ("width", "height")]
+        return replace(
+            parsed,
+            boxes=parsed.boxes.with_columns(image=image[is_known], class_id=label[is_known]),
+            images=self._names,
+            labels=list(labels),
+            names=names,
+            image_files=self._files,
+            image_sizes=stated_sizes(parse_numbers(sides)),
+            coco_ids=self._ids,
+            entries=self._entries,
+        )
+
+    def _categories(self, path: str, categories: list[_Category]) -> dict[str, str]:
+        name_of: dict[str, str] = {}
+        for nth, category in sorted(enumerate(categories), key=lambda entry: entry[1].id):
+            name = str(category.name).strip()
+            if (first := name_of.setdefault(str(category.id), name)) != name:
+                place = Place(path, line_finder("categories", self.job.source.encoding)(path, nth))
+                twice = f"the category id {category.id} is both {quoted(first)} and {quoted(name)}"
+                raise FileError(place, twice, "Give each category an id of its own.")
+        return name_of
+
+    def _images(self, path: str, written: list[dict[str, Any]]) -> dict[str, int]:
+        """They are kept in the order of their ids, which is how pycocotools ranks ties."""
+        try:
+            entries = sorted(written, key=lambda entry: entry["id"])
+        except (KeyError, TypeError):
+            entries = written
+        ids = [id_text(entry.get("id", "")) for entry in entries]
+        names = [image_id(_file_name(entry)) for entry in entries]
+        if len(set(ids) - {"", "None"}) < len(ids) or len(set(names)) < len(names):
+            self._complain(path, written)
+        image_of = dict(zip(ids, range(len(self._ids), len(self._ids) + len(ids)), strict=True))
+        self._ids += ids
+        self._names += names
+        self._entries += entries
+        self._files += [path] * len(ids)
+        return image_of
+
+    def _complain(self, path: str, entries: list[dict[str, Any]]) -> None:
+        faults: dict[int, str] = {}
+        ids: set[str] = set()
+        id_of: dict[str, str] = {}
+        for nth, entry in enumerate(entries):
+            coco_id, name = id_text(entry.get("id", "")), image_id(_file_name(entry))
+            if coco_id in ("", "None"):
+                faults[nth] = "this image has no id"
+            elif coco_id in ids:
+                faults[nth] = f"the image id {quoted(coco_id)} is given twice"
+            elif id_of.setdefault(name, coco_id) != coco_id:
+                both = f"{quoted(_file_name(entry))} and the file of id {quoted(id_of[name])}"
+                faults[nth] = f"{both} are both {quoted(name)}"
+            ids.add(coco_id)
+        find_line = line_finder("images", self.job.source.encoding)
+        self.job.problems.add_each(
+            list(faults),
+            lambda nth: (Place(path, find_line(path, nth)), faults[nth]),
+            "Give each image an id of its own, and a file name that differs in more than its "
+            "extension.",
+        )
+
+    def _find(
+        self,
+        parsed: ParsedSource,
+        codes: Ints,
+        written: Sequence[str],
+        known: Mapping[int, Mapping[str, int]],
+        key: str,
+    ) -> Ints:
+        """-1 for an id that its file does not declare."""
+        found = np.full(len(codes), -1, np.int32)
+        table = np.zeros(len(written), np.int32)
+        starts = parsed.places.file.searchsorted(np.arange(len(self.job.files.paths) + 1))
+        for file, position in known.items():
+            rows = slice(starts[file], starts[file + 1])
+            used = np.unique(codes[rows]).tolist() if len(known) > 1 else range(len(written))
+            table[used] = list(map(position.get, map(written.__getitem__, used), repeat(-1)))
+            found[rows] = table[codes[rows]]
+        self.job.problems.add_each(
+            np.flatnonzero(found < 0),
+            lambda row: (
+                parsed.places.of(row),
+                f"the id {quoted(written[codes[row]])} is not in `{key}`",
+            ),
+            f"Add it to the file's `{key}`, or remove the annotation.",
+        )
+        return found
+
+    def _class_names(self, parsed: ParsedSource) -> dict[int, str]:
+        """Shards that disagree on an id leave no ids to go by."""
+        pairs = {
+            (int(number), name)
+            for known in self.declared.values()
+            for number, name in known.name_of.items()
+            if number != known.parent or number in parsed.labels
+        }
+        names = dict(sorted(pairs))
+        return names if len(names) == len(pairs) else {}
+
+
+def _file_name(entry: dict[str, Any]) -> str:
+    """CityPersons calls it ``im_name``."""
+    return str(entry.get("file_name") or entry.get("im_name") or entry.get("id"))

@@ -1,0 +1,227 @@
+"""CVAT's own XML, for images and for video."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import cached_property
+
+from lxml import etree
+
+from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.core.image_ids import image_id
+from pytest_detgate.core.wording import quoted
+from pytest_detgate.formats.mot import MAX_FRAMES, too_many_frames
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.batches import (
+    Collector,
+    Edges,
+    Shape,
+    around,
+    as_batch,
+    enclosing,
+    stated_sizes,
+)
+from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
+
+_SHAPES_IN_BATCH = 2_000
+
+
+def read_cvat(job: Job) -> ParsedSource:
+    drawings = _Drawings(job)
+    declared: dict[str, None] = {}
+    for contents in job.contents(convert=as_xml):
+        for file, data in contents.items():
+            with job.problems.noted():
+                declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
+    collector, images = drawings.collector, drawings.images
+    collector.add(as_batch(drawings.waiting))
+    return collector.parsed(
+        [image[0] for image in images],
+        collector.spelt("label", str.strip),
+        names=dict(enumerate(filter(None, declared))),
+        image_files=[image[1] for image in images],
+        image_sizes=stated_sizes([image[2:] for image in images]),
+    )
+
+
+class _Drawings:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.collector = Collector(job)
+        self.waiting: list[Shape] = []
+        self.images: list[tuple[str, str, float, float]] = []
+        """Id, file, width and height."""
+
+    def add(self, shape: Shape) -> None:
+        self.waiting.append(shape)
+        if len(self.waiting) == _SHAPES_IN_BATCH:
+            self.collector.add(as_batch(self.waiting))
+            self.waiting = []
+
+
+class _CvatFile:
+    def __init__(self, drawings: _Drawings, file: int) -> None:
+        self.drawings = drawings
+        self.file = file
+        files = drawings.job.files
+        self.path = files.paths[file]
+        self.video = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
+        self.image_of_frame: dict[int, int] = {}
+        self.meta = etree.Element("meta")
+
+    def read(self, data: bytes) -> list[str]:
+        """Gives the labels that the file declares for shapes."""
+        job, has_images = self.drawings.job, False
+        tags = ("meta", "image", "track")
+        for element, share in stream_xml(data, self.path, "annotations", tags):
+            if element.tag == "meta":
+                self.meta = copy.deepcopy(element)
+            elif element.tag == "image":
+                has_images = True
+                self._read_image(element)
+            else:
+                self._read_track(element)
+            job.progress.update(share)
+        if not has_images:
+            self._add_empty_frames()
+        return [
+            (label.findtext("name") or "").strip()
+            for label in self.meta.iterfind("*/labels/label")
+            if label.findtext("type") != "tag" and label.find("parent") is None
+        ]
+
+    def _read_image(self, image: Element) -> None:
+        if not (name := image.get("name")):
+            raise FileError(
+                Place(self.path, line_of(image)), "this image has no name", "Give it one."
+            )
+        images = self.drawings.images
+        images.append((image_id(name), self.path, *_size(image.get("width"), image.get("height"))))
+        for shape in image:
+            if shape.tag != "tag" and not _is_unseen(shape):
+                _add(self.drawings, shape, shape.get("label"), len(images) - 1, self.file)
+
+    def _read_track(self, track: Element) -> None:
+        for shape in track:
+            if shape.get("outside") != "1" and not _is_unseen(shape):
+                image = self._image_of(_frame(self.path, shape, shape.get("frame")))
+                _add(self.drawings, shape, track.get("label"), image, self.file)
+
+    def _image_of(self, frame: int) -> int:
+        """A frame is named as CVAT names its picture."""
+        if frame not in self.image_of_frame:
+            self.image_of_frame[frame] = len(self.drawings.images)
+            self.drawings.images.append(
+                (f"{self.video}frame_{frame:06d}", self.path, *self._frame_size)
+            )
+        return self.image_of_frame[frame]
+
+    @cached_property
+    def _frame_size(self) -> tuple[float, float]:
+        return _size(
+            *(self.meta.findtext(f".//original_size/{side}") for side in ("width", "height"))
+        )
+
+    def _add_empty_frames(self) -> None:
+        path, sizes = self.path, self.meta.findall(".//size")
+        if len(sizes) > 1:
+            raise FileError(Place(path), "holds several videos", "Export each task by itself.")
+        for size in sizes:
+            start = _frame(path, size, size.findtext("../start_frame") or "0")
+            every = (size.findtext("../frame_filter") or "1").removeprefix("step=")
+            step, count = _frame(path, size, every) or 1, _frame(path, size, size.text)
+            if len(self.drawings.images) - len(self.image_of_frame) + count > MAX_FRAMES:
+                raise too_many_frames(path)
+            for frame in range(start, start + step * count, step):
+                self._image_of(frame)
+
+
+def _joints(skeleton: Element) -> list[str]:
+    seen = (joint for joint in skeleton.iterfind("points") if joint.get("outside") != "1")
+    return [joint.get("points", "") for joint in seen]
+
+
+def _is_unseen(shape: Element) -> bool:
+    return shape.tag == "skeleton" and shape.find("points") is not None and not _joints(shape)
+
+
+def _frame(path: str, element: Element, text: str | None) -> int:
+    text = (text or "").strip()
+    if text.isdecimal() and len(text) < 10 and int(text) <= MAX_FRAMES:
+        return int(text)
+    remedy = f"Frames are whole numbers, up to the limit of {MAX_FRAMES:,}."
+    raise FileError(Place(path, line_of(element)), f"the frame is {quoted(text)}", remedy)
+
+
+def _size(width: str | None, height: str | None) -> tuple[float, float]:
+    try:
+        return float(width or 0), float(height or 0)
+    except ValueError:
+        return 0, 0
+
+
+def _add(drawings: _Drawings, element: Element, label: str | None, image: int, file: int) -> None:
+    job, line = drawings.job, line_of(element) or 1
+    attributes: dict[str, str] = {}
+    if len(element):
+        attributes = {
+            child.get("name", ""): child.text or "" for child in element if child.tag != "points"
+        }
+    try:
+        edges = _edges(element)
+        score = math.nan if job.is_truth else _score(element, attributes)
+    except (KeyError, ValueError, OverflowError):
+        edges = None
+    if edges is None or not label:
+        job.problems.add(
+            Place(job.files.paths[file], line),
+            f"this {quoted(element.tag)} cannot be read as a box",
+            "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
+            "finite numbers.",
+        )
+        return
+    ignored = attributes.get("difficult", "").lower() in ("true", "1")
+    kept = {"occluded": element.get("occluded", "0"), **attributes} if job.wants_attributes else {}
+    drawings.add(Shape(edges, image, label, file, line, score, ignored, kept))
+
+
+def _score(element: Element, attributes: dict[str, str]) -> float:
+    text = attributes.get("score") or attributes.get("confidence") or element.get("score")
+    if text and not math.isfinite(float(text)):
+        raise ValueError
+    return float(text or "nan")
+
+
+def _edges(element: Element) -> Edges | None:
+    def numbers(*keys: str) -> list[float]:
+        values = [float(element.get(key, "")) for key in keys]
+        if not math.isfinite(sum(values)):
+            raise ValueError
+        return values
+
+    kind = element.tag
+    if kind == "box":
+        x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+        if not element.get("rotation") or x2 < x1 or y2 < y1:
+            return x1, y1, x2, y2
+        (cos, sin), w, h = _turn(*numbers("rotation")), (x2 - x1) / 2, (y2 - y1) / 2
+        if not sin:
+            return x1, y1, x2, y2
+        return around(x1 + w, y1 + h, w * cos + h * sin, w * sin + h * cos)
+    if kind == "ellipse":
+        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+        cos, sin = _turn(*numbers("rotation")) if element.get("rotation") else (1, 0)
+        return around(x, y, math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos))
+    if kind == "mask":
+        x, y, w, h = numbers("left", "top", "width", "height")
+        return x, y, x + w, y + h
+    if kind in ("polygon", "polyline", "points", "skeleton"):
+        points = _joints(element) if kind == "skeleton" else element.get("points", "").split(";")
+        return enclosing([list(map(float, point.split(","))) for point in points])
+    return None
+
+
+def _turn(degrees: float) -> tuple[float, float]:
+    return abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))

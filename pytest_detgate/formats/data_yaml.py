@@ -1,0 +1,194 @@
+"""Ultralytics' data.yaml, and other files of class names. ``download`` is never looked at."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from pytest_detgate.core.errors import DataError, Place, SpecError
+from pytest_detgate.core.image_ids import image_id, tidy
+from pytest_detgate.core.wording import listing
+from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
+from pytest_detgate.formats.image_lists import loosely, read_entries
+from pytest_detgate.formats.parsing.files import Files, find_files
+from pytest_detgate.formats.pictures import find_pictures
+from pytest_detgate.spec.sources import YAML_SUFFIXES
+
+MAX_CLASSES = 100_000
+
+
+class Split(Struct, frozen=True):
+    pictures: dict[str, str]
+    """Paths by id."""
+    labels: Files
+    names: dict[int, str]
+    keypoints: int | None
+
+
+def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
+    """From a data.yaml, or from a file with one name to a line."""
+    if path.suffix.lower() in YAML_SUFFIXES:
+        names = _names(_load(path, encoding))
+    else:
+        lines = read_entries(path, encoding)
+        names = dict(enumerate(name for _, name in lines))
+        if lines and lines[-1][0] - lines[0][0] + 1 not in (len(lines), 2 * len(lines) - 1):
+            gap = next(line + 1 for line, _ in lines if line + 1 not in dict(lines))
+            raise DataError(
+                f"{Place(path, gap)}: is blank, so the ids of the names below it are unclear. "
+                "Remove the line, or give it a name."
+            )
+    if not names:
+        raise DataError(f"{Place(path)}: has no class names. Check `names`.")
+    return names
+
+
+def read_split(
+    path: Path, split: str, encoding: str | None = None, needs_labels: bool = True
+) -> Split:
+    """Finds the pictures and the label files. They are joined as any folders of them are."""
+    document = _load(path, encoding)
+    key = "validation" if split == "val" and not document.get(split) else split
+    entries = document.get(key)
+    texts = entries if isinstance(entries, YamlList) else [entries]
+    if not texts or not all(isinstance(text, str) and text for text in texts):
+        keys = listing(key for key, value in document.items() if value)
+        raise DataError(f"{Place(path)}: has no split {split!r}. Set `split`. Its keys: {keys}.")
+    place = Place(path, document.lines[key])
+    located = [_locate(document, str(text), place) for text in texts]
+    paths = sorted(file for entry in located for file in _pictures(entry, path.parent, encoding))
+    if not paths:
+        raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
+    named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
+    folders = {file.rpartition(os.sep)[0] or os.sep for file in paths}
+    root = os.path.commonpath({*folders, *named})
+    whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
+    folders |= whole
+    pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}
+    if needs_labels:
+        _check_label_folders(folders, whole, place)
+    labels = _label_files(folders, root, whole)
+    if len(named) < len(located):
+        labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole))
+    if not labels:
+        first = Place(_label_folder(min(folders)))
+        raise DataError(f"{place}: no picture of this split has a label file in {first}.")
+    ordered = sorted(labels)
+    files = Files(ordered, [labels[file] for file in ordered])
+    return Split(pictures, files, _names(document), _keypoints(document))
+
+
+def _load(path: Path, encoding: str | None) -> YamlMap:
+    try:
+        document = load_yaml(path, encoding)
+    except SpecError as error:
+        raise DataError(str(error)) from None
+    if not isinstance(document, YamlMap):
+        raise DataError(f"{Place(path, 1)}: is not a data.yaml, which has keys such as `names`.")
+    return document
+
+
+def _names(document: YamlMap) -> dict[int, str]:
+    written = document.get("names")
+    count = _whole(document.get("nc"))
+    if written is None:
+        return {number: f"class_{number}" for number in range(min(count or 0, MAX_CLASSES))}
+    place = Place(document.place.path, document.lines["names"])
+    names: dict[int | None, Node] = {None: None}
+    if isinstance(written, YamlList):
+        names = dict(enumerate(written))
+    elif isinstance(written, YamlMap):
+        names = {_whole(number): name for number, name in written.items()}
+    valid = {n: name for n, name in names.items() if n is not None and isinstance(name, str)}
+    if len(valid) != len(written) or not valid:
+        raise DataError(f"{place}: `names` must be a list of names, or a map from id to name.")
+    if count not in (None, len(valid)):
+        raise DataError(f"{place}: has {len(valid)} names, and `nc` is {count}. Correct one.")
+    return dict(sorted(valid.items()))
+
+
+def _keypoints(document: YamlMap) -> int | None:
+    shape = document.get("kpt_shape")
+    if not isinstance(shape, YamlList) or len(shape) != 2:
+        return None
+    return (_whole(shape[0]) or 0) * (_whole(shape[1]) or 0) or None
+
+
+def _whole(node: Node) -> int | None:
+    return int(node) if isinstance(node, str) and node.isdecimal() and len(node) < 10 else None
+
+
+def _locate(document: YamlMap, entry: str, place: Place) -> Path:
+    """Roboflow writes ``../valid/images`` for a folder beside the file."""
+    folder, stated = Path(place.path).parent, document.get("path")
+    root = Path(stated.replace("\\", "/") if isinstance(stated, str) else folder)
+    entry = entry.replace("\\", "/")
+    tried = [
+        base / below
+        for base in (folder / root, root.absolute(), folder)
+        for below in (entry, entry.removeprefix("../"))
+    ]
+    if found := next(filter(os.path.exists, tried), None):
+        return found
+    raise DataError(
+        f"{place}: {Place(tried[0])} does not exist. Correct it, or give the labels' folder as "
+        "`path` and this file as `names`."
+    )
+
+
+def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
+    if entry.is_dir():
+        return list(map(os.path.normpath, find_pictures(entry).values()))
+    lines = [line.replace("\\", "/") for _, line in read_entries(entry, encoding)]
+    # Paths start from the list's folder, or from where training ran: that of the data.yaml.
+    starts = (entry.parent, beside)
+    start = next((s for s in starts if lines and os.path.exists(s / lines[0])), entry.parent)
+    return [os.path.normpath(start / line) for line in lines]
+
+
+def _label_folder(pictures: str, with_subfolders: bool = True) -> str:
+    before, images, below = f"{pictures}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
+    labels = os.path.join(f"{before}{os.sep}labels", below if with_subfolders else "")
+    return os.path.normpath(labels) if images else pictures
+
+
+def _mirrors(top: str, folder: str) -> bool:
+    """False for a folder that only holds data sets, each with `images` and `labels` of its own."""
+    return folder.startswith(top) and "images" not in folder[len(top) :].split(os.sep)
+
+
+def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> None:
+    """A subfolder of backgrounds needs none of its own."""
+    for folder in sorted(folders):
+        if not os.path.isdir(labels := _label_folder(folder, folder in whole)):
+            raise DataError(
+                f"{place}: {Place(labels)} does not exist, so the pictures in {Place(folder)} have "
+                "no label file. If they have no objects, state `absent: background`."
+            )
+
+
+def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str]:
+    """By path, the id that each one's picture would have. The nearest folder decides."""
+    ids: dict[str, str] = {}
+    for folder in sorted(folders):
+        if os.path.isdir(labels := _label_folder(folder)):
+            prefix = tidy(os.path.join(folder[len(root) :], "").lstrip(os.sep))
+            files = find_files(
+                [Path(labels)], (".txt",), needed=labels != folder, deep=folder in whole
+            )
+            ids.update(zip(files.paths, (prefix + name for name in files.ids), strict=True))
+    return ids
+
+
+def _less_other_splits(
+    labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str]
+) -> dict[str, str]:
+    """A list picks from folders that splits share. A near miss stays, for the join to refuse."""
+    unlabelled = set(map(loosely, pictures.keys() - set(labels.values())))
+    return {
+        path: image
+        for path, image in labels.items()
+        if image in pictures or path in kept or (unlabelled and loosely(image) in unlabelled)
+    }

@@ -1,0 +1,171 @@
+"""Reads files that list images, and tells a misspelt name from a new image."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, has_extension, image_id
+from pytest_detgate.formats.parsing.files import read_lines, sharing_encoding
+
+_SEPARATOR = re.compile(r'[\s,;"]')
+_HEADER = re.compile(r"(?i)(?=..)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")
+_LABEL_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:txt|xml|json|csv|tsv)$")
+_WAYS_TO_NAME = (
+    re.compile(r'"([^"]*)"|([^\t,;]*)'),  # The first cell.
+    re.compile(r"(\S*)"),  # The first word.
+    re.compile(r"(.*)\s\S+|(.*)"),  # All but the last word.
+    re.compile(r"(.*)"),
+)
+
+REMARK_REMEDY = "Remove the line. If it is an image, write its name in full, with its extension."
+
+_FEWEST_FOR_A_PATTERN = 4
+_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+_GAP = re.compile(r"[\s_.-]+")
+# A number that a spreadsheet has rounded, a total, or a header.
+_NO_NAME = re.compile(
+    r"\d(?:[.,]\d+)?e\+\d+|(?:(?:sub)?totals?|summe?|count|mean|average|gesamt|итого|[合总][计計]"
+    r"|(?:image|file|picture|photo)s?(?:_?(?:file|name|id|path))*|图[片像]名?称?|文件名):?",
+    re.IGNORECASE,
+)
+
+
+def read_entries(path: Path, encoding: str | None) -> list[tuple[int, str]]:
+    with sharing_encoding(encoding):
+        return read_lines(path, encoding)
+
+
+def read_image_list(
+    path: Path, index: ImageIndex, encoding: str | None = None
+) -> list[tuple[int, str]]:
+    """Each line's number and the name on it, for ``index.find``.
+
+    Names may hold spaces and lines a second column, so the file is read in whichever way finds
+    the most of ``index``'s images, and then the most names of pictures.
+    """
+    texts = dict(line for line in read_entries(path, encoding) if line[1].strip(',;"\t '))
+    lines = list(texts.items())
+    if any(map(_SEPARATOR.search, texts.values())):
+        lines = max(
+            ([(number, _name(way, text)) for number, text in lines] for way in _WAYS_TO_NAME),
+            key=lambda named: _fit([name for _, name in named], index),
+        )
+        _refuse_other_images(path, lines, texts, index)
+    lines = [line for line in lines if not _is_comment(texts[line[0]], line[1], index)]
+    for position, (number, name) in enumerate(lines[:5]):
+        if index.find(name) != UNKNOWN:
+            break
+        if _HEADER.fullmatch(name):
+            lines = lines[position + 1 :]
+            break
+        if not _SEPARATOR.search(texts[number]):  # One word may be an image, and no title.
+            break
+    if not lines:
+        raise DataError(f"{Place(path)}: lists no image. Give one image id to a line.")
+    return [(number, _less_label_suffix(name, index)) for number, name in lines]
+
+
+def _fit(names: list[str], index: ImageIndex) -> tuple[int, ...]:
+    found = index.find_all(names)
+    images = len(set(found[found >= 0].tolist())) + int((found == AMBIGUOUS).sum())
+    with_devkit_flags = sum(name.endswith(" -1") for name in names)
+    return images, sum(map(has_extension, names)), len(set(names)), -with_devkit_flags
+
+
+def _is_comment(text: str, name: str, index: ImageIndex) -> bool:
+    return text[:1] == "#" and not text[1:].isdigit() and index.find(name) == UNKNOWN
+
+
+def _refuse_other_images(
+    path: Path, lines: list[tuple[int, str]], texts: dict[int, str], index: ImageIndex
+) -> None:
+    """A further cell may hold anything but an image that the list would otherwise leave out."""
+    listed = {UNKNOWN, AMBIGUOUS, *index.find_all([name for _, name in lines]).tolist()}
+    line_of = {
+        cell: number
+        for number, name in reversed(lines)
+        if name[:1] != "#"
+        for cell in _SEPARATOR.split(texts[number].replace(name, "", 1))
+        if cell not in ("", "0", "1")  # The devkit's flags.
+    }
+    for cell, image in zip(line_of, index.find_all(list(line_of)).tolist(), strict=True):
+        if image not in listed:
+            raise DataError(
+                f"{Place(path, line_of[cell])}: names the image {cell!r} after its first cell. "
+                "Give one image to a line, in the first column."
+            )
+
+
+def _less_label_suffix(name: str, index: ImageIndex) -> str:
+    suffix = _LABEL_SUFFIX.search(name)
+    return name[: suffix.start()] if suffix and index.find(name) == UNKNOWN else name
+
+
+def _name(way: re.Pattern[str], line: str) -> str:
+    found = way.match(line)
+    return found[found.lastindex or 0].strip() if found else line
+
+
+def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
+    """Of the ``new`` positions in a file's names, those that hold a title, a header or a total.
+
+    A name with a picture's extension never does.
+    """
+    new = set(new)
+    bare = sorted(row for row in new if not has_extension(names[row]))
+    if not bare:
+        return []
+    has_spaces = any(" " in name for row, name in enumerate(names) if row not in new)
+    ends = {names[row] for row in (0, len(names) - 1) if row in bare}
+    others = [name for name in names if name not in ends]
+    odd_ends = {name for name in ends if _stands_out(name, others)}
+    return [
+        row
+        for row in bare
+        if (" " in names[row] and not has_spaces)
+        or _NO_NAME.fullmatch(names[row])
+        or names[row] in odd_ends
+    ]
+
+
+def _stands_out(bare: str, others: Sequence[str]) -> bool:
+    """It alone has no extension, is a word among numbered names, or a number among words."""
+    if len(others) > 1 and all(map(has_extension, others)):
+        return True
+    return len(others) >= _FEWEST_FOR_A_PATTERN and any(
+        not mark.search(bare) and all(map(mark.search, others)) for mark in (_DIGIT, _LETTER)
+    )
+
+
+def loosely(name: str) -> str:
+    """Less what people and spreadsheets change: case, leading zeros and marks between words."""
+    folded = unicodedata.normalize("NFKC", image_id(name)).casefold().strip()
+    return _GAP.sub("_", _PADDING.sub("", folded))
+
+
+def near_misses(
+    ids: Sequence[str], left_out: Iterable[int], names: Sequence[str], new: Sequence[int]
+) -> dict[int, str]:
+    """For ``new`` positions in ``names``, the one of the ``left_out`` ids that each misspells."""
+    if not new:
+        return {}
+    by_stem = {_loose_stem(ids[image]): ids[image] for image in left_out}
+    suspects = {row: meant for row in new if (meant := by_stem.get(_loose_stem(names[row])))}
+    if not suspects:
+        return {}
+    # The folders must fit too, by the usual rules.
+    found = ImageIndex(list(map(loosely, ids))).find_all(list(map(loosely, names)))
+    return {
+        row: ids[found[row]] if found[row] >= 0 else meant
+        for row, meant in suspects.items()
+        if found[row] != UNKNOWN
+    }
+
+
+def _loose_stem(name: str) -> str:
+    return loosely(name).rpartition("/")[2]

@@ -1,0 +1,93 @@
+"""LabelMe's JSON: one file per image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.batches import (
+    Batch,
+    Edges,
+    Shape,
+    Sizes,
+    around,
+    as_batch,
+    collect_image_files,
+    enclosing,
+)
+from pytest_detgate.formats.parsing.job import Contents, Job
+from pytest_detgate.formats.parsing.json import json_errors, line_finder
+
+_REMEDY = "A LabelMe file has `shapes`, each with a `label` and `points`. Check the `format`."
+
+
+class _Shape(msgspec.Struct, gc=False):
+    label: str
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    score: float | None = None
+    difficult: bool | None = None
+    group_id: int | str | None = None
+    flags: dict[str, Any] | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class _File(msgspec.Struct, gc=False, rename="camel"):
+    shapes: list[_Shape]
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+_decode = msgspec.json.Decoder(_File, strict=False).decode
+
+
+def read_labelme(job: Job) -> ParsedSource:
+    find_line = line_finder("shapes", job.source.encoding)
+
+    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
+        shapes, sizes = [], {}
+        for file, data in contents.items():
+            path = job.files.paths[file]
+            with job.problems.noted(), json_errors(path, partial(bytes, data), _REMEDY):
+                document = _decode(data)
+                sizes[file] = (document.image_width or 0, document.image_height or 0)
+                for nth, shape in enumerate(document.shapes):
+                    try:
+                        shapes.append(_read_shape(job, shape, file, nth))
+                    except ValueError:
+                        what = "this shape lacks its label, a point, or finite numbers"
+                        raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
+        job.progress.update(len(contents))
+        yield as_batch(shapes), (list(sizes), np.reshape(list(sizes.values()), (-1, 2)))
+
+    return collect_image_files(job, job.read_with(read), find_line)
+
+
+def _read_shape(job: Job, shape: _Shape, file: int, nth: int) -> Shape:
+    flags = shape.flags or {}
+    if not shape.label or not math.isfinite(shape.score or 0):
+        raise ValueError
+    attributes = {}
+    if job.wants_attributes:
+        own = {"shape_type": shape.shape_type, "group_id": shape.group_id}
+        attributes = {**own, **flags, **(shape.attributes or {})}
+    score = math.nan if job.is_truth or shape.score is None else shape.score
+    ignored = bool(shape.difficult or flags.get("difficult") is True)
+    return Shape(_edges(shape), file, shape.label, file, nth, score, ignored, attributes)
+
+
+def _edges(shape: _Shape) -> Edges:
+    edges = enclosing(shape.points)
+    if len(shape.points) == 1 and shape.shape_type in ("rectangle", "polygon"):
+        raise ValueError
+    if shape.shape_type == "circle":
+        centre, rim = shape.points
+        return around(*centre, math.dist(centre, rim), math.dist(centre, rim))
+    return edges

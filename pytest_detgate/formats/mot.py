@@ -1,0 +1,179 @@
+"""MOTChallenge files: one per sequence, whose frames are the images."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.core.wording import counted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.batches import stated_sizes
+from pytest_detgate.formats.parsing.columns import Layout
+from pytest_detgate.formats.parsing.files import Files, read_lines
+from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.table import read_table
+
+MAX_FRAMES = 1_000_000
+
+_BOX = ("frame", "track", "x", "y", "w", "h")
+_PEDESTRIAN = 1
+_DISTRACTORS = (2, 7, 8, 12)
+_MOT20_DISTRACTOR = 6
+_HALF = re.compile(r"(?:(?<=gt/gt)|(?<=det/det))_[^/]*half[^/]*$")
+_USUAL_NAME = re.compile(r"(?:^|/)(?:gt/gt|det/det|gt|det)$")
+_OWN_FOLDER = re.compile(r"([^/]+)/(?:gt/gt|det/det)$")
+
+
+def read_mot(job: Job) -> ParsedSource:
+    job = replace(job, files=_own_files(job))
+    rest = ("counted", "category", "visibility") if job.is_truth else ("score", "category", "skip")
+    label = job.source.class_name or "pedestrian"
+    layout = Layout((*_BOX, *rest, "skip"), optional=4, file_labels=[label] * len(job.files.paths))
+    parsed = read_table(job, layout)
+    score = parsed.boxes.score
+    if score is not None and (score == -1).all():  # MOT's mark for a column that is not used.
+        score = None
+    boxes = parsed.boxes.with_columns(xyxy=parsed.boxes.xyxy - 1, score=score)
+    parsed = replace(parsed, boxes=boxes)
+    if not len(parsed.boxes):
+        columns = dict.fromkeys(("frame", "counted", "category"), np.zeros(0))
+        parsed = replace(parsed, attributes=columns)
+    frame = parsed.attributes["frame"]
+    is_frame = (frame >= 1) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
+    job.problems.add_each(
+        np.flatnonzero(~is_frame & ~np.isnan(frame)),
+        lambda row: (parsed.places.of(row), f"the frame is {frame[row]:g}"),
+        f"Frames are whole numbers, from 1 to the limit of {MAX_FRAMES:,}.",
+    )
+    return _with_classes(job, _with_frames(job, parsed.keep(is_frame)), label)
+
+
+def frame_id(picture: str) -> str:
+    """Frames are kept in a folder `img1`, and DanceTrack pads their numbers to eight digits."""
+    folder, slash, frame = f"/{picture}".replace("/img1/", "/")[1:].rpartition("/")
+    return folder + slash + (frame.lstrip("0").zfill(6) if frame.isdecimal() else frame)
+
+
+def too_many_frames(path: str) -> FileError:
+    over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
+    return FileError(Place(path), over, "Check the frame numbers.")
+
+
+def _own_files(job: Job) -> Files:
+    """A sequence's folder holds its truth, the public detections, and perhaps halves of each."""
+    theirs = ("/det/det" if job.is_truth else "/gt/gt", "/labels")
+    pairs = zip(job.files.paths, job.files.ids, strict=True)
+    wholes = {name for name in job.files.ids if not _HALF.search(name)}
+    ours = {
+        path: name
+        for path, name in pairs
+        if not _HALF.sub("", f"/{name}").endswith(theirs)
+        and (name in wholes or _HALF.sub("", name) not in wholes)
+    }
+    return Files(list(ours), list(ours.values())) if ours else job.files
+
+
+def _with_frames(job: Job, parsed: ParsedSource) -> ParsedSource:
+    """A truth's sequence has every frame up to its last, whether or not it has rows."""
+    frame, paths = parsed.attributes["frame"].astype(np.int64), job.files.paths
+    sequences = [_sequence(job, *file) for file in zip(paths, job.files.ids, strict=True)]
+    if not job.is_truth:
+        keys, image = np.unique(
+            parsed.boxes.image * np.int64(MAX_FRAMES + 1) + frame, return_inverse=True
+        )
+        pairs = (divmod(key, MAX_FRAMES + 1) for key in keys.tolist())
+        images = [f"{sequences[file]}{number:06d}" for file, number in pairs]
+        boxes = parsed.boxes.with_columns(image=image)
+        return replace(parsed, boxes=boxes, images=images, image_files=())
+    stated = np.array([_stated_facts(path) for path in paths]).reshape(-1, 3)
+    lengths: Ints = stated[:, 0].copy()
+    np.maximum.at(lengths, parsed.boxes.image, frame)
+    if lengths.sum() > MAX_FRAMES:
+        raise too_many_frames(paths[int(lengths.argmax())])
+    counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
+    image = (lengths.cumsum() - lengths)[parsed.boxes.image] + frame - 1
+    return replace(
+        parsed,
+        boxes=parsed.boxes.with_columns(image=image),
+        images=[f"{name}{n:06d}" for name, _, length in counts for n in range(1, length + 1)],
+        image_files=[path for _, path, length in counts for _ in range(length)],
+        image_sizes=stated_sizes(np.repeat(stated[:, 1:], lengths, axis=0)),
+    )
+
+
+def _sequence(job: Job, path: str, name: str) -> str:
+    """What comes before a frame's number in its id."""
+    sequence = _USUAL_NAME.sub("", _HALF.sub("", name))
+    whole = _HALF.sub("", Path(os.path.abspath(path)).with_suffix("").as_posix())
+    if "/" not in sequence and (folder := _OWN_FOLDER.search(whole)):
+        sequence = folder[1]
+    elif not sequence and len(job.files.paths) > 1:
+        sequence = _USUAL_NAME.sub("", whole).rpartition("/")[2]
+    return f"{sequence}/" if sequence else ""
+
+
+def _stated_facts(path: str) -> list[int]:
+    """Length, width and height from the sequence's seqinfo.ini; 0 where there is none."""
+    info = Path(path).parent.parent / "seqinfo.ini"
+    if (Path(path).parent.name, Path(path).stem) != ("gt", "gt") or not info.is_file():
+        return [0, 0, 0]
+    parser = configparser.ConfigParser()
+    try:
+        parser.read_file(line for _, line in read_lines(info))
+        facts = [
+            parser.getint("Sequence", key, fallback=0)
+            for key in ("seqLength", "imWidth", "imHeight")
+        ]
+    except (configparser.Error, ValueError):
+        raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
+    return [min(max(fact, 0), MAX_FRAMES + 1) for fact in facts]
+
+
+def _with_classes(job: Job, parsed: ParsedSource, label: str) -> ParsedSource:
+    attributes = dict(parsed.attributes)
+    category = np.nan_to_num(attributes["category"])
+    ignored = attributes.pop("counted", None) == 0
+    if job.source.names:
+        numbers, class_id = np.unique(category, return_inverse=True)
+        boxes = parsed.boxes.with_columns(class_id=class_id, ignored=ignored)
+        labels = [f"{number:.15g}" for number in numbers]
+        return replace(parsed, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
+    file, paths = parsed.places.file, job.files.paths
+    # MOT15 has a place in the world, or -1, where later years have the class.
+    has_class = (category >= 0) & ~np.isin(file, file[category != np.floor(category)])
+    # A detector of one class may call it 0.
+    is_other = has_class & (category != _PEDESTRIAN) & category[has_class].any()
+    is_mot20 = np.array(["/MOT20-" in Path(path).as_posix() for path in paths], bool)[file]
+    is_distractor = is_other & (
+        np.isin(category, _DISTRACTORS) | (is_mot20 & (category == _MOT20_DISTRACTOR))
+    )
+    from_zero = (category[is_other] == 0).any()
+    flagged = np.flatnonzero(is_other & np.logical_not(ignored))
+    if from_zero or _has_own_classes(job):
+        job.problems.add_each(
+            flagged,
+            lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
+            f"Without `names`, every box is {label!r}. State `names`, with "
+            f"`first_id: {0 if from_zero else 1}`.",
+        )
+    elif len(flagged):
+        note = (
+            f"{parsed.places.of(flagged[0])}: MOT counts only class 1. Not counted: "
+            f"{counted(len(flagged), 'truth')}. For other classes, state `names`."
+        )
+        parsed = replace(parsed, notes=(note,))
+    boxes = parsed.boxes.with_columns(ignored=ignored | is_distractor)
+    return replace(parsed, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)
+
+
+def _has_own_classes(job: Job) -> bool:
+    """Whether class ids may not be MOTChallenge's. CVAT writes a labels.txt beside the rows."""
+    has_labels = any(Path(path).with_name("labels.txt").exists() for path in job.files.paths)
+    return has_labels or bool(job.source.class_name) or not job.is_truth

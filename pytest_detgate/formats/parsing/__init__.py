@@ -1,0 +1,1 @@
+"""What the readers share: finding files, parsing text, XML and JSON, and collecting boxes."""

@@ -1,0 +1,265 @@
+"""A reader gives boxes in batches, and a `Collector` joins them into one `ParsedSource`."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.dataset import FindLine, Places
+from pytest_detgate.core.errors import Place
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.files import as_text
+from pytest_detgate.formats.parsing.job import Job
+
+MAX_COORDINATE = 1e9
+
+DEFAULTS: dict[str, np.generic] = {
+    "image": np.int32(0),
+    "label": np.int32(0),
+    "file": np.int32(0),
+    "line": np.int32(0),
+    "score": np.float64("nan"),
+    "area": np.float64("nan"),
+    "ignored": np.bool_(False),
+    "crowd": np.bool_(False),
+}
+"""The columns, each with its value in the batches that do not give it."""
+
+Edges = tuple[float, float, float, float]
+
+Sizes = tuple[list[int], Floats]
+"""The numbers of some files, and the width and height that each states."""
+
+_GROWTH = 4  # Room that is never written takes no memory.
+
+
+class Codes(defaultdict[Any, int]):
+    """Numbers values as they first come."""
+
+    def __init__(self) -> None:
+        super().__init__(count().__next__)
+
+    def of(self, values: Collection[Any]) -> Ints:
+        return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
+
+
+class Coded(NamedTuple):
+    """A column of ``values[position]``. A value that no box has is declared all the same."""
+
+    values: Sequence[Any]
+    position: Ints
+
+    @classmethod
+    def of(cls, cells: Collection[Any]) -> Coded:
+        codes = Codes()
+        position = codes.of(cells)
+        return cls(list(codes), position)
+
+
+class Batch:
+    def __init__(
+        self,
+        xyxy: Floats,
+        attributes: Mapping[str, NDArray[Any]] | None = None,
+        **columns: ArrayLike | Coded | None,
+    ) -> None:
+        self.xyxy = xyxy
+        self.attributes = attributes or {}
+        self.columns = {
+            name: values if isinstance(values, Coded) else np.asarray(values, DEFAULTS[name].dtype)
+            for name, values in columns.items()
+            if values is not None
+        }
+        self.is_sound = not len(xyxy) or bool(
+            max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE
+            and ((xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])).all()
+        )
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+
+def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
+    """From each box's own attributes to columns of text."""
+    columns: dict[str, NDArray[Any]] = {}
+    for row, attributes in enumerate(per_box):
+        for name, value in attributes.items():
+            if (text := as_text(value)) is not None:
+                if name not in columns:
+                    columns[name] = np.full(len(per_box), None)
+                columns[name][row] = text
+    return columns
+
+
+class Shape(NamedTuple):
+    edges: Edges
+    image: int
+    label: str
+    file: int
+    line: int
+    score: float
+    ignored: bool
+    attributes: Mapping[str, Any]
+
+
+def as_batch(shapes: Sequence[Shape]) -> Batch:
+    columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
+    columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
+    xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
+    label = Coded.of(columns.pop("label"))
+    return Batch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
+
+
+def enclosing(points: Sequence[Sequence[float]]) -> Edges:
+    """Raises ValueError unless there are points, each a finite x and y."""
+    xs, ys = zip(*points, strict=True)
+    if not math.isfinite(sum(xs) + sum(ys)):
+        raise ValueError
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
+    return x - half_width, y - half_height, x + half_width, y + half_height
+
+
+class Collector:
+    def __init__(self, job: Job, find_line: FindLine | None = None) -> None:
+        self.job = job
+        self.rows = 0
+        self.codes = {"image": Codes(), "label": Codes()}
+        """Of the values that batches give as Coded."""
+        self._find_line = find_line
+        self._columns: dict[str, NDArray[Any]] = {"xyxy": np.empty((0, 4))}
+        self._attributes: dict[str, list[tuple[int, NDArray[Any]]]] = {}
+        self._is_sound = True
+
+    def add(self, batch: Batch) -> None:
+        self.make_room(len(batch))
+        for name in batch.columns.keys() - self._columns.keys():
+            self.start_column(name, DEFAULTS[name])
+        for name, column in self._columns.items():
+            values = batch.xyxy if name == "xyxy" else batch.columns.get(name, DEFAULTS[name])
+            if isinstance(values, Coded):
+                values = self.codes[name].of(values.values).take(values.position)
+            column[self.rows : self.rows + len(batch)] = values
+        for name, values in batch.attributes.items():
+            self._attributes.setdefault(name, []).append((self.rows, values))
+        self._is_sound &= batch.is_sound
+        self.rows += len(batch)
+
+    def make_room(self, more: int) -> None:
+        if self.rows + more > len(self._columns["xyxy"]):
+            room = max(self.rows + more, self.rows * _GROWTH)
+            for name, column in self._columns.items():
+                self._columns[name] = np.empty((room, *column.shape[1:]), column.dtype)
+                self._columns[name][: self.rows] = column[: self.rows]
+
+    def start_column(self, name: str, so_far: ArrayLike) -> None:
+        self._columns[name] = np.empty(len(self._columns["xyxy"]), DEFAULTS[name].dtype)
+        self._columns[name][: self.rows] = so_far
+
+    def spelt(self, name: str, spell: Callable[[Any], Any]) -> list[Any]:
+        """The images or labels, once all are added. Values that ``spell`` alike become one."""
+        spellings = list(map(spell, self.codes[name]))
+        if len(set(spellings)) == len(spellings):
+            return spellings
+        merged = Coded.of(spellings)
+        if name in self._columns:
+            self._columns[name] = merged.position.take(self._columns[name][: self.rows])
+        return list(merged.values)
+
+    def parsed(self, images: Sequence[str], labels: Sequence[str], **facts: Any) -> ParsedSource:
+        """Boxes with a problem are left out, so that the rest can still be checked."""
+        given = {name: column[: self.rows] for name, column in self._columns.items()}
+        column = {name: np.broadcast_to(value, self.rows) for name, value in DEFAULTS.items()}
+        column |= given
+        xyxy, area = given["xyxy"], given.get("area")
+        places = Places(self.job.files.paths, column["file"], given.get("line"), self._find_line)
+        sound = None if self._is_sound else self._sound(xyxy, places)
+        if self.job.source.is_inclusive:
+            xyxy[:, :2] -= 1
+        if area is not None and (lacks := np.isnan(area)).any():
+            area[lacks] = np.prod(xyxy[lacks, 2:] - xyxy[lacks, :2], axis=1)
+        boxes = Boxes.unchecked(
+            xyxy=xyxy,
+            image=column["image"],
+            class_id=column["label"],
+            score=self._scores(given.get("score"), places),
+            ignored=column["ignored"],
+            crowd=column["crowd"],
+            stated_area=area,
+        )
+        attributes = {name: self._attribute(name) for name in self._attributes}
+        parsed = ParsedSource(boxes, images, labels, places, attributes=attributes, **facts)
+        return parsed if sound is None else parsed.keep(sound)
+
+    def _sound(self, xyxy: Floats, places: Places) -> Mask:
+        def tell(row: int) -> tuple[Place, str]:
+            x1, y1, x2, y2 = xyxy[row]
+            return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
+
+        sound: Mask = (xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])
+        # NaN marks a cell that the reader has already noted as a problem.
+        is_read = ~np.isnan(xyxy).any(axis=1) if self.job.problems else np.True_
+        in_range = (np.abs(xyxy) <= MAX_COORDINATE).all(axis=1)
+        self.job.problems.add_each(
+            np.flatnonzero(is_read & ~in_range),
+            tell,
+            f"Coordinates must be finite, and within the limit of {MAX_COORDINATE:,.0f}.",
+        )
+        self.job.problems.add_each(
+            np.flatnonzero(in_range & ~sound),
+            tell,
+            "Its corners are reversed, so its size is negative. Check the column order: a width "
+            "and height, or the score, may stand where a corner is expected.",
+        )
+        return sound & in_range
+
+    def _scores(self, scores: Floats | None, places: Places) -> Floats | None:
+        if scores is None or (lacks := np.isnan(scores)).all():
+            return None
+        if not lacks.any():
+            return scores
+        scored = places.of(int(lacks.argmin()))
+        self.job.problems.add_each(
+            np.flatnonzero(lacks),
+            lambda row: (places.of(row), f"this box has no score, and {scored} has one"),
+            "Give every detection a score, or none. Files of two exports may be mixed.",
+        )
+        return np.nan_to_num(scores)
+
+    def _attribute(self, name: str) -> NDArray[Any]:
+        parts = self._attributes[name]
+        is_text = parts[0][1].dtype == object
+        values = np.full(self.rows, None if is_text else np.nan)
+        for start, part in parts:
+            values[start : start + len(part)] = part
+        return values
+
+
+def collect_image_files(
+    job: Job, found: Iterable[tuple[Batch, Sizes]], find_line: FindLine
+) -> ParsedSource:
+    """For a format whose every file is one image, and states its size."""
+    collector, sizes = Collector(job, find_line), np.zeros((len(job.files.paths), 2))
+    for batch, (numbers, their_sizes) in found:
+        collector.add(batch)
+        sizes[numbers] = their_sizes
+    labels, files = collector.spelt("label", str.strip), job.files
+    return collector.parsed(
+        files.ids, labels, image_files=files.paths, image_sizes=stated_sizes(sizes)
+    )
+
+
+def stated_sizes(sizes: ArrayLike) -> Floats:
+    """Tools write 0x0 for a size that they do not know."""
+    pairs = np.array(sizes, np.float64).reshape(-1, 2)
+    pairs[~((pairs > 0) & (pairs <= MAX_COORDINATE)).all(axis=1)] = np.nan
+    return pairs

@@ -1,0 +1,262 @@
+"""Finds a source's files, and reads them as text."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import filterfalse, groupby, islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from pytest_detgate.core.errors import DataError, FileError, Place, unreadable
+from pytest_detgate.core.wording import listing
+
+# Hidden files, and what desktops and labelling tools leave among the data.
+_CLUTTER = re.compile(
+    r"/((?:\.|~\$|__MACOSX)[^/]*|(?i:thumbs\.db|desktop\.ini|icon\r|classes\.txt))(?=/)"
+)
+# A name that is not UTF-8, as from an archive made on Windows, must still be text in a report.
+_STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
+
+_Found = tuple[str, str, list[str], bool]
+"""A folder, its path below the root, files in it, and whether the spec named their kind."""
+
+MAX_FILE_BYTES = 2_000_000_000
+MAX_LINE_LENGTH = 1_000_000
+ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
+
+_LFS_POINTER = b"version https://git-lfs"
+_FIRST_READ = 32_768
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+
+
+class Files(Struct, frozen=True):
+    paths: Sequence[str]
+    ids: Sequence[str]
+    """Each path below its root, less the extension."""
+    skipped: Mapping[str, str] = {}
+    """The ids of the files of other kinds, by path."""
+
+
+def find_files(
+    paths: Sequence[Path], suffixes: Collection[str], needed: bool = True, deep: bool = True
+) -> Files:
+    """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds.
+
+    Unless ``deep``, a folder's subfolders are not searched.
+    """
+    found: list[str] = []
+    ids: list[str] = []
+    skipped: dict[str, str] = {}
+    for path in paths:
+        before = len(found)
+        others: dict[str, str] = {}
+        for folder, prefix, names, is_named in islice(_candidates(path), None if deep else 1):
+            for names_of_a_kind, suffix in _by_suffix(names, may_lack_one="" in suffixes):
+                its_paths = [folder + name for name in names_of_a_kind]
+                its_ids = [prefix + name[: -len(suffix) or None] for name in names_of_a_kind]
+                if is_named or suffix.lower() in suffixes:
+                    found += its_paths
+                    ids += its_ids
+                else:
+                    others.update(zip(its_paths, its_ids, strict=True))
+        if needed and others and len(found) == before:
+            names = list(map(os.path.basename, others))
+            kinds = " or ".join(sorted(filter(None, suffixes))[:6])
+            raise DataError(
+                f"{Place(path)}: holds no {kinds} file, only {listing(names, 3)}. "
+                "Check the path and the `format`."
+            )
+        skipped.update(others)
+    if len(paths) > 1 or not os.path.exists(paths[0]):  # Shards may overlap.
+        once = dict(zip(found, ids, strict=True))
+        found, ids = list(once), list(once.values())
+    if not "".join(ids).isascii():
+        ids = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in ids]
+    return Files(found, ids, skipped)
+
+
+def _by_suffix(names: list[str], may_lack_one: bool) -> Iterator[tuple[list[str], str]]:
+    """Runs of names with one suffix. Most folders are a single run."""
+
+    def suffix_of(name: str) -> str:
+        stem, _, suffix = name.rpartition(".")
+        return f".{suffix}" if stem and (not may_lack_one or _is_extension(suffix)) else ""
+
+    usual = suffix_of(names[0]) if names else ""
+    if usual and "/".join([*names, ""]).count(f"{usual}/") == len(names):
+        yield names, usual
+    else:
+        yield from ((list(run), suffix) for suffix, run in groupby(names, suffix_of))
+
+
+def _is_extension(text: str) -> bool:
+    """Not the end of a name, as in ``No.1`` or ``St.Bernard``."""
+    is_word = text.isascii() and text[:1].isalpha()
+    return is_word and (text.islower() or text.isupper() or text == "Txt")
+
+
+def shared_file(ours: Sequence[str | Path], theirs: Sequence[str | Path]) -> str | None:
+    """A file that two sources both read, by whatever way they came to its folder."""
+    if len(ours) + len(theirs) > 100 and _real_folders(ours).isdisjoint(_real_folders(theirs)):
+        return None
+    shared = set(map(os.path.realpath, theirs))
+    return next((str(path) for path in ours if os.path.realpath(path) in shared), None)
+
+
+def _real_folders(paths: Sequence[str | Path]) -> set[str]:
+    """Those of the files, and that of the first file's target, as a folder may hold only links."""
+    folders = {str(path).rpartition(os.sep)[0] for path in paths}
+    targets = (os.path.dirname(os.path.realpath(path)) for path in paths[:1])
+    return {*map(os.path.realpath, folders), *targets}
+
+
+def _candidates(path: Path) -> Iterator[_Found]:
+    if os.path.isdir(path):
+        yield from _walk(str(path), "")
+    elif os.path.isfile(path):
+        yield os.path.join(path.parent, ""), "", [path.name], True
+    elif os.path.exists(path):
+        raise DataError(f"{Place(path)}: is a pipe or a device. Save its contents to a file.")
+    else:
+        root = next(folder for folder in path.parents if os.path.isdir(folder))
+        pattern = path.relative_to(root).as_posix()
+        names_a_kind = bool(path.suffix) and not glob.has_magic(path.suffix)
+        any_case = pattern
+        if names_a_kind and glob.has_magic(pattern):
+            letters = (f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in path.suffix)
+            any_case = pattern.removesuffix(path.suffix) + "".join(letters)
+        matches = glob.glob(any_case, root_dir=root, recursive=True)
+        if not matches:
+            verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
+            nearby = listing(sorted(glob.glob("*", root_dir=root)), 6)
+            raise DataError(f"{Place(path)}: {verb}. Nearby are: {nearby}.")
+        for match in sorted(match.replace(os.sep, "/").rstrip("/") for match in matches):
+            file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
+            if os.path.isdir(file):
+                yield from _walk(file, f"{match}/")
+            elif _only_data([name]):
+                yield file.removesuffix(name), match.removesuffix(name), [name], names_a_kind
+
+
+def _walk(root: str, prefix: str) -> Iterator[_Found]:
+    waiting = [(root, prefix)]
+    visited = set()
+    while waiting:
+        folder, prefix = waiting.pop()
+        if (real := os.path.realpath(folder)) in visited:
+            continue
+        visited.add(real)
+        try:
+            with os.scandir(folder) as listed:
+                entries = list(listed)
+            files = [entry.name for entry in entries if entry.is_file()]
+            others = [e for e in entries if not e.is_file()] if len(files) < len(entries) else []
+            folders = [entry.name for entry in others if entry.is_dir()]
+            # A broken link is an error once it is read.
+            files += [entry.name for entry in others if entry.is_symlink() and not entry.is_dir()]
+        except OSError as error:
+            raise unreadable(folder, error) from None
+        folder = os.path.join(folder, "")
+        yield folder, prefix, _only_data(files), False
+        waiting += [(folder + name, f"{prefix}{name}/") for name in reversed(_only_data(folders))]
+
+
+def _only_data(names: list[str]) -> list[str]:
+    """Sorted."""
+    clutter = set(_CLUTTER.findall("/".join(["", *names, ""])))
+    return sorted(filterfalse(clutter.__contains__, names) if clutter else names)
+
+
+def read_bytes(path: str | Path, most: int = MAX_FILE_BYTES) -> bytes:
+    """Few system calls and no file object for a small file, as there may be millions of them."""
+    try:
+        descriptor = os.open(path, _READ_ONLY)
+        try:
+            data = os.read(descriptor, _FIRST_READ)
+            if data.startswith(_LFS_POINTER):
+                what = "is a Git LFS pointer, and not the file itself"
+                raise FileError(Place(path), what, "Run `git lfs pull`.")
+            if not os.read(descriptor, 1):
+                return data
+            size = os.fstat(descriptor).st_size
+            if size > most:
+                over = f"is over the limit of {most:,} bytes for one file"
+                raise FileError(
+                    Place(path), over, "Check the `path`, or split the file into shards."
+                )
+            with open(descriptor, "rb", closefd=False) as file:
+                file.seek(0)
+                return file.read(size)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
+    try:
+        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError as error:
+        place = Place(path, data.count(b"\n", 0, getattr(error, "start", 0)) + 1)
+        raise FileError(place, f"is not {encoding or 'UTF-8'} text", ENCODING_REMEDY) from None
+
+
+@contextmanager
+def sharing_encoding(encoding: str | None) -> Iterator[None]:
+    """For a file beside a source's own: another ``encoding`` would mend it and break them."""
+    try:
+        yield
+    except FileError as error:
+        place, what, remedy = error.parts
+        if remedy == ENCODING_REMEDY:
+            remedy = f"Save this file as {encoding or 'UTF-8'}."
+        raise FileError(place, what, remedy) from None
+
+
+def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:
+    if encoding:
+        return decode(data, path, encoding).encode(errors="replace")
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_lines(path: str | Path, encoding: str | None = None) -> list[tuple[int, str]]:
+    """Each line that is not blank, stripped, after its 1-based number."""
+    lines = enumerate(each_line(as_utf8(read_bytes(path), path, encoding), path), 1)
+    return [(number, text) for number, line in lines if (text := line.strip())]
+
+
+def each_line(data: bytes, path: str | Path) -> Iterator[str]:
+    """UTF-8, decoded piece by piece so that a large file is not held twice."""
+    file = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    try:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 2), ""), 1):
+            if len(line) > MAX_LINE_LENGTH + 1:
+                what = f"this line is over the limit of {MAX_LINE_LENGTH:,} characters"
+                remedy = "Check that the file has one row to a line."
+                raise FileError(Place(path, number), what, remedy)
+            if "\0" in line:
+                raise FileError(Place(path, number), "has NUL bytes, unlike text", ENCODING_REMEDY)
+            yield line.removeprefix("\ufeff")
+    except UnicodeError:
+        decode(data, path, None)  # Fails too, and knows the line.
+        raise
+
+
+def as_text(value: object) -> str | None:
+    """A JSON scalar as a spec would write it; None for anything else."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).strip() if isinstance(value, str | int | float) else None
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None

@@ -1,0 +1,168 @@
+"""JSON: long lists a piece at a time, and the line of an entry when one is needed."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import chain, pairwise, repeat
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.core.forking import from_children
+from pytest_detgate.core.wording import printable
+from pytest_detgate.formats.parsing.files import as_utf8, decode, read_bytes
+
+T = TypeVar("T")
+
+_PIECE_BYTES = 500_000
+_BYTES_SEARCHED = 8_000
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
+
+
+class JsonList(Struct, frozen=True):
+    """A list of objects that may be too large to hold.
+
+    It is cut between entries. A cut that falls within a string or an entry leaves a piece that
+    is not JSON, so none goes unnoticed.
+    """
+
+    read: Callable[[int, int], bytes | memoryview]
+    """The bytes from one offset to another."""
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, data: bytes | msgspec.Raw) -> JsonList:
+        view = memoryview(data)
+        return cls(lambda start, end: view[start:end], 0, len(view))
+
+    @classmethod
+    def in_file(cls, path: str) -> JsonList:
+        def read(start: int, end: int) -> bytes:
+            # Opened each time, since processes would share an open file's position.
+            with open(path, "rb") as file:
+                file.seek(start)
+                return file.read(end - start)
+
+        has_mark = read(0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
+        return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path))
+
+    def _cuts(self) -> list[int]:
+        """The start, what seem to be commas between entries, and the end."""
+        commas = [
+            near + gap.end() - 1
+            for near in range(self.start + _PIECE_BYTES, self.end, _PIECE_BYTES)
+            if (gap := _BETWEEN_OBJECTS.search(self.read(near, near + _BYTES_SEARCHED)))
+        ]
+        return [self.start, *commas, self.end]
+
+    def _between(self, start: int, end: int) -> bytes:
+        """From one cut to another, as a list of its own."""
+        opening, closing = b"[" * (start > self.start), b"]" * (end < self.end)
+        return b"".join((opening, self.read(start + len(opening), end), closing))
+
+    def pieces(
+        self, decode: Callable[[bytes], T], in_child: Callable[[bytes], T] | None = None
+    ) -> Iterator[tuple[T, float]]:
+        """What ``decode`` makes of each piece, or ``in_child`` of some, and its share of all."""
+        spans = list(pairwise(self._cuts()))
+        decoded: Iterator[T | None] = repeat(None, len(spans))
+        if in_child:
+            decoded = from_children(lambda span: in_child(self._between(*span)), spans)
+        done = tried = self.start
+        for piece, (start, end) in zip(decoded, spans, strict=True):
+            if piece is None or start != done:
+                if end < self.end and end - done < 2 * (tried - done):
+                    continue  # After a false cut, twice as much is tried.
+                try:
+                    piece = decode(self._between(done, tried := end))
+                except msgspec.DecodeError as error:
+                    if isinstance(error, msgspec.ValidationError) or end == self.end:
+                        raise
+                    continue
+            yield piece, (end - done) / (self.end - self.start)
+            done = tried = end
+
+
+@contextmanager
+def json_errors(path: str, contents: Callable[[], bytes], remedy: str) -> Iterator[None]:
+    """Turns the decoder's errors into ours. ``remedy`` is for JSON of another shape."""
+    try:
+        yield
+    except RecursionError:
+        over = "is nested deeper than the limit for JSON, which is Python's recursion limit"
+        raise FileError(Place(path), over, "Check that its brackets are closed.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        data = contents()
+        raise _syntax_error(path, data) or _shape_error(path, data, error, remedy) from None
+
+
+def _syntax_error(path: str, data: bytes) -> FileError | None:
+    if not data.isascii():
+        decode(data, path, None)
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        at = int(byte[1]) if byte else len(data.rstrip())
+        place = Place(path, _line_breaks(data, 0, at) + 1)
+        if re.search(rb"NaN|Infinity", data[max(at - 1, 0) : at + 9]):
+            return FileError(
+                place, f"has NaN or infinity, at byte {at:,}", "Numbers must be finite."
+            )
+        what = f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+        return FileError(place, what, "Repair the file, or export it again.")
+    return None
+
+
+def _shape_error(path: str, data: bytes, error: Exception, remedy: str) -> FileError:
+    entry = re.search(r"at `\$\.(\w+)\[(\d+)\]", str(error))
+    lines = _entry_lines(data, entry[1]) if entry else []
+    line = lines[int(entry[2])] if entry and lines else 1
+    return FileError(Place(path, line), in_our_words(error), remedy)
+
+
+def in_our_words(error: Exception) -> str:
+    text = printable(str(error)[:200]).replace("`$.", "`").replace(" - at ", ", at ")
+    return text[:1].lower() + text[1:]
+
+
+def line_finder(key: str, encoding: str | None) -> Callable[[str, int], int | None]:
+    """Finds the line of a file's nth entry in the list under ``key``, or in its only list."""
+
+    @cache
+    def lines(path: str) -> list[int]:
+        with suppress(DataError):
+            return _entry_lines(as_utf8(read_bytes(path), path, encoding), key)
+        return []
+
+    return lambda path, nth: next(iter(lines(path)[nth : nth + 1]), None)
+
+
+def _entry_lines(data: bytes, key: str) -> list[int]:
+    lines: list[int] = []
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
+        entries = data
+        if data[:4096].lstrip()[:1] != b"[":
+            entries = bytes(msgspec.json.decode(data, type=dict[str, msgspec.Raw])[key])
+        at = data.find(entries) if entries is not data else 0
+        line = 1 + _line_breaks(data, 0, at)
+        entry_end = at
+        pieces = JsonList.of(entries).pieces(msgspec.json.Decoder(list[msgspec.Raw]).decode)
+        for entry in chain.from_iterable(piece for piece, _ in pieces):
+            start = data.find(entry, entry_end)
+            line += _line_breaks(data, at, start)
+            at, entry_end = start, start + len(entry)
+            lines.append(line)
+    return lines
+
+
+def _line_breaks(data: bytes, start: int, end: int) -> int:
+    return data.count(b"\n", start, end) or data.count(b"\r", start, end)

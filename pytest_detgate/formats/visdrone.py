@@ -1,0 +1,84 @@
+"""VisDrone's detection labels and results."""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import EVERY_CLASS, Floats, Mask
+from pytest_detgate.core.wording import counted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.columns import Layout
+from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.table import read_table
+
+MAX_REGIONS = 500
+
+_NAMES = dict(
+    enumerate(
+        ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle",
+         "bus", "motor"),
+        start=1,
+    )
+)  # fmt: skip
+_REGION, _OTHERS = "0", "11"
+
+
+def read_visdrone(job: Job) -> ParsedSource:
+    flag, rest = (
+        ("counted", ("truncation", "occlusion")) if job.is_truth else ("score", ("skip",) * 2)
+    )
+    columns = ("x", "y", "w", "h", flag, "class", *rest)
+    parsed = read_table(job, Layout(columns, optional=0 if job.is_truth else 2, numbered=True))
+    parsed = replace(parsed, names=_NAMES)
+    # With names of its own, a data set has only borrowed the layout.
+    others = () if job.source.names else (_OTHERS,)
+    if job.is_truth:
+        return _with_regions(job, parsed.keep(~_labelled(parsed, *others)))
+    unscored = _labelled(parsed, _REGION, *others) & (not job.source.names)
+    if unscored.any():
+        note = (
+            f"{parsed.places.of(int(unscored.argmax()))}: VisDrone does not score categories 0 "
+            f"and 11. Left out: {counted(int(unscored.sum()), 'detection')}."
+        )
+        parsed = replace(parsed, notes=(note,))
+    return parsed.keep(~unscored)
+
+
+def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
+    codes = [code for code, label in enumerate(parsed.labels) if label in labels]
+    return np.isin(parsed.boxes.class_id, codes)
+
+
+def _with_regions(job: Job, parsed: ParsedSource) -> ParsedSource:
+    """As in the toolkit, a truth that lies half within the ignored regions is not counted."""
+    boxes, is_region = parsed.boxes, _labelled(parsed, _REGION)
+    attributes = dict(parsed.attributes)
+    ignored = attributes.pop("counted", np.ones(0)) == 0
+    images = np.unique(boxes.image[is_region])
+    starts, ends = boxes.image.searchsorted(images), boxes.image.searchsorted(images, "right")
+    for rows in map(slice, starts.tolist(), ends.tolist()):
+        regions = boxes.xyxy[rows][is_region[rows]]
+        if len(regions) > MAX_REGIONS:
+            over = f"this image is over the limit of {MAX_REGIONS} ignored regions"
+            job.problems.add(parsed.places.of(rows.start), over, "Category 0 is not a class.")
+        else:
+            ignored[rows] |= _half_within(boxes.xyxy[rows], regions)
+    class_id = np.where(is_region, EVERY_CLASS, boxes.class_id)
+    boxes = boxes.with_columns(class_id=class_id, crowd=is_region, ignored=ignored & ~is_region)
+    return replace(parsed, boxes=boxes, attributes=attributes)
+
+
+def _half_within(xyxy: Floats, regions: Floats) -> Mask:
+    """The regions' edges cut the image into cells, each wholly in their union or outside it."""
+    grid = np.sort(regions.reshape(-1, 2), axis=0)
+    low, high = grid[:-1], grid[1:]
+    spans = (regions[:, None, :2] <= low) & (high <= regions[:, None, 2:])
+    is_covered = spans[..., 0].T.astype(float) @ spans[..., 1] > 0
+    within = []
+    for start in range(0, len(xyxy), 1000):
+        some = xyxy[start : start + 1000, None]
+        overlap = np.maximum(np.minimum(some[..., 2:], high) - np.maximum(some[..., :2], low), 0)
+        within.append((overlap[..., 0] @ is_covered * overlap[..., 1]).sum(axis=1))
+    area = np.concatenate(within)
+    return np.asarray((area > 0) & (2 * area >= np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)))

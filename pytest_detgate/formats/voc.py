@@ -1,0 +1,167 @@
+"""Pascal VOC XML. Many files are parsed as one document, and read a column at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from lxml import etree
+
+from pytest_detgate.core.dataset import FindLine
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.batches import (
+    Batch,
+    Coded,
+    Sizes,
+    attribute_columns,
+    collect_image_files,
+)
+from pytest_detgate.formats.parsing.files import read_bytes
+from pytest_detgate.formats.parsing.job import Contents, Job
+from pytest_detgate.formats.parsing.values import (
+    parse_numbers,
+    read_flags,
+    read_numbers,
+    read_scores,
+)
+from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, parse_xml, xml_parser
+
+MAX_VOC_BYTES = 50_000_000
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SIDES = ("width", "height")
+_BOX_TAGS = ("{*}bndbox", "BndBox", "Bndbox", "BNDBOX")
+_FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
+_UTF8_DECLARATION = re.compile(
+    rb"""<f>\s*<\?xml version=["']1\.0["'](?: encoding=["'](?i:utf-8)["'])?"""
+    rb"""(?: standalone=["'](?:yes|no)["'])? *\?>"""
+)
+
+
+def read_voc(job: Job) -> ParsedSource:
+    find_line = partial(_object_line, job.source.encoding)
+
+    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
+        tree, files = _parse(job, contents)
+        _check_structure(job, tree, files)
+        sides = (_texts(tree, "f/annotation", len(files), f"size/{side}") for side in _SIDES)
+        sizes = np.stack(list(map(parse_numbers, sides)), axis=1)
+        job.progress.update(len(contents))
+        yield _objects(job, tree, files, find_line), (files, sizes)
+
+    return collect_image_files(job, job.read_with(read, MAX_VOC_BYTES, as_xml), find_line)
+
+
+def _parse(job: Job, batch: Contents) -> tuple[Element, list[int]]:
+    """A tree with one ``<f>`` round each sound file's root, and the numbers of those files."""
+    joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
+    with suppress(etree.XMLSyntaxError):
+        tree = etree.fromstring(_UTF8_DECLARATION.sub(b"<f>", joined), xml_parser())
+        counts = ("f", "f/node()", "f/annotation[1]")
+        if all(_count(tree, path) == len(batch) for path in counts):
+            return tree, list(batch)
+    tree, files = etree.Element("all"), []
+    for file, data in batch.items():
+        with job.problems.noted():
+            root = parse_xml(data, job.files.paths[file], "annotation")
+            etree.SubElement(tree, "f").append(root)
+            files.append(file)
+    return tree, files
+
+
+def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> Batch:
+    for flag in tree.iter("Difficult", "DIFFICULT"):
+        flag.tag = "difficult"
+    file_of = dict(zip(_find(tree, "f/annotation"), files, strict=True))
+    objects = _find(tree, "f/annotation/object")
+    file = np.array([file_of[element.getparent()] for element in objects], np.int32)
+    nth = np.arange(len(file)) - file.searchsorted(file)
+
+    def locate(row: int) -> Place:
+        path = job.files.paths[file[row]]
+        return Place(path, find_line(path, int(nth[row])))
+
+    column = partial(_texts, tree, "f/annotation/object", len(objects))
+    label = Coded.of(column("name"))
+    is_named = np.array([bool(name.strip()) for name in label.values], bool)
+    job.problems.add_each(
+        np.flatnonzero(~is_named[label.position]),
+        lambda row: (locate(row), "this object has no name"),
+        "Give it a <name>.",
+    )
+    corners = [
+        read_numbers(job.problems, column(f"bndbox/{name}"), name, locate) for name in _CORNERS
+    ]
+    score = None
+    if not job.is_truth:
+        score = read_scores(
+            job.problems, list(map(max, column("score"), column("confidence"))), locate
+        )
+    return Batch(
+        np.stack(corners, axis=1),
+        attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
+        image=file,
+        label=label,
+        file=file,
+        line=nth,
+        score=score,
+        ignored=read_flags(job.problems, column("difficult"), "difficult", locate),
+    )
+
+
+def _check_structure(job: Job, tree: Element, files: list[int]) -> None:
+    """A box in any other place would be passed over in silence."""
+    if len(list(tree.iter(*_BOX_TAGS))) == _count(tree, "f/annotation/object/bndbox[1]"):
+        return
+    for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
+        in_place = _count(root, "object/bndbox[1] | object/part//bndbox")
+        if len(list(root.iter(*_BOX_TAGS))) != in_place:
+            job.problems.add(
+                Place(job.files.paths[file]),
+                "has a <bndbox> that is not the one box of an <object> in <annotation>",
+                "Put each in an <object> of its own, directly in <annotation>, in lower case.",
+            )
+
+
+def _texts(tree: Element, parents: str, count: int, path: str) -> list[str]:
+    """The text at ``path`` in each of ``count`` parents; empty where there is none."""
+    texts: list[str] = _find(tree, f"{parents}/{path.replace('/', '[1]/')}[1]/text()[1]")
+    if len(texts) in (0, count):
+        return texts or [""] * count
+    return [parent.findtext(path) or "" for parent in _find(tree, parents)]
+
+
+def _attributes(element: Element) -> dict[str, str | None]:
+    """An object's plain children, and those that CVAT nests in <attributes>."""
+    plain = {child.tag: child.text for child in element if not len(child)}
+    nested = element.iterfind("attributes/attribute")
+    return {
+        **_FALSE_IF_ABSENT,
+        **plain,
+        **{entry.findtext("name") or "": entry.findtext("value") for entry in nested},
+    }
+
+
+def _find(element: Element, path: str) -> Any:
+    return _compiled(path)(element)
+
+
+def _count(element: Element, path: str) -> int:
+    return int(_find(element, f"count({path})"))
+
+
+@cache
+def _compiled(path: str) -> etree.XPath:
+    return etree.XPath(path, smart_strings=False, regexp=False)
+
+
+def _object_line(encoding: str | None, path: str, nth: int) -> int | None:
+    with suppress(DataError, IndexError):
+        data = as_xml(read_bytes(path), path, encoding)
+        return line_of(parse_xml(data, path, "annotation").findall("object")[nth])
+    return None

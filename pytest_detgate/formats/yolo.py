@@ -1,0 +1,227 @@
+"""YOLO text. A row is a class and a shape, then perhaps a score, then perhaps a track id."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.errors import Problems
+from pytest_detgate.core.forking import is_child
+from pytest_detgate.core.progress import Progress
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.columns import Layout, Numbers, stated_layout
+from pytest_detgate.formats.parsing.dialect import Expected
+from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.rows import Rows, read_rows_with
+from pytest_detgate.formats.parsing.values import parse_numbers, read_numbers
+from pytest_detgate.formats.table import numbers_in, read_table, with_points
+
+_BOX = ("cx", "cy", "w", "h")
+
+IN_A_BOX = 4
+_IN_AN_ORIENTED_BOX = 8
+_MARGIN = 0.011
+_MANY_ROWS = 20
+_LEAST_SPREAD = 0.15  # Of the box, to each side of its centre.
+
+
+def read_yolo(job: Job) -> ParsedSource:
+    if job.source.columns:
+        return read_table(job, stated_layout(job, normalized=True, numbered=True))
+    layout = Layout(("class", *_BOX), normalized=True, numbered=True, numbers=_Shapes(job).numbers)
+    parsed = read_table(job, layout)
+    scores = parsed.boxes.score
+    return parsed if scores is None or job.problems else _less_false_scores(job, parsed, scores)
+
+
+class _Shapes:
+    """What one row cannot show is settled once, for the whole source."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.keypoints = job.source.keypoints
+        self.may_be_poses = self.keypoints is None
+
+    def numbers(self, rows: Rows) -> Numbers:
+        if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
+            return self._any_shapes(rows)
+        numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
+        if (scored := rows.width > 1 + IN_A_BOX).any():
+            numbers["score"] = np.full(len(rows), np.nan)
+            numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))
+        return numbers
+
+    def _column(self, rows: Rows, position: int, name: str) -> Floats:
+        return numbers_in(self.job, rows, rows.column(position), name)
+
+    def _any_shapes(self, rows: Rows) -> Numbers:
+        """Every row's numbers are read end to end: ``count`` of them, from ``start``."""
+        count = rows.width - 1
+        start = count.cumsum() - count
+        row_of = np.repeat(np.arange(len(rows)), count)
+        within = np.arange(len(row_of)) - start[row_of]
+        cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
+        values = read_numbers(
+            self.job.problems,
+            with_points(rows, cells),
+            "a coordinate",
+            lambda cell: rows.place(row_of[cell]),
+        )
+        if self.keypoints:
+            in_shape = self._numbers_in_poses(rows, self.keypoints)
+        else:
+            count = count - self._ends_in_track_id(count, values[start + count - 1])
+            in_shape = count // 2 * 2
+        score = np.nan_to_num(values.take(start + in_shape, mode="clip"))
+        score[count <= in_shape] = np.nan
+        box = values[start[:, None] + np.arange(IN_A_BOX)]
+        low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
+        is_polygon = (in_shape > IN_A_BOX) & (not self.keypoints)
+        if is_polygon.any():
+            self._check_not_poses(rows, values, start, count)
+            points = values[(within < in_shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
+            corners = in_shape[is_polygon] // 2
+            low[is_polygon] = np.minimum.reduceat(points, corners.cumsum() - corners)
+            high[is_polygon] = np.maximum.reduceat(points, corners.cumsum() - corners)
+        return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
+
+    def _numbers_in_poses(self, rows: Rows, keypoints: int) -> Ints:
+        """A model that gives only boxes may be judged on labels of poses."""
+        spare = rows.width - 1 - IN_A_BOX
+        is_box = (spare < keypoints) & (spare <= 2) & (not self.job.is_truth)
+        self.job.problems.add_each(
+            np.flatnonzero(~is_box & ((spare < keypoints) | (spare > keypoints + 2))),
+            lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
+            f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
+        )
+        return np.where(is_box, IN_A_BOX, IN_A_BOX + keypoints)
+
+    def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
+        if self.job.is_truth:
+            return np.zeros(len(count), bool)
+        sure, unclear = _track_ids_after_scores(count, last)
+        return sure | unclear if unclear.any() and self._has_scores else sure
+
+    @cached_property
+    def _has_scores(self) -> bool:
+        """Looks ahead to the first rows that show it. Only an unclear row asks."""
+        stated, first = self.job.source.track_ids, None
+        if stated is False:
+            return False
+        unheard = replace(self.job, problems=Problems(), progress=Progress(None))
+        expected = Expected(1 + IN_A_BOX)
+        batches = (
+            read_rows_with(lambda rows: rows[rows.width > IN_A_BOX], unheard, contents, expected)
+            for contents in unheard.contents()
+        )
+        for rows in chain.from_iterable(batches):
+            count = rows.width - 1
+            last = parse_numbers(with_points(rows, rows.column(count)))
+            sure, unclear = _track_ids_after_scores(count, last)
+            if not unclear.all():
+                return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
+            # No model draws only triangles that end on the frame's edge: one target is tracked.
+            if first is None and (is_longer := count > IN_A_BOX + 2).any():
+                first = rows.place(int(is_longer.argmax()))
+        if stated is None and first:
+            self.job.problems.add(
+                first,
+                "every row ends in 0 or 1, which may be a track id or the end of a polygon",
+                "State `track_ids: true` if the rows end in a score and a track id, or else "
+                "`track_ids: false`.",
+            )
+        return True
+
+    def _check_not_poses(self, rows: Rows, values: Floats, start: Ints, count: Ints) -> None:
+        """The source's first long rows decide. Poses are all of one length."""
+        if self.may_be_poses and is_child():
+            raise ChildProcessError("Only the parent knows whether these are the first.")
+        if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
+            table = values[start[:, None] + np.arange(count.min())]
+            if look_like_poses(table):
+                self.job.problems.add(
+                    rows.place(0),
+                    "these rows look like poses, a box and then keypoints, and not like polygons",
+                    "State how many numbers follow the box, such as `keypoints: 51` for 17 of "
+                    "x y visibility, or `keypoints: 0` for polygons.",
+                )
+        self.may_be_poses = False
+
+
+def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
+    """The rows that surely end in a score and a track id, and those that may: a last 0 or 1 may
+    also be a polygon's corner on the edge of the frame."""
+    fits = (count > IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
+    return fits & (last > 1), fits & (last <= 1)
+
+
+def _less_false_scores(job: Job, parsed: ParsedSource, scores: Floats) -> ParsedSource:
+    """The one number after a shape may be a track id."""
+    are_whole, stated = (scores % 1 == 0).all(), job.source.track_ids
+    if are_whole and stated:
+        return replace(parsed, boxes=parsed.boxes.with_columns(score=None))
+    place = parsed.places.of(int(scores.argmax()))
+    if job.is_truth:
+        job.problems.add(
+            place,
+            "this truth has a score or a track id",
+            "Check that `truth` is the labels. For track ids, state `track_ids: true`, and for "
+            "another column of no use, `columns: [class, cx, cy, w, h, skip]`.",
+        )
+    elif are_whole and scores.max() > 1 and stated is None:
+        job.problems.add(
+            place,
+            "the numbers after the boxes are all whole, like track ids",
+            "State `track_ids: true` if they are, or `track_ids: false` if they are scores.",
+        )
+    return parsed
+
+
+def look_like_poses(table: Floats) -> bool:
+    """Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in the box."""
+    length = table.shape[1]
+    visibility = table[:, 6::3]
+    if (length - IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
+        return True
+
+    def in_box(x: Floats, y: Floats) -> Mask:
+        reach = table[:, 2:4] / 2 + _MARGIN
+        near = (abs(x - table[:, :1]) <= reach[:, :1]) & (abs(y - table[:, 1:2]) <= reach[:, 1:])
+        unseen = (x == 0) & (y == 0)
+        return np.asarray((near | unseen).mean(axis=1) >= 0.8)
+
+    def surround(points: Floats, axis: int) -> Mask:
+        offsets = np.where(points == 0, 0, points - table[:, [axis]])
+        least = _LEAST_SPREAD * table[:, [2 + axis]]
+        return np.asarray((offsets > least).any(axis=1) & (offsets < -least).any(axis=1))
+
+    # Oriented boxes, and a few polygons, are of one length too, and lie in the "box" of their
+    # first two corners. But then so does the second corner, and a pose's size seldom does.
+    may_be_alike = length <= _IN_AN_ORIENTED_BOX + 1 or len(table) < _MANY_ROWS
+    is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4]) & ~_crosses_itself(table)
+    for step in (2, 3):
+        end = length - (length - IN_A_BOX) % step
+        x, y = table[:, IN_A_BOX:end:step], table[:, IN_A_BOX + 1 : end : step]
+        is_centred = surround(x, 0) & surround(y, 1)
+        if x.shape[1] > 1 and (in_box(x, y) & (is_centred | ~is_outline)).mean() > 0.5:
+            return True
+    return False
+
+
+def _crosses_itself(table: Floats) -> Mask:
+    """Read as a polygon, whether an edge at its first two corners cuts another. A pose's do."""
+    corners = table[:, :-1:2] + 1j * table[:, 1::2]
+    start, end = corners[:, None], np.roll(corners, -1, axis=1)[:, None]
+    edges = start, end
+    first = start[..., [-1, 0, 1]].swapaxes(1, 2), end[..., [-1, 0, 1]].swapaxes(1, 2)
+
+    def parts(line: tuple[Any, Any], points: tuple[Any, Any]) -> Any:
+        one, other = (((point - line[0]) * (line[1] - line[0]).conj()).imag for point in points)
+        return one * other < -1e-15
+
+    return np.asarray((parts(first, edges) & parts(edges, first)).any(axis=(1, 2)))

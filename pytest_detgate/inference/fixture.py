@@ -1,0 +1,166 @@
+"""Runs a user's callable as a detector, and reads the shapes that it may return."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.errors import Place
+from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.inference.content import read_picture
+from pytest_detgate.inference.detector import (
+    ImageDetections,
+    ModelInfo,
+    Picture,
+    PictureError,
+    describe,
+    pack_rows,
+    widen,
+)
+
+_KEYS = ("boxes", "scores", "labels")
+SHAPES = (
+    "Return an (n, 6) array of x1 y1 x2 y2 score class, a mapping with `boxes`, `scores` and "
+    "`labels`, or a supervision.Detections; [] means that nothing was found."
+)
+
+
+class FixtureDetector:
+    info = ModelInfo()
+
+    def __init__(self, name: str, function: Callable[[Path], Any]) -> None:
+        self._model = f"the model of fixture {name!r}"
+        self._function = function
+
+    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
+        for picture in pictures:
+            read_picture(picture)
+            returned = self._call(picture)
+            try:
+                found = read_result(returned)
+            except Exception as error:  # Converting a tensor runs its library's code.
+                problem = error if isinstance(error, ValueError) else describe(error)
+                raise PictureError(
+                    picture, f"{self._model} gave an unusable result: {problem}. {SHAPES}"
+                ) from None
+            yield found
+
+    def _call(self, picture: Picture) -> Any:
+        try:
+            return self._function(picture.path)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Also pytest.skip, which must not excuse the gates.
+            frames = traceback.extract_tb(error.__traceback__)[1:]
+            calls = [
+                f"\n  {Place(frame.filename, frame.lineno)} in {frame.name}" for frame in frames
+            ]
+            if len(calls) > 6:
+                calls[3:-3] = ["\n  ..."]
+            problem = f"{self._model} raised {describe(error)}{''.join(calls)}"
+            raise PictureError(picture, problem) from None
+
+
+def read_result(returned: Any) -> ImageDetections:
+    """Raises ValueError."""
+    if isinstance(returned, Mapping):
+        if missing := [key for key in _KEYS if returned.get(key) is None]:
+            raise ValueError(f"the mapping lacks {listing(missing)}; it has {listing(returned)}")
+        return _from_columns(*(returned[key] for key in _KEYS))
+    if hasattr(returned, "xyxy") and hasattr(returned, "class_id"):
+        names = (getattr(returned, "data", None) or {}).get("class_name")
+        if returned.class_id is None:
+            return _from_columns(returned.xyxy, returned.confidence, names)
+        return _from_columns(returned.xyxy, returned.confidence, returned.class_id, names)
+    rows = _table("it", returned, 6)
+    return _from_columns(rows[:, :4], rows[:, 4], rows[:, 5])
+
+
+def _from_columns(boxes: Any, scores: Any, labels: Any, class_names: Any = None) -> ImageDetections:
+    xyxy = _numbers("boxes", _table("`boxes`", boxes, 4))
+    count = len(xyxy)
+    if labels is None and count:
+        raise ValueError("it has neither `class_id` nor class names")
+    score = np.zeros(count)
+    if scores is not None:
+        score = _numbers("scores", _column("scores", scores, count))
+    labels = _column("labels", [] if labels is None else labels, count)
+    numbered = not all(isinstance(label, str) for label in labels)
+    if numbered:
+        classes = _numbers("labels", labels)
+        names = {}
+    else:
+        words, places = np.unique(labels.astype(str), return_inverse=True)
+        classes, names = places.astype(np.float64), dict(enumerate(words.tolist()))
+    rows = pack_rows(np.column_stack([xyxy, score, classes]))
+    if class_names is not None and numbered:
+        written = _column("class names", class_names, count).astype(str).tolist()
+        pairs = set(zip(classes.astype(int).tolist(), written, strict=True))
+        names = dict(pairs)
+        if len(names) < len(pairs):
+            raise ValueError("it gives one class id two names")
+    "".join(names.values()).encode()  # Refuses a lone surrogate, which could not be stored.
+    return ImageDetections(rows, scores is not None, names, numbered)
+
+
+def _table(name: str, values: Any, columns: int) -> NDArray[Any]:
+    table = _array(values)
+    if table.shape == (0,):
+        return table.reshape(0, columns)
+    if table.ndim != 2 or table.shape[1] != columns:
+        raise ValueError(f"{name} is {_kind(values, table)}, not of shape (n, {columns})")
+    return table
+
+
+def _column(name: str, values: Any, count: int) -> NDArray[Any]:
+    column = _array(values)
+    if column.shape != (count,):
+        raise ValueError(
+            f"the {name} are {_kind(values, column)}, for {counted(count, 'box', 'boxes')}"
+        )
+    return column
+
+
+def _kind(values: Any, array: NDArray[Any]) -> str:
+    shape = f" of shape {array.shape}" if array.ndim else ""
+    kind = "an array" if isinstance(values, np.ndarray) else f"a {type(values).__name__}"
+    return "None" if values is None else kind + shape
+
+
+def _numbers(name: str, values: NDArray[Any]) -> Floats:
+    if values.dtype == object:
+        values = np.array(values.tolist()).reshape(values.shape)
+    if values.dtype.kind not in "iuf" and values.size:
+        raise ValueError(f"the {name} are not all numbers: {listing(values.flat[:4])}")
+    return widen(values)
+
+
+def _array(values: Any) -> NDArray[Any]:
+    """Lists stay objects, so that a row can hold numbers beside a name."""
+    plain = _without_tensors(values)
+    return np.array(plain, dtype=object) if isinstance(plain, list) else np.asarray(plain)
+
+
+def _without_tensors(values: Any) -> Any:
+    if hasattr(values, "detach"):  # A torch tensor: perhaps on a GPU, or in a type numpy lacks.
+        tensor = values.detach().cpu()
+        return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    if isinstance(values, list | tuple):
+        return [_in_list(_without_tensors(value)) for value in values]
+    if hasattr(values, "__len__") and not (hasattr(values, "__array__") or isinstance(values, str)):
+        # Ultralytics' Results, for one, which numpy would unpack without end.
+        raise ValueError(f"there is a {type(values).__name__} where numbers belong")
+    return values
+
+
+def _in_list(value: Any) -> Any:
+    """Python numbers, widened here since a list forgets that they were float32."""
+    if isinstance(value, np.ndarray | np.floating):
+        return (widen(np.asarray(value)) if value.dtype.kind == "f" else value).tolist()
+    return value

@@ -1,0 +1,1 @@
+"""Checks that a model's output can be trusted."""

@@ -1,0 +1,160 @@
+"""Guesses about what the numbers of a row mean: their order and their unit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Boxes, Floats
+from pytest_detgate.sanity.misread.sample import Guess, Sample, change_export, flow_map, set_keys
+
+NORMALIZED = "be normalised, not in pixels"
+
+_CORNERS = ("x1", "y1", "x2", "y2")
+_CORNER_AND_SIZE = ("x", "y", "w", "h")
+_CENTRE_AND_SIZE = ("cx", "cy", "w", "h")
+_LAYOUTS = (
+    _CORNERS,
+    _CORNER_AND_SIZE,
+    _CENTRE_AND_SIZE,
+    ("y1", "x1", "y2", "x2"),
+    ("y", "x", "h", "w"),
+    ("cy", "cx", "h", "w"),
+    ("x1", "x2", "y1", "y2"),
+)
+_NUMBERS = {"score", *(name for layout in _LAYOUTS for name in layout)}
+_COLUMNS_OF_FORMAT: Mapping[str | None, Sequence[str]] = {
+    "yolo": ("class", *_CENTRE_AND_SIZE, "score"),
+    "voc-results": ("image", "score", *_CORNERS),
+    "coco": _CORNER_AND_SIZE,
+    "visdrone": _CORNER_AND_SIZE,
+    "mot": _CORNER_AND_SIZE,
+    None: (*_CORNERS, "score", "class"),
+}
+
+
+def column_guesses(sample: Sample) -> Iterator[Guess]:
+    stated = _stated_columns(sample)
+    written = written_numbers(sample)
+    wrong_unit = is_in_fractions(sample)
+    normalized = wrong_unit or sample.detections.normalized
+    if wrong_unit and np.isnan(sample.image_sizes).any():
+        return
+    for columns in _other_orders(stated):
+        if columns == stated and not wrong_unit:
+            continue
+        values = {
+            new: written[old] for new, old in zip(columns, stated, strict=True) if old in written
+        }
+        xyxy = _edges(values)
+        if normalized and sample.outcomes.dataset.in_pixels:
+            xyxy = xyxy * np.tile(sample.image_sizes, 2)
+        elif "x2" in columns and sample.source.is_inclusive:
+            xyxy = xyxy - (1, 1, 0, 0)
+        moves_score = "score" in stated and columns.index("score") != stated.index("score")
+        yield Guess(
+            sample.read(xyxy, values.get("score")),
+            _finding(stated, columns, moves_score, wrong_unit),
+            column_remedy(sample, columns),
+            weight=3 if wrong_unit else (2 if moves_score else 1),
+        )
+
+
+def written_numbers(sample: Sample) -> dict[str, Floats]:
+    """The sample as its source wrote it, under every name that a column can have."""
+    xyxy = sample.labelled.xyxy
+    if sample.detections.normalized and sample.outcomes.dataset.in_pixels:
+        xyxy = xyxy / np.tile(sample.image_sizes, 2)
+    elif sample.source.is_inclusive:
+        xyxy = np.add(xyxy, (1, 1, 0, 0))
+    x1, y1, x2, y2 = xyxy.T
+    numbers = {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "x": x1, "y": y1}
+    numbers |= {"cx": (x1 + x2) / 2, "cy": (y1 + y2) / 2, "w": x2 - x1, "h": y2 - y1}
+    score = sample.labelled.score
+    return numbers if score is None else numbers | {"score": score}
+
+
+def looks_normalized(boxes: Boxes) -> bool:
+    return bool(len(boxes) and np.median(boxes.xyxy.max(axis=1)) < 2)
+
+
+def is_in_fractions(sample: Sample) -> bool:
+    """Whether the sample was read as pixels and is not. The readers refuse the reverse."""
+    return not sample.detections.normalized and looks_normalized(sample.labelled)
+
+
+def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
+    source, stated, truth = sample.source, _stated_columns(sample), sample.outcomes.spec.truth
+    columns, fractions = columns or stated, is_in_fractions(sample)
+    if source.format not in ("table", "yolo"):
+        return change_export(source, f"give {' '.join(stated)}, in pixels")
+    line = f"columns: [{', '.join(columns)}]"
+    if isinstance(source.columns, dict):
+        line = f"columns: {flow_map(zip(columns, source.columns.values(), strict=True))}"
+    lines = [line] if columns != stated else []
+    if fractions:
+        lines.append("normalized: true")
+    remedy = set_keys(source, *lines)
+    if source.is_inclusive and (fractions or "x2" not in columns):
+        remedy += " Remove `pixels`."
+    if truth.columns and _box_columns(columns) != _box_columns(stated):
+        remedy += f" If the predictions are right, check the truth's, at {truth.at('columns')}."
+    return remedy
+
+
+def _stated_columns(sample: Sample) -> list[str]:
+    source = sample.source
+    columns: Collection[str] = source.columns or _COLUMNS_OF_FORMAT.get(source.format, _CORNERS)
+    spelling = {"x1": "x", "y1": "y"} if "w" in columns else {}
+    scored = sample.labelled.score is not None
+    return [spelling.get(name, name) for name in columns if scored or name != "score"]
+
+
+def _box_columns(columns: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in columns if name in _NUMBERS and name != "score")
+
+
+def _other_orders(stated: list[str]) -> Iterator[list[str]]:
+    """The stated order first, then those that differ least from it."""
+    numbers = [name for name in stated if name in _NUMBERS]
+    score_places = [numbers.index("score"), 0, 4] if "score" in numbers else [None]
+    for layout in dict.fromkeys([_box_columns(stated), *_LAYOUTS]):
+        for place in dict.fromkeys(score_places):
+            order = iter(layout if place is None else (*layout[:place], "score", *layout[place:]))
+            yield [next(order) if name in _NUMBERS else name for name in stated]
+
+
+def _edges(values: Mapping[str, Floats]) -> Floats:
+    def span(axis: str, side: str) -> tuple[Floats, Floats]:
+        if f"c{axis}" in values:
+            return values[f"c{axis}"] - values[side] / 2, values[f"c{axis}"] + values[side] / 2
+        start = values[axis if axis in values else f"{axis}1"]
+        return start, values[f"{axis}2"] if f"{axis}2" in values else start + values[side]
+
+    (x1, x2), (y1, y2) = span("x", "w"), span("y", "h")
+    return np.column_stack([x1, y1, x2, y2])
+
+
+def _finding(stated: list[str], columns: list[str], moves_score: bool, wrong_unit: bool) -> str:
+    old, new = _box_columns(stated), _box_columns(columns)
+    orders = f"`{' '.join(new)}`, not `{' '.join(old)}`"
+    findings = []
+    if moves_score:
+        order = f"`{' '.join(columns)}`, not `{' '.join(stated)}`"
+        findings.append(f"have the score in another column (the column order {order})")
+    elif _kind(new) != _kind(old):
+        findings.append(f"give {_kind(new)} ({orders})")
+    elif ("y" in new[0]) != ("y" in old[0]):
+        findings.append(f"have x and y swapped ({orders})")
+    elif new != old:
+        findings.append(f"have another column order ({orders})")
+    if wrong_unit:
+        findings.append(NORMALIZED)
+    return " and to ".join(findings)
+
+
+def _kind(box_columns: Sequence[str]) -> str:
+    if "cx" in box_columns:
+        return "a centre and a size"
+    return "a corner and a size" if "w" in box_columns else "two corners"

@@ -1,0 +1,82 @@
+"""Guesses about which image each detection belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Boxes
+from pytest_detgate.matching import Reach, candidate_pairs
+from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, by_vote, change_export
+
+_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?=[^0-9]*$)")
+_MOST_PAIRS = 10_000_000
+_TELLING_IOU = 0.75
+
+
+def frame_guesses(sample: Sample) -> Iterator[Guess]:
+    """Each image has its neighbour's detections: by the number in its id, or by its place."""
+    ids = sample.outcomes.dataset.images.ids
+    sampled = np.unique(sample.labelled.image).tolist()
+    frames = {_frame(name, 0): index for index, name in enumerate(ids)}
+    for step in (-1, 1):
+        by_number = {old: frames.get(_frame(ids[old], step), old) for old in sampled}
+        by_place = {old: old + step for old in sampled if 0 <= old + step < len(ids)}
+        for moves in (by_number, by_place):
+            shift = f"have their image ids shifted by one, too {'high' if step < 0 else 'low'}"
+            yield from _moved(sample, moves, shift, weight=0.5)
+
+
+def image_guesses(sample: Sample) -> Iterator[Guess]:
+    """Looks for each image's boxes among the truths of every other image."""
+    truths = sample.outcomes.truths[sample.outcomes.truths.counted]
+    probes = sample.read()[: min(PROBES, _MOST_PAIRS // max(len(truths), 1))]
+    if not len(truths) or not len(probes):
+        return
+    # Among many truths some fit any box. A mirror image shows how many.
+    across = truths.xyxy[:, 0].min() + truths.xyxy[:, 2].max()
+    mirrored = probes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (across, 0, across, 0)
+    moves, votes = _best_images(truths, probes)
+    if votes >= 3 * _best_images(truths, probes.with_columns(xyxy=mirrored))[1]:
+        yield from _moved(sample, moves, "have wrong image ids", weight=1 / 3)
+
+
+def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
+    """One to one, the image whose truths fit most of an image's probes; and how many fit."""
+    fits: set[tuple[int, int]] = set()
+    one, other = (boxes.with_columns(image=0) for boxes in (truths, probes))
+    for pairs in candidate_pairs(one, other, Reach(_TELLING_IOU)):
+        pairs = pairs[pairs.iou >= _TELLING_IOU]
+        fits.update(zip(pairs.detection.tolist(), truths.image[pairs.truth].tolist(), strict=True))
+        if len(fits) > 100 * PROBES:
+            return {}, len(probes)
+    return by_vote((int(probes.image[probe]), image) for probe, image in sorted(fits))
+
+
+def _moved(
+    sample: Sample, moves: Mapping[int, int], finding: str, weight: float
+) -> Iterator[Guess]:
+    ids = sample.outcomes.dataset.images.ids
+    moves = {old: new for old, new in moves.items() if old != new}
+    if not moves:
+        return
+    image = np.array([moves.get(old, -1) for old in sample.labelled.image.tolist()])
+    example = int(sample.labelled.image[image >= 0][0])
+    change = "name each detection's image as the truth does"
+    if sample.source.format == "coco":
+        change = "give each row the `file_name` of its image"
+    yield Guess(
+        sample.read(image=image),
+        f"{finding} (those of {ids[example]!r} belong to {ids[moves[example]]!r})",
+        change_export(sample.source, change),
+        weight,
+        sample.truths_of(image),
+    )
+
+
+def _frame(name: str, step: int) -> tuple[str | int, ...]:
+    """An id with its last number moved on, however that number is padded."""
+    parts = _LAST_NUMBER.split(name)
+    return (parts[0], int(parts[1]) + step, parts[2]) if len(parts) == 3 else (name,)

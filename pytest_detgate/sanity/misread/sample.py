@@ -1,0 +1,183 @@
+"""A bounded sample of the detections, and how well a guess at their meaning matches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.dataset import Detections
+from pytest_detgate.core.ordering import best_first
+from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
+from pytest_detgate.matching.sizes import size_of
+from pytest_detgate.model_run import Outcomes
+from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.labels import classes_of
+from pytest_detgate.spec.sources import PredictionSource
+
+T = TypeVar("T")
+
+PROBES = 300
+"""How many of the best detections it takes to estimate something."""
+
+_IMAGES = 200
+_TRUTHS = 1_000
+_DETECTIONS = 10_000
+_EXACT_IOU = 0.9
+_MOST_BIAS = 16  # Pixels.
+
+
+class Guess(NamedTuple):
+    """Another reading of the sample."""
+
+    boxes: Boxes
+    finding: str
+    """Completes "The predictions seem to ..."."""
+    remedy: str
+    weight: float = 1
+    """What one match proves: less where the guess was fitted to the data, more if it is common."""
+    truths: Boxes | None = None
+    """Where the guess moves the boxes to other images, the truths of those."""
+    to_beat: float = 0
+    """A quality that the guess must exceed, to tell it from a weakness of the model."""
+
+
+def by_vote(
+    votes: Iterable[tuple[T, T]], room: Callable[[T], int] = lambda _: 1
+) -> tuple[dict[T, T], int]:
+    """From old to new, the best attested first while there is room; and how many votes agree."""
+    counts, chosen = Counter(votes), dict[T, T]()
+    for (old, new), _ in counts.most_common():
+        if old not in chosen and list(chosen.values()).count(new) < room(new):
+            chosen[old] = new
+    return chosen, sum(counts[pair] for pair in chosen.items())
+
+
+def set_keys(source: PredictionSource, *lines: str) -> str:
+    """Tells the user to write these lines in the source."""
+    quoted = " and ".join(f"`{line}`" for line in lines)
+    first_key = lines[0].partition(":")[0]
+    return f"Set {quoted} at {source.at(first_key)}."
+
+
+def flow_map(entries: Iterable[tuple[object, str]]) -> str:
+    """A YAML map on one line."""
+    return "{" + ", ".join(f"{key}: {value!r}" for key, value in entries) + "}"
+
+
+def change_export(source: PredictionSource, change: str) -> str:
+    """The remedy where no key can mend it."""
+    if source.onnx:
+        return f"Check the model's export, and `layout` at {source.at('layout')}."
+    what = f"the fixture {source.fixture!r}" if source.fixture else "the export"
+    return f"No key mends that, so change {what}: {change}."
+
+
+class Fit(NamedTuple):
+    hits: int
+    possible: int
+    quality: float
+    """Grows with the share that matches, and with how tightly."""
+    evidence: int
+    """Matches of distinct boxes. An exact one counts as three."""
+
+    @property
+    def share(self) -> float:
+        return self.hits / max(self.possible, 1)
+
+
+class Sample:
+    """Whole images from all over the set; with ``classes``, only the boxes of those."""
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        detections: Detections,
+        source: PredictionSource,
+        classes: Mask | None = None,
+    ) -> None:
+        self.outcomes, self.detections, self.source = outcomes, detections, source
+        self.class_of_label = classes_of(detections.labels, outcomes)
+        truths, labelled = outcomes.truths, detections.labelled
+        self._eligible, rows = truths.counted, np.arange(len(labelled))
+        if classes is not None:
+            self._eligible = truths.counted & classes[truths.class_id]
+            is_wanted = (self.class_of_label >= 0) & classes[self.class_of_label]
+            rows = rows[is_wanted[labelled.class_id]]
+        image = labelled.image[rows]
+        rows = rows[np.isin(image, self._some_images(image))]
+        if labelled.score is not None:
+            rows = rows[best_first(labelled.score[rows])]
+        self.labelled = labelled[rows[:_DETECTIONS]]
+        self.truths = self.truths_of(self.labelled.image)
+        self.image_sizes = detections.images.size[self.labelled.image]
+        """Per row; NaN where unknown."""
+
+    def read(
+        self,
+        xyxy: Floats | None = None,
+        score: Floats | None = None,
+        class_of_label: Ints | None = None,
+        image: Ints | None = None,
+    ) -> Boxes:
+        """The sample with some columns replaced, less the rows that then make no sense."""
+        rows = self.labelled
+        xyxy = rows.xyxy if xyxy is None else xyxy
+        score = rows.score if score is None else score
+        image = rows.image if image is None else image
+        class_of_label = self.class_of_label if class_of_label is None else class_of_label
+        class_id = class_of_label[rows.class_id]
+        sound = np.isfinite(xyxy).all(axis=1) & (xyxy[:, 2:] >= xyxy[:, :2]).all(axis=1)
+        sound &= (class_id >= 0) & (image >= 0) & np.isfinite(0 if score is None else score)
+        score = None if score is None else score[sound]
+        return Boxes(xyxy[sound], image[sound], class_id[sound], score)
+
+    def without_bias(self) -> Boxes:
+        """The sample as read, less the usual offset of a detection from the truth nearest it."""
+        boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
+        reach = _MOST_BIAS if self.outcomes.dataset.in_pixels else 0
+        for pairs in candidate_pairs(self.truths, boxes, Reach(0, reach)):
+            pairs = pairs[(pairs.iou > 0) | (pairs.distance <= reach)]
+            pairs = pairs[np.argsort(pairs.wasserstein)]
+            pairs = pairs[np.unique(pairs.detection, return_index=True)[1]]
+            offsets.append(boxes.xyxy[pairs.detection] - self.truths.xyxy[pairs.truth])
+        edges = np.concatenate(offsets)
+        bias = np.median(edges[:, :2] + edges[:, 2:], axis=0) / 2 if len(edges) else np.zeros(2)
+        return self.read(self.labelled.xyxy - np.tile(bias, 2))
+
+    def fit(self, boxes: Boxes, truths: Boxes | None = None) -> Fit:
+        truths = self.truths if truths is None else truths
+        hits = self.hits(truths, boxes)
+        # Rows that a reading makes nonsense of count against it.
+        rows = int(np.count_nonzero(self.class_of_label[self.labelled.class_id] >= 0))
+        possible = min(len(truths), max(len(boxes), rows))
+        distinct = np.unique(truths.xyxy[hits.truth], axis=0, return_index=True)[1]
+        evidence = len(distinct) + 2 * int(np.count_nonzero(hits.iou[distinct] >= _EXACT_IOU))
+        return Fit(len(hits), possible, float((1 + hits.iou).sum()) / max(possible, 1), evidence)
+
+    def hits(self, truths: Boxes, boxes: Boxes) -> Pairs:
+        """Under the spec's criteria, among the confident detections."""
+        rows = np.flatnonzero(confident(boxes, len(truths)))
+        criteria = self.outcomes.criteria_for(size_of(truths, self.outcomes.spec.sizes))
+        matcher = Matcher(truths, boxes, criteria)
+        truth_of = matcher.pair_off(np.arange(len(truths)), rows).truth_of
+        found = np.flatnonzero(truth_of >= 0)
+        return Pairs(truths, boxes, truth_of[found], found)
+
+    def truths_of(self, images: Ints) -> Boxes:
+        truths = self.outcomes.truths
+        rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
+        return truths[rows[: 2 * _TRUTHS]]
+
+    def _some_images(self, image_of_row: Ints) -> Ints:
+        images = len(self.outcomes.dataset.images)
+        detections = np.bincount(image_of_row, minlength=images)
+        truths = np.bincount(self.outcomes.truths.image[self._eligible], minlength=images)
+        some = np.random.default_rng(0).permutation(np.flatnonzero(detections))
+        # Images with truths come first, as a set may be nearly all background.
+        some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]
+        fits = (np.cumsum(truths[some]) <= _TRUTHS) & (np.cumsum(detections[some]) <= _DETECTIONS)
+        return some[: max(1, int(np.count_nonzero(fits)))]

@@ -1,1 +1,0 @@
-"""Finding files, reading them as text, and telling what is wrong with them."""

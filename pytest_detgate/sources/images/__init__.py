@@ -1,1 +1,0 @@
-"""Images as files name them: ids, lists and folders of pictures."""

@@ -1,1 +1,0 @@
-"""From what each source says to one set of images and classes, in one unit."""

@@ -1,1 +1,0 @@
-"""The slices and sequences of a validation set."""

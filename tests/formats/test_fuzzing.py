@@ -1,0 +1,207 @@
+"""Whatever is done to a file, reading it ends in a result or in a DataError."""
+
+import os
+import random
+import re
+
+import pytest
+
+from pytest_detgate.core.errors import DataError
+from pytest_detgate.dataset import Loader
+from pytest_detgate.spec import load_spec
+from tests.formats.samples import (
+    COCO,
+    COCO_OUT,
+    TABLE,
+    TABLE_OUT,
+    VOC,
+    YOLO,
+    YOLO_OUT,
+    T,
+    coco_file,
+    coco_row,
+    plus,
+    voc_file,
+    voc_object,
+)
+from tests.formats.test_other_formats import (
+    CORNERS,
+    CVAT,
+    KITTI,
+    LABELME,
+    MOT,
+    VISDRONE,
+    cvat_file,
+    kitti_row,
+    predictions,
+)
+from tests.formats.test_tables import HEADER, NAMED
+from tests.formats.test_yolo import POLYGON, POSE, picture
+
+CASES = int(os.environ.get("DETGATE_FUZZ_CASES", "1500"))
+OCCLUSION = "count_if: {min_side: 2, attributes: {occlusion: [0]}}"
+TRACK = (
+    "<annotations><meta><task><size>3</size><start_frame>0</start_frame></task></meta>"
+    f'<track label="uav"><box frame="1" outside="0" {CORNERS} rotation="9"/></track></annotations>'
+)
+SHAPES = (
+    f'<box label="uav" {CORNERS}><attribute name="occlusion">0</attribute></box>'
+    '<polygon label="bird" points="1,2;3,4;5,1"/><ellipse label="uav" cx="9" cy="9" rx="2" ry="3"/>'
+)
+CIRCLE = {
+    "label": "uav",
+    "points": [[5, 5], [9, 9]],
+    "shape_type": "circle",
+    "flags": {},
+    "score": 1,
+}
+DOCUMENT = coco_file(
+    coco_row(area=9, iscrowd=0, occlusion=0), coco_row(2, 2), images="ab", categories="xy"
+)
+
+SCENES = {
+    "voc": (
+        (plus(VOC, f"list: val.txt, {OCCLUSION}"), "{format: voc-results, path: out}"),
+        {
+            "truth/a.xml": voc_file(
+                voc_object(more="<occlusion>0</occlusion>"), voc_object("bird")
+            ),
+            "truth/b.xml": '<?xml version="1.0"?>'
+            + voc_file(voc_object(more="<difficult>1</difficult>")),
+            "val.txt": "a 1\nb -1\n",
+            "out/uav.txt": "a 0.9 0 0 10 10\nb 0.5 1 1 5 5\n",
+        },
+    ),
+    "yolo": (
+        (plus(YOLO, "names: names.txt"), YOLO_OUT),
+        {
+            "truth/a.txt": f"{T}\n{POLYGON}",
+            "names.txt": "uav\nbird",
+            "out/a.txt": f"{T} .9 3\n{POLYGON} .5",
+        },
+    ),
+    "data.yaml": (
+        ("{format: yolo, path: data.yaml}", plus(YOLO_OUT, "list: val.txt")),
+        {
+            "data.yaml": "path: .\nval: [val.txt]\nnc: 1\nnames: {0: uav}\nkpt_shape: [3, 3]",
+            "val.txt": "images/a.jpg",
+            "images/a.jpg": picture((8, 8), orientation=6),
+            "labels/a.txt": POSE,
+            "out/a.txt": f"{T} .9\n{T} .1",
+        },
+    ),
+    "coco": (
+        (plus(COCO, OCCLUSION), COCO_OUT),
+        {"truth.json": DOCUMENT, "out.json": [coco_row(score=0.9), coco_row(2, 2, score=0.1)]},
+    ),
+    "coco documents": ((COCO, COCO_OUT), {"truth.json": DOCUMENT, "out.json": DOCUMENT}),
+    "ultralytics": (
+        (YOLO, plus(COCO_OUT, "first_id: 1")),
+        {"truth/a.txt": T, "out.json": [coco_row("a", file_name="a.jpg", score=0.9)] * 2},
+    ),
+    "table": (
+        (TABLE.replace("y2]", "y2, difficult]"), TABLE_OUT),
+        {
+            "truth/a.txt": "small uav 0 0 9 9\nbird 1 1 5 5 1",
+            "out/a.txt": 'bird;0,9;1;1;5;5\n"small uav";1;0;0;9;9',
+        },
+    ),
+    "named columns": (
+        (NAMED, "{format: table, path: out.csv, columns: [image, score, x, y, w, h], class: uav}"),
+        {
+            "boxes.csv": f"Title\n{HEADER}\na.jpg,uav,0,0,9,9\nb.jpg,,,,,",
+            "out.csv": "a,1,0,0,9,9\nb,1,0,0,9,9",
+        },
+    ),
+    "cvat": (
+        (plus(CVAT, OCCLUSION), predictions(CVAT)),
+        dict.fromkeys(("truth.xml", "out.xml"), cvat_file(SHAPES)),
+    ),
+    "cvat tracks": ((CVAT, predictions(CVAT)), dict.fromkeys(("truth.xml", "out.xml"), TRACK)),
+    "labelme": (
+        (LABELME, predictions(LABELME)),
+        {
+            name: {"shapes": [CIRCLE] * 2, "imageWidth": 9}
+            for name in ("truth/a.json", "out/a.json")
+        },
+    ),
+    "kitti": (
+        (plus(KITTI, OCCLUSION), predictions(KITTI)),
+        {
+            "truth/a.txt": "".join(
+                kitti_row(name, "0 0 9 9") for name in ("Car", "Van", "DontCare")
+            ),
+            "out/a.txt": kitti_row("Car", "0 0 9 9", score=0.9) * 2,
+        },
+    ),
+    "visdrone": (
+        (plus(VISDRONE, OCCLUSION), predictions(VISDRONE)),
+        {"truth/a.txt": "0,0,9,9,0,0,0,0\n5,5,9,9,1,4,0,0", "out/a.txt": "5,5,9,9,0.9,4,-1,-1"},
+    ),
+    "mot": (
+        (MOT, predictions(MOT)),
+        {
+            "truth/v/gt/gt.txt": "1,1,1,1,9,9,1,1,1\n2,2,1,1,9,9,0,7,1",
+            "truth/v/seqinfo.ini": "[Sequence]\nseqLength=3",
+            "out/v.txt": "1,-1,1,1,9,9,0.9,-1,-1,-1\n3,-1,1,1,9,9,0.9,-1,-1,-1",
+        },
+    ),
+}
+GARBAGE = [
+    *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;"<>&{}[]\\/.-%0'),
+    *b'nan inf -1 0.5 99 1e308 1e999 -1e308 99999999999999999999999 null true [] {} "" "x"'.split(),
+    *"é ² ٣ \ufeff \u2028 \\ud800 \\u0000 <!-- <a/> &#0;".encode().split(b" "),
+]
+
+
+def garble(content, rng):
+    """Cuts, repeats, swaps or replaces a few fields, lines or bytes."""
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        pattern = rng.choice(
+            [rb"[\w.-]+|.", rb'"[^"]*"|\[[^][]*\]|<[^>]*>|[\w.-]+|.', rb"[^\n]+|.", rb"."]
+        )
+        parts = re.findall(pattern, content, re.DOTALL) or [b""]
+        here, there = rng.randrange(len(parts)), rng.randrange(len(parts))
+        change = rng.randrange(8)
+        if change == 0:
+            parts[here], parts[there] = parts[there], parts[here]
+        elif change == 1:
+            del parts[here:]
+        else:
+            garbage = rng.choice(GARBAGE)
+            choices = [
+                b"",
+                parts[here] * 2,
+                parts[here] + garbage,
+                rng.randbytes(1),
+                garbage,
+                garbage,
+            ]
+            parts[here] = choices[change - 2]
+        content = b"".join(parts)
+    return content
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scene", SCENES)
+def test_garbled_files(data, project, scene):
+    sources, files = SCENES[scene]
+    assert data.write(files).read(*sources).detections
+    spec, rng, endings = load_spec(data.spec(*sources)), random.Random(scene), set()
+    for _ in range(-(-CASES // len(SCENES))):
+        path = project.path / rng.choice(list(files))
+        sound = path.read_bytes()
+        path.write_bytes(garbled := garble(sound, rng))
+        try:
+            Loader().detections(spec, spec.predictions)
+            endings.add("result")
+        except DataError as error:
+            endings.add("error")
+            message = str(error)
+        except Exception as error:
+            raise AssertionError(f"{path.name}: {garbled!r}") from error
+        else:
+            message = ""
+        assert message.replace("\n", "").isprintable(), garbled
+        path.write_bytes(sound)
+    assert endings == {"result", "error"}

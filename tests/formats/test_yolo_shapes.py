@@ -1,0 +1,104 @@
+"""What follows the class in a YOLO row is settled for the whole source."""
+
+import math
+
+import pytest
+
+from tests.formats.samples import YOLO, YOLO_OUT, T, plus
+
+SQUARE = "0 .4 .4 .6 .4 .6 .6 .4 .6"
+AT_THE_EDGE = "0 .4 .6 .6 .6 .5 1"
+BOX = "a 0 40 40 60 60"
+
+
+def pose(after_each=""):
+    """Its size, read as a point, lies in its box, as a polygon's second corner would."""
+    points = (f"{0.4 + n / 100:.2f} {0.2 + n / 30:.3f}{after_each}" for n in range(17))
+    return f"0 .5 .5 .5 .8 {' '.join(points)}"
+
+
+def predicted(data, rows):
+    return data.write({"truth/a.txt": T, "out/a.txt": rows})
+
+
+@pytest.mark.parametrize("shape", [T, SQUARE])
+@pytest.mark.parametrize("other", [".8 2", ".8"])
+def test_other_rows_show_that_a_last_1_is_a_track_id(data, shape, other):
+    loaded = predicted(data, f"{shape} .9 1\n{shape} {other}").read(YOLO, YOLO_OUT)
+    assert loaded.detections == [f"{BOX} 0.9", f"{BOX} 0.8"]
+
+
+def test_they_may_be_in_a_later_batch(data):
+    predicted(data, f"{SQUARE} .9 1\n" * 20_000)
+    data.write({"truth/b.txt": T, "out/b.txt": f"{SQUARE} .9 2"})
+    assert data.read(YOLO, YOLO_OUT).found.boxes.score.tolist() == [0.9] * 20_001
+
+
+def test_a_lone_tracked_target_is_no_triangle(data):
+    assert predicted(data, f"{T} .9 1").read(YOLO, YOLO_OUT).detections == [f"{BOX} 0.9"]
+
+
+def test_other_rows_show_that_it_is_a_corner(data):
+    loaded = predicted(data, f"{AT_THE_EDGE}\n{SQUARE}").read(YOLO, YOLO_OUT)
+    assert loaded.detections == ["a 0 40 60 60 100", BOX]
+
+
+@pytest.mark.parametrize(
+    ("rows", "tracked", "expected"),
+    [
+        (f"{SQUARE} .9 1", "true", f"{BOX} 0.9"),
+        (f"{AT_THE_EDGE} .45 1", "false", "a 0 40 60 60 100"),
+        (f"{SQUARE} 2", "true", BOX),
+        (f"{T} 2", "true", BOX),
+        (f"{T} 90", "false", f"{BOX} 90"),
+    ],
+)
+def test_rows_that_do_not_show_it_need_the_key(data, rows, tracked, expected):
+    assert "`track_ids: true`" in predicted(data, rows).error(YOLO, YOLO_OUT)
+    assert data.read(YOLO, plus(YOLO_OUT, f"track_ids: {tracked}")).detections == [expected]
+
+
+def test_a_truth_with_track_ids(data):
+    assert "`track_ids: true`" in data.write({"truth/a.txt": f"{T} 3"}).error(YOLO)
+    assert data.read(plus(YOLO, "track_ids: true")).truths == [BOX]
+    data.write({"truth/a.txt": f"{T} .9"})
+    assert "has a score" in data.error(plus(YOLO, "track_ids: true"))
+
+
+@pytest.mark.parametrize("corners", [3, 5, 6, 8, 20])
+def test_a_lone_polygon_is_no_pose(data, corners):
+    turns = (2 * math.pi * corner / corners for corner in range(corners))
+    points = (
+        f"{0.5 + 0.1 * math.cos(turn):.3f} {0.5 + 0.1 * math.sin(turn):.3f}" for turn in turns
+    )
+    (truth,) = data.write({"truth/a.txt": f"0 {' '.join(points)}"}).read(YOLO).truths
+    assert truth.split()[4] == "60"
+
+
+def test_poses_are_not_read_as_polygons(data):
+    assert "look like poses" in predicted(data, f"{pose(' .9')} .1\n" * 20).error(YOLO, YOLO_OUT)
+    assert "look like poses" in data.write({"truth/a.txt": pose(" 2")}).error(YOLO)
+    assert "look like poses" in data.write({"truth/a.txt": f"{pose()}\n" * 20}).error(YOLO)
+
+
+@pytest.mark.parametrize("row", [pose(), "0 .5 .5 .6 .6 .22 .22 .78 .22 .78 .78 .22 .75"])
+def test_a_lone_pose_in_the_middle_of_the_picture_is_no_polygon(data, row):
+    assert "look like poses" in data.write({"truth/a.txt": row}).error(YOLO)
+
+
+@pytest.mark.parametrize("row", [f"{pose(' .9')} .1", f"{pose(' .9')} .1 1", "0 .5 .5 .5 .8 .1"])
+def test_predictions_have_the_truths_keypoints_or_none(data, row):
+    data.write({"truth/a.txt": pose(" 2"), "out/a.txt": row})
+    loaded = data.read(plus(YOLO, "keypoints: 51"), YOLO_OUT)
+    assert loaded.detections == ["a 0 25 10 75 90 0.1"]
+
+
+def test_a_last_file_of_one_polygon_is_not_judged_alone(data):
+    data.write({"truth/a.txt": f"{SQUARE}\n{AT_THE_EDGE}\n" * 8_000, "truth/b.txt": pose()})
+    assert len(data.read(YOLO).set.truths) == 16_001
+
+
+def test_a_truth_may_cross_the_edge_but_not_lie_far_outside(data):
+    assert data.write({"truth/a.txt": "0 1.05 .5 .2 .2"}).read(YOLO).truths == ["a 0 95 40 115 60"]
+    error = data.write({"truth/a.txt": f"{T}\n0 1.5 .5 .2 .2"}).error(YOLO)
+    assert "a.txt:2: the box runs from 1.4,0.4 to 1.6,0.6. Normalised" in error
