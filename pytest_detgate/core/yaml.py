@@ -47,7 +47,9 @@ def load_yaml(path: Path, encoding: str | None = None) -> Node:
     if len(data) > MAX_BYTES:
         raise SpecError(f"{Place(path)}: is over the limit of {MAX_BYTES:,} bytes for YAML.")
     try:
-        events = yaml.parse(data.decode(encoding) if encoding else data, Loader=yaml.CBaseLoader)
+        # PyYAML has its quicker parser only where it was built with libyaml.
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        events = yaml.parse(data.decode(encoding) if encoding else data, Loader=loader)
         return _TreeBuilder(path, events).document()
     except yaml.MarkedYAMLError as error:
         raise SpecError(_syntax_message(path, data, error)) from None

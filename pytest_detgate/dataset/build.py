@@ -145,9 +145,8 @@ def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes
         if other not in label_map.labels:
             label_map.labels.append(other)
         boxes = parsed.boxes
-        rows = np.append(
-            np.arange(len(boxes)), np.flatnonzero(boxes.class_id == label_map.labels.index(label))
-        )
+        repeated = np.flatnonzero(boxes.class_id == label_map.labels.index(label))
+        rows = np.concatenate([np.arange(len(boxes)), repeated])
         is_copy = np.arange(len(rows)) >= len(boxes)
         class_id = np.where(is_copy, label_map.labels.index(other), boxes.class_id[rows])
         parsed = replace(

@@ -144,8 +144,8 @@ def _in_several_files(key: Ints, file: Ints) -> Mask:
 
 def _cut_images(image: Ints, file: Ints) -> Ints:
     """Where shards are cut by their number of rows, an image ends one and begins another."""
-    starts = np.append(0, np.flatnonzero(file[1:] != file[:-1]) + 1)
-    first, last = image[starts], image[np.append(starts[1:], 0) - 1]
+    starts = np.flatnonzero(np.diff(file, prepend=-1))
+    first, last = image[starts], image[np.roll(starts, -1) - 1]
     return np.intersect1d(first, last[last != first])
 
 
@@ -160,7 +160,7 @@ def check_none_skipped(
         lost = _of_unread_classes(truth, parsed, skipped)
     elif parsed.image_files:
         found = truth.images.known.find_all(list(skipped.values()))
-        at = np.append(truth.images.position, -1)[np.maximum(found, -1)]
+        at = truth.images.positions_of(found)
         is_lost = (at >= 0) & ~np.isin(at, position)
         lost = [path for path, flag in zip(skipped, is_lost, strict=True) if flag]
     else:

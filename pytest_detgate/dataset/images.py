@@ -33,6 +33,12 @@ class ImageSet(Struct, frozen=True):
     """Of each known image in ``ids``, or LEFT_OUT."""
     notes: tuple[str, ...]
 
+    def positions_of(self, found: Ints) -> Ints:
+        """Turns indexes of ``known`` into indexes of ``ids``. A negative one gives LEFT_OUT."""
+        positions = np.full(len(found), LEFT_OUT, np.int32)
+        positions[found >= 0] = self.position[found[found >= 0]]
+        return positions
+
 
 def choose_images(
     source: TruthSource,

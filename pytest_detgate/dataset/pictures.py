@@ -14,7 +14,7 @@ from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.dataset.images import LEFT_OUT, ImageSet, find_pictures_in
+from pytest_detgate.dataset.images import ImageSet, find_pictures_in
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import find_pictures, picture_size
 from pytest_detgate.spec.sources import Source
@@ -56,7 +56,7 @@ def picture_per_image(
     per_image: list[Path | None] = [None] * len(images.ids)
     if pictures:
         found = find_pictures_in(images.known, pictures, problems)
-        positions = np.concatenate([images.position, [LEFT_OUT]])[found].tolist()
+        positions = images.positions_of(found).tolist()
         for position, path in zip(positions, pictures.values(), strict=True):
             if position >= 0:
                 per_image[position] = Path(path)

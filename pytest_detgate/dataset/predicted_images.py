@@ -36,7 +36,7 @@ def find_images(
     for are_coco_ids in (False, True):
         if len(rows := np.flatnonzero(is_coco_id == are_coco_ids)):
             found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, problems)
-    return np.append(images.position, np.int32(LEFT_OUT))[np.maximum(found, -1)]
+    return images.positions_of(found)
 
 
 def _find(

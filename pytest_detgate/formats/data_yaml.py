@@ -63,7 +63,13 @@ def read_split(
         raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
     named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
     folders = {file.rpartition(os.sep)[0] or os.sep for file in paths}
-    root = os.path.commonpath({*folders, *named})
+    try:
+        root = os.path.commonpath({*folders, *named})
+    except ValueError:
+        raise DataError(
+            f"{place}: the pictures of the split {split!r} are on more than one drive, so no "
+            "folder holds them all to give their ids. Put them, or links to them, on one drive."
+        ) from None
     whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
     folders |= whole
     pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}

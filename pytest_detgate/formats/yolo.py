@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Problems
-from pytest_detgate.core.forking import is_child
 from pytest_detgate.core.progress import Progress
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import Layout, Numbers, stated_layout
@@ -139,8 +138,6 @@ class _Shapes:
 
     def _check_not_poses(self, rows: Rows, values: Floats, start: Ints, count: Ints) -> None:
         """The source's first long rows decide. Poses are all of one length."""
-        if self.may_be_poses and is_child():
-            raise ChildProcessError("Only the parent knows whether these are the first.")
         if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
             if look_like_poses(table):

@@ -78,7 +78,7 @@ class Entries:
                 return _Piece(batch, len(written), np.fromiter(sound, np.int64))
 
         collector.make_room((entries.end - entries.start) // _SHORTEST_ENTRY)
-        for (batch, count, nth), share in entries.pieces(decode, self._decode):
+        for (batch, count, nth), share in entries.pieces(decode):
             if nth is not None and not self._needs_places:
                 self._needs_places = True
                 collector.start_column("line", np.arange(collector.rows))

@@ -7,8 +7,9 @@ import glob
 import io
 import os
 import re
+import stat
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import filterfalse, groupby, islice
 from pathlib import Path
@@ -33,8 +34,6 @@ MAX_LINE_LENGTH = 1_000_000
 ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
 
 _LFS_POINTER = b"version https://git-lfs"
-_FIRST_READ = 32_768
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -121,11 +120,11 @@ def _real_folders(paths: Sequence[str | Path]) -> set[str]:
 
 def _candidates(path: Path) -> Iterator[_Found]:
     if os.path.isdir(path):
-        yield from _walk(str(path), "")
+        yield from _data_under(str(path), "")
     elif os.path.isfile(path):
         yield os.path.join(path.parent, ""), "", [path.name], True
     elif os.path.exists(path):
-        raise DataError(f"{Place(path)}: is a pipe or a device. Save its contents to a file.")
+        raise _not_a_file(path)
     else:
         root = next(folder for folder in path.parents if os.path.isdir(folder))
         pattern = path.relative_to(root).as_posix()
@@ -142,32 +141,43 @@ def _candidates(path: Path) -> Iterator[_Found]:
         for match in sorted(match.replace(os.sep, "/").rstrip("/") for match in matches):
             file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
             if os.path.isdir(file):
-                yield from _walk(file, f"{match}/")
+                yield from _data_under(file, f"{match}/")
             elif _only_data([name]):
                 yield file.removesuffix(name), match.removesuffix(name), [name], names_a_kind
 
 
-def _walk(root: str, prefix: str) -> Iterator[_Found]:
-    waiting = [(root, prefix)]
+def walk(root: str | Path, skip: Collection[str] = ()) -> Iterator[Path]:
+    """Gives every regular file under a folder, in a fixed order, and follows links.
+
+    It leaves out the files and folders whose names are in ``skip``. It raises DataError for a
+    folder that cannot be read.
+    """
+    for folder, names in _folders(str(root), lambda names: sorted(set(names).difference(skip))):
+        yield from filter(os.path.isfile, (Path(folder, name) for name in names))
+
+
+def _folders(
+    root: str, choose: Callable[[list[str]], list[str]]
+) -> Iterator[tuple[str, list[str]]]:
+    """Gives each folder once, with the names in it that ``choose`` keeps, so a link cannot loop."""
+
+    def refuse(error: OSError) -> None:
+        raise unreadable(error.filename, error)
+
     visited = set()
-    while waiting:
-        folder, prefix = waiting.pop()
+    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
-            continue
-        visited.add(real)
-        try:
-            with os.scandir(folder) as listed:
-                entries = list(listed)
-            files = [entry.name for entry in entries if entry.is_file()]
-            others = [e for e in entries if not e.is_file()] if len(files) < len(entries) else []
-            folders = [entry.name for entry in others if entry.is_dir()]
-            # A broken link is an error once it is read.
-            files += [entry.name for entry in others if entry.is_symlink() and not entry.is_dir()]
-        except OSError as error:
-            raise unreadable(folder, error) from None
-        folder = os.path.join(folder, "")
-        yield folder, prefix, _only_data(files), False
-        waiting += [(folder + name, f"{prefix}{name}/") for name in reversed(_only_data(folders))]
+            subfolders.clear()
+        else:
+            visited.add(real)
+            subfolders[:] = choose(subfolders)
+            yield os.path.join(folder, ""), choose(files)
+
+
+def _data_under(root: str, prefix: str) -> Iterator[_Found]:
+    for folder, names in _folders(root, _only_data):
+        below = folder.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
+        yield folder, prefix + below, names, False
 
 
 def _only_data(names: list[str]) -> list[str]:
@@ -177,29 +187,26 @@ def _only_data(names: list[str]) -> list[str]:
 
 
 def read_bytes(path: str | Path, most: int = MAX_FILE_BYTES) -> bytes:
-    """Few system calls and no file object for a small file, as there may be millions of them."""
+    """Gives a file's contents. It raises FileError for a file of more than ``most`` bytes."""
     try:
-        descriptor = os.open(path, _READ_ONLY)
-        try:
-            data = os.read(descriptor, _FIRST_READ)
-            if data.startswith(_LFS_POINTER):
-                what = "is a Git LFS pointer, and not the file itself"
-                raise FileError(Place(path), what, "Run `git lfs pull`.")
-            if not os.read(descriptor, 1):
-                return data
-            size = os.fstat(descriptor).st_size
-            if size > most:
-                over = f"is over the limit of {most:,} bytes for one file"
-                raise FileError(
-                    Place(path), over, "Check the `path`, or split the file into shards."
-                )
-            with open(descriptor, "rb", closefd=False) as file:
-                file.seek(0)
-                return file.read(size)
-        finally:
-            os.close(descriptor)
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
+            raise _not_a_file(path)  # Reading it might never end.
+        if status.st_size > most:
+            over = f"is over the limit of {most:,} bytes for one file"
+            raise FileError(Place(path), over, "Check the `path`, or split the file into shards.")
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
     except OSError as error:
         raise unreadable(path, error) from None
+    if data.startswith(_LFS_POINTER):
+        what = "is a Git LFS pointer, and not the file itself"
+        raise FileError(Place(path), what, "Run `git lfs pull`.")
+    return data
+
+
+def _not_a_file(path: str | Path) -> FileError:
+    return FileError(Place(path), "is a pipe or a device", "Save its contents to a file.")
 
 
 def decode(data: bytes, path: str | Path, encoding: str | None) -> str:

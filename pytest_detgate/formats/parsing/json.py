@@ -8,14 +8,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import chain, pairwise, repeat
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, FileError, Place
-from pytest_detgate.core.forking import from_children
 from pytest_detgate.core.wording import printable
 from pytest_detgate.formats.parsing.files import as_utf8, decode, read_bytes
 
@@ -46,7 +45,6 @@ class JsonList(Struct, frozen=True):
     @classmethod
     def in_file(cls, path: str) -> JsonList:
         def read(start: int, end: int) -> bytes:
-            # Opened each time, since processes would share an open file's position.
             with open(path, "rb") as file:
                 file.seek(start)
                 return file.read(end - start)
@@ -68,27 +66,20 @@ class JsonList(Struct, frozen=True):
         opening, closing = b"[" * (start > self.start), b"]" * (end < self.end)
         return b"".join((opening, self.read(start + len(opening), end), closing))
 
-    def pieces(
-        self, decode: Callable[[bytes], T], in_child: Callable[[bytes], T] | None = None
-    ) -> Iterator[tuple[T, float]]:
-        """What ``decode`` makes of each piece, or ``in_child`` of some, and its share of all."""
-        spans = list(pairwise(self._cuts()))
-        decoded: Iterator[T | None] = repeat(None, len(spans))
-        if in_child:
-            decoded = from_children(lambda span: in_child(self._between(*span)), spans)
+    def pieces(self, decode: Callable[[bytes], T]) -> Iterator[tuple[T, float]]:
+        """Gives what ``decode`` makes of each piece, and the piece's share of the whole list."""
         done = tried = self.start
-        for piece, (start, end) in zip(decoded, spans, strict=True):
-            if piece is None or start != done:
-                if end < self.end and end - done < 2 * (tried - done):
-                    continue  # After a false cut, twice as much is tried.
-                try:
-                    piece = decode(self._between(done, tried := end))
-                except msgspec.DecodeError as error:
-                    if isinstance(error, msgspec.ValidationError) or end == self.end:
-                        raise
-                    continue
+        for end in self._cuts()[1:]:
+            if end < self.end and end - done < 2 * (tried - done):
+                continue  # After a false cut, twice as much is tried.
+            try:
+                piece = decode(self._between(done, tried := end))
+            except msgspec.DecodeError as error:
+                if isinstance(error, msgspec.ValidationError) or end == self.end:
+                    raise
+                continue
             yield piece, (end - done) / (self.end - self.start)
-            done = tried = end
+            done = end
 
 
 @contextmanager

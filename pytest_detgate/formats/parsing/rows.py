@@ -71,7 +71,7 @@ class Rows(Struct, frozen=True, dict=True):
 def read_rows_with(
     read: Callable[[Rows], T], job: Job, batch: Contents, expected: Expected
 ) -> Iterator[T]:
-    """What ``read`` makes of some rows at a time. It runs as ``Job.shared`` says."""
+    """What ``read`` makes of some rows at a time."""
     text = b"\n".join(batch.values())
     if b"\r" in text:
         batch = {
@@ -100,7 +100,7 @@ def read_rows_with(
         places = (first, width, file, line + lines[nth])
         yield advance(Rows(job.files.paths, separator, cells, *places, decimals))
 
-    return job.shared(read_plain, range(len(spans)))
+    return chain.from_iterable(map(read_plain, range(len(spans))))
 
 
 def _plain_separator(text: bytes) -> str | None:

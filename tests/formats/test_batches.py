@@ -1,21 +1,16 @@
-"""A source large enough to be shared among processes reads as a small one does."""
+"""A source that takes many batches reads as a small one does."""
 
 import json
 import os
-import sys
-import threading
 
 import pytest
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
-from pytest_detgate.core import forking
 from pytest_detgate.formats.parsing import job
 from pytest_detgate.formats.parsing import json as json_lists
 from pytest_detgate.formats.parsing import rows as table_rows
 from tests.formats.samples import TABLE, VOC, YOLO, YOLO_OUT, T, voc_file, voc_object
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares reading")
 
 IMAGES = 6_000
 SCENE = make_scene(Shape(images=60, classes=20, truths=300, detections=900))
@@ -24,19 +19,15 @@ ONE_TABLE = "{format: table, path: t.csv, columns: {image: a, class: b, x: c, y:
 
 
 @pytest.fixture
-def share(monkeypatch):
-    """Makes every part small, and gives a list that grows with each child started."""
+def shrink(monkeypatch):
+    """Gives a function that makes every batch small, so that a source takes many."""
 
-    def among_three_cores():
-        children, real_fork = [], os.fork
-        monkeypatch.setattr(os, "fork", lambda: children.append(1) or real_fork())
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3))
+    def make_batches_small():
         monkeypatch.setattr(json_lists, "_PIECE_BYTES", 20_000)
-        monkeypatch.setattr(job, "_PART_BYTES", 500)
+        monkeypatch.setattr(job, "BATCH_BYTES", 500)
         monkeypatch.setattr(table_rows, "BATCH_BYTES", 2_000)
-        return children
 
-    return among_three_cores
+    return make_batches_small
 
 
 @pytest.mark.parametrize(
@@ -44,7 +35,7 @@ def share(monkeypatch):
     [("voc", "voc-results"), ("yolo", "yolo"), ("labelme", "table"), ("kitti", "kitti")],
     ids=str,
 )
-def test_every_box_arrives_with_its_image_class_and_line(data, project, share, formats):
+def test_every_box_arrives_with_its_image_class_and_line(data, project, shrink, formats):
     def read():
         found = data.read(*sources)
         places = found.set.places, found.found.places
@@ -57,9 +48,8 @@ def test_every_box_arrives_with_its_image_class_and_line(data, project, share, f
     ]
     alone = read()
     assert (len(alone[0]), len(alone[1])) == (300, 900)
-    children = share()
+    shrink()
     assert read() == alone
-    assert len(children) == 4
 
 
 @pytest.mark.parametrize(
@@ -73,28 +63,27 @@ def test_every_box_arrives_with_its_image_class_and_line(data, project, share, f
     ],
 )
 @pytest.mark.parametrize("at", [0, 30, 32, 34, 59])
-def test_a_fault_in_any_file_is_told_as_by_one_process(data, share, source, good, bad, at):
+def test_a_fault_in_any_file_is_told_as_in_one_batch(data, shrink, source, good, bad, at):
     suffix = "xml" if source == VOC else "txt"
     data.write({f"truth/{name}.{suffix}": bad if name == NAMES[at] else good for name in NAMES})
-    alone, children = data.error(source), share()
+    alone = data.error(source)
+    shrink()
     assert NAMES[at] in alone
     assert data.error(source) == alone
-    assert children
 
 
-def test_scored_and_unscored_files_of_different_processes_do_not_mix(data, share):
+def test_scored_and_unscored_files_of_different_batches_do_not_mix(data, shrink):
     data.write({f"truth/{name}.txt": T for name in NAMES})
     data.write({f"out/{name}.txt": T + " .9" * (name < NAMES[30]) for name in NAMES})
-    share()
+    shrink()
     assert "frame030.txt:1: this box has no score" in data.error(YOLO, YOLO_OUT)
 
 
-def test_one_long_table_keeps_its_header_backgrounds_and_lines(data, share):
+def test_one_long_table_keeps_its_header_backgrounds_and_lines(data, shrink):
     rows = [f"{n}.png,uav,{n},0,1,1" if n % 7 else f"{n}.png" for n in range(3_000)]
     data.write({"t.csv": "\n".join(["a,b,c,d,e,f", *rows])})
-    children = share()
+    shrink()
     found = data.read(ONE_TABLE)
-    assert children
     assert len(found.set.images.ids) == 3_000
     assert found.truths == [f"{n} uav {n} 0 {n + 1} 1" for n in range(3_000) if n % 7]
     for at in (1_500, 1_600, 1_700):
@@ -103,9 +92,9 @@ def test_one_long_table_keeps_its_header_backgrounds_and_lines(data, share):
 
 
 @pytest.fixture
-def long_list(project, share):
+def long_list(project, shrink):
     """Every third result counts, and fits its own image's truth alone."""
-    share()
+    shrink()
 
     def write(last=None, **more):
         rows = [
@@ -147,38 +136,16 @@ def test_a_fault_in_the_last_part_has_its_line(long_list, last):
     assert f"p.json:{IMAGES}: " in long_list(last).error()
 
 
-@pytest.mark.parametrize("fate", ["is refused", "dies"])
-def test_no_row_is_lost_with_a_child_process(long_list, monkeypatch, fate):
-    real_fork = os.fork
-
-    def fork():
-        if fate == "is refused":
-            raise BlockingIOError
-        return real_fork() or os._exit(1)
-
-    monkeypatch.setattr(os, "fork", fork)
-    assert long_list().counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
-
-
-def test_a_child_that_inherits_a_held_lock_costs_only_time(data, share, monkeypatch):
-    data.write({f"truth/{name}.txt": T for name in NAMES})
-    children, read_bytes = share(), job.read_bytes
-
-    def stuck_in_a_child(*arguments):
-        if forking.is_child():
-            threading.Event().wait()
-        return read_bytes(*arguments)
-
-    monkeypatch.setattr(job, "read_bytes", stuck_in_a_child)
-    monkeypatch.setattr(forking, "_MOST_SECONDS_A_PART", 1)
-    assert len(data.read(YOLO).truths) == len(NAMES)
-    assert children
-
-
 @pytest.mark.parametrize("at", [30, 32, 34])
-def test_the_first_long_row_tells_polygons_from_poses_in_any_process(data, share, at):
+def test_the_first_long_row_tells_polygons_from_poses_in_any_batch(data, shrink, at):
     rows = {NAMES[at]: "0 .1 .1 .9 .1 .5 .9"}
     rows |= dict.fromkeys(NAMES[at + 2 : at + 8], "0 .5 .5 .4 .4 .4 .4 2 .6 .6 2")
     data.write({f"truth/{name}.txt": rows.get(name, T) for name in NAMES})
-    share()
+    shrink()
     assert len(data.read(YOLO).truths) == len(NAMES)
+
+
+def test_reading_never_forks(long_list, monkeypatch):
+    monkeypatch.setattr(os, "fork", lambda: pytest.fail("forked"), raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4), raising=False)
+    assert long_list().counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
