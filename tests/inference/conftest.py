@@ -1,6 +1,7 @@
 import importlib
 import pkgutil
 import textwrap
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ import pytest_detgate.inference
 
 # pytester unloads what an in-process run imported, and onnxruntime and OpenCV load only once.
 for module in pkgutil.walk_packages(pytest_detgate.inference.__path__, "pytest_detgate.inference."):
-    importlib.import_module(module.name)
+    with suppress(ModuleNotFoundError):  # The newest Python may have no onnxruntime.
+        importlib.import_module(module.name)
 
 SPEC = """
 truth: {format: table, path: truth, columns: [class, x1, y1, x2, y2], images: images}

@@ -93,6 +93,7 @@ def test_a_pool_that_outlives_the_run_does_not_keep_its_model(lab, pool):
 
 
 def test_an_onnx_model_runs_on_workers(lab, pool):
+    pytest.importorskip("onnxruntime")
     colour_finder(lab.path / "model.onnx", "yolov8", {"names": ["car"]}, (1, 1, HEIGHT, WIDTH))
     lab.spec("onnx: model.onnx, executor: pool")
     assert lab.counts(pool=pool) == (40, 0, 0)

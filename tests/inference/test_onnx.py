@@ -5,15 +5,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import cv2
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from PIL import Image
 
 from pytest_detgate.core.errors import SpecError
 from tests.inference.graphs import CELLS, HEIGHT, WIDTH, colour_finder, constant_model
+
+onnxruntime = pytest.importorskip("onnxruntime")
+cv2 = pytest.importorskip("cv2")
 
 LAYOUTS = ["yolov5", "yolov8", "end-to-end", "yolox"]
 COLOURS = {0: "red", 1: "green", 2: "blue"}
