@@ -115,7 +115,7 @@ class _File:
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.touch()  # Its date tells `prune` when it was last used.
-        self._database = sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None)
+        self._database = sqlite3.connect(self._path, timeout=_WAIT_SECONDS, isolation_level=None)
         self._database.executescript(_SETUP)
         return self._database
 

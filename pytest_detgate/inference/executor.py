@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
@@ -79,7 +80,7 @@ def _submit(
     executor: Executor, token: str, pickled: bytes | None, pictures: Sequence[Picture]
 ) -> Future[_Reply]:
     try:
-        return executor.submit(_work, token, pickled, pictures)
+        return executor.submit(_work, uuid.uuid4().hex, token, pickled, pictures)
     except Exception as error:
         failed: Future[_Reply] = Future()
         failed.set_exception(error)
@@ -111,8 +112,11 @@ def _pickled(load: Load) -> bytes:
         ) from None
 
 
-def _work(token: str, pickled: bytes | None, pictures: Sequence[Picture]) -> _Reply:
-    """Runs on a worker."""
+def _work(call_id: str, token: str, pickled: bytes | None, pictures: Sequence[Picture]) -> _Reply:
+    """This runs on a worker.
+
+    ``call_id`` makes each call unique. Dask answers a repeated call with the first one's failure.
+    """
     key, finished = (os.getpid(), token), []
     try:
         with _loading:

@@ -35,8 +35,9 @@ class SpecFile(pytest.Module):
     crash: Exception | None = None
     is_reported = False
 
-    def _getobj(self) -> types.ModuleType:
-        return types.ModuleType(self.name)
+    def __init__(self, **node: Any) -> None:
+        super().__init__(**node)
+        self.obj = types.ModuleType(self.name)
 
     @cached_property
     def plan(self) -> Plan:
@@ -158,7 +159,7 @@ class GateItem(pytest.Function):
         result = self.result
         assert result
         if result.outcome == "skipped":
-            raise pytest.skip.Exception(inert(result.message), _use_item_location=True)
+            pytest.skip(inert(result.message))
         if result.outcome == "xfailed":
             pytest.xfail(inert(f"{result.remark}: {result.message}"))
         if result.outcome != "passed":
@@ -169,8 +170,17 @@ class GateItem(pytest.Function):
             excinfo.traceback = excinfo.traceback[-2:]  # Not shown, and slow for pytest to filter.
         return super().repr_failure(excinfo)
 
-    def detgate_record(self, report: pytest.TestReport) -> dict[str, Any]:
-        """What the recorder needs to know, as plain text that xdist can carry."""
+    def complete_detgate_report(self, report: pytest.TestReport) -> None:
+        """This corrects pytest's report on the gate, and attaches the record for the `Recorder`."""
+        if report.when == "setup" and vars(report).pop("wasxfail", None) is not None:
+            report.outcome = "failed"  # An xfail mark from a conftest forgives no error either.
+        if report.when == "call" and isinstance(report.longrepr, tuple):
+            # pytest would show a skip at a line of this file, and not of the spec.
+            report.longrepr = (str(self.path), self.check.place.line or 1, report.longrepr[2])
+        vars(report)["detgate"] = self._record(report)
+
+    def _record(self, report: pytest.TestReport) -> dict[str, Any]:
+        """The record holds only plain values, because xdist can carry nothing else."""
         file = self.file
         outcome: Outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
         if report.failed and report.when != "call":

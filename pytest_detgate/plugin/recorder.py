@@ -16,11 +16,13 @@ from pytest_detgate.plugin.options import REPORTS, is_spec
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult, SpecResult
 
+_BYTES_INSPECTED = 65_536
+_BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
+_COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
+_TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
+
 File = tuple[str, str]
 """A spec's path and node id."""
-
-if TYPE_CHECKING:
-    from pytest_detgate.result import RunResult
 
 
 class Recorder:
@@ -130,7 +132,7 @@ class ReportFiles:
             if written is None:
                 continue
             path = config.invocation_params.dir / Path(written).expanduser()
-            if path in self.renderers or is_spec(path, config) or _is_data(path):
+            if _is_input(path, config) or any(_same_file(path, other) for other in self.renderers):
                 raise pytest.UsageError(f"{option} would overwrite {written}. Name another file.")
             try:
                 module = import_module(f"pytest_detgate.reports.{kind}")
@@ -154,11 +156,36 @@ class ReportFiles:
                 yield f"{path} could not be written: {error.strerror}."
 
 
-def _is_data(path: Path) -> bool:
-    """A stored baseline or a COCO file, as when the wrong option is given the predictions."""
-    if path.name.endswith(".baseline.json"):
+def _is_input(path: Path, config: pytest.Config) -> bool:
+    """The result says whether the file is a spec, a stored baseline or a COCO file.
+
+    The content counts as well as the name, because a link can give a file any other name.
+    """
+    names = (path, Path(os.path.realpath(path)))
+    if any(is_spec(name, config) or name.name.endswith(".baseline.json") for name in names):
         return True
-    if path.suffix != ".json" or not os.access(path, os.R_OK) or not path.is_file():
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
-        return re.search(rb'"(bbox|file_name)"\s*:', file.read(65_536)) is not None
+        start = file.read(_BYTES_INSPECTED)
+    is_json = any(name.suffix == ".json" for name in names)
+    return bool(
+        _BASELINE_START.match(start)
+        or (is_json and _COCO_KEY.search(start))
+        or (_TRUTH_KEY.search(start) and _holds_spec(path))
+    )
+
+
+def _holds_spec(path: Path) -> bool:
+    from pytest_detgate.core.errors import DetgateError
+    from pytest_detgate.core.yaml import load_yaml
+
+    try:
+        content = load_yaml(path)
+    except DetgateError:
+        return False
+    return isinstance(content, dict) and "truth" in content
+
+
+def _same_file(path: Path, existing: Path) -> bool:
+    return os.path.exists(path) and path.samefile(existing)

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -135,6 +136,26 @@ def test_a_batch_that_the_executor_loses_is_sent_once_more(lab):
     assert lab.log("seen") == NAMES
     message = lab.error(model=model_in(lab.path), pool=Losing(times=2))
     assert "the executor failed on the batch that starts at images/08.png: ValueError" in message
+
+
+def test_dask_really_runs_a_failed_batch_again(lab, dask):
+    detect, stumbled = model_in(lab.path), str(lab.path / "stumbled")
+
+    class Stumbling:
+        def __getstate__(self):
+            return detect
+
+        def __setstate__(self, state):
+            self.detect = state
+            with suppress(FileExistsError):
+                os.mkdir(stumbled)
+                raise OSError("the mount was away")
+
+        def __call__(self, path):
+            return self.detect(path)
+
+    assert lab.counts(model=Stumbling(), pool=dask) == (40, 0, 0)
+    assert os.path.isdir(stumbled)
 
 
 def test_a_killed_process_is_an_error(lab):

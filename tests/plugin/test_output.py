@@ -89,6 +89,36 @@ def test_a_report_path_that_cannot_be_right_is_refused_before_the_run(road, path
     assert road.evaluate().summary
 
 
+@pytest.mark.parametrize("kind", ["json", "html", "markdown"])
+@pytest.mark.parametrize("name", ["gate.detgate.baseline.json", "gate.detgate.yaml"])
+@pytest.mark.parametrize("link", ["symbolic", "hard", "from the input"])
+def test_a_report_never_overwrites_an_input_through_a_link(project, kind, name, link):
+    project.scene({"a": ["a 0 0 9 9"]}, {"a": ["a 1 0 0 9 9"]}, "gates: [{max_new_misses: 0}]")
+    project.evaluate(update=True)
+    kept, report = project.path / name, project.path / "report.out"
+    content = kept.read_bytes()
+    if link == "from the input":
+        kept.symlink_to(kept.rename(report))
+    else:
+        (os.link if link == "hard" else os.symlink)(kept, report)
+    result = project.run(f"--detgate-{kind}=report.out")
+    result.stderr.fnmatch_lines([f"*--detgate-{kind} would overwrite report.out*"])
+    assert kept.read_bytes() == content
+
+
+def test_reports_replace_earlier_reports_but_not_each_other(road):
+    options = [f"--detgate-{kind}=report.{kind}" for kind in ("json", "html", "markdown")]
+    (road.path / "report.json").symlink_to("elsewhere.json")
+    assert [road.run(*options).ret for _ in range(2)] == [1, 1]
+    assert json.loads((road.path / "elsewhere.json").read_text())["specs"]
+    result = road.run("--detgate-json=report.json", "--detgate-markdown=elsewhere.json")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_skip_is_shown_at_its_line_of_the_spec(road, workers):
+    road.run("-rs", *workers).stdout.fnmatch_lines(["SKIPPED [[]1[]] gate.detgate.yaml:7: *"])
+
+
 def test_names_stay_text_in_the_terminal_and_junit(project):
     names = ["::error::x", "##[error]x", "\x1b[2Jx", "a\n::stop-commands::x", "<b>&]]>"]
     images = [{"id": number, "file_name": f"{name}.png"} for number, name in enumerate(names)]
