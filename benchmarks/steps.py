@@ -9,7 +9,6 @@ import json
 import sys
 import time
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -95,7 +94,7 @@ def _start_up():
 
     spec = load_spec(_spec())
     for source in (spec.truth, spec.predictions):
-        import_module(f"pytest_detgate.formats.{source.format.replace('-', '_')}")
+        source.file_format.module()
     return spec
 
 

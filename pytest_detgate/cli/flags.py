@@ -1,4 +1,4 @@
-"""The flags of ``detgate init``. One whose ``dest`` is SIDE.KEY sets that key of that source."""
+"""The flags of ``detgate init``. One whose ``dest`` is ROLE.KEY sets that key of that source."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from pytest_detgate.formats import FORMATS
 
 
 def add_init_flags(parser: argparse.ArgumentParser) -> None:
@@ -38,12 +40,12 @@ def add_init_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what the files of one side do not say").add_argument
 
     def add_both(key: str, metavar: str, parse: Callable[[str], Any], about: str) -> None:
-        for side, text in (("truth", about), ("predictions", "likewise")):
-            flag = f"--{side}-{key.replace('_', '-')}"
-            add(flag, dest=f"{side}.{key}", metavar=metavar, type=parse, help=text)
+        for role, text in (("truth", about), ("predictions", "likewise")):
+            flag = f"--{role}-{key.replace('_', '-')}"
+            add(flag, dest=f"{role}.{key}", metavar=metavar, type=parse, help=text)
 
-    formats = "voc, voc-results, yolo, coco, table, cvat, labelme, kitti, visdrone or mot"
-    add_both("format", "FORMAT", str, formats)
+    *formats, last = FORMATS
+    add_both("format", "FORMAT", str, f"{', '.join(formats)} or {last}")
     add_both("names", "A,B|FILE", names, "class names in id order, or a classes.txt or data.yaml")
     add_both("first_id", "ID", int, "the id of the first of those names")
     add_both("pixels", "inclusive|edges", str, "whether a box's width is x2 - x1 + 1 or x2 - x1")

@@ -10,22 +10,19 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.dataset import Dataset, Detections, Images
 from pytest_detgate.core.errors import Problems
-from pytest_detgate.dataset.build import Truth, TruthSettings, build_truth
+from pytest_detgate.dataset.build import LoadedTruth, TruthSettings, build_truth
 from pytest_detgate.dataset.detections import join_detections
 from pytest_detgate.dataset.pictures import PictureFolder, agreed_sizes, picture_per_image
-from pytest_detgate.formats import read_source
+from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.reading import find_source, read_source
 from pytest_detgate.spec.root import Spec
-from pytest_detgate.spec.sources import PredictionSource, Source, TruthSource
+from pytest_detgate.spec.section import blamed_on
+from pytest_detgate.spec.sources import PredictionSource, Source
 
 # Past this many boxes, all but one spec's sources (truth, predictions, baseline) are forgotten.
 _BOXES_KEPT = 2_000_000
 _SOURCES_KEPT = 3
-
-_KEYS_THAT_READERS_USE = {
-    "format", "path", "split", "pixels", "columns", "normalized", "class_name", "keypoints",
-    "track_ids", "encoding",
-}  # fmt: skip
 
 
 class Loader:
@@ -33,8 +30,8 @@ class Loader:
 
     def __init__(self, progress: TextIO | None = None) -> None:
         self._terminal = progress
-        self._readings: dict[str, tuple[ParsedSource, Problems]] = {}
-        self._last_truth: tuple[str, Truth] | None = None
+        self._parsed: dict[ReadOptions, tuple[ParsedSource, Problems]] = {}
+        self._last_truth: tuple[str, LoadedTruth] | None = None
         self._own_pictures: dict[tuple[PictureFolder, bool], Images] = {}
 
     def dataset(self, spec: Spec) -> Dataset:
@@ -65,7 +62,7 @@ class Loader:
     def detections(self, spec: Spec, source: PredictionSource) -> Detections:
         """From a source of files."""
         truth, problems = self._truth(spec), Problems()
-        parsed = self._read(_with_truths_keypoints(source, spec, truth), problems)
+        parsed = self._read(source, problems, _keypoints(spec, truth))
         return self._joined(spec, truth, source, parsed, problems)
 
     def join(self, spec: Spec, source: PredictionSource | None, parsed: ParsedSource) -> Detections:
@@ -83,7 +80,7 @@ class Loader:
     def _joined(
         self,
         spec: Spec,
-        truth: Truth,
+        truth: LoadedTruth,
         source: PredictionSource | None,
         parsed: ParsedSource | None,
         problems: Problems,
@@ -96,7 +93,7 @@ class Loader:
         problems.raise_any()
         return detections
 
-    def _truth(self, spec: Spec) -> Truth:
+    def _truth(self, spec: Spec) -> LoadedTruth:
         settings = TruthSettings.of(spec)
         key = repr(settings)
         if self._last_truth and self._last_truth[0] == key:
@@ -112,58 +109,45 @@ class Loader:
         self._last_truth, self._own_pictures = (key, truth), {}
         return truth
 
-    def _note_the_others(self, spec: Spec, truth: Truth | None, problems: Problems) -> None:
+    def _note_the_others(self, spec: Spec, truth: LoadedTruth | None, problems: Problems) -> None:
         """The run stops at a broken truth, so it tells now what else will need mending."""
         for source in (spec.predictions, spec.baseline):
             if source and not source.is_model:
-                parsed = self._read(_with_truths_keypoints(source, spec, truth), problems)
+                parsed = self._read(source, problems, _keypoints(spec, truth))
                 if parsed and truth and truth.classes.names:
                     with problems.noted():
                         join_detections(spec, truth, source, parsed, truth.dataset.images, problems)
 
-    def _read(self, source: Source, problems: Problems) -> ParsedSource | None:
-        key = _reading_key(source)
-        if key not in self._readings:
-            self._forget_old_readings()
+    def _read(
+        self, source: Source, problems: Problems, truth_keypoints: int | None = None
+    ) -> ParsedSource | None:
+        options = source.read_options(truth_keypoints)
+        if options not in self._parsed:
+            self._forget_old_sources()
             parsed, found = None, Problems()
             with found.noted():
-                parsed = read_source(source, found, self._terminal)
+                with blamed_on(source, "path"):
+                    files = find_source(options)
+                parsed = read_source(options, files, found, self._terminal)
             if parsed is None:  # Its message may hold a line of this very spec.
                 problems.include(found)
                 return None
-            self._readings[key] = (parsed, found)
-        parsed, found = self._readings[key] = self._readings.pop(key)
+            self._parsed[options] = (parsed, found)
+        parsed, found = self._parsed[options] = self._parsed.pop(options)
         problems.include(found)
         return parsed
 
-    def _forget_old_readings(self) -> None:
-        readings = self._readings
+    def _forget_old_sources(self) -> None:
+        cache = self._parsed
         while (
-            len(readings) >= _SOURCES_KEPT
-            and sum(len(parsed.boxes) for parsed, _ in readings.values()) > _BOXES_KEPT
+            len(cache) >= _SOURCES_KEPT
+            and sum(len(parsed.boxes) for parsed, _ in cache.values()) > _BOXES_KEPT
         ):
-            del readings[next(iter(readings))]
+            del cache[next(iter(cache))]
 
 
-def _with_truths_keypoints(source: Source, spec: Spec, truth: Truth | None) -> Source:
-    """A pose model writes as many as its labels have."""
-    keypoints = spec.truth.keypoints
-    if keypoints is None and truth:
-        keypoints = truth.parsed.keypoints
-    if (
-        keypoints is None
-        or source.format != "yolo"
-        or source.columns
-        or source.keypoints is not None
-    ):
-        return source
-    return source.model_copy(update={"keypoints": keypoints})
-
-
-def _reading_key(source: Source) -> str:
-    stated = {key: getattr(source, key) for key in sorted(_KEYS_THAT_READERS_USE)}
-    wants_attributes = isinstance(source, TruthSource) and source.wants_attributes
-    is_truth = isinstance(source, TruthSource)
-    reads_class_ids = bool(source.names) and source.format in ("mot", "visdrone")
-    absent = isinstance(source, TruthSource) and source.is_data_yaml and source.absent
-    return repr((stated, is_truth, wants_attributes, reads_class_ids, absent))
+def _keypoints(spec: Spec, truth: LoadedTruth | None) -> int | None:
+    """Gives how many numbers follow each truth's box, as the spec or the data.yaml says."""
+    if spec.truth.keypoints is None and truth:
+        return truth.parsed.keypoints
+    return spec.truth.keypoints

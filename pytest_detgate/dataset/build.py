@@ -31,7 +31,7 @@ from pytest_detgate.dataset.pictures import (
     picture_per_image,
 )
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.files import as_text
+from pytest_detgate.formats.parsing.values import as_text
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import Source, TruthSource
 
@@ -58,7 +58,7 @@ class TruthSettings(Struct, frozen=True):
         return cls(spec.truth, *keys, folders)
 
 
-class Truth(Struct, frozen=True):
+class LoadedTruth(Struct, frozen=True):
     """The ``Dataset``, and what it takes to join a model's output to it."""
 
     dataset: Dataset
@@ -72,7 +72,7 @@ class Truth(Struct, frozen=True):
 
 def build_truth(
     settings: TruthSettings, whole: ParsedSource, problems: Problems, terminal: TextIO | None
-) -> Truth:
+) -> LoadedTruth:
     """Chooses the images and the classes, and puts the parsed truths on them."""
     source = settings.source
     if not whole.images and not (source.absent == "background" and whole.places.files):
@@ -92,12 +92,13 @@ def build_truth(
     parsed = parsed.keep(chosen.position[parsed.boxes.image] >= 0)
     class_id = classes.of(parsed, label_map, problems)
     parsed = parsed.keep(class_id != DROPPED)
+    # pycocotools overwrites `ignore` with `iscrowd`.
+    drops_ignore_flags = source.file_format.read_by_pycocotools and settings.protocol == "coco"
     boxes = parsed.boxes.with_columns(
         image=chosen.position[parsed.boxes.image],
         class_id=class_id[class_id != DROPPED],
         score=None,
-        # pycocotools overwrites `ignore` with `iscrowd`.
-        ignored=parsed.boxes.ignored & ((source.format, settings.protocol) != ("coco", "coco")),
+        ignored=parsed.boxes.ignored & (not drops_ignore_flags),
     )
 
     picture = picture_per_image(chosen, pictures or {}, Problems())
@@ -125,7 +126,7 @@ def build_truth(
     if not problems:
         dataset = with_count_if(source.count_if, dataset, parsed)
         dataset = replace(dataset, notes=(*dataset.notes, *notes_on_truths(source, dataset)))
-    return Truth(dataset, whole, chosen, label_map, classes, all_sizes)
+    return LoadedTruth(dataset, whole, chosen, label_map, classes, all_sizes)
 
 
 def _stated_sizes(parsed: ParsedSource, images: ImageSet) -> Floats:
@@ -189,9 +190,10 @@ def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: P
 
 def check_no_image_is_called_classes(source: Source, images: ImageSet, problems: Problems) -> None:
     """A classes.txt is never read as boxes, so that image's would vanish."""
-    if source.format not in ("yolo", "kitti", "visdrone", "table") or "image" in (
+    is_file_per_image = source.file_format.one_file_per == "image" and "image" not in (
         source.columns or ()
-    ):
+    )
+    if not is_file_per_image or ".txt" not in source.file_format.suffixes:
         return
     for image in images.ids:
         if image.rpartition("/")[2].lower() == "classes":
@@ -203,9 +205,9 @@ def notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
     truths = dataset.truths
     is_flat = truths.counted & (truths.area == 0)
     odd = {"of zero width or height, which no detection can overlap": is_flat}
-    if source.format == "yolo":
+    if tool := source.file_format.duplicates_dropped_by:
         is_copy = first_copies(truths) < np.arange(len(truths))
-        odd["written again, which Ultralytics drops and detgate counts"] = is_copy
+        odd[f"written again, which {tool} drops and detgate counts"] = is_copy
     for what, is_odd in odd.items():
         if len(rows := np.flatnonzero(is_odd)):
             places = ", ".join(str(dataset.places.of(row)) for row in rows[:3].tolist())

@@ -15,7 +15,7 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, did_you_mean, listing
 from pytest_detgate.dataset.pictures import SIZE_REMEDY
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.files import is_number
+from pytest_detgate.formats.parsing.values import is_number
 from pytest_detgate.spec.sources import CountIf
 
 _TOLERANCE = 1e-6

@@ -15,7 +15,7 @@ from pytest_detgate.core.dataset import Detections, Images
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import listing, quoted
-from pytest_detgate.dataset.build import Truth, check_no_image_is_called_classes
+from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
 from pytest_detgate.dataset.labels import DROPPED, name_detections, one_spelling
 from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.predicted_images import (
@@ -37,7 +37,7 @@ _ROLE = re.compile(
 
 def join_detections(
     spec: Spec,
-    truth: Truth,
+    truth: LoadedTruth,
     source: PredictionSource | None,
     parsed: ParsedSource,
     images: Images,
@@ -47,7 +47,10 @@ def join_detections(
         position = find_exactly(truth.images, parsed)
     else:
         check_not_the_truth(truth, parsed)
-        if source and source.format == spec.truth.format == "mot":
+        if (
+            source
+            and source.file_format.one_file_per == spec.truth.file_format.one_file_per == "video"
+        ):
             check_sequences(truth, parsed)
         position = find_images(truth.images, truth.parsed, parsed, problems)
     if source:
@@ -92,7 +95,9 @@ def join_detections(
     )
 
 
-def _in_truths_units(truth: Truth, parsed: ParsedSource, boxes: Boxes, problems: Problems) -> Boxes:
+def _in_truths_units(
+    truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes, problems: Problems
+) -> Boxes:
     dataset = truth.dataset
     if not len(boxes) or parsed.normalized != dataset.in_pixels:
         return boxes
@@ -105,7 +110,7 @@ def _in_truths_units(truth: Truth, parsed: ParsedSource, boxes: Boxes, problems:
     return in_pixels(boxes, sizes)
 
 
-def check_not_the_truth(truth: Truth, parsed: ParsedSource) -> None:
+def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
     if shared := shared_file(parsed.places.files, truth.parsed.places.files):
         raise DataError(
             f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
@@ -113,7 +118,7 @@ def check_not_the_truth(truth: Truth, parsed: ParsedSource) -> None:
         )
 
 
-def check_one_run(truth: Truth, parsed: ParsedSource, boxes: Boxes) -> None:
+def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> None:
     """Shards divide the images or the labels among them. Two runs of a model do neither."""
     places, image, label = parsed.places, boxes.image, boxes.class_id
     if len(places.files) < 2 or parsed.image_files or not len(boxes):
@@ -150,14 +155,14 @@ def _cut_images(image: Ints, file: Ints) -> Ints:
 
 
 def check_none_skipped(
-    truth: Truth, source: Source, parsed: ParsedSource, position: Ints, problems: Problems
+    truth: LoadedTruth, source: Source, parsed: ParsedSource, position: Ints, problems: Problems
 ) -> None:
     """A file of another kind, for an image or a class that has no other, may hold detections."""
     skipped = {path: name for path, name in parsed.skipped.items() if not has_extension(path)}
     if not skipped:
         return
-    if source.format == "voc-results":
-        lost = _of_unread_classes(truth, parsed, skipped)
+    if source.file_format.one_file_per == "class":
+        lost = _of_unread_classes(truth, source, parsed, skipped)
     elif parsed.image_files:
         found = truth.images.known.find_all(list(skipped.values()))
         at = truth.images.positions_of(found)
@@ -174,13 +179,13 @@ def check_none_skipped(
     )
 
 
-def _of_unread_classes(truth: Truth, parsed: ParsedSource, skipped: dict[str, str]) -> list[str]:
-    from pytest_detgate.formats.voc_results import class_of_file
-
+def _of_unread_classes(
+    truth: LoadedTruth, source: Source, parsed: ParsedSource, skipped: dict[str, str]
+) -> list[str]:
     read = set(map(one_spelling, parsed.labels))
 
     def is_unread(name: str) -> bool:
-        label = one_spelling(class_of_file(name))
+        label = one_spelling(source.file_format.class_of_file(name))
         found = truth.classes.find(label)
         return label not in read and found is not None and found >= 0
 
@@ -191,7 +196,7 @@ def _of_unread_classes(truth: Truth, parsed: ParsedSource, skipped: dict[str, st
     ]
 
 
-def check_sequences(truth: Truth, parsed: ParsedSource) -> None:
+def check_sequences(truth: LoadedTruth, parsed: ParsedSource) -> None:
     """Every MOT sequence has a frame 1, so only its name shows whose predictions these are."""
     ours = sorted(set(map(dirname, truth.images.known.ids)) - {""})
     theirs = {dirname(image): at for at, image in enumerate(parsed.images)}

@@ -178,7 +178,7 @@ def _check_absent(
         ), f"the image {quoted(known.ids[image])} has no labels in `truth`"
 
     # A table of rows has no other way to state a background image.
-    is_usual = source.format == "yolo" or not parsed.image_files
+    is_usual = source.file_format.absent_is_background or not parsed.image_files
     if source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
             f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "

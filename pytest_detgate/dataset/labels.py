@@ -56,11 +56,11 @@ def name_detections(
     truth: LabelMap,
     problems: Problems,
 ) -> LabelMap:
-    if source is None or (source.format == "coco" and not parsed.is_coco_results):
+    if source is None or (source.file_format.declares_class_ids and not parsed.is_coco_results):
         return LabelMap(list(parsed.labels), parsed.names)
-    pairs_with_coco = spec.truth.format == "coco"
+    truth_has_ids = spec.truth.file_format.declares_class_ids
     is_stated = source.first_id is not None or isinstance(source.names, dict)
-    if parsed.is_coco_results and not pairs_with_coco and not is_stated and class_ids(parsed):
+    if parsed.is_coco_results and not truth_has_ids and not is_stated and class_ids(parsed):
         ids = sorted(class_ids(parsed))
         raise DataError(
             f"{source.at()}: COCO results must state `first_id` (0 or 1), or `names` as a map, "
@@ -74,7 +74,7 @@ def name_detections(
         own = {number: str(number + shift) for number in class_ids(parsed)}
         label_map = _named(source, parsed, own, bool(shift), problems)
         return LabelMap(label_map.labels, {}, (source.first_id or 0) if parsed.numbered else None)
-    names = _borrowed(source, parsed, truth.names, pairs_with_coco)
+    names = _borrowed(source, parsed, truth.names, truth_has_ids)
     # Where the truth has a class named 7, a 7 in a column of text is that name.
     reads_ids = all(as_class_id(name) in (None, number) for number, name in names.items())
     return _named(source, parsed, names, reads_ids, problems)
@@ -98,14 +98,14 @@ def _shifted(names: Mapping[int, str], first_id: int | None) -> dict[int, str]:
 
 
 def _borrowed(
-    source: PredictionSource, parsed: ParsedSource, names: Mapping[int, str], is_coco: bool
+    source: PredictionSource, parsed: ParsedSource, names: Mapping[int, str], truth_has_ids: bool
 ) -> Mapping[int, str]:
     """The truth's names, under the ids that this source gives them."""
     if source.first_id is not None:
         return dict(enumerate(names.values(), source.first_id))
     # COCO's own ids have gaps, which a model that counts from 0 has not.
-    from_zero = dict(enumerate(names.values())) if is_coco else _shifted(names, 0)
-    if source.format == "yolo" or source.onnx:
+    from_zero = dict(enumerate(names.values())) if truth_has_ids else _shifted(names, 0)
+    if source.file_format.ids_count_from_zero or source.onnx:
         return from_zero
     lowest, ids = min(names), class_ids(parsed)
     if parsed.is_coco_results or lowest == 0:

@@ -15,14 +15,14 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.image_ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
-from pytest_detgate.formats.parsing.batches import Coded
+from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.formats.parsing.dialect import (
     MOST_TITLE_ROWS,
-    Expected,
+    ExpectedTable,
     plain_header,
-    read_rows,
 )
-from pytest_detgate.formats.parsing.files import sharing_encoding
+from pytest_detgate.formats.parsing.rows import read_rows
+from pytest_detgate.formats.parsing.text import sharing_encoding
 from pytest_detgate.spec.root import Spec
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
@@ -38,7 +38,7 @@ class Field:
         self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
     ) -> None:
         self.name, self.source = name, source
-        distinct, self.value_of_image = Coded.of(values)
+        distinct, self.value_of_image = Categorical.of(values)
         self.spellings: dict[str | Decimal, dict[str, list[int]]] = {}
         unknown = set()
         for number, value in enumerate(distinct):
@@ -125,7 +125,7 @@ class _Table:
 
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
         self.path, self.ids = path, index.ids
-        expected = Expected(2, headers=wanted, has_boxes=False)
+        expected = ExpectedTable(2, headers=wanted, has_boxes=False)
         with sharing_encoding(spec.truth.encoding):
             rows = list(read_rows(path, spec.truth.encoding, expected))
         if not rows:

@@ -15,6 +15,7 @@ from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.images import ImageSet, find_pictures_in
+from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import find_pictures, picture_size
 from pytest_detgate.spec.sources import Source
@@ -30,11 +31,13 @@ class PictureFolder(Struct, frozen=True):
 
     path: Path
     place: Place
-    format: str | None
+    format: Format
 
     @classmethod
     def of(cls, source: Source) -> PictureFolder | None:
-        return cls(source.images, source.at("images"), source.format) if source.images else None
+        return (
+            cls(source.images, source.at("images"), source.file_format) if source.images else None
+        )
 
     def pictures(self) -> Mapping[str, str]:
         """Gives the path of every picture in the folder, by its image id."""
@@ -42,11 +45,7 @@ class PictureFolder(Struct, frozen=True):
             pictures = find_pictures(self.path)
         except DataError as error:
             raise DataError(f"{self.place}: {error}") from None
-        if self.format != "mot":
-            return pictures
-        from pytest_detgate.formats.mot import frame_id
-
-        return {frame_id(image): path for image, path in pictures.items()}
+        return dict(zip(self.format.frame_ids(list(pictures)), pictures.values(), strict=True))
 
 
 def picture_per_image(

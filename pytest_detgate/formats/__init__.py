@@ -1,62 +1,126 @@
-"""The readers. Each gives what a source's files say, before any joining."""
+"""The formats of label and detection files, each with a reader from files to plain data.
+
+To add a format, write one module with ``read`` and ``recognise``, and add one row to the table
+below. The spec, its JSON Schema and `detgate init` all take the formats from this table.
+"""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable
-from typing import TextIO
+from pytest_detgate.formats.format import Format
 
-import numpy as np
-from msgspec.structs import replace
+_CORNERS = ("x1", "y1", "x2", "y2")
+_CORNER_AND_SIZE = ("x", "y", "w", "h")
 
-from pytest_detgate.core.errors import Problems
-from pytest_detgate.core.progress import progress_bar
-from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.files import Files, find_files
-from pytest_detgate.formats.parsing.job import Job
-from pytest_detgate.spec.section import blamed_on
-from pytest_detgate.spec.sources import Source, TruthSource
+# `detgate init` takes the first format that recognises a file, so the most general comes last.
+_TABLE_OF_FORMATS = (
+    Format(
+        name="voc",
+        suffixes=(".xml",),
+        description="XML files of <annotation>",
+        one_file_per="image",
+        keys=("pixels",),
+        has_attributes=True,
+        ambiguous_pixels=True,
+    ),
+    Format(
+        name="voc-results",
+        suffixes=(".txt", ""),
+        description="a file per class, with rows of image, score and corners",
+        one_file_per="class",
+        rows_name_images=True,
+        columns=("image", "score", *_CORNERS),
+        keys=("pixels",),
+        results_for="voc",
+        ambiguous_pixels=True,
+    ),
+    Format(
+        name="yolo",
+        suffixes=(".txt",),
+        description="rows of a class id and fractions of the image",
+        one_file_per="image",
+        columns=("class", "cx", "cy", "w", "h", "score"),
+        keys=("columns", "split", "keypoints", "track_ids"),
+        normalized=True,
+        absent_is_background=True,
+        ids_count_from_zero=True,
+        duplicates_dropped_by="Ultralytics",
+    ),
+    Format(
+        name="cvat",
+        suffixes=(".xml",),
+        description="XML of <annotations>",
+        one_file_per="set",
+        keys=("pixels",),
+        has_attributes=True,
+    ),
+    Format(
+        name="labelme",
+        suffixes=(".json",),
+        description="JSON files with shapes",
+        one_file_per="image",
+        keys=("pixels",),
+        has_attributes=True,
+    ),
+    Format(
+        name="coco",
+        suffixes=(".json",),
+        description="JSON with COCO's keys",
+        one_file_per="set",
+        rows_name_images=True,
+        columns=_CORNER_AND_SIZE,
+        has_attributes=True,
+        declares_class_ids=True,
+        read_by_pycocotools=True,
+    ),
+    Format(
+        name="kitti",
+        suffixes=(".txt",),
+        description="rows of a class and KITTI's 14 numbers",
+        one_file_per="image",
+        keys=("pixels",),
+        has_attributes=True,
+    ),
+    Format(
+        name="visdrone",
+        suffixes=(".txt",),
+        description="rows of box, score, category, truncation and occlusion",
+        one_file_per="image",
+        columns=_CORNER_AND_SIZE,
+        has_attributes=True,
+        meaning_of_id_zero="an ignored region",
+        names_change_reading=True,
+    ),
+    Format(
+        name="mot",
+        suffixes=(".txt", ".csv"),
+        description="rows of frame, track and box",
+        one_file_per="video",
+        columns=_CORNER_AND_SIZE,
+        keys=("class",),
+        has_attributes=True,
+        names_change_reading=True,
+    ),
+    Format(
+        name="table",
+        suffixes=(".txt", ".csv", ".tsv"),
+        description="rows of text",
+        one_file_per="image",
+        keys=("columns", "normalized", "class", "pixels"),
+        needs_columns=True,
+    ),
+)
 
-SUFFIXES = {
-    "voc": (".xml",),
-    "voc-results": (".txt", ""),
-    "yolo": (".txt",),
-    "coco": (".json",),
-    "table": (".txt", ".csv", ".tsv"),
-    "cvat": (".xml",),
-    "labelme": (".json",),
-    "kitti": (".txt",),
-    "visdrone": (".txt",),
-    "mot": (".txt", ".csv"),
-}
+FORMATS = {row.name: row for row in _TABLE_OF_FORMATS}
 
-
-def read_source(source: Source, problems: Problems, terminal: TextIO | None = None) -> ParsedSource:
-    """Notes the problems that leave something to read, and raises DataError for the others."""
-    if not source.is_data_yaml:
-        with blamed_on(source, "path"):
-            files = find_files(source.path, SUFFIXES[str(source.format)])
-        return replace(_read_files(source, files, problems, terminal), skipped=files.skipped)
-    from pytest_detgate.formats.data_yaml import read_split
-
-    with blamed_on(source, "path"):
-        needs_labels = not (isinstance(source, TruthSource) and source.absent == "background")
-        split = read_split(source.path[0], source.split, source.encoding, needs_labels)
-    if source.keypoints is None:
-        source = source.model_copy(update={"keypoints": split.keypoints})
-    parsed = _read_files(source, split.labels, problems, terminal)
-    return replace(parsed, names=split.names, pictures=split.pictures, keypoints=source.keypoints)
-
-
-def _read_files(
-    source: Source, files: Files, problems: Problems, terminal: TextIO | None
-) -> ParsedSource:
-    # Only the reader in use is imported, so that lxml costs nothing without XML.
-    name = str(source.format).replace("-", "_")
-    module = importlib.import_module(f"{__name__}.{name}")
-    read: Callable[[Job], ParsedSource] = getattr(module, f"read_{name}")
-    with (
-        progress_bar(terminal, f"reading {source.format}", len(files.paths), "file") as progress,
-        np.errstate(all="ignore"),  # A number that overflows is refused, with its place.
-    ):
-        return read(Job(source, files, problems, progress))
+FORMAT_OF_COLUMNS = FORMATS["table"]
+"""`detgate init` chooses this format when it is told the columns."""
+FORMAT_OF_DATA_YAML = FORMATS["yolo"]
+"""`detgate init` chooses this format when it is given a data.yaml."""
+MODEL_OUTPUT = Format(
+    name="model",
+    suffixes=(),
+    description="the output of a model that is run",
+    one_file_per="set",
+    columns=(*_CORNERS, "score", "class"),
+)
+"""A source that runs a model has no files. This answers the same questions for it."""

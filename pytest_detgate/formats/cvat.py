@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from lxml import etree
 
@@ -13,8 +14,8 @@ from pytest_detgate.core.image_ids import image_id
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.mot import MAX_FRAMES, too_many_frames
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.batches import (
-    Collector,
+from pytest_detgate.formats.parsing.collector import (
+    BoxCollector,
     Edges,
     Shape,
     around,
@@ -22,18 +23,21 @@ from pytest_detgate.formats.parsing.batches import (
     enclosing,
     stated_sizes,
 )
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 
 _SHAPES_IN_BATCH = 2_000
 
 
-def read_cvat(job: Job) -> ParsedSource:
-    drawings = _Drawings(job)
+def read(context: ReadContext) -> ParsedSource:
+    drawings = _Drawings(context)
     declared: dict[str, None] = {}
-    for contents in job.contents(convert=as_xml):
+    for contents in context.file_batches(convert=as_xml):
         for file, data in contents.items():
-            with job.problems.noted():
+            with context.problems.noted():
                 declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
     collector, images = drawings.collector, drawings.images
     collector.add(as_batch(drawings.waiting))
@@ -47,9 +51,9 @@ def read_cvat(job: Job) -> ParsedSource:
 
 
 class _Drawings:
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.collector = Collector(job)
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self.collector = BoxCollector(context)
         self.waiting: list[Shape] = []
         self.images: list[tuple[str, str, float, float]] = []
         """Id, file, width and height."""
@@ -65,7 +69,7 @@ class _CvatFile:
     def __init__(self, drawings: _Drawings, file: int) -> None:
         self.drawings = drawings
         self.file = file
-        files = drawings.job.files
+        files = drawings.context.files
         self.path = files.paths[file]
         self.video = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
         self.image_of_frame: dict[int, int] = {}
@@ -73,7 +77,7 @@ class _CvatFile:
 
     def read(self, data: bytes) -> list[str]:
         """Gives the labels that the file declares for shapes."""
-        job, has_images = self.drawings.job, False
+        context, has_images = self.drawings.context, False
         tags = ("meta", "image", "track")
         for element, share in stream_xml(data, self.path, "annotations", tags):
             if element.tag == "meta":
@@ -83,7 +87,7 @@ class _CvatFile:
                 self._read_image(element)
             else:
                 self._read_track(element)
-            job.progress.update(share)
+            context.progress.update(share)
         if not has_images:
             self._add_empty_frames()
         return [
@@ -163,7 +167,7 @@ def _size(width: str | None, height: str | None) -> tuple[float, float]:
 
 
 def _add(drawings: _Drawings, element: Element, label: str | None, image: int, file: int) -> None:
-    job, line = drawings.job, line_of(element) or 1
+    context, line = drawings.context, line_of(element) or 1
     attributes: dict[str, str] = {}
     if len(element):
         attributes = {
@@ -171,19 +175,23 @@ def _add(drawings: _Drawings, element: Element, label: str | None, image: int, f
         }
     try:
         edges = _edges(element)
-        score = math.nan if job.is_truth else _score(element, attributes)
+        score = math.nan if context.is_truth else _score(element, attributes)
     except (KeyError, ValueError, OverflowError):
         edges = None
     if edges is None or not label:
-        job.problems.add(
-            Place(job.files.paths[file], line),
+        context.problems.add(
+            Place(context.files.paths[file], line),
             f"this {quoted(element.tag)} cannot be read as a box",
             "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
             "finite numbers.",
         )
         return
     ignored = attributes.get("difficult", "").lower() in ("true", "1")
-    kept = {"occluded": element.get("occluded", "0"), **attributes} if job.wants_attributes else {}
+    kept = (
+        {"occluded": element.get("occluded", "0"), **attributes}
+        if context.options.wants_attributes
+        else {}
+    )
     drawings.add(Shape(edges, image, label, file, line, score, ignored, kept))
 
 
@@ -225,3 +233,8 @@ def _edges(element: Element) -> Edges | None:
 
 def _turn(degrees: float) -> tuple[float, float]:
     return abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file's root element is <annotations>."""
+    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotations[\s>]")

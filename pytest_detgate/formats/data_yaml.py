@@ -11,10 +11,10 @@ from pytest_detgate.core.errors import DataError, Place, SpecError
 from pytest_detgate.core.image_ids import image_id, tidy
 from pytest_detgate.core.wording import listing
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
+from pytest_detgate.formats.format import YAML_SUFFIXES
 from pytest_detgate.formats.image_lists import loosely, read_entries
-from pytest_detgate.formats.parsing.files import Files, find_files
+from pytest_detgate.formats.parsing.files import SourceFiles, find_files
 from pytest_detgate.formats.pictures import find_pictures
-from pytest_detgate.spec.sources import YAML_SUFFIXES
 
 MAX_CLASSES = 100_000
 
@@ -22,7 +22,7 @@ MAX_CLASSES = 100_000
 class Split(Struct, frozen=True):
     pictures: dict[str, str]
     """Paths by id."""
-    labels: Files
+    labels: SourceFiles
     names: dict[int, str]
     keypoints: int | None
 
@@ -82,7 +82,7 @@ def read_split(
         first = Place(_label_folder(min(folders)))
         raise DataError(f"{place}: no picture of this split has a label file in {first}.")
     ordered = sorted(labels)
-    files = Files(ordered, [labels[file] for file in ordered])
+    files = SourceFiles(ordered, [labels[file] for file in ordered])
     return Split(pictures, files, _names(document), _keypoints(document))
 
 

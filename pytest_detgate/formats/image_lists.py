@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, has_extension, image_id
-from pytest_detgate.formats.parsing.files import read_lines, sharing_encoding
+from pytest_detgate.formats.parsing.text import read_lines, sharing_encoding
 
 _SEPARATOR = re.compile(r'[\s,;"]')
 _HEADER = re.compile(r"(?i)(?=..)(?:image|img|frame)?[ _]?(?:file)?[ _]?(?:id|name|path)?s?")

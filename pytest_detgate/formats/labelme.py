@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.batches import (
-    Batch,
+from pytest_detgate.formats.parsing.collector import (
+    BoxBatch,
     Edges,
     Shape,
     Sizes,
@@ -22,8 +21,11 @@ from pytest_detgate.formats.parsing.batches import (
     collect_image_files,
     enclosing,
 )
-from pytest_detgate.formats.parsing.job import Contents, Job
+from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
 from pytest_detgate.formats.parsing.json import json_errors, line_finder
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 
 _REMEDY = "A LabelMe file has `shapes`, each with a `label` and `points`. Check the `format`."
 
@@ -48,37 +50,37 @@ class _File(msgspec.Struct, gc=False, rename="camel"):
 _decode = msgspec.json.Decoder(_File, strict=False).decode
 
 
-def read_labelme(job: Job) -> ParsedSource:
-    find_line = line_finder("shapes", job.source.encoding)
+def read(context: ReadContext) -> ParsedSource:
+    find_line = line_finder("shapes", context.options.encoding)
 
-    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
+    def read_batch(contents: FileBatch) -> tuple[BoxBatch, Sizes]:
         shapes, sizes = [], {}
         for file, data in contents.items():
-            path = job.files.paths[file]
-            with job.problems.noted(), json_errors(path, partial(bytes, data), _REMEDY):
+            path = context.files.paths[file]
+            with context.problems.noted(), json_errors(path, partial(bytes, data), _REMEDY):
                 document = _decode(data)
                 sizes[file] = (document.image_width or 0, document.image_height or 0)
                 for nth, shape in enumerate(document.shapes):
                     try:
-                        shapes.append(_read_shape(job, shape, file, nth))
+                        shapes.append(_read_shape(context, shape, file, nth))
                     except ValueError:
                         what = "this shape lacks its label, a point, or finite numbers"
                         raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
-        job.progress.update(len(contents))
-        yield as_batch(shapes), (list(sizes), np.reshape(list(sizes.values()), (-1, 2)))
+        context.progress.update(len(contents))
+        return as_batch(shapes), (list(sizes), np.reshape(list(sizes.values()), (-1, 2)))
 
-    return collect_image_files(job, job.read_with(read), find_line)
+    return collect_image_files(context, map(read_batch, context.file_batches()), find_line)
 
 
-def _read_shape(job: Job, shape: _Shape, file: int, nth: int) -> Shape:
+def _read_shape(context: ReadContext, shape: _Shape, file: int, nth: int) -> Shape:
     flags = shape.flags or {}
     if not shape.label or not math.isfinite(shape.score or 0):
         raise ValueError
     attributes = {}
-    if job.wants_attributes:
+    if context.options.wants_attributes:
         own = {"shape_type": shape.shape_type, "group_id": shape.group_id}
         attributes = {**own, **flags, **(shape.attributes or {})}
-    score = math.nan if job.is_truth or shape.score is None else shape.score
+    score = math.nan if context.is_truth or shape.score is None else shape.score
     ignored = bool(shape.difficult or flags.get("difficult") is True)
     return Shape(_edges(shape), file, shape.label, file, nth, score, ignored, attributes)
 
@@ -91,3 +93,8 @@ def _edges(shape: _Shape) -> Edges:
         centre, rim = shape.points
         return around(*centre, math.dist(centre, rim), math.dist(centre, rim))
     return edges
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file is a JSON object with LabelMe's keys."""
+    return sample.starts_with(r'\s*\{.*"(shapes|imagePath)"\s*:')

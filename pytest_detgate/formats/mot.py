@@ -10,14 +10,16 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.batches import stated_sizes
-from pytest_detgate.formats.parsing.columns import Layout
-from pytest_detgate.formats.parsing.files import Files, read_lines
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.collector import stated_sizes
+from pytest_detgate.formats.parsing.columns import ColumnLayout
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.files import SourceFiles
+from pytest_detgate.formats.parsing.text import read_lines
+from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import read_table
 
 MAX_FRAMES = 1_000_000
@@ -31,12 +33,16 @@ _USUAL_NAME = re.compile(r"(?:^|/)(?:gt/gt|det/det|gt|det)$")
 _OWN_FOLDER = re.compile(r"([^/]+)/(?:gt/gt|det/det)$")
 
 
-def read_mot(job: Job) -> ParsedSource:
-    job = replace(job, files=_own_files(job))
-    rest = ("counted", "category", "visibility") if job.is_truth else ("score", "category", "skip")
-    label = job.source.class_name or "pedestrian"
-    layout = Layout((*_BOX, *rest, "skip"), optional=4, file_labels=[label] * len(job.files.paths))
-    parsed = read_table(job, layout)
+def read(context: ReadContext) -> ParsedSource:
+    context = replace(context, files=_own_files(context))
+    rest = (
+        ("counted", "category", "visibility") if context.is_truth else ("score", "category", "skip")
+    )
+    label = context.options.class_name or "pedestrian"
+    layout = ColumnLayout(
+        (*_BOX, *rest, "skip"), optional=4, file_labels=[label] * len(context.files.paths)
+    )
+    parsed = read_table(context, layout)
     score = parsed.boxes.score
     if score is not None and (score == -1).all():  # MOT's mark for a column that is not used.
         score = None
@@ -47,12 +53,12 @@ def read_mot(job: Job) -> ParsedSource:
         parsed = replace(parsed, attributes=columns)
     frame = parsed.attributes["frame"]
     is_frame = (frame >= 1) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
-    job.problems.add_each(
+    context.problems.add_each(
         np.flatnonzero(~is_frame & ~np.isnan(frame)),
         lambda row: (parsed.places.of(row), f"the frame is {frame[row]:g}"),
         f"Frames are whole numbers, from 1 to the limit of {MAX_FRAMES:,}.",
     )
-    return _with_classes(job, _with_frames(job, parsed.keep(is_frame)), label)
+    return _with_classes(context, _with_frames(context, parsed.keep(is_frame)), label)
 
 
 def frame_id(picture: str) -> str:
@@ -66,25 +72,25 @@ def too_many_frames(path: str) -> FileError:
     return FileError(Place(path), over, "Check the frame numbers.")
 
 
-def _own_files(job: Job) -> Files:
+def _own_files(context: ReadContext) -> SourceFiles:
     """A sequence's folder holds its truth, the public detections, and perhaps halves of each."""
-    theirs = ("/det/det" if job.is_truth else "/gt/gt", "/labels")
-    pairs = zip(job.files.paths, job.files.ids, strict=True)
-    wholes = {name for name in job.files.ids if not _HALF.search(name)}
+    theirs = ("/det/det" if context.is_truth else "/gt/gt", "/labels")
+    pairs = zip(context.files.paths, context.files.ids, strict=True)
+    wholes = {name for name in context.files.ids if not _HALF.search(name)}
     ours = {
         path: name
         for path, name in pairs
         if not _HALF.sub("", f"/{name}").endswith(theirs)
         and (name in wholes or _HALF.sub("", name) not in wholes)
     }
-    return Files(list(ours), list(ours.values())) if ours else job.files
+    return SourceFiles(list(ours), list(ours.values())) if ours else context.files
 
 
-def _with_frames(job: Job, parsed: ParsedSource) -> ParsedSource:
+def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
     """A truth's sequence has every frame up to its last, whether or not it has rows."""
-    frame, paths = parsed.attributes["frame"].astype(np.int64), job.files.paths
-    sequences = [_sequence(job, *file) for file in zip(paths, job.files.ids, strict=True)]
-    if not job.is_truth:
+    frame, paths = parsed.attributes["frame"].astype(np.int64), context.files.paths
+    sequences = [_sequence(context, *file) for file in zip(paths, context.files.ids, strict=True)]
+    if not context.is_truth:
         keys, image = np.unique(
             parsed.boxes.image * np.int64(MAX_FRAMES + 1) + frame, return_inverse=True
         )
@@ -108,13 +114,13 @@ def _with_frames(job: Job, parsed: ParsedSource) -> ParsedSource:
     )
 
 
-def _sequence(job: Job, path: str, name: str) -> str:
+def _sequence(context: ReadContext, path: str, name: str) -> str:
     """What comes before a frame's number in its id."""
     sequence = _USUAL_NAME.sub("", _HALF.sub("", name))
     whole = _HALF.sub("", Path(os.path.abspath(path)).with_suffix("").as_posix())
     if "/" not in sequence and (folder := _OWN_FOLDER.search(whole)):
         sequence = folder[1]
-    elif not sequence and len(job.files.paths) > 1:
+    elif not sequence and len(context.files.paths) > 1:
         sequence = _USUAL_NAME.sub("", whole).rpartition("/")[2]
     return f"{sequence}/" if sequence else ""
 
@@ -136,16 +142,16 @@ def _stated_facts(path: str) -> list[int]:
     return [min(max(fact, 0), MAX_FRAMES + 1) for fact in facts]
 
 
-def _with_classes(job: Job, parsed: ParsedSource, label: str) -> ParsedSource:
+def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> ParsedSource:
     attributes = dict(parsed.attributes)
     category = np.nan_to_num(attributes["category"])
     ignored = attributes.pop("counted", None) == 0
-    if job.source.names:
+    if context.options.has_names:
         numbers, class_id = np.unique(category, return_inverse=True)
         boxes = parsed.boxes.with_columns(class_id=class_id, ignored=ignored)
         labels = [f"{number:.15g}" for number in numbers]
         return replace(parsed, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
-    file, paths = parsed.places.file, job.files.paths
+    file, paths = parsed.places.file, context.files.paths
     # MOT15 has a place in the world, or -1, where later years have the class.
     has_class = (category >= 0) & ~np.isin(file, file[category != np.floor(category)])
     # A detector of one class may call it 0.
@@ -156,8 +162,8 @@ def _with_classes(job: Job, parsed: ParsedSource, label: str) -> ParsedSource:
     )
     from_zero = (category[is_other] == 0).any()
     flagged = np.flatnonzero(is_other & np.logical_not(ignored))
-    if from_zero or _has_own_classes(job):
-        job.problems.add_each(
+    if from_zero or _has_own_classes(context):
+        context.problems.add_each(
             flagged,
             lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
             f"Without `names`, every box is {label!r}. State `names`, with "
@@ -173,7 +179,26 @@ def _with_classes(job: Job, parsed: ParsedSource, label: str) -> ParsedSource:
     return replace(parsed, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)
 
 
-def _has_own_classes(job: Job) -> bool:
+def _has_own_classes(context: ReadContext) -> bool:
     """Whether class ids may not be MOTChallenge's. CVAT writes a labels.txt beside the rows."""
-    has_labels = any(Path(path).with_name("labels.txt").exists() for path in job.files.paths)
-    return has_labels or bool(job.source.class_name) or not job.is_truth
+    has_labels = any(Path(path).with_name("labels.txt").exists() for path in context.files.paths)
+    return has_labels or bool(context.options.class_name) or not context.is_truth
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a frame, a track id, a box and MOT's further columns."""
+    return sample.mostly(_is_mot_row)
+
+
+def _is_mot_row(row: Floats) -> bool:
+    frame, track, *rest = row.tolist()
+    if not (is_whole(frame, 1) and is_whole(track, -1)):
+        return False
+    match rest[4:]:  # After the box.
+        case [_score]:
+            return bool(track == -1)
+        case [_flag, category, visibility]:
+            return is_whole(category, -1) and -1 <= visibility <= 1
+        case [_score, world_x, _, _]:  # VisDrone's videos have a category in this place.
+            return bool(world_x == -1 or world_x % 1 > 0)
+    return False

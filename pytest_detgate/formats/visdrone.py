@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import EVERY_CLASS, Floats, Mask
 from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.columns import Layout
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.columns import ColumnLayout
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import read_table
 
 MAX_REGIONS = 500
@@ -24,18 +25,20 @@ _NAMES = dict(
 _REGION, _OTHERS = "0", "11"
 
 
-def read_visdrone(job: Job) -> ParsedSource:
+def read(context: ReadContext) -> ParsedSource:
     flag, rest = (
-        ("counted", ("truncation", "occlusion")) if job.is_truth else ("score", ("skip",) * 2)
+        ("counted", ("truncation", "occlusion")) if context.is_truth else ("score", ("skip",) * 2)
     )
     columns = ("x", "y", "w", "h", flag, "class", *rest)
-    parsed = read_table(job, Layout(columns, optional=0 if job.is_truth else 2, numbered=True))
+    parsed = read_table(
+        context, ColumnLayout(columns, optional=0 if context.is_truth else 2, numbered=True)
+    )
     parsed = replace(parsed, names=_NAMES)
     # With names of its own, a data set has only borrowed the layout.
-    others = () if job.source.names else (_OTHERS,)
-    if job.is_truth:
-        return _with_regions(job, parsed.keep(~_labelled(parsed, *others)))
-    unscored = _labelled(parsed, _REGION, *others) & (not job.source.names)
+    others = () if context.options.has_names else (_OTHERS,)
+    if context.is_truth:
+        return _with_regions(context, parsed.keep(~_labelled(parsed, *others)))
+    unscored = _labelled(parsed, _REGION, *others) & (not context.options.has_names)
     if unscored.any():
         note = (
             f"{parsed.places.of(int(unscored.argmax()))}: VisDrone does not score categories 0 "
@@ -50,7 +53,7 @@ def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
     return np.isin(parsed.boxes.class_id, codes)
 
 
-def _with_regions(job: Job, parsed: ParsedSource) -> ParsedSource:
+def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
     """As in the toolkit, a truth that lies half within the ignored regions is not counted."""
     boxes, is_region = parsed.boxes, _labelled(parsed, _REGION)
     attributes = dict(parsed.attributes)
@@ -61,7 +64,7 @@ def _with_regions(job: Job, parsed: ParsedSource) -> ParsedSource:
         regions = boxes.xyxy[rows][is_region[rows]]
         if len(regions) > MAX_REGIONS:
             over = f"this image is over the limit of {MAX_REGIONS} ignored regions"
-            job.problems.add(parsed.places.of(rows.start), over, "Category 0 is not a class.")
+            context.problems.add(parsed.places.of(rows.start), over, "Category 0 is not a class.")
         else:
             ignored[rows] |= _half_within(boxes.xyxy[rows], regions)
     class_id = np.where(is_region, EVERY_CLASS, boxes.class_id)
@@ -82,3 +85,17 @@ def _half_within(xyxy: Floats, regions: Floats) -> Mask:
         within.append((overlap[..., 0] @ is_covered * overlap[..., 1]).sum(axis=1))
     area = np.concatenate(within)
     return np.asarray((area > 0) & (2 * area >= np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)))
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a box, a score, a category and two flags."""
+    return sample.mostly(_is_visdrone_row)
+
+
+def _is_visdrone_row(row: Floats) -> bool:
+    if len(row) != 8:
+        return False
+    _, _, width, height, score, category, truncation, occlusion = row.tolist()
+    has_flags = is_whole(truncation, -1, 2) and is_whole(occlusion, -1, 2)
+    is_box = width >= 0 and height >= 0 and 0 <= score <= 1
+    return is_box and has_flags and is_whole(category, 0, 11)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from lxml import etree
@@ -14,15 +13,15 @@ from lxml import etree
 from pytest_detgate.core.dataset import FindLine
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.batches import (
-    Batch,
-    Coded,
+from pytest_detgate.formats.parsing.collector import (
+    BoxBatch,
+    Categorical,
     Sizes,
     attribute_columns,
     collect_image_files,
 )
-from pytest_detgate.formats.parsing.files import read_bytes
-from pytest_detgate.formats.parsing.job import Contents, Job
+from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
+from pytest_detgate.formats.parsing.text import read_bytes
 from pytest_detgate.formats.parsing.values import (
     parse_numbers,
     read_flags,
@@ -30,6 +29,9 @@ from pytest_detgate.formats.parsing.values import (
     read_scores,
 )
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, parse_xml, xml_parser
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 
 MAX_VOC_BYTES = 50_000_000
 
@@ -43,21 +45,22 @@ _UTF8_DECLARATION = re.compile(
 )
 
 
-def read_voc(job: Job) -> ParsedSource:
-    find_line = partial(_object_line, job.source.encoding)
+def read(context: ReadContext) -> ParsedSource:
+    find_line = partial(_object_line, context.options.encoding)
 
-    def read(contents: Contents) -> Iterator[tuple[Batch, Sizes]]:
-        tree, files = _parse(job, contents)
-        _check_structure(job, tree, files)
+    def read_batch(contents: FileBatch) -> tuple[BoxBatch, Sizes]:
+        tree, files = _parse(context, contents)
+        _check_structure(context, tree, files)
         sides = (_texts(tree, "f/annotation", len(files), f"size/{side}") for side in _SIDES)
         sizes = np.stack(list(map(parse_numbers, sides)), axis=1)
-        job.progress.update(len(contents))
-        yield _objects(job, tree, files, find_line), (files, sizes)
+        context.progress.update(len(contents))
+        return _objects(context, tree, files, find_line), (files, sizes)
 
-    return collect_image_files(job, job.read_with(read, MAX_VOC_BYTES, as_xml), find_line)
+    batches = map(read_batch, context.file_batches(MAX_VOC_BYTES, as_xml))
+    return collect_image_files(context, batches, find_line)
 
 
-def _parse(job: Job, batch: Contents) -> tuple[Element, list[int]]:
+def _parse(context: ReadContext, batch: FileBatch) -> tuple[Element, list[int]]:
     """A tree with one ``<f>`` round each sound file's root, and the numbers of those files."""
     joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
     with suppress(etree.XMLSyntaxError):
@@ -67,14 +70,16 @@ def _parse(job: Job, batch: Contents) -> tuple[Element, list[int]]:
             return tree, list(batch)
     tree, files = etree.Element("all"), []
     for file, data in batch.items():
-        with job.problems.noted():
-            root = parse_xml(data, job.files.paths[file], "annotation")
+        with context.problems.noted():
+            root = parse_xml(data, context.files.paths[file], "annotation")
             etree.SubElement(tree, "f").append(root)
             files.append(file)
     return tree, files
 
 
-def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> Batch:
+def _objects(
+    context: ReadContext, tree: Element, files: list[int], find_line: FindLine
+) -> BoxBatch:
     for flag in tree.iter("Difficult", "DIFFICULT"):
         flag.tag = "difficult"
     file_of = dict(zip(_find(tree, "f/annotation"), files, strict=True))
@@ -83,46 +88,48 @@ def _objects(job: Job, tree: Element, files: list[int], find_line: FindLine) -> 
     nth = np.arange(len(file)) - file.searchsorted(file)
 
     def locate(row: int) -> Place:
-        path = job.files.paths[file[row]]
+        path = context.files.paths[file[row]]
         return Place(path, find_line(path, int(nth[row])))
 
     column = partial(_texts, tree, "f/annotation/object", len(objects))
-    label = Coded.of(column("name"))
+    label = Categorical.of(column("name"))
     is_named = np.array([bool(name.strip()) for name in label.values], bool)
-    job.problems.add_each(
+    context.problems.add_each(
         np.flatnonzero(~is_named[label.position]),
         lambda row: (locate(row), "this object has no name"),
         "Give it a <name>.",
     )
     corners = [
-        read_numbers(job.problems, column(f"bndbox/{name}"), name, locate) for name in _CORNERS
+        read_numbers(context.problems, column(f"bndbox/{name}"), name, locate) for name in _CORNERS
     ]
     score = None
-    if not job.is_truth:
+    if not context.is_truth:
         score = read_scores(
-            job.problems, list(map(max, column("score"), column("confidence"))), locate
+            context.problems, list(map(max, column("score"), column("confidence"))), locate
         )
-    return Batch(
+    return BoxBatch(
         np.stack(corners, axis=1),
-        attribute_columns(list(map(_attributes, objects))) if job.wants_attributes else None,
+        attribute_columns(list(map(_attributes, objects)))
+        if context.options.wants_attributes
+        else None,
         image=file,
         label=label,
         file=file,
         line=nth,
         score=score,
-        ignored=read_flags(job.problems, column("difficult"), "difficult", locate),
+        ignored=read_flags(context.problems, column("difficult"), "difficult", locate),
     )
 
 
-def _check_structure(job: Job, tree: Element, files: list[int]) -> None:
+def _check_structure(context: ReadContext, tree: Element, files: list[int]) -> None:
     """A box in any other place would be passed over in silence."""
     if len(list(tree.iter(*_BOX_TAGS))) == _count(tree, "f/annotation/object/bndbox[1]"):
         return
     for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
         in_place = _count(root, "object/bndbox[1] | object/part//bndbox")
         if len(list(root.iter(*_BOX_TAGS))) != in_place:
-            job.problems.add(
-                Place(job.files.paths[file]),
+            context.problems.add(
+                Place(context.files.paths[file]),
                 "has a <bndbox> that is not the one box of an <object> in <annotation>",
                 "Put each in an <object> of its own, directly in <annotation>, in lower case.",
             )
@@ -165,3 +172,8 @@ def _object_line(encoding: str | None, path: str, nth: int) -> int | None:
         data = as_xml(read_bytes(path), path, encoding)
         return line_of(parse_xml(data, path, "annotation").findall("object")[nth])
     return None
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file's root element is <annotation>."""
+    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotation[\s>]")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Problems
 from pytest_detgate.core.progress import Progress
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.columns import Layout, Numbers, stated_layout
-from pytest_detgate.formats.parsing.dialect import Expected
-from pytest_detgate.formats.parsing.job import Job
-from pytest_detgate.formats.parsing.rows import Rows, read_rows_with
+from pytest_detgate.formats.parsing.columns import ColumnLayout, Numbers, stated_layout
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import parse_numbers, read_numbers
+from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import numbers_in, read_table, with_points
 
 _BOX = ("cx", "cy", "w", "h")
@@ -26,27 +26,34 @@ IN_A_BOX = 4
 _IN_AN_ORIENTED_BOX = 8
 _MARGIN = 0.011
 _MANY_ROWS = 20
+_ENOUGH_ROWS = 5
 _LEAST_SPREAD = 0.15  # Of the box, to each side of its centre.
 
 
-def read_yolo(job: Job) -> ParsedSource:
-    if job.source.columns:
-        return read_table(job, stated_layout(job, normalized=True, numbered=True))
-    layout = Layout(("class", *_BOX), normalized=True, numbered=True, numbers=_Shapes(job).numbers)
-    parsed = read_table(job, layout)
+def read(context: ReadContext) -> ParsedSource:
+    if context.options.columns:
+        return read_table(context, stated_layout(context, normalized=True, numbered=True))
+    layout = ColumnLayout(
+        ("class", *_BOX), normalized=True, numbered=True, numbers=_Shapes(context).numbers
+    )
+    parsed = read_table(context, layout)
     scores = parsed.boxes.score
-    return parsed if scores is None or job.problems else _less_false_scores(job, parsed, scores)
+    return (
+        parsed
+        if scores is None or context.problems
+        else _less_false_scores(context, parsed, scores)
+    )
 
 
 class _Shapes:
     """What one row cannot show is settled once, for the whole source."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.keypoints = job.source.keypoints
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self.keypoints = context.options.keypoints
         self.may_be_poses = self.keypoints is None
 
-    def numbers(self, rows: Rows) -> Numbers:
+    def numbers(self, rows: RowBatch) -> Numbers:
         if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
             return self._any_shapes(rows)
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
@@ -55,10 +62,10 @@ class _Shapes:
             numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))
         return numbers
 
-    def _column(self, rows: Rows, position: int, name: str) -> Floats:
-        return numbers_in(self.job, rows, rows.column(position), name)
+    def _column(self, rows: RowBatch, position: int, name: str) -> Floats:
+        return numbers_in(self.context, rows, rows.column(position), name)
 
-    def _any_shapes(self, rows: Rows) -> Numbers:
+    def _any_shapes(self, rows: RowBatch) -> Numbers:
         """Every row's numbers are read end to end: ``count`` of them, from ``start``."""
         count = rows.width - 1
         start = count.cumsum() - count
@@ -66,7 +73,7 @@ class _Shapes:
         within = np.arange(len(row_of)) - start[row_of]
         cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
         values = read_numbers(
-            self.job.problems,
+            self.context.problems,
             with_points(rows, cells),
             "a coordinate",
             lambda cell: rows.place(row_of[cell]),
@@ -89,11 +96,11 @@ class _Shapes:
             high[is_polygon] = np.maximum.reduceat(points, corners.cumsum() - corners)
         return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
 
-    def _numbers_in_poses(self, rows: Rows, keypoints: int) -> Ints:
+    def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
         """A model that gives only boxes may be judged on labels of poses."""
         spare = rows.width - 1 - IN_A_BOX
-        is_box = (spare < keypoints) & (spare <= 2) & (not self.job.is_truth)
-        self.job.problems.add_each(
+        is_box = (spare < keypoints) & (spare <= 2) & (not self.context.is_truth)
+        self.context.problems.add_each(
             np.flatnonzero(~is_box & ((spare < keypoints) | (spare > keypoints + 2))),
             lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
             f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
@@ -101,7 +108,7 @@ class _Shapes:
         return np.where(is_box, IN_A_BOX, IN_A_BOX + keypoints)
 
     def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
-        if self.job.is_truth:
+        if self.context.is_truth:
             return np.zeros(len(count), bool)
         sure, unclear = _track_ids_after_scores(count, last)
         return sure | unclear if unclear.any() and self._has_scores else sure
@@ -109,16 +116,12 @@ class _Shapes:
     @cached_property
     def _has_scores(self) -> bool:
         """Looks ahead to the first rows that show it. Only an unclear row asks."""
-        stated, first = self.job.source.track_ids, None
+        stated, first = self.context.options.track_ids, None
         if stated is False:
             return False
-        unheard = replace(self.job, problems=Problems(), progress=Progress(None))
-        expected = Expected(1 + IN_A_BOX)
-        batches = (
-            read_rows_with(lambda rows: rows[rows.width > IN_A_BOX], unheard, contents, expected)
-            for contents in unheard.contents()
-        )
-        for rows in chain.from_iterable(batches):
+        unheard = replace(self.context, problems=Problems(), progress=Progress())
+        for all_rows in row_batches(unheard, ExpectedTable(1 + IN_A_BOX)):
+            rows = all_rows[all_rows.width > IN_A_BOX]
             count = rows.width - 1
             last = parse_numbers(with_points(rows, rows.column(count)))
             sure, unclear = _track_ids_after_scores(count, last)
@@ -128,7 +131,7 @@ class _Shapes:
             if first is None and (is_longer := count > IN_A_BOX + 2).any():
                 first = rows.place(int(is_longer.argmax()))
         if stated is None and first:
-            self.job.problems.add(
+            self.context.problems.add(
                 first,
                 "every row ends in 0 or 1, which may be a track id or the end of a polygon",
                 "State `track_ids: true` if the rows end in a score and a track id, or else "
@@ -136,12 +139,12 @@ class _Shapes:
             )
         return True
 
-    def _check_not_poses(self, rows: Rows, values: Floats, start: Ints, count: Ints) -> None:
+    def _check_not_poses(self, rows: RowBatch, values: Floats, start: Ints, count: Ints) -> None:
         """The source's first long rows decide. Poses are all of one length."""
-        if self.may_be_poses and np.ptp(count) <= (0 if self.job.is_truth else 1):
+        if self.may_be_poses and np.ptp(count) <= (0 if self.context.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
             if look_like_poses(table):
-                self.job.problems.add(
+                self.context.problems.add(
                     rows.place(0),
                     "these rows look like poses, a box and then keypoints, and not like polygons",
                     "State how many numbers follow the box, such as `keypoints: 51` for 17 of "
@@ -157,21 +160,21 @@ def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
     return fits & (last > 1), fits & (last <= 1)
 
 
-def _less_false_scores(job: Job, parsed: ParsedSource, scores: Floats) -> ParsedSource:
+def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Floats) -> ParsedSource:
     """The one number after a shape may be a track id."""
-    are_whole, stated = (scores % 1 == 0).all(), job.source.track_ids
+    are_whole, stated = (scores % 1 == 0).all(), context.options.track_ids
     if are_whole and stated:
         return replace(parsed, boxes=parsed.boxes.with_columns(score=None))
     place = parsed.places.of(int(scores.argmax()))
-    if job.is_truth:
-        job.problems.add(
+    if context.is_truth:
+        context.problems.add(
             place,
             "this truth has a score or a track id",
             "Check that `truth` is the labels. For track ids, state `track_ids: true`, and for "
             "another column of no use, `columns: [class, cx, cy, w, h, skip]`.",
         )
     elif are_whole and scores.max() > 1 and stated is None:
-        job.problems.add(
+        context.problems.add(
             place,
             "the numbers after the boxes are all whole, like track ids",
             "State `track_ids: true` if they are, or `track_ids: false` if they are scores.",
@@ -222,3 +225,24 @@ def _crosses_itself(table: Floats) -> Mask:
         return one * other < -1e-15
 
     return np.asarray((parts(first, edges) & parts(edges, first)).any(axis=(1, 2)))
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a class id, and a centre and size as fractions."""
+    boxes = [row.numbers[1:5] for row in sample.rows if len(row.cells) in (5, 6)]
+    # If these were centres and sizes, every object would have to fill most of its image.
+    are_corners = len(boxes) >= _ENOUGH_ROWS and all((box[2:] > box[:2]).all() for box in boxes)
+    return sample.mostly(_is_yolo_row) and not are_corners
+
+
+def _is_yolo_row(row: Floats) -> bool:
+    if len(row) < 5:
+        return False
+    class_id, box = row[0], row[1:5]
+    if not is_whole(class_id, 0) or not all(-0.5 <= number <= 1.5 for number in box):
+        return False
+    if len(row) > 6:  # A polygon or a pose.
+        return True
+    # Corners, or a score in second place, would put the box well out of the frame.
+    reach_from_the_middle = abs(box[:2] - 0.5) + box[2:] / 2
+    return bool(reach_from_the_middle.max() <= 0.55)

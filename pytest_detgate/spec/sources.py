@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Tag
 
+from pytest_detgate.formats import FORMATS, MODEL_OUTPUT
+from pytest_detgate.formats.format import YAML_SUFFIXES, Format, ReadOptions
 from pytest_detgate.spec.section import (
     KeyMistakes,
     Name,
@@ -18,9 +20,10 @@ from pytest_detgate.spec.section import (
     by_shape,
 )
 
-Format = Literal[
-    "voc", "voc-results", "yolo", "coco", "table", "cvat", "labelme", "kitti", "visdrone", "mot"
-]
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 Column = Literal[
     "image", "class", "score", "x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h",
     "difficult", "skip",
@@ -36,21 +39,11 @@ Columns = Annotated[
     by_shape("a list such as [class, x1, y1, x2, y2], or a map from those to header names"),
 ]
 
-YAML_SUFFIXES = (".yaml", ".yml")
 
-FORMATS_WITH_CORNERS = ("voc", "voc-results", "table", "cvat", "labelme", "kitti")
+FORMATS_WITH_CORNERS = tuple(name for name, row in FORMATS.items() if "pixels" in row.keys)
 
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
-_FORMATS_OF_KEY = {
-    "columns": ("table", "yolo"),
-    "normalized": ("table",),
-    "class": ("table", "mot"),
-    "split": ("yolo",),
-    "keypoints": ("yolo",),
-    "track_ids": ("yolo",),
-    "pixels": FORMATS_WITH_CORNERS,
-}
-_FORMATS_WITH_ATTRIBUTES = ("voc", "coco", "cvat", "labelme", "kitti", "visdrone", "mot")
+_KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
 _BOXES = (
     {"x1", "y1", "x2", "y2"},
     {"x", "y", "w", "h"},
@@ -81,7 +74,7 @@ def _known_encoding(name: str) -> str:
 
 
 class Source(Section):
-    format: Format | None = Field(None, description="How the files are written.")
+    format: FormatName | None = Field(None, description="How the files are written.")
     path: OneOrMore[SpecPath] = Field((), description="A file, folder or glob, or a list of them.")
     split: Name = Field("val", description="Which split of a YOLO data.yaml to read.")
     image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
@@ -110,32 +103,67 @@ class Source(Section):
     )
 
     @property
+    def file_format(self) -> Format:
+        """Gives the row of the format that ``format`` names. A model has MODEL_OUTPUT."""
+        return FORMATS[self.format] if self.format else MODEL_OUTPUT
+
+    @property
     def is_data_yaml(self) -> bool:
-        return self.format == "yolo" and any(p.suffix.lower() in YAML_SUFFIXES for p in self.path)
+        is_yaml = any(path.suffix.lower() in YAML_SUFFIXES for path in self.path)
+        return is_yaml and "split" in self.file_format.keys
 
     @property
     def is_normalized(self) -> bool:
-        return self.normalized or self.format == "yolo"
+        return self.normalized or self.file_format.normalized
 
     @property
     def is_inclusive(self) -> bool:
-        is_devkit = self.format in ("voc", "voc-results")
-        return self.pixels == "inclusive" or (self.pixels is None and is_devkit)
+        return self.pixels == "inclusive" if self.pixels else self.file_format.ambiguous_pixels
+
+    def read_options(self, truth_keypoints: int | None = None) -> ReadOptions:
+        """Gives all that a reader may know of this source.
+
+        A pose model writes as many keypoints as its labels have, so those are the default.
+        """
+        file_format, keypoints = self.file_format, self.keypoints
+        if keypoints is None and "keypoints" in file_format.keys and not self.columns:
+            keypoints = truth_keypoints
+        truth = self if isinstance(self, TruthSource) else None
+        return ReadOptions(
+            format=file_format,
+            paths=self.path,
+            is_truth=truth is not None,
+            encoding=self.encoding,
+            inclusive=self.is_inclusive,
+            normalized=self.is_normalized,
+            columns=tuple(self.columns or ()),
+            headers=tuple(self.columns.values()) if isinstance(self.columns, dict) else (),
+            class_name=self.class_name,
+            has_names=bool(self.names) and file_format.names_change_reading,
+            wants_attributes=bool(truth and truth.count_if and truth.count_if.attributes),
+            keypoints=keypoints,
+            track_ids=self.track_ids,
+            split=self.split if self.is_data_yaml else None,
+            needs_labels=not (truth and self.is_data_yaml and truth.absent == "background"),
+        )
 
     def _check(self) -> None:
         for key in ("format", "path"):
             if not self.states(key):
                 raise KeyMistakes({key: f"`{key}` is missing from this source."})
-        for key, formats in _FORMATS_OF_KEY.items():
-            if self.states(key) and self.format not in formats:
+        file_format = self.file_format
+        for key in _KEYS_OF_SOME_FORMATS:
+            if self.states(key) and key not in file_format.keys:
                 raise KeyMistakes({key: f"`{key}` does nothing for {self.format}. Remove it."})
-        if self.format == "table" and self.columns is None:
-            raise KeyMistakes({"format": "a table needs `columns`, to say what each one holds."})
+        if file_format.needs_columns and self.columns is None:
+            needs = f"a {self.format} needs `columns`, to say what each one holds."
+            raise KeyMistakes({"format": needs})
         if self.is_data_yaml and (len(self.path) > 1 or not isinstance(self, TruthSource)):
             raise KeyMistakes({"path": "a data.yaml can only be the one `path` of `truth`."})
         self._refuse_if("split", not self.is_data_yaml, "without a data.yaml as `path`")
         self._refuse_if("first_id", isinstance(self.names, dict), "when `names` is a map")
-        self._refuse_if("class", self.format == "mot" and bool(self.names), "beside `names`")
+        has_class_column = file_format.names_change_reading and bool(self.names)
+        self._refuse_if("class", has_class_column, "beside `names`")
         if self.columns is not None:
             self._check_columns(list(self.columns))
 
@@ -204,29 +232,27 @@ class TruthSource(Source):
     count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
     fingerprint: Name | None = Field(None, description="Pins the validation set.")
 
-    @property
-    def wants_attributes(self) -> bool:
-        return bool(self.count_if and self.count_if.attributes)
-
     def _check(self) -> None:
-        if self.format == "voc-results":
-            raise KeyMistakes({"format": "voc-results are detections. For VOC labels, use voc."})
+        if labels := self.file_format.results_for:
+            advice = f"For {labels.upper()} labels, use {labels}."
+            raise KeyMistakes({"format": f"{self.format} are detections. {advice}"})
         super()._check()
         has_set = self.image_list or self.images or self.is_data_yaml
         self._refuse_if("absent", not has_set, "without `list` or `images` to give the set")
-        self._refuse_if("first_id", self.format == "coco", "for COCO truth, which states its ids")
-        self._refuse_if("names", self.format == "coco", "for COCO truth, which has categories")
+        declares, title = self.file_format.declares_class_ids, self.file_format.name.upper()
+        self._refuse_if("first_id", declares, f"for {title} truth, which states its ids")
+        self._refuse_if("names", declares, f"for {title} truth, which has categories")
         rule = self.count_if
-        if rule and rule.attributes and self.format not in _FORMATS_WITH_ATTRIBUTES:
+        if rule and rule.attributes and not self.file_format.has_attributes:
             raise KeyMistakes({rule.at("attributes"): f"{self.format} truths have no attributes."})
 
 
 def check_pairing(truth: TruthSource, other: Source) -> None:
     """VOC files do not say how they count pixels, so only the devkit's own pairing may omit it."""
-    if (truth.format, other.format) == ("voc", "voc-results"):
+    if other.file_format.is_results_for(truth.file_format):
         return
     for source in (truth, other):
-        if source.format in ("voc", "voc-results") and source.pixels is None:
+        if source.file_format.ambiguous_pixels and source.pixels is None:
             raise KeyMistakes(
                 {
                     source.at("format"): f"a {source.format} source must state `pixels` here: "

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
-from pytest_detgate.formats.parsing import job
+from pytest_detgate.formats.parsing import context
 from pytest_detgate.formats.parsing import json as json_lists
 from pytest_detgate.formats.parsing import rows as table_rows
 from tests.formats.samples import TABLE, VOC, YOLO, YOLO_OUT, T, voc_file, voc_object
@@ -24,8 +24,8 @@ def shrink(monkeypatch):
 
     def make_batches_small():
         monkeypatch.setattr(json_lists, "_PIECE_BYTES", 20_000)
-        monkeypatch.setattr(job, "BATCH_BYTES", 500)
-        monkeypatch.setattr(table_rows, "BATCH_BYTES", 2_000)
+        monkeypatch.setattr(context, "BATCH_BYTES", 500)
+        monkeypatch.setattr(table_rows, "_ROWS_IN_BATCH", 100)
 
     return make_batches_small
 

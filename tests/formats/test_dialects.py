@@ -161,3 +161,15 @@ def test_nul_bytes_point_at_the_encoding(data):
     assert "a.txt:1: has NUL bytes" in error
     assert "`encoding`" in error
     assert data.read(plus(TABLE, "encoding: utf-16-le")).truths == ["a uav 0 0 1 1"]
+
+
+@pytest.mark.parametrize("gap", [" ", "  ", "\t", "\t\t", ",", ", ", ";"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_small_files_that_are_read_together_keep_their_own_lines(data, gap, end):
+    files = {"a": "uav 0 0 1 1\n\n", "b": "", "c": "\nuav 0 0 2 2\nuav 0 0 3 3", "d": "uav 0 0 4 4"}
+    for name, text in files.items():
+        data.write({f"truth/{name}.txt": text.replace(" ", gap).replace("\n", end)})
+    found = data.read(TABLE)
+    assert found.truths == ["a uav 0 0 1 1", "c uav 0 0 2 2", "c uav 0 0 3 3", "d uav 0 0 4 4"]
+    lines = [str(found.set.places.of(row))[-7:] for row in range(4)]
+    assert lines == ["a.txt:1", "c.txt:2", "c.txt:3", "d.txt:1"]

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pytest_detgate.cli.init.classes import settle_classes
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.cli.init.formats import read_side
 from pytest_detgate.cli.init.images import settle_images
 from pytest_detgate.cli.init.measuring import measure, run_spec
 from pytest_detgate.cli.init.names import settle_names
+from pytest_detgate.cli.init.sources import read_source
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
 from pytest_detgate.cli.init.writing import key_lines, spec_text
 from pytest_detgate.core.errors import DetgateError, Place, short_path
@@ -44,8 +44,8 @@ def init(flags: argparse.Namespace) -> str:
 
 def _survey(draft: Draft) -> None:
     """Each step sets keys, or asks for what it cannot tell."""
-    truth = read_side(draft, "truth")
-    predictions = read_side(draft, "predictions", truth)
+    truth = read_source(draft, "truth")
+    predictions = read_source(draft, "predictions", truth)
     if predictions:
         settle_score(draft, predictions)
     if truth and predictions:

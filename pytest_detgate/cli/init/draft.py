@@ -11,28 +11,30 @@ from typing import Any
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.yaml import YamlMap
 from pytest_detgate.dataset import Loader
+from pytest_detgate.formats import FORMAT_OF_COLUMNS, FORMATS
+from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec import validate_spec
 from pytest_detgate.spec.root import Spec
 
-SIDES = ("truth", "predictions")
-DEVKIT_FORMATS = ("voc", "voc-results")
+ROLES = ("truth", "predictions")
 TOP = ""
 """The section that holds the spec's own keys."""
+_NEVER_READ = {"format": FORMAT_OF_COLUMNS.name, "path": "-", "columns": ["class", *"xywh"]}
 
 
 class Draft:
     def __init__(self, flags: argparse.Namespace, loader: Loader) -> None:
         self.flags, self.loader = flags, loader
         self.folder: Path = flags.output.parent
-        self.keys: dict[str, dict[str, Any]] = {section: {} for section in (*SIDES, TOP)}
+        self.keys: dict[str, dict[str, Any]] = {section: {} for section in (*ROLES, TOP)}
         self.reasons: dict[tuple[str, str], str] = {}
         self.questions: list[str] = []
         self.notes: list[str] = []
         for name, value in vars(flags).items():
-            side, _, key = name.partition(".")
-            if side in SIDES:
-                self.set(side, key, value)
+            role, _, key = name.partition(".")
+            if role in ROLES:
+                self.set(role, key, value)
         self.set(TOP, "min_score", flags.min_score, "the deployed confidence")
         self.set(TOP, "sizes", flags.sizes)
         self.set(TOP, "match", {"iou": flags.iou}, "the least overlap of a hit")
@@ -47,19 +49,23 @@ class Draft:
         lines += [f"  {suggestion}"] if suggestion else []
         self.questions.append("\n      ".join([f"  {flag}", *lines]))
 
+    def file_format(self, role: str) -> Format | None:
+        """Gives a source's format, or None while it is open or if a flag has misspelt it."""
+        return FORMATS.get(self.keys[role].get("format", ""))
+
     def spec(self, **replaced: Any) -> Spec:
         """With stand-ins for what a spec must have and this one has not yet."""
         whole: dict[str, Any] = {**self.keys[TOP], "gates": [{"max_misses": "0"}]}
-        for side in SIDES:
+        for role in ROLES:
             # The likelier convention, as the other means reading the files again.
-            is_devkit = self.keys[side].get("format") in DEVKIT_FORMATS
-            whole[side] = ({"pixels": "inclusive"} if is_devkit else {}) | self.keys[side]
+            is_open = (known := self.file_format(role)) and known.ambiguous_pixels
+            whole[role] = ({"pixels": "inclusive"} if is_open else {}) | self.keys[role]
         return validate_spec(self._as_written(whole | replaced))
 
-    def parsed(self, side: str) -> ParsedSource:
-        """Whatever is still open about the other side."""
-        unread = {other: {"format": "coco", "path": "-"} for other in SIDES if other != side}
-        return self.loader.parsed(getattr(self.spec(**unread), side))
+    def parsed(self, role: str) -> ParsedSource:
+        """Whatever is still open about the other role."""
+        unread = {other: _NEVER_READ for other in ROLES if other != role}
+        return self.loader.parsed(getattr(self.spec(**unread), role))
 
     def relative(self, path: Path) -> str:
         """`..` starts from where the spec really is, which a link may hide."""

@@ -15,6 +15,7 @@ from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import listing
 from pytest_detgate.dataset.images import choose_images, find_pictures_in
 from pytest_detgate.dataset.predicted_images import find_images
+from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import find_pictures
@@ -46,7 +47,7 @@ def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> 
             names = [name for _, name in read_image_list(path, index, keys.get("encoding"))]
             listed = frozenset(index.find_all(names).tolist())
             # Only YOLO leaves background images without a label file.
-            is_labelled = min(listed) >= 0 or keys["format"] == "yolo"
+            is_labelled = min(listed) >= 0 or FORMATS[keys["format"]].absent_is_background
             if predicted <= listed and is_labelled and max(predicted, default=-1) >= 0:
                 fitting.setdefault(listed, path)
     if len(fitting) == 1:
@@ -67,7 +68,7 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
             found = find_pictures_in(images, find_pictures(folder), problems)
             spare = int(np.count_nonzero(found < 0))
             # Without a list, pictures give the set: right for YOLO's few unlabelled backgrounds.
-            most_spare = len(images.ids) if source.format == "yolo" else 0
+            most_spare = len(images.ids) if source.file_format.absent_is_background else 0
             is_whole = not problems and len(found) - spare >= len(images.ids)
             if is_whole and (source.image_list or spare <= most_spare):
                 draft.set("truth", "images", folder, "found nearby; it has every image")

@@ -11,6 +11,7 @@ from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.core.errors import DataError, DetgateError, short_path
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.dataset.labels import class_ids
+from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.data_yaml import read_names
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.matching import match
@@ -29,12 +30,12 @@ def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -
             _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
     elif model_lacks_names and not truth.names:
         _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
-    for side, parsed in (("truth", truth), ("predictions", predictions)):
-        keys = draft.keys[side]
-        if keys["format"] == "visdrone" and "names" in keys:
-            draft.set(side, "first_id", 1, "0 is an ignored region")
+    for role, parsed in (("truth", truth), ("predictions", predictions)):
+        keys = draft.keys[role]
+        if "names" in keys and (meaning := FORMATS[keys["format"]].meaning_of_id_zero):
+            draft.set(role, "first_id", 1, f"0 is {meaning}")
         if _has_bare_ids(parsed) and "first_id" not in keys:
-            _settle_first_id(draft, side, parsed, truth)
+            _settle_first_id(draft, role, parsed, truth)
     return len(draft.questions) == asked_before
 
 
@@ -100,13 +101,13 @@ def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str,
     return [(classes[one], classes[other]) for one, other in pairs]
 
 
-def _settle_first_id(draft: Draft, side: str, parsed: ParsedSource, truth: ParsedSource) -> None:
-    keys, ids = draft.keys[side], class_ids(parsed)
+def _settle_first_id(draft: Draft, role: str, parsed: ParsedSource, truth: ParsedSource) -> None:
+    keys, ids = draft.keys[role], class_ids(parsed)
     borrows_from_coco = bool(truth.coco_ids) and "names" not in keys
-    if keys["format"] == "yolo":
+    if FORMATS[keys["format"]].ids_count_from_zero:
         if borrows_from_coco:
             reason = "assumed: the truth's classes, in its order; else --predictions-names"
-            draft.set(side, "first_id", 0, reason)
+            draft.set(role, "first_id", 0, reason)
         return
     if parsed.is_coco_results and borrows_from_coco and ids <= truth.names.keys():
         return
@@ -122,8 +123,8 @@ def _settle_first_id(draft: Draft, side: str, parsed: ParsedSource, truth: Parse
         f", for {counted(count, 'name')}" if names else ""
     )
     if len(fitting) == 1:
-        draft.set(side, "first_id", fitting[0], span)
+        draft.set(role, "first_id", fitting[0], span)
     elif fitting:
-        draft.ask(f"--{side}-first-id 0|1", f"In {side.upper()}, {span}. Which is the first class?")
+        draft.ask(f"--{role}-first-id 0|1", f"In {role.upper()}, {span}. Which is the first class?")
     else:
-        raise DataError(f"In {side.upper()}, {span}. Give all the names with --{side}-names.")
+        raise DataError(f"In {role.upper()}, {span}. Give all the names with --{role}-names.")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.cli.init.draft import DEVKIT_FORMATS, SIDES, Draft
+from pytest_detgate.cli.init.draft import ROLES, Draft
+from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.parsed import ParsedSource
 
 _ENOUGH_BOXES_AT_THE_BORDER = 3
@@ -22,20 +23,21 @@ def settle_score(draft: Draft, predictions: ParsedSource) -> None:
 
 
 def settle_pixels(draft: Draft) -> None:
-    is_devkit = tuple(draft.keys[side]["format"] for side in SIDES) == DEVKIT_FORMATS
-    for side in SIDES:
-        keys = draft.keys[side]
-        has_corners = keys["format"] in DEVKIT_FORMATS or "x2" in keys.get("columns", ())
-        if "pixels" in keys or not has_corners or (parsed := draft.parsed(side)).normalized:
+    formats = {role: FORMATS[draft.keys[role]["format"]] for role in ROLES}
+    is_devkit = formats["predictions"].is_results_for(formats["truth"])
+    for role in ROLES:
+        keys = draft.keys[role]
+        has_corners = formats[role].ambiguous_pixels or "x2" in keys.get("columns", ())
+        if "pixels" in keys or not has_corners or (parsed := draft.parsed(role)).normalized:
             continue
         if _spans_the_frame(parsed):
-            draft.set(side, "pixels", "edges", "boxes reach both 0 and the full width or height")
+            draft.set(role, "pixels", "edges", "boxes reach both 0 and the full width or height")
         elif is_devkit and draft.keys["truth"].get("pixels") != "edges":
-            draft.set(side, "pixels", "inclusive", "assumed, as in the VOC devkit")
+            draft.set(role, "pixels", "inclusive", "assumed, as in the VOC devkit")
         else:
             draft.ask(
-                f"--{side}-pixels inclusive|edges",
-                f"Corners in {side.upper()} do not say whether a box from 1 to 11 is 11 px wide "
+                f"--{role}-pixels inclusive|edges",
+                f"Corners in {role.upper()} do not say whether a box from 1 to 11 is 11 px wide "
                 "(inclusive: the VOC devkit) or 10 px (edges: labelImg, CVAT and most detectors).",
             )
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import repeat
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,11 +18,14 @@ from pytest_detgate.core.image_ids import image_id
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.coco.entries import Entries, id_text
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.batches import Codes, stated_sizes
-from pytest_detgate.formats.parsing.files import as_utf8, read_bytes
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.collector import Codes, stated_sizes
+from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, json_errors, line_finder
+from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
 from pytest_detgate.formats.parsing.values import parse_numbers
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 
 _REMEDY = (
     "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "
@@ -30,13 +33,13 @@ _REMEDY = (
 )
 
 
-def read_coco(job: Job) -> ParsedSource:
-    entries, documents = Entries(job), Documents(job)
+def read(context: ReadContext) -> ParsedSource:
+    entries, documents = Entries(context), Documents(context)
     results = []
-    for file, path in enumerate(job.files.paths):
-        contents = partial(_contents, path, job.source.encoding)
-        with job.problems.noted(), json_errors(path, contents, _REMEDY):
-            if not job.is_truth and _read_results(job, file, entries):
+    for file, path in enumerate(context.files.paths):
+        contents = partial(_contents, path, context.options.encoding)
+        with context.problems.noted(), json_errors(path, contents, _REMEDY):
+            if not context.is_truth and _read_results(context, file, entries):
                 results.append(path)
             else:
                 _read_document(contents(), file, entries, documents)
@@ -46,7 +49,7 @@ def read_coco(job: Job) -> ParsedSource:
     keys = list(entries.collector.codes["image"])  # Each a COCO id, or that and a file name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
     parsed = entries.collector.parsed(ids, entries.collector.spelt("label", id_text))
-    if job.is_truth or documents.declared:
+    if context.is_truth or documents.declared:
         return documents.look_up(parsed)
     parsed = _with_images(parsed, keys)
     return replace(parsed, numbered=True, is_coco_results=True)
@@ -56,9 +59,9 @@ def _contents(path: str, encoding: str | None) -> bytes:
     return as_utf8(read_bytes(path), path, encoding)
 
 
-def _read_results(job: Job, file: int, entries: Entries) -> bool:
+def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
     """Streams the file if it is a list, which may be too large to hold."""
-    path, encoding = job.files.paths[file], job.source.encoding
+    path, encoding = context.files.paths[file], context.options.encoding
     if not os.path.isfile(path):
         return False
     try:
@@ -122,8 +125,8 @@ class _Declared(NamedTuple):
 
 
 class Documents:
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
         self.declared: dict[int, _Declared] = {}
         self._ids: list[str] = []
         self._entries: list[dict[str, Any]] = []
@@ -131,7 +134,7 @@ class Documents:
         self._files: list[str] = []
 
     def declare(self, file: int, document: Document) -> None:
-        path, categories = self.job.files.paths[file], document.categories
+        path, categories = self.context.files.paths[file], document.categories
         name_of = self._categories(path, categories)
         is_parent = name_of.get("0") in [category.supercategory for category in categories] and any(
             (category.id, category.supercategory) == (0, "none") for category in categories
@@ -170,7 +173,9 @@ class Documents:
         for nth, category in sorted(enumerate(categories), key=lambda entry: entry[1].id):
             name = str(category.name).strip()
             if (first := name_of.setdefault(str(category.id), name)) != name:
-                place = Place(path, line_finder("categories", self.job.source.encoding)(path, nth))
+                place = Place(
+                    path, line_finder("categories", self.context.options.encoding)(path, nth)
+                )
                 twice = f"the category id {category.id} is both {quoted(first)} and {quoted(name)}"
                 raise FileError(place, twice, "Give each category an id of its own.")
         return name_of
@@ -206,8 +211,8 @@ class Documents:
                 both = f"{quoted(_file_name(entry))} and the file of id {quoted(id_of[name])}"
                 faults[nth] = f"{both} are both {quoted(name)}"
             ids.add(coco_id)
-        find_line = line_finder("images", self.job.source.encoding)
-        self.job.problems.add_each(
+        find_line = line_finder("images", self.context.options.encoding)
+        self.context.problems.add_each(
             list(faults),
             lambda nth: (Place(path, find_line(path, nth)), faults[nth]),
             "Give each image an id of its own, and a file name that differs in more than its "
@@ -225,13 +230,13 @@ class Documents:
         """-1 for an id that its file does not declare."""
         found = np.full(len(codes), -1, np.int32)
         table = np.zeros(len(written), np.int32)
-        starts = parsed.places.file.searchsorted(np.arange(len(self.job.files.paths) + 1))
+        starts = parsed.places.file.searchsorted(np.arange(len(self.context.files.paths) + 1))
         for file, position in known.items():
             rows = slice(starts[file], starts[file + 1])
             used = np.unique(codes[rows]).tolist() if len(known) > 1 else range(len(written))
             table[used] = list(map(position.get, map(written.__getitem__, used), repeat(-1)))
             found[rows] = table[codes[rows]]
-        self.job.problems.add_each(
+        self.context.problems.add_each(
             np.flatnonzero(found < 0),
             lambda row: (
                 parsed.places.of(row),
@@ -256,3 +261,10 @@ class Documents:
 def _file_name(entry: dict[str, Any]) -> str:
     """CityPersons calls it ``im_name``."""
     return str(entry.get("file_name") or entry.get("im_name") or entry.get("id"))
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file is JSON with COCO's keys, or an empty list of results."""
+    return sample.starts_with(
+        r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)'
+    )

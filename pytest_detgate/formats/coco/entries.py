@@ -15,8 +15,13 @@ from msgspec import UNSET, UnsetType
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import Place
-from pytest_detgate.formats.parsing.batches import Batch, Coded, Collector, attribute_columns
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.collector import (
+    BoxBatch,
+    BoxCollector,
+    Categorical,
+    attribute_columns,
+)
+from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, in_our_words, line_finder
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
@@ -42,7 +47,7 @@ class _Entry(msgspec.Struct, gc=False):
 
 
 class _Piece(NamedTuple):
-    batch: Batch
+    batch: BoxBatch
     entries: int
     nth: Ints | None = None
     """Each box's place among the entries, where some were left out."""
@@ -54,17 +59,19 @@ def id_text(written: object) -> str:
 
 
 class Entries:
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.find_line = line_finder("annotations", job.source.encoding)
-        self.collector = Collector(job, self.find_line)
-        self._needs_places = len(job.files.paths) > 1
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self.find_line = line_finder("annotations", context.options.encoding)
+        self.collector = BoxCollector(context, self.find_line)
+        self._needs_places = len(context.files.paths) > 1
 
     def read(self, entries: JsonList, file: int) -> None:
-        job, collector, done = self.job, self.collector, 0
+        context, collector, done = self.context, self.collector, 0
 
         def locate(nth: int) -> Place:
-            return Place(job.files.paths[file], self.find_line(job.files.paths[file], done + nth))
+            return Place(
+                context.files.paths[file], self.find_line(context.files.paths[file], done + nth)
+            )
 
         def decode(data: bytes) -> _Piece:
             try:
@@ -87,26 +94,28 @@ class Entries:
                 batch.columns.update(file=np.asarray(file), line=done + nth)
             collector.add(batch)
             done += count
-            job.progress.update(share)
+            context.progress.update(share)
 
     def _decode(self, data: bytes) -> _Piece:
-        job = self.job
-        if not job.wants_attributes and (numbers := plain_columns(data, job.is_truth)):
+        context = self.context
+        if not context.options.wants_attributes and (
+            numbers := plain_columns(data, context.is_truth)
+        ):
             ids, image = _coded(numbers["image_id"])
-            images = Coded(list(map(id_text, ids)), image)
+            images = Categorical(list(map(id_text, ids)), image)
             batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
         else:
             entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
-            batch = self._batch(entries, data if job.wants_attributes else None)
+            batch = self._batch(entries, data if context.options.wants_attributes else None)
         return _Piece(batch, len(batch))
 
-    def _batch(self, entries: list[_Entry], with_attributes: bytes | None) -> Batch:
-        names = ("area", "iscrowd", "ignore") if self.job.is_truth else ("score",)
+    def _batch(self, entries: list[_Entry], with_attributes: bytes | None) -> BoxBatch:
+        names = ("area", "iscrowd", "ignore") if self.context.is_truth else ("score",)
         numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
         bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
-        keys, position = Coded.of(list(map(attrgetter("image_id", "file_name"), entries)))
-        image = Coded(list(starmap(_image_key, keys)), position)
-        label = Coded.of(list(map(attrgetter("category_id"), entries)))
+        keys, position = Categorical.of(list(map(attrgetter("image_id", "file_name"), entries)))
+        image = Categorical(list(starmap(_image_key, keys)), position)
+        label = Categorical.of(list(map(attrgetter("category_id"), entries)))
         batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
         if with_attributes:
             per_box = list(map(_attributes, msgspec.json.decode(with_attributes)))
@@ -123,34 +132,36 @@ class Entries:
                 sound[nth] = decode(entry)
             except msgspec.ValidationError as error:
                 faults[nth] = in_our_words(error)
-        self.job.problems.add_each(list(faults), lambda nth: (locate(nth), faults[nth]), _REMEDY)
+        self.context.problems.add_each(
+            list(faults), lambda nth: (locate(nth), faults[nth]), _REMEDY
+        )
         return sound
 
 
-def _as_batch(numbers: dict[str, Floats], image: Coded, label: Coded) -> Batch:
+def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:
     edges = numbers["bbox"]
     for axis in (0, 1):
         edges[:, axis + 2] += edges[:, axis]
     if "score" in numbers:
-        return Batch(edges, image=image, label=label, score=numbers["score"])
+        return BoxBatch(edges, image=image, label=label, score=numbers["score"])
     crowd, ignored = numbers["iscrowd"] > 0, numbers["ignore"] > 0
-    return Batch(
+    return BoxBatch(
         edges, image=image, label=label, area=numbers["area"], crowd=crowd, ignored=ignored
     )
 
 
-def _coded(ids: Floats) -> Coded:
+def _coded(ids: Floats) -> Categorical:
     """Whole numbers that lie close together index a table, which is far quicker than sorting."""
     least = ids.min()
     offset = (ids - least).clip(0, _MOST_SPREAD).astype(np.intp)
     if not least.is_integer() or not np.array_equal(offset + least, ids):
         distinct, position = np.unique(ids, return_inverse=True)
-        return Coded(distinct.tolist(), position)
+        return Categorical(distinct.tolist(), position)
     table = np.zeros(offset.max() + 1, np.int32)
     table[offset] = 1
     used = np.flatnonzero(table)
     table[used] = np.arange(len(used))
-    return Coded((used + least).tolist(), table.take(offset))
+    return Categorical((used + least).tolist(), table.take(offset))
 
 
 def _image_key(coco_id: object, file_name: str | None) -> str | tuple[str, str]:

@@ -14,11 +14,10 @@ from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, plain_header
-from pytest_detgate.formats.parsing.files import is_number
-from pytest_detgate.formats.parsing.job import Job
-from pytest_detgate.formats.parsing.rows import Rows
-from pytest_detgate.formats.parsing.values import parse_numbers
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
+from pytest_detgate.formats.parsing.rows import RowBatch
+from pytest_detgate.formats.parsing.values import is_number, parse_numbers
 
 Numbers = dict[str, Floats]
 
@@ -28,7 +27,7 @@ Positions = dict[str, int | Ints]
 _LATEST_HEADER = 100
 
 
-class Layout(Struct, frozen=True):
+class ColumnLayout(Struct, frozen=True):
     columns: Sequence[str]
     """As in a spec. Any other name is a column of numbers, kept as an attribute."""
     optional: int = 0
@@ -38,7 +37,7 @@ class Layout(Struct, frozen=True):
     numbered: bool = False
     file_labels: Sequence[str] = ()
     """Per file, the class of its rows, where no column holds it."""
-    numbers: Callable[[Rows], Numbers] | None = None
+    numbers: Callable[[RowBatch], Numbers] | None = None
     """Reads the numbers of a format whose rows may be longer than ``columns``."""
     remedy: str = "Check the `format`, and that `path` holds nothing but its files."
 
@@ -47,32 +46,38 @@ class Layout(Struct, frozen=True):
         """The cells that every row must have."""
         return len(self.columns) - self.optional
 
+    @property
+    def expected(self) -> ExpectedTable:
+        if self.headers or self.numbers:
+            return ExpectedTable(self.least, headers=self.headers.values())
+        return ExpectedTable(self.least, len(self.columns))
 
-def stated_layout(job: Job, **facts: Any) -> Layout:
-    source = job.source
-    columns = list(source.columns or ())
+
+def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
+    options = context.options
+    columns = list(options.columns)
     needed = max(n for n, name in enumerate(columns, 1) if name not in ("difficult", "skip"))
-    return Layout(
+    return ColumnLayout(
         columns,
         optional=len(columns) - needed,
-        headers=dict[Any, str](source.columns) if isinstance(source.columns, dict) else {},
-        file_labels=[source.class_name] * len(job.files.paths) if source.class_name else (),
+        headers=dict(zip(options.columns, options.headers, strict=False)),
+        file_labels=[options.class_name] * len(context.files.paths) if options.class_name else (),
         remedy="Name every column in `columns` (`skip` for those of no use), and put double "
         "quotes round a name that holds the separator.",
-        **{"normalized": source.normalized, **facts},
+        **{"normalized": options.normalized, **facts},
     )
 
 
 class Headers:
-    def __init__(self, job: Job, names: Mapping[str, str]) -> None:
-        self.job = job
+    def __init__(self, context: ReadContext, names: Mapping[str, str]) -> None:
+        self.context = context
         self.names = names
         self.wanted = [plain_header(name) for name in names.values()]
         # Per file: where each wanted column is, then the header's width and its line.
-        self.found = np.full((len(job.files.paths), len(names) + 2), -1)
+        self.found = np.full((len(context.files.paths), len(names) + 2), -1)
         self.searched: set[int] = set()
 
-    def below(self, rows: Rows) -> tuple[Rows, Positions]:
+    def below(self, rows: RowBatch) -> tuple[RowBatch, Positions]:
         """The rows of data, and where each column is in them."""
         files, starts, counts = np.unique(rows.file, return_index=True, return_counts=True)
         for file, start, count in zip(files.tolist(), starts, counts, strict=True):
@@ -81,7 +86,7 @@ class Headers:
                 self._search(rows, file, range(start, start + min(count, MOST_TITLE_ROWS)))
         width, line = self.found[rows.file, -2:].T
         is_data = (line > 0) & (rows.line > line)
-        self.job.problems.add_each(
+        self.context.problems.add_each(
             np.flatnonzero(is_data & (rows.width > width)),
             lambda row: (
                 rows.place(row),
@@ -95,10 +100,10 @@ class Headers:
             return data, dict(zip(self.names, positions[0].tolist(), strict=True))
         return data, dict(zip(self.names, positions.T, strict=True))
 
-    def _search(self, rows: Rows, file: int, candidates: range) -> None:
+    def _search(self, rows: RowBatch, file: int, candidates: range) -> None:
         nearest: tuple[int, int, list[str]] = (-1, 0, [])
         for row in candidates:
-            cells = [plain_header(cell.decode()) for cell in rows.row(row)]
+            cells = [plain_header(cell) for cell in rows.row(row)]
             fit = sum(name in cells for name in self.wanted)
             if fit > nearest[0]:
                 nearest = (fit, row, cells)
@@ -114,23 +119,25 @@ class Headers:
         what = f"the header has {odd[0]!r} twice"
         if missing := [name for name in odd if name not in cells]:
             what = f"no header has {listing(missing)}; the nearest row has {listing(cells, 20)}"
-        self.job.problems.add(place, what, "Check the header names in `columns`.")
+        self.context.problems.add(place, what, "Check the header names in `columns`.")
 
 
-def by_position(job: Job, layout: Layout, rows: Rows) -> tuple[Rows, Positions]:
-    columns, is_table = layout.columns, job.source.format == "table"
+def by_position(
+    context: ReadContext, layout: ColumnLayout, rows: RowBatch
+) -> tuple[RowBatch, Positions]:
+    columns, is_table = layout.columns, context.options.format.needs_columns
     at: Positions = {name: n for n, name in enumerate(columns) if name != "skip"}
     if is_table:
-        rows = _without_headers(job, layout, rows)
+        rows = _without_headers(context, layout, rows)
     if rows.separator == " " and not layout.numbered:
-        rows = with_whole_names(job, rows, columns, layout.least)
+        rows = with_whole_names(context, rows, columns, layout.least)
     fits = rows.width >= layout.least
     if "image" in at and not fits.all() and (is_table or rows.separator != " "):
         fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
     if not layout.numbers:
         fits &= rows.width <= len(columns)
     expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
-    job.problems.add_each(
+    context.problems.add_each(
         np.flatnonzero(~fits),
         lambda row: (rows.place(row), f"expected {expected}, and found {rows.width[row]}"),
         layout.remedy,
@@ -138,21 +145,21 @@ def by_position(job: Job, layout: Layout, rows: Rows) -> tuple[Rows, Positions]:
     return rows[fits], at
 
 
-def _without_headers(job: Job, layout: Layout, rows: Rows) -> Rows:
+def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch) -> RowBatch:
     """A header may give another order than ``columns`` does, so only their echo passes."""
     is_data = np.ones(len(rows), bool)
     starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
     for row in np.flatnonzero(starts_a_file).tolist():
         cells = rows.row(row)
-        if len(cells) >= layout.least and not any(is_number(cell.decode()) for cell in cells):
+        if len(cells) >= layout.least and not any(map(is_number, cells)):
             is_data[row] = False
-            if [cell.decode().lower() for cell in cells] != layout.columns:
+            if [cell.lower() for cell in cells] != layout.columns:
                 remedy = "Give `columns` as a map to its names, such as {x1: xmin, y1: ymin}."
-                job.problems.add(rows.place(row), "this looks like a header", remedy)
+                context.problems.add(rows.place(row), "this looks like a header", remedy)
     return rows[is_data]
 
 
-def have_boxes(rows: Rows, at: Positions) -> Mask:
+def have_boxes(rows: RowBatch, at: Positions) -> Mask:
     has_box = np.zeros(len(rows), bool)
     for position in (position for name, position in at.items() if name != "image"):
         has_box |= np.fromiter(rows.column(position), bool, len(rows))
@@ -161,7 +168,9 @@ def have_boxes(rows: Rows, at: Positions) -> Mask:
     return has_box
 
 
-def with_whole_names(job: Job, rows: Rows, columns: Sequence[str], least: int) -> Rows:
+def with_whole_names(
+    context: ReadContext, rows: RowBatch, columns: Sequence[str], least: int
+) -> RowBatch:
     """The spare words of a row belong to its names: ``small uav``."""
     names = [at for at, column in enumerate(columns) if column in ("image", "class")]
     is_long = rows.width > least
@@ -173,29 +182,31 @@ def with_whole_names(job: Job, rows: Rows, columns: Sequence[str], least: int) -
         cells = rows.row(row)
         for at in names:
             words = cells[at : at + 1 + len(cells) - least]
-            length = _words_in_name(job, words, columns[at : at + 2])
+            length = _words_in_name(context, words, columns[at : at + 2])
             if length is None:
                 break
-            cells[at : at + length] = [b" ".join(words[:length])]
+            cells[at : at + length] = [" ".join(words[:length])]
         rows.cells[rows.first[row] : rows.first[row] + len(cells)] = cells
         width[row] = len(cells)
     return replace(rows, width=width)
 
 
-def _words_in_name(job: Job, words: list[bytes], columns: Sequence[str]) -> int | None:
+def _words_in_name(context: ReadContext, words: list[str], columns: Sequence[str]) -> int | None:
     """``columns`` are the name's and the next. None where nothing shows the end of the name."""
     column, *following = columns
     if following in (["image"], ["class"]):
-        ends = (n for n, word in enumerate(words, 1) if has_extension(word.decode()))
+        ends = (n for n, word in enumerate(words, 1) if has_extension(word))
         return next(ends, None) if column == "image" else None
     # `IMG 001` may be a name and a stray column, but a detection's image must be the truth's.
-    takes_digits = column == "image" and not job.is_truth
+    takes_digits = column == "image" and not context.is_truth
 
-    def belongs(word: bytes) -> bool:
-        return (takes_digits and word.isdigit()) or not (_is_numeric(word) or word == b"difficult")
+    def belongs(word: str) -> bool:
+        return (takes_digits and word.isascii() and word.isdigit()) or not (
+            _is_numeric(word) or word == "difficult"
+        )
 
     return 1 + len(list(takewhile(belongs, words[1:])))
 
 
-def _is_numeric(cell: bytes) -> bool:
-    return is_number(cell.decode()) or cell.lower().lstrip(b"+-") in (b"nan", b"inf", b"infinity")
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or cell.lower().lstrip("+-") in ("nan", "inf", "infinity")

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
-import io
 import os
 import re
-import stat
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import filterfalse, groupby, islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from pytest_detgate.core.errors import DataError, FileError, Place, unreadable
+from pytest_detgate.core.errors import DataError, Place, unreadable
 from pytest_detgate.core.wording import listing
+from pytest_detgate.formats.parsing.text import not_a_file
 
 # Hidden files, and what desktops and labelling tools leave among the data.
 _CLUTTER = re.compile(
@@ -29,15 +26,8 @@ _STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 _Found = tuple[str, str, list[str], bool]
 """A folder, its path below the root, files in it, and whether the spec named their kind."""
 
-MAX_FILE_BYTES = 2_000_000_000
-MAX_LINE_LENGTH = 1_000_000
-ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
 
-_LFS_POINTER = b"version https://git-lfs"
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-
-
-class Files(Struct, frozen=True):
+class SourceFiles(Struct, frozen=True):
     paths: Sequence[str]
     ids: Sequence[str]
     """Each path below its root, less the extension."""
@@ -47,7 +37,7 @@ class Files(Struct, frozen=True):
 
 def find_files(
     paths: Sequence[Path], suffixes: Collection[str], needed: bool = True, deep: bool = True
-) -> Files:
+) -> SourceFiles:
     """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds.
 
     Unless ``deep``, a folder's subfolders are not searched.
@@ -80,7 +70,7 @@ def find_files(
         found, ids = list(once), list(once.values())
     if not "".join(ids).isascii():
         ids = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in ids]
-    return Files(found, ids, skipped)
+    return SourceFiles(found, ids, skipped)
 
 
 def _by_suffix(names: list[str], may_lack_one: bool) -> Iterator[tuple[list[str], str]]:
@@ -124,7 +114,7 @@ def _candidates(path: Path) -> Iterator[_Found]:
     elif os.path.isfile(path):
         yield os.path.join(path.parent, ""), "", [path.name], True
     elif os.path.exists(path):
-        raise _not_a_file(path)
+        raise not_a_file(path)
     else:
         root = next(folder for folder in path.parents if os.path.isdir(folder))
         pattern = path.relative_to(root).as_posix()
@@ -184,86 +174,3 @@ def _only_data(names: list[str]) -> list[str]:
     """Sorted."""
     clutter = set(_CLUTTER.findall("/".join(["", *names, ""])))
     return sorted(filterfalse(clutter.__contains__, names) if clutter else names)
-
-
-def read_bytes(path: str | Path, most: int = MAX_FILE_BYTES) -> bytes:
-    """Gives a file's contents. It raises FileError for a file of more than ``most`` bytes."""
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
-            raise _not_a_file(path)  # Reading it might never end.
-        if status.st_size > most:
-            over = f"is over the limit of {most:,} bytes for one file"
-            raise FileError(Place(path), over, "Check the `path`, or split the file into shards.")
-        with open(path, "rb", buffering=0) as file:
-            data = file.read()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    if data.startswith(_LFS_POINTER):
-        what = "is a Git LFS pointer, and not the file itself"
-        raise FileError(Place(path), what, "Run `git lfs pull`.")
-    return data
-
-
-def _not_a_file(path: str | Path) -> FileError:
-    return FileError(Place(path), "is a pipe or a device", "Save its contents to a file.")
-
-
-def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
-    try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
-    except UnicodeError as error:
-        place = Place(path, data.count(b"\n", 0, getattr(error, "start", 0)) + 1)
-        raise FileError(place, f"is not {encoding or 'UTF-8'} text", ENCODING_REMEDY) from None
-
-
-@contextmanager
-def sharing_encoding(encoding: str | None) -> Iterator[None]:
-    """For a file beside a source's own: another ``encoding`` would mend it and break them."""
-    try:
-        yield
-    except FileError as error:
-        place, what, remedy = error.parts
-        if remedy == ENCODING_REMEDY:
-            remedy = f"Save this file as {encoding or 'UTF-8'}."
-        raise FileError(place, what, remedy) from None
-
-
-def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:
-    if encoding:
-        return decode(data, path, encoding).encode(errors="replace")
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
-def read_lines(path: str | Path, encoding: str | None = None) -> list[tuple[int, str]]:
-    """Each line that is not blank, stripped, after its 1-based number."""
-    lines = enumerate(each_line(as_utf8(read_bytes(path), path, encoding), path), 1)
-    return [(number, text) for number, line in lines if (text := line.strip())]
-
-
-def each_line(data: bytes, path: str | Path) -> Iterator[str]:
-    """UTF-8, decoded piece by piece so that a large file is not held twice."""
-    file = io.TextIOWrapper(io.BytesIO(data), "utf-8")
-    try:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 2), ""), 1):
-            if len(line) > MAX_LINE_LENGTH + 1:
-                what = f"this line is over the limit of {MAX_LINE_LENGTH:,} characters"
-                remedy = "Check that the file has one row to a line."
-                raise FileError(Place(path, number), what, remedy)
-            if "\0" in line:
-                raise FileError(Place(path, number), "has NUL bytes, unlike text", ENCODING_REMEDY)
-            yield line.removeprefix("\ufeff")
-    except UnicodeError:
-        decode(data, path, None)  # Fails too, and knows the line.
-        raise
-
-
-def as_text(value: object) -> str | None:
-    """A JSON scalar as a spec would write it; None for anything else."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value).strip() if isinstance(value, str | int | float) else None
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, FileError, Place
 from pytest_detgate.core.wording import printable
-from pytest_detgate.formats.parsing.files import as_utf8, decode, read_bytes
+from pytest_detgate.formats.parsing.text import as_utf8, decode, read_bytes
 
 T = TypeVar("T")
 

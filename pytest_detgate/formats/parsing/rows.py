@@ -1,47 +1,55 @@
-"""Line-based files as batches of rows. Plain ones are split many at a time."""
+"""Splits line-based files into batches of rows, with the standard library's ``csv`` module."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, groupby, islice, pairwise
-from typing import TypeVar
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints, Mask
-from pytest_detgate.core.errors import Place
-from pytest_detgate.formats.parsing.dialect import Expected, find_decimal, find_dialect, split_rows
-from pytest_detgate.formats.parsing.files import MAX_LINE_LENGTH
-from pytest_detgate.formats.parsing.job import BATCH_BYTES, Contents, Job
+from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
+from pytest_detgate.formats.parsing.dialect import (
+    SEPARATORS,
+    Dialect,
+    ExpectedTable,
+    find_decimal,
+    find_dialect,
+)
+from pytest_detgate.formats.parsing.text import as_utf8, each_line, read_bytes
 
 _ROWS_IN_BATCH = 5_000
-_ODD_SPACE = re.compile(r"[^\S \t\r\n]|[\ufeff\ufffd]")
-
-T = TypeVar("T")
-Row = tuple[str, int, int, list[str]]
-"""Separator, file, line and cells."""
+# These are the line feed and the printable ASCII characters, without quotes and separators.
+_ORDINARY_BYTES = bytes({ord("\n"), *range(ord("!"), ord("~") + 1)} - set(b'",;'))
 
 
-class Rows(Struct, frozen=True, dict=True):
+class RowBatch(Struct, frozen=True, dict=True):
+    """Some rows of text, from one file or several. Each array has one entry per row."""
+
     paths: Sequence[str]
     separator: str
-    cells: list[bytes]
-    """Every row's, end to end, and then one empty cell."""
+    cells: list[str]
+    """The cells of all rows stand end to end, and one empty cell follows them."""
     first: Ints
+    """The row starts at this index of ``cells``."""
     width: Ints
+    """The row has this many cells."""
     file: Ints
+    """The row is from this index of ``paths``."""
     line: Ints
     decimals: Mapping[int, str]
-    """Each file's decimal mark. Empty where every mark in a number is a decimal point."""
+    """Each file has this decimal mark. It is empty if a number can hold no mark but a point."""
 
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, rows: Mask) -> Rows:
+    def __getitem__(self, rows: Mask) -> RowBatch:
         if rows.all():
             return self
         first, width = self.first[rows], self.width[rows]
@@ -50,11 +58,11 @@ class Rows(Struct, frozen=True, dict=True):
     def place(self, row: int) -> Place:
         return Place(self.paths[self.file[row]], int(self.line[row]))
 
-    def row(self, row: int) -> list[bytes]:
+    def row(self, row: int) -> list[str]:
         return self.cells[self.first[row] : self.first[row] + self.width[row]]
 
-    def column(self, position: int | Ints) -> list[bytes]:
-        """Empty where a row is too short."""
+    def column(self, position: int | Ints) -> list[str]:
+        """Gives each row's cell at a position, which is empty where the row is too short."""
         if isinstance(position, int) and position < self._even_width:
             start = int(self.first[0]) + position
             return self.cells[start : int(self.first[-1]) + position + 1 : self._even_width]
@@ -63,96 +71,154 @@ class Rows(Struct, frozen=True, dict=True):
 
     @cached_property
     def _even_width(self) -> int:
-        """0 unless the rows are of one width and follow each other."""
+        """Gives the width if all rows have the same and follow each other, and otherwise 0."""
         width = int(self.width[0]) if len(self) else 0
         return width if (self.width == width).all() and (np.diff(self.first) == width).all() else 0
 
 
-def read_rows_with(
-    read: Callable[[Rows], T], job: Job, batch: Contents, expected: Expected
-) -> Iterator[T]:
-    """What ``read`` makes of some rows at a time."""
-    text = b"\n".join(batch.values())
-    if b"\r" in text:
-        batch = {
-            file: data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for file, data in batch.items()
-        }
-        text = b"\n".join(batch.values())
-    separator = _plain_separator(text)
-    cuts = [0]  # Only a batch of one file is large enough to be cut.
-    while cuts[-1] < len(text):
-        cuts.append(text.find(b"\n", cuts[-1] + BATCH_BYTES) + 1 or len(text))
-    spans = list(pairwise(cuts))
-    lines = [0, *accumulate(text.count(b"\n", *span) for span in spans)]
+class _SplitRows(Struct, frozen=True):
+    """Some rows of one text: all their cells end to end, and each row's width and line."""
 
-    def advance(rows: Rows) -> T:
-        job.progress.update(len(batch) * len(rows) / (lines[-1] + 1))
-        return read(rows)
+    cells: list[str]
+    width: list[int]
+    line: list[int]
 
-    if not separator or any(end - start > MAX_LINE_LENGTH for start, end in spans):
-        return map(advance, _split_each(job, batch, expected))
+
+def row_batches(context: ReadContext, expected: ExpectedTable) -> Iterator[RowBatch]:
+    """Gives the rows of all of a source's files, in order."""
+    for files in context.file_batches():
+        if (joined := _read_joined(context, files)) is not None:
+            yield from joined
+        elif len(files) > 1:
+            yield from _read_small_files(context, files, expected)
+        else:
+            ((file, data),) = files.items()
+            yield from _read_one_file(context, file, data, expected)
+            continue
+        context.progress.update(len(files))
+
+
+def read_rows(
+    path: str | Path, encoding: str | None, expected: ExpectedTable
+) -> Iterator[tuple[int, list[str]]]:
+    """Gives the line and the cells of each row of one file."""
+    data = as_utf8(read_bytes(path), path, encoding)
+    separator = find_dialect(data, path, expected).separator
+    for rows in _split(data, path, separator, at_once=1):
+        yield rows.line[0], rows.cells
+
+
+def _read_one_file(
+    context: ReadContext, file: int, data: bytes, expected: ExpectedTable
+) -> Iterator[RowBatch]:
+    path, lines = context.files.paths[file], data.count(b"\n") + 1
+    with context.problems.noted():
+        dialect = find_dialect(data, path, expected)
+        needs_care = dialect.decimal != "." or (b'"' if dialect.separator == "," else b",") in data
+        decimals = {file: dialect.decimal} if needs_care else {}
+        for rows in _split(data, path, dialect.separator, _ROWS_IN_BATCH):
+            context.progress.update(len(rows.line) / max(lines, rows.line[-1]))
+            yield _as_batch(
+                context, rows, np.full(len(rows.line), file), dialect.separator, decimals
+            )
+
+
+def _read_small_files(
+    context: ReadContext, files: FileBatch, expected: ExpectedTable
+) -> Iterator[RowBatch]:
+    """Finds each file's own dialect, and gives one batch for each run of files that agree."""
+    found: list[tuple[int, Dialect, _SplitRows]] = []
+    for file, data in files.items():
+        path = context.files.paths[file]
+        with context.problems.noted():
+            dialect = find_dialect(data, path, expected)
+            found += [(file, dialect, rows) for rows in _split(data, path, dialect.separator)]
+    decimals = {file: dialect.decimal for file, dialect, _ in found}
+    for separator, run in groupby(found, key=lambda entry: entry[1].separator):
+        all_rows, file_of_row = _SplitRows([], [], []), []
+        for file, _, rows in run:
+            all_rows.cells.extend(rows.cells)
+            all_rows.width.extend(rows.width)
+            all_rows.line.extend(rows.line)
+            file_of_row += [file] * len(rows.line)
+        yield _as_batch(context, all_rows, np.array(file_of_row), separator, decimals)
+
+
+def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | None:
+    """Reads small files as one text, which is far quicker than finding the dialect of each.
+
+    It gives None unless they are ordinary text with one separator. Splitting that cannot fail,
+    and no row of it can run on into the next file.
+    """
+    if len(files) == 1:
+        return None
+    texts = [data.replace(b"\r\n", b"\n") for data in files.values()]
+    joined = b"\n".join(texts)
+    separator, *others = map(chr, set(joined.translate(None, _ORDINARY_BYTES)) or b" ")
+    if others or separator not in SEPARATORS or b"sep=" in joined:
+        return None
+    if b"\t\t" in joined or b"\n\t" in b"\n" + joined:  # Tabs may only be aligning the cells.
+        return None
     decimals = {}
-    if separator in "\t;" and b"." in text:
-        decimals = {file: find_decimal(data, separator) for file, data in batch.items()}
-
-    def read_plain(nth: int) -> Iterator[T]:
-        cells, first, width, file, line = _split_plain(batch, text[slice(*spans[nth])], separator)
-        places = (first, width, file, line + lines[nth])
-        yield advance(Rows(job.files.paths, separator, cells, *places, decimals))
-
-    return chain.from_iterable(map(read_plain, range(len(spans))))
-
-
-def _plain_separator(text: bytes) -> str | None:
-    """The only one in the text, if there are no quotes, empty cells or odd spaces to mind."""
-    found = [mark for mark in ' \t,;"\0' if mark.encode() in text] or [" "]
-    if len(found) > 1 or found[0] in '"\0':
-        return None
-    if not text.isascii() and _ODD_SPACE.search(text.decode(errors="replace")):
-        return None
-    mark = found[0].encode()
-    if mark != b" " and any(odd in b"\n" + text for odd in (mark * 2, b"\n" + mark, b"sep=")):
-        return None
-    return found[0]
+    if separator in "\t;":
+        decimals = {file: find_decimal(data, separator) for file, data in files.items()}
+    line_counts = np.array([text.count(b"\n") + 1 for text in texts])
+    lines_before = line_counts.cumsum() - line_counts
+    batches = []
+    for rows in _split(joined, context.files.paths[min(files)], separator):
+        nth = lines_before.searchsorted(rows.line) - 1
+        batch = _as_batch(context, rows, np.fromiter(files, np.int32)[nth], separator, decimals)
+        batches.append(replace(batch, line=batch.line - lines_before[nth]))
+    return batches
 
 
-def _split_plain(
-    batch: Contents, text: bytes, separator: str
-) -> tuple[list[bytes], Ints, Ints, Ints, Ints]:
-    """The cells, and each row's first cell, width, file and line."""
-    lengths = np.fromiter(map(len, batch.values()), np.int64) + 1
-    file_starts = lengths.cumsum() - lengths
-    text = text.replace(separator.encode(), b" ")
-    codes = np.frombuffer(b"\n%b\n" % text, np.uint8)
-    is_space = (codes == ord(" ")) | (codes - np.uint8(ord("\t")) < 5)
-    line_starts = np.flatnonzero(codes == ord("\n"))
-    first = np.flatnonzero(is_space[:-1] > is_space[1:]).searchsorted(line_starts)
-    width = np.diff(first)
-    lines = np.flatnonzero(width)
-    file = file_starts.searchsorted(line_starts[lines], "right") - 1
-    line = lines - line_starts.searchsorted(file_starts)[file] + 1
-    cells = text.split()
-    cells.append(b"")
-    return cells, first[lines], width[lines], np.fromiter(batch, np.int32)[file], line
+def _as_batch(
+    context: ReadContext, rows: _SplitRows, file: Ints, separator: str, decimals: Mapping[int, str]
+) -> RowBatch:
+    width, line = (np.fromiter(column, np.int64, len(file)) for column in (rows.width, rows.line))
+    rows.cells.append("")
+    first = width.cumsum() - width
+    return RowBatch(context.files.paths, separator, rows.cells, first, width, file, line, decimals)
 
 
-def _split_each(job: Job, batch: Contents, expected: Expected) -> Iterator[Rows]:
-    decimals: dict[int, str] = {}
+def _split(
+    data: bytes, path: str | Path, separator: str, at_once: int | None = None
+) -> Iterator[_SplitRows]:
+    """Splits a text into rows of stripped cells, and gives ``at_once`` rows at a time, or all.
 
-    def each_row() -> Iterator[Row]:
-        for file, data in batch.items():
-            path = job.files.paths[file]
-            with job.problems.noted():
-                dialect = find_dialect(data, path, expected)
-                decimals[file] = dialect.decimal
-                for line, cells in split_rows(data, path, dialect.separator):
-                    yield dialect.separator, file, line, cells
+    Empty cells at the end of a row are left out, and so are empty rows.
+    """
+    lines: Iterable[str] = each_line(data, path)
+    # Most files have nothing to strip, and stripping would cost as much as splitting.
+    is_tidy = not data.translate(None, _ORDINARY_BYTES + separator.encode() + b"\r")
+    if separator == " " and not is_tidy:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = _SplitRows([], [], []), 1
+    try:
+        for cells in reader:
+            if not is_tidy:
+                if reader.line_num > line and _swallows_a_row(cells, separator):
+                    raise csv.Error("a quote is not closed")
+                cells = list(map(str.strip, cells))
+            while cells and not cells[-1].strip(SEPARATORS):
+                cells.pop()
+            # Excel's `sep=;` line is no row.
+            if cells and not (line == 1 and cells[0][:4] == "sep=" and len(cells[0]) <= 5):
+                rows.cells.extend(cells)
+                rows.width.append(len(cells))
+                rows.line.append(line)
+                if len(rows.line) == at_once:
+                    yield rows
+                    rows = _SplitRows([], [], [])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        what = f"is not a row of a table: {error}"
+        raise FileError(Place(path, line), what, "Check its quotes.") from None
+    if rows.line:
+        yield rows
 
-    at_once = _ROWS_IN_BATCH if len(batch) == 1 else None  # No cut may part a title and a header.
-    for separator, rows in groupby(each_row(), key=lambda row: row[0]):
-        while some := list(islice(rows, at_once)):
-            _, file, line, texts = zip(*some, strict=True)
-            width = np.fromiter(map(len, texts), np.int64)
-            cells = list(map(str.encode, chain(*texts, [""])))
-            places = (width.cumsum() - width, width, np.array(file), np.array(line))
-            yield Rows(job.files.paths, separator, cells, *places, decimals)
+
+def _swallows_a_row(row: list[str], separator: str) -> bool:
+    """A quoted note may span lines, but a stray quote must not hide the rows after it."""
+    return any("\n" in cell and cell.count(separator) >= len(row) - 1 for cell in row)

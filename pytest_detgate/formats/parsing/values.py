@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import AnyStr, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from pytest_detgate.core.wording import quoted
 
 Locate: TypeAlias = Callable[[int], Place]
 
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 _FLAGS = {
     **dict.fromkeys(("", "0", "0.0", "false", "no", "none", "unspecified"), False),
@@ -23,7 +25,7 @@ _FLAGS = {
 }
 
 
-def read_numbers(problems: Problems, cells: Sequence[AnyStr], name: str, locate: Locate) -> Floats:
+def read_numbers(problems: Problems, cells: Sequence[str], name: str, locate: Locate) -> Floats:
     """NaN stands where a cell is no finite number, which is noted as a problem."""
     numbers = parse_numbers(cells)
 
@@ -36,7 +38,7 @@ def read_numbers(problems: Problems, cells: Sequence[AnyStr], name: str, locate:
     return numbers
 
 
-def read_scores(problems: Problems, cells: Sequence[AnyStr], locate: Locate) -> Floats:
+def read_scores(problems: Problems, cells: Sequence[str], locate: Locate) -> Floats:
     """NaN stands for an empty cell: a box with no score."""
     if all(cells):
         return np.nan_to_num(read_numbers(problems, cells, "the score", locate))
@@ -58,22 +60,30 @@ def read_flags(problems: Problems, cells: Sequence[str], name: str, locate: Loca
     return np.fromiter(map(meaning.get, cells), bool, len(cells))
 
 
-def parse_numbers(cells: Sequence[str] | Sequence[bytes]) -> Floats:
+def parse_numbers(cells: Sequence[str]) -> Floats:
     """NaN where a cell is no finite number."""
-    is_bytes = bool(cells) and isinstance(cells[0], bytes)
-    joined = b",".join(cells) if is_bytes else ",".join(cells).encode()  # type: ignore[arg-type]
     # Most numbers are also JSON, whose decoder is much quicker than `float`.
     with suppress(msgspec.DecodeError):
-        if len(numbers := _decode_numbers(b"[%b]" % joined)) == len(cells):
+        if len(numbers := _decode_numbers(f"[{','.join(cells)}]")) == len(cells):
             return np.fromiter(numbers, np.float64, len(numbers))
     return np.fromiter(map(_number, cells), np.float64, len(cells))
 
 
-def _number(cell: str | bytes) -> float:
-    text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+def _number(cell: str) -> float:
     try:
-        number = float(text)
+        number = float(cell)
     except ValueError:
         return math.nan
-    # `float` reads 1_0 as ten.
-    return number if math.isfinite(number) and "_" not in text else math.nan
+    # `float` also reads 1_0 as ten.
+    return number if math.isfinite(number) and "_" not in cell else math.nan
+
+
+def as_text(value: object) -> str | None:
+    """A JSON scalar as a spec would write it; None for anything else."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).strip() if isinstance(value, str | int | float) else None
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None

@@ -11,7 +11,7 @@ from lxml import etree
 
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.wording import printable
-from pytest_detgate.formats.parsing.files import ENCODING_REMEDY, as_utf8
+from pytest_detgate.formats.parsing.text import ENCODING_REMEDY, as_utf8
 
 MAX_XML_DEPTH = 256
 """libxml2's own."""

@@ -1,4 +1,4 @@
-"""A reader gives boxes in batches, and a `Collector` joins them into one `ParsedSource`."""
+"""A reader gives boxes in batches, and a `BoxCollector` joins them into one `ParsedSource`."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import FindLine, Places
 from pytest_detgate.core.errors import Place
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.files import as_text
-from pytest_detgate.formats.parsing.job import Job
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.values import as_text
 
 MAX_COORDINATE = 1e9
 
@@ -50,30 +50,32 @@ class Codes(defaultdict[Any, int]):
         return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
 
 
-class Coded(NamedTuple):
+class Categorical(NamedTuple):
     """A column of ``values[position]``. A value that no box has is declared all the same."""
 
     values: Sequence[Any]
     position: Ints
 
     @classmethod
-    def of(cls, cells: Collection[Any]) -> Coded:
+    def of(cls, cells: Collection[Any]) -> Categorical:
         codes = Codes()
         position = codes.of(cells)
         return cls(list(codes), position)
 
 
-class Batch:
+class BoxBatch:
     def __init__(
         self,
         xyxy: Floats,
         attributes: Mapping[str, NDArray[Any]] | None = None,
-        **columns: ArrayLike | Coded | None,
+        **columns: ArrayLike | Categorical | None,
     ) -> None:
         self.xyxy = xyxy
         self.attributes = attributes or {}
         self.columns = {
-            name: values if isinstance(values, Coded) else np.asarray(values, DEFAULTS[name].dtype)
+            name: values
+            if isinstance(values, Categorical)
+            else np.asarray(values, DEFAULTS[name].dtype)
             for name, values in columns.items()
             if values is not None
         }
@@ -109,12 +111,12 @@ class Shape(NamedTuple):
     attributes: Mapping[str, Any]
 
 
-def as_batch(shapes: Sequence[Shape]) -> Batch:
+def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
     columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
     columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
     xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
-    label = Coded.of(columns.pop("label"))
-    return Batch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
+    label = Categorical.of(columns.pop("label"))
+    return BoxBatch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
 
 
 def enclosing(points: Sequence[Sequence[float]]) -> Edges:
@@ -129,24 +131,24 @@ def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
     return x - half_width, y - half_height, x + half_width, y + half_height
 
 
-class Collector:
-    def __init__(self, job: Job, find_line: FindLine | None = None) -> None:
-        self.job = job
+class BoxCollector:
+    def __init__(self, context: ReadContext, find_line: FindLine | None = None) -> None:
+        self.context = context
         self.rows = 0
         self.codes = {"image": Codes(), "label": Codes()}
-        """Of the values that batches give as Coded."""
+        """Of the values that batches give as Categorical."""
         self._find_line = find_line
         self._columns: dict[str, NDArray[Any]] = {"xyxy": np.empty((0, 4))}
         self._attributes: dict[str, list[tuple[int, NDArray[Any]]]] = {}
         self._is_sound = True
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: BoxBatch) -> None:
         self.make_room(len(batch))
         for name in batch.columns.keys() - self._columns.keys():
             self.start_column(name, DEFAULTS[name])
         for name, column in self._columns.items():
             values = batch.xyxy if name == "xyxy" else batch.columns.get(name, DEFAULTS[name])
-            if isinstance(values, Coded):
+            if isinstance(values, Categorical):
                 values = self.codes[name].of(values.values).take(values.position)
             column[self.rows : self.rows + len(batch)] = values
         for name, values in batch.attributes.items():
@@ -170,7 +172,7 @@ class Collector:
         spellings = list(map(spell, self.codes[name]))
         if len(set(spellings)) == len(spellings):
             return spellings
-        merged = Coded.of(spellings)
+        merged = Categorical.of(spellings)
         if name in self._columns:
             self._columns[name] = merged.position.take(self._columns[name][: self.rows])
         return list(merged.values)
@@ -181,9 +183,11 @@ class Collector:
         column = {name: np.broadcast_to(value, self.rows) for name, value in DEFAULTS.items()}
         column |= given
         xyxy, area = given["xyxy"], given.get("area")
-        places = Places(self.job.files.paths, column["file"], given.get("line"), self._find_line)
+        places = Places(
+            self.context.files.paths, column["file"], given.get("line"), self._find_line
+        )
         sound = None if self._is_sound else self._sound(xyxy, places)
-        if self.job.source.is_inclusive:
+        if self.context.options.inclusive:
             xyxy[:, :2] -= 1
         if area is not None and (lacks := np.isnan(area)).any():
             area[lacks] = np.prod(xyxy[lacks, 2:] - xyxy[lacks, :2], axis=1)
@@ -207,14 +211,14 @@ class Collector:
 
         sound: Mask = (xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])
         # NaN marks a cell that the reader has already noted as a problem.
-        is_read = ~np.isnan(xyxy).any(axis=1) if self.job.problems else np.True_
+        is_read = ~np.isnan(xyxy).any(axis=1) if self.context.problems else np.True_
         in_range = (np.abs(xyxy) <= MAX_COORDINATE).all(axis=1)
-        self.job.problems.add_each(
+        self.context.problems.add_each(
             np.flatnonzero(is_read & ~in_range),
             tell,
             f"Coordinates must be finite, and within the limit of {MAX_COORDINATE:,.0f}.",
         )
-        self.job.problems.add_each(
+        self.context.problems.add_each(
             np.flatnonzero(in_range & ~sound),
             tell,
             "Its corners are reversed, so its size is negative. Check the column order: a width "
@@ -228,7 +232,7 @@ class Collector:
         if not lacks.any():
             return scores
         scored = places.of(int(lacks.argmin()))
-        self.job.problems.add_each(
+        self.context.problems.add_each(
             np.flatnonzero(lacks),
             lambda row: (places.of(row), f"this box has no score, and {scored} has one"),
             "Give every detection a score, or none. Files of two exports may be mixed.",
@@ -245,14 +249,14 @@ class Collector:
 
 
 def collect_image_files(
-    job: Job, found: Iterable[tuple[Batch, Sizes]], find_line: FindLine
+    context: ReadContext, found: Iterable[tuple[BoxBatch, Sizes]], find_line: FindLine
 ) -> ParsedSource:
     """For a format whose every file is one image, and states its size."""
-    collector, sizes = Collector(job, find_line), np.zeros((len(job.files.paths), 2))
+    collector, sizes = BoxCollector(context, find_line), np.zeros((len(context.files.paths), 2))
     for batch, (numbers, their_sizes) in found:
         collector.add(batch)
         sizes[numbers] = their_sizes
-    labels, files = collector.spelt("label", str.strip), job.files
+    labels, files = collector.spelt("label", str.strip), context.files
     return collector.parsed(
         files.ids, labels, image_files=files.paths, image_sizes=stated_sizes(sizes)
     )

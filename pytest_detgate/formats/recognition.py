@@ -1,0 +1,121 @@
+"""Finds which format some files are in, from a sample of them. Only `detgate init` asks."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.errors import Place, unreadable
+from pytest_detgate.formats import FORMATS
+from pytest_detgate.formats.format import Format
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.files import find_files
+from pytest_detgate.formats.parsing.rows import read_rows
+from pytest_detgate.formats.parsing.text import not_a_file
+from pytest_detgate.formats.parsing.values import parse_numbers
+
+_HEAD_BYTES = 100_000
+_HEADS_TRIED = 5
+_FILES = 30
+_ROWS_PER_FILE = 60
+MOST_ROWS = 0.75
+"""This share of the rows has to fit a format. A few broken rows must not hide it, because its
+reader says best what is wrong with them."""
+
+
+class SampleRow(NamedTuple):
+    """One row of text, with its cells both as text and as numbers."""
+
+    place: Place
+    cells: list[str]
+    numbers: Floats
+    """There is one number per cell, which is NaN for text."""
+
+
+class FileSample(Struct, frozen=True):
+    """A format's ``recognise`` is shown this: the start of one XML or JSON file, or some rows."""
+
+    head: str = ""
+    """These are the ASCII characters at the start of the file. It is empty for rows of text."""
+    rows: Sequence[SampleRow] = ()
+    file_ids: Sequence[str] = ()
+    """These are the ids of all the files that the rows were sampled from."""
+    truth: ParsedSource | None = None
+    """For predictions, the truth helps to tell whether a name is an image's or a class's."""
+
+    def starts_with(self, pattern: str) -> bool:
+        return re.match(pattern, self.head, re.DOTALL) is not None
+
+    def mostly(self, test: Callable[[Floats], object]) -> bool:
+        """Says whether there are rows, and the numbers of most of them pass the test."""
+        passed = sum(bool(test(row.numbers)) for row in self.rows)
+        return bool(self.rows) and passed >= MOST_ROWS * len(self.rows)
+
+
+def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> list[Format]:
+    """Gives the formats of the files at a file, folder or glob, in the order of their names."""
+    found: set[Format] = set()
+    for sample in _samples(path, encoding, truth):
+        found.update(islice((row for row in FORMATS.values() if row.recognises(sample)), 1))
+    # Any text could be a table, so a list or a README beside the labels is not counted as one.
+    specific = {row for row in found if not row.needs_columns}
+    return sorted(specific or found, key=lambda row: row.name)
+
+
+def _samples(path: Path, encoding: str | None, truth: ParsedSource | None) -> Iterator[FileSample]:
+    """Samples the files of each extension separately."""
+    files = find_files([path], {suffix for row in FORMATS.values() for suffix in row.suffixes})
+    by_suffix: dict[str, dict[str, str]] = defaultdict(dict)
+    for file, name in zip(files.paths, files.ids, strict=True):
+        by_suffix[os.path.splitext(file)[1].lower()][file] = name
+    for ids in by_suffix.values():
+        heads = [_head(file) for file in islice(ids, _HEADS_TRIED)]
+        if any(re.match(r"\s*[<{\[]", head) for head in heads):
+            yield from (FileSample(head, truth=truth) for head in heads)
+        elif rows := sample_rows(list(ids), encoding):
+            yield FileSample(rows=rows, file_ids=list(ids.values()), truth=truth)
+
+
+def _head(path: str) -> str:
+    """Keeps only ASCII, which is enough to tell the formats apart in any encoding."""
+    if os.path.exists(path) and not os.path.isfile(path):  # Reading a pipe might never end.
+        raise not_a_file(path)
+    try:
+        with open(path, "rb") as file:
+            return file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def sample_rows(paths: Sequence[str], encoding: str | None) -> list[SampleRow]:
+    """Gives the first rows of some files that are not empty, chosen from all over the source."""
+    step = max(len(paths) // _FILES, 1)
+    spread = chain.from_iterable(paths[start::step] for start in range(step))
+    per_file = filter(None, (_first_rows(path, encoding) for path in spread))
+    return list(chain.from_iterable(islice(per_file, _FILES)))
+
+
+def _first_rows(path: str, encoding: str | None) -> list[SampleRow]:
+    rows = read_rows(path, encoding, ExpectedTable(least=4))
+    return [
+        SampleRow(
+            Place(path, line), cells, parse_numbers([cell.replace(",", ".") for cell in cells])
+        )
+        for line, cells in islice(rows, _ROWS_PER_FILE)
+        if len(cells) >= 4
+    ]
+
+
+def is_whole(number: float, least: float, most: float = np.inf) -> bool:
+    """Says whether a number is whole and lies within the bounds."""
+    return least <= number <= most and number.is_integer()
