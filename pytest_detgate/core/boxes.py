@@ -1,4 +1,4 @@
-"""The one container for boxes: frozen parallel arrays that span a whole data set."""
+"""``Boxes`` holds all truths or all detections of a data set, as read-only parallel arrays."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 EVERY_CLASS = -1
-"""The ``class_id`` of a crowd that forgives detections of any class."""
+"""This is the ``class_id`` of a crowd in which detections of any class are ignored."""
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Boxes:
-    """Truths or detections, one row per box.
+    """A Boxes holds truths or detections, with one row for each box.
 
-    ``xyxy`` holds 0-based edges, so that width is ``x2 - x1``. ``image`` and ``class_id`` are
-    whole numbers, 0 unless given. ``score`` is for detections. ``ignored`` and ``crowd`` mark
-    truths that are not counted, and ``stated_area`` is COCO's ``area``.
+    ``xyxy`` has the shape (boxes, 4) and holds 0-based edges, so that the width is ``x2 - x1``.
+    Every other column has the shape (boxes,). ``image`` and ``class_id`` are whole numbers, and are
+    0 unless given. ``score`` is for detections. ``ignored`` and ``crowd`` mark truths that are not
+    counted, and ``stated_area`` is COCO's ``area``.
     """
 
     xyxy: Floats
@@ -54,13 +55,17 @@ class Boxes:
 
     @classmethod
     def unchecked(cls, **columns: NDArray[Any] | None) -> Boxes:
-        """From every column, each known to be right. Checking millions of rows again is slow."""
+        """Build Boxes without checking them, which is slow for millions of rows.
+
+        The caller must give every column, and must know that each is valid.
+        """
         boxes = cls.__new__(cls)
         for name, values in columns.items():
             vars(boxes)[name] = None if values is None else np.broadcast_to(values, values.shape)
         return boxes
 
     def with_columns(self, **columns: ArrayLike | None) -> Boxes:
+        """Return a copy in which the given columns are checked and replaced."""
         boxes = copy(self)
         boxes._set(**columns)
         return boxes
@@ -88,7 +93,7 @@ class Boxes:
 
     @property
     def counted(self) -> Mask:
-        """The truths that a model has to find."""
+        """Return a mask of the truths that a model has to find."""
         return ~(self.ignored | self.crowd)
 
 
@@ -117,7 +122,7 @@ def _edges(xyxy: ArrayLike) -> Floats:
 
 
 def _column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
-    """A read-only view; one value for every row takes no memory."""
+    """Return a read-only view of shape (rows,). A single value is broadcast and takes no memory."""
     if values.shape not in ((), (rows,)):
         raise ValueError(f"{name} must have one value per box ({rows}), not shape {values.shape}")
     return np.broadcast_to(values, (rows,))

@@ -1,4 +1,4 @@
-"""Finds the boxes that are exact copies of each other."""
+"""This module finds boxes that are exact copies of each other."""
 
 from __future__ import annotations
 
@@ -6,42 +6,46 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Ints
 
-_GRID = 2**20  # Edges are the same if they round to the same millionth or so.
+_GRID = 2**20  # Edges count as equal if they round to the same multiple of 1 / _GRID.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def duplicate_groups(*sets: Boxes, by_score: bool = False) -> Ints:
-    """A number for each box of the sets in turn, equal where image, class and edges are."""
-    described = np.hstack([_describe(boxes, by_score) for boxes in sets])
-    # A hash brings equal boxes together. It never decides.
-    digest = np.zeros(described.shape[1], np.uint64)
-    for numbers in described:
-        digest ^= numbers.view(np.uint64)
-        digest *= _SCRAMBLE
-        digest ^= digest >> np.uint64(32)
-    order = np.argsort(digest)
-    alike = np.flatnonzero(np.diff(digest.take(order)) == 0) + 1
-    later, earlier = (described.take(order[alike - back], axis=1) for back in (0, 1))
+    """Return a group number for each box, with the sets joined in the order given.
+
+    Boxes share a number if they have the same image, class and edges, and with ``by_score`` also
+    the same score.
+    """
+    fields = np.hstack([_as_integers(boxes, by_score) for boxes in sets])
+    # Sorting by a hash puts equal boxes together. Neighbours are then compared in full.
+    hashes = np.zeros(fields.shape[1], np.uint64)
+    for numbers in fields:
+        hashes ^= numbers.view(np.uint64)
+        hashes *= _SCRAMBLE
+        hashes ^= hashes >> np.uint64(32)
+    order = np.argsort(hashes)
+    same_hash = np.flatnonzero(np.diff(hashes.take(order)) == 0) + 1
+    later, earlier = (fields.take(order[same_hash - back], axis=1) for back in (0, 1))
     is_new = np.ones(len(order), bool)
-    is_new[alike] = (later != earlier).any(axis=0)
-    kind = np.empty(len(order), np.int64)
-    kind[order] = np.cumsum(is_new) - 1
-    return kind
+    is_new[same_hash] = (later != earlier).any(axis=0)
+    group = np.empty(len(order), np.int64)
+    group[order] = np.cumsum(is_new) - 1
+    return group
 
 
 def first_copies(boxes: Boxes, by_score: bool = False) -> Ints:
-    """For each box, the first row that holds it."""
-    kind = duplicate_groups(boxes, by_score=by_score)
-    first = np.full(len(kind), len(kind))
-    np.minimum.at(first, kind, np.arange(len(kind)))
-    return first.take(kind)
+    """Return, for each box, the row of its first copy, which may be its own row."""
+    group = duplicate_groups(boxes, by_score=by_score)
+    first = np.full(len(group), len(group))
+    np.minimum.at(first, group, np.arange(len(group)))
+    return first.take(group)
 
 
 @np.errstate(all="ignore")
-def _describe(boxes: Boxes, by_score: bool) -> Ints:
-    """A column of whole numbers for each box."""
+def _as_integers(boxes: Boxes, by_score: bool) -> Ints:
+    """Return the values that identify each box as integers, with the shape (6 or 7, boxes)."""
     edges = np.multiply(boxes.xyxy.T, _GRID, order="C")
     np.rint(edges, out=edges)
-    edges += 0.0  # Turns -0.0 into 0.0.
+    edges += 0.0  # This turns -0.0 into 0.0, whose bits differ.
     score = [boxes.score.view(np.int64)] if by_score and boxes.score is not None else []
     return np.vstack([boxes.image, boxes.class_id, edges.view(np.int64), *score])

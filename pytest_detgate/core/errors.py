@@ -1,4 +1,4 @@
-"""The errors that users see. A `Problems` gathers many, so that they are all told at once."""
+"""These are the errors that users see. ``Problems`` collects many, to report them at once."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ _MOST_KINDS = 20
 
 
 class DetgateError(Exception):
-    """A problem that the user can fix. Its message is shown without a traceback."""
+    """A DetgateError is a problem that the user can fix. It is shown without a traceback."""
 
 
 class SpecError(DetgateError):
-    """The spec itself is wrong."""
+    """A SpecError says that the spec itself is wrong."""
 
 
 class DataError(DetgateError):
-    """Data is missing, unreadable or inconsistent."""
+    """A DataError says that data is missing, unreadable or inconsistent."""
 
 
 class Place(Struct, frozen=True):
-    """A file and, where it has one, a 1-based line. Prints as ``path:line``."""
+    """A Place is a file and, if known, a line counted from 1. It prints as ``path:line``."""
 
     path: str | Path
     line: int | None = None
@@ -44,12 +44,16 @@ class Place(Struct, frozen=True):
 
 
 def short_path(path: str | Path) -> str:
-    """The path as seen from the working directory, when it lies below it."""
+    """Return the path relative to the working directory, if it lies below that directory."""
     return os.path.normpath(path).removeprefix(os.getcwd() + os.sep)
 
 
 class FileError(DataError):
-    """One problem at one place, in parts, so that those of a kind can be told together."""
+    """A FileError is one problem at one place in a file.
+
+    It keeps its place, description and remedy in ``parts``, so that ``Problems`` can group it with
+    others that have the same remedy.
+    """
 
     def __init__(self, place: Place, what: str, remedy: str) -> None:
         super().__init__(f"{place}: {what}. {remedy}")
@@ -57,11 +61,16 @@ class FileError(DataError):
 
 
 def unreadable(path: str | Path, error: OSError) -> FileError:
+    """Return the error for a file that the operating system could not read."""
     return FileError(Place(path), f"cannot be read: {error.strerror}", "Check the path.")
 
 
 class Problems:
-    """Problems with one remedy are of one kind. Only the first few of a kind are kept."""
+    """A Problems collects errors in the data, so that one message can report them all.
+
+    Problems with the same remedy are of one kind. All are counted, but only the first few of each
+    kind are shown.
+    """
 
     def __init__(self) -> None:
         self._shown: dict[str, list[str]] = {}
@@ -71,12 +80,17 @@ class Problems:
         return bool(self._counts)
 
     def add(self, place: Place, what: str, remedy: str) -> None:
+        """Record one problem: where it is, what is wrong, and how to fix it."""
         self.add_each([0], lambda _: (place, what), remedy)
 
     def add_each(
         self, rows: Ints | Sequence[int], tell: Callable[[int], tuple[Place, str]], remedy: str
     ) -> None:
-        """``tell`` gives a row's place and what is wrong there. It runs only for those shown."""
+        """Record one problem for each of the rows.
+
+        ``tell`` returns a row's place and what is wrong there. It is called only for the rows that
+        will be shown.
+        """
         if len(rows):
             shown = self._shown.setdefault(remedy, [])
             for row in rows[: SHOWN - len(shown)]:
@@ -85,13 +99,14 @@ class Problems:
             self._counts[remedy] += len(rows)
 
     def include(self, other: Problems) -> None:
+        """Add the problems that another collection holds."""
         for remedy, lines in other._shown.items():
             self._shown[remedy] = [*self._shown.get(remedy, []), *lines][:SHOWN]
         self._counts.update(other._counts)
 
     @contextmanager
     def noted(self) -> Iterator[None]:
-        """Keeps the error that ends the block, so that the work can go on."""
+        """Record a DataError raised inside the ``with`` statement, so that the work can go on."""
         try:
             yield
         except FileError as error:
@@ -101,16 +116,18 @@ class Problems:
             self._counts[str(error)] = 1
 
     def raise_any(self) -> None:
+        """Raise one DataError for all the problems, if there are any."""
         if self:
             raise self.error()
 
     def error(self) -> DataError:
-        kinds = [self._kind(remedy) for remedy in list(self._shown)[:_MOST_KINDS]]
+        """Return one DataError that lists the problems by kind."""
+        kinds = [self._describe(remedy) for remedy in list(self._shown)[:_MOST_KINDS]]
         if len(self._shown) > _MOST_KINDS:
             kinds.append(f"... and {len(self._shown) - _MOST_KINDS:,} more kinds of problem.")
         return DataError("\n".join(kinds))
 
-    def _kind(self, remedy: str) -> str:
+    def _describe(self, remedy: str) -> str:
         shown = self._shown[remedy]
         if not shown:
             return remedy

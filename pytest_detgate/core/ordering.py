@@ -1,4 +1,8 @@
-"""Stable sorts built on numpy's unstable ones, which are several times faster; and runs."""
+"""This module sorts arrays stably, and finds runs of equal values.
+
+The sorts pack each key with its index and use NumPy's unstable sort, which is several times faster
+than its stable one. All arrays here have one dimension.
+"""
 
 from __future__ import annotations
 
@@ -11,30 +15,33 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 
-_PLACE_BITS = 32
+_INDEX_BITS = 32
 
 
 def order_by(*keys: Ints) -> Ints:
-    """The stable order by whole numbers from 0 to 2**31, the first key deciding first."""
+    """Return the indices that sort stably by the keys, of which the first matters most.
+
+    Each key holds whole numbers from 0 to below 2**31.
+    """
     *firsts, last = keys
     if not firsts:
-        return _sorted_places(last, np.arange(len(last)))
+        return _order_by_one(last)
     size = int(last.max(initial=0)) + 1
-    if (int(firsts[-1].max(initial=0)) + 1) * size < 2**31:  # Two small keys make one.
+    if (int(firsts[-1].max(initial=0)) + 1) * size < 2**31:  # Two small keys fit in one sort.
         return order_by(*firsts[:-1], firsts[-1] * size + last)
     order = order_by(last)
     return order.take(order_by(*(key.take(order) for key in firsts)))
 
 
 def order_by_id(ids: Ints) -> Ints:
-    """The stable order by ids of any size."""
+    """Return the indices that sort stably by ids, which may be of any size from 0 up."""
     return order_by(ids if ids.max(initial=0) < 2**31 else levels(ids, 0))
 
 
 def best_first(score: Floats) -> Ints:
-    """The order of descending score, with ties left as they came."""
-    # A float's bits sort as it does, once its sign is dealt with. The last of them make room for
-    # its place, which nearly always loses nothing.
+    """Return the indices that sort by descending score. Equal scores keep their order."""
+    # A float's bits sort in the same order as the float, once negative ones are flipped. The index
+    # replaces the lowest bits. That rarely changes the order, and the last step corrects it if so.
     packed = (0.0 - score).view(np.int64)
     packed ^= packed >> 63 & np.iinfo(np.int64).max
     room = (1 << len(score).bit_length()) - 1
@@ -45,11 +52,14 @@ def best_first(score: Floats) -> Ints:
     ranked = score.take(packed)
     if (ranked[1:] <= ranked[:-1]).all():
         return packed
-    return packed.take(np.argsort(-ranked, kind="stable"))  # Quick on what is nearly sorted.
+    return packed.take(np.argsort(-ranked, kind="stable"))  # It is fast when nearly sorted.
 
 
 def levels(values: Floats | Ints, tolerance: float) -> Ints:
-    """Ranks from 0. Unlike rounding, this never parts two values that are within the tolerance."""
+    """Return the dense rank of each value, counted from 0.
+
+    Two values within the tolerance always get the same rank, which rounding would not ensure.
+    """
     order = np.argsort(values)
     ranks = np.zeros(len(values), np.int64)
     ranks[order[1:]] = np.cumsum(np.diff(values[order]) > tolerance)
@@ -57,27 +67,27 @@ def levels(values: Floats | Ints, tolerance: float) -> Ints:
 
 
 def run_starts(values: NDArray[Any]) -> Mask:
-    """Where a value differs from the one before it."""
+    """Return a mask of the first value and of each value that differs from the one before it."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
 
 
 def places_in_runs(starts: Mask) -> Ints:
-    """0 at the start of each run, then 1, 2 and so on."""
-    places = np.arange(len(starts))
-    return places - np.maximum.accumulate(places * starts)
+    """Return each element's index within its run, given the mask from ``run_starts``."""
+    index = np.arange(len(starts))
+    return index - np.maximum.accumulate(index * starts)
 
 
 def slices_from(starts: Ints, end: int) -> Iterator[slice]:
-    """From each distinct start to the next."""
+    """Yield a slice from each distinct start to the next one. The last slice stops at ``end``."""
     return (slice(*ends) for ends in pairwise([*starts[run_starts(starts)].tolist(), end]))
 
 
-def _sorted_places(key: Ints, places: Ints) -> Ints:
+def _order_by_one(key: Ints) -> Ints:
     packed = key.astype(np.int64)
-    packed <<= _PLACE_BITS
-    packed |= places
+    packed <<= _INDEX_BITS
+    packed |= np.arange(len(key))
     packed.sort()
-    packed &= (1 << _PLACE_BITS) - 1
+    packed &= (1 << _INDEX_BITS) - 1
     return packed

@@ -1,4 +1,4 @@
-"""Names, lists and numbers as every message and report prints them."""
+"""This module formats names, lists and numbers in the same way for every message and report."""
 
 from __future__ import annotations
 
@@ -7,42 +7,50 @@ from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
-    """Users' text with line breaks, terminal escapes and other unseen characters spelt out."""
+    """Return the text with line breaks, terminal codes and other hidden characters escaped."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def quoted(text: str | bytes) -> str:
+    """Return a user's text in quotes, cut to 80 characters."""
+    shown = text[:80].decode(errors="replace") if isinstance(text, bytes) else text[:80]
+    return repr(shown) + ("..." if len(text) > 80 else "")
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """The first few names, quoted, and how many were left out."""
+    """Return the first ``most`` names in quotes, followed by how many were left out."""
     quoted = [repr(str(name)) for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more if quoted else "none"
 
 
+def first_few(names: Sequence[str]) -> str:
+    """Return the first three names as ``listing`` does, without formatting all the others."""
+    return listing(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that names the nearest choice; empty if none is near."""
+    """Return a sentence that suggests the nearest choice, or nothing if no choice is near.
+
+    The sentence starts with a space, so that it can be added to a message.
+    """
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold()[:200], by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:
+    """Return a number with its noun, such as ``1 image`` or ``1,200 images``."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
-def quoted(text: str | bytes) -> str:
-    """Users' text in a message: quoted, and cut if it is long."""
-    shown = text[:80].decode(errors="replace") if isinstance(text, bytes) else text[:80]
-    return repr(shown) + ("..." if len(text) > 80 else "")
-
-
-def first_few(names: Sequence[str]) -> str:
-    return listing(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-
-
 def format_value(value: float | None, unit: str, unlike: float | None = None) -> str:
-    """Takes more digits where fewer would make the value look like ``unlike``, 0 or 100%."""
+    """Format a metric's value in its unit, which is ``count``, ``rate`` or ``number``.
+
+    It uses more digits if fewer would make the value look equal to ``unlike``, to 0 or to 100%.
+    """
     if value is None:
         return "-"
     if unit == "count":

@@ -1,4 +1,9 @@
-"""Which detection found which truth."""
+"""This package decides which detection found which truth.
+
+``matcher.py`` holds the protocols and is the file to read first. It gets candidate pairs from
+``search.py`` and ``bit_tables.py``, scores them with ``pairs.py``, and assigns them one to one
+with ``greedy.py``. ``match`` below is the public function, which checks its arguments.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +14,10 @@ from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Mask
 from pytest_detgate.core.wording import listing
 from pytest_detgate.matching.matcher import PROTOCOLS, Matcher, Matches, within_cap
 from pytest_detgate.matching.pairs import DEFAULT_NWD_SCALE, Criteria, Pairs, Reach, TruthCriteria
-from pytest_detgate.matching.search import TooManyPairs, candidate_pairs
+from pytest_detgate.matching.search import BoxesByImage, TooManyPairs, candidate_pairs
 
 __all__ = [
+    "BoxesByImage",
     "Criteria",
     "Matcher",
     "Matches",
@@ -21,6 +27,7 @@ __all__ = [
     "TruthCriteria",
     "candidate_pairs",
     "match",
+    "within_cap",
 ]
 
 
@@ -49,14 +56,16 @@ def match(
     if max_detections != 100 and protocol != "coco":
         raise ValueError("max_detections needs protocol='coco'")
     criteria = Criteria(
-        None if iou is None else _number("iou", iou, most=1),
-        None if center_distance is None else _number("center_distance", center_distance, zero=True),
-        None if nwd is None else _number("nwd", nwd, most=1),
-        _number("nwd_scale", nwd_scale),
+        None if iou is None else _checked_number("iou", iou, most=1),
+        None
+        if center_distance is None
+        else _checked_number("center_distance", center_distance, zero=True),
+        None if nwd is None else _checked_number("nwd", nwd, most=1),
+        _checked_number("nwd_scale", nwd_scale),
     )
-    in_force = TruthCriteria.same_for_all(criteria, len(truths))
+    truth_criteria = TruthCriteria.same_for_all(criteria, len(truths))
     capped = within_cap(detections, max_detections) if protocol == "coco" else None
-    return Matcher(truths, detections, in_force, protocol, capped).match()
+    return Matcher(truths, detections, truth_criteria, protocol, capped).match()
 
 
 def _check_boxes(truths: object, detections: object) -> None:
@@ -70,11 +79,12 @@ def _check_boxes(truths: object, detections: object) -> None:
 
 
 def _any(flags: Mask) -> bool:
-    """numpy is slow on one value that stands for every row."""
+    """Return whether any flag is set. A broadcast array is read once, as NumPy is slow on it."""
     return bool(flags[: None if flags.strides[0] else 1].any())
 
 
-def _number(name: str, value: object, most: float = math.inf, zero: bool = False) -> float:
+def _checked_number(name: str, value: object, most: float = math.inf, zero: bool = False) -> float:
+    """Return the argument as a float above 0 (or 0, if ``zero``) and no larger than ``most``."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and (number >= 0 if zero else number > 0) and number <= most):
         upper = f" and at most {most}" if most < math.inf else ""

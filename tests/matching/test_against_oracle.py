@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_detgate.matching import Reach, candidate_pairs, greedy, match, search
-from pytest_detgate.matching import bit_tables as sieve
-from pytest_detgate.matching import search as block
+from pytest_detgate.matching import Reach, bit_tables, candidate_pairs, greedy, match, search
 from tests import oracle
 from tests.matching.scenes import as_boxes, fates, random_scene
 
@@ -26,12 +24,12 @@ CRITERIA = [
 def step_sizes(request, monkeypatch):
     """Tiny steps take small scenes down the paths that only large ones reach."""
     if request.param == "tiny steps":
-        monkeypatch.setattr(search, "_BLOCK_LOAD", 60)
+        monkeypatch.setattr(search, "_BATCH_LOAD", 60)
         monkeypatch.setattr(search, "_LOAD_STEP", 2)
         monkeypatch.setattr(greedy, "_FEW_PAIRS", 0)
-        monkeypatch.setattr(block, "_WORDS_AT_ONCE", 25)
-        monkeypatch.setattr(block, "_BYTES_AT_ONCE", 20)
-        monkeypatch.setattr(sieve, "_EVEN_CELLS_UP_TO", 0)
+        monkeypatch.setattr(search, "_WORDS_AT_ONCE", 25)
+        monkeypatch.setattr(search, "_BYTES_AT_ONCE", 20)
+        monkeypatch.setattr(bit_tables, "_EVEN_CELLS_UP_TO", 0)
 
 
 @pytest.mark.usefixtures("step_sizes")
@@ -109,10 +107,10 @@ def test_the_candidates_hold_all_pairs_that_overlap_or_are_close(same_class, dis
             if truth.image == box.image and (truth.class_id == box.class_id or not same_class)
             if oracle.iou(truth, box) or (distance and oracle.squared_distance(truth, box) <= 25)
         }
-        sides = as_boxes(truths), as_boxes(detections)
+        boxes = as_boxes(truths), as_boxes(detections)
         chunks = [
             pairs[(pairs.iou > 0) | (pairs.distance <= (distance or -1))]
-            for pairs in candidate_pairs(*sides, Reach(0, distance), same_class=same_class)
+            for pairs in candidate_pairs(*boxes, Reach(0, distance), same_class=same_class)
         ]
         found = [
             pair
