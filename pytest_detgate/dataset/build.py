@@ -21,6 +21,7 @@ from pytest_detgate.dataset.count_if import with_count_if
 from pytest_detgate.dataset.images import (
     ImageSet,
     choose_images,
+    videos_and_frames,
 )
 from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
 from pytest_detgate.dataset.pictures import (
@@ -102,7 +103,9 @@ def build_truth(
     )
 
     picture = picture_per_image(chosen, pictures or {}, Problems())
-    images = Images(chosen.ids, _stated_sizes(whole, chosen), picture)
+    images = Images(
+        chosen.ids, _stated_sizes(whole, chosen), picture, *videos_and_frames(whole, chosen)
+    )
     fallbacks = settings.picture_folders, settings.image_size
     all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
     if whole.normalized:
@@ -118,6 +121,7 @@ def build_truth(
         truths=boxes,
         places=parsed.places,
         in_pixels=has_pixels,
+        track=parsed.track,
         fields=Fields(whole.entries, chosen.position, len(images)),
         names=label_map.names,
         left_out=[chosen.known.ids[at] for at in np.flatnonzero(chosen.position < 0).tolist()],
@@ -150,14 +154,9 @@ def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes
         rows = np.concatenate([np.arange(len(boxes)), repeated])
         is_copy = np.arange(len(rows)) >= len(boxes)
         class_id = np.where(is_copy, label_map.labels.index(other), boxes.class_id[rows])
-        parsed = replace(
-            parsed,
-            boxes=boxes[rows].with_columns(
-                class_id=class_id, ignored=boxes.ignored[rows] | is_copy
-            ),
-            places=parsed.places[rows],
-            attributes={name: values[rows] for name, values in parsed.attributes.items()},
-        )
+        parsed = parsed.take(rows)
+        boxes = parsed.boxes.with_columns(class_id=class_id, ignored=parsed.boxes.ignored | is_copy)
+        parsed = replace(parsed, boxes=boxes)
     return parsed
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
+from posixpath import dirname
 
 import numpy as np
 from msgspec import Struct
@@ -20,6 +23,8 @@ from pytest_detgate.spec.sources import TruthSource
 LEFT_OUT = -1
 NO_IMAGE = -3
 """Found for a name that is neither an image nor to become one."""
+
+_FRAME_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
 
 _Chosen = dict[int, tuple[str | Path, int | None]]
 """The images of the set, each with the file and line that bring it in."""
@@ -71,6 +76,34 @@ def choose_images(
     position = np.full(len(known.ids), LEFT_OUT, np.int32)
     position[order] = np.arange(len(order))
     return ImageSet([known.ids[image] for image in order], known, position, notes)
+
+
+def videos_and_frames(parsed: ParsedSource, images: ImageSet) -> tuple[Ints | None, Ints | None]:
+    """Gives each image of the set its video, numbered from 0, and its frame number or -1.
+
+    Both are None if the truth holds no video. A still image among videos is a video by itself.
+    """
+    if parsed.video is None or parsed.frame is None:
+        return None, None
+    video, frame = np.full((2, len(images.known.ids)), -1)
+    labelled = len(parsed.images)
+    video[:labelled], frame[:labelled] = parsed.video, parsed.frame
+    is_still = np.flatnonzero(parsed.video < 0)
+    video[is_still] = video.max() + 1 + np.arange(len(is_still))
+    # A frame that only a list or a picture names is no more independent than a labelled one, so
+    # it joins the video of its folder.
+    numbers, firsts = np.unique(parsed.video, return_index=True)
+    of_folder = {
+        dirname(parsed.images[at]): n for n, at in zip(numbers, firsts, strict=True) if n >= 0
+    }
+    unused = count(video.max() + 1)
+    for image, name in enumerate(images.known.ids[labelled:], labelled):
+        video[image] = of_folder.setdefault(dirname(name), next(unused))
+        if digits := _FRAME_NUMBER.search(name):
+            frame[image] = int(digits[0])
+    in_set = np.flatnonzero(images.position >= 0)
+    order = in_set[np.argsort(images.position[in_set])]
+    return np.unique(video[order], return_inverse=True)[1], frame[order]
 
 
 def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:

@@ -105,9 +105,9 @@ def _advice(glob: str, images: Sequence[str]) -> str:
 
 
 def _videos(spec: Spec, dataset: Dataset) -> Ints | None:
-    """Each image's sequence, numbered from 0 in the order of their names."""
+    """Gives each image's video, numbered from 0. A stated ``sequence`` overrules the truth."""
     if spec.sequence is None:
-        return None
+        return dataset.images.video
     images = dataset.images.ids
     if spec.sequence == "folder":
         names = [image.rpartition("/")[0] for image in images]

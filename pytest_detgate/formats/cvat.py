@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from lxml import etree
 
 from pytest_detgate.core.errors import FileError, Place
@@ -41,13 +42,27 @@ def read(context: ReadContext) -> ParsedSource:
                 declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
     collector, images = drawings.collector, drawings.images
     collector.add(as_batch(drawings.waiting))
+    has_video = any(image.video >= 0 for image in images)
     return collector.parsed(
-        [image[0] for image in images],
+        [image.id for image in images],
         collector.spelt("label", str.strip),
         names=dict(enumerate(filter(None, declared))),
-        image_files=[image[1] for image in images],
-        image_sizes=stated_sizes([image[2:] for image in images]),
+        image_files=[image.path for image in images],
+        image_sizes=stated_sizes([image.size for image in images]),
+        video=np.array([image.video for image in images]) if has_video else None,
+        frame=np.array([image.frame for image in images]) if has_video else None,
     )
+
+
+class _Image(NamedTuple):
+    """One still image, or one frame of a video."""
+
+    id: str
+    path: str
+    size: tuple[float, float]
+    video: int = -1
+    """A frame has the number of its file, since one file holds one video."""
+    frame: int = -1
 
 
 class _Drawings:
@@ -55,8 +70,7 @@ class _Drawings:
         self.context = context
         self.collector = BoxCollector(context)
         self.waiting: list[Shape] = []
-        self.images: list[tuple[str, str, float, float]] = []
-        """Id, file, width and height."""
+        self.images: list[_Image] = []
 
     def add(self, shape: Shape) -> None:
         self.waiting.append(shape)
@@ -71,7 +85,7 @@ class _CvatFile:
         self.file = file
         files = drawings.context.files
         self.path = files.paths[file]
-        self.video = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
+        self.prefix = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
         self.image_of_frame: dict[int, int] = {}
         self.meta = etree.Element("meta")
 
@@ -102,23 +116,29 @@ class _CvatFile:
                 Place(self.path, line_of(image)), "this image has no name", "Give it one."
             )
         images = self.drawings.images
-        images.append((image_id(name), self.path, *_size(image.get("width"), image.get("height"))))
+        images.append(
+            _Image(image_id(name), self.path, _size(image.get("width"), image.get("height")))
+        )
         for shape in image:
             if shape.tag != "tag" and not _is_unseen(shape):
                 _add(self.drawings, shape, shape.get("label"), len(images) - 1, self.file)
 
     def _read_track(self, track: Element) -> None:
+        written = track.get("id", "")
+        track_id = int(written) if written.isdecimal() and len(written) < 10 else -1
         for shape in track:
             if shape.get("outside") != "1" and not _is_unseen(shape):
                 image = self._image_of(_frame(self.path, shape, shape.get("frame")))
-                _add(self.drawings, shape, track.get("label"), image, self.file)
+                _add(self.drawings, shape, track.get("label"), image, self.file, track_id)
 
     def _image_of(self, frame: int) -> int:
         """A frame is named as CVAT names its picture."""
         if frame not in self.image_of_frame:
             self.image_of_frame[frame] = len(self.drawings.images)
             self.drawings.images.append(
-                (f"{self.video}frame_{frame:06d}", self.path, *self._frame_size)
+                _Image(
+                    f"{self.prefix}frame_{frame:06d}", self.path, self._frame_size, self.file, frame
+                )
             )
         return self.image_of_frame[frame]
 
@@ -166,7 +186,9 @@ def _size(width: str | None, height: str | None) -> tuple[float, float]:
         return 0, 0
 
 
-def _add(drawings: _Drawings, element: Element, label: str | None, image: int, file: int) -> None:
+def _add(
+    drawings: _Drawings, element: Element, label: str | None, image: int, file: int, track: int = -1
+) -> None:
     context, line = drawings.context, line_of(element) or 1
     attributes: dict[str, str] = {}
     if len(element):
@@ -192,7 +214,7 @@ def _add(drawings: _Drawings, element: Element, label: str | None, image: int, f
         if context.options.wants_attributes
         else {}
     )
-    drawings.add(Shape(edges, image, label, file, line, score, ignored, kept))
+    drawings.add(Shape(edges, image, label, file, line, score, ignored, kept, track))
 
 
 def _score(element: Element, attributes: dict[str, str]) -> float:

@@ -49,7 +49,7 @@ def read(context: ReadContext) -> ParsedSource:
     boxes = parsed.boxes.with_columns(xyxy=parsed.boxes.xyxy - 1, score=score)
     parsed = replace(parsed, boxes=boxes)
     if not len(parsed.boxes):
-        columns = dict.fromkeys(("frame", "counted", "category"), np.zeros(0))
+        columns = dict.fromkeys(("frame", "track", "counted", "category"), np.zeros(0))
         parsed = replace(parsed, attributes=columns)
     frame = parsed.attributes["frame"]
     is_frame = (frame >= 1) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
@@ -104,13 +104,19 @@ def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
     if lengths.sum() > MAX_FRAMES:
         raise too_many_frames(paths[int(lengths.argmax())])
     counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
-    image = (lengths.cumsum() - lengths)[parsed.boxes.image] + frame - 1
+    starts, video = lengths.cumsum() - lengths, np.repeat(np.arange(len(paths)), lengths)
+    image = starts[parsed.boxes.image] + frame - 1
+    track = parsed.attributes["track"]
+    has_track = (track >= 0) & (track < 2**53) & (track == np.floor(track))
     return replace(
         parsed,
         boxes=parsed.boxes.with_columns(image=image),
         images=[f"{name}{n:06d}" for name, _, length in counts for n in range(1, length + 1)],
         image_files=[path for _, path, length in counts for _ in range(length)],
         image_sizes=stated_sizes(np.repeat(stated[:, 1:], lengths, axis=0)),
+        video=video,
+        frame=np.arange(len(video)) - starts[video] + 1,
+        track=np.where(has_track, track, -1).astype(np.int64),
     )
 
 

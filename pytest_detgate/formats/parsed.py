@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from pytest_detgate.core.boxes import Boxes, Floats, Mask
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Places
 
 
@@ -33,6 +33,12 @@ class ParsedSource(Struct, frozen=True):
     """Per image, the file that describes it. Empty where only rows name images."""
     image_sizes: Floats | None = None
     """Width and height per image, as the files state them; NaN where they do not."""
+    video: Ints | None = None
+    """Each image has the number of its video, or -1. It is None if the files hold no video."""
+    frame: Ints | None = None
+    """Each image has its frame number as the files write it, or -1. It comes with ``video``."""
+    track: Ints | None = None
+    """Each box has its track id within its video, or -1. It is None if the files hold no track."""
     coco_ids: Sequence[str] = ()
     """Per image, its id in a COCO file; empty for one that results give by its file name."""
     is_coco_results: bool = False
@@ -58,9 +64,15 @@ class ParsedSource(Struct, frozen=True):
         return [label for code in used if (label := labels[code])]
 
     def keep(self, rows: Mask) -> ParsedSource:
-        if rows.all():
-            return self
-        attributes = {name: values[rows] for name, values in self.attributes.items()}
+        """Gives the same source with only the boxes whose flag is set."""
+        return self if rows.all() else self.take(rows)
+
+    def take(self, rows: Mask | Ints) -> ParsedSource:
+        """Gives the same source with these rows of every column that has one entry per box."""
         return replace(
-            self, boxes=self.boxes[rows], places=self.places[rows], attributes=attributes
+            self,
+            boxes=self.boxes[rows],
+            places=self.places[rows],
+            track=None if self.track is None else self.track[rows],
+            attributes={name: values[rows] for name, values in self.attributes.items()},
         )

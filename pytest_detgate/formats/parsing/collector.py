@@ -25,6 +25,7 @@ DEFAULTS: dict[str, np.generic] = {
     "label": np.int32(0),
     "file": np.int32(0),
     "line": np.int32(0),
+    "track": np.int64(-1),
     "score": np.float64("nan"),
     "area": np.float64("nan"),
     "ignored": np.bool_(False),
@@ -109,6 +110,7 @@ class Shape(NamedTuple):
     score: float
     ignored: bool
     attributes: Mapping[str, Any]
+    track: int = -1
 
 
 def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
@@ -201,7 +203,10 @@ class BoxCollector:
             stated_area=area,
         )
         attributes = {name: self._attribute(name) for name in self._attributes}
-        parsed = ParsedSource(boxes, images, labels, places, attributes=attributes, **facts)
+        track = given["track"] if "track" in given and (given["track"] >= 0).any() else None
+        parsed = ParsedSource(
+            boxes, images, labels, places, track=track, attributes=attributes, **facts
+        )
         return parsed if sound is None else parsed.keep(sound)
 
     def _sound(self, xyxy: Floats, places: Places) -> Mask:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -152,10 +152,11 @@ def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | Non
     """
     if len(files) == 1:
         return None
-    texts = [data.replace(b"\r\n", b"\n") for data in files.values()]
+    texts = [data.replace(b"\r\n", b"\n") if b"\r" in data else data for data in files.values()]
     joined = b"\n".join(texts)
-    separator, *others = map(chr, set(joined.translate(None, _ORDINARY_BYTES)) or b" ")
-    if others or separator not in SEPARATORS or b"sep=" in joined:
+    marks = joined.translate(None, _ORDINARY_BYTES).decode("latin-1") or " "
+    separator = marks[0]
+    if marks.strip(separator) or separator not in SEPARATORS or b"sep=" in joined:
         return None
     if b"\t\t" in joined or b"\n\t" in b"\n" + joined:  # Tabs may only be aligning the cells.
         return None
@@ -166,9 +167,10 @@ def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | Non
     lines_before = line_counts.cumsum() - line_counts
     batches = []
     for rows in _split(joined, context.files.paths[min(files)], separator):
-        nth = lines_before.searchsorted(rows.line) - 1
+        line = np.fromiter(rows.line, np.int64, len(rows.line))
+        nth = lines_before.searchsorted(line) - 1
         batch = _as_batch(context, rows, np.fromiter(files, np.int32)[nth], separator, decimals)
-        batches.append(replace(batch, line=batch.line - lines_before[nth]))
+        batches.append(replace(batch, line=line - lines_before[nth]))
     return batches
 
 
@@ -184,41 +186,48 @@ def _as_batch(
 def _split(
     data: bytes, path: str | Path, separator: str, at_once: int | None = None
 ) -> Iterator[_SplitRows]:
-    """Splits a text into rows of stripped cells, and gives ``at_once`` rows at a time, or all.
+    """Splits a text into rows of stripped cells, and gives up to ``at_once`` rows at a time.
 
     Empty cells at the end of a row are left out, and so are empty rows.
     """
     lines: Iterable[str] = each_line(data, path)
-    # Most files have nothing to strip, and stripping would cost as much as splitting.
-    is_tidy = not data.translate(None, _ORDINARY_BYTES + separator.encode() + b"\r")
-    if separator == " " and not is_tidy:
+    # Most files have nothing to clean, and cleaning would cost as much as splitting.
+    is_clean = not data.translate(None, _ORDINARY_BYTES + separator.encode() + b"\r")
+    is_clean &= not data.startswith(b"sep=")
+    if separator == " " and not is_clean:
         lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = _SplitRows([], [], []), 1
-    try:
-        for cells in reader:
-            if not is_tidy:
-                if reader.line_num > line and _swallows_a_row(cells, separator):
-                    raise csv.Error("a quote is not closed")
-                cells = list(map(str.strip, cells))
-            while cells and not cells[-1].strip(SEPARATORS):
-                cells.pop()
-            # Excel's `sep=;` line is no row.
-            if cells and not (line == 1 and cells[0][:4] == "sep=" and len(cells[0]) <= 5):
-                rows.cells.extend(cells)
-                rows.width.append(len(cells))
-                rows.line.append(line)
-                if len(rows.line) == at_once:
-                    yield rows
-                    rows = _SplitRows([], [], [])
-            line = reader.line_num + 1
-    except csv.Error as error:
-        what = f"is not a row of a table: {error}"
-        raise FileError(Place(path, line), what, "Check its quotes.") from None
-    if rows.line:
-        yield rows
+    line, first_line = 1, 0
+    while line > first_line:
+        first_line = line
+        cells, widths, line_numbers = list[str](), [], []
+        try:
+            for row in islice(reader, at_once):
+                if not is_clean:
+                    row = _cleaned(row, separator, line, reader.line_num)
+                while row and not row[-1]:
+                    row.pop()
+                if row:
+                    cells += row
+                    widths.append(len(row))
+                    line_numbers.append(line)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            what = f"is not a row of a table: {error}"
+            raise FileError(Place(path, line), what, "Check its quotes.") from None
+        if cells:
+            yield _SplitRows(cells, widths, line_numbers)
 
 
-def _swallows_a_row(row: list[str], separator: str) -> bool:
-    """A quoted note may span lines, but a stray quote must not hide the rows after it."""
-    return any("\n" in cell and cell.count(separator) >= len(row) - 1 for cell in row)
+def _cleaned(row: list[str], separator: str, first_line: int, last_line: int) -> list[str]:
+    """Strips each cell, and drops the last cells if they hold nothing but separators."""
+    # A quoted note may span lines, but a stray quote must not hide the rows after it.
+    if last_line > first_line and any(
+        "\n" in cell and cell.count(separator) >= len(row) - 1 for cell in row
+    ):
+        raise csv.Error("a quote is not closed")
+    row = list(map(str.strip, row))
+    while row and not row[-1].strip(SEPARATORS):
+        row.pop()
+    is_excels_hint = first_line == 1 and row and row[0][:4] == "sep=" and len(row[0]) <= 5
+    return [] if is_excels_hint else row
