@@ -1,39 +1,76 @@
-"""One model's outcomes on a `Dataset`, for any class, size and slice."""
+"""``ModelRun``: what became of each truth and each detection when one model met a ``Dataset``."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
-from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.ordering import best_first, order_by
-from pytest_detgate.matching import Criteria, Matcher, Matches, Pairs, TooManyPairs, TruthCriteria
-from pytest_detgate.matching.matcher import within_cap
-from pytest_detgate.matching.pairs import DEFAULT_NWD_SCALE
-from pytest_detgate.matching.sizes import in_area_ranges, size_of
-from pytest_detgate.metrics.definitions import Counts
-from pytest_detgate.spec.root import Spec
+from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
+from pytest_detgate.matching.rules import MatchCache, MatchRules
 
-_COUNTED_AT_ONCE = 262_144  # Bounds the memory that counting takes.
+_COUNTED_AT_ONCE = 262_144  # This bounds the memory that counting takes.
 
 
 class Scope(Struct, frozen=True):
-    """None pools."""
+    """The part of the set that a gate looks at. A field that is None takes all of its kind."""
 
     class_id: int | None = None
     size: str | None = None
     slice: str | None = None
 
 
+class TruthOutcomes(Struct, frozen=True):
+    """A table with one row per truth. A truth that is neither a hit nor a miss is not counted."""
+
+    is_hit: Mask
+    """A detection at or above ``min_score`` found it."""
+    is_miss: Mask
+    found_by: Ints
+    """The row of the detection that finds it at any score, or -1."""
+
+
+class DetectionOutcomes(Struct, frozen=True):
+    """A table with one row per detection."""
+
+    is_false_positive: Mask
+    """It is at or above ``min_score``, finds no truth, and lies on none that is ignored."""
+    finds: Ints
+    """The row of the truth that it finds whatever its score is, or -1."""
+
+
+class Counts(NamedTuple):
+    """The numbers that every count and rate is made of. A field is a number or an array."""
+
+    hits: Any
+    misses: Any
+    false_positives: Any
+    images: Any
+    empty_images: Any = None
+    """These images have no truth of the class. Only ``per_image`` fills in the last two fields."""
+    alarmed_images: Any = None
+    """These are the empty images that have a false positive."""
+
+    @property
+    def truths(self) -> Any:
+        return self.hits + self.misses
+
+    @property
+    def detections(self) -> Any:
+        return self.hits + self.false_positives
+
+
 class Selection(Struct, frozen=True):
-    """At the deployed score, in file order: rows of truths, truths and detections."""
+    """The rows of a scope's hits and misses among the truths, and of its false positives."""
 
     hits: Ints
     misses: Ints
@@ -41,7 +78,7 @@ class Selection(Struct, frozen=True):
 
 
 class Ranking(Struct, frozen=True):
-    """The counted detections of a scope at every score, best first."""
+    """The detections of a scope that are hits or false positives, at every score."""
 
     rows: Ints
     is_hit: Mask
@@ -49,15 +86,253 @@ class Ranking(Struct, frozen=True):
     images: int
 
 
-class RowsByClass:
-    """Some rows of boxes, arranged so that those of one class cost no pass over the others."""
+class ModelRun:
+    """One named model on a ``Dataset``. The candidate and the baseline are each one of these.
+
+    The detections are matched once, at every score. What becomes of a detection never depends on
+    those scored below it, so that one pass also gives the outcomes at ``min_score``.
+
+    ``min_scores`` has one entry per class, which is NaN where none is stated. ``has_all_scores``
+    is False for a stored baseline that was cut at its ``min_score``.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        dataset: Dataset,
+        output: Detections,
+        rules: MatchRules,
+        min_scores: Floats,
+        has_all_scores: bool = True,
+    ) -> None:
+        self.name, self.dataset, self.output, self.rules = name, dataset, output, rules
+        self.truths, self.detections = dataset.truths, output.boxes
+        applies = ~np.isnan(min_scores) & (self.detections.score is not None)
+        self.min_scores: Floats = np.where(applies, min_scores, -np.inf)
+        self.has_all_scores = has_all_scores
+        self._passes = MatchCache(rules, self.truths, self.detections, self.criteria)
+        self._outcomes = cache(self._find_outcomes)
+        self._rows_by_class = cache(self._group_by_class)
+        self._ranked = cache(self._rank)
+        self._per_class = cache(self._count_per_class)
+        self.best_scores = cache(self._find_best_scores)
+        self.matches()
+
+    def counting(self, detections: Boxes) -> ModelRun:
+        """Gives a run in which exactly these detections count, whatever their scores are."""
+        output, none = replace(self.output, boxes=detections), self.dataset.per_class(None)
+        return ModelRun(self.name, self.dataset, output, self.rules, none)
+
+    # The outcome of each box
+
+    def per_truth(self, size: str | None = None) -> TruthOutcomes:
+        """Gives the outcome of every truth, in the matching pass that serves ``size``."""
+        return self._outcomes(self.matched_size(size))[0]
+
+    def per_detection(self, size: str | None = None) -> DetectionOutcomes:
+        """Gives the outcome of every detection, in the matching pass that serves ``size``."""
+        return self._outcomes(self.matched_size(size))[1]
+
+    def _find_outcomes(self, size: str | None) -> tuple[TruthOutcomes, DetectionOutcomes]:
+        matches = self.matches(size)
+        is_found = matches.detection_of >= 0
+        is_hit = is_found.copy()
+        is_hit[is_found] = self.is_deployed[matches.detection_of[is_found]]
+        return (
+            TruthOutcomes(is_hit, (matches.is_missed | is_found) & ~is_hit, matches.detection_of),
+            DetectionOutcomes(matches.is_false & self.is_deployed, matches.truth_of),
+        )
+
+    def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
+        """Gives a matching pass at every score. ``iou`` replaces the spec's criteria."""
+        with self.naming_images():
+            return self._passes.matches(self.matched_size(size), iou)
+
+    def matched_size(self, size: str | None) -> str | None:
+        """Names the pass that serves a size. None is the one pass over all sizes."""
+        return size if self.rules.matches_each_size else None
+
+    @cached_property
+    def is_deployed(self) -> Mask:
+        """Flags each detection that scores at least the ``min_score`` of its class."""
+        score = self.detections.score
+        if score is None:
+            return np.ones(len(self.detections), bool)
+        if len(distinct := set(self.min_scores.tolist())) == 1:
+            return score >= float(distinct.pop())
+        return score >= self.min_scores[self.detections.class_id]
+
+    @cached_property
+    def has_no_detections(self) -> bool:
+        """The set has truths, and no detection reaches ``min_score``."""
+        return self.total(Scope()).truths > 0 and not self.is_deployed.any()
+
+    def _find_best_scores(self, slice_name: str | None) -> Floats:
+        """Gives each class its best score, which is -inf with no detection and 0 with no scores."""
+        boxes, best = self.detections, np.full(len(self.min_scores), -np.inf)
+        inside = self.dataset.slices[slice_name][boxes.image] if slice_name else slice(None)
+        np.maximum.at(
+            best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside]
+        )
+        return best
+
+    @cached_property
+    def truth_size(self) -> Ints:
+        """Gives each truth the index of its size."""
+        stated_area = self.truths.stated_area if self.rules.protocol == "coco" else None
+        return self.rules.size_of(self.truths, stated_area)
+
+    @cached_property
+    def detection_size(self) -> Ints:
+        """Gives each detection the size of its own box. A hit counts in the size of its truth."""
+        return self.rules.size_of(self.detections)
+
+    @cached_property
+    def criteria(self) -> TruthCriteria:
+        return self.rules.criteria_for(self.truth_size)
+
+    @contextmanager
+    def naming_images(self) -> Iterator[None]:
+        """Puts an image's id into the matcher's errors, which know only its number."""
+        try:
+            yield
+        except TooManyPairs as error:
+            named = TooManyPairs(self.dataset.images.ids[int(error.image)], error.limit)
+            raise DataError(f"{self.rules.place}: {named}") from None
+
+    # The boxes of a scope
+
+    def select(self, scope: Scope) -> Selection:
+        """Gives the scope's outcomes at ``min_score``, in file order."""
+        hits, misses, false = self._rows_by_class(self.matched_size(scope.size))
+        return Selection(
+            self._narrow(hits, scope), self._narrow(misses, scope), self._narrow(false, scope)
+        )
+
+    def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
+        """Gives the scope's detections with the best first. Ties keep their order in the file."""
+        return self._counted(self._ranked(scope.class_id), scope, iou)
+
+    def unranked(self, scope: Scope) -> Ranking:
+        """Gives the same detections as ``ranking`` in file order, which spares a sort."""
+        return self._counted(self.rows_of_class(scope.class_id), scope, None)
+
+    def rows_of_class(self, class_id: int | None) -> Ints:
+        """Gives the rows of every detection of a class, in file order."""
+        return self._detection_rows.of(class_id)
+
+    @cached_property
+    def _detection_rows(self) -> _RowsByClass:
+        return _RowsByClass(self.detections, np.arange(len(self.detections)))
+
+    def _group_by_class(self, size: str | None) -> tuple[_RowsByClass, ...]:
+        truths, detections = self._outcomes(size)
+        return (
+            _RowsByClass(self.truths, np.flatnonzero(truths.is_hit)),
+            _RowsByClass(self.truths, np.flatnonzero(truths.is_miss)),
+            _RowsByClass(self.detections, np.flatnonzero(detections.is_false_positive)),
+        )
+
+    def _narrow(self, group: _RowsByClass, scope: Scope) -> Ints:
+        rows = self._in_slice(group.of(scope.class_id), group.boxes, scope)
+        if (wanted := self._size_to_keep(scope)) is None:
+            return rows
+        size = self.truth_size if group.boxes is self.truths else self.detection_size
+        return rows.compress(size[rows] == wanted)
+
+    def _in_slice(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+        if scope.slice is None:
+            return rows
+        return rows.compress(self.dataset.slices[scope.slice].take(boxes.image[rows]))
+
+    def _size_to_keep(self, scope: Scope) -> int | None:
+        # COCO's pass for one size has left the other sizes out already.
+        if scope.size is None or self.rules.matches_each_size:
+            return None
+        return list(self.rules.sizes).index(scope.size)
+
+    def _counted(self, rows: Ints, scope: Scope, iou: float | None) -> Ranking:
+        matches = self.matches(scope.size, iou)
+        rows = self._in_slice(rows, self.detections, scope)
+        is_hit, is_false = matches.is_hit.take(rows), matches.is_false.take(rows)
+        if (size := self._size_to_keep(scope)) is not None:
+            is_false &= self.detection_size[rows] == size
+            is_hit[is_hit] = self.truth_size[matches.truth_of[rows[is_hit]]] == size
+        counted, total = is_hit | is_false, self.total(scope)
+        return Ranking(rows.compress(counted), is_hit.compress(counted), total.truths, total.images)
+
+    def _rank(self, class_id: int | None) -> Ints:
+        boxes, rows = self.detections, self.rows_of_class(class_id)
+        # pycocotools breaks a tie by the image first, and then by the order in the file.
+        if self.rules.protocol == "coco" and not self._is_in_image_order:
+            rows = rows[order_by(boxes.image[rows])]
+        return rows if boxes.score is None else rows.take(best_first(boxes.score.take(rows)))
+
+    @cached_property
+    def _is_in_image_order(self) -> bool:
+        return bool((self.detections.image[1:] >= self.detections.image[:-1]).all())
+
+    # Counts
+
+    def total(self, scope: Scope) -> Counts:
+        """Counts the scope's hits, misses, false positives and images."""
+        table, images = self._per_class(scope.size, scope.slice)
+        column = table.sum(axis=1) if scope.class_id is None else table[:, scope.class_id]
+        hits, misses, false_positives = column.tolist()
+        return Counts(hits, misses, false_positives, images)
+
+    def per_class(self, size: str | None = None, slice_name: str | None = None) -> Counts:
+        """Gives counts whose fields have one entry per class."""
+        (hits, misses, false_positives), images = self._per_class(size, slice_name)
+        return Counts(hits, misses, false_positives, images)
+
+    def per_image(self, scope: Scope) -> Counts:
+        """Gives counts whose fields have one entry per image, which is 0 outside the slice."""
+        image, inside = self.truths.image, self.dataset.images_in(scope.slice)
+        hits, misses, false = self._count(scope, image, self.detections.image, len(inside))
+        of_any_size, empty = self.select(Scope(scope.class_id)), inside.copy()
+        empty[image[of_any_size.hits]] = empty[image[of_any_size.misses]] = False
+        return Counts(hits, misses, false, inside, empty, empty & (false > 0))
+
+    def classes_with_truths(self, scope: Scope) -> list[int]:
+        if scope.class_id is not None:
+            return [scope.class_id] if self.total(scope).truths else []
+        return list(map(int, np.flatnonzero(self.per_class(scope.size, scope.slice).truths)))
+
+    def cells_in(self, scope: Scope) -> list[Scope]:
+        """Divides a scope into cells, each of one class and one size."""
+        every_class = range(len(self.dataset.classes))
+        classes = every_class if scope.class_id is None else [scope.class_id]
+        sizes = self.rules.sizes if scope.size is None and self.rules.sizes else [scope.size]
+        return [Scope(class_id, size, scope.slice) for class_id in classes for size in sizes]
+
+    def _count_per_class(self, size: str | None, slice_name: str | None) -> tuple[Ints, int]:
+        keys, classes = (self.truths.class_id, self.detections.class_id), self.dataset.classes
+        table = self._count(Scope(None, size, slice_name), *keys, len(classes))
+        return table, int(np.count_nonzero(self.dataset.images_in(slice_name)))
+
+    def _count(self, scope: Scope, of_truth: Ints, of_detection: Ints, bins: int) -> Ints:
+        """Gives a row each of hits, misses and false positives, with one column per key."""
+        chosen, table = self.select(scope), np.zeros((3, bins), np.int64)
+        kinds = (
+            (of_truth, chosen.hits),
+            (of_truth, chosen.misses),
+            (of_detection, chosen.false_positives),
+        )
+        for counts, (key, rows) in zip(table, kinds, strict=True):
+            for start in range(0, len(rows), _COUNTED_AT_ONCE):
+                counts += np.bincount(key[rows[start : start + _COUNTED_AT_ONCE]], minlength=bins)
+        return table
+
+
+class _RowsByClass:
+    """Holds some rows of boxes, so that those of one class cost no pass over the others."""
 
     def __init__(self, boxes: Boxes, rows: Ints) -> None:
         rows.flags.writeable = False
-        self._boxes, self._rows = boxes, rows
+        self.boxes, self._rows = boxes, rows
 
     def of(self, class_id: int | None) -> Ints:
-        """In the order given."""
         if class_id is None:
             return self._rows
         rows, starts = self._by_class
@@ -69,312 +344,8 @@ class RowsByClass:
 
     @cached_property
     def _by_class(self) -> tuple[Ints, list[int]]:
-        classes = self._boxes.class_id[self._rows]
+        classes = self.boxes.class_id[self._rows]
         counts = np.bincount(classes)
         rows = self._rows[order_by(classes)] if len(counts) > 1 else self._rows
         rows.flags.writeable = False
         return rows, [0, *np.cumsum(counts).tolist()]
-
-
-class Outcomes:
-    """Detections are matched once, at every score. A detection's fate never depends on those
-    scored below it, so that pass also gives the counts at the deployed score.
-
-    ``min_scores`` has one entry per class, and each slice one per image.
-    """
-
-    def __init__(
-        self,
-        spec: Spec,
-        dataset: Dataset,
-        detections: Boxes,
-        min_scores: Floats,
-        slices: Mapping[str, Mask],
-    ) -> None:
-        if not dataset.in_pixels:
-            _refuse_pixel_rules(spec)
-        self.spec = spec
-        self.dataset = dataset
-        self.truths = dataset.truths
-        self.detections = detections
-        self.min_scores = min_scores
-        self.slices = slices
-        self.rematches_sizes = spec.match.protocol == "coco"
-        self._stated_area = self.truths.stated_area if self.rematches_sizes else None
-        self._size_index = {name: index for index, name in enumerate(spec.sizes)}
-        self._passes = MatchCache(spec, self.truths, detections, self.criteria)
-        self._selections: dict[str | None, tuple[RowsByClass, ...]] = {}
-        self._ranked = cache(self._rank)
-        self.matches()
-
-    @cached_property
-    def deployed(self) -> Mask:
-        """Per detection: whether it scores at least its class's ``min_score``."""
-        score = self.detections.score
-        if score is None:
-            return np.ones(len(self.detections), bool)
-        if len(distinct := set(self.min_scores.tolist())) == 1:
-            return score >= float(distinct.pop())
-        return score >= self.min_scores[self.detections.class_id]
-
-    @cached_property
-    def truth_size(self) -> Ints:
-        return size_of(self.truths, self.spec.sizes, self._stated_area)
-
-    @cached_property
-    def detection_size(self) -> Ints:
-        """By the detection's own box, although a hit counts in the size of its truth."""
-        return size_of(self.detections, self.spec.sizes)
-
-    @cached_property
-    def criteria(self) -> TruthCriteria:
-        return self.criteria_for(self.truth_size)
-
-    def criteria_for(self, size: Ints) -> TruthCriteria:
-        """The criteria in force for truths of these sizes."""
-        keys = self.spec.match
-        scale = keys.nwd_scale or DEFAULT_NWD_SCALE
-        by_size = [
-            Criteria(own.iou, own.center_distance, own.nwd, own.nwd_scale or scale)
-            for own in [keys.sizes.get(name, keys) for name in self.spec.sizes] or [keys]
-        ]
-        options = tuple(dict.fromkeys(by_size))
-        if len(options) == 1:
-            return TruthCriteria.same_for_all(options[0], len(size))
-        return TruthCriteria(options, np.array([options.index(own) for own in by_size])[size])
-
-    def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
-        """At every score. Only coco matches each size anew. ``iou`` replaces every criterion."""
-        with self.naming_images():
-            return self._passes.matches(self.matched_size(size), iou)
-
-    def matched_size(self, size: str | None) -> str | None:
-        """The size whose matching pass serves this one."""
-        return size if self.rematches_sizes else None
-
-    def select(self, scope: Scope) -> Selection:
-        hits, misses, false = self._at_deployed_score(self.matched_size(scope.size))
-        return Selection(
-            self._narrow_truths(hits.of(scope.class_id), scope),
-            self._narrow_truths(misses.of(scope.class_id), scope),
-            self._narrow_detections(false.of(scope.class_id), scope),
-        )
-
-    def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
-        """Best first. Tied and unscored detections keep their order in the file."""
-        return self._counted(self._ranked(scope.class_id), scope, iou)
-
-    def unranked(self, scope: Scope) -> Ranking:
-        """The same in file order, which spares a sort."""
-        return self._counted(self.rows_of_class(scope.class_id), scope, None)
-
-    def _counted(self, rows: Ints, scope: Scope, iou: float | None) -> Ranking:
-        """A hit stands in the size of its truth, and a false positive in its own."""
-        matches = self.matches(scope.size, iou)
-        rows = self._in_slice(rows, self.detections, scope)
-        is_hit, is_false = matches.is_hit.take(rows), matches.is_false.take(rows)
-        if (size := self._size_to_keep(scope)) is not None:
-            is_false &= self.detection_size[rows] == size
-            is_hit[is_hit] = self.truth_size[matches.truth_of[rows[is_hit]]] == size
-        counted = is_hit | is_false
-        found, missed, _ = self._at_deployed_score(self.matched_size(scope.size))
-        truths = sum(
-            len(self._narrow_truths(some.of(scope.class_id), scope)) for some in (found, missed)
-        )
-        images = len(self.dataset.images)
-        if scope.slice is not None:
-            images = int(np.count_nonzero(self.slices[scope.slice]))
-        return Ranking(rows.compress(counted), is_hit.compress(counted), truths, images)
-
-    def rows_of_class(self, class_id: int | None) -> Ints:
-        """Every detection of a class, in file order."""
-        return self._detection_rows.of(class_id)
-
-    def is_found(self, size: str | None = None) -> Mask:
-        """Per truth: whether a detection at the deployed score found it."""
-        detection_of = self.matches(size).detection_of
-        found = detection_of >= 0
-        found[found] = self.deployed[detection_of[found]]
-        return found
-
-    @contextmanager
-    def naming_images(self) -> Iterator[None]:
-        """The matcher knows an image by its number; users know it by its id."""
-        try:
-            yield
-        except TooManyPairs as error:
-            named = TooManyPairs(self.dataset.images.ids[int(error.image)], error.limit)
-            raise DataError(f"{self.spec.at('match')}: {named}") from None
-
-    def _at_deployed_score(self, size: str | None) -> tuple[RowsByClass, ...]:
-        if size not in self._selections:
-            matches, found = self.matches(size), self.is_found(size)
-            counted = matches.is_missed | (matches.detection_of >= 0)
-            self._selections[size] = (
-                RowsByClass(self.truths, np.flatnonzero(found)),
-                RowsByClass(self.truths, np.flatnonzero(counted & ~found)),
-                RowsByClass(self.detections, np.flatnonzero(matches.is_false & self.deployed)),
-            )
-        return self._selections[size]
-
-    @cached_property
-    def _detection_rows(self) -> RowsByClass:
-        return RowsByClass(self.detections, np.arange(len(self.detections)))
-
-    def _rank(self, class_id: int | None) -> Ints:
-        boxes, rows = self.detections, self.rows_of_class(class_id)
-        # pycocotools breaks ties by image before the place in the file.
-        if self.rematches_sizes and not self._is_by_image:
-            rows = rows[order_by(boxes.image[rows])]
-        return rows if boxes.score is None else rows.take(best_first(boxes.score.take(rows)))
-
-    @cached_property
-    def _is_by_image(self) -> bool:
-        return bool((self.detections.image[1:] >= self.detections.image[:-1]).all())
-
-    def _narrow_truths(self, rows: Ints, scope: Scope) -> Ints:
-        rows = self._in_slice(rows, self.truths, scope)
-        size = self._size_to_keep(scope)
-        return rows if size is None else rows.compress(self.truth_size[rows] == size)
-
-    def _narrow_detections(self, rows: Ints, scope: Scope) -> Ints:
-        rows = self._in_slice(rows, self.detections, scope)
-        size = self._size_to_keep(scope)
-        return rows if size is None else rows.compress(self.detection_size[rows] == size)
-
-    def _in_slice(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
-        if scope.slice is None:
-            return rows
-        return rows.compress(self.slices[scope.slice].take(boxes.image[rows]))
-
-    def _size_to_keep(self, scope: Scope) -> int | None:
-        """None under coco too, whose pass for a size has left the others out already."""
-        return None if scope.size is None or self.rematches_sizes else self._size_index[scope.size]
-
-
-def _refuse_pixel_rules(spec: Spec) -> None:
-    rules = [(spec.at("sizes"), "sizes")] if len(spec.sizes) > 1 else []
-    rules += [
-        (keys.at(name), name)
-        for keys in spec.match.all_criteria
-        for name in ("center_distance", "nwd")
-        if getattr(keys, name) is not None
-    ]
-    if rules:
-        place, name = rules[0]
-        raise DataError(
-            f"{place}: `{name}` needs pixels, but the boxes are normalised and nothing states the "
-            "image size. Give `truth` an `image_size: [width, height]` or an `images` folder."
-        )
-
-
-class MatchCache:
-    def __init__(
-        self, spec: Spec, truths: Boxes, detections: Boxes, criteria: TruthCriteria
-    ) -> None:
-        keys = spec.match
-        capped = within_cap(detections, keys.max_detections) if keys.protocol == "coco" else None
-        self._spec = spec
-        self._own = Matcher(truths, detections, criteria, keys.protocol, capped)
-        self._done: dict[tuple[str | None, float | None], Matches] = {}
-        ious = [iou for gate in spec.gates for iou in gate.iou]
-        self._least_iou = min([criteria.reach.iou or 1, *ious])
-
-    def matches(self, size: str | None, iou: float | None) -> Matches:
-        if self._own.criteria.options == (Criteria(iou),):
-            iou = None
-        if (size, iou) not in self._done:
-            self._done[size, iou] = self._match(size, iou)
-        return self._done[size, iou]
-
-    def _match(self, size: str | None, iou: float | None) -> Matches:
-        matcher = self._own if iou is None else self._at(iou)
-        # COCO's full AP takes forty passes, which can share one search.
-        least_iou, distance = matcher.criteria.reach
-        if len(self._done) > 1 and distance is None and (least_iou or 0) >= self._least_iou:
-            matcher = replace(matcher, known_pairs=self._pairs_at_any_iou)
-        if size is None:
-            return matcher.match()
-        return matcher.match(*(ranges[size] for ranges in self._in_area_ranges))
-
-    def _at(self, iou: float) -> Matcher:
-        criteria = TruthCriteria.same_for_all(Criteria(iou), len(self._own.truths))
-        return replace(self._own, criteria=criteria)
-
-    @cached_property
-    def _pairs_at_any_iou(self) -> list[Pairs] | None:
-        return self._at(self._least_iou).all_qualifying()
-
-    @cached_property
-    def _in_area_ranges(self) -> tuple[dict[str, Mask], dict[str, Mask]]:
-        truths, sizes = self._own.truths, self._spec.sizes
-        return (
-            in_area_ranges(truths, sizes, truths.stated_area),
-            in_area_ranges(self._own.detections, sizes),
-        )
-
-
-class Counter:
-    """Only ``by_image`` fills in the image-level fields of Counts, since they cost a pass."""
-
-    def __init__(self, outcomes: Outcomes) -> None:
-        self.outcomes = outcomes
-        self.images_in = cache(self._images_in)
-        self.image_count = cache(lambda name: int(self.images_in(name).sum()))
-        self.by_class = cache(self._by_class)
-
-    def _images_in(self, slice_name: str | None) -> Mask:
-        if slice_name is None:
-            return np.ones(len(self.outcomes.dataset.images), dtype=bool)
-        return self.outcomes.slices[slice_name]
-
-    def _by_class(self, size: str | None, slice_name: str | None) -> Ints:
-        """Rows of hits, misses and false positives, with a column per class."""
-        outcomes = self.outcomes
-        return self._tally(
-            Scope(None, size, slice_name),
-            outcomes.truths.class_id,
-            outcomes.detections.class_id,
-            len(outcomes.dataset.classes),
-        )
-
-    def _tally(self, scope: Scope, of_truth: Ints, of_detection: Ints, bins: int) -> Ints:
-        chosen = self.outcomes.select(scope)
-        table = np.zeros((3, bins), np.int64)
-        sides = (
-            (of_truth, chosen.hits),
-            (of_truth, chosen.misses),
-            (of_detection, chosen.false_positives),
-        )
-        for counts, (key, rows) in zip(table, sides, strict=True):
-            for start in range(0, len(rows), _COUNTED_AT_ONCE):
-                counts += np.bincount(key[rows[start : start + _COUNTED_AT_ONCE]], minlength=bins)
-        return table
-
-    def total(self, scope: Scope) -> Counts:
-        table = self.by_class(scope.size, scope.slice)
-        tally = table.sum(axis=1) if scope.class_id is None else table[:, scope.class_id]
-        hits, misses, false_positives = tally.tolist()
-        return Counts(hits, misses, false_positives, self.image_count(scope.slice), 0, 0)
-
-    def by_image(self, scope: Scope) -> Counts:
-        """One entry per image of the set, zero outside the slice."""
-        truths, inside = self.outcomes.truths, self.images_in(scope.slice)
-        hits, misses, false_positives = self._tally(
-            scope, truths.image, self.outcomes.detections.image, len(inside)
-        )
-        of_any_size = self.outcomes.select(Scope(scope.class_id))
-        empty = inside.copy()
-        empty[truths.image[of_any_size.hits]] = empty[truths.image[of_any_size.misses]] = False
-        return Counts(hits, misses, false_positives, inside, empty, empty & (false_positives > 0))
-
-    def classes_in(self, scope: Scope) -> list[int]:
-        every = range(len(self.outcomes.dataset.classes))
-        return list(every) if scope.class_id is None else [scope.class_id]
-
-    def cells_in(self, scope: Scope) -> list[Scope]:
-        sizes = [scope.size]
-        if scope.size is None:
-            sizes = [*self.outcomes.spec.sizes] or sizes
-        classes = self.classes_in(scope)
-        return [Scope(class_id, size, scope.slice) for class_id in classes for size in sizes]

@@ -8,7 +8,7 @@ from pytest_detgate.matching import matcher
 from pytest_detgate.model_run import Scope
 from tests import oracle
 from tests.matching.scenes import fates as fates_of
-from tests.matching.scenes import outcomes_of, random_scene
+from tests.matching.scenes import random_scene, run_of
 
 SIZES = (
     "sizes: {thin: {max_width: 1, max_height: 5}, small: {max_side: 4, max_area: 12}, large: rest}"
@@ -46,13 +46,13 @@ def scenes(project, rules, protocol):
     rest = f"{SIZES}\nmatch: {json.dumps(rules | {'protocol': protocol})}"
     for seed in range(8):
         truths, detections = random_scene(seed)
-        yield truths, detections, outcomes_of(project, rest, truths, detections, MIN_SCORES)
+        yield truths, detections, run_of(project, rest, truths, detections, MIN_SCORES)
 
 
 @pytest.mark.parametrize("rules", RULES, ids=str)
 @pytest.mark.parametrize("protocol", ["size-split", "voc", "caltech"])
 def test_every_scope_equals_matching_only_the_deployed_detections(project, protocol, rules):
-    for truths, detections, outcomes in scenes(project, rules, protocol):
+    for truths, detections, run in scenes(project, rules, protocol):
         kept = {row: d for row, d in enumerate(detections) if d.score >= MIN_SCORES[d.class_id]}
         fates = plain_fates(truths, list(kept.values()), rules, protocol)
         false = [row for row, fate in zip(kept, fates, strict=True) if fate == "false"]
@@ -62,7 +62,7 @@ def test_every_scope_equals_matching_only_the_deployed_detections(project, proto
                 for row, truth in enumerate(truths)
                 if in_scope(truth, scope) and not (truth.ignored or truth.crowd)
             ]
-            selection = outcomes.select(scope)
+            selection = run.select(scope)
             assert selection.hits.tolist() == [row for row in counted if row in fates]
             assert selection.misses.tolist() == [row for row in counted if row not in fates]
             assert selection.false_positives.tolist() == [
@@ -72,15 +72,15 @@ def test_every_scope_equals_matching_only_the_deployed_detections(project, proto
 
 @pytest.mark.parametrize("protocol", ["size-split", "voc", "caltech"])
 def test_sizes_sum_to_the_total(project, protocol):
-    for _, _, outcomes in scenes(project, RULES[1], protocol):
-        by_size = [asdict(outcomes.select(Scope(size=name))) for name in NAMES]
-        for kind, rows in asdict(outcomes.select(Scope())).items():
+    for _, _, run in scenes(project, RULES[1], protocol):
+        by_size = [asdict(run.select(Scope(size=name))) for name in NAMES]
+        for kind, rows in asdict(run.select(Scope())).items():
             assert sorted(row for part in by_size for row in part[kind]) == rows.tolist()
 
 
 @pytest.mark.parametrize("iou", [None, 0.75])
 def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size(project, iou):
-    for truths, detections, outcomes in scenes(project, RULES[1], "size-split"):
+    for truths, detections, run in scenes(project, RULES[1], "size-split"):
         fates = plain_fates(truths, detections, {"iou": iou} if iou else RULES[1], "size-split")
         by_score = sorted(range(len(detections)), key=lambda row: -detections[row].score)
         placed_by = {
@@ -89,7 +89,7 @@ def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size
             if fates[row] != "dropped"
         }
         for scope in SCOPES:
-            ranking = outcomes.ranking(scope, iou)
+            ranking = run.ranking(scope, iou)
             rows = [row for row, box in placed_by.items() if in_scope(box, scope)]
             assert ranking.rows.tolist() == rows
             assert ranking.is_hit.tolist() == [fates[row] != "false" for row in rows]
@@ -109,7 +109,7 @@ def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size
 )
 def test_a_preset_keeps_a_box_on_its_boundary_despite_float_noise(project, preset, sides, expected):
     truths = [oracle.Box((100.3, 500.7, 100.3 + side, 500.7 + side)) for side in sides]
-    assert outcomes_of(project, f"sizes: {preset}", truths, []).truth_size.tolist() == expected
+    assert run_of(project, f"sizes: {preset}", truths, []).truth_size.tolist() == expected
 
 
 @pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])
@@ -121,7 +121,7 @@ def test_passes_that_share_one_search_equal_the_plain_loop(
     for seed in range(3):
         truths, detections = random_scene(seed)
         rules = f"match: {{protocol: {protocol}, iou: 0.2}}"
-        outcomes = outcomes_of(project, rules, truths, detections)
+        run = run_of(project, rules, truths, detections)
         for iou in (0.5, 0.25, 0.75, 0.1):
             expected = oracle.match(truths, detections, {"iou": iou}, protocol)
-            assert fates_of(outcomes.matches(iou=iou)) == expected, (seed, iou)
+            assert fates_of(run.matches(iou=iou)) == expected, (seed, iou)

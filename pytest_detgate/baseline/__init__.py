@@ -1,1 +1,65 @@
 """The stored baseline: the released model's detections, in a file that is meant for git."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import compress
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.baseline.read import read_stored, stored_path
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.wording import listing
+from pytest_detgate.dataset import Loader
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.spec.root import STORED_BASELINE, Spec
+
+_UPDATE = "Run `pytest --detgate-update` on the released model."
+
+
+def run_stored_baseline(spec: Spec, dataset: Dataset, loader: Loader) -> ModelRun:
+    """Matches the stored detections with today's truths, at the ``min_score`` stored with them."""
+    path = stored_path(spec)
+    stored = read_stored(path, dataset.images.ids, lambda: loader.image_sizes(spec))
+
+    def hits(parsed: ParsedSource) -> int:
+        with suppress(DataError):
+            output, every_score = loader.join(spec, None, parsed), dataset.per_class(None)
+            run = ModelRun(STORED_BASELINE, dataset, output, spec.match_rules, every_score)
+            return run.matches().true_positives
+        return 0
+
+    # Either the labels were exported again under new ids, or their names were corrected. Only in
+    # the first case do the stored names still hold, and then they find no fewer truths.
+    if (renamed := stored.renamed(dataset.names)) and hits(renamed) > hits(stored.parsed):
+        raise DataError(
+            f"{Place(path)}: the truth's class ids had other names when this was stored, and "
+            f"its labels {listing(stored.parsed.labels)} no longer fit. {_UPDATE}"
+        )
+    output = replace(loader.join(spec, None, stored.parsed), saw_every_image=stored.saw_every_image)
+    scores = _min_scores(spec, dataset, stored.min_score)
+    unknown = np.isnan(scores)
+    if output.boxes.score is not None and unknown[output.boxes.class_id].any():
+        raise DataError(
+            f"{Place(path)}: has no single min_score for "
+            f"{listing(compress(dataset.classes, unknown))}, as the classes have changed since. "
+            f"{_UPDATE}"
+        )
+    rules = spec.match_rules
+    return ModelRun(STORED_BASELINE, dataset, output, rules, scores, stored.has_all_scores)
+
+
+def _min_scores(spec: Spec, dataset: Dataset, stored: float | Mapping[str, float] | None) -> Floats:
+    """Gives each class its stored score, or NaN if it now merges labels with different ones."""
+    if not isinstance(stored, Mapping):
+        return dataset.per_class(stored)
+    agreed = {}
+    for name in dataset.classes:
+        if len(scores := {stored[label] for label in stored.keys() & spec.labels_of(name)}) == 1:
+            agreed[name] = scores.pop()
+    return dataset.per_class(agreed)

@@ -34,7 +34,7 @@ _BATCH_BYTES = 1 << 16
 
 
 class StoredDetection(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    """One detection."""
+    """One detection as the file has it: a list of a label, a score and four edges."""
 
     label: str
     score: float | None
@@ -42,24 +42,26 @@ class StoredDetection(msgspec.Struct, array_like=True, forbid_unknown_fields=Tru
     y1: float
     x2: float
     y2: float
-    sweep: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
-    """How often the model's output had gone back to an earlier image before this row.
+    lap: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    """It counts how often the model's output had gone back to an earlier image before this row.
 
-    It restores the order across images, which breaks ties in curves. Unlike a row number, it
-    does not change on every line when one detection is added.
+    That restores the order across images, which breaks ties in curves. Unlike a row number, it does
+    not change on every line when one detection is added.
     """
 
 
 class StoredImage(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """One image that the model saw, which is one line of the file."""
+
     id: str
     detections: msgspec.Raw
-    """A list of rows, decoded in batches so that few are Python objects at once."""
+    """The list of rows is decoded in batches, so that few are Python objects at once."""
     size: tuple[_Side, _Side] | None = None
     """The width and height that turned the model's fractions into these pixels."""
 
 
 class BaselineFile(msgspec.Struct):
-    """What is read back. ``counts`` is for reviewers only, since today's labels decide them."""
+    """The keys that are read back. ``counts`` is not, since today's labels decide the counts."""
 
     version: Literal[1]
     min_score: float | dict[str, float] | None
@@ -67,12 +69,14 @@ class BaselineFile(msgspec.Struct):
     all_scores: bool
     images: list[StoredImage]
     truth_names: dict[int, str] = {}
-    """What the truth's class ids stood for, since a model's ids may have been named by them."""
+    """It records what the truth's class ids stood for, since they may have named the model's."""
     saw_every_image: bool = True
-    """False if an image with truths has no detection, and nothing proved that the model saw it."""
+    """It is False if an image with truths has no row, and nothing proved that the model saw it."""
 
 
 class _Versioned(msgspec.Struct):
+    """Any file that states a version."""
+
     version: int
 
 
@@ -99,16 +103,18 @@ def refuse_newer(path: Path, data: bytes) -> None:
 _ROWS = msgspec.json.Decoder(list[StoredDetection])
 
 
-class Stored(Struct, frozen=True):
+class StoredBaseline(Struct, frozen=True):
+    """A stored baseline after reading, before it is joined to today's set."""
+
     parsed: ParsedSource
-    """Labels are as the model gave them, before merging or ignoring."""
+    """The labels are as the model gave them, before any is merged or ignored."""
     min_score: float | dict[str, float] | None
     has_all_scores: bool
     truth_names: dict[int, str]
     saw_every_image: bool
 
     def renamed(self, truth_names: Mapping[int, str]) -> ParsedSource | None:
-        """With each label as today's truth names its id; None if that changes nothing."""
+        """Renames each label as today's truth names its id. Gives None if that changes nothing."""
         before = self.truth_names or {number: str(number) for number in truth_names}
         today = {name: truth_names.get(number, name) for number, name in before.items()}
         labels = [today.get(label, label) for label in self.parsed.labels]
@@ -117,18 +123,20 @@ class Stored(Struct, frozen=True):
         return replace(self.parsed, labels=labels, names=dict(enumerate(labels)))
 
 
-def read_stored(path: Path, image_ids: Sequence[str], image_sizes: Callable[[], Floats]) -> Stored:
+def read_stored(
+    path: Path, image_ids: Sequence[str], image_sizes: Callable[[], Floats]
+) -> StoredBaseline:
     data = _read(path)
     refuse_newer(path, data)
     try:
         document = msgspec.json.decode(data, type=BaselineFile)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise DataError(_diagnosis(path, data, error)) from None
-    parsed = _Images(path, data, document.images).parsed(document.units == "normalized")
+    parsed = _ImageReader(path, data, document.images).parsed(document.units == "normalized")
     if any(image.size for image in document.images):
         size_of = dict(zip(image_ids, image_sizes().tolist(), strict=True))
         parsed = _at_todays_sizes(parsed, document.images, size_of)
-    return Stored(
+    return StoredBaseline(
         parsed,
         document.min_score,
         document.all_scores,
@@ -140,7 +148,7 @@ def read_stored(path: Path, image_ids: Sequence[str], image_sizes: Callable[[], 
 def _at_todays_sizes(
     parsed: ParsedSource, images: Sequence[StoredImage], size_of: Mapping[str, Sequence[float]]
 ) -> ParsedSource:
-    """A model that wrote fractions follows a corrected image size, as its own files would."""
+    """Rescales the boxes of a model that wrote fractions, if an image size was corrected since."""
     unknown = (np.nan, np.nan)
     today = np.array([size_of.get(image.id, unknown) for image in images])
     growth = np.nan_to_num(today / [image.size or unknown for image in images], nan=1)
@@ -179,7 +187,9 @@ def _diagnosis(path: Path, data: bytes, error: Exception) -> str:
     return f"{where}: is not a valid baseline: {printable(str(error))}. {_RESTORE}"
 
 
-class _Images:
+class _ImageReader:
+    """Decodes the file's images into columns, and names the line of any that is damaged."""
+
     def __init__(self, path: Path, data: bytes, images: Sequence[StoredImage]) -> None:
         self.path = path
         self.images = images
@@ -216,9 +226,9 @@ class _Images:
         return ids
 
     def columns(self) -> list[NDArray[Any]]:
-        """Box, score (NaN for none), image and label, in the order of the model's output."""
+        """Gives the boxes, scores (NaN for none), images and labels, in the model's own order."""
         xyxy, score = np.empty((self.most_rows, 4)), np.empty(self.most_rows)
-        label, sweep = np.empty((2, self.most_rows), np.int32)
+        label, lap = np.empty((2, self.most_rows), np.int32)
         lengths: list[int] = []
         labels, stop = self.labels, 0
         for by_image in self.batches():
@@ -227,10 +237,10 @@ class _Images:
             part = slice(stop, stop := stop + len(rows))
             xyxy[part, 0], xyxy[part, 1] = [row.x1 for row in rows], [row.y1 for row in rows]
             xyxy[part, 2], xyxy[part, 3] = [row.x2 for row in rows], [row.y2 for row in rows]
-            score[part], sweep[part] = [row.score for row in rows], [row.sweep for row in rows]
+            score[part], lap[part] = [row.score for row in rows], [row.lap for row in rows]
             label[part] = [labels[row.label] for row in rows]
         image = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-        order = np.argsort(sweep[:stop], kind="stable") if sweep[:stop].any() else slice(stop)
+        order = np.argsort(lap[:stop], kind="stable") if lap[:stop].any() else slice(stop)
         return [column[order] for column in (xyxy, score, image, label)]
 
     def batches(self) -> Iterator[list[list[StoredDetection]]]:
@@ -255,7 +265,7 @@ class _Images:
 
 
 def _first_line(data: bytes, images: int) -> int | None:
-    """The line of the first image, unless a formatter has moved them from one to a line."""
+    """Finds the line of the first image, unless a formatter has changed one image to a line."""
     start = data.find(b'\n    {"id": ')
     if start < 0 or data.count(b"\n", start) != images + 3:
         return None

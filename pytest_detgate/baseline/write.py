@@ -1,4 +1,4 @@
-"""Writing a stored baseline, so that its diff reads well and no failure harms the old one."""
+"""Writes a stored baseline, so that its diff reads well and no failure harms the old file."""
 
 from __future__ import annotations
 
@@ -13,39 +13,39 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from pytest_detgate.baseline.read import VERSION, refuse_newer
+from pytest_detgate.baseline.read import VERSION, refuse_newer, stored_path
 from pytest_detgate.core.boxes import Boxes, Ints
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError, Place
-
-Counts = Mapping[str, Mapping[str, Mapping[str, int]]]
-"""Named numbers by class and size."""
+from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.section import ALL
 
 _BATCH_ROWS = 4096
 
 
-def write_stored(
-    path: Path,
-    dataset: Dataset,
-    detections: Detections,
-    min_score: float | Mapping[str, float] | None,
-    counts: Counts,
-    all_scores: bool,
-) -> bool:
-    """Returns False, and leaves the file alone, if it says the same already."""
+def write_stored(spec: Spec, run: ModelRun) -> bool:
+    """Stores a run as the spec's baseline. Returns False if the file already says the same."""
+    path, dataset, output, min_score = stored_path(spec), run.dataset, run.output, spec.min_score
+    if isinstance(min_score, Mapping):  # It is stored by label, since a label may change class.
+        min_score = {
+            label: score for name, score in min_score.items() for label in spec.labels_of(name)
+        }
+    keys = (limit.key for gate in spec.gates for limit in gate.limits)
+    all_scores = any(key.change and key.metric.needs_all_scores for key in keys)
     settings: dict[str, object] = {
-        "min_score": dict(min_score) if isinstance(min_score, Mapping) else min_score,
+        "min_score": min_score,
         "units": "pixels" if dataset.in_pixels else "normalized",
         "all_scores": all_scores,
     }
-    is_silent = np.bincount(detections.labelled.image, minlength=len(dataset.images)) == 0
-    if not detections.saw_every_image and is_silent[dataset.truths.image].any():
+    has_no_row = np.bincount(output.labelled.image, minlength=len(dataset.images)) == 0
+    if not output.saw_every_image and has_no_row[dataset.truths.image].any():
         settings["saw_every_image"] = False
     if dataset.names:
         settings["truth_names"] = {str(key): name for key, name in dataset.names.items()}
     try:
-        content = bytearray(_header(counts, settings).encode())
-        for line in _image_lines(dataset, detections, min_score, all_scores):
+        content = bytearray(_header(run, settings).encode())
+        for line in _image_lines(dataset, output, min_score, all_scores):
             content += line
         content += b"\n  ]\n}\n"
         return _store(path, content)
@@ -57,15 +57,16 @@ def write_stored(
     raise DataError(f"{Place(path)}: the baseline was left as it was, and not written: {cause}.")
 
 
-def _header(counts: Counts, settings: Mapping[str, object]) -> str:
+def _header(run: ModelRun, settings: Mapping[str, object]) -> str:
     def text(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, sort_keys=value is settings["min_score"])
 
-    cells = ",\n".join(
-        "    " + text({"class": name, "size": size, **{key: int(n) for key, n in cell.items()}})
-        for name, sizes in counts.items()
-        for size, cell in sizes.items()
-    )
+    def counts(cell: Scope) -> dict[str, object]:
+        total, name = run.total(cell), run.dataset.classes[cell.class_id or 0]
+        scope = {"class": name, "size": cell.size or ALL, "true_positives": total.hits}
+        return scope | {"misses": total.misses, "false_positives": total.false_positives}
+
+    cells = ",\n".join(f"    {text(counts(cell))}" for cell in run.cells_in(Scope()))
     keys = "".join(f'  "{key}": {text(value)},\n' for key, value in settings.items())
     return f'{{\n  "version": {VERSION},\n  "counts": [\n{cells}\n  ],\n{keys}  "images": ['
 
@@ -83,7 +84,7 @@ def _image_lines(
         scores = min_score.values() if isinstance(min_score, Mapping) else [min_score]
         kept = kept[boxes.score >= min(scores, default=-np.inf)]
     by_image = kept[np.argsort(boxes.image[kept], kind="stable")]
-    rows = _rows(boxes, detections.labels, by_image, _sweeps(boxes.image) if all_scores else None)
+    rows = _rows(boxes, detections.labels, by_image, _laps(boxes.image) if all_scores else None)
     lengths = np.bincount(boxes.image[kept], minlength=len(images)).tolist()
     encode, separator = msgspec.json.Encoder().encode, b""
     was_scaled = detections.normalized and dataset.in_pixels
@@ -94,22 +95,22 @@ def _image_lines(
         separator = b","
 
 
-def _sweeps(image: Ints) -> Ints | None:
+def _laps(image: Ints) -> Ints | None:
     goes_back = np.diff(image, prepend=0) < 0
     return np.cumsum(goes_back) if goes_back.any() else None
 
 
 def _rows(
-    boxes: Boxes, labels: Sequence[str], order: Ints, sweeps: Ints | None
+    boxes: Boxes, labels: Sequence[str], order: Ints, laps: Ints | None
 ) -> Iterator[tuple[object, ...]]:
-    """Numbers keep every digit, since the last one can decide a match at the threshold."""
+    """Gives the rows with every digit, since the last one can decide a match at the threshold."""
     for start in range(0, len(order), _BATCH_ROWS):
         batch = order[start : start + _BATCH_ROWS]
         yield from zip(
             map(labels.__getitem__, boxes.class_id[batch].tolist()),
             [None] * len(batch) if boxes.score is None else boxes.score[batch].tolist(),
             *boxes.xyxy[batch].T.tolist(),
-            *([] if sweeps is None else [sweeps[batch].tolist()]),
+            *([] if laps is None else [laps[batch].tolist()]),
             strict=True,
         )
 

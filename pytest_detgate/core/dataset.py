@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -12,22 +12,20 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 
-if TYPE_CHECKING:
-    from pytest_detgate.spec.sources import PredictionSource
-
 FindLine = Callable[[str, int], int | None]
 """Gives the line on which the nth entry of an XML or JSON file starts."""
 
 
 class Places(Struct, frozen=True):
-    """Where each box was read, so that a message can point at it."""
+    """Says where each box was read, so that a message can point at its file and line."""
 
     files: Sequence[str | Path]
     file: Ints
     line: Ints | None = None
     find_line: FindLine | None = None
-    """For XML and JSON, whose lines are costly: the line of a file's nth entry. ``line`` then
-    holds n, or is None where n is the row itself."""
+    """XML and JSON find a line only on request. ``line`` then holds each box's position among the
+    entries of its file, or is None where that is the row itself.
+    """
 
     def of(self, row: int) -> Place:
         path = self.files[self.file[row]]
@@ -62,8 +60,13 @@ class Images(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def unit(self) -> Ints:
+        """Numbers the independent units of the statistics: each video, or else each image."""
+        return np.arange(len(self)) if self.video is None else self.video
 
-class Dataset(Struct, frozen=True):
+
+class Dataset(Struct, frozen=True, dict=True):
     """A validation set: its images, its classes and its truths. No model changes it."""
 
     images: Images
@@ -79,11 +82,31 @@ class Dataset(Struct, frozen=True):
     """The truth's files give these values for each image, and a slice's ``where`` reads them."""
     slices: Mapping[str, Mask] = {}
     """Each slice has one flag per image."""
+    class_of_label: Mapping[str, int] = {}
+    """The class that each known label counts as. It is negative for a label that is ignored."""
     names: Mapping[int, str] = {}
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
     """The ids of the images that the truth has and the set leaves out."""
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def class_ids(self) -> dict[str, int]:
+        return {name: class_id for class_id, name in enumerate(self.classes)}
+
+    def classes_of(self, labels: Iterable[str | None]) -> Ints:
+        """Gives the class that each label counts as, or -1 if it counts as none."""
+        found = [self.class_of_label.get(label or "", -1) for label in labels]
+        return np.array(found, np.int64).clip(-1)
+
+    def per_class(self, value: float | Mapping[str, float] | None) -> Floats:
+        """Spreads one number, or a map by class name, over the classes. NaN stands for none."""
+        by_name = value if isinstance(value, Mapping) else dict.fromkeys(self.classes, value)
+        return np.array([by_name.get(name) for name in self.classes], dtype=np.float64)
+
+    def images_in(self, slice_name: str | None) -> Mask:
+        """Flags the images of a slice, or all of them for None."""
+        return np.ones(len(self.images), bool) if slice_name is None else self.slices[slice_name]
 
 
 class Detections(Struct, frozen=True):
@@ -106,4 +129,3 @@ class Detections(Struct, frozen=True):
     """The id of the first name, or None where the key ``first_id`` cannot shift the ids."""
     normalized: bool = False
     """The source wrote fractions of the image size."""
-    source: PredictionSource | None = None

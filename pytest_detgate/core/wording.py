@@ -62,3 +62,8 @@ def format_value(value: float | None, unit: str, unlike: float | None = None) ->
         if all(text != f"{other:.{digits}{style}}" for other in others):
             break
     return text
+
+
+def score_text(score: float) -> str:
+    """Prints a score with two decimals, or with all that it has."""
+    return f"{score:.2f}" if round(float(score), 2) == score else f"{score:.12g}"

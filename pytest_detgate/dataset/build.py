@@ -123,6 +123,7 @@ def build_truth(
         in_pixels=has_pixels,
         track=parsed.track,
         fields=Fields(whole.entries, chosen.position, len(images)),
+        class_of_label=classes.class_of,
         names=label_map.names,
         left_out=[chosen.known.ids[at] for at in np.flatnonzero(chosen.position < 0).tolist()],
         notes=(*whole.notes, *chosen.notes),

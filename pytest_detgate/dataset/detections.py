@@ -91,7 +91,6 @@ def join_detections(
         names=label_map.names if label_map.is_by_id else {},
         first_id=label_map.first_id,
         normalized=parsed.normalized,
-        source=source,
     )
 
 

@@ -2,72 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import printable
-from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.guards import Guards
-from pytest_detgate.gates.plan import Plan
+from pytest_detgate.diagnose.mistakes import Explainer
+from pytest_detgate.diagnose.summary import rules_text
+from pytest_detgate.gates.checks import Check, Plan
+from pytest_detgate.gates.judge import Verdicts
+from pytest_detgate.gates.passing_scores import PassingScores
 from pytest_detgate.gates.statistics import interval_advice
-from pytest_detgate.gates.verdict import Verdict
-from pytest_detgate.gates.wording import rules_text
-from pytest_detgate.metrics.measuring import Value
-from pytest_detgate.result import GateResult, MistakeGroup
-
-if TYPE_CHECKING:
-    from pytest_detgate.diagnose.mistakes import Explainer
-    from pytest_detgate.gates.passing_scores import ThresholdSearch
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.metric import Value
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.result import Evidence, GateResult, MistakeGroup
+from pytest_detgate.sanity.misread import MixUp, likely_mix_up
+from pytest_detgate.sanity.repeats import repeated_rows
 
 
-class Describer:
+class Diagnosis:
+    """Describes the verdicts of one spec. A red gate lists ``most_listed`` mistakes of a kind."""
+
     def __init__(
-        self, plan: Plan, guards: Guards, verdicts: dict[Check, Verdict], most_listed: int
+        self,
+        plan: Plan,
+        runs: Comparison,
+        verdicts: Verdicts,
+        selected: Collection[str],
+        most_listed: int,
     ) -> None:
-        self.plan = plan
-        self.guards = guards
-        self.comparison = guards.comparison
-        self.verdicts = verdicts
-        self.most_listed = most_listed
-        self.explainer = cache(self._explainer)
-
-    @cached_property
-    def thresholds(self) -> ThresholdSearch:
-        from pytest_detgate.gates.passing_scores import ThresholdSearch
-
-        return ThresholdSearch(self.guards, self.verdicts)
-
-    def _explainer(self, who: str) -> Explainer:
-        from pytest_detgate.diagnose.mistakes import Explainer
-
-        comparison = self.comparison
-        if who == "baseline" and comparison.baseline:
-            return Explainer(
-                comparison.baseline.meter.outcomes, None, comparison.baseline.detections
-            )
-        candidate = comparison.candidate
-        return Explainer(candidate.meter.outcomes, comparison.changes, candidate.detections)
+        self._plan, self._runs, self._verdicts = plan, runs, verdicts
+        self._selected, self._most_listed = selected, most_listed
+        self._explainer = cache(Explainer)
+        self._mix_ups = cache(self._find_mix_ups)
 
     def describe(self, check: Check) -> GateResult:
-        verdict = self.verdicts[check]
-        result = self.plan.result_of(check, verdict.outcome(check), verdict.message)
-        if verdict.blind:
-            explainer, scope = self.explainer(verdict.blind), self.comparison.scope(check)
-            misses = explainer.misses(replace(scope, size=None), self.most_listed)
-            return replace(result, mistakes=misses, advice=tuple(explainer.mix_ups(scope)))
+        verdict, runs = self._verdicts[check], self._runs
+        result = self._plan.result_of(check, verdict.outcome(check), verdict.message)
+        if verdict.without_detections:
+            own = runs.baseline_alone if verdict.without_detections == "baseline" else runs
+            scope = replace(check.scope_in(runs.dataset), size=None)
+            misses = self._explainer(own).misses(scope, self._most_listed)
+            return replace(result, mistakes=misses, advice=self._hints(own.candidate, check))
         if verdict.status in ("error", "empty"):
             return result
-        class_id = self.comparison.scope(check).class_id
         result = replace(
             result,
             value=_number(verdict.value, check),
             limit=_number(verdict.limit, check),
             baseline=_number(verdict.baseline, check),
             candidate=_number(verdict.candidate, check),
-            rules=f"{check.place}  {rules_text(self.comparison.candidate.meter, check, class_id)}",
+            rules=f"{check.place}  {rules_text(self._plan.spec, runs.candidate, check)}",
             remark=verdict.remark,
         )
         reason = printable(check.gate.xfail or "")
@@ -79,27 +67,55 @@ class Describer:
         if result.outcome == "failed":
             try:
                 return replace(result, mistakes=self._mistakes(check), advice=self._advice(check))
-            except DataError as error:  # Causes look further than matching, so may pass a limit.
+            except DataError as error:  # Causes compare more boxes than matching does.
                 return replace(result, advice=(f"The causes were not worked out. {error}",))
         return result
 
+    def evidence(self, gates: Mapping[Check, GateResult]) -> Evidence:
+        """Gathers what the HTML report draws: the charts, and the gallery of mistakes."""
+        # They are imported here, since they load Pillow and most runs write no HTML.
+        from pytest_detgate.diagnose.charts import gates_by_scope, size_profiles, trade_offs
+        from pytest_detgate.diagnose.gallery import gallery
+
+        candidate, baseline = self._runs.candidate, self._runs.baseline
+        gated = gates_by_scope(candidate, gates)
+        return Evidence(
+            *trade_offs(candidate, baseline, gated),
+            *size_profiles(candidate, baseline, gated),
+            gallery(self._explainer(self._runs), gated),
+        )
+
     def _mistakes(self, check: Check) -> tuple[MistakeGroup, ...]:
-        metric, scope = check.key.metric, self.comparison.scope(check)
-        explainer = self.explainer("candidate")
-        undefined = self.verdicts[check].candidate is None
-        of_detections = metric.name == "detections"
-        groups: tuple[MistakeGroup, ...] = ()
-        if metric.about_misses or undefined or (of_detections and not check.key.stops_a_rise):
-            groups += explainer.misses(scope, self.most_listed)
-        if metric.about_false_positives or (of_detections and check.key.stops_a_rise):
-            groups += explainer.false_positives(scope, self.most_listed)
-        return groups
+        key, metric, scope = check.key, check.key.metric, check.scope_in(self._runs.dataset)
+        lists_misses, lists_false = metric.about_misses, metric.about_false_positives
+        if metric.better == "neither" and metric.detecting_less_improves:
+            # Too many detections point to false positives, and too few to misses.
+            lists_misses, lists_false = not key.stops_a_rise, key.stops_a_rise
+        explainer, groups = self._explainer(self._runs), list[MistakeGroup]()
+        if lists_misses or self._verdicts[check].candidate is None:
+            groups += explainer.misses(scope, self._most_listed)
+        if lists_false:
+            groups += explainer.false_positives(scope, self._most_listed)
+        return tuple(groups)
 
     def _advice(self, check: Check) -> tuple[str, ...]:
-        mix_ups = self.explainer("candidate").mix_ups(self.comparison.scope(check))
-        closing = self.thresholds.advice(check), interval_advice(self.comparison, check)
-        last_line = " ".join(filter(None, closing))
-        return tuple(filter(None, (*mix_ups, *self.verdicts[check].advice, last_line)))
+        closing = self._passing_scores.advice(check), interval_advice(check, self._runs)
+        hints, last_line = self._hints(self._runs.candidate, check), " ".join(filter(None, closing))
+        return tuple(filter(None, (*hints, *self._verdicts[check].advice, last_line)))
+
+    @cached_property
+    def _passing_scores(self) -> PassingScores:
+        return PassingScores(self._plan.spec, self._runs, self._verdicts, self._selected)
+
+    def _hints(self, run: ModelRun, check: Check) -> tuple[str, ...]:
+        """Says what seems wrong with a model's export, where that bears on the check's class."""
+        class_id = check.scope_in(run.dataset).class_id
+        found = self._mix_ups(run)
+        return tuple(one.text for one in found if class_id is None or one.classes[class_id])
+
+    def _find_mix_ups(self, run: ModelRun) -> list[MixUp]:
+        found = (look(self._plan.spec, run) for look in (likely_mix_up, repeated_rows))
+        return list(filter(None, found))
 
 
 def _number(value: Value | None, check: Check) -> float | None:

@@ -1,17 +1,16 @@
-"""The numbers behind the charts: misses against false positives, and misses by object size."""
+"""Works out the charts: misses against false positives, and misses by object size."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import numpy as np
 
 from pytest_detgate.core.boxes import Ints
-from pytest_detgate.diagnose.scopes import Gated, class_name, failures
-from pytest_detgate.model_run import Outcomes, Ranking, Scope
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.model_run import ModelRun, Ranking, Scope
 from pytest_detgate.result import Bound, Curve, GateResult, SizeBand, SizeProfile, TradeOff
-from pytest_detgate.spec.gates import LIMIT_KEYS
 from pytest_detgate.spec.section import ALL
 
 _MOST_CHARTS = 12
@@ -22,19 +21,31 @@ _PIXEL_BANDS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 _PERCENT_BANDS = (1, 2, 3, 5, 10, 20, 30, 50)
 
 
+GatesByScope = dict[Scope, dict[Check, GateResult]]
+
+
+def gates_by_scope(candidate: ModelRun, gates: Mapping[Check, GateResult]) -> GatesByScope:
+    """Groups the gates that gave a verdict. The scopes with a failure come first."""
+    gated: GatesByScope = {}
+    for check, gate in sorted(gates.items(), key=lambda entry: entry[1].outcome != "failed"):
+        if gate.outcome not in ("error", "skipped"):
+            gated.setdefault(check.scope_in(candidate.dataset), {})[check] = gate
+    return gated
+
+
 def trade_offs(
-    candidate: Outcomes, baseline: Outcomes | None, gated: Gated
+    candidate: ModelRun, baseline: ModelRun | None, gated: GatesByScope
 ) -> tuple[tuple[TradeOff, ...], int]:
-    """A chart for each gated scope and the whole set, and how many were left out."""
+    """Gives a chart for each gated scope and for the whole set, and how many were left out."""
     scopes = _with_truths(candidate, [*gated, Scope()])
-    shown = (_trade_off(candidate, baseline, s, gated.get(s, [])) for s in scopes[:_MOST_CHARTS])
+    shown = (_trade_off(candidate, baseline, s, gated.get(s, {})) for s in scopes[:_MOST_CHARTS])
     return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
 def size_profiles(
-    candidate: Outcomes, baseline: Outcomes | None, gated: Gated
+    candidate: ModelRun, baseline: ModelRun | None, gated: GatesByScope
 ) -> tuple[tuple[SizeProfile, ...], int]:
-    """A chart for the whole set and each class, gated ones first, and how many were left out."""
+    """Gives a chart for the whole set and for each class, and how many were left out."""
     classes = range(len(candidate.dataset.classes))
     class_ids = [*(scope.class_id for scope in gated if scope.class_id is not None), *classes]
     scopes = _with_truths(candidate, map(Scope, class_ids))
@@ -44,22 +55,25 @@ def size_profiles(
     return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
-def _with_truths(model: Outcomes, scopes: Iterable[Scope]) -> list[Scope]:
-    selections = {scope: model.select(scope) for scope in scopes}
-    return [scope for scope, own in selections.items() if len(own.hits) or len(own.misses)]
+def _with_truths(run: ModelRun, scopes: Iterable[Scope]) -> list[Scope]:
+    return [scope for scope in dict.fromkeys(scopes) if run.total(scope).truths]
+
+
+def _class_name(run: ModelRun, scope: Scope) -> str:
+    return ALL if scope.class_id is None else run.dataset.classes[scope.class_id]
 
 
 def _trade_off(
-    candidate: Outcomes, baseline: Outcomes | None, scope: Scope, gates: Sequence[GateResult]
+    candidate: ModelRun, baseline: ModelRun | None, scope: Scope, gates: Mapping[Check, GateResult]
 ) -> TradeOff:
     ranking = candidate.ranking(scope)
     truths, images = ranking.truths, ranking.images
-    bounds = filter(None, (_bound(gate, truths, images) for gate in gates))
+    bounds = filter(None, (_bound(*gate, truths, images) for gate in gates.items()))
     return TradeOff(
-        class_name=class_name(candidate, scope),
+        class_name=_class_name(candidate, scope),
         size=scope.size or ALL,
         slice=scope.slice or ALL,
-        failed=bool(failures(gates)),
+        failed=any(gate.outcome == "failed" for gate in gates.values()),
         truths=truths,
         images=images,
         candidate=_curve(candidate, scope, ranking),
@@ -68,26 +82,15 @@ def _trade_off(
     )
 
 
-def _bound(gate: GateResult, truths: int, images: int) -> Bound | None:
-    """None for a limit that lies on neither axis, such as one on precision or on a mean."""
-    key = LIMIT_KEYS[gate.key]
+def _bound(check: Check, gate: GateResult, truths: int, images: int) -> Bound | None:
+    """Places a limit on the chart. A limit on precision or on a mean lies on neither axis."""
+    key = check.key
     if gate.limit is None or gate.average or key.is_on_good_side:
         return None
     worst = gate.limit
     if key.change:
         worst = (gate.baseline or 0) + (worst if key.stops_a_rise else -worst)
-    miss_rate = {
-        "miss_rate": worst,
-        "miss_rate_at_fppi": worst,
-        "misses": worst / truths,
-        "recall": 1 - worst,
-        "true_positives": 1 - worst / truths,
-    }.get(gate.metric)
-    fppi = {
-        "fppi": worst,
-        "false_positives": worst / images,
-        "miss_rate_at_fppi": gate.fppi,
-    }.get(gate.metric)
+    miss_rate, fppi = key.metric.on_chart(worst, truths, images, check.gate.options)
     if miss_rate is None and fppi is None:
         return None
     if miss_rate is not None:
@@ -95,16 +98,16 @@ def _bound(gate: GateResult, truths: int, images: int) -> Bound | None:
     return Bound(gate.key, gate.outcome, gate.remark, miss_rate, fppi)
 
 
-def _curve(model: Outcomes, scope: Scope, ranking: Ranking) -> Curve:
-    selection = model.select(scope)
+def _curve(run: ModelRun, scope: Scope, ranking: Ranking) -> Curve:
+    selection = run.select(scope)
     false_positives = len(selection.false_positives)
-    return Curve(len(selection.misses), false_positives, _steps(model, ranking, false_positives))
+    return Curve(len(selection.misses), false_positives, _steps(run, ranking, false_positives))
 
 
-def _steps(model: Outcomes, ranking: Ranking, deployed: int) -> tuple[tuple[int, int], ...]:
-    if model.detections.score is None:
+def _steps(run: ModelRun, ranking: Ranking, deployed: int) -> tuple[tuple[int, int], ...]:
+    if run.detections.score is None:
         return ()
-    scores = model.detections.score[ranking.rows]
+    scores = run.detections.score[ranking.rows]
     if not len(scores):
         return ((0, ranking.truths),)
     # No threshold falls between tied scores.
@@ -116,10 +119,11 @@ def _steps(model: Outcomes, ranking: Ranking, deployed: int) -> tuple[tuple[int,
     return tuple(zip(false[best].tolist(), (ranking.truths - hits[best]).tolist(), strict=True))
 
 
-def _size_profile(candidate: Outcomes, baseline: Outcomes | None, scope: Scope) -> SizeProfile:
+def _size_profile(candidate: ModelRun, baseline: ModelRun | None, scope: Scope) -> SizeProfile:
     sides = np.maximum(candidate.truths.width, candidate.truths.height)
     if candidate.dataset.in_pixels:
-        own = (size.max_side for size in candidate.spec.sizes.values() if size.max_side)
+        sizes = candidate.rules.sizes.values()
+        own = (size.max_width for size in sizes if size.max_width == size.max_height < np.inf)
         bounds, unit = sorted({*_PIXEL_BANDS, *own}), " px"
     else:
         bounds, unit, sides = [*_PERCENT_BANDS], "%", sides * 100
@@ -138,4 +142,4 @@ def _size_profile(candidate: Outcomes, baseline: Outcomes | None, scope: Scope) 
         for band, label in enumerate(labels)
         if hits[band] + misses[band]
     )
-    return SizeProfile(class_name(candidate, scope), tuple(bands))
+    return SizeProfile(_class_name(candidate, scope), tuple(bands))

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from pytest_detgate.core.boxes import Boxes, Floats, Mask
-from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.pictures import open_picture
-from pytest_detgate.model_run import Outcomes
+from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import Crop, Outline, Rectangle, Role
 
 _MARGIN = 8
@@ -32,38 +31,40 @@ _BYTES_OF_ALL_CROPS = 6_000_000
 
 _LARGEST = 192
 _ENCODINGS = [("png", _LARGEST // 2), *(("jpeg", side) for side in (_LARGEST, 128, 96, 64, 48))]
-"""Best first, each with the longest side that it stores."""
+"""The best encoding comes first. Each has the longest side that it stores."""
 _LEAST_8_BIT_RANGE = 24
 """Stretching a flatter crop to black and white would show only rounding and compression."""
 
 
-class Subject(Struct, frozen=True, eq=False):
+class CropSubject(Struct, frozen=True, eq=False):
+    """The mistake that a crop is about."""
+
     image: int
     box: Floats
     related: Floats | None = None
-    """The box that shows the cause: a detection for a miss, a truth for a false positive."""
+    """This box shows the cause. It is a detection for a miss, and a truth for a false positive."""
     related_is_below: bool = False
-    """It is a detection under ``min_score``, of which no other is drawn."""
+    """The related box is a detection under ``min_score``. No other such detection is drawn."""
 
 
 Scene = tuple[tuple[Outline, ...], Crop | None]
 
 
 def draw_scenes(
-    candidate: Outcomes, baseline: Outcomes | None, subjects: Sequence[Subject]
+    candidate: ModelRun, baseline: ModelRun | None, subjects: Sequence[CropSubject]
 ) -> tuple[list[Scene], tuple[str, ...]]:
-    """A scene for each subject, and notes on why some have no picture. Pictures are read once."""
-    dataset = candidate.dataset
-    on_image: dict[int, list[Subject]] = {}
+    """Gives each subject its outlines and its crop, and notes on why some have no picture."""
+    images, in_pixels = candidate.output.images, candidate.dataset.in_pixels
+    on_image: dict[int, list[CropSubject]] = {}
     for subject in subjects:
         on_image.setdefault(subject.image, []).append(subject)
     layers = _layers(candidate, baseline, list(on_image))
     most_bytes = _BYTES_OF_ALL_CROPS // max(len(subjects), 1)
-    scenes: dict[Subject, Scene] = {}
+    scenes: dict[CropSubject, Scene] = {}
 
     def draw(image: int) -> str | None:
-        picture, problem = _picture(dataset.images.picture[image])
-        scale, margin = _units(dataset, image, picture)
+        picture, problem = _picture(images.picture[image])
+        scale, margin = _units(in_pixels, images.size[image], picture)
         boxes = {role: layer.xyxy[layer.image == image] * scale for role, layer in layers.items()}
         for subject in on_image[image]:
             related = None if subject.related is None else subject.related * scale
@@ -74,7 +75,7 @@ def draw_scenes(
                 for outline in _outlines(role, edges, window, related)
             ]
             if related is not None and subject.related_is_below:
-                outlines.append(Outline("below", window.place(related)))
+                outlines.append(Outline("below", window.locate(related)))
             crop = cut(picture, window, most_bytes) if picture else None
             scenes[subject] = tuple(outlines), crop
         return problem
@@ -83,20 +84,20 @@ def draw_scenes(
     with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
         warnings.simplefilter("ignore")
         problems = list(filter(None, pool.map(draw, on_image)))
-    notes = tuple(_notes(dataset, list(on_image), problems))
+    notes = tuple(_notes(images.picture, list(on_image), problems))
     return [scenes[subject] for subject in subjects], notes
 
 
 def _picture(path: Path | None) -> tuple[Image.Image | None, str | None]:
-    """The picture, or why it could not be read, which never costs a verdict."""
+    """Gives the picture, or why it could not be read. That never changes a verdict."""
     try:
         return open_upright(path) if path else None, None
     except DataError as error:
         return None, str(error)
 
 
-def _layers(candidate: Outcomes, baseline: Outcomes | None, images: list[int]) -> dict[Role, Boxes]:
-    """The boxes on the given images, in the order in which they are drawn."""
+def _layers(candidate: ModelRun, baseline: ModelRun | None, images: list[int]) -> dict[Role, Boxes]:
+    """Gives the boxes on these images, in the order in which they are drawn."""
 
     def on_images(boxes: Boxes, kept: Mask) -> Boxes:
         return boxes[kept & np.isin(boxes.image, images)]
@@ -104,24 +105,24 @@ def _layers(candidate: Outcomes, baseline: Outcomes | None, images: list[int]) -
     layers: dict[Role, Boxes] = {
         "ignored": on_images(candidate.truths, ~candidate.truths.counted),
         "truth": on_images(candidate.truths, candidate.truths.counted),
-        "candidate": on_images(candidate.detections, candidate.deployed),
+        "candidate": on_images(candidate.detections, candidate.is_deployed),
     }
     if baseline:
-        layers["baseline"] = on_images(baseline.detections, baseline.deployed)
+        layers["baseline"] = on_images(baseline.detections, baseline.is_deployed)
     return {role: layer for role, layer in layers.items() if len(layer)}
 
 
 def _outlines(
     role: Role, boxes: Floats, window: Window, related: Floats | None
 ) -> Iterator[Outline]:
-    """The boxes in view that are most like the mistake or the box related to it."""
+    """Gives the boxes in view that are most like the mistake, or like the box related to it."""
     seen = boxes[_touch(boxes, window.edges)]
     focus = np.array([window.box] if related is None else [window.box, related])
     unlikeness = np.abs(seen[:, None] - focus).sum(axis=2).min(axis=1)
     for rank, row in enumerate(np.argsort(unlikeness)[:_MOST_OUTLINES_PER_ROLE].tolist()):
         is_counterpart = role == "baseline" and rank == 0 and _touch(seen[row], window.box)
         is_bystander = bool(unlikeness[row] and not is_counterpart)
-        yield Outline(role, window.place(seen[row]), is_bystander)
+        yield Outline(role, window.locate(seen[row]), is_bystander)
 
 
 def _touch(boxes: Floats, box: Floats) -> Mask:
@@ -130,23 +131,25 @@ def _touch(boxes: Floats, box: Floats) -> Mask:
     return touching
 
 
-def _units(dataset: Dataset, image: int, picture: Image.Image | None) -> tuple[Floats, float]:
-    """The factors from a box's edges to the picture's pixels, and a window's margin in those."""
+def _units(in_pixels: bool, size: Floats, picture: Image.Image | None) -> tuple[Floats, float]:
+    """Gives the factors from a box's edges to the picture's pixels, and a window's margin."""
     if picture is None:
-        return np.ones(4), _MARGIN if dataset.in_pixels else _MARGIN_WITHOUT_PIXELS
-    if not dataset.in_pixels:
+        return np.ones(4), _MARGIN if in_pixels else _MARGIN_WITHOUT_PIXELS
+    if not in_pixels:
         return np.array(picture.size * 2, dtype=float), _MARGIN
     # A picture of the stated shape but another size is a resized copy of the labelled one.
-    across, down = np.array(picture.size) / dataset.images.size[image].clip(1)
+    across, down = np.array(picture.size) / size.clip(1)
     is_resized = np.isclose(across, down, rtol=0.01)
     return np.array([across, down] * 2) if is_resized else np.ones(4), _MARGIN
 
 
-def _notes(dataset: Dataset, images: list[int], problems: list[str]) -> Iterator[str]:
+def _notes(
+    pictures: Sequence[Path | None], images: list[int], problems: list[str]
+) -> Iterator[str]:
     alone = "Boxes are drawn alone"
-    if images and not any(dataset.images.picture):
+    if images and not any(pictures):
         yield f"{alone}. To see the pictures, name their folder as `images` in `truth`."
-    elif absent := sum(dataset.images.picture[image] is None for image in images):
+    elif absent := sum(pictures[image] is None for image in images):
         yield f"{alone} on {counted(absent, 'image')} whose picture was not found."
     if problems:
         unreadable = counted(len(problems), "image")
@@ -166,7 +169,7 @@ class Window:
         self.box, self._scale = box, 100 / side
         self.edges: Floats = np.array([x - side / 2, y - side / 2, x + side / 2, y + side / 2])
 
-    def place(self, box: Floats) -> Rectangle:
+    def locate(self, box: Floats) -> Rectangle:
         left, top, right, bottom = (
             min(max((edge - origin) * self._scale, -50), 150)
             for edge, origin in zip(box.tolist(), self.edges[:2].tolist() * 2, strict=True)
@@ -175,7 +178,7 @@ class Window:
 
 
 def open_upright(path: Path) -> Image.Image:
-    """The picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
+    """Opens a picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
     with open_picture(path) as picture:
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
@@ -184,7 +187,7 @@ def open_upright(path: Path) -> Image.Image:
 
 
 def cut(picture: Image.Image, window: Window, most_bytes: int) -> Crop | None:
-    """The pixels inside a window, or None if it lies outside the picture."""
+    """Cuts out the pixels inside a window. Gives None if the window lies outside the picture."""
     left, top, right, bottom = _whole_pixels(window.edges, picture.width, picture.height)
     if left == right or top == bottom:
         return None
@@ -192,7 +195,7 @@ def cut(picture: Image.Image, window: Window, most_bytes: int) -> Crop | None:
     x1, y1, x2, y2 = _whole_pixels(window.box - [left, top, left, top], right - left, bottom - top)
     shown = Image.fromarray(_stretched(pixels, pixels[y1:y2, x1:x2]))
     edges = np.array([left, top, right, bottom], dtype=float)
-    return Crop(_data_url(shown, most_bytes), window.place(edges))
+    return Crop(_data_url(shown, most_bytes), window.locate(edges))
 
 
 def _whole_pixels(edges: Floats, width: int, height: int) -> tuple[int, int, int, int]:
@@ -219,7 +222,7 @@ def _stretched(pixels: NDArray[Any], subject: NDArray[Any]) -> NDArray[np.uint8]
 
 
 def _data_url(crop: Image.Image, most_bytes: int) -> str:
-    """A small crop keeps every pixel. A large one shrinks until it fits."""
+    """Encodes a crop. A small one keeps every pixel, and a large one shrinks until it fits."""
     for kind, side in _ENCODINGS:
         if kind == "png" and max(crop.size) > side:
             continue

@@ -11,30 +11,29 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import printable
-from pytest_detgate.diagnose.crops import Subject, draw_scenes
+from pytest_detgate.diagnose.charts import GatesByScope
+from pytest_detgate.diagnose.crops import CropSubject, draw_scenes
 from pytest_detgate.diagnose.mistakes import Explainer, count_by_cause
-from pytest_detgate.diagnose.scopes import Gated, failures
-from pytest_detgate.metrics.definitions import METRICS
-from pytest_detgate.model_run import Outcomes, Scope
+from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import CauseCount, Exhibit, Gallery, Kind
 
 _KINDS: tuple[Kind, ...] = ("miss", "false positive")
 
 _USUAL = 500
 _MOST = 1200
-"""Reached only when it takes more than the usual number to show every class."""
+"""This many are shown only when it takes more than the usual number to show every class."""
 _FAILURES_BEFORE_CLASSES = 100
 
 
-def gallery(
-    candidate: Outcomes, baseline: Outcomes | None, explainer: Explainer, gated: Gated
-) -> Gallery:
+def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
+    """Counts every mistake by its cause, and draws a fair choice of them."""
+    candidate, baseline = explainer.runs.candidate, explainer.runs.baseline
     try:
         by_kind = [_mistakes(kind, candidate, explainer, gated) for kind in _KINDS]
     except DataError as error:  # Causes compare more boxes than matching does.
         return Gallery((), (), (f"The causes could not be worked out. {error}",))
-    pictured = np.array([bool(path) for path in candidate.dataset.images.picture])
-    shown = choose(by_kind, pictured, candidate.slices.values())
+    pictured = np.array([bool(path) for path in candidate.output.images.picture])
+    shown = _choose(by_kind, pictured, candidate.dataset.slices.values())
     kinds = [_KINDS[number] for number in shown.kind]
     subjects = [
         _subject(kind, row, candidate, explainer)
@@ -45,7 +44,7 @@ def gallery(
         kind: iter(explainer.describe(kind, shown.row[shown.kind == number]))
         for number, kind in enumerate(_KINDS)
     }
-    sizes, slices = list(candidate.spec.sizes) or [""], candidate.slices
+    sizes, slices = list(candidate.rules.sizes) or [""], candidate.dataset.slices
 
     def exhibit(index: int, kind: Kind) -> Exhibit:
         mistake, (outlines, crop) = next(in_words[kind]), scenes[index]
@@ -68,17 +67,19 @@ def gallery(
     return Gallery(tuple(counts), tuple(starmap(exhibit, enumerate(kinds))), notes)
 
 
-def _mistakes(kind: Kind, candidate: Outcomes, explainer: Explainer, gated: Gated) -> Mistakes:
+def _mistakes(
+    kind: Kind, candidate: ModelRun, explainer: Explainer, gated: GatesByScope
+) -> _MistakeTable:
     boxes, rows = explainer.boxes(kind), explainer.rows(kind, Scope())
     is_new, in_failed_gate = np.zeros((2, len(boxes)), bool)
     is_new[explainer.new_rows(kind, Scope())] = True
     for scope, gates in gated.items():
-        for metric in (METRICS[gate.metric] for gate in failures(gates)):
+        for metric in (check.key.metric for check in gates if gates[check].outcome == "failed"):
             if metric.about_misses if kind == "miss" else metric.about_false_positives:
-                rows_in = explainer.new_rows if metric.is_new else explainer.rows
+                rows_in = explainer.new_rows if metric.needs_baseline else explainer.rows
                 in_failed_gate[rows_in(kind, scope)] = True
     size = candidate.truth_size if kind == "miss" else candidate.detection_size
-    return Mistakes(
+    return _MistakeTable(
         kind=np.full(len(rows), _KINDS.index(kind), np.int8),
         row=rows,
         image=boxes.image[rows],
@@ -90,27 +91,29 @@ def _mistakes(kind: Kind, candidate: Outcomes, explainer: Explainer, gated: Gate
     )
 
 
-def _counts(kind: Kind, mistakes: Mistakes) -> Iterator[CauseCount]:
+def _counts(kind: Kind, mistakes: _MistakeTable) -> Iterator[CauseCount]:
     new = count_by_cause(mistakes.reason[mistakes.is_new])
     for cause, total in count_by_cause(mistakes.reason).items():
         yield CauseCount(kind, cause, total, new.get(cause, 0))
 
 
-def _subject(kind: Kind, row: int, candidate: Outcomes, explainer: Explainer) -> Subject:
+def _subject(kind: Kind, row: int, candidate: ModelRun, explainer: Explainer) -> CropSubject:
     boxes, other = explainer.boxes(kind), explainer.causes(kind).shown_by(row)
     image, box = int(boxes.image[row]), boxes.xyxy[row]
     if other < 0:
-        return Subject(image, box)
+        return CropSubject(image, box)
     if kind == "miss":
-        return Subject(image, box, candidate.detections.xyxy[other], not candidate.deployed[other])
-    return Subject(image, box, candidate.truths.xyxy[other])
+        return CropSubject(
+            image, box, candidate.detections.xyxy[other], not candidate.is_deployed[other]
+        )
+    return CropSubject(image, box, candidate.truths.xyxy[other])
 
 
-class Mistakes(NamedTuple):
-    """Parallel arrays."""
+class _MistakeTable(NamedTuple):
+    """Parallel arrays, with one entry per mistake."""
 
     kind: Ints
-    """0 for a miss, whose ``row`` is a truth's, and 1 for a false positive."""
+    """It is 0 for a miss, whose ``row`` is a truth's, and 1 for a false positive."""
     row: Ints
     image: Ints
     class_id: Ints
@@ -120,14 +123,16 @@ class Mistakes(NamedTuple):
     in_failed_gate: Mask
 
 
-def choose(parts: Iterable[Mistakes], pictured: Mask, slices: Iterable[Mask]) -> Mistakes:
-    """Those to show, ordered so that any number taken from the front is a fair choice.
+def _choose(
+    parts: Iterable[_MistakeTable], pictured: Mask, slices: Iterable[Mask]
+) -> _MistakeTable:
+    """Chooses the mistakes to show, in an order such that the first few are a fair choice too.
 
     First comes one of each cause, size and slice, then failures, then one of each class. After
     that every combination of these takes turns. Failures, new mistakes and those with a picture
     take more turns. ``pictured`` and each slice have one entry per image.
     """
-    every = Mistakes._make(map(np.concatenate, zip(*parts, strict=True)))
+    every = _MistakeTable._make(map(np.concatenate, zip(*parts, strict=True)))
     cause = 2 * every.reason + every.kind
     favour = np.int8(3) * pictured[every.image] + np.int8(2) * every.in_failed_gate + every.is_new
     columns = favour, every.class_id, every.size, cause
@@ -146,7 +151,7 @@ def choose(parts: Iterable[Mistakes], pictured: Mask, slices: Iterable[Mask]) ->
     early = np.flatnonzero(stage < 3)
     rows = np.union1d(early, _earliest(np.arange(len(turn)), turn, _USUAL))
     rows = rows[np.lexsort((turn[rows], stage[rows]))[: np.clip(len(early), _USUAL, _MOST)]]
-    return Mistakes._make(column[rows] for column in every)
+    return _MistakeTable._make(column[rows] for column in every)
 
 
 def _earliest(rows: Ints, turn: Floats, count: int) -> Ints:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Boxes, Ints
-from pytest_detgate.core.dataset import Detections
 from pytest_detgate.core.wording import format_value
 from pytest_detgate.diagnose.causes import (
     CAUSE_OF,
@@ -20,11 +19,9 @@ from pytest_detgate.diagnose.causes import (
     causes_of_misses,
 )
 from pytest_detgate.matching import Pairs
-from pytest_detgate.metrics.changes import Changes
-from pytest_detgate.model_run import Outcomes, Scope
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import Kind, Mistake, MistakeGroup
-from pytest_detgate.sanity.misread import MixUp, likely_mix_up
-from pytest_detgate.sanity.repeats import repeated_rows
 
 # With no baseline; new since the baseline; the baseline's too.
 _TITLES = {
@@ -34,30 +31,25 @@ _TITLES = {
 
 
 class Explainer:
-    """Costs nothing until asked, and works nothing out twice."""
+    """Answers questions about the candidate's mistakes. It works only when asked, and only once."""
 
-    def __init__(self, candidate: Outcomes, changes: Changes | None, detections: Detections):
-        self._candidate, self._changes, self._detections = candidate, changes, detections
-        self._of_false = cache(lambda: causes_of_false_positives(candidate))
+    def __init__(self, runs: Comparison) -> None:
+        self.runs, self._candidate = runs, runs.candidate
+        self._of_false = cache(lambda: causes_of_false_positives(self._candidate))
         self._of_misses = cache(
-            lambda size: causes_of_misses(candidate, detections, size, self._of_false())
+            lambda size: causes_of_misses(runs.candidate, size, self._of_false())
         )
         self._groups = cache(self._make_groups)
 
     def misses(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
-        """The new ones first, if there is a baseline. Empty groups are left out."""
+        """Groups the scope's misses, with the new ones first. Each group lists ``most`` of them."""
         return self._groups("miss", scope, most)
 
     def false_positives(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
         return self._groups("false positive", scope, most)
 
-    def mix_ups(self, scope: Scope) -> list[str]:
-        """Sentences on what seems wrong with the export, where it bears on the scope."""
-        class_id = scope.class_id
-        return [one.text for one in self._mix_ups if class_id is None or one.classes[class_id]]
-
     def boxes(self, kind: Kind) -> Boxes:
-        """What the rows of that kind of mistake index."""
+        """Gives the boxes that the rows of this kind of mistake refer to."""
         return self._candidate.truths if kind == "miss" else self._candidate.detections
 
     def rows(self, kind: Kind, scope: Scope) -> Ints:
@@ -65,12 +57,12 @@ class Explainer:
         return selection.misses if kind == "miss" else selection.false_positives
 
     def new_rows(self, kind: Kind, scope: Scope) -> Ints:
-        """Those of ``rows`` that went wrong since the baseline; none if there is no baseline."""
-        if self._changes is None:
+        """Gives those of ``rows`` that went wrong since the baseline, or none without one."""
+        if self.runs.baseline is None:
             return np.empty(0, np.intp)
         if kind == "miss":
-            return self._changes.new_misses(scope)
-        return self._changes.new_false_positives(scope)
+            return self.runs.new_misses(scope)
+        return self.runs.new_false_positives(scope)
 
     def causes(self, kind: Kind, size: str | None = None) -> Causes:
         with self._candidate.naming_images():
@@ -79,21 +71,15 @@ class Explainer:
             return self._of_false()
 
     def describe(self, kind: Kind, rows: Ints, size: str | None = None) -> tuple[Mistake, ...]:
-        baseline = self._changes.baseline if self._changes else None
-        details = Details(self._candidate, self._detections, baseline, size)
+        details = _MistakeWording(self._candidate, self.runs.baseline, size)
         of_kind = details.of_misses if kind == "miss" else details.of_false_positives
         return tuple(of_kind(self.causes(kind, size), rows))
-
-    @cached_property
-    def _mix_ups(self) -> list[MixUp]:
-        found = (look(self._candidate, self._detections) for look in (likely_mix_up, repeated_rows))
-        return list(filter(None, found))
 
     def _make_groups(self, kind: Kind, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
         plain, newly, also = _TITLES[kind]
         rows = self.rows(kind, scope)
         parts = {plain: rows}
-        if self._changes:
+        if self.runs.baseline:
             new = self.new_rows(kind, scope)
             parts = {newly: new, also: np.delete(rows, np.searchsorted(rows, new))}
         groups = []
@@ -107,7 +93,7 @@ class Explainer:
 
 
 def count_by_cause(reasons: Ints) -> dict[str, int]:
-    """The most common first."""
+    """Counts the mistakes of each cause, with the most common cause first."""
     counts: Counter[str] = Counter()
     for reason, count in enumerate(np.bincount(reasons).tolist()):
         if count:
@@ -117,9 +103,10 @@ def count_by_cause(reasons: Ints) -> dict[str, int]:
 
 @np.errstate(all="ignore")
 def _most_telling(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
-    """The heaviest row for each reason, then the other rows, heaviest first. Ties go by image.
+    """Chooses the worst mistake of each reason, and then the worst of the rest.
 
-    The boldest false positives and the largest misses are the hardest to excuse.
+    The worst are the false positives with the highest scores and the largest missed objects, since
+    those are the hardest to excuse.
     """
     if boxes.score is None:
         x1, y1, x2, y2 = boxes.xyxy[rows].T
@@ -136,77 +123,78 @@ def _most_telling(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
     return rows[np.append(order[leads], np.delete(order, leads))[:most]]
 
 
-class Details(Struct, frozen=True):
-    outcomes: Outcomes
-    detections: Detections
-    baseline: Outcomes | None
+class _MistakeWording(Struct, frozen=True):
+    """Words each mistake: where it is, its cause, and the numbers that show the cause."""
+
+    run: ModelRun
+    baseline: ModelRun | None
     size: str | None
-    """Whose matching pass the causes come from."""
+    """The causes come from the matching pass that serves this size."""
 
     def of_misses(self, causes: Causes, rows: Ints) -> Iterator[Mistake]:
-        outcomes = self.outcomes
-        pairs = Pairs(outcomes.truths, outcomes.detections, rows, causes.shown_by(rows))
+        run = self.run
+        pairs = Pairs(run.truths, run.detections, rows, causes.shown_by(rows))
         for index, (truth, reason, row) in enumerate(_each(causes, rows)):
             match reason:
                 case Reason.LOW_SCORE:
-                    parts = [_score(outcomes, row), self._was(truth)]
+                    parts = [_score(run, row), self._was(truth)]
                 case Reason.WRONG_CLASS:
-                    name = self._class_name(outcomes.detections, row)
-                    parts = [f"{name} {_score(outcomes, row)}".rstrip()]
+                    name = self._class_name(run.detections, row)
+                    parts = [f"{name} {_score(run, row)}".rstrip()]
                 case Reason.TAKEN:
                     parts = [self._fit(pairs, index)[0], self._taker(row)]
                 case Reason.PAST_THE_CAP:
-                    cap = f"but is past max_detections ({outcomes.spec.match.max_detections})"
-                    parts = [f"{_score(outcomes, row) or 'a detection'} fits", cap]
+                    cap = f"but is past max_detections ({run.rules.max_detections})"
+                    parts = [f"{_score(run, row) or 'a detection'} fits", cap]
                 case Reason.POOR_FIT:
                     parts = self._fit(pairs, index)
                 case Reason.IGNORED_CLASS:
-                    boxes, labels = self.detections.labelled, self.detections.labels
+                    boxes, labels = run.output.labelled, run.output.labels
                     score = "" if boxes.score is None else f" {boxes.score[row]:.2f}"
                     parts = [f"{labels[boxes.class_id[row]]}{score}", "an ignored class"]
                 case _:
                     parts = [self._was(truth)]
-            yield self._mistake(outcomes.truths, truth, reason, parts)
+            yield self._mistake(run.truths, truth, reason, parts)
 
     def of_false_positives(self, causes: Causes, rows: Ints) -> Iterator[Mistake]:
-        outcomes, truths = self.outcomes, self.outcomes.truths
-        pairs = Pairs(truths, outcomes.detections, causes.shown_by(rows), rows)
-        finders = outcomes.matches(self.size).detection_of
+        run, truths = self.run, self.run.truths
+        pairs = Pairs(truths, run.detections, causes.shown_by(rows), rows)
+        finders = run.per_truth(self.size).found_by
         for index, (row, reason, truth) in enumerate(_each(causes, rows)):
-            score = _score(outcomes, row)
+            score = _score(run, row)
             parts = [score and f"score {score}"]
             match reason:
                 case Reason.DUPLICATE:
-                    score = _score(outcomes, finders[truth]) if finders[truth] >= 0 else ""
+                    score = _score(run, finders[truth]) if finders[truth] >= 0 else ""
                     parts.append(f"already found with {score}" if score else "already found")
                 case Reason.WRONG_CLASS:
                     parts.append(f"labelled {self._class_name(truths, truth)}")
                 case Reason.POOR_FIT:
                     parts += self._fit(pairs, index)
                     parts.append("on an ignored truth" if truths.ignored[truth] else "")
-            yield self._mistake(outcomes.detections, row, reason, parts)
+            yield self._mistake(run.detections, row, reason, parts)
 
     def _mistake(self, boxes: Boxes, row: int, reason: int, parts: list[str]) -> Mistake:
         box = tuple(boxes.xyxy[row].tolist())
         return Mistake(
-            image=self.outcomes.dataset.images.ids[boxes.image[row]],
+            image=self.run.dataset.images.ids[boxes.image[row]],
             class_name=self._class_name(boxes, row),
             box=box,
-            where=self._place(box),
+            where=self._where(box),
             cause=CAUSE_OF[reason],
             detail=", ".join(filter(None, parts)),
         )
 
     def _fit(self, pairs: Pairs, index: int) -> list[str]:
-        """By the criteria in force for the truth, with digits enough to tell it from the limit."""
-        criteria = self.outcomes.criteria.of(pairs.truth[index])
+        """Prints each criterion's measure, with enough digits to tell it from the limit."""
+        criteria = self.run.criteria.of(pairs.truth[index])
         measures = []
         if criteria.iou is not None:
             measures.append(f"IoU {format_value(float(pairs.iou[index]), 'number', criteria.iou)}")
         if criteria.nwd is not None:
             nwd = float(np.exp(-pairs.wasserstein[index] / criteria.nwd_scale))
             measures.append(f"NWD {format_value(nwd, 'number', criteria.nwd)}")
-        if self.outcomes.dataset.in_pixels:
+        if self.run.dataset.in_pixels:
             distance, limit = float(pairs.distance[index]), criteria.center_distance
             text = f"{distance:.1f}"
             if limit is not None and text == f"{limit:.1f}":
@@ -217,38 +205,38 @@ class Details(Struct, frozen=True):
     def _was(self, truth: int) -> str:
         if self.baseline is None:
             return ""
-        row = int(self.baseline.matches(self.size).detection_of[truth])
-        score = _score(self.baseline, row) if row >= 0 and self.baseline.deployed[row] else ""
+        row = int(self.baseline.per_truth(self.size).found_by[truth])
+        score = _score(self.baseline, row) if row >= 0 and self.baseline.is_deployed[row] else ""
         return score and f"was {score}"
 
     def _taker(self, detection: int) -> str:
-        neighbour = self.outcomes.matches(self.size).truth_of[detection]
+        neighbour = self.run.per_detection(self.size).finds[detection]
         if neighbour < 0:
             return "tried a neighbour, and voc gives no second choice"
-        return f"went to {self._place(self.outcomes.truths.xyxy[neighbour].tolist())}"
+        return f"went to {self._where(self.run.truths.xyxy[neighbour].tolist())}"
 
     def _class_name(self, boxes: Boxes, row: int) -> str:
-        return self.outcomes.dataset.classes[int(boxes.class_id[row])]
+        return self.run.dataset.classes[int(boxes.class_id[row])]
 
-    def _place(self, box: Sequence[float]) -> str:
-        """Such as ``6x6 at 100,100``: width and height, then the top left corner."""
+    def _where(self, box: Sequence[float]) -> str:
+        """Prints a box as ``6x6 at 100,100``: its width and height, then its top left corner."""
         x1, y1, x2, y2 = box
-        if not self.outcomes.dataset.in_pixels:
+        if not self.run.dataset.in_pixels:
             return f"{x2 - x1:.3g}x{y2 - y1:.3g} at {round(x1, 3) + 0:g},{round(y1, 3) + 0:g}"
         width, height = (round(side, 1 if side < 20 else 0) for side in (x2 - x1, y2 - y1))
         return f"{width:g}x{height:g} at {round(x1):g},{round(y1):g}"
 
 
 def _each(causes: Causes, rows: Ints) -> Iterator[tuple[int, int, int]]:
-    """The row, its reason, and the row of the other box."""
+    """Gives each row with its reason, and the row of the box that shows the reason."""
     reasons, others = causes.reason[rows].tolist(), causes.other[rows].tolist()
     return zip(rows.tolist(), reasons, others, strict=True)
 
 
-def _score(outcomes: Outcomes, row: int) -> str:
-    """With digits enough to tell it from ``min_score``; empty if detections carry none."""
-    boxes = outcomes.detections
+def _score(run: ModelRun, row: int) -> str:
+    """Prints a score, if there is one, with enough digits to tell it from ``min_score``."""
+    boxes = run.detections
     if boxes.score is None:
         return ""
-    least = float(outcomes.min_scores[boxes.class_id[row]])
+    least = float(run.min_scores[boxes.class_id[row]])
     return format_value(float(boxes.score[row]), "number", least)

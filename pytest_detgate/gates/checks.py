@@ -1,4 +1,4 @@
-"""A gate's scopes and limits, multiplied out: one check for each pytest item."""
+"""A gate's scopes and limits multiply out into checks. Each check is one pytest item."""
 
 from __future__ import annotations
 
@@ -6,11 +6,18 @@ import itertools
 import math
 import unicodedata
 from collections.abc import Collection, Hashable, Sequence
+from fractions import Fraction
 from functools import cache, cached_property
+from typing import Literal
 
 from msgspec import Struct
 
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
+from pytest_detgate.metrics.metric import Value
+from pytest_detgate.model_run import Scope
+from pytest_detgate.result import GateResult, Outcome
+from pytest_detgate.sanity.doubt import GateInput
 from pytest_detgate.spec.gates import Gate, Limit, LimitKey
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import ALL, EACH
@@ -19,7 +26,7 @@ MAX_CHECKS = 100_000
 
 
 class Check(Struct, frozen=True, eq=False, dict=True):
-    """A name of None pools."""
+    """One limit on one scope. A class, size or slice that is None stands for all of them."""
 
     gate: Gate
     limit: Limit
@@ -27,7 +34,7 @@ class Check(Struct, frozen=True, eq=False, dict=True):
     size: str | None
     slice: str | None
     written: tuple[str, ...]
-    """The class, size and slice entries that it came from, which may be `each`."""
+    """These are the gate's own entries for class, size and slice, which may be `each`."""
 
     @property
     def key(self) -> LimitKey:
@@ -39,8 +46,19 @@ class Check(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def family(self) -> Hashable:
-        """Shared by the cells that `each` made from one entry. Some may be empty, but not all."""
+        """The checks that `each` made from one entry share this. Some may be empty, but not all."""
         return id(self.limit), self.written
+
+    def scope_in(self, dataset: Dataset) -> Scope:
+        class_id = None if self.class_name is None else dataset.class_ids[self.class_name]
+        return Scope(class_id, self.size, self.slice)
+
+    def input_in(self, dataset: Dataset) -> GateInput:
+        key = self.key
+        return GateInput(self.scope_in(dataset), key.needs_baseline, key.metric.needs_all_scores)
+
+    def error(self, message: str) -> Verdict:
+        return Verdict("error", f"{self.place}: {message}")
 
     @property
     def group(self) -> str:
@@ -56,8 +74,66 @@ class Check(Struct, frozen=True, eq=False, dict=True):
         return f"{self.group}::{self.name}"
 
 
+class Verdict(Struct, frozen=True):
+    """The result of judging one check."""
+
+    status: Literal["held", "breached", "empty", "error", "accepted"]
+    """``empty`` means that there is nothing to measure, and ``accepted`` that an update stored it.
+    """
+    message: str
+    value: Value | None = None
+    limit: Fraction | None = None
+    candidate: Value | None = None
+    baseline: Value | None = None
+    remark: str = ""
+    advice: tuple[str, ...] = ()
+    without_detections: Literal["candidate", "baseline"] | None = None
+    """An error names the model that detects nothing here, so that its misses can be explained."""
+
+    def outcome(self, check: Check) -> Outcome:
+        """Gives pytest's outcome. `xfail` is strict, and forgives only a breach."""
+        if self.status == "held":
+            return "failed" if check.gate.xfail else "passed"
+        if self.status == "breached":
+            return "xfailed" if check.gate.xfail else "failed"
+        return _OUTCOMES[self.status]
+
+
+_OUTCOMES: dict[str, Outcome] = {"empty": "skipped", "error": "error", "accepted": "passed"}
+
+
+class Plan(Struct, frozen=True):
+    """The checks of a spec. pytest collects them before anything is matched."""
+
+    name: str
+    """This is the file part of the test ids."""
+    spec: Spec
+    checks: Sequence[Check]
+    error: str | None = None
+    """It says why `class: each` could not be expanded. The checks then have the class `each`."""
+
+    def result_of(self, check: Check, outcome: Outcome, message: str) -> GateResult:
+        """Gives a check's result with nothing measured yet."""
+        return GateResult(
+            id=f"{self.name}::{check.id}",
+            outcome=outcome,
+            value=None,
+            limit=None if check.limit.is_share else float(check.limit.value),
+            key=str(check.key),
+            metric=check.key.metric.name,
+            unit=check.key.metric.unit,
+            class_name=check.class_name or ALL,
+            size=check.size or ALL,
+            slice=check.slice or ALL,
+            line=check.place.line,
+            message=message,
+            average=check.gate.average,
+            fppi=check.gate.fppi,
+        )
+
+
 def expand_gates(spec: Spec, classes: Sequence[str]) -> list[Check]:
-    """The checks, with those of one class together. Raises SpecError."""
+    """Gives the spec's checks, with those of one class together. Raises SpecError."""
     checks: dict[str, Check] = {}
     for gate in spec.gates:
         axes = [
@@ -101,6 +177,6 @@ def _collision(first: Check, second: Check) -> str:
 
 @cache
 def slug(name: str) -> str:
-    """Brackets, spaces and `::` in an id break --lf, -k or selection by id."""
+    """Makes a name safe in a test id, where brackets, spaces and `::` break --lf and -k."""
     runs = itertools.groupby(name, lambda c: c in "_.-" or unicodedata.category(c)[0] in "LMN")
     return "".join("".join(run) if allowed else "_" for allowed, run in runs)

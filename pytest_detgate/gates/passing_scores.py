@@ -1,9 +1,9 @@
-"""What would pass: the values of min_score at which every gate on a class holds."""
+"""Finds what would pass: the values of ``min_score`` at which every gate on a class holds."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -11,63 +11,53 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.wording import printable
 from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.guards import Guards
-from pytest_detgate.gates.verdict import Verdict
-from pytest_detgate.metrics.threshold_sweep import NewMistakes, sweep
+from pytest_detgate.gates.judge import (
+    Verdicts,
+    meets_limit,
+    needs_a_detection,
+    scopes_with_a_limit_on_misses,
+)
+from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import Scope
+from pytest_detgate.spec.root import Spec
 
 _MOST_RANGES = 3
-_ONLY_RISE_AS_MIN_SCORE_FALLS = ("false_positives", "fppi", "new_false_positives")
 
 
-class ThresholdSearch:
-    """Counts change only at a detection's score, so trying each score tries every min_score."""
+class PassingScores:
+    """Asks the judge about every ``min_score`` at once.
 
-    def __init__(self, guards: Guards, verdicts: dict[Check, Verdict]) -> None:
-        self._guards, self._verdicts = guards, verdicts
-        self._meter, self._outcomes = guards.meter, guards.meter.outcomes
-        self._scope = guards.comparison.scope
-        self._advice_for = cache(self._search)
+    Counts change only at a detection's score, so trying each score tries every ``min_score``.
+    """
+
+    def __init__(
+        self, spec: Spec, runs: Comparison, verdicts: Verdicts, selected: Collection[str]
+    ) -> None:
+        self._spec, self._runs, self._run, self._verdicts = spec, runs, runs.candidate, verdicts
+        self._limited = scopes_with_a_limit_on_misses(verdicts, runs, selected)
+        self._advice_for = cache(self._advise)
 
     def advice(self, check: Check) -> str | None:
-        if self._outcomes.detections.score is None or check.key.metric.is_curve:
+        """Gives a sentence for a failed check, or None if ``min_score`` does not bear on it."""
+        if self._run.detections.score is None or check.key.metric.needs_all_scores:
             return None
         return self._advice_for(self._class_of(check))
 
-    def _class_of(self, check: Check) -> str | None:
-        classes = self._outcomes.dataset.classes
-        return classes[0] if len(classes) == 1 else check.class_name
-
-    @cached_property
-    def _checks_on(self) -> dict[str | None, list[Check]]:
-        """Under None, all of them. Breached ones come first, since they rule out the most."""
-        checks: dict[str | None, list[Check]] = {}
-        for check in sorted(self._verdicts, key=lambda check: self._status(check) != "breached"):
-            for name in {None, self._class_of(check)}:
-                checks.setdefault(name, []).append(check)
-        return checks
-
-    def _status(self, check: Check) -> str:
-        return self._verdicts[check].status
-
-    def _search(self, class_name: str | None) -> str:
-        every, spec = self._checks_on[class_name], self._outcomes.spec
+    def _advise(self, class_name: str | None) -> str:
+        every, spec = self._checks_on[class_name], self._spec
         checks = [check for check in every if self._is_tried(check)]
         gates = "every gate" if class_name is None else f"every {printable(class_name)} gate"
         gates += " outright" if any(check.gate.significance for check in checks) else ""
-        has_several = class_name is None and isinstance(spec.min_score, Mapping)
-        none = f"No {'single ' if has_several else ''}min_score passes {gates}."
-        if not has_several and self._pull_both_ways(checks):
-            return none
         scores = self._scores_to_try(class_name)
-        alive = np.arange(len(scores))
+        passing = np.arange(len(scores))
         for check in checks:
-            alive = alive[self._holds(check, scores[alive])] if len(alive) else alive
-        if not len(alive):
-            return none
+            passing = passing[self._passes(check, scores[passing])] if len(passing) else passing
+        if not len(passing):
+            has_several = class_name is None and isinstance(spec.min_score, Mapping)
+            return f"No {'single ' if has_several else ''}min_score passes {gates}."
         source = spec.predictions
-        ranges = _ranges(scores, alive, source.score_floor if source.onnx else -math.inf)
-        if scores[alive[-1]] == np.inf and self._meter.total(Scope()).truths:
+        ranges = _ranges(scores, passing, source.score_floor if source.onnx else -math.inf)
+        if scores[passing[-1]] == np.inf and self._run.total(Scope()).truths:
             ranges = f"{ranges.rstrip(',')}, for this class alone,"
         left_out = {
             "`confidence`": any(check.gate.confidence for check in checks),
@@ -81,86 +71,75 @@ class ThresholdSearch:
             gates += ", once `baseline` states today's as its own"
         return f"A min_score {ranges} {'meets' if aside else 'passes'} {gates}."
 
-    def _is_tried(self, check: Check) -> bool:
-        """A cell with no truths and no detections has a precision once a stray is let in."""
-        metric, status = check.key.metric, self._status(check)
-        may_wake = status == "empty" and not (metric.needs_truths or metric.is_over_images)
-        return (may_wake or status in ("breached", "held")) and not check.gate.xfail
-
-    def _pull_both_ways(self, checks: list[Check]) -> bool:
-        """Too many misses need a lower min_score, and too many false positives a higher one."""
-        keys = [check.key for check in checks if self._status(check) == "breached"]
-        metrics = [key.metric for key in keys if not key.is_on_good_side]
-        return any(metric.needs_truths for metric in metrics) and any(
-            metric.name in _ONLY_RISE_AS_MIN_SCORE_FALLS for metric in metrics
-        )
-
-    def _scores_to_try(self, class_name: str | None) -> Floats:
-        score, deployed = self._outcomes.detections.score, self._outcomes.deployed
-        assert score is not None
-        rows = self._outcomes.rows_of_class(self._guards.comparison.class_ids[class_name])
-        scores: Floats = np.unique(score[rows])
-        others_detect = np.count_nonzero(deployed[rows]) < np.count_nonzero(deployed)
-        if others_detect or not self._meter.total(Scope()).truths:
-            return np.append(scores, np.inf)  # Then it is no error to detect none of these.
-        return scores
-
-    def _holds(self, check: Check, thresholds: Floats) -> Mask:
-        """As ``judge`` would find at each threshold, counting a skip as a pass."""
-        verdict, scope, key = self._verdicts[check], self._scope(check), check.key
-        if key.metric.is_curve:
-            return np.full(len(thresholds), verdict.status == "held")
-        limit = float(check.limit.value if verdict.limit is None else verdict.limit)
-        if key.metric.name == "new_misses":
-            value = self._new.misses(scope, thresholds)
-        elif key.metric.name == "new_false_positives":
-            most = limit if key.side == "max" else limit - 1
-            value = self._new.false_positives(scope, thresholds, most)
-        else:
-            value = sweep(self._meter, key.metric, scope, check.gate.average, thresholds)
-        undefined = np.isnan(value)
-        if key.change:
-            old = np.nan if verdict.baseline is None else float(verdict.baseline)
-            value = value - old if key.change == "increase" else old - value
-        holds: Mask = (value - limit) * (1 if key.side == "max" else -1) <= 1e-11
-        if self._meter.total(scope).truths:
-            holds |= bool(key.change) and verdict.baseline is None
-        elif (key.change and verdict.baseline is not None) or self._may_be_skipped(check):
-            holds |= undefined
-        if self._guards.needs_a_detection(check):
-            best = self._guards.best_scores(check.slice)
+    def _passes(self, check: Check, thresholds: Floats) -> Mask:
+        """Flags the thresholds at which the check would pass or be skipped."""
+        runs, key, scope = self._runs, check.key, check.scope_in(self._runs.dataset)
+        most = float(check.limit.value) - (key.bound == "min")
+        values = key.metric.at_thresholds(runs, scope, check.gate.options, thresholds, most)
+        is_undefined, if_undefined = np.isnan(values), meets_limit(check, runs, None)
+        holds: Mask = np.where(is_undefined, bool(if_undefined), meets_limit(check, runs, values))
+        if needs_a_detection(check, runs, self._limited):
+            best = self._run.best_scores(check.slice)
             holds &= thresholds <= (best.max() if scope.class_id is None else best[scope.class_id])
+        # A cell with nothing to measure is skipped if another from its `each` has something.
+        if if_undefined is None and check.family in self._families_with_truths:
+            holds |= is_undefined
         return holds
 
-    @cached_property
-    def _new(self) -> NewMistakes:
-        assert self._guards.comparison.changes
-        return NewMistakes(self._guards.comparison.changes)
+    def _is_tried(self, check: Check) -> bool:
+        # An empty cell gets a precision as soon as a lower min_score lets a false positive in.
+        metric, status = check.key.metric, self._status(check)
+        may_fill = status == "empty" and not (metric.needs_truths or metric.is_over_images)
+        return (may_fill or status in ("breached", "held")) and not check.gate.xfail
 
-    def _may_be_skipped(self, check: Check) -> bool:
-        """A cell with nothing to measure is an error unless another from its `each` has some."""
-        return check.family in self._families_with_truths
+    def _scores_to_try(self, class_name: str | None) -> Floats:
+        run = self._run
+        assert run.detections.score is not None
+        rows = run.rows_of_class(None if class_name is None else run.dataset.class_ids[class_name])
+        scores: Floats = np.unique(run.detections.score[rows])
+        others_detect = np.count_nonzero(run.is_deployed[rows]) < np.count_nonzero(run.is_deployed)
+        if others_detect or not run.total(Scope()).truths:
+            return np.append(scores, np.inf)  # It is then no error to detect none of this class.
+        return scores
+
+    def _class_of(self, check: Check) -> str | None:
+        classes = self._run.dataset.classes
+        return classes[0] if len(classes) == 1 else check.class_name
+
+    def _status(self, check: Check) -> str:
+        return self._verdicts[check].status
+
+    @cached_property
+    def _checks_on(self) -> dict[str | None, list[Check]]:
+        """Lists the checks of each class, and under None all of them."""
+        checks: dict[str | None, list[Check]] = {}
+        # Breached checks come first, since they rule out the most scores.
+        for check in sorted(self._verdicts, key=lambda check: self._status(check) != "breached"):
+            for name in {None, self._class_of(check)}:
+                checks.setdefault(name, []).append(check)
+        return checks
 
     @cached_property
     def _families_with_truths(self) -> set[Hashable]:
+        run = self._run
         return {
             check.family
             for check in self._verdicts
-            if self._status(check) != "error" and self._meter.total(self._scope(check)).truths
+            if self._status(check) != "error" and run.total(check.scope_in(run.dataset)).truths
         }
 
 
-def _ranges(scores: Floats, alive: Ints, lowest: float) -> str:
-    """Any min_score above one score, up to and including the next, acts like that next."""
+def _ranges(scores: Floats, passing: Ints, lowest: float) -> str:
+    """Words the passing scores as ranges. A min_score between two scores acts like the higher."""
     above = np.append(np.nextafter(lowest, -np.inf), scores)
-    runs = np.split(alive, np.flatnonzero(np.diff(alive) > 1) + 1)
+    runs = np.split(passing, np.flatnonzero(np.diff(passing) > 1) + 1)
     longest = sorted(runs, key=len, reverse=True)[:_MOST_RANGES]
     texts = [_range_text(float(above[run[0]]), float(scores[run[-1]])) for run in longest]
     return ", or ".join(texts) + (", among others," if len(runs) > _MOST_RANGES else "")
 
 
 def _range_text(above: float, up_to: float) -> str:
-    """In the fewest digits that stay inside the range."""
+    """Prints a range in the fewest digits that stay inside it."""
     if math.isinf(above) and math.isinf(up_to):
         return "of any value"
     for digits in range(2, 18):

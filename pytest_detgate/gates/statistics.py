@@ -1,4 +1,4 @@
-"""`confidence` and `significance`: verdicts that allow for the size of the validation set."""
+"""The keys `confidence` and `significance`: verdicts that allow for the size of the set."""
 
 from __future__ import annotations
 
@@ -7,50 +7,44 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints, Mask
 from pytest_detgate.core.wording import counted, format_value
-from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.comparison import Comparison
-from pytest_detgate.gates.guards import error
-from pytest_detgate.gates.verdict import Verdict
+from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.gates.wording import scope_text
-from pytest_detgate.metrics import bounds
-from pytest_detgate.metrics import permutation_test as significance
-from pytest_detgate.metrics.definitions import Counts, Metric
-from pytest_detgate.metrics.permutation_test import rise_under_swaps
+from pytest_detgate.metrics import bounds, permutation_test
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.metric import Metric
+from pytest_detgate.model_run import Counts
 
 
-def with_confidence(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
-    if verdict.status == "breached":
+def with_confidence(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
+    """Lets a proportion pass only if its one-sided confidence bound is within the limit too."""
+    level, metric = check.gate.confidence, check.key.metric
+    if not level or verdict.status == "breached" or not metric.is_proportion:
         return verdict
-    assert check.gate.confidence
-    level, limit, upper = check.gate.confidence, float(check.limit.value), check.key.side == "max"
-    by_image = comparison.candidate.meter.by_image(comparison.scope(check))
-    successes, trials = (
-        np.bincount(comparison.unit_of, weights=part).astype(np.int64)
-        for part in check.key.metric.parts_of(by_image)
-    )
-    by_sequence = comparison.sequences is not None
-    successes, trials = successes[trials > 0], trials[trials > 0]
-    bound = bounds.bound(successes, trials, level, upper, by_sequence)
+    limit, upper = float(check.limit.value), check.key.bound == "max"
+    parts = metric.parts_per_unit(runs.candidate, check.scope_in(runs.dataset)).astype(np.int64)
+    successes, trials = parts[:, parts[1] > 0]
+    by_video = runs.dataset.images.video is not None
+    bound = bounds.bound(successes, trials, level, upper, by_video)
     shown = f"its {level * 100:g}% {'upper' if upper else 'lower'} bound"
     shown += f", {format_value(bound, 'rate', unlike=limit)},"
     if bound <= limit if upper else bound >= limit:
         return replace(verdict, message=f"{verdict.message}, and {shown} is too")
-    advice = _data_needed(check, successes, trials, by_sequence)
+    advice = _data_needed(check, successes, trials, by_video)
     message = f"{verdict.message}, but {shown} is not"
     return replace(verdict, status="breached", message=message, advice=(advice,))
 
 
-def _data_needed(check: Check, successes: Ints, trials: Ints, by_sequence: bool) -> str:
+def _data_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) -> str:
     assert check.gate.confidence
     limit = check.limit.value
-    if check.key.side == "min":  # A least share of successes is a greatest share of failures.
+    if check.key.bound == "min":  # A least share of successes is a greatest share of failures.
         successes, limit = trials - successes, 1 - limit
     goal = float(limit), check.gate.confidence
     things = "images" if check.key.metric.is_over_images else "objects"
     needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
     if needed is None:
         return f"At this rate, no number of {things} would prove the limit."
-    if by_sequence and (sequences := bounds.sequences_needed(successes, trials, *goal)):
+    if by_video and (sequences := bounds.videos_needed(successes, trials, *goal)):
         needed = max(needed, round(sequences * trials.mean()))
         return (
             f"At this rate the proof needs about {sequences:,} sequences like these "
@@ -59,30 +53,30 @@ def _data_needed(check: Check, successes: Ints, trials: Ints, by_sequence: bool)
     return f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
 
 
-def with_significance(comparison: Comparison, check: Check, verdict: Verdict) -> Verdict:
-    assert check.gate.significance
-    assert comparison.baseline
-    level, metric, scope = check.gate.significance, check.key.metric, comparison.scope(check)
-    new, old = comparison.candidate.meter, comparison.baseline.meter
-    before = old.by_image(scope)
+def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
+    """Forgives a breach of a limit on a change, if a paired test shows that chance explains it."""
+    if not (level := check.gate.significance):
+        return verdict
+    metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
+    candidate, baseline = runs.both
+    before = baseline.per_image(scope)
     at_risk, units = (
-        len(np.unique(comparison.unit_of[images]))
-        for images in (_can_get_worse(metric, before), before.images)
+        len(np.unique(images.unit[chosen]))
+        for chosen in (_can_get_worse(metric, before), before.images)
     )
-    unit = "image" if comparison.sequences is None else "sequence"
-    if at_risk < (needed := significance.units_needed(level)):
-        return error(
-            check,
+    unit = "image" if images.video is None else "sequence"
+    if at_risk < (needed := permutation_test.units_needed(level)):
+        return check.error(
             f"{scope_text(check)} can get worse than the baseline on {counted(at_risk, unit)}, and "
             f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
             "Add data, or remove `significance`.",
         )
     # Detecting nothing at all of a class or slice is a broken export, not chance.
-    if verdict.status == "held" or not new.total(replace(scope, size=None)).detections:
+    if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:
         return verdict
-    rise, differing = rise_under_swaps(new, old, metric, scope, check.gate, comparison.unit_of)
+    change, differing = metric.change_under_swaps(runs, scope, check.gate.options)
     sign = 1 if check.key.change == "increase" else -1
-    p_value = significance.p_value(lambda swaps: sign * rise(swaps), differing, level)
+    p_value = permutation_test.p_value(lambda swaps: sign * change(swaps), differing, level)
     test = f"p = {p_value:.3g} over {counted(units, unit)}"
     if p_value <= level:
         return replace(verdict, message=f"{verdict.message} ({test})")
@@ -90,20 +84,21 @@ def with_significance(comparison: Comparison, check: Check, verdict: Verdict) ->
 
 
 def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
-    """Per image. Only a hit can be lost, and only a quiet, empty image can gain a false alarm."""
+    """Flags each image. Only a hit can be lost, and only an empty image can gain a false alarm."""
     if metric.is_over_images:
         return np.asarray(baseline.empty_images & ~baseline.alarmed_images)
     is_only_misses = metric.about_misses and not metric.about_false_positives
     return np.asarray(baseline.hits > 0 if is_only_misses else baseline.images)
 
 
-def interval_advice(comparison: Comparison, check: Check) -> str | None:
+def interval_advice(check: Check, runs: Comparison) -> str | None:
+    """Gives the 95% interval of a failed proportion, as a sentence."""
     metric = check.key.metric
-    if not metric.is_proportion or check.gate.average:
+    if not metric.is_proportion:
         return None
-    successes, trials = comparison.candidate.meter.parts(metric, comparison.scope(check))
-    if not trials:
+    parts = runs.measure(metric, check.scope_in(runs.dataset), check.gate.options).parts
+    if not parts or not parts[1]:
         return None
-    low, high = (format_value(end, "rate") for end in bounds.interval(successes, trials))
-    proviso = "" if comparison.sequences is None else ", were frames independent"
+    low, high = (format_value(end, "rate") for end in bounds.interval(*parts))
+    proviso = "" if runs.dataset.images.video is None else ", were frames independent"
     return f"95% interval of this rate: {low} to {high}{proviso}."

@@ -1,1 +1,114 @@
-"""From outcomes to numbers: counts, rates, curves and their statistics."""
+"""The metrics that a limit can name. A new metric is one more definition here."""
+
+from __future__ import annotations
+
+from pytest_detgate.metrics import curves
+from pytest_detgate.metrics.curves import CurveMetric
+from pytest_detgate.metrics.metric import Metric
+from pytest_detgate.metrics.new_mistakes import NewFalsePositives, NewMisses
+from pytest_detgate.metrics.ratios import RatioMetric
+
+# fmt: off
+_DEFINITIONS = (
+    RatioMetric(
+        name="truths", label="truths", unit="count", better="neither",
+        formula=lambda counts: (counts.truths, 1),
+        detecting_less_improves=False, can_change=False,
+    ),
+    RatioMetric(
+        name="detections", label="detections", unit="count", better="neither",
+        formula=lambda counts: (counts.detections, 1),
+        detecting_less_improves=True,
+    ),
+    RatioMetric(
+        name="true_positives", label="true positives", unit="count", better="higher",
+        formula=lambda counts: (counts.hits, 1),
+        detecting_less_improves=False, about_misses=True, chart_axis="miss rate",
+    ),
+    RatioMetric(
+        name="false_positives", label="false positives", unit="count", better="lower",
+        formula=lambda counts: (counts.false_positives, 1),
+        detecting_less_improves=True, about_false_positives=True, chart_axis="fppi",
+    ),
+    RatioMetric(
+        name="misses", label="misses", unit="count", better="lower",
+        formula=lambda counts: (counts.misses, 1),
+        detecting_less_improves=False, about_misses=True, chart_axis="miss rate",
+    ),
+    RatioMetric(
+        name="miss_rate", label="miss rate", unit="rate", better="lower",
+        formula=lambda counts: (counts.misses, counts.truths), is_proportion=True,
+        detecting_less_improves=False, about_misses=True, chart_axis="miss rate",
+    ),
+    RatioMetric(
+        name="recall", label="recall", unit="rate", better="higher",
+        formula=lambda counts: (counts.hits, counts.truths), is_proportion=True,
+        detecting_less_improves=False, about_misses=True, chart_axis="miss rate",
+    ),
+    RatioMetric(
+        name="precision", label="precision", unit="rate", better="higher",
+        formula=lambda counts: (counts.hits, counts.detections), is_proportion=True,
+        detecting_less_improves=True, about_false_positives=True,
+    ),
+    RatioMetric(
+        name="false_alarm_rate", label="false alarm rate", unit="rate", better="lower",
+        formula=lambda counts: (counts.false_positives, counts.detections), is_proportion=True,
+        detecting_less_improves=True, about_false_positives=True,
+    ),
+    RatioMetric(
+        name="f1", label="F1", unit="rate", better="higher",
+        formula=lambda counts: (2 * counts.hits, counts.truths + counts.detections),
+        detecting_less_improves=False, about_misses=True, about_false_positives=True,
+    ),
+    RatioMetric(
+        name="accuracy", label="accuracy", unit="rate", better="higher",
+        formula=lambda counts: (counts.hits, counts.truths + counts.false_positives),
+        is_proportion=True,
+        detecting_less_improves=False, about_misses=True, about_false_positives=True,
+    ),
+    RatioMetric(
+        name="fppi", label="false positives per image", unit="number", better="lower",
+        formula=lambda counts: (counts.false_positives, counts.images),
+        detecting_less_improves=True, about_false_positives=True, chart_axis="fppi",
+    ),
+    RatioMetric(
+        name="false_positive_rate", label="false positive rate", unit="rate", better="lower",
+        formula=lambda counts: (counts.alarmed_images, counts.empty_images),
+        is_proportion=True, is_over_images=True,
+        detecting_less_improves=True, about_false_positives=True,
+    ),
+    CurveMetric(
+        name="ap", label="AP", unit="rate", better="higher",
+        formula=lambda is_hit, total, options: curves.average_precision(
+            is_hit, total.truths, options.interpolation
+        ),
+        takes=("interpolation", "iou"), is_mean_over_classes=True,
+        detecting_less_improves=False, about_misses=True, about_false_positives=True,
+    ),
+    CurveMetric(
+        name="lamr", label="log-average miss rate", unit="rate", better="lower",
+        formula=lambda is_hit, total, _: curves.log_average_miss_rate(
+            is_hit, total.truths, total.images
+        ),
+        detecting_less_improves=False, about_misses=True, about_false_positives=True,
+    ),
+    CurveMetric(
+        name="miss_rate_at_fppi", label="miss rate at FPPI", unit="rate", better="lower",
+        formula=lambda is_hit, total, options: curves.miss_rate_at_fppi(
+            is_hit, total.truths, total.images, options.fppi or 0
+        ),
+        requires=("fppi",),
+        detecting_less_improves=False, about_misses=True, about_false_positives=True,
+    ),
+    NewMisses(
+        name="new_misses", label="new misses", unit="count", better="lower",
+        detecting_less_improves=False, about_misses=True, can_change=False,
+    ),
+    NewFalsePositives(
+        name="new_false_positives", label="new false positives", unit="count", better="lower",
+        detecting_less_improves=True, about_false_positives=True, can_change=False,
+    ),
+)
+# fmt: on
+
+METRICS: dict[str, Metric] = {metric.name: metric for metric in _DEFINITIONS}

@@ -1,4 +1,4 @@
-"""Confidence bounds on a proportion."""
+"""Confidence bounds on a proportion, over independent objects or over videos."""
 
 from __future__ import annotations
 
@@ -18,25 +18,23 @@ _BATCH_VALUES = 1 << 18
 
 
 def interval(successes: int, trials: int, level: float = 0.95) -> tuple[float, float]:
-    """The two-sided Clopper-Pearson interval."""
+    """Gives the two-sided Clopper-Pearson interval."""
     risk = (1 - level) / 2
     return 1 - _upper(trials - successes, trials, risk), _upper(successes, trials, risk)
 
 
-def bound(
-    successes: Ints, trials: Ints, confidence: float, upper: bool, by_sequence: bool
-) -> float:
-    """The one-sided bound on the pooled proportion. The arrays have one entry per sequence."""
+def bound(successes: Ints, trials: Ints, confidence: float, upper: bool, by_video: bool) -> float:
+    """Gives the one-sided bound on the pooled proportion. The arrays have an entry per video."""
     if not upper:
-        return 1 - bound(trials - successes, trials, confidence, True, by_sequence)
+        return 1 - bound(trials - successes, trials, confidence, True, by_video)
     independent = _upper(int(successes.sum()), int(trials.sum()), 1 - confidence)
-    if not by_sequence or independent == 1:
+    if not by_video or independent == 1:
         return independent
-    return max(independent, _upper_over_sequences(successes, trials, 1 - confidence))
+    return max(independent, _upper_over_videos(successes, trials, 1 - confidence))
 
 
 def trials_needed(successes: int, trials: int, limit: float, confidence: float) -> int | None:
-    """How many independent trials at this rate would bring the upper bound within the limit."""
+    """Finds how many independent trials at this rate would bring the bound within the limit."""
     if successes >= limit * trials:
         return None
 
@@ -46,18 +44,18 @@ def trials_needed(successes: int, trials: int, limit: float, confidence: float) 
     return _enough(proves, trials)
 
 
-def sequences_needed(successes: Ints, trials: Ints, limit: float, confidence: float) -> int | None:
-    """About how many sequences like these would."""
+def videos_needed(successes: Ints, trials: Ints, limit: float, confidence: float) -> int | None:
+    """Estimates how many videos like these would bring the upper bound within the limit."""
     present = len(trials)
 
     def proves(total: int) -> bool:
-        return _upper_over_sequences(successes, trials, 1 - confidence, total / present) <= limit
+        return _upper_over_videos(successes, trials, 1 - confidence, total / present) <= limit
 
     return _enough(proves, present)
 
 
 def _enough(proves: Callable[[int], bool], present: int) -> int | None:
-    """The number at which the proof starts to hold; more than ``present`` unless that does."""
+    """Finds the smallest number for which the proof holds, searching upwards from ``present``."""
     too_few, enough = 0, present
     while not proves(enough):
         too_few, enough = enough, 2 * enough
@@ -68,7 +66,7 @@ def _enough(proves: Callable[[int], bool], present: int) -> int | None:
 
 @lru_cache(maxsize=4096)
 def _upper(successes: int, trials: int, risk: float) -> float:
-    """The rate at which this few successes have the probability ``risk``.
+    """Finds the rate at which so few successes have the probability ``risk``.
 
     Every failed rate prints an interval, and importing SciPy for it takes 0.3 s, more than most
     evaluations. The log of the binomial tail is concave in the log odds, so Newton converges.
@@ -92,17 +90,17 @@ def _upper(successes: int, trials: int, risk: float) -> float:
     return 1 / (1 + math.exp(-log_odds))
 
 
-def _upper_over_sequences(successes: Ints, trials: Ints, risk: float, repeats: float = 1) -> float:
-    """A Bayesian bootstrap over the sequences and one more, in which every trial is a success.
+def _upper_over_videos(successes: Ints, trials: Ints, risk: float, repeats: float = 1) -> float:
+    """Takes a Bayesian bootstrap over the videos, plus one in which every trial is a success.
 
     A plain bootstrap cannot draw the bad video that a small set happens to lack, and so claims
-    too much. With the extra one this is Gaffke's bound, which for sequences of one trial is
+    too much. With the extra one this is Gaffke's bound, which for videos of one trial is
     Clopper and Pearson's.
     """
-    sequences = np.column_stack([successes, trials])[trials > 0].astype(np.float64)
-    kinds, counts = np.unique(sequences, axis=0, return_counts=True)
-    # As long as the sequence that the average trial is in.
-    length = np.average(sequences[:, 1], weights=sequences[:, 1])
+    videos = np.column_stack([successes, trials])[trials > 0].astype(np.float64)
+    kinds, counts = np.unique(videos, axis=0, return_counts=True)
+    # The extra video is as long as the one that the average trial is in.
+    length = np.average(videos[:, 1], weights=videos[:, 1])
     kinds, shapes = np.vstack([kinds, [length, length]]), np.append(counts * repeats, 1)
     draws = int(np.clip(100 / risk, _FEWEST_DRAWS, _MOST_DRAWS))
     random = np.random.RandomState(0)  # Unlike Generator, the same in every NumPy release.

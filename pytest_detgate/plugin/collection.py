@@ -15,9 +15,8 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_detgate.core.errors import SpecError
-from pytest_detgate.gates.checks import Check
-from pytest_detgate.gates.plan import Plan, make_plan
-from pytest_detgate.pipeline import Request, run_plan
+from pytest_detgate.gates.checks import Check, Plan
+from pytest_detgate.pipeline import Request, make_plan, run_plan
 from pytest_detgate.plugin.fixtures import model_host, watch_fixtures
 from pytest_detgate.plugin.workspace import WORKSPACE
 from pytest_detgate.reports.text import gate_text, inert

@@ -113,7 +113,7 @@ def _figures(gate: GateResult) -> list[str]:
     value = format_value(gate.value, gate.unit, unlike=gate.limit)
     limit = format_value(gate.limit, gate.unit, unlike=gate.value)
     if gate.limit is not None:
-        limit = f"{'≤' if key.side == 'max' else '≥'} {limit}"
+        limit = f"{'≤' if key.bound == 'max' else '≥'} {limit}"
     return [text.replace("%", " points") if key.change else text for text in (value, limit)]
 
 

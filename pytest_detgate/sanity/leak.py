@@ -7,14 +7,14 @@ import math
 import numpy as np
 
 from pytest_detgate.matching import Criteria, Matcher, TruthCriteria
-from pytest_detgate.model_run import Outcomes
+from pytest_detgate.model_run import ModelRun
 
 # What writing a box out and reading it back may move it by.
 _ROUNDING_PIXELS = 0.05
 _ROUNDING_FRACTION = 1e-4
 
 
-def leak_note(candidate: Outcomes) -> str | None:
+def leak_note(candidate: ModelRun) -> str | None:
     """A sentence for the summary, if every counted truth reappears, unscored or at score 1."""
     truths, detections = candidate.truths, candidate.detections
     rows, score = np.flatnonzero(truths.counted), detections.score

@@ -5,48 +5,47 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Ints
-from pytest_detgate.core.dataset import Detections
 from pytest_detgate.core.duplicates import duplicate_groups, first_copies
-from pytest_detgate.model_run import Outcomes, Scope
-from pytest_detgate.sanity.labels import classes_of
+from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.sanity.misread import MixUp
+from pytest_detgate.spec.root import Spec
 
 _SAMPLED_ROWS = 10_000
 _LEAST_SHARE = 0.05  # Coarse scores and boxes repeat now and then by chance.
 _RERUN = "A rerun that appends to the same files does that: clear them and export again."
 
 
-def repeated_rows(candidate: Outcomes, detections: Detections) -> MixUp | None:
-    labelled, source = detections.labelled, detections.source
+def repeated_rows(spec: Spec, run: ModelRun) -> MixUp | None:
+    labelled, source = run.output.labelled, spec.source_of(run.name)
     if source is None:  # A stored baseline is our own file.
         return None
     rows = _of_some_images(labelled)
     repeats = rows[first_copies(labelled[rows], by_score=True) < np.arange(len(rows))]
-    spoilt = classes_of(detections.labels, candidate)[labelled.class_id[repeats]]
+    spoilt = run.dataset.classes_of(run.output.labels)[labelled.class_id[repeats]]
     repeats, spoilt = repeats[spoilt >= 0], spoilt[spoilt >= 0]
     if len(repeats) <= _LEAST_SHARE * len(rows):
         return None
     among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
-    image = candidate.dataset.images.ids[labelled.image[repeats[0]]]
+    image = run.dataset.images.ids[labelled.image[repeats[0]]]
     remedy = "Check that the model applies non-maximum suppression." if source.is_model else _RERUN
     return MixUp(
         f"Rows seem to be duplicated: {len(repeats):,} of {among} detections repeat an earlier one "
         f"exactly, the first in image {image!r}. {remedy}",
-        np.bincount(spoilt, minlength=len(candidate.dataset.classes)) > 0,
+        np.bincount(spoilt, minlength=len(run.dataset.classes)) > 0,
     )
 
 
-def doubled_export(outcomes: Outcomes, detections: Detections) -> str | None:
+def doubled_export(spec: Spec, run: ModelRun) -> str | None:
     """Certain enough to refuse a baseline, whose repeats would excuse as many new false positives.
 
     Chance repeats a row here and there, but not every row of an image in which truths were found.
     """
-    labelled, images = detections.labelled, outcomes.dataset.images.ids
-    if detections.source is None or detections.source.is_model:
+    labelled, images = run.output.labelled, run.dataset.images.ids
+    if not (source := spec.source_of(run.name)) or source.is_model:
         return None
     sample = labelled[_of_some_images(labelled)]
     kind = duplicate_groups(sample, by_score=True)
-    found = np.intersect1d(sample.image, outcomes.truths.image[outcomes.select(Scope()).hits])
+    found = np.intersect1d(sample.image, run.truths.image[run.select(Scope()).hits])
     doubled = np.setdiff1d(found, sample.image[np.bincount(kind)[kind] == 1])
     if len(doubled) <= _LEAST_SHARE * len(found):
         return None

@@ -32,7 +32,10 @@ _MUST_BE = {
 
 
 def load_spec(path: str | Path, predictions: str | Path | None = None) -> Spec:
-    """``predictions`` replaces ``predictions.path``, or the ``onnx`` file. Raises SpecError."""
+    """Reads and checks a spec. Raises SpecError.
+
+    ``predictions`` replaces ``predictions.path``, or the ``onnx`` file.
+    """
     path = Path(path).absolute()
     written = load_yaml(path)
     if not isinstance(written, YamlMap):
@@ -43,7 +46,7 @@ def load_spec(path: str | Path, predictions: str | Path | None = None) -> Spec:
 
 
 def validate_spec(written: YamlMap) -> Spec:
-    """Raises SpecError."""
+    """Checks a spec that is already parsed. Raises SpecError with every mistake in it."""
     try:
         return Spec.model_validate(written, context={"folder": Path(written.place.path).parent})
     except ValidationError as error:

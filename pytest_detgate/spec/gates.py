@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
+from itertools import filterfalse
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from pytest_detgate.core.wording import did_you_mean
-from pytest_detgate.metrics.definitions import METRICS, Metric
+from pytest_detgate.metrics import METRICS
+from pytest_detgate.metrics.metric import Metric, Options
 from pytest_detgate.spec.section import (
     ALL,
     KeyMistakes,
@@ -32,38 +34,45 @@ _IOU_RANGE = re.compile(r"(\d?\.\d{1,3}|1)(?::(0?\.\d{1,3}))?:(\d?\.\d{1,3}|1)")
 
 
 class LimitKey(Struct, frozen=True):
-    side: Literal["max", "min"]
+    """The name of a limit, such as ``max_miss_rate`` or ``max_recall_decrease``."""
+
+    bound: Literal["max", "min"]
     metric: Metric
     change: Literal["increase", "decrease"] | None = None
-    """For a limit on the change since the baseline, its direction."""
+    """A limit on the change since the baseline has the direction of that change here."""
 
     def __str__(self) -> str:
-        return "_".join(filter(None, (self.side, self.metric.name, self.change)))
+        return "_".join(filter(None, (self.bound, self.metric.name, self.change)))
 
     @property
     def needs_baseline(self) -> bool:
-        return self.change is not None or self.metric.is_new
+        return self.change is not None or self.metric.needs_baseline
 
     @property
     def stops_a_rise(self) -> bool:
-        return self.side == "max" and self.change != "decrease"
+        return self.bound == "max" and self.change != "decrease"
 
     @property
     def is_on_good_side(self) -> bool:
-        """Whether an improvement is what would breach it."""
+        """An improvement is what would breach this limit, as with ``max_recall``."""
         return self.metric.better == ("higher" if self.stops_a_rise else "lower")
+
+    @property
+    def is_helped_by_detecting_less(self) -> bool:
+        """A model could meet this limit by detecting less, or nothing at all."""
+        stops_a_loss = self.stops_a_rise != (self.metric.better == "higher")
+        return self.metric.detecting_less_improves and stops_a_loss
 
     @property
     def opposite(self) -> LimitKey:
         if self.change:
             return LimitKey("max", self.metric, "decrease" if self.stops_a_rise else "increase")
-        return LimitKey("min" if self.side == "max" else "max", self.metric)
+        return LimitKey("min" if self.bound == "max" else "max", self.metric)
 
 
 def _keys_of(metric: Metric) -> list[LimitKey]:
     keys = [LimitKey("max", metric), LimitKey("min", metric)]
-    # Both models face the same truths, and a count of new mistakes is a change already.
-    if metric.name != "truths" and not metric.is_new:
+    if metric.can_change:
         keys += [LimitKey("max", metric, "increase"), LimitKey("max", metric, "decrease")]
     return keys
 
@@ -72,6 +81,8 @@ LIMIT_KEYS = {str(key): key for metric in METRICS.values() for key in _keys_of(m
 
 
 class Limit(Struct, frozen=True):
+    """One limit of a gate. Its value is an exact fraction."""
+
     key: LimitKey
     value: Fraction
     is_share: bool = False
@@ -79,7 +90,7 @@ class Limit(Struct, frozen=True):
 
 
 def parse_limit(key: LimitKey, written: object) -> Limit:
-    """Raises ValueError with what is wrong and how to write it."""
+    """Reads a limit's value. Raises ValueError that says how to write it."""
     unit = key.metric.unit
     example = {"count": "12", "rate": "0.08 or 8%", "number": "0.1"}[unit]
     found = _NUMBER.fullmatch(written.strip()) if isinstance(written, str) else None
@@ -90,7 +101,7 @@ def parse_limit(key: LimitKey, written: object) -> Limit:
     if unit == "rate":
         if value > 100 or (percent and value > 1):
             raise ValueError(f"is a rate, so {written} is out of range. Write it like {example}.")
-        if not percent and (value > 1 or (value == 1 and key.side == "max")):
+        if not percent and (value > 1 or (value == 1 and key.bound == "max")):
             whole = ", or 100% to allow anything" if value == 1 else ""
             raise ValueError(f"is a rate. Write {digits}% or {float(value / 100):g}{whole}.")
     elif percent and not (unit == "count" and key.change):
@@ -136,7 +147,7 @@ def _describe_limits(schema: dict[str, Any]) -> None:
     for name, key in LIMIT_KEYS.items():
         if not (key.change and key.is_on_good_side):
             what = f"{key.change} in {key.metric.label}" if key.change else key.metric.label
-            most = "greatest" if key.side == "max" else "least"
+            most = "greatest" if key.bound == "max" else "least"
             schema["properties"][name] = value | {"description": f"The {most} {what} allowed."}
 
 
@@ -144,6 +155,8 @@ _AS_PERCENT = BeforeValidator(_from_percent, json_schema_input_type=float | str)
 
 
 class Gate(Section):
+    """One entry of ``gates``. Every key that is not a field here is a limit."""
+
     model_config = ConfigDict(extra="allow", json_schema_extra=_describe_limits)
 
     classes: OneOrMore[Name] = Field((ALL,), alias="class", description="Names, each or all.")
@@ -180,6 +193,10 @@ class Gate(Section):
         return did_you_mean(unknown_key, useful) or " A limit is max_<metric> or min_<metric>."
 
     @cached_property
+    def options(self) -> Options:
+        return Options(self.average, self.interpolation, self.iou, self.fppi)
+
+    @cached_property
     def limits(self) -> tuple[Limit, ...]:
         limits, mistakes = [], {}
         for name, written in (self.model_extra or {}).items():
@@ -196,20 +213,20 @@ class Gate(Section):
             raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
         if (self.xfail or "").casefold() in ("true", "false", "yes", "no", "null", "~"):
             raise KeyMistakes({"xfail": "`xfail` takes the reason. To turn it off, remove it."})
-        self._check_sides()
+        self._check_limits()
         self._check_options()
 
-    def _check_sides(self) -> None:
+    def _check_limits(self) -> None:
         values = {limit.key: limit.value for limit in self.limits}
         for key, value in values.items():
             if key.is_on_good_side and (key.change or key.opposite not in values):
                 pin = "" if key.change else " Give both to pin a range."
                 better = f"`{key}` would fail a better model. Did you mean `{key.opposite}`?{pin}"
                 raise KeyMistakes({str(key): better})
-            if key.side == "min" and value > values.get(key.opposite, value):
+            if key.bound == "min" and value > values.get(key.opposite, value):
                 raise KeyMistakes({str(key): f"`{key}` is above `{key.opposite}`."})
-            if key.metric.name == "miss_rate_at_fppi" and self.fppi is None:
-                raise KeyMistakes({str(key): f"`{key}` needs `fppi` in its gate, such as 0.1."})
+            for option in filterfalse(self.states, key.metric.requires):
+                raise KeyMistakes({str(key): f"`{key}` needs `{option}` in its gate, such as 0.1."})
 
     def _check_options(self) -> None:
         keys = [limit.key for limit in self.limits]
@@ -234,7 +251,7 @@ _Test = Callable[[LimitKey], bool]
 _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
     "average": (
         "limits on rates made of counts, such as miss_rate",
-        lambda key: key.metric.unit != "count" and not key.metric.is_curve,
+        lambda key: key.metric.accepts("average"),
         lambda key: False,
     ),
     "confidence": (
@@ -247,15 +264,19 @@ _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
         lambda key: bool(key.change),
         lambda _: True,
     ),
-    "interpolation": ("limits on ap", lambda key: key.metric.name == "ap", lambda _: True),
+    "interpolation": (
+        "limits on ap",
+        lambda key: key.metric.accepts("interpolation"),
+        lambda _: True,
+    ),
     "iou": (
         "limits on ap (others follow `match.iou`)",
-        lambda key: key.metric.name == "ap",
+        lambda key: key.metric.accepts("iou"),
         lambda _: False,
     ),
     "fppi": (
         "limits on miss_rate_at_fppi",
-        lambda key: key.metric.name == "miss_rate_at_fppi",
+        lambda key: key.metric.accepts("fppi"),
         lambda _: True,
     ),
 }

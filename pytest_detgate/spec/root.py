@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import did_you_mean, listing
+from pytest_detgate.matching.rules import MatchRules
 from pytest_detgate.spec.gates import Gate
 from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
@@ -32,6 +34,9 @@ from pytest_detgate.spec.sources import (
     check_pairing,
     check_score_floor,
 )
+
+CANDIDATE, BASELINE, STORED_BASELINE = "predictions", "baseline", "stored baseline"
+"""These are the names of the models in a run."""
 
 
 def _as_merge_map(written: Any) -> Any:
@@ -95,6 +100,17 @@ class Spec(Section):
         return [source for source in (self.truth, self.predictions, self.baseline) if source]
 
     @property
+    def keys_in_pixels(self) -> list[tuple[Place, str]]:
+        """Lists the keys that cannot work on normalised boxes."""
+        keys = [(self.at("sizes"), "sizes")] if len(self.sizes) > 1 else []
+        return keys + [
+            (criteria.at(name), name)
+            for criteria in self.match.all_criteria
+            for name in ("center_distance", "nwd")
+            if getattr(criteria, name) is not None
+        ]
+
+    @property
     def image_size(self) -> tuple[int, int] | None:
         """Any source may state it, since all that do must agree."""
         return next((source.image_size for source in self.sources if source.image_size), None)
@@ -103,8 +119,31 @@ class Spec(Section):
     def compares_with_baseline(self) -> bool:
         return any(limit.key.needs_baseline for gate in self.gates for limit in gate.limits)
 
+    @cached_property
+    def match_rules(self) -> MatchRules:
+        return MatchRules(
+            protocol=self.match.protocol,
+            max_detections=self.match.max_detections,
+            sizes={name: size.bin for name, size in self.sizes.items()},
+            criteria=tuple(map(self.match.criteria_of, self.sizes or [None])),
+            other_ious=tuple(iou for gate in self.gates for iou in gate.iou),
+            place=self.at("match"),
+        )
+
+    def source_of(self, model: str) -> PredictionSource | None:
+        """Gives the source behind the name of a ``ModelRun``. A stored baseline has none."""
+        return {CANDIDATE: self.predictions, BASELINE: self.baseline}.get(model)
+
+    def min_score_of(self, source: PredictionSource) -> tuple[MinScore | None, Place, str]:
+        """Gives a model's ``min_score``, with the place and the words for an error about it."""
+        if isinstance(source, BaselineSource):
+            own = self.min_score if source.min_score is None else source.min_score
+            return own, source.at("min_score"), "`min_score` in `baseline`"
+        place = self.at("min_score" if self.min_score is not None else "predictions")
+        return self.min_score, place, "`min_score`"
+
     def labels_of(self, class_name: str) -> tuple[str, ...]:
-        """Its own name, and the labels merged into it."""
+        """Gives a class's own name, and the labels that are merged into it."""
         return class_name, *self.classes.get(class_name, ())
 
     def _check(self) -> None:

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt
 
 from pytest_detgate.core.wording import did_you_mean, listing
+from pytest_detgate.matching.pairs import DEFAULT_NWD_SCALE, Criteria
+from pytest_detgate.matching.rules import SizeBin
 from pytest_detgate.spec.section import (
     KeyMistakes,
     Name,
@@ -32,7 +34,7 @@ Protocol = Literal["size-split", "voc", "coco", "caltech"]
 
 
 class Size(Section):
-    """Inclusive upper bounds in pixels. With none, it is `rest`."""
+    """One object size, as inclusive upper bounds in pixels. A size with no bound is `rest`."""
 
     max_side: Positive | None = Field(None, description="The longer side.")
     max_area: Positive | None = None
@@ -45,10 +47,14 @@ class Size(Section):
 
     @property
     def largest(self) -> tuple[float, float, float]:
-        """The greatest width, height and area of a box that meets every bound."""
+        """Gives the greatest width, height and area of a box that meets every bound."""
         width = min(self.max_side or math.inf, self.max_width or math.inf)
         height = min(self.max_side or math.inf, self.max_height or math.inf)
         return width, height, min(self.max_area or math.inf, width * height)
+
+    @property
+    def bin(self) -> SizeBin:
+        return SizeBin(*self.largest[:2], self.max_area or math.inf)
 
 
 def _expand_sizes(written: Any) -> Any:
@@ -89,7 +95,7 @@ Sizes = Annotated[
 
 
 class Slice(Section):
-    """The images that meet every key given."""
+    """A named subset of the images. An image belongs to it if it meets every key given."""
 
     images: OneOrMore[Name] = Field((), description="Globs on the image id.")
     image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
@@ -101,7 +107,7 @@ class Slice(Section):
 
 
 class CriteriaKeys(Section):
-    """Any one criterion qualifies a pair. With none stated, IoU 0.5 does."""
+    """A detection fits a truth if it meets any one criterion. The default is IoU 0.5."""
 
     iou: Threshold | None = Field(None, description="The least intersection over union.")
     center_distance: NonNegativeFloat | None = Field(
@@ -112,6 +118,8 @@ class CriteriaKeys(Section):
 
 
 class MatchKeys(CriteriaKeys):
+    """The criteria for a hit, and the protocol by which detections are given to truths."""
+
     protocol: Protocol = "size-split"
     sizes: dict[Name, CriteriaKeys] = Field({}, description="Other criteria for some sizes.")
     max_detections: PositiveInt = Field(100, description="Per image and class, under coco.")
@@ -119,6 +127,12 @@ class MatchKeys(CriteriaKeys):
     @property
     def all_criteria(self) -> list[CriteriaKeys]:
         return [self, *self.sizes.values()]
+
+    def criteria_of(self, size: str | None) -> Criteria:
+        """Gives the criteria for the truths of a size."""
+        own = self.sizes.get(size or "", self)
+        scale = own.nwd_scale or self.nwd_scale or DEFAULT_NWD_SCALE
+        return Criteria(own.iou, own.center_distance, own.nwd, scale)
 
     def _check(self) -> None:
         if self.states("max_detections") and self.protocol != "coco":

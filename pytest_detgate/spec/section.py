@@ -35,7 +35,7 @@ EACH = "each"
 
 
 class KeyMistakes(ValueError):
-    """Raised by a section's validator: what is wrong, under the key or place to show."""
+    """A section's validator raises this, with each message under the key that it is about."""
 
     def __init__(self, by_key: Mapping[str, object] | Mapping[Place, object]) -> None:
         self.by_key = by_key
@@ -52,12 +52,14 @@ class _UnknownKey(NamedTuple):
 
 
 class Section(BaseModel):
+    """A mapping in the spec. It refuses unknown keys, and knows the line of each key."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     _written: YamlMap = PrivateAttr()
 
     def at(self, key: str | None = None) -> Place:
-        """Where a key, or else this section, stands in the spec."""
+        """Gives the file and line of a key, or else of this section."""
         start = self._written.place
         return Place(start.path, self._written.lines.get(key or "", start.line))
 
@@ -74,7 +76,7 @@ class Section(BaseModel):
         return did_you_mean(unknown_key, keys) or f" The keys here are {listing(keys, most=24)}."
 
     def _check(self) -> None:
-        """Rules that span keys. Raises KeyMistakes."""
+        """Checks the rules that span several keys. Raises KeyMistakes."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -154,7 +156,7 @@ Name = Annotated[
 ]
 ScopeName = Annotated[Name, AfterValidator(_not_reserved)]
 SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type": "string"})]
-"""Absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""
+"""A path is made absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""
 Positive = Annotated[float, Field(gt=0)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 

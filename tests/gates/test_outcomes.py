@@ -199,3 +199,28 @@ def test_a_class_that_fell_silent_has_not_gained_precision(project, key):
     old = {"a": [FOUND_UAV, FOUND_BIRD, "bird 0.9 0 0 90 90"]}
     project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, rest, old)
     assert "would pass for the wrong reason" in project.error()
+
+
+def test_a_model_that_detects_nothing_does_not_pass_a_limit_on_the_false_positive_rate(project):
+    gates = "gates: [{class: bird, max_false_positive_rate: 0}]"
+    project.scene({"a": [UAV], "b": [BIRD]}, {"a": [FOUND_UAV]}, gates)
+    assert "would pass for the wrong reason" in project.error()
+
+
+def test_a_limit_on_the_good_side_of_misses_does_not_excuse_detecting_nothing(project):
+    gates = "gates: [{class: bird, min_misses: 0, max_misses: 0, max_false_positives: 0}]"
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, gates)
+    project.run("-k", "not max_misses").assert_outcomes(passed=1, errors=1, deselected=1)
+
+
+@pytest.mark.parametrize(("limit", "outcome"), [("0.5", "passed"), ("0.500001", "failed")])
+def test_a_curve_that_misses_its_limit_by_a_millionth_fails(project, limit, outcome):
+    project.scene({"a": [UAV], "b": [UAV]}, {"a": [FOUND_UAV]}, f"gates: [{{min_ap: {limit}}}]")
+    assert outcomes(project) == {"all::min_ap": outcome}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_verdicts_do_not_depend_on_the_order_of_the_gates(project, step):
+    gates = ["{class: bird, max_fppi: 0}", "{class: bird, min_f1: 0}", "{class: uav, max_fppi: 0}"]
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, f"gates: [{', '.join(gates[::step])}]")
+    assert set(outcomes(project).values()) == {"passed"}

@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import calibration
-from pytest_detgate.metrics import bounds
-from pytest_detgate.metrics import permutation_test as significance
+from pytest_detgate.metrics import bounds, permutation_test
 from tests.baseline.scenes import BOX, HIT, STRAY, TRUTH, finds, frames, one_truth_each, only
 
 
@@ -68,16 +67,16 @@ def test_the_p_value_is_the_share_of_arrangements_as_bad(units, tolerance):
     changes = np.array([0.1, 0.2, -0.3, 0.3, 0.1, 0.7, -0.1, 0.2] * 2)[:units]
     tenths = np.rint(changes * 10)
     signs = np.array(list(itertools.product([1, -1], repeat=units)))
-    found = significance.p_value(lambda swaps: (1 - 2 * swaps) @ changes, units, 0.05)
+    found = permutation_test.p_value(lambda swaps: (1 - 2 * swaps) @ changes, units, 0.05)
     assert found == pytest.approx(np.mean(signs @ tenths >= tenths.sum()), rel=tolerance)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.0625, 0.05, 0.001, 0.0001])
 def test_the_units_needed_are_just_enough(level):
     def best(units):
-        return significance.p_value(lambda swaps: -swaps.sum(axis=1), units, level)
+        return permutation_test.p_value(lambda swaps: -swaps.sum(axis=1), units, level)
 
-    needed = significance.units_needed(level)
+    needed = permutation_test.units_needed(level)
     assert best(needed) <= level < best(needed - 1)
 
 

@@ -5,8 +5,8 @@ import random
 import numpy as np
 
 from pytest_detgate.core.boxes import EVERY_CLASS, Boxes
-from pytest_detgate.core.dataset import Dataset, Images
-from pytest_detgate.model_run import Outcomes
+from pytest_detgate.core.dataset import Dataset, Detections, Images
+from pytest_detgate.model_run import ModelRun
 from pytest_detgate.spec import load_spec
 from tests.oracle import Box
 
@@ -56,7 +56,7 @@ def fates(matches):
     ]
 
 
-def outcomes_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2):
+def run_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2):
     """Scenes hold crowds of every class, which few formats can write, so this skips the files."""
     spec = load_spec(project.scene({}, {}, f"{rest}\ngates: [{{max_misses: 0}}]"))
     dataset = Dataset(
@@ -67,7 +67,9 @@ def outcomes_of(project, rest, truths, detections, min_score=0.4, images=3, clas
         truths=as_boxes(truths),
         places=None,
         in_pixels=True,
+        slices={"even": np.arange(images) % 2 == 0},
     )
+    boxes = as_boxes(detections)
+    output = Detections(boxes, None, boxes, dataset.classes, dataset.images)
     min_scores = np.broadcast_to(np.array(min_score, float), classes)
-    slices = {"even": np.arange(images) % 2 == 0}
-    return Outcomes(spec, dataset, as_boxes(detections), min_scores, slices)
+    return ModelRun("predictions", dataset, output, spec.match_rules, min_scores)

@@ -11,17 +11,18 @@ from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.dataset import Loader
-from pytest_detgate.gates.comparison import Comparison, Model
-from pytest_detgate.gates.plan import make_plan
-from pytest_detgate.gates.summary import summarise
+from pytest_detgate.diagnose.summary import summarise
 from pytest_detgate.inference.host import ModelHost
-from pytest_detgate.pipeline import ModelLoader, Request, run_plan
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.pipeline import Request, make_plan, run_plan, run_source
 from pytest_detgate.result import SpecResult, Summary
 from pytest_detgate.sanity.confident import confident
 from pytest_detgate.sanity.leak import leak_note
 from pytest_detgate.sanity.misread import likely_mix_up
 from pytest_detgate.sanity.repeats import repeated_rows
 from pytest_detgate.spec import load_spec
+from pytest_detgate.spec.root import CANDIDATE, Spec
 
 _LEAST_RECALL = 0.1
 _NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Path())
@@ -29,28 +30,27 @@ _NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Pat
 
 def measure(draft: Draft) -> Summary:
     spec, loader = draft.spec(), draft.loader
-    model = ModelLoader(spec, loader.dataset(spec), loader, _NO_MODELS).candidate()
-    if not model.meter.outcomes.truths.counted.any():
+    run = run_source(CANDIDATE, spec, loader.dataset(spec), loader, _NO_MODELS)
+    if not run.truths.counted.any():
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
-    if doubt := _doubt(model):
+    if doubt := _doubt(spec, run):
         raise DataError(f"These predictions cannot set the limits. {doubt}")
-    hits, misses, _ = model.meter.by_class(None, None)
-    if lost := list(compress(model.meter.outcomes.dataset.classes, misses * (hits == 0))):
+    hits, misses, *_ = run.per_class()
+    if lost := list(compress(run.dataset.classes, misses * (hits == 0))):
         note = f"The model finds nothing of {listing(lost)}. Check that the export has them."
         draft.notes.append(note)
-    return summarise(Comparison((), model, None))
+    return summarise(spec, Comparison(run))
 
 
-def _doubt(model: Model) -> str | None:
-    outcomes = model.meter.outcomes
+def _doubt(spec: Spec, run: ModelRun) -> str | None:
     for look in (likely_mix_up, repeated_rows):
-        if mix_up := look(outcomes, model.detections):
+        if mix_up := look(spec, run):
             return mix_up.text
-    truths = int(np.count_nonzero(outcomes.truths.counted))
-    is_hit = outcomes.matches().is_hit & confident(outcomes.detections, truths)
-    hits = int(np.count_nonzero(is_hit & outcomes.deployed))
+    truths = int(np.count_nonzero(run.truths.counted))
+    is_hit = run.matches().is_hit & confident(run.detections, truths)
+    hits = int(np.count_nonzero(is_hit & run.is_deployed))
     if hits > _LEAST_RECALL * truths:
-        return leak_note(outcomes)
+        return leak_note(run)
     remedy = "Check the images, classes and units of both. For tiny objects, lower --iou."
     if np.count_nonzero(is_hit) > _LEAST_RECALL * truths:
         remedy = "Many more match at lower scores, so check --min-score."

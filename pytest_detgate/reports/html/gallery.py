@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_detgate.metrics.definitions import METRICS
+from pytest_detgate.metrics import METRICS
 from pytest_detgate.result import Exhibit, Gallery, GateResult, Rectangle
 from pytest_detgate.spec.section import ALL
 
@@ -53,7 +53,7 @@ class Wall:
         metric = METRICS[gate.metric]
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
         wanted = {(name, value) for name, value in scope.items() if value != ALL}
-        wanted.add(("only", _ONLY_NEW if metric.is_new else _ONLY_FAILED))
+        wanted.add(("only", _ONLY_NEW if metric.needs_baseline else _ONLY_FAILED))
         if metric.about_misses != metric.about_false_positives:
             wanted.add(("kind", "miss" if metric.about_misses else "false positive"))
         exhibits = [e for e, tags in zip(self.exhibits, self._tags, strict=True) if wanted <= tags]

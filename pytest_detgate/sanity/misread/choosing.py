@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_detgate.core.boxes import Mask
-from pytest_detgate.core.dataset import Detections
-from pytest_detgate.model_run import Outcomes
+from pytest_detgate.model_run import ModelRun
 from pytest_detgate.sanity.misread.classes import order_guesses, shift_guesses
 from pytest_detgate.sanity.misread.columns import column_guesses
 from pytest_detgate.sanity.misread.images import frame_guesses
 from pytest_detgate.sanity.misread.sample import Fit, Guess, Sample
 from pytest_detgate.sanity.misread.scales import input_size_guesses, pixel_guesses, scale_guesses
+from pytest_detgate.spec.root import Spec
 
 Guesser = Callable[[Sample], Iterator[Guess]]
 
@@ -47,16 +47,16 @@ CERTAIN = Proof({8: 7, 3: 60}, over_a_bias=1.02)  # One box, however exact, is n
 
 @np.errstate(all="ignore")
 def name_best(
-    outcomes: Outcomes,
-    detections: Detections,
+    spec: Spec,
+    run: ModelRun,
     guessers: Sequence[Guesser],
     proof: Proof,
     classes: Mask | None = None,
 ) -> str | None:
-    source = detections.source
-    if source is None or not len(detections.labelled):  # A stored baseline is our own file.
+    source = spec.source_of(run.name)
+    if source is None or not len(run.output.labelled):  # A stored baseline is our own file.
         return None
-    sample = Sample(outcomes, detections, source, classes)
+    sample = Sample(spec, run, source, classes)
     guess, fit = None, Fit(0, 0, 0, 0)
     for other in (other for guesser in guessers for other in guesser(sample)):
         its_fit = sample.fit(other.boxes, other.truths)
@@ -73,7 +73,7 @@ def name_best(
     unbiased = sample.fit(sample.without_bias())
     if not gains_enough or fit.quality < proof.over_a_bias * unbiased.quality:
         return None
-    who = "predictions" if source is outcomes.spec.predictions else "baseline's detections"
+    who = "predictions" if source is spec.predictions else "baseline's detections"
     return (
         f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
         f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"

@@ -9,7 +9,6 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Boxes
 from pytest_detgate.core.wording import listing
-from pytest_detgate.sanity.labels import classes_of
 from pytest_detgate.sanity.misread.sample import (
     Guess,
     Sample,
@@ -24,7 +23,7 @@ _LEAST_EXPLAINED = 0.7
 
 
 def shift_guesses(sample: Sample) -> Iterator[Guess]:
-    labels, first_id, stated = sample.detections.labels, sample.detections.first_id, _names(sample)
+    labels, first_id, stated = sample.run.output.labels, sample.run.output.first_id, _names(sample)
     if not stated:
         return
     id_of = {label: number for number, label in stated.items()}
@@ -39,7 +38,7 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
         if first_id is not None and max(stated) - min(stated) < len(stated):
             remedy = set_keys(sample.source, f"first_id: {first_id + step}")
         yield Guess(
-            sample.read(class_of_label=classes_of(meant, sample.outcomes)),
+            sample.read(class_of_label=sample.run.dataset.classes_of(meant)),
             f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
             remedy,
             # Exporters of COCO results disagree on where ids start.
@@ -50,7 +49,7 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
 
 def order_guesses(sample: Sample) -> Iterator[Guess]:
     """Each label takes the class that its boxes mostly land on, if that is a reordering."""
-    classes, labels = sample.outcomes.dataset.classes, sample.detections.labels
+    classes, labels = sample.run.dataset.classes, sample.run.output.labels
     lands_on, votes = _lands_on(sample)
     moved = {label: new for label, new in lands_on.items() if new != sample.class_of_label[label]}
     if len(set(moved.values())) < 2:
@@ -84,10 +83,10 @@ def _reordered(stated: Mapping[int, str], meant: Mapping[str, str]) -> dict[int,
 
 def _names(sample: Sample) -> Mapping[int, str]:
     """Empty where the rows carry names. With no names anywhere, the id is the name."""
-    detections = sample.detections
+    detections = sample.run.output
     if detections.names or detections.first_id is None:
         return detections.names
-    labels = (*detections.labels, *sample.outcomes.dataset.classes)
+    labels = (*detections.labels, *sample.run.dataset.classes)
     return {int(label): label for label in labels if re.fullmatch(r"-?[0-9]{1,15}", label)}
 
 
@@ -97,7 +96,7 @@ def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True)
     # A class has room for its own label and those merged into it.
-    merged, classes = sample.outcomes.spec.classes, sample.outcomes.dataset.classes
+    merged, classes = sample.spec.classes, sample.run.dataset.classes
     return by_vote(votes, room=lambda new: 1 + len(merged.get(classes[new], ())))
 
 

@@ -38,7 +38,7 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
     stated = _stated_columns(sample)
     written = written_numbers(sample)
     wrong_unit = is_in_fractions(sample)
-    normalized = wrong_unit or sample.detections.normalized
+    normalized = wrong_unit or sample.run.output.normalized
     if wrong_unit and np.isnan(sample.image_sizes).any():
         return
     for columns in _other_orders(stated):
@@ -48,7 +48,7 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
             new: written[old] for new, old in zip(columns, stated, strict=True) if old in written
         }
         xyxy = _edges(values)
-        if normalized and sample.outcomes.dataset.in_pixels:
+        if normalized and sample.run.dataset.in_pixels:
             xyxy = xyxy * np.tile(sample.image_sizes, 2)
         elif "x2" in columns and sample.source.is_inclusive:
             xyxy = xyxy - (1, 1, 0, 0)
@@ -64,7 +64,7 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
 def written_numbers(sample: Sample) -> dict[str, Floats]:
     """The sample as its source wrote it, under every name that a column can have."""
     xyxy = sample.labelled.xyxy
-    if sample.detections.normalized and sample.outcomes.dataset.in_pixels:
+    if sample.run.output.normalized and sample.run.dataset.in_pixels:
         xyxy = xyxy / np.tile(sample.image_sizes, 2)
     elif sample.source.is_inclusive:
         xyxy = np.add(xyxy, (1, 1, 0, 0))
@@ -81,11 +81,11 @@ def looks_normalized(boxes: Boxes) -> bool:
 
 def is_in_fractions(sample: Sample) -> bool:
     """Whether the sample was read as pixels and is not. The readers refuse the reverse."""
-    return not sample.detections.normalized and looks_normalized(sample.labelled)
+    return not sample.run.output.normalized and looks_normalized(sample.labelled)
 
 
 def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
-    source, stated, truth = sample.source, _stated_columns(sample), sample.outcomes.spec.truth
+    source, stated, truth = sample.source, _stated_columns(sample), sample.spec.truth
     columns, fractions = columns or stated, is_in_fractions(sample)
     if source.format not in ("table", "yolo"):
         return change_export(source, f"give {' '.join(stated)}, in pixels")

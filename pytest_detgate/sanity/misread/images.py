@@ -18,7 +18,7 @@ _TELLING_IOU = 0.75
 
 def frame_guesses(sample: Sample) -> Iterator[Guess]:
     """Each image has its neighbour's detections: by the number in its id, or by its place."""
-    ids = sample.outcomes.dataset.images.ids
+    ids = sample.run.dataset.images.ids
     sampled = np.unique(sample.labelled.image).tolist()
     frames = {_frame(name, 0): index for index, name in enumerate(ids)}
     for step in (-1, 1):
@@ -31,7 +31,7 @@ def frame_guesses(sample: Sample) -> Iterator[Guess]:
 
 def image_guesses(sample: Sample) -> Iterator[Guess]:
     """Looks for each image's boxes among the truths of every other image."""
-    truths = sample.outcomes.truths[sample.outcomes.truths.counted]
+    truths = sample.run.truths[sample.run.truths.counted]
     probes = sample.read()[: min(PROBES, _MOST_PAIRS // max(len(truths), 1))]
     if not len(truths) or not len(probes):
         return
@@ -58,7 +58,7 @@ def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
 def _moved(
     sample: Sample, moves: Mapping[int, int], finding: str, weight: float
 ) -> Iterator[Guess]:
-    ids = sample.outcomes.dataset.images.ids
+    ids = sample.run.dataset.images.ids
     moves = {old: new for old, new in moves.items() if old != new}
     if not moves:
         return

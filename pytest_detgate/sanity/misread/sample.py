@@ -9,13 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
-from pytest_detgate.core.dataset import Detections
 from pytest_detgate.core.ordering import best_first
 from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
-from pytest_detgate.matching.sizes import size_of
-from pytest_detgate.model_run import Outcomes
+from pytest_detgate.model_run import ModelRun
 from pytest_detgate.sanity.confident import confident
-from pytest_detgate.sanity.labels import classes_of
+from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import PredictionSource
 
 T = TypeVar("T")
@@ -94,14 +92,14 @@ class Sample:
 
     def __init__(
         self,
-        outcomes: Outcomes,
-        detections: Detections,
+        spec: Spec,
+        run: ModelRun,
         source: PredictionSource,
         classes: Mask | None = None,
     ) -> None:
-        self.outcomes, self.detections, self.source = outcomes, detections, source
-        self.class_of_label = classes_of(detections.labels, outcomes)
-        truths, labelled = outcomes.truths, detections.labelled
+        self.spec, self.run, self.source = spec, run, source
+        self.class_of_label = run.dataset.classes_of(run.output.labels)
+        truths, labelled = run.truths, run.output.labelled
         self._eligible, rows = truths.counted, np.arange(len(labelled))
         if classes is not None:
             self._eligible = truths.counted & classes[truths.class_id]
@@ -113,7 +111,7 @@ class Sample:
             rows = rows[best_first(labelled.score[rows])]
         self.labelled = labelled[rows[:_DETECTIONS]]
         self.truths = self.truths_of(self.labelled.image)
-        self.image_sizes = detections.images.size[self.labelled.image]
+        self.image_sizes = run.output.images.size[self.labelled.image]
         """Per row; NaN where unknown."""
 
     def read(
@@ -138,7 +136,7 @@ class Sample:
     def without_bias(self) -> Boxes:
         """The sample as read, less the usual offset of a detection from the truth nearest it."""
         boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
-        reach = _MOST_BIAS if self.outcomes.dataset.in_pixels else 0
+        reach = _MOST_BIAS if self.run.dataset.in_pixels else 0
         for pairs in candidate_pairs(self.truths, boxes, Reach(0, reach)):
             pairs = pairs[(pairs.iou > 0) | (pairs.distance <= reach)]
             pairs = pairs[np.argsort(pairs.wasserstein)]
@@ -161,21 +159,21 @@ class Sample:
     def hits(self, truths: Boxes, boxes: Boxes) -> Pairs:
         """Under the spec's criteria, among the confident detections."""
         rows = np.flatnonzero(confident(boxes, len(truths)))
-        criteria = self.outcomes.criteria_for(size_of(truths, self.outcomes.spec.sizes))
+        criteria = self.run.rules.criteria_for(self.run.rules.size_of(truths))
         matcher = Matcher(truths, boxes, criteria)
         truth_of = matcher.pair_off(np.arange(len(truths)), rows).truth_of
         found = np.flatnonzero(truth_of >= 0)
         return Pairs(truths, boxes, truth_of[found], found)
 
     def truths_of(self, images: Ints) -> Boxes:
-        truths = self.outcomes.truths
+        truths = self.run.truths
         rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
         return truths[rows[: 2 * _TRUTHS]]
 
     def _some_images(self, image_of_row: Ints) -> Ints:
-        images = len(self.outcomes.dataset.images)
+        images = len(self.run.dataset.images)
         detections = np.bincount(image_of_row, minlength=images)
-        truths = np.bincount(self.outcomes.truths.image[self._eligible], minlength=images)
+        truths = np.bincount(self.run.truths.image[self._eligible], minlength=images)
         some = np.random.default_rng(0).permutation(np.flatnonzero(detections))
         # Images with truths come first, as a set may be nearly all background.
         some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]

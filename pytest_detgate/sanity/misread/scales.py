@@ -30,7 +30,7 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
     if scale is None:
         return
     boxes = sample.read(sample.labelled.xyxy * np.tile(scale, 2))
-    normalized, truth = sample.detections.normalized, sample.outcomes.spec.truth
+    normalized, truth = sample.run.output.normalized, sample.spec.truth
     stating = next((source for source in (truth, sample.source) if source.image_size), None)
     if is_in_fractions(sample):
         if np.isnan(sample.image_sizes).any():
@@ -70,7 +70,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
         "stretched": (np.tile(sizes, 2), 0),
     }
     sides = [side for side in _INPUT_SIDES if extent <= side * 1.02 and side <= 3 * extent]
-    if sample.detections.normalized or is_in_fractions(sample):
+    if sample.run.output.normalized or is_in_fractions(sample):
         sides = [1]
     for side in sides:
         square = "square" if side == 1 else f"{side}x{side}"
@@ -92,7 +92,7 @@ def pixel_guesses(sample: Sample) -> Iterator[Guess]:
     ):
         fixes = [
             *_pixels_fix(sample.source, for_detections),
-            *_pixels_fix(sample.outcomes.spec.truth, for_truths),
+            *_pixels_fix(sample.spec.truth, for_truths),
         ]
         if fixes:
             resized_all_round = xyxy + np.array([step, step, -step, -step]) / 2

@@ -1,10 +1,10 @@
 import pytest
 
-from pytest_detgate.metrics import changes as identical
-from pytest_detgate.metrics.changes import Changes
+from pytest_detgate.metrics import comparison
+from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import Scope
 from tests import oracle
-from tests.matching.scenes import outcomes_of, random_scene
+from tests.matching.scenes import random_scene, run_of
 from tests.oracle import Box
 
 SIZES = "sizes: {small: {max_area: 12}, large: rest}"
@@ -12,9 +12,9 @@ SCOPES = [Scope(), Scope(0, "small"), Scope(1, "large", "even")]
 
 
 def compare(project, candidate, baseline, truths=(), rest=SIZES):
-    return Changes(
-        outcomes_of(project, rest, truths, candidate, 0.4),
-        outcomes_of(project, rest, truths, baseline),
+    return Comparison(
+        run_of(project, rest, truths, candidate, 0.4),
+        run_of(project, rest, truths, baseline),
     )
 
 
@@ -73,7 +73,7 @@ def plain_mistakes(truths, detections):
 
 
 def test_changes_equal_the_plain_loop_and_sizes_add_up(project, monkeypatch):
-    monkeypatch.setattr(identical, "_AT_ONCE", 15)
+    monkeypatch.setattr(comparison, "_AT_ONCE", 15)
     for seed in range(15):
         truths, both = random_scene(seed, truths=10, detections=160)
         candidate, baseline = both[:80], both[80:]

@@ -1,0 +1,115 @@
+"""Works out the table of counts by class and size, and words the rules that they follow."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pytest_detgate.core.wording import counted, printable, score_text
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.metrics import METRICS
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.curves import interpolation_of
+from pytest_detgate.metrics.metric import Options
+from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.result import Cell, Summary, Tally
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.scopes import CriteriaKeys, Size
+from pytest_detgate.spec.section import ALL
+
+
+def summarise(spec: Spec, runs: Comparison) -> Summary:
+    """Counts the candidate's outcomes, and the baseline's if there is one, in every cell."""
+    each = [runs, runs.baseline_alone] if runs.baseline else [runs]
+    models = [one.candidate for one in each]
+    cells = [cell for name in (None, *runs.dataset.slices) for cell in _cells(models, name)]
+    totals = [Tally(*run.total(Scope())[:3]) for run in models]
+    means = [one.measure(METRICS["miss_rate"], Scope(), Options("cells")).value for one in each]
+    return Summary(
+        len(runs.dataset.images),
+        rules_text(spec, runs.candidate),
+        tuple(cells),
+        Cell(ALL, ALL, ALL, *totals),
+        *(None if mean is None else float(mean) for mean in means),
+    )
+
+
+def _cells(models: list[ModelRun], slice_name: str | None) -> list[Cell]:
+    """Gives every cell of the whole set, or the cells of a slice that hold anything."""
+    classes, sizes = models[0].dataset.classes, list(models[0].rules.sizes) or [ALL]
+    by_size = [
+        [run.per_class(None if size == ALL else size, slice_name)[:3] for run in models]
+        for size in sizes
+    ]
+    table = np.array(by_size).transpose(3, 0, 1, 2)  # The axes are class, size, model and count.
+    shown = table.any(axis=(2, 3)) | (slice_name is None)
+    return [
+        Cell(classes[class_id], sizes[size], slice_name or ALL, *(Tally(*own) for own in tallies))
+        for (class_id, size), tallies in zip(
+            np.argwhere(shown).tolist(), table[shown].tolist(), strict=True
+        )
+    ]
+
+
+def rules_text(spec: Spec, run: ModelRun, check: Check | None = None) -> str:
+    """Words the rules in force for one check, or for the whole spec."""
+    class_id = check.scope_in(run.dataset).class_id if check else None
+    size = check.size if check else None
+    is_curve = check is not None and check.key.metric.needs_all_scores
+    rules = ["every score" if is_curve else _min_score_text(run, class_id)]
+    if check and check.gate.iou:
+        thresholds = check.gate.iou
+        several = f"{thresholds[0]:g} to {thresholds[-1]:g} in {len(thresholds)} steps"
+        rules.append(f"IoU >= {several if len(thresholds) > 1 else thresholds[0]}")
+    else:
+        rules.append(_criteria_text(spec.match.sizes.get(size or "", spec.match)))
+        rules += [
+            f"{printable(name)} truths: {_criteria_text(criteria)}"
+            for name, criteria in spec.match.sizes.items()
+            if size is None
+        ]
+    if spec.match.protocol != "size-split":
+        rules.append(f"{spec.match.protocol} protocol")
+    if check and check.key.metric.accepts("interpolation"):
+        rules.append(f"{interpolation_of(run, check.gate.options)} interpolation")
+    sizes = [size] if size else [] if check else list(spec.sizes)[:-1]
+    rules += [f"{printable(name)}: {_size_text(spec.sizes, name)}" for name in sizes]
+    if check and check.slice:
+        images = counted(run.total(Scope(slice=check.slice)).images, "image")
+        rules.append(f"{printable(check.slice)}: {images}")
+    return ", ".join(rules)
+
+
+def _min_score_text(run: ModelRun, class_id: int | None) -> str:
+    scores = run.min_scores
+    if run.detections.score is None or not len(scores):
+        return "no scores"
+    low, high = (scores.min(), scores.max()) if class_id is None else (scores[class_id],) * 2
+    if low != high:
+        return f"score >= {score_text(low)} to {score_text(high)} by class"
+    return f"score >= {score_text(low)}" if math.isfinite(low) else "every score"
+
+
+def _criteria_text(criteria: CriteriaKeys) -> str:
+    wordings = {
+        "IoU >= {:g}": criteria.iou,
+        "centre within {:g} px": criteria.center_distance,
+        "NWD >= {:g}": criteria.nwd,
+    }
+    stated = [text.format(bound) for text, bound in wordings.items() if bound is not None]
+    return " or ".join(stated) or "IoU >= 0.5"
+
+
+def _size_text(sizes: dict[str, Size], name: str) -> str:
+    size = sizes[name]
+    wordings = {
+        "longer side <= {:g} px": size.max_side,
+        "area <= {:g} px": size.max_area,
+        "width <= {:g} px": size.max_width,
+        "height <= {:g} px": size.max_height,
+    }
+    bounds = [text.format(bound) for text, bound in wordings.items() if bound]
+    position = list(sizes).index(name)
+    above = [f"above {printable(list(sizes)[position - 1])}"] if position else []
+    return " and ".join(above + bounds) or "every box"

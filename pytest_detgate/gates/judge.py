@@ -1,0 +1,229 @@
+"""Decides whether each check holds. The verdicts depend on nothing but the checks and the runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.wording import counted, format_value, score_text
+from pytest_detgate.gates import statistics, wording
+from pytest_detgate.gates.checks import Check, Verdict
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.metric import Value
+from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.sanity.doubt import Doubt
+from pytest_detgate.spec.root import unknown_name
+from pytest_detgate.spec.section import EACH
+
+Verdicts = dict[Check, Verdict]
+
+# Exact fractions need none. A perfect model's log-average miss rate is 1e-10 by definition.
+_FLOAT_TOLERANCE = 1e-9
+
+
+def judge_all(
+    checks: Sequence[Check], runs: Comparison, selected: Collection[str] = ()
+) -> Verdicts:
+    """Judges each check by itself, and then applies the two rules that span several checks.
+
+    ``selected`` holds the ids of the checks that pytest will run, or is empty for all.
+    """
+    alone = {check: judge(check, runs) for check in checks}
+    measured = {check.family for check, verdict in alone.items() if verdict.status != "empty"}
+    limited = scopes_with_a_limit_on_misses(alone, runs, selected)
+    verdicts = dict(alone)
+    for check, verdict in alone.items():
+        if verdict.status == "empty" and check.family not in measured:
+            others = " Nor has any other that `each` makes here." if EACH in check.written else ""
+            remedy = "Correct the scope, or add such images to the set."
+            verdicts[check] = check.error(f"{verdict.message}.{others} {remedy}")
+        elif verdict.status == "held" and needs_a_detection(check, runs, limited):
+            verdicts[check] = _error_without_detections(check, runs) or verdict
+    return verdicts
+
+
+def withhold_passes(verdicts: Verdicts, runs: Comparison, doubts: Sequence[Doubt]) -> Verdicts:
+    """Turns each pass that rests on doubted evidence into an error. A failure stays a failure."""
+    withheld = dict(verdicts)
+    for check, verdict in verdicts.items():
+        if doubts and verdict.status in ("held", "breached"):
+            own = [doubt for doubt in doubts if doubt.bears_on(check.input_in(runs.dataset))]
+            if own and (verdict.status == "held" or check.gate.xfail):
+                withheld[check] = Verdict("error", "\n".join(doubt.message for doubt in own))
+    return withheld
+
+
+def judge(check: Check, runs: Comparison) -> Verdict:
+    """Judges one check on the runs."""
+    if error := _why_not_measurable(check, runs):
+        return error
+    metric, scope = check.key.metric, check.scope_in(runs.dataset)
+    if metric.needs_truths and not runs.candidate.total(scope).truths:
+        return _nothing_to_measure(check, "no truths")
+    measured = runs.measure(metric, scope, check.gate.options)
+    new, old = measured.value, baseline_value(check, runs)
+    holds = meets_limit(check, runs, new)
+    if holds is None:
+        no_image, no_box = "no image without a truth", "no truths and no detections"
+        return _nothing_to_measure(check, no_image if metric.is_over_images else no_box)
+    status: Literal["held", "breached"] = "held" if holds else "breached"
+    if new is None or (check.key.change and old is None):
+        has_truths = runs.candidate.total(scope).truths > 0
+        message = wording.undefined_verdict(check, has_truths, new is not None, holds)
+        return Verdict(status, message, None, check.limit.value, new, old)
+    value, limit = _value_and_limit(check, new, old)
+    if check.key.change and old is not None:
+        message = wording.change_verdict(check, old, new, limit, holds)
+        verdict = Verdict(status, message, value, limit, new, old)
+        return statistics.with_significance(check, runs, verdict)
+    verdict = Verdict(status, wording.absolute_verdict(check, measured, holds), value, limit, new)
+    verdict = statistics.with_confidence(check, runs, verdict)
+    if old is None:
+        return verdict
+    message = f"{verdict.message}; baseline {format_value(float(old), metric.unit)}"
+    return replace(verdict, message=message, baseline=old)
+
+
+def meets_limit(check: Check, runs: Comparison, new: Value | Floats | None) -> Any:
+    """Says whether the check's limit holds if the candidate's metric has this value.
+
+    ``new`` is None where the metric is undefined, and the answer is None if there is then nothing
+    to measure. An array of values gives an array of answers.
+    """
+    key, old = check.key, baseline_value(check, runs)
+    if new is not None and not (key.change and old is None):
+        value, limit = _value_and_limit(check, new, old)
+        if isinstance(value, Fraction):
+            return value <= limit if key.bound == "max" else value >= limit
+        excess = value - float(limit)
+        return (excess if key.bound == "max" else -excess) <= _FLOAT_TOLERANCE
+    # A model has no detections. Its precision is then the worst possible if the scope has truths,
+    # and the best possible if it has none.
+    if key.metric.is_over_images:
+        return None
+    if runs.candidate.total(check.scope_in(runs.dataset)).truths:
+        return bool(key.change) and old is None
+    if new is None:
+        return True if key.change and old is not None else None
+    return False
+
+
+def _value_and_limit(check: Check, new: Any, old: Value | None) -> tuple[Any, Fraction]:
+    """Gives the two numbers to compare, which for a limit on a change are both changes."""
+    if not check.key.change or old is None:
+        return new, check.limit.value
+    rise = new - (old if isinstance(new, Fraction) else float(old))
+    limit = check.limit.value * (Fraction(old) if check.limit.is_share else 1)
+    return rise if check.key.change == "increase" else -rise + 0, limit
+
+
+def baseline_value(check: Check, runs: Comparison) -> Value | None:
+    """Measures the check's metric on the baseline, if there is one that it can be measured on."""
+    baseline, metric = runs.baseline, check.key.metric
+    if baseline is None or metric.needs_baseline:
+        return None
+    if metric.needs_all_scores and (
+        not baseline.has_all_scores or baseline.detections.score is None
+    ):
+        return None
+    scope = check.scope_in(runs.dataset)
+    return runs.baseline_alone.measure(metric, scope, check.gate.options).value
+
+
+def _nothing_to_measure(check: Check, lack: str) -> Verdict:
+    where = wording.scope_text(check)
+    return Verdict("empty", f"`{check.key}` has nothing to measure: {where} has {lack}")
+
+
+def _why_not_measurable(check: Check, runs: Comparison) -> Verdict | None:
+    if check.class_name is not None and check.class_name not in runs.dataset.class_ids:
+        unknown = unknown_name("class", check.class_name, runs.dataset.classes)
+        return Verdict("error", f"{check.gate.at('class')}: {unknown}")
+    if not runs.candidate.total(Scope(slice=check.slice)).images:
+        return check.error(f"the slice {check.slice!r} has no images. Correct or remove it.")
+    error = _why_not_usable(check, runs.candidate, "candidate")
+    if error or not check.key.needs_baseline:
+        return error
+    if runs.baseline is None:
+        return Verdict("error", runs.why_no_baseline)
+    return _why_not_usable(check, runs.baseline, "baseline")
+
+
+def _why_not_usable(
+    check: Check, run: ModelRun, role: Literal["candidate", "baseline"]
+) -> Verdict | None:
+    who, boxes = "the baseline" if role == "baseline" else "the model", run.detections
+    if run.has_no_detections:
+        unfound = f"the set has {counted(run.total(Scope()).truths, 'truth')}"
+        message = f"{who} has no detections, and {unfound}. Check its `path`, or its own settings."
+        if boxes.score is not None and len(boxes):
+            message = (
+                f"{who} has no detection at or above min_score, and {unfound}. Its best score is "
+                f"{score_text(boxes.score.max())}. Check `min_score` and the scale of the scores."
+            )
+        return Verdict("error", f"{check.gate.at()}: {message}", without_detections=role)
+    if check.key.metric.needs_all_scores and boxes.score is None and len(boxes):
+        remedy = "Export them (Ultralytics: save_conf=True), or gate counts and rates."
+        return check.error(f"`{check.key}` needs scores, and {who} gives none. {remedy}")
+    if check.key.metric.needs_all_scores and not run.has_all_scores:
+        return check.error(
+            f"`{check.key}` needs the baseline's low scores, and the stored file was cut at "
+            "its min_score. Run `pytest --detgate-update` on the released model.",
+        )
+    return None
+
+
+# A model that detects nothing raises no false alarm. That earns no pass, unless another check
+# limits the misses that it causes.
+
+
+def scopes_with_a_limit_on_misses(
+    verdicts: Mapping[Check, Verdict], runs: Comparison, selected: Collection[str]
+) -> set[Scope]:
+    """Finds each class and slice in which some check limits the misses at ``min_score``."""
+    limited = set()
+    for check, verdict in verdicts.items():
+        metric, will_run = check.key.metric, not selected or check.id in selected
+        counts = verdict.status == "held" or (verdict.status == "breached" and will_run)
+        # A curve counts the detections below min_score too.
+        sees_misses = metric.about_misses and not metric.needs_all_scores
+        if counts and sees_misses and not (check.gate.xfail or check.key.is_on_good_side):
+            scope = check.scope_in(runs.dataset)
+            classes = runs.candidate.classes_with_truths(scope)
+            if classes:
+                limited.add(replace(scope, size=None))
+            # A limit over all classes speaks for one only if no other can dilute its misses.
+            if len(classes) == 1:
+                limited.add(Scope(classes[0], None, scope.slice))
+    return limited
+
+
+def needs_a_detection(check: Check, runs: Comparison, limited: Collection[Scope]) -> bool:
+    """Says whether detecting nothing would help this check, while no other limits the misses."""
+    if not check.key.is_helped_by_detecting_less:
+        return False
+    scope = replace(check.scope_in(runs.dataset), size=None)
+    return scope not in limited and any(
+        replace(scope, class_id=class_id) not in limited
+        for class_id in runs.candidate.classes_with_truths(scope)
+    )
+
+
+def _error_without_detections(check: Check, runs: Comparison) -> Verdict | None:
+    run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
+    best = run.best_scores(scope.slice)
+    detects: Mask = np.isfinite(best) & (best >= run.min_scores)
+    if detects.any() if scope.class_id is None else detects[scope.class_id]:
+        return None
+    error = check.error(
+        f"the model detects nothing for {wording.scope_text(check, size=False)}, which has "
+        f"{counted(run.total(scope).truths, 'truth')}, so `{check.key}` would pass for the wrong "
+        "reason. Check the export, or limit the misses of this class and slice in a gate that "
+        "runs, without `xfail`.",
+    )
+    return replace(error, without_detections="candidate")

@@ -1,0 +1,49 @@
+"""What must hold for each definition, so that a new metric is tested as soon as it is added."""
+
+import numpy as np
+import pytest
+
+from pytest_detgate.metrics import METRICS
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.metric import Metric, Options
+from pytest_detgate.model_run import Scope
+from tests.matching.scenes import random_scene, run_of
+
+OPTIONS = Options(fppi=0.5)
+THRESHOLDS = [0.125, 0.5, 0.75, 1]
+
+
+def comparisons(project, seed):
+    """The same candidate at each threshold, the last of which no detection reaches."""
+    truths, detections = random_scene(seed, images=30, truths=24, detections=120)
+    baseline = run_of(project, "", truths, detections[:40], images=30)
+    return [
+        Comparison(run_of(project, "", truths, detections[40:], threshold, images=30), baseline)
+        for threshold in THRESHOLDS
+    ]
+
+
+def values(metric, each):
+    measured = [runs.measure(metric, Scope(), OPTIONS).value for runs in each]
+    return np.array(measured, float)
+
+
+@pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
+def test_the_sweep_over_scores_equals_measuring_at_each_score(project, metric):
+    each = comparisons(project, seed=1)
+    for index, expected in enumerate(values(metric, each)):
+        most = np.nan_to_num(expected)
+        swept = metric.at_thresholds(each[0], Scope(), OPTIONS, np.array(THRESHOLDS), most)
+        assert swept[index] == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
+def test_a_metric_that_detecting_nothing_does_not_harm_says_so(project, metric):
+    with_all, *_, with_none = values(metric, comparisons(project, seed=2))
+    gain = with_none - with_all if metric.better == "higher" else with_all - with_none
+    assert metric.detecting_less_improves == bool(gain > 0 or np.isnan(with_none))
+
+
+def test_a_definition_must_say_whether_detecting_less_improves_it():
+    with pytest.raises(TypeError, match="detecting_less_improves"):
+        Metric(name="ghosts", label="ghosts", unit="count", better="lower")
