@@ -1,4 +1,4 @@
-"""The ``detgate`` command. What a subcommand needs is imported only once it is chosen."""
+"""The ``detgate`` command. It imports what a subcommand needs only when that is chosen."""
 
 from __future__ import annotations
 

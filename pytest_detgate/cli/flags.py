@@ -1,4 +1,7 @@
-"""The flags of ``detgate init``. One whose ``dest`` is ROLE.KEY sets that key of that source."""
+"""Defines the flags of ``detgate init``.
+
+A flag whose ``dest`` is ``truth.KEY`` or ``predictions.KEY`` sets that key of that source.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ def add_init_flags(parser: argparse.ArgumentParser) -> None:
     add("--absent", dest="truth.absent", choices=("background", "error"),
         help="what an image with no label file is")  # fmt: skip
 
-    add = parser.add_argument_group("what the files of one side do not say").add_argument
+    add = parser.add_argument_group("what the files of one source do not say").add_argument
 
     def add_both(key: str, metavar: str, parse: Callable[[str], Any], about: str) -> None:
         for role, text in (("truth", about), ("predictions", "likewise")):
@@ -75,7 +78,7 @@ def boolean(text: str) -> bool:
 
 
 def encoding(text: str) -> str:
-    """Checked here, since files are sampled in it before there is a spec."""
+    """Checks the encoding now, because files are sampled in it before there is a spec."""
     try:
         "".encode(text)
     except LookupError:

@@ -1,4 +1,4 @@
-"""The one way from an image's name, as some file writes it, to its id."""
+"""Turns an image's name, as some file writes it, into its id, and finds that id in a set."""
 
 from __future__ import annotations
 
@@ -27,29 +27,30 @@ _SPLIT = re.compile(r"(train|val|test)(?:id|idation|ing)?\d*", re.IGNORECASE)
 
 
 def tidy(name: str) -> str:
-    """One spelling for Windows' slashes and macOS's decomposed accents."""
+    """Gives one spelling for a name with Windows' slashes or macOS's decomposed accents."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
 def image_id(name: str) -> str:
-    """The name less a picture's extension. Any other dot stays, as in ``frame.b``."""
+    """Gives the name without a picture's extension. Any other dot stays, as in ``frame.b``."""
     name = tidy(name)
     dot = name.rfind(".")
     return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
 
 
 def has_extension(name: str) -> bool:
+    """Says whether the name ends in the extension of a picture or an array."""
     return image_id(name) != tidy(name)
 
 
 def same_image(one: str, other: str) -> bool:
-    """Whether two names can be the same path, seen from different folders."""
+    """Says whether two names can be the same path, seen from different folders."""
     shorter, longer = sorted((f"/{image_id(one)}", f"/{image_id(other)}"), key=len)
     return longer.endswith(shorter)
 
 
 def _tails(name: str) -> Iterator[str]:
-    """``a/b/c``, ``b/c``, ``c``."""
+    """Gives each end of a path, longest first: ``a/b/c``, ``b/c`` and ``c``."""
     for _ in range(_DEEPEST_FOLDER):
         yield name
         _, slash, name = name.partition("/")
@@ -59,17 +60,23 @@ def _tails(name: str) -> Iterator[str]:
 
 
 class ImageIndex:
-    """Finds a name as written, else less a picture's extension, else by the end of its path."""
+    """Finds images by name among a list of ids.
+
+    It tries a name as written, then without a picture's extension, then by the end of its path.
+    """
 
     def __init__(self, ids: Sequence[str]) -> None:
         self.ids = ids
 
     def find(self, name: str, *, any_padding: bool = False) -> int:
-        """A position in ``ids``, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
+        """Gives an index, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
         return self._find(name, any_padding)[0]
 
     def find_all(self, names: Sequence[str], *, any_padding: bool = False) -> Ints:
-        """Where some names have the ids' own folders, one in another folder is another image."""
+        """Gives what ``find`` gives for each name, with one more rule.
+
+        If some names have the same folders as their ids, a name in another folder is UNKNOWN.
+        """
         if names == self.ids and not any_padding:
             return np.arange(len(names), dtype=np.int32)
         found = np.fromiter(map(self._exact.get, names, repeat(UNKNOWN)), np.int32, len(names))
@@ -84,12 +91,12 @@ class ImageIndex:
         return found
 
     def namesakes(self, name: str) -> str:
-        """The ids that an ambiguous name could mean, for a message."""
+        """Lists the ids that an ambiguous name could mean, for a message."""
         stem = _stem(name).lstrip("0")
         return listing((known for known in self.ids if _stem(known).lstrip("0") == stem), 3)
 
     def _find(self, name: str, any_padding: bool) -> tuple[int, bool]:
-        """Also says whether the name and the id are in different folders."""
+        """Gives the name's index, and whether the name and the id are in different folders."""
         if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
             return self._by_number.get(name.lstrip("0"), UNKNOWN), False
         if name in self._exact:

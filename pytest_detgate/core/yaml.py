@@ -1,7 +1,7 @@
-"""YAML as a tree of text that remembers its lines.
+"""Reads YAML as a tree of text that remembers its lines.
 
-Scalars stay as typed, so ``no``, ``010`` and ``1.10`` survive as names; the schema converts
-numbers. Tags are never acted on.
+Scalars stay as typed, so ``no``, ``010`` and ``1.10`` survive as names. The schema converts numbers
+later. Tags are never acted on.
 """
 
 from __future__ import annotations
@@ -23,22 +23,26 @@ _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
 
 
 class YamlMap(dict[str, "Node"]):
+    """A YAML mapping that knows where it starts, and the line of each key."""
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self.lines: dict[str, int] = {}
 
 
 class YamlList(list["Node"]):
+    """A YAML list that knows the line of each entry."""
+
     def __init__(self) -> None:
         self.lines: dict[int, int] = {}
 
 
 Node: TypeAlias = YamlMap | YamlList | str | None
-"""None is a value that was left empty."""
+"""A node is any part of the tree. None stands for a value that was left empty."""
 
 
 def load_yaml(path: Path, encoding: str | None = None) -> Node:
-    """Raises SpecError, with the line, for anything but one well-formed document."""
+    """Reads one YAML document. It raises SpecError, with the line, for any fault."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -73,6 +77,8 @@ def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
 
 
 class _TreeBuilder:
+    """Builds the tree from the parser's events, within the limits on depth and size."""
+
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self.path = path
         self.events = events

@@ -26,7 +26,10 @@ _SOURCES_KEPT = 3
 
 
 class Loader:
-    """One per run. Every method raises DataError, with all the problems that it found."""
+    """Reads sources, and keeps them so that several specs in one run read each source once.
+
+    Every method raises DataError, with all the problems that it found.
+    """
 
     def __init__(self, progress: TextIO | None = None) -> None:
         self._terminal = progress
@@ -35,6 +38,7 @@ class Loader:
         self._own_pictures: dict[tuple[PictureFolder, bool], Images] = {}
 
     def dataset(self, spec: Spec) -> Dataset:
+        """Gives the spec's validation set, without its slices."""
         return self._truth(spec).dataset
 
     def images(self, spec: Spec, source: PredictionSource | None) -> Images:
@@ -60,17 +64,17 @@ class Loader:
         return self._truth(spec).all_sizes()
 
     def detections(self, spec: Spec, source: PredictionSource) -> Detections:
-        """From a source of files."""
+        """Reads a source of files, and joins its detections to the validation set."""
         truth, problems = self._truth(spec), Problems()
         parsed = self._read(source, problems, _keypoints(spec, truth))
         return self._joined(spec, truth, source, parsed, problems)
 
     def join(self, spec: Spec, source: PredictionSource | None, parsed: ParsedSource) -> Detections:
-        """From a model's reading or, with no source, a stored baseline's."""
+        """Joins a model run's output to the set. A stored baseline has no source."""
         return self._joined(spec, self._truth(spec), source, parsed, Problems())
 
     def parsed(self, source: Source) -> ParsedSource:
-        """What a source's files say, before any joining."""
+        """Gives what a source's files say, before any joining."""
         problems = Problems()
         parsed = self._read(source, problems)
         if problems or parsed is None:
@@ -110,7 +114,7 @@ class Loader:
         return truth
 
     def _note_the_others(self, spec: Spec, truth: LoadedTruth | None, problems: Problems) -> None:
-        """The run stops at a broken truth, so it tells now what else will need mending."""
+        """Adds the problems of the other sources, so that a broken truth does not hide them."""
         for source in (spec.predictions, spec.baseline):
             if source and not source.is_model:
                 parsed = self._read(source, problems, _keypoints(spec, truth))
@@ -121,6 +125,7 @@ class Loader:
     def _read(
         self, source: Source, problems: Problems, truth_keypoints: int | None = None
     ) -> ParsedSource | None:
+        """Gives the parsed source, or None if it cannot be read, and adds its problems."""
         options = source.read_options(truth_keypoints)
         if options not in self._parsed:
             self._forget_old_sources()

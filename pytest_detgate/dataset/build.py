@@ -48,9 +48,10 @@ class TruthSettings(Struct, frozen=True):
     ignore_classes: Sequence[str]
     protocol: str
     image_size: tuple[int, int] | None
-    """The one size that the spec states, on any of its sources."""
+    """The spec states this size on one of its sources."""
     picture_folders: tuple[PictureFolder, ...]
-    """The models' folders of pictures. They give nothing but the image sizes that are missing."""
+    """The models have these folders of pictures. They give only the image sizes that are missing.
+    """
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
@@ -60,7 +61,7 @@ class TruthSettings(Struct, frozen=True):
 
 
 class LoadedTruth(Struct, frozen=True):
-    """The ``Dataset``, and what it takes to join a model's output to it."""
+    """The ``Dataset``, with the indexes that are needed to join a model's output to it."""
 
     dataset: Dataset
     parsed: ParsedSource
@@ -68,7 +69,7 @@ class LoadedTruth(Struct, frozen=True):
     label_map: LabelMap
     classes: Classes
     all_sizes: Callable[[], Floats]
-    """Gives the image sizes that normalised boxes need, and opens pictures to find them."""
+    """This function gives sizes of shape (images, 2), and opens pictures to find those it lacks."""
 
 
 def build_truth(
@@ -143,7 +144,10 @@ def _stated_sizes(parsed: ParsedSource, images: ImageSet) -> Floats:
 
 
 def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes) -> ParsedSource:
-    """In KITTI a van is also an ignored car, unless the spec merges the two."""
+    """Repeats the truths that ``parsed.forgives`` names as ignored truths of the other label.
+
+    In KITTI a van is also an ignored car, unless the spec merges the two.
+    """
     for label, other in parsed.forgives.items():
         forgiven = classes.find(other)
         if label not in label_map.labels or forgiven in (None, DROPPED, classes.find(label)):
@@ -162,7 +166,7 @@ def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes
 
 
 def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> None:
-    """Where rows name their images, a copy of a file would count each of its truths twice."""
+    """Refuses a truth that is in two files, because it would be counted twice."""
     places = parsed.places
     if len(places.files) > 1 and not parsed.image_files:
         first = first_copies(parsed.boxes)
@@ -174,7 +178,7 @@ def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> N
 
 
 def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: Problems) -> None:
-    """A file manager's copy of a label file would be one more image, with no predictions."""
+    """Refuses a file manager's copy of a label file, which would be one more image."""
     if not parsed.image_files or not _COPY.search("\n".join(images.ids)):
         return
     boxes, number = parsed.boxes, {name: at for at, name in enumerate(parsed.images)}
@@ -189,7 +193,7 @@ def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: P
 
 
 def check_no_image_is_called_classes(source: Source, images: ImageSet, problems: Problems) -> None:
-    """A classes.txt is never read as boxes, so that image's would vanish."""
+    """Refuses an image named ``classes``, because a classes.txt is never read as boxes."""
     is_file_per_image = source.file_format.one_file_per == "image" and "image" not in (
         source.columns or ()
     )
@@ -202,6 +206,7 @@ def check_no_image_is_called_classes(source: Source, images: ImageSet, problems:
 
 
 def notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
+    """Gives notes on truths that count and may surprise: those with no area, and repeated ones."""
     truths = dataset.truths
     is_flat = truths.counted & (truths.area == 0)
     odd = {"of zero width or height, which no detection can overlap": is_flat}
@@ -216,7 +221,10 @@ def notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
 
 
 class Fields(Mapping[str, Sequence[str | None]]):
-    """Most specs ask for none, so a field becomes text only when it is looked up."""
+    """The fields that a COCO file gives for its images, each with one value per image of the set.
+
+    Most specs ask for none, so a field is converted to text only when it is looked up.
+    """
 
     def __init__(self, entries: Sequence[Mapping[str, Any]], position: Ints, images: int) -> None:
         self._entries = entries

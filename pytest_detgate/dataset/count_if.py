@@ -1,4 +1,4 @@
-"""``count_if``: which truths a model has to find. The others are ignored."""
+"""Applies ``count_if``, which says which truths a model has to find. The others are ignored."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _TOLERANCE = 1e-6
 
 
 def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) -> Dataset:
+    """Gives the dataset with every truth ignored that does not fit the rule."""
     truths = dataset.truths
     if rule is None or not len(truths):
         return dataset
@@ -62,7 +63,7 @@ def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
 def _fits_attributes(
     rule: CountIf, attributes: Mapping[str, NDArray[Any]], matter: Mask
 ) -> tuple[Mask, list[str]]:
-    """Also gives notes on the truths that ``matter`` and lack an attribute."""
+    """Gives one flag per truth, and notes on the truths that ``matter`` and lack an attribute."""
     fits, notes = np.ones(len(matter), bool), []
     for name, wanted in rule.attributes.items():
         if name not in attributes:
@@ -93,7 +94,9 @@ def _is_one_of(rule: CountIf, name: str, values: list[Any], wanted: Sequence[str
 
 
 def _has_a_slip(wanted: set[Any], present: set[Any]) -> bool:
-    """A word that nearly spells one that is left out, or the two ends of a range of fractions."""
+    """Says whether a wanted word nearly spells one that is left out, or two numbers look like a
+    range.
+    """
     left_out = present - wanted
     words = [value for value in left_out if isinstance(value, str)]
     if any(isinstance(word, str) and did_you_mean(word, words) for word in wanted - present):
@@ -104,7 +107,7 @@ def _has_a_slip(wanted: set[Any], present: set[Any]) -> bool:
 
 
 def _meaning(value: str | float | None) -> str | float | None:
-    """1, 1.0 and true are one value."""
+    """Gives a value in a form in which 1, 1.0 and true are equal."""
     if not isinstance(value, str):
         return value
     if is_number(value):

@@ -43,6 +43,7 @@ def join_detections(
     images: Images,
     problems: Problems,
 ) -> Detections:
+    """Gives each parsed box its image and class in the set, and the truths' units."""
     if parsed.complete:
         position = find_exactly(truth.images, parsed)
     else:
@@ -97,6 +98,7 @@ def join_detections(
 def _in_truths_units(
     truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes, problems: Problems
 ) -> Boxes:
+    """Scales normalised boxes to pixels if the truths are in pixels."""
     dataset = truth.dataset
     if not len(boxes) or parsed.normalized != dataset.in_pixels:
         return boxes
@@ -110,6 +112,7 @@ def _in_truths_units(
 
 
 def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
+    """Refuses predictions that are the truth's own files, because they would pass every gate."""
     if shared := shared_file(parsed.places.files, truth.parsed.places.files):
         raise DataError(
             f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
@@ -118,7 +121,10 @@ def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
 
 
 def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> None:
-    """Shards divide the images or the labels among them. Two runs of a model do neither."""
+    """Refuses files from two runs of a model, which would count each detection twice.
+
+    Shards of one run divide the images or the labels among them, and two runs divide neither.
+    """
     places, image, label = parsed.places, boxes.image, boxes.class_id
     if len(places.files) < 2 or parsed.image_files or not len(boxes):
         return
@@ -140,14 +146,14 @@ def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> Non
 
 
 def _in_several_files(key: Ints, file: Ints) -> Mask:
-    """For each value of the key."""
+    """Gives one flag for each value of ``key``, which is set if rows of several files have it."""
     some_file = np.zeros(int(key.max()) + 1, file.dtype)
     some_file[key] = file
     return np.bincount(key[some_file[key] != file], minlength=len(some_file)) > 0
 
 
 def _cut_images(image: Ints, file: Ints) -> Ints:
-    """Where shards are cut by their number of rows, an image ends one and begins another."""
+    """Gives the images that end one file and begin another, as when shards are cut by row count."""
     starts = np.flatnonzero(np.diff(file, prepend=-1))
     first, last = image[starts], image[np.roll(starts, -1) - 1]
     return np.intersect1d(first, last[last != first])
@@ -156,7 +162,7 @@ def _cut_images(image: Ints, file: Ints) -> Ints:
 def check_none_skipped(
     truth: LoadedTruth, source: Source, parsed: ParsedSource, position: Ints, problems: Problems
 ) -> None:
-    """A file of another kind, for an image or a class that has no other, may hold detections."""
+    """Refuses a file with another extension that may be the only one of an image or a class."""
     skipped = {path: name for path, name in parsed.skipped.items() if not has_extension(path)}
     if not skipped:
         return
@@ -181,6 +187,7 @@ def check_none_skipped(
 def _of_unread_classes(
     truth: LoadedTruth, source: Source, parsed: ParsedSource, skipped: dict[str, str]
 ) -> list[str]:
+    """Gives the skipped files that are named after a class for which no file was read."""
     read = set(map(one_spelling, parsed.labels))
 
     def is_unread(name: str) -> bool:
@@ -196,7 +203,10 @@ def _of_unread_classes(
 
 
 def check_sequences(truth: LoadedTruth, parsed: ParsedSource) -> None:
-    """Every MOT sequence has a frame 1, so only its name shows whose predictions these are."""
+    """Refuses predictions for a video that the truth lacks.
+
+    Every video has a frame 1, so only its name shows which video the predictions are for.
+    """
     ours = sorted(set(map(dirname, truth.images.known.ids)) - {""})
     theirs = {dirname(image): at for at, image in enumerate(parsed.images)}
     names = {name.rpartition("/")[2] for name in ours}
@@ -216,5 +226,5 @@ def check_sequences(truth: LoadedTruth, parsed: ParsedSource) -> None:
 
 
 def _less_roles(name: str) -> list[str]:
-    """A lone file may be named for what it holds, as `labels.txt` and `cam1_results.txt` are."""
+    """Gives the words of a file's name, without those that say what it holds, such as `results`."""
     return [word for word in re.findall(r"[^\W_]+", name.casefold()) if not _ROLE.fullmatch(word)]

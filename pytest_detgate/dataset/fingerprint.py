@@ -1,4 +1,4 @@
-"""A short hash that pins a validation set. Users commit it, so its recipe must never change."""
+"""Computes a short hash that pins a validation set. Users commit it, so it must never change."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ _CHUNK = 1 << 14
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Covers image ids and each truth's image, class, box and flags, in any order."""
+    """Hashes the image ids, and each truth's image, class, box and flags. Their order does not
+    matter.
+    """
     truths, images = dataset.truths, dataset.images.ids
     order = sorted(range(len(images)), key=images.__getitem__)
     image_ranks = np.empty(len(images), np.uint64)
@@ -35,6 +37,7 @@ def fingerprint(dataset: Dataset) -> str:
 
 
 def check_fingerprint(spec: Spec, found: str) -> None:
+    """Raises DataError if the spec pins another fingerprint than the one that was found."""
     pinned = spec.truth.fingerprint
     if pinned is not None and pinned.strip().lower() != found:
         raise DataError(
@@ -49,7 +52,9 @@ def _digest(texts: Sequence[str]) -> bytes:
 
 
 def _sum_of_hashes(truths: Boxes, image_ranks: Words, class_words: Words) -> int:
-    """A sum does not depend on the order of the rows, and needs no sort."""
+    """Adds up one hash per truth. A sum does not depend on the order of the rows, so it needs no
+    sort.
+    """
     flags = np.where(truths.crowd, 2, truths.ignored).astype(np.uint64)
     hashes = _mix(class_words[truths.class_id] ^ (image_ranks[truths.image] * 4 + flags))
     for edge in truths.xyxy.T:
@@ -60,7 +65,9 @@ def _sum_of_hashes(truths: Boxes, image_ranks: Words, class_words: Words) -> int
 
 
 def _mix(words: Words) -> Words:
-    """The SplitMix64 finaliser, in place: each bit in changes half of the bits out."""
+    """Applies the SplitMix64 finaliser in place. Each bit that goes in changes half of those that
+    come out.
+    """
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)

@@ -1,4 +1,4 @@
-"""Decides which images make the validation set."""
+"""Decides which images make the validation set, and which video each belongs to."""
 
 from __future__ import annotations
 
@@ -22,20 +22,23 @@ from pytest_detgate.spec.sources import TruthSource
 
 LEFT_OUT = -1
 NO_IMAGE = -3
-"""Found for a name that is neither an image nor to become one."""
+"""A search gives this for a name that is no image and must not become one."""
 
 _FRAME_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
 
 _Chosen = dict[int, tuple[str | Path, int | None]]
-"""The images of the set, each with the file and line that bring it in."""
+"""Each image of the set maps to the file and line that bring it in."""
 
 
 class ImageSet(Struct, frozen=True):
+    """The images of the validation set, and the index that finds them by name."""
+
     ids: list[str]
     known: ImageIndex
-    """The truth source's images, then any others that its pictures or list bring."""
+    """This indexes the images of the truth's files, and then those that its pictures or list add.
+    """
     position: Ints
-    """Of each known image in ``ids``, or LEFT_OUT."""
+    """Each known image has its index in ``ids``, or LEFT_OUT."""
     notes: tuple[str, ...]
 
     def positions_of(self, found: Ints) -> Ints:
@@ -51,7 +54,9 @@ def choose_images(
     pictures: Mapping[str, str] | None,
     problems: Problems,
 ) -> ImageSet:
-    """The list gives the set, else the pictures, else the truth's own files."""
+    """Takes the set from the ``list`` if there is one, else from the pictures, else from the
+    labels.
+    """
     _check_distinct(parsed, problems)
     known, labelled = ImageIndex(list(parsed.images)), len(parsed.images)
     chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
@@ -107,7 +112,7 @@ def videos_and_frames(parsed: ParsedSource, images: ImageSet) -> tuple[Ints | No
 
 
 def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:
-    """Each picture's image, or UNKNOWN. A picture with the very id comes before its namesakes."""
+    """Gives each picture its index in ``known``, or UNKNOWN. An exact id wins over a namesake."""
     names, paths = list(pictures), list(pictures.values())
     found = known.find_all(names)
     for row in _repeats(found):
@@ -120,6 +125,7 @@ def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: P
 def _listed(
     path: Path, encoding: str | None, known: ImageIndex, problems: Problems
 ) -> tuple[ImageIndex, _Chosen]:
+    """Gives the index with the list's new images added, and the images that the list chooses."""
     lines, names = zip(*read_image_list(path, known, encoding), strict=True)
     found = known.find_all(names)
 
@@ -153,7 +159,10 @@ def check_spelling(
     locate: Callable[[int], Place],
     problems: Problems,
 ) -> None:
-    """A slip must not swap a labelled image for an empty one. Marks those refused in ``found``."""
+    """Refuses a new name that misspells a labelled image, and sets it to NO_IMAGE in ``found``.
+
+    Otherwise a typing mistake would replace that image with an empty one.
+    """
     is_left_out = np.ones(len(known.ids), bool)
     is_left_out[found[found >= 0]] = False
     new = np.flatnonzero(found == UNKNOWN).tolist()
@@ -178,6 +187,7 @@ def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[Ima
 
 
 def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
+    """Refuses two images of the truth that have the same id."""
     if len(set(parsed.images)) == len(parsed.images):
         return
     first: dict[str, str] = {}
@@ -201,7 +211,7 @@ def _check_absent(
     chosen: _Chosen,
     problems: Problems,
 ) -> tuple[str, ...]:
-    """Images of the set that the truth source does not mention."""
+    """Refuses the set's images that have no labels, or notes that they are background."""
     if not absent or source.absent == "background":
         return ()
 
@@ -224,7 +234,7 @@ def _check_absent(
 
 
 def _repeats(found: Ints) -> list[int]:
-    """The rows that share their image with another."""
+    """Gives the rows that have found the same image as another row."""
     counts = np.bincount(np.maximum(found, -1) + 1, minlength=1)
     counts[0] = 0
     rows: list[int] = np.flatnonzero(counts[np.maximum(found, -1) + 1] > 1).tolist()
@@ -239,8 +249,10 @@ def check_unambiguous(
     problems: Problems,
     strict: bool = False,
 ) -> None:
-    """No name may mean two images, and no two names one. Unless ``strict``, a path may be
-    spelt in two ways."""
+    """Refuses a name that fits two images, and two names that fit one image.
+
+    Unless ``strict`` is set, two spellings of the same path are allowed.
+    """
     problems.add_each(
         np.flatnonzero(found == AMBIGUOUS),
         lambda row: (locate(row), f"{quoted(names[row])} could be {known.namesakes(names[row])}"),

@@ -22,15 +22,16 @@ from pytest_detgate.spec.sources import PredictionSource, Source
 _CLASS_ID = re.compile(r"(-?\d{1,15})(?:\.0*)?")
 
 DROPPED = -2
+"""This class stands for a label that is left out."""
 
 
 class LabelMap(Struct):
-    """What a source's labels mean."""
+    """The name that each of a source's labels stands for."""
 
     labels: list[str | None]
-    """In the order of the reading's own. None for an id that has no name."""
+    """There is one entry for each label of the parsed source. It is None for an id with no name."""
     names: Mapping[int, str]
-    """The ids that the source declares or borrows."""
+    """The source declares these names for class ids, or borrows them from the truth."""
     first_id: int | None = None
     is_by_id: bool = False
 
@@ -39,12 +40,8 @@ class LabelMap(Struct):
         self.names = {number: one_spelling(name) for number, name in self.names.items()}
 
 
-def one_spelling(label: str) -> str:
-    """A decomposed accent or a no-break space looks the same, and makes no other class."""
-    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
-
-
 def name_truths(source: Source, parsed: ParsedSource, problems: Problems) -> LabelMap:
+    """Names the truth's class ids, by the spec's ``names`` or else by the files' own."""
     names = _stated_names(source) or _shifted(parsed.names, source.first_id)
     return _named(source, parsed, names, bool(source.names), problems)
 
@@ -56,6 +53,7 @@ def name_detections(
     truth: LabelMap,
     problems: Problems,
 ) -> LabelMap:
+    """Names a model's class ids, by its own names or else by the truth's."""
     if source is None or (source.file_format.declares_class_ids and not parsed.is_coco_results):
         return LabelMap(list(parsed.labels), parsed.names)
     truth_has_ids = spec.truth.file_format.declares_class_ids
@@ -80,6 +78,11 @@ def name_detections(
     return _named(source, parsed, names, reads_ids, problems)
 
 
+def one_spelling(label: str) -> str:
+    """Gives one spelling for labels that look the same, such as those with a decomposed accent."""
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
+
+
 def _stated_names(source: Source) -> dict[int, str]:
     names = source.names
     if isinstance(names, Path):
@@ -100,7 +103,7 @@ def _shifted(names: Mapping[int, str], first_id: int | None) -> dict[int, str]:
 def _borrowed(
     source: PredictionSource, parsed: ParsedSource, names: Mapping[int, str], truth_has_ids: bool
 ) -> Mapping[int, str]:
-    """The truth's names, under the ids that this source gives them."""
+    """Gives the truth's names under the ids that this source uses for them."""
     if source.first_id is not None:
         return dict(enumerate(names.values(), source.first_id))
     # COCO's own ids have gaps, which a model that counts from 0 has not.
@@ -127,7 +130,10 @@ def _named(
     reads_ids: bool,
     problems: Problems,
 ) -> LabelMap:
-    """``reads_ids`` says that a number in a column of text is an id."""
+    """Replaces each class id with its name, and adds a problem for an id that has none.
+
+    With ``reads_ids``, a number in a column of text is an id too.
+    """
     if not parsed.numbered and not (reads_ids and class_ids(parsed)):
         return LabelMap(list(parsed.labels), names)
     numbers = list(map(as_class_id, parsed.labels))
@@ -174,32 +180,37 @@ def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> s
 
 
 def as_class_id(label: str) -> int | None:
+    """Gives the whole number that a label spells, or None."""
     found = _CLASS_ID.fullmatch(label)
     return int(found[1]) if found else None
 
 
 def class_ids(parsed: ParsedSource) -> set[int]:
+    """Gives the numbers among a source's labels."""
     return {number for number in map(as_class_id, parsed.labels) if number is not None}
 
 
 class Classes(Struct, frozen=True):
+    """The classes of the validation set, and the labels that belong to each."""
+
     names: list[str]
     class_of: Mapping[str, int]
-    """Per label: a position in ``names``, or DROPPED."""
+    """Each label maps to an index of ``names``, or to DROPPED."""
     ignores_rest: bool
     declared: frozenset[str]
-    """By the truth."""
+    """The truth declares these labels, so ``ignore_classes: rest`` may drop them."""
 
     def find(self, label: str | None, declared: Collection[str] = ()) -> int | None:
+        """Gives a label's class, DROPPED, or None if the label is unknown."""
         if label is None:
-            return DROPPED  # Noted as a problem when it was named.
+            return DROPPED  # It became a problem when the labels were named.
         if label in self.class_of:
             return self.class_of[label]
         is_declared = label in self.declared or label in declared
         return DROPPED if self.ignores_rest and is_declared else None
 
     def of(self, parsed: ParsedSource, label_map: LabelMap, problems: Problems) -> Ints:
-        """Per box: its class, EVERY_CLASS or DROPPED."""
+        """Gives each box its class, EVERY_CLASS or DROPPED. An unknown label becomes a problem."""
         declared = {*label_map.names.values(), *parsed.other_labels}
         found = [self.find(label, declared) for label in label_map.labels]
         class_id = parsed.boxes.class_id
@@ -243,7 +254,10 @@ def choose_classes(
     parsed: ParsedSource,
     label_map: LabelMap,
 ) -> Classes:
-    """The spec's; else those that the truth declares, in its order, and then the others it has."""
+    """Takes the classes from the spec if it states them.
+
+    Otherwise they are the names that the truth declares, in its order, and then its other labels.
+    """
     ignores_rest = tuple(ignore_classes) == (REST,)
     ignored = () if ignores_rest else ignore_classes
     if not merged:

@@ -1,4 +1,4 @@
-"""Per-image fields for a slice's ``where``, from the ``metadata`` CSV or the truth's own files."""
+"""Reads the fields that ``where`` tests, from the ``metadata`` CSV or the truth's files."""
 
 from __future__ import annotations
 
@@ -31,8 +31,30 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|n/a|N/A")
 
 
+def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Field]:
+    """Gives the fields that the slices name. A column of the CSV wins over the truth's own."""
+    wanted = {name: rules.at("where") for rules in spec.slices.values() for name in rules.where}
+    table = _MetadataTable(spec.metadata, spec, index, wanted) if spec.metadata and wanted else None
+    own = {plain_header(name): name for name in dataset.fields}
+    fields = {}
+    for name, place in wanted.items():
+        if table and (values := table.column(name)):
+            fields[name] = Field(name, values, index.ids, Place(table.path))
+        elif plain_header(name) in own:
+            key = name if name in dataset.fields else own[plain_header(name)]
+            fields[name] = Field(name, dataset.fields[key], index.ids, Place(spec.truth.path[0]))
+        else:
+            known = [*filter(None, table.header[1:] if table else ()), *dataset.fields]
+            remedy = "" if table else " To add fields, name a CSV under `metadata`."
+            raise DataError(
+                f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
+                f"The fields found are {listing(known, 20)}.{remedy}"
+            )
+    return fields
+
+
 class Field:
-    """One value per image. Only a flag may be left blank, where it does not hold."""
+    """A field with one value per image. It may be blank only if it has one other value."""
 
     def __init__(
         self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
@@ -57,6 +79,9 @@ class Field:
             )
 
     def is_one_of(self, wanted: Sequence[str], place: Place) -> Mask:
+        """Gives one flag per image. It raises DataError for a value that is absent or spelt in two
+        ways.
+        """
         spelt = set(map(_spelling, wanted))
         numbers: list[int] = []
         for value in wanted:
@@ -83,7 +108,7 @@ class Field:
 
 
 def _spelling(value: str) -> str:
-    """Less what a spreadsheet or pandas changes unasked: 1 becomes 1.0, and true becomes TRUE."""
+    """Undoes what a spreadsheet or pandas changes unasked, such as 1 to 1.0 and true to TRUE."""
     value = unicodedata.normalize("NFKC", value).strip()
     if whole := _WHOLE_NUMBER.fullmatch(value):
         return whole[1]
@@ -91,37 +116,17 @@ def _spelling(value: str) -> str:
 
 
 def _meaning(value: str) -> str | Decimal:
-    """Equal for spellings that may well be one value: ``Low light`` and ``low_light``."""
+    """Gives one form for spellings that may be the same value, such as ``Low light`` and
+    ``low_light``.
+    """
     value = _spelling(value).casefold()
     if _NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
     return re.sub(r"(?<=\w)(?:[\s_-]+(?=\w)|[.,;]+$)", "", value)
 
 
-def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Field]:
-    """The fields that the spec's slices name. The CSV's columns come before the truth's."""
-    wanted = {name: rules.at("where") for rules in spec.slices.values() for name in rules.where}
-    table = _Table(spec.metadata, spec, index, wanted) if spec.metadata and wanted else None
-    own = {plain_header(name): name for name in dataset.fields}
-    fields = {}
-    for name, place in wanted.items():
-        if table and (values := table.column(name)):
-            fields[name] = Field(name, values, index.ids, Place(table.path))
-        elif plain_header(name) in own:
-            key = name if name in dataset.fields else own[plain_header(name)]
-            fields[name] = Field(name, dataset.fields[key], index.ids, Place(spec.truth.path[0]))
-        else:
-            known = [*filter(None, table.header[1:] if table else ()), *dataset.fields]
-            remedy = "" if table else " To add fields, name a CSV under `metadata`."
-            raise DataError(
-                f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
-                f"The fields found are {listing(known, 20)}.{remedy}"
-            )
-    return fields
-
-
-class _Table:
-    """The CSV's rows for the images of the set, every one of which must have one."""
+class _MetadataTable:
+    """The rows of the ``metadata`` CSV. Every image of the set must have one."""
 
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
         self.path, self.ids = path, index.ids
@@ -144,6 +149,7 @@ class _Table:
                 )
 
     def column(self, name: str) -> list[str | None] | None:
+        """Gives a column's value for each image, or None if the header does not have it."""
         columns = [
             at for at, title in enumerate(self.header) if plain_header(title) == plain_header(name)
         ]
@@ -167,7 +173,9 @@ class _Table:
     def _header(
         self, above: Sequence[tuple[int, list[str]]], wanted: Collection[str]
     ) -> tuple[int, list[str]]:
-        """Titles may stand above it, and rows for images of other sets below it."""
+        """Chooses the header among the rows above the data, which may also hold titles and other
+        images.
+        """
         if not above:
             raise DataError(
                 f"{Place(self.path, self.rows[0][0])}: has no header. Add a first row that names "
@@ -179,7 +187,7 @@ class _Table:
         )
 
     def _find_images(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> Ints:
-        """Each row's image, which is negative for a row that names none of the set."""
+        """Gives each row the index of its image, which is negative if it names none of the set."""
         names = [cells[0] for _, cells in rows]
         image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
         if (image == AMBIGUOUS).any():

@@ -120,7 +120,7 @@ def _read_sizes(
 def check_sizes(
     boxes: Boxes, sizes: Floats, truth: ParsedSource, images: ImageSet, problems: Problems
 ) -> None:
-    """Notes a problem for each image that has normalised boxes and no known size."""
+    """Adds a problem for each image that has normalised boxes and no known size."""
 
     def tell(image: int) -> tuple[Place, str]:
         known = int(np.argmax(images.position == image))

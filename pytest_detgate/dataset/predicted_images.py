@@ -1,4 +1,4 @@
-"""Which image of the validation set each prediction is for."""
+"""Finds the image of the validation set that each prediction is for."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from pytest_detgate.spec.sources import Source
 def find_images(
     images: ImageSet, truth: ParsedSource, parsed: ParsedSource, problems: Problems
 ) -> Ints:
-    """For each of the predictions' images, its position in the set, or LEFT_OUT."""
+    """Gives each image of the predictions its index in the set, or LEFT_OUT."""
     is_coco_id = np.zeros(len(parsed.images), bool)
     if parsed.is_coco_results:
         is_coco_id = np.fromiter(map(bool, parsed.coco_ids), bool, len(is_coco_id))
@@ -47,7 +47,7 @@ def _find(
     are_coco_ids: bool,
     problems: Problems,
 ) -> Ints:
-    """By one rule, for the images of ``reading`` that are at ``rows``."""
+    """Finds the images at ``rows`` of ``parsed.images`` in ``known``, all by id or all by name."""
     names, by_id = parsed.images, None
     if len(rows) < len(names):
         names = [names[row] for row in rows]
@@ -90,6 +90,8 @@ def _by_name(known: ImageIndex, names: Sequence[str], are_coco_ids: bool) -> Int
 
 
 def _locator(parsed: ParsedSource, images: Ints) -> Callable[[int], Place]:
+    """Gives a function that finds the first row, or else the file, of the nth of these images."""
+
     def locate(nth: int) -> Place:
         rows = parsed.boxes.image == images[nth]
         if rows.any():
@@ -101,7 +103,9 @@ def _locator(parsed: ParsedSource, images: Ints) -> Callable[[int], Place]:
 
 
 def notes_on_coco_ids(truth: ParsedSource, parsed: ParsedSource) -> tuple[str, ...]:
-    """Ultralytics writes the stem as the id, which may be another image's id in the truth."""
+    """Gives a note if the image ids of results could also be file stems, as Ultralytics writes
+    them.
+    """
     ids = list(filter(None, parsed.coco_ids))
     if not (parsed.is_coco_results and ids and truth.coco_ids):
         return ()
@@ -122,6 +126,7 @@ def notes_on_coco_ids(truth: ParsedSource, parsed: ParsedSource) -> tuple[str, .
 
 
 def _positions(ids: Sequence[str], names: Sequence[str]) -> Ints:
+    """Gives each name its index in ``ids``, UNKNOWN or AMBIGUOUS. Only an exact match counts."""
     position = dict(zip(ids, range(len(ids)), strict=True))
     if len(position) < len(ids):  # Shards may each number their images from 1.
         position.update((name, AMBIGUOUS) for name, count in Counter(ids).items() if count > 1)
@@ -129,7 +134,10 @@ def _positions(ids: Sequence[str], names: Sequence[str]) -> Ints:
 
 
 def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
-    """For a model or a stored baseline, which has to have seen every image of the set."""
+    """Gives each image of a model run or a stored baseline its index in the set, or LEFT_OUT.
+
+    It raises DataError unless they saw every image of the set.
+    """
     if missing := sorted(set(images.ids).difference(parsed.images)):
         raise DataError(
             f"{Place(parsed.places.files[0])}: never saw {counted(len(missing), 'image')} of the "
@@ -141,7 +149,9 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
 
 
 def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
-    """A `list` on predictions states which images the model processed."""
+    """Refuses predictions whose ``list`` shows that the model did not process every image of the
+    set.
+    """
     if not source.image_list:
         return
     with blamed_on(source, "list"):

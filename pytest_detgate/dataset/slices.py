@@ -29,7 +29,7 @@ def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
 
 
 def _slices(spec: Spec, dataset: Dataset) -> dict[str, Mask]:
-    """One flag per image for each slice. A glob, name or value that fits nothing is an error."""
+    """Gives each slice one flag per image. A glob, name or value that fits nothing is an error."""
     if not spec.slices:
         return {}
     images = dataset.images.ids
@@ -49,7 +49,7 @@ def _slices(spec: Spec, dataset: Dataset) -> dict[str, Mask]:
 
 
 def _listed(path: Path, dataset: Dataset, encoding: str | None, problems: Problems) -> Mask:
-    """The list may also name images that the truth has and the set leaves out."""
+    """Gives one flag per image. The list may also name images that the set leaves out."""
     images = dataset.images.ids
     index = ImageIndex([*images, *dataset.left_out])
     lines, names = zip(*read_image_list(path, index, encoding), strict=True)
@@ -92,6 +92,7 @@ def _fitting(glob: str, images: Sequence[str]) -> list[int]:
 
 
 def _advice(glob: str, images: Sequence[str]) -> str:
+    """Suggests a glob like this one that does fit some image."""
     bare = image_id(glob)
     fits_in_any_case = re.compile(fnmatch.translate(glob), re.IGNORECASE).match
     if image := next(filter(fits_in_any_case, images), None):

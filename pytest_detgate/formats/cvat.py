@@ -1,4 +1,4 @@
-"""CVAT's own XML, for images and for video."""
+"""Reads CVAT's own XML, for images and for video. Each shape becomes its enclosing box."""
 
 from __future__ import annotations
 
@@ -54,6 +54,11 @@ def read(context: ReadContext) -> ParsedSource:
     )
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file's root element is <annotations>."""
+    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotations[\s>]")
+
+
 class _Image(NamedTuple):
     """One still image, or one frame of a video."""
 
@@ -66,6 +71,8 @@ class _Image(NamedTuple):
 
 
 class _Drawings:
+    """Gathers the images and the shapes of all files of a source."""
+
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.collector = BoxCollector(context)
@@ -80,6 +87,8 @@ class _Drawings:
 
 
 class _CvatFile:
+    """Reads one file, which holds still images or the tracks of one video."""
+
     def __init__(self, drawings: _Drawings, file: int) -> None:
         self.drawings = drawings
         self.file = file
@@ -90,7 +99,7 @@ class _CvatFile:
         self.meta = etree.Element("meta")
 
     def read(self, data: bytes) -> list[str]:
-        """Gives the labels that the file declares for shapes."""
+        """Reads the images and shapes, and gives the labels that the file declares for shapes."""
         context, has_images = self.drawings.context, False
         tags = ("meta", "image", "track")
         for element, share in stream_xml(data, self.path, "annotations", tags):
@@ -132,7 +141,9 @@ class _CvatFile:
                 _add(self.drawings, shape, track.get("label"), image, self.file, track_id)
 
     def _image_of(self, frame: int) -> int:
-        """A frame is named as CVAT names its picture."""
+        """Gives the index of a frame's image, and adds it if it is new. It is named as CVAT names
+        it.
+        """
         if frame not in self.image_of_frame:
             self.image_of_frame[frame] = len(self.drawings.images)
             self.drawings.images.append(
@@ -145,10 +156,11 @@ class _CvatFile:
     @cached_property
     def _frame_size(self) -> tuple[float, float]:
         return _size(
-            *(self.meta.findtext(f".//original_size/{side}") for side in ("width", "height"))
+            *(self.meta.findtext(f".//original_size/{tag}") for tag in ("width", "height"))
         )
 
     def _add_empty_frames(self) -> None:
+        """Adds every frame of the task, because a frame without shapes is part of the set too."""
         path, sizes = self.path, self.meta.findall(".//size")
         if len(sizes) > 1:
             raise FileError(Place(path), "holds several videos", "Export each task by itself.")
@@ -168,6 +180,7 @@ def _joints(skeleton: Element) -> list[str]:
 
 
 def _is_unseen(shape: Element) -> bool:
+    """Says whether the shape is a skeleton whose joints are all outside the picture."""
     return shape.tag == "skeleton" and shape.find("points") is not None and not _joints(shape)
 
 
@@ -189,6 +202,7 @@ def _size(width: str | None, height: str | None) -> tuple[float, float]:
 def _add(
     drawings: _Drawings, element: Element, label: str | None, image: int, file: int, track: int = -1
 ) -> None:
+    """Adds one shape as a box, or a problem if it cannot be read as one."""
     context, line = drawings.context, line_of(element) or 1
     attributes: dict[str, str] = {}
     if len(element):
@@ -225,6 +239,8 @@ def _score(element: Element, attributes: dict[str, str]) -> float:
 
 
 def _edges(element: Element) -> Edges | None:
+    """Gives the box that encloses a shape, or None for a kind of shape that has none."""
+
     def numbers(*keys: str) -> list[float]:
         values = [float(element.get(key, "")) for key in keys]
         if not math.isfinite(sum(values)):
@@ -255,8 +271,3 @@ def _edges(element: Element) -> Edges | None:
 
 def _turn(degrees: float) -> tuple[float, float]:
     return abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether the file's root element is <annotations>."""
-    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotations[\s>]")

@@ -1,4 +1,4 @@
-"""Ultralytics' data.yaml, and other files of class names. ``download`` is never looked at."""
+"""Reads Ultralytics' data.yaml, and other files of class names. It never runs ``download``."""
 
 from __future__ import annotations
 
@@ -20,35 +20,19 @@ MAX_CLASSES = 100_000
 
 
 class Split(Struct, frozen=True):
+    """The pictures, label files and class names of one split of a data.yaml."""
+
     pictures: dict[str, str]
-    """Paths by id."""
+    """Each image id maps to the path of its picture."""
     labels: SourceFiles
     names: dict[int, str]
     keypoints: int | None
 
 
-def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
-    """From a data.yaml, or from a file with one name to a line."""
-    if path.suffix.lower() in YAML_SUFFIXES:
-        names = _names(_load(path, encoding))
-    else:
-        lines = read_entries(path, encoding)
-        names = dict(enumerate(name for _, name in lines))
-        if lines and lines[-1][0] - lines[0][0] + 1 not in (len(lines), 2 * len(lines) - 1):
-            gap = next(line + 1 for line, _ in lines if line + 1 not in dict(lines))
-            raise DataError(
-                f"{Place(path, gap)}: is blank, so the ids of the names below it are unclear. "
-                "Remove the line, or give it a name."
-            )
-    if not names:
-        raise DataError(f"{Place(path)}: has no class names. Check `names`.")
-    return names
-
-
 def read_split(
     path: Path, split: str, encoding: str | None = None, needs_labels: bool = True
 ) -> Split:
-    """Finds the pictures and the label files. They are joined as any folders of them are."""
+    """Finds the pictures and the label files of a split. They are joined later, like any others."""
     document = _load(path, encoding)
     key = "validation" if split == "val" and not document.get(split) else split
     entries = document.get(key)
@@ -84,6 +68,24 @@ def read_split(
     ordered = sorted(labels)
     files = SourceFiles(ordered, [labels[file] for file in ordered])
     return Split(pictures, files, _names(document), _keypoints(document))
+
+
+def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
+    """Gives the class names by id, from a data.yaml or from a file with one name to a line."""
+    if path.suffix.lower() in YAML_SUFFIXES:
+        names = _names(_load(path, encoding))
+    else:
+        lines = read_entries(path, encoding)
+        names = dict(enumerate(name for _, name in lines))
+        if lines and lines[-1][0] - lines[0][0] + 1 not in (len(lines), 2 * len(lines) - 1):
+            gap = next(line + 1 for line, _ in lines if line + 1 not in dict(lines))
+            raise DataError(
+                f"{Place(path, gap)}: is blank, so the ids of the names below it are unclear. "
+                "Remove the line, or give it a name."
+            )
+    if not names:
+        raise DataError(f"{Place(path)}: has no class names. Check `names`.")
+    return names
 
 
 def _load(path: Path, encoding: str | None) -> YamlMap:
@@ -127,7 +129,7 @@ def _whole(node: Node) -> int | None:
 
 
 def _locate(document: YamlMap, entry: str, place: Place) -> Path:
-    """Roboflow writes ``../valid/images`` for a folder beside the file."""
+    """Finds a folder or a list. Roboflow writes ``../valid`` for a folder beside the file."""
     folder, stated = Path(place.path).parent, document.get("path")
     root = Path(stated.replace("\\", "/") if isinstance(stated, str) else folder)
     entry = entry.replace("\\", "/")
@@ -155,18 +157,22 @@ def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
 
 
 def _label_folder(pictures: str, with_subfolders: bool = True) -> str:
+    """Gives the folder of labels that Ultralytics uses for a folder of pictures."""
     before, images, below = f"{pictures}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
     labels = os.path.join(f"{before}{os.sep}labels", below if with_subfolders else "")
     return os.path.normpath(labels) if images else pictures
 
 
 def _mirrors(top: str, folder: str) -> bool:
-    """False for a folder that only holds data sets, each with `images` and `labels` of its own."""
+    """Says whether ``folder`` is under ``top`` with no further ``images`` folder between them.
+
+    If there is one, ``top`` only holds data sets that each have their own labels.
+    """
     return folder.startswith(top) and "images" not in folder[len(top) :].split(os.sep)
 
 
 def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> None:
-    """A subfolder of backgrounds needs none of its own."""
+    """Refuses pictures that have no folder of labels. A subfolder of backgrounds needs none."""
     for folder in sorted(folders):
         if not os.path.isdir(labels := _label_folder(folder, folder in whole)):
             raise DataError(
@@ -176,7 +182,9 @@ def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> No
 
 
 def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str]:
-    """By path, the id that each one's picture would have. The nearest folder decides."""
+    """Maps each label file's path to the id that its picture would have. The nearest folder
+    decides.
+    """
     ids: dict[str, str] = {}
     for folder in sorted(folders):
         if os.path.isdir(labels := _label_folder(folder)):
@@ -191,7 +199,10 @@ def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str
 def _less_other_splits(
     labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str]
 ) -> dict[str, str]:
-    """A list picks from folders that splits share. A near miss stays, for the join to refuse."""
+    """Drops the label files of other splits, where a list picks pictures from a shared folder.
+
+    A file whose name nearly fits a picture stays, so that the join can refuse it.
+    """
     unlabelled = set(map(loosely, pictures.keys() - set(labels.values())))
     return {
         path: image

@@ -35,18 +35,13 @@ _NO_NAME = re.compile(
 )
 
 
-def read_entries(path: Path, encoding: str | None) -> list[tuple[int, str]]:
-    with sharing_encoding(encoding):
-        return read_lines(path, encoding)
-
-
 def read_image_list(
     path: Path, index: ImageIndex, encoding: str | None = None
 ) -> list[tuple[int, str]]:
-    """Each line's number and the name on it, for ``index.find``.
+    """Gives the number of each line, and the name on it, ready for ``index.find``.
 
-    Names may hold spaces and lines a second column, so the file is read in whichever way finds
-    the most of ``index``'s images, and then the most names of pictures.
+    A name may hold spaces, and a line may have a second column. So the file is read in the way that
+    finds the most images of ``index``, and after that the most names of pictures.
     """
     texts = dict(line for line in read_entries(path, encoding) if line[1].strip(',;"\t '))
     lines = list(texts.items())
@@ -70,6 +65,12 @@ def read_image_list(
     return [(number, _less_label_suffix(name, index)) for number, name in lines]
 
 
+def read_entries(path: Path, encoding: str | None) -> list[tuple[int, str]]:
+    """Gives the numbered lines of a list or a file of names, in its source's encoding."""
+    with sharing_encoding(encoding):
+        return read_lines(path, encoding)
+
+
 def _fit(names: list[str], index: ImageIndex) -> tuple[int, ...]:
     found = index.find_all(names)
     images = len(set(found[found >= 0].tolist())) + int((found == AMBIGUOUS).sum())
@@ -84,7 +85,7 @@ def _is_comment(text: str, name: str, index: ImageIndex) -> bool:
 def _refuse_other_images(
     path: Path, lines: list[tuple[int, str]], texts: dict[int, str], index: ImageIndex
 ) -> None:
-    """A further cell may hold anything but an image that the list would otherwise leave out."""
+    """Refuses a second cell that names an image which the list would otherwise leave out."""
     listed = {UNKNOWN, AMBIGUOUS, *index.find_all([name for _, name in lines]).tolist()}
     line_of = {
         cell: number
@@ -112,9 +113,9 @@ def _name(way: re.Pattern[str], line: str) -> str:
 
 
 def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
-    """Of the ``new`` positions in a file's names, those that hold a title, a header or a total.
+    """Gives those of the ``new`` indexes of ``names`` that hold a title, a header or a total.
 
-    A name with a picture's extension never does.
+    A name with a picture's extension is never one of them.
     """
     new = set(new)
     bare = sorted(row for row in new if not has_extension(names[row]))
@@ -134,7 +135,7 @@ def remarks(names: Sequence[str], new: Iterable[int]) -> list[int]:
 
 
 def _stands_out(bare: str, others: Sequence[str]) -> bool:
-    """It alone has no extension, is a word among numbered names, or a number among words."""
+    """Says whether only this name lacks an extension, a digit or a letter."""
     if len(others) > 1 and all(map(has_extension, others)):
         return True
     return len(others) >= _FEWEST_FOR_A_PATTERN and any(
@@ -143,7 +144,7 @@ def _stands_out(bare: str, others: Sequence[str]) -> bool:
 
 
 def loosely(name: str) -> str:
-    """Less what people and spreadsheets change: case, leading zeros and marks between words."""
+    """Gives a name without what people and spreadsheets change: case, leading zeros and marks."""
     folded = unicodedata.normalize("NFKC", image_id(name)).casefold().strip()
     return _GAP.sub("_", _PADDING.sub("", folded))
 
@@ -151,7 +152,9 @@ def loosely(name: str) -> str:
 def near_misses(
     ids: Sequence[str], left_out: Iterable[int], names: Sequence[str], new: Sequence[int]
 ) -> dict[int, str]:
-    """For ``new`` positions in ``names``, the one of the ``left_out`` ids that each misspells."""
+    """Maps each of the ``new`` indexes of ``names`` to the ``left_out`` id that it misspells, if
+    any.
+    """
     if not new:
         return {}
     by_stem = {_loose_stem(ids[image]): ids[image] for image in left_out}

@@ -1,4 +1,4 @@
-"""KITTI's object labels and results, as 2-D boxes."""
+"""Reads KITTI's object labels and results as 2-D boxes."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _FORGIVES = {"Van": "Car", "Person_sitting": "Pedestrian"}
 
 
 def read(context: ReadContext) -> ParsedSource:
+    """Reads one file per image. A `DontCare` row becomes a crowd of every class."""
     if not context.is_truth:
         parsed = read_table(context, ColumnLayout((*_COLUMNS, "score"), optional=1))
         return replace(parsed, attributes={}, other_labels=_LABELS)

@@ -1,4 +1,4 @@
-"""LabelMe's JSON: one file per image."""
+"""Reads LabelMe's JSON, which has one file per image. Each shape becomes its enclosing box."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _REMEDY = "A LabelMe file has `shapes`, each with a `label` and `points`. Check 
 
 
 class _Shape(msgspec.Struct, gc=False):
+    """One entry of a file's ``shapes``."""
+
     label: str
     points: list[tuple[float, float]]
     shape_type: str | None = None
@@ -42,6 +44,8 @@ class _Shape(msgspec.Struct, gc=False):
 
 
 class _File(msgspec.Struct, gc=False, rename="camel"):
+    """The keys of a LabelMe file that matter here."""
+
     shapes: list[_Shape]
     image_width: float | None = None
     image_height: float | None = None
@@ -72,6 +76,11 @@ def read(context: ReadContext) -> ParsedSource:
     return collect_image_files(context, map(read_batch, context.file_batches()), find_line)
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file is a JSON object with LabelMe's keys."""
+    return sample.starts_with(r'\s*\{.*"(shapes|imagePath)"\s*:')
+
+
 def _read_shape(context: ReadContext, shape: _Shape, file: int, nth: int) -> Shape:
     flags = shape.flags or {}
     if not shape.label or not math.isfinite(shape.score or 0):
@@ -93,8 +102,3 @@ def _edges(shape: _Shape) -> Edges:
         centre, rim = shape.points
         return around(*centre, math.dist(centre, rim), math.dist(centre, rim))
     return edges
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether the file is a JSON object with LabelMe's keys."""
-    return sample.starts_with(r'\s*\{.*"(shapes|imagePath)"\s*:')

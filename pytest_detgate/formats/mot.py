@@ -1,4 +1,4 @@
-"""MOTChallenge files: one per sequence, whose frames are the images."""
+"""Reads MOTChallenge files. Each file is one video, and its frames are the images."""
 
 from __future__ import annotations
 
@@ -61,8 +61,13 @@ def read(context: ReadContext) -> ParsedSource:
     return _with_classes(context, _with_frames(context, parsed.keep(is_frame)), label)
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a frame, a track id, a box and MOT's further columns."""
+    return sample.mostly(_is_mot_row)
+
+
 def frame_id(picture: str) -> str:
-    """Frames are kept in a folder `img1`, and DanceTrack pads their numbers to eight digits."""
+    """Gives a picture's image id, without the folder `img1` and with a number of six digits."""
     folder, slash, frame = f"/{picture}".replace("/img1/", "/")[1:].rpartition("/")
     return folder + slash + (frame.lstrip("0").zfill(6) if frame.isdecimal() else frame)
 
@@ -73,7 +78,10 @@ def too_many_frames(path: str) -> FileError:
 
 
 def _own_files(context: ReadContext) -> SourceFiles:
-    """A sequence's folder holds its truth, the public detections, and perhaps halves of each."""
+    """Leaves out the files of a sequence's folder that are not this source's.
+
+    That folder holds the truth, the public detections, and sometimes halves of each.
+    """
     theirs = ("/det/det" if context.is_truth else "/gt/gt", "/labels")
     pairs = zip(context.files.paths, context.files.ids, strict=True)
     wholes = {name for name in context.files.ids if not _HALF.search(name)}
@@ -87,7 +95,7 @@ def _own_files(context: ReadContext) -> SourceFiles:
 
 
 def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
-    """A truth's sequence has every frame up to its last, whether or not it has rows."""
+    """Makes the frames the images. A truth has every frame up to its last, rows or not."""
     frame, paths = parsed.attributes["frame"].astype(np.int64), context.files.paths
     sequences = [_sequence(context, *file) for file in zip(paths, context.files.ids, strict=True)]
     if not context.is_truth:
@@ -121,7 +129,7 @@ def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
 
 
 def _sequence(context: ReadContext, path: str, name: str) -> str:
-    """What comes before a frame's number in its id."""
+    """Gives the text that comes before the frame number in the ids of a file's images."""
     sequence = _USUAL_NAME.sub("", _HALF.sub("", name))
     whole = _HALF.sub("", Path(os.path.abspath(path)).with_suffix("").as_posix())
     if "/" not in sequence and (folder := _OWN_FOLDER.search(whole)):
@@ -132,7 +140,9 @@ def _sequence(context: ReadContext, path: str, name: str) -> str:
 
 
 def _stated_facts(path: str) -> list[int]:
-    """Length, width and height from the sequence's seqinfo.ini; 0 where there is none."""
+    """Gives the length, width and height in the sequence's seqinfo.ini, with 0 for each that is
+    missing.
+    """
     info = Path(path).parent.parent / "seqinfo.ini"
     if (Path(path).parent.name, Path(path).stem) != ("gt", "gt") or not info.is_file():
         return [0, 0, 0]
@@ -149,6 +159,9 @@ def _stated_facts(path: str) -> list[int]:
 
 
 def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> ParsedSource:
+    """Reads the class column as ids if the source states ``names``, and else by MOTChallenge's
+    rules.
+    """
     attributes = dict(parsed.attributes)
     category = np.nan_to_num(attributes["category"])
     ignored = attributes.pop("counted", None) == 0
@@ -158,7 +171,7 @@ def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> Par
         labels = [f"{number:.15g}" for number in numbers]
         return replace(parsed, boxes=boxes, labels=labels, numbered=True, attributes=attributes)
     file, paths = parsed.places.file, context.files.paths
-    # MOT15 has a place in the world, or -1, where later years have the class.
+    # MOT15 has a world coordinate, or -1, where later years have the class.
     has_class = (category >= 0) & ~np.isin(file, file[category != np.floor(category)])
     # A detector of one class may call it 0.
     is_other = has_class & (category != _PEDESTRIAN) & category[has_class].any()
@@ -186,14 +199,11 @@ def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> Par
 
 
 def _has_own_classes(context: ReadContext) -> bool:
-    """Whether class ids may not be MOTChallenge's. CVAT writes a labels.txt beside the rows."""
+    """Says whether the class ids may differ from MOTChallenge's. CVAT writes a labels.txt if they
+    do.
+    """
     has_labels = any(Path(path).with_name("labels.txt").exists() for path in context.files.paths)
     return has_labels or bool(context.options.class_name) or not context.is_truth
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether most rows are a frame, a track id, a box and MOT's further columns."""
-    return sample.mostly(_is_mot_row)
 
 
 def _is_mot_row(row: Floats) -> bool:
@@ -205,6 +215,6 @@ def _is_mot_row(row: Floats) -> bool:
             return bool(track == -1)
         case [_flag, category, visibility]:
             return is_whole(category, -1) and -1 <= visibility <= 1
-        case [_score, world_x, _, _]:  # VisDrone's videos have a category in this place.
+        case [_score, world_x, _, _]:  # VisDrone's videos have a category in this column.
             return bool(world_x == -1 or world_x % 1 > 0)
     return False

@@ -1,4 +1,4 @@
-"""What one source says in its own words, before it is joined to the validation set."""
+"""The plain data that a reader gives for one source."""
 
 from __future__ import annotations
 
@@ -15,24 +15,28 @@ from pytest_detgate.core.dataset import Places
 
 
 class ParsedSource(Struct, frozen=True):
+    """What one source says, in its own names and units, before it is joined to the set."""
+
     boxes: Boxes
-    """In file order. ``image`` indexes ``images``, and ``class_id`` indexes ``labels``."""
+    """The boxes are in file order. ``image`` indexes ``images``, and ``class_id`` indexes
+    ``labels``.
+    """
     images: Sequence[str]
     labels: Sequence[str]
     places: Places
     numbered: bool = False
     """The labels are class ids in decimal, still to be named."""
     names: Mapping[int, str] = {}
-    """The class ids and names that the files or the model declare."""
+    """The files or the model declare these names for their class ids."""
     normalized: bool = False
     """Coordinates are fractions of the image size."""
     complete: bool = False
     """``images`` are ids of the set and say exactly which images the model processed."""
     notes: tuple[str, ...] = ()
     image_files: Sequence[str] = ()
-    """Per image, the file that describes it. Empty where only rows name images."""
+    """Each image has the file that describes it. It is empty where only rows name images."""
     image_sizes: Floats | None = None
-    """Width and height per image, as the files state them; NaN where they do not."""
+    """The shape is (images, 2). Each row is a width and a height, or NaN if no file states them."""
     video: Ints | None = None
     """Each image has the number of its video, or -1. It is None if the files hold no video."""
     frame: Ints | None = None
@@ -40,26 +44,30 @@ class ParsedSource(Struct, frozen=True):
     track: Ints | None = None
     """Each box has its track id within its video, or -1. It is None if the files hold no track."""
     coco_ids: Sequence[str] = ()
-    """Per image, its id in a COCO file; empty for one that results give by its file name."""
+    """Each image has its id in a COCO file. The id is empty if results give only a file name."""
     is_coco_results: bool = False
-    """The class ids, and the images where ``coco_ids`` repeats them, are another file's."""
+    """The source is a list of COCO results, so its class ids and ``coco_ids`` refer to another
+    file.
+    """
     pictures: Mapping[str, str] | None = None
-    """The pictures of a data.yaml, by id."""
+    """A data.yaml gives the path of each picture, by image id."""
     keypoints: int | None = None
-    """How many numbers a data.yaml says follow each box."""
+    """A data.yaml says that this many numbers follow each box."""
     skipped: Mapping[str, str] = {}
-    """Files under the source's path that are not of its kind: the id of each, by path."""
+    """These files are under the source's path and were not read. Each path maps to its id."""
     entries: Sequence[Mapping[str, Any]] = ()
-    """Per image, its entry in a COCO file."""
+    """Each image has its entry in a COCO file."""
     attributes: Mapping[str, NDArray[Any]] = {}
-    """Per box: numbers, or text with None where a box lacks the attribute."""
+    """Each array has one entry per box. It holds numbers, or text with None where a box has no
+    value.
+    """
     other_labels: Sequence[str] = ()
-    """Labels that the format itself declares. They are classes only where they occur."""
+    """The format itself declares these labels. They become classes only if some box has them."""
     forgives: Mapping[str, str] = {}
-    """A truth of the first label is also an ignored truth of the second."""
+    """A truth whose label is a key here is also an ignored truth of the label that it maps to."""
 
     def labels_in_use(self, labels: Sequence[str | None]) -> list[str]:
-        """Those that some box has. ``labels`` stand in the order of the reading's own."""
+        """Gives the labels that some box has. The argument is parallel to ``self.labels``."""
         used = np.flatnonzero(np.bincount(self.boxes.class_id + 1)[1:]).tolist()
         return [label for code in used if (label := labels[code])]
 

@@ -1,4 +1,4 @@
-"""Pictures: finding them, and opening them within a limit."""
+"""Finds pictures, and opens them within a limit on their size."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ON_ITS_SIDE = (5, 6, 7, 8)
 
 
 def find_pictures(*folders: Path) -> dict[str, str]:
-    """Paths by id."""
+    """Gives the path of every picture under the folders, by its image id."""
     files = find_files(folders, PICTURE_SUFFIXES)
     if not files.paths:
         raise DataError(f"{Place(folders[0])}: holds no picture. Check `images`.")
@@ -37,7 +37,10 @@ def find_pictures(*folders: Path) -> dict[str, str]:
 
 @contextmanager
 def open_picture(path: str | Path) -> Iterator[Image]:
-    """Only the header is read until pixels are asked for. Raises DataError, then too."""
+    """Opens a picture, and reads only its header until pixels are asked for.
+
+    It raises DataError for a picture that is broken, even if that shows only in the pixels.
+    """
     from PIL import Image
 
     remedy = "Replace it with a picture that Pillow can open."
@@ -56,7 +59,7 @@ def open_picture(path: str | Path) -> Iterator[Image]:
 
 
 def picture_size(path: str | Path) -> tuple[int, int]:
-    """Width and height of the upright picture, which is what labels refer to."""
+    """Gives the width and height of the upright picture, which is what labels refer to."""
     with open_picture(path) as picture:
         # Pillow would decode a whole PNG to look for EXIF that its header does not have.
         is_tiff = picture.format == "TIFF"

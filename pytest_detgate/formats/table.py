@@ -1,4 +1,4 @@
-"""The one reader of line-based files. Each such format describes its columns as a layout."""
+"""Reads tables. Every other line-based format describes its columns, and then uses this reader."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
 
 Background = tuple[str, Place]
-"""The image of a row that has no box, and its place."""
+"""A row without a box states a background image. This holds the image's name and the row's line."""
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -61,10 +61,12 @@ def recognise(sample: FileSample) -> bool:
 
 def read_table(context: ReadContext, layout: ColumnLayout) -> ParsedSource:
     """Reads the files of any line-based format, whose columns ``layout`` describes."""
-    return _Table(context, layout).read()
+    return _TableReader(context, layout).read()
 
 
-class _Table:
+class _TableReader:
+    """Turns the rows of one source into boxes, one batch at a time."""
+
     def __init__(self, context: ReadContext, layout: ColumnLayout) -> None:
         self.context = context
         self.layout = layout
@@ -94,6 +96,7 @@ class _Table:
         return parsed
 
     def _batch(self, rows: RowBatch) -> tuple[BoxBatch, list[Background]]:
+        """Gives the boxes in some rows, and the background images that the rows state."""
         context, layout, backgrounds = self.context, self.layout, []
         rows, at = self.headers.below(rows) if self.headers else by_position(context, layout, rows)
         names = {
@@ -133,6 +136,7 @@ class _Table:
         return batch, backgrounds
 
     def _are_filled(self, rows: RowBatch, names: Categorical, needed: Mask, column: str) -> Mask:
+        """Gives one flag per row. An empty name in a ``needed`` row becomes a problem."""
         is_filled: Mask = np.fromiter(names.values, bool, len(names.values))[names.position]
         self.context.problems.add_each(
             np.flatnonzero(needed & ~is_filled),
@@ -157,7 +161,9 @@ class _Table:
 
 
 def _of_rows(names: Categorical, kept: Mask) -> Categorical:
-    """The other rows' names stay declared, unless they are empty."""
+    """Keeps some rows of a column. The names in the other rows stay declared, unless they are
+    empty.
+    """
     is_filled = np.fromiter(names.values, bool, len(names.values))
     return Categorical(
         list(filter(None, names.values)), (is_filled.cumsum() - 1)[names.position[kept]]
@@ -165,7 +171,7 @@ def _of_rows(names: Categorical, kept: Mask) -> Categorical:
 
 
 def _edges(numbers: Numbers) -> Floats:
-    """Takes the box's columns out of ``numbers``."""
+    """Takes the box's columns out of ``numbers``, and gives corners of shape (rows, 4)."""
     edges = []
     for axis, extent in ("xw", "yh"):
         if f"c{axis}" in numbers:
@@ -180,17 +186,19 @@ def _edges(numbers: Numbers) -> Floats:
 
 
 def numbers_in(context: ReadContext, rows: RowBatch, cells: list[str], name: str) -> Floats:
+    """Gives one number per cell of a column, which may have decimal commas."""
     return read_numbers(context.problems, with_points(rows, cells), name, rows.place)
 
 
 def with_points(rows: RowBatch, cells: list[str]) -> list[str]:
+    """Gives the cells with a point for each decimal comma."""
     if not rows.decimals or "," not in "".join(cells):
         return cells
     return [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
 
 
 def class_number(cell: str) -> str:
-    """``0.0`` is class 0. What is no whole number stays as it is, to be refused by name."""
+    """Spells a class id in one way, so ``0.0`` is ``0``. Other text stays, and is refused later."""
     number = parse_numbers([cell.replace(",", ".")])[0]
     return str(int(number)) if abs(number) < 2**53 and number.is_integer() else cell
 
@@ -201,8 +209,10 @@ def refuse_thousands(
     columns: Mapping[str, list[str]],
     numbers: Mapping[str, Floats],
 ) -> None:
-    """``1,250`` and ``1.250`` are fractions only where that is the file's decimal mark.
-    Elsewhere they are a problem, and become NaN in ``numbers``."""
+    """Refuses ``1,250`` and ``1.250`` unless that mark is the file's decimal mark.
+
+    Each such cell becomes a problem, and NaN in ``numbers``.
+    """
     decimals = _decimal_per_row(rows, columns)
     suspects = [mark for mark in ".," if set(decimals) != {mark}]
     doubtful = sorted(
@@ -234,15 +244,19 @@ def _decimal_per_row(rows: RowBatch, columns: Mapping[str, list[str]]) -> list[s
 
 
 def _mark_of_three_decimals(coordinates: list[str]) -> str:
-    """A program that writes three decimals writes them in every cell. As thousands, these would
-    all be over 1,000 pixels, and some over 10,000."""
+    """Gives the decimal mark if every cell has three digits after it, and else UNSETTLED.
+
+    As counts of thousands, those cells would all be over 1,000 pixels, and some over 10,000.
+    """
     mark, *others = {cell[-4:-3] for cell in coordinates}
     is_fixed = mark in (".", ",") and not others and max(map(len, coordinates)) > len("9.999")
     return mark if is_fixed else UNSETTLED
 
 
 def check_backgrounds(context: ReadContext, codes: Codes, backgrounds: list[Background]) -> None:
-    """A title or a total must not become an image, in any of the files."""
+    """Refuses a row without a box that holds a title or a total, so that it does not become an
+    image.
+    """
     boxless = {name for name, _ in backgrounds}
     with_boxes = (name for name in codes if name not in boxless)
     usual = list(islice(with_boxes, _NAMES_COMPARED))
@@ -256,8 +270,11 @@ def check_backgrounds(context: ReadContext, codes: Codes, backgrounds: list[Back
 
 
 def check_fractions(context: ReadContext, parsed: ParsedSource) -> None:
-    """A detection may leave the frame, so it takes most of them, as large as the
-    frame too, to tell of pixels."""
+    """Refuses boxes in pixels in a source that should hold fractions of the image size.
+
+    A detection may leave the frame. So detections are refused only if most of them are far outside
+    it and at least as large as it.
+    """
     xyxy = parsed.boxes.xyxy
     if not len(xyxy) or max(0.5 - xyxy.min(), xyxy.max() - 0.5) <= _MOST_OFF_CENTRE:
         return

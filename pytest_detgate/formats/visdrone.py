@@ -1,4 +1,4 @@
-"""VisDrone's detection labels and results."""
+"""Reads VisDrone's detection labels and results."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _REGION, _OTHERS = "0", "11"
 
 
 def read(context: ReadContext) -> ParsedSource:
+    """Reads one file per image. Category 0 is an ignored region, and category 11 is left out."""
     flag, rest = (
         ("counted", ("truncation", "occlusion")) if context.is_truth else ("score", ("skip",) * 2)
     )
@@ -48,13 +49,18 @@ def read(context: ReadContext) -> ParsedSource:
     return parsed.keep(~unscored)
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a box, a score, a category and two flags."""
+    return sample.mostly(_is_visdrone_row)
+
+
 def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
     codes = [code for code, label in enumerate(parsed.labels) if label in labels]
     return np.isin(parsed.boxes.class_id, codes)
 
 
 def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
-    """As in the toolkit, a truth that lies half within the ignored regions is not counted."""
+    """Makes each region a crowd, and ignores the truths that lie half within the regions."""
     boxes, is_region = parsed.boxes, _labelled(parsed, _REGION)
     attributes = dict(parsed.attributes)
     ignored = attributes.pop("counted", np.ones(0)) == 0
@@ -73,7 +79,10 @@ def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
 
 
 def _half_within(xyxy: Floats, regions: Floats) -> Mask:
-    """The regions' edges cut the image into cells, each wholly in their union or outside it."""
+    """Gives one flag per box, which is set if half of its area is in the union of the regions.
+
+    The edges of the regions cut the image into cells, and each cell is wholly inside or outside.
+    """
     grid = np.sort(regions.reshape(-1, 2), axis=0)
     low, high = grid[:-1], grid[1:]
     spans = (regions[:, None, :2] <= low) & (high <= regions[:, None, 2:])
@@ -85,11 +94,6 @@ def _half_within(xyxy: Floats, regions: Floats) -> Mask:
         within.append((overlap[..., 0] @ is_covered * overlap[..., 1]).sum(axis=1))
     area = np.concatenate(within)
     return np.asarray((area > 0) & (2 * area >= np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)))
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether most rows are a box, a score, a category and two flags."""
-    return sample.mostly(_is_visdrone_row)
 
 
 def _is_visdrone_row(row: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""Pascal VOC XML. Many files are parsed as one document, and read a column at a time."""
+"""Reads Pascal VOC XML. For speed, many files are parsed as one tree and read column by column."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 MAX_VOC_BYTES = 50_000_000
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_SIDES = ("width", "height")
+_SIZE_TAGS = ("width", "height")
 _BOX_TAGS = ("{*}bndbox", "BndBox", "Bndbox", "BNDBOX")
 _FALSE_IF_ABSENT = dict.fromkeys(("difficult", "truncated", "occluded"), "0")
 _UTF8_DECLARATION = re.compile(
@@ -51,8 +51,8 @@ def read(context: ReadContext) -> ParsedSource:
     def read_batch(contents: FileBatch) -> tuple[BoxBatch, Sizes]:
         tree, files = _parse(context, contents)
         _check_structure(context, tree, files)
-        sides = (_texts(tree, "f/annotation", len(files), f"size/{side}") for side in _SIDES)
-        sizes = np.stack(list(map(parse_numbers, sides)), axis=1)
+        lengths = (_texts(tree, "f/annotation", len(files), f"size/{tag}") for tag in _SIZE_TAGS)
+        sizes = np.stack(list(map(parse_numbers, lengths)), axis=1)
         context.progress.update(len(contents))
         return _objects(context, tree, files, find_line), (files, sizes)
 
@@ -60,8 +60,15 @@ def read(context: ReadContext) -> ParsedSource:
     return collect_image_files(context, batches, find_line)
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file's root element is <annotation>."""
+    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotation[\s>]")
+
+
 def _parse(context: ReadContext, batch: FileBatch) -> tuple[Element, list[int]]:
-    """A tree with one ``<f>`` round each sound file's root, and the numbers of those files."""
+    """Gives a tree with one ``<f>`` round the root of each sound file, and the indexes of those
+    files.
+    """
     joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
     with suppress(etree.XMLSyntaxError):
         tree = etree.fromstring(_UTF8_DECLARATION.sub(b"<f>", joined), xml_parser())
@@ -122,7 +129,7 @@ def _objects(
 
 
 def _check_structure(context: ReadContext, tree: Element, files: list[int]) -> None:
-    """A box in any other place would be passed over in silence."""
+    """Refuses a box that is not directly in an object, because it would not be read."""
     if len(list(tree.iter(*_BOX_TAGS))) == _count(tree, "f/annotation/object/bndbox[1]"):
         return
     for file, root in zip(files, _find(tree, "f/annotation"), strict=True):
@@ -136,7 +143,7 @@ def _check_structure(context: ReadContext, tree: Element, files: list[int]) -> N
 
 
 def _texts(tree: Element, parents: str, count: int, path: str) -> list[str]:
-    """The text at ``path`` in each of ``count`` parents; empty where there is none."""
+    """Gives the text at ``path`` in each of ``count`` parents, or "" where there is none."""
     texts: list[str] = _find(tree, f"{parents}/{path.replace('/', '[1]/')}[1]/text()[1]")
     if len(texts) in (0, count):
         return texts or [""] * count
@@ -144,7 +151,7 @@ def _texts(tree: Element, parents: str, count: int, path: str) -> list[str]:
 
 
 def _attributes(element: Element) -> dict[str, str | None]:
-    """An object's plain children, and those that CVAT nests in <attributes>."""
+    """Gives an object's plain children, and the attributes that CVAT nests in <attributes>."""
     plain = {child.tag: child.text for child in element if not len(child)}
     nested = element.iterfind("attributes/attribute")
     return {
@@ -172,8 +179,3 @@ def _object_line(encoding: str | None, path: str, nth: int) -> int | None:
         data = as_xml(read_bytes(path), path, encoding)
         return line_of(parse_xml(data, path, "annotation").findall("object")[nth])
     return None
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether the file's root element is <annotation>."""
-    return sample.starts_with(r"\s*(<[?!][^>]*>\s*)*<annotation[\s>]")

@@ -1,4 +1,4 @@
-"""The VOC devkit's results: one file per class, named after it."""
+"""Reads the VOC devkit's results, which have one file per class, named after that class."""
 
 from __future__ import annotations
 
@@ -18,10 +18,6 @@ from pytest_detgate.formats.recognition import MOST_ROWS, FileSample
 from pytest_detgate.formats.table import read_table
 
 _BEFORE_CLASS = re.compile(r"^(?:comp\d+(?:[-_][-0-9a-f]+)?_)?det_[^_]+_(?=.)")
-
-
-def class_of_file(name: str) -> str:
-    return _BEFORE_CLASS.sub("", name.rpartition("/")[2])
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -57,6 +53,11 @@ def recognise(sample: FileSample) -> bool:
     return may_be_classes and has_scores and (images != UNKNOWN).mean() >= MOST_ROWS
 
 
+def class_of_file(name: str) -> str:
+    """Gives the class in a file's name, without a prefix such as ``comp4_det_test_``."""
+    return _BEFORE_CLASS.sub("", name.rpartition("/")[2])
+
+
 def _is_result_row(row: Floats) -> bool:
-    """An image, whose name may have several words, then a score and two corners."""
+    """Says whether a row is an image's name of one or more words, a score and two corners."""
     return len(row) >= 6 and bool(np.isnan(row[1:-5]).all() and (row[-2:] >= row[-4:-2]).all())

@@ -1,4 +1,4 @@
-"""YOLO text. A row is a class and a shape, then perhaps a score, then perhaps a track id."""
+"""Reads YOLO text. A row has a class and a shape, and may end in a score and then a track id."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _IN_AN_ORIENTED_BOX = 8
 _MARGIN = 0.011
 _MANY_ROWS = 20
 _ENOUGH_ROWS = 5
-_LEAST_SPREAD = 0.15  # Of the box, to each side of its centre.
+_LEAST_SPREAD = 0.15  # Keypoints reach this share of the box in each direction from its centre.
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -45,8 +45,16 @@ def read(context: ReadContext) -> ParsedSource:
     )
 
 
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a class id, and a centre and size as fractions."""
+    boxes = [row.numbers[1:5] for row in sample.rows if len(row.cells) in (5, 6)]
+    # If these were centres and sizes, every object would have to fill most of its image.
+    are_corners = len(boxes) >= _ENOUGH_ROWS and all((box[2:] > box[:2]).all() for box in boxes)
+    return sample.mostly(_is_yolo_row) and not are_corners
+
+
 class _Shapes:
-    """What one row cannot show is settled once, for the whole source."""
+    """Reads rows of boxes, polygons or poses. What one row cannot show is decided only once."""
 
     def __init__(self, context: ReadContext) -> None:
         self.context = context
@@ -54,6 +62,7 @@ class _Shapes:
         self.may_be_poses = self.keypoints is None
 
     def numbers(self, rows: RowBatch) -> Numbers:
+        """Gives the columns of each row's box, and its score."""
         if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
             return self._any_shapes(rows)
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
@@ -66,7 +75,10 @@ class _Shapes:
         return numbers_in(self.context, rows, rows.column(position), name)
 
     def _any_shapes(self, rows: RowBatch) -> Numbers:
-        """Every row's numbers are read end to end: ``count`` of them, from ``start``."""
+        """Reads rows of any length. All their numbers go into one array, end to end.
+
+        Row ``i`` has ``count[i]`` of them, which begin at ``start[i]``.
+        """
         count = rows.width - 1
         start = count.cumsum() - count
         row_of = np.repeat(np.arange(len(rows)), count)
@@ -97,7 +109,9 @@ class _Shapes:
         return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
 
     def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
-        """A model that gives only boxes may be judged on labels of poses."""
+        """Gives how many numbers make each row's shape. Detections of poses may also be plain
+        boxes.
+        """
         spare = rows.width - 1 - IN_A_BOX
         is_box = (spare < keypoints) & (spare <= 2) & (not self.context.is_truth)
         self.context.problems.add_each(
@@ -115,7 +129,10 @@ class _Shapes:
 
     @cached_property
     def _has_scores(self) -> bool:
-        """Looks ahead to the first rows that show it. Only an unclear row asks."""
+        """Says whether the rows end in a score and a track id, by reading ahead until some show it.
+
+        It is asked only when a row is unclear.
+        """
         stated, first = self.context.options.track_ids, None
         if stated is False:
             return False
@@ -140,7 +157,7 @@ class _Shapes:
         return True
 
     def _check_not_poses(self, rows: RowBatch, values: Floats, start: Ints, count: Ints) -> None:
-        """The source's first long rows decide. Poses are all of one length."""
+        """Refuses polygons that look like poses, going by the first long rows of the source."""
         if self.may_be_poses and np.ptp(count) <= (0 if self.context.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
             if look_like_poses(table):
@@ -154,14 +171,16 @@ class _Shapes:
 
 
 def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
-    """The rows that surely end in a score and a track id, and those that may: a last 0 or 1 may
-    also be a polygon's corner on the edge of the frame."""
+    """Gives two flags per row: it surely ends in a score and a track id, and it may do so.
+
+    A last 0 or 1 is unclear, because it may also be a polygon's corner on the edge of the frame.
+    """
     fits = (count > IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
     return fits & (last > 1), fits & (last <= 1)
 
 
 def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Floats) -> ParsedSource:
-    """The one number after a shape may be a track id."""
+    """Drops the scores if they are really track ids, and adds a problem if that is unclear."""
     are_whole, stated = (scores % 1 == 0).all(), context.options.track_ids
     if are_whole and stated:
         return replace(parsed, boxes=parsed.boxes.with_columns(score=None))
@@ -183,7 +202,10 @@ def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Float
 
 
 def look_like_poses(table: Floats) -> bool:
-    """Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in the box."""
+    """Says whether rows of numbers, of shape (rows, numbers), look like boxes with keypoints.
+
+    Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in their box.
+    """
     length = table.shape[1]
     visibility = table[:, 6::3]
     if (length - IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
@@ -214,7 +236,10 @@ def look_like_poses(table: Floats) -> bool:
 
 
 def _crosses_itself(table: Floats) -> Mask:
-    """Read as a polygon, whether an edge at its first two corners cuts another. A pose's do."""
+    """Reads each row as a polygon, and says whether an edge at its first two corners cuts another.
+
+    That is usual for a pose, and rare for a real polygon.
+    """
     corners = table[:, :-1:2] + 1j * table[:, 1::2]
     start, end = corners[:, None], np.roll(corners, -1, axis=1)[:, None]
     edges = start, end
@@ -225,14 +250,6 @@ def _crosses_itself(table: Floats) -> Mask:
         return one * other < -1e-15
 
     return np.asarray((parts(first, edges) & parts(edges, first)).any(axis=(1, 2)))
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether most rows are a class id, and a centre and size as fractions."""
-    boxes = [row.numbers[1:5] for row in sample.rows if len(row.cells) in (5, 6)]
-    # If these were centres and sizes, every object would have to fill most of its image.
-    are_corners = len(boxes) >= _ENOUGH_ROWS and all((box[2:] > box[:2]).all() for box in boxes)
-    return sample.mostly(_is_yolo_row) and not are_corners
 
 
 def _is_yolo_row(row: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""The keys of `truth`, `predictions` and `baseline`: files to read, or a model to run."""
+"""Defines the keys of `truth`, `predictions` and `baseline`, which name files or a model to run."""
 
 from __future__ import annotations
 
@@ -74,6 +74,8 @@ def _known_encoding(name: str) -> str:
 
 
 class Source(Section):
+    """The keys that say where some boxes are, and how their files are written."""
+
     format: FormatName | None = Field(None, description="How the files are written.")
     path: OneOrMore[SpecPath] = Field((), description="A file, folder or glob, or a list of them.")
     split: Name = Field("val", description="Which split of a YOLO data.yaml to read.")
@@ -118,6 +120,7 @@ class Source(Section):
 
     @property
     def is_inclusive(self) -> bool:
+        """Says whether corners count pixels from 1 and include both ends."""
         return self.pixels == "inclusive" if self.pixels else self.file_format.ambiguous_pixels
 
     def read_options(self, truth_keypoints: int | None = None) -> ReadOptions:
@@ -202,6 +205,8 @@ def _column_mistake(source: Source, columns: list[Column]) -> str | None:
 
 
 class CountIf(Section):
+    """The bounds and attributes that a truth must have to count. Other truths are ignored."""
+
     min_width: NonNegativeFloat | None = None
     max_width: NonNegativeFloat | None = None
     min_height: NonNegativeFloat | None = None
@@ -226,6 +231,8 @@ class CountIf(Section):
 
 
 class TruthSource(Source):
+    """The labels of the validation set."""
+
     absent: Literal["background", "error"] | None = Field(
         None, description="What an image of the set without a label file is."
     )
@@ -248,7 +255,7 @@ class TruthSource(Source):
 
 
 def check_pairing(truth: TruthSource, other: Source) -> None:
-    """VOC files do not say how they count pixels, so only the devkit's own pairing may omit it."""
+    """Refuses a source that leaves ``pixels`` open, unless the two formats are a pair."""
     if other.file_format.is_results_for(truth.file_format):
         return
     for source in (truth, other):
@@ -263,6 +270,8 @@ def check_pairing(truth: TruthSource, other: Source) -> None:
 
 
 class PredictionSource(Source):
+    """A model's saved detections, or a model to run."""
+
     fixture: Name | None = Field(None, description="A pytest fixture that gives the detector.")
     depends_on: OneOrMore[SpecPath] = Field(
         (), description="The files that decide a fixture's results. They turn its cache on."
@@ -294,15 +303,17 @@ class PredictionSource(Source):
 
 
 class BaselineSource(PredictionSource):
+    """The released model's saved detections, or that model to run."""
+
     min_score: MinScore | None = Field(None, description="The released model's confidence.")
 
 
 def check_score_floor(
     source: PredictionSource, min_score: float | Mapping[str, float] | None
 ) -> None:
-    """Boxes under the floor are never kept, so a lower ``min_score`` would count too few.
+    """Refuses a ``min_score`` under an ONNX model's floor, below which no box is kept.
 
-    ``min_score`` is the spec's; a baseline's own takes its place.
+    ``min_score`` is the spec's. A baseline that has its own is checked against that.
     """
     own = source.min_score if isinstance(source, BaselineSource) else None
     scores = min_score if own is None else own

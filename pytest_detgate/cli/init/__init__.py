@@ -1,4 +1,4 @@
-"""``detgate init``: from two paths to a spec that passes, or to the questions that they leave."""
+"""``detgate init`` turns two paths into a spec that passes, or asks what the files leave open."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ import shlex
 import sys
 from pathlib import Path
 
-from pytest_detgate.cli.init.classes import settle_classes
+from pytest_detgate.cli.init.classes import settle_classes, settle_names
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.cli.init.images import settle_images
 from pytest_detgate.cli.init.measuring import measure, run_spec
-from pytest_detgate.cli.init.names import settle_names
 from pytest_detgate.cli.init.sources import read_source
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
 from pytest_detgate.cli.init.writing import key_lines, spec_text
@@ -24,7 +23,7 @@ from pytest_detgate.result import SpecResult
 
 
 def init(flags: argparse.Namespace) -> str:
-    """Writes the spec, and gives the report to print. Raises DetgateError, leaving no file."""
+    """Writes the spec, and gives the report to print. After an error, no file is left."""
     output: Path = flags.output
     _check_output(output)
     draft = Draft(flags, Loader(sys.stderr if sys.stderr.isatty() else None))
@@ -43,7 +42,7 @@ def init(flags: argparse.Namespace) -> str:
 
 
 def _survey(draft: Draft) -> None:
-    """Each step sets keys, or asks for what it cannot tell."""
+    """Runs the steps, each of which sets keys or asks for what it cannot tell."""
     truth = read_source(draft, "truth")
     predictions = read_source(draft, "predictions", truth)
     if predictions:
@@ -66,7 +65,7 @@ def _check_output(output: Path) -> None:
 
 
 def _write_and_run(output: Path, text: str, loader: Loader) -> SpecResult:
-    """Keeps the file only if every gate passes."""
+    """Writes the spec and runs it. The file is kept only if every gate passes."""
     file = output.open("xb")
     try:
         with file:

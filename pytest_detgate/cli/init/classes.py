@@ -1,17 +1,47 @@
-"""Which labels make which classes."""
+"""Decides what the class ids are called, and which labels make which classes."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 
+from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import TOP, Draft
-from pytest_detgate.core.errors import DetgateError, Problems
-from pytest_detgate.core.wording import listing
-from pytest_detgate.dataset.labels import choose_classes, name_detections, name_truths
+from pytest_detgate.core.errors import DataError, DetgateError, Problems, short_path
+from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.dataset.labels import choose_classes, class_ids, name_detections, name_truths
+from pytest_detgate.formats import FORMATS
+from pytest_detgate.formats.data_yaml import read_names
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.matching import match
+from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.misread.sample import by_vote
+
+_MOST_NAMES_SUGGESTED = 200
+
+
+def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> bool:
+    """Sets ``names`` and ``first_id``, and says whether every box now has a label."""
+    asked_before = len(draft.questions)
+    model_lacks_names = _has_bare_ids(predictions) and "names" not in draft.keys["predictions"]
+    if _has_bare_ids(truth):
+        if "names" not in draft.keys["truth"]:
+            _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
+    elif model_lacks_names and not truth.names:
+        _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
+    for role, parsed in (("truth", truth), ("predictions", predictions)):
+        keys = draft.keys[role]
+        if "names" in keys and (meaning := FORMATS[keys["format"]].meaning_of_id_zero):
+            draft.set(role, "first_id", 1, f"0 is {meaning}")
+        if _has_bare_ids(parsed) and "first_id" not in keys:
+            _settle_first_id(draft, role, parsed, truth)
+    return len(draft.questions) == asked_before
 
 
 def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
+    """Sets ``classes`` and ``ignore_classes``, or asks about labels that only the model has."""
     spec, problems = draft.spec(), Problems()
     truth_labels = name_truths(spec.truth, truth, problems)
     labels = name_detections(spec.predictions, predictions, spec, truth_labels, problems).labels
@@ -35,6 +65,104 @@ def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource)
         draft.set(TOP, "classes", classes)
     if others and not added:
         draft.set(TOP, "ignore_classes", others)
+
+
+def _has_bare_ids(parsed: ParsedSource) -> bool:
+    """Says whether the labels are class ids that the source does not name itself."""
+    ids = class_ids(parsed)
+    is_all_ids = parsed.numbered or len(ids) == len(parsed.labels)
+    return bool(ids) and is_all_ids and not parsed.names
+
+
+def _find_truth_names(draft: Draft, ids: set[int], ids_will_do: bool) -> None:
+    keys, by_content = draft.keys["truth"], dict[tuple[str, ...], Path]()
+    for path in nearby.names_files(keys["path"]):
+        with suppress(DataError):
+            names = tuple(read_names(path, keys.get("encoding")).values())
+            if len(names) >= max(ids):
+                by_content.setdefault(names, path)
+    files = list(by_content.values())
+    if len(files) == 1:
+        draft.set("truth", "names", files[0], "found nearby")
+    elif files or not ids_will_do:
+        found = f" These files disagree: {listing(map(short_path, files))}." if files else ""
+        draft.ask("--truth-names A,B,...|FILE", f"TRUTH has class ids. Name them in order.{found}")
+    else:
+        draft.notes.append("No file names the classes, so their ids do. --truth-names gives names.")
+
+
+def _ask_for_model_names(draft: Draft, labels: list[str], ids: set[int]) -> None:
+    """Asks for the model's names. A file nearby is not used, as it may have the labelling tool's
+    order.
+    """
+    order = _likely_order(draft, labels, ids)
+    rest = [label for label in labels if label not in order]
+    left = f" The truth also has {listing(rest)}; --merge joins labels." if rest else ""
+    draft.ask(
+        "--predictions-names A,B,...|FILE",
+        "PREDICTIONS has class ids and TRUTH has names. Give the model's names in the order of "
+        "its ids. "
+        + (f"Its boxes suggest the order below.{left}" if order else f"TRUTH has {listing(rest)}."),
+        f"--predictions-names {shlex.quote(','.join(order))}" if order else "",
+    )
+
+
+def _likely_order(draft: Draft, labels: list[str], ids: set[int]) -> list[str]:
+    """Suggests the model's names from the truths that its boxes overlap.
+
+    It is only a suggestion, because the model may confuse a rare class with another.
+    """
+    name_of: dict[str, str] = {}
+    with suppress(DetgateError):
+        name_of, _ = by_vote(_overlaps(draft, labels, ids))
+    if not name_of or max(ids) > _MOST_NAMES_SUGGESTED:
+        return []
+    return [name_of.get(str(number), "?") for number in range(min(1, *ids), max(ids) + 1)]
+
+
+def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str, str]]:
+    """Gives the class id of each box and the label of the truth that it matches, whatever their
+    classes.
+    """
+    spec = draft.spec(classes=[*labels, *map(str, ids)])
+    dataset = draft.loader.dataset(spec)
+    truths, classes = dataset.truths, dataset.classes
+    boxes = draft.loader.detections(spec, spec.predictions).boxes
+    boxes = boxes[confident(boxes, len(truths))]
+    matches = match(truths.with_columns(class_id=0), boxes.with_columns(class_id=0))
+    detected = boxes.class_id[matches.is_hit].tolist()
+    labelled = truths.class_id[matches.truth_of[matches.is_hit]].tolist()
+    pairs = zip(detected, labelled, strict=True)
+    return [(classes[one], classes[other]) for one, other in pairs]
+
+
+def _settle_first_id(draft: Draft, role: str, parsed: ParsedSource, truth: ParsedSource) -> None:
+    keys, ids = draft.keys[role], class_ids(parsed)
+    borrows_from_coco = bool(truth.coco_ids) and "names" not in keys
+    if FORMATS[keys["format"]].ids_count_from_zero:
+        if borrows_from_coco:
+            reason = "assumed: the truth's classes, in its order; else --predictions-names"
+            draft.set(role, "first_id", 0, reason)
+        return
+    if parsed.is_coco_results and borrows_from_coco and ids <= truth.names.keys():
+        return
+    names = keys.get("names") or truth.names or draft.keys["truth"].get("names") or ()
+    if isinstance(names, Path):
+        owner = keys if "names" in keys else draft.keys["truth"]
+        names = read_names(names, owner.get("encoding"))
+    if not names and not parsed.is_coco_results:
+        return
+    count = len(names) or max(ids) + 1
+    fitting = [first for first in (0, 1) if first <= min(ids) and max(ids) < first + count]
+    span = f"ids run from {min(ids)} to {max(ids)}" + (
+        f", for {counted(count, 'name')}" if names else ""
+    )
+    if len(fitting) == 1:
+        draft.set(role, "first_id", fitting[0], span)
+    elif fitting:
+        draft.ask(f"--{role}-first-id 0|1", f"In {role.upper()}, {span}. Which is the first class?")
+    else:
+        raise DataError(f"In {role.upper()}, {span}. Give all the names with --{role}-names.")
 
 
 def _merges(

@@ -1,4 +1,4 @@
-"""The spec as far as it is known: its keys, the reason for each, and the open questions."""
+"""Holds the spec while ``detgate init`` works it out."""
 
 from __future__ import annotations
 
@@ -18,12 +18,15 @@ from pytest_detgate.spec import validate_spec
 from pytest_detgate.spec.root import Spec
 
 ROLES = ("truth", "predictions")
+"""A draft has these two sources."""
 TOP = ""
-"""The section that holds the spec's own keys."""
+"""This section holds the keys at the top of the spec."""
 _NEVER_READ = {"format": FORMAT_OF_COLUMNS.name, "path": "-", "columns": ["class", *"xywh"]}
 
 
 class Draft:
+    """The spec as far as it is known: its keys, the reason for each, and the open questions."""
+
     def __init__(self, flags: argparse.Namespace, loader: Loader) -> None:
         self.flags, self.loader = flags, loader
         self.folder: Path = flags.output.parent
@@ -40,11 +43,12 @@ class Draft:
         self.set(TOP, "match", {"iou": flags.iou}, "the least overlap of a hit")
 
     def set(self, section: str, key: str, value: Any, reason: str = "") -> None:
-        """What a flag has set stays. None, as from a flag that was not given, sets nothing."""
+        """Sets a key unless it is set already, so a flag always wins. None sets nothing."""
         if value is not None and key not in self.keys[section]:
             self.keys[section][key], self.reasons[section, key] = value, reason
 
     def ask(self, flag: str, question: str, suggestion: str = "") -> None:
+        """Records a question that the flag would answer."""
         lines = textwrap.wrap(question, 88, break_long_words=False, break_on_hyphens=False)
         lines += [f"  {suggestion}"] if suggestion else []
         self.questions.append("\n      ".join([f"  {flag}", *lines]))
@@ -54,32 +58,36 @@ class Draft:
         return FORMATS.get(self.keys[role].get("format", ""))
 
     def spec(self, **replaced: Any) -> Spec:
-        """With stand-ins for what a spec must have and this one has not yet."""
+        """Gives a valid spec, with stand-ins for what this one still lacks."""
         whole: dict[str, Any] = {**self.keys[TOP], "gates": [{"max_misses": "0"}]}
         for role in ROLES:
-            # The likelier convention, as the other means reading the files again.
+            # The likelier convention is assumed, because a change means reading the files again.
             is_open = (known := self.file_format(role)) and known.ambiguous_pixels
             whole[role] = ({"pixels": "inclusive"} if is_open else {}) | self.keys[role]
         return validate_spec(self._as_written(whole | replaced))
 
     def parsed(self, role: str) -> ParsedSource:
-        """Whatever is still open about the other role."""
+        """Reads one source, even while questions about the other are open."""
         unread = {other: _NEVER_READ for other in ROLES if other != role}
         return self.loader.parsed(getattr(self.spec(**unread), role))
 
     def relative(self, path: Path) -> str:
-        """`..` starts from where the spec really is, which a link may hide."""
+        """Spells a path from the spec's folder. `..` starts from where that really is, behind any
+        link.
+        """
         try:
             text = os.path.relpath(path, self.folder)
             if text.startswith(os.pardir) or os.pardir in (*path.parts, *self.folder.parts):
                 text = os.path.relpath(path.parent.resolve() / path.name, self.folder.resolve())
-        except ValueError:  # On another drive.
+        except ValueError:  # The path is on another drive.
             text = str(path)
         return ("./" if text.startswith("~") else "") + Path(text).as_posix()
 
     def _as_written(self, value: Any) -> Any:
-        """As if read from YAML, so that a mistake in a flag gets the spec's own message."""
-        if isinstance(value, Path):  # Spelt as in the file, so that the loader reads it only once.
+        """Gives a value as if it were read from YAML, so that a wrong flag gets the spec's own
+        message.
+        """
+        if isinstance(value, Path):  # It is spelt as in the file, so it is read only once.
             return self.folder / self.relative(value)
         if not isinstance(value, dict):
             return value

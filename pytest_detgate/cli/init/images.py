@@ -1,4 +1,4 @@
-"""Which images make the validation set, and where their pictures are."""
+"""Decides which images make the validation set, and where their pictures are."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) 
 
 
 def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
-    """Safe only if it holds every image that the model reports on, and no other list does."""
+    """Sets ``list`` if exactly one list nearby holds every image that the model reports on."""
     keys = draft.keys["truth"]
     if not (lists := nearby.image_lists(keys["path"])):
         return
@@ -46,7 +46,7 @@ def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> 
         with suppress(DataError):
             names = [name for _, name in read_image_list(path, index, keys.get("encoding"))]
             listed = frozenset(index.find_all(names).tolist())
-            # Only YOLO leaves background images without a label file.
+            # Only some formats leave background images without a label file.
             is_labelled = min(listed) >= 0 or FORMATS[keys["format"]].absent_is_background
             if predicted <= listed and is_labelled and max(predicted, default=-1) >= 0:
                 fitting.setdefault(listed, path)
@@ -59,7 +59,7 @@ def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> 
 
 
 def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
-    """Safe only if every image has its picture."""
+    """Sets ``images`` to a folder nearby, but only if every image has its picture there."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
     for folder in nearby.picture_folders(draft.keys["truth"]["path"]):
@@ -67,7 +67,7 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
             problems = Problems()
             found = find_pictures_in(images, find_pictures(folder), problems)
             spare = int(np.count_nonzero(found < 0))
-            # Without a list, pictures give the set: right for YOLO's few unlabelled backgrounds.
+            # Without a list the pictures give the set, so spare ones would become backgrounds.
             most_spare = len(images.ids) if source.file_format.absent_is_background else 0
             is_whole = not problems and len(found) - spare >= len(images.ids)
             if is_whole and (source.image_list or spare <= most_spare):
@@ -76,7 +76,11 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
 
 
 def _check_coverage(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
-    """Labels of a training set, or an export that stopped half way, would pass as misses."""
+    """Asks if the predictions leave out many labelled images.
+
+    Otherwise the labels of a training set, or an export that stopped early, would be taken as
+    misses.
+    """
     source = draft.spec().truth
     pictures = find_pictures(source.images) if source.images else truth.pictures
     images = choose_images(source, truth, pictures, Problems())

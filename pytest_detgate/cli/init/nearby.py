@@ -1,4 +1,4 @@
-"""Files that data sets keep beside their labels, under the names that convention gives them."""
+"""Finds the files that data sets usually keep beside their labels, by their usual names."""
 
 from __future__ import annotations
 
@@ -16,16 +16,20 @@ _PICTURES = ("JPEGImages", "images", "image_2")
 
 
 def names_files(path: Path) -> list[Path]:
-    """Up to ``data.yaml`` beside ``valid/labels`` or ``labels/val``."""
+    """Gives the files of class names, up to a ``data.yaml`` two folders above the labels."""
     return _existing(folder / name for folder in _folders(path, up=2) for name in _NAMES)
 
 
 def image_lists(path: Path) -> list[Path]:
+    """Gives the lists of validation or test images."""
     return _existing(folder / name for folder in _folders(path, up=1) for name in _LISTS)
 
 
 def picture_folders(path: Path) -> list[Path]:
-    """The likeliest first. The labels' own folder is one, as labelling tools save there."""
+    """Gives the folders that may hold the pictures, likeliest first.
+
+    The labels' own folder is one of them, because labelling tools save there.
+    """
     own, *above = _folders(path, up=1)
     siblings = [folder / name for folder in (own, *above) for name in _PICTURES]
     before, is_yolo, after = f"{path.as_posix()}/".rpartition("/labels/")
@@ -34,7 +38,7 @@ def picture_folders(path: Path) -> list[Path]:
 
 
 def _folders(path: Path, up: int) -> list[Path]:
-    """The folder that a path, which may be a file or a glob, lies in or is; then its parents."""
+    """Gives the nearest folder at or above a path or a glob, and ``up`` of its parents."""
     path = Path(os.path.normpath(path))
     return [folder for folder in (path, *path.parents) if os.path.isdir(folder)][: up + 1]
 

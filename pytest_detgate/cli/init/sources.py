@@ -1,4 +1,4 @@
-"""Which format a source is in, from the start of some of its files."""
+"""Decides the format of each source and, for a table, what its columns hold."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ _CHOICES = "image, class, score, x1 y1 x2 y2, x y w h, cx cy w h, difficult and 
 
 
 def read_source(draft: Draft, role: str, truth: ParsedSource | None = None) -> ParsedSource | None:
-    """None while a question is in the way. ``truth`` helps to tell what predictions' rows name."""
+    """Sets the keys that a source needs and reads it, or gives None while a question is open.
+
+    ``truth`` helps to tell what the rows of predictions name.
+    """
     keys = draft.keys[role]
     stated = draft.file_format(role)
     if role == "truth" and ("format" not in keys or (stated and "split" in stated.keys)):
@@ -83,6 +86,7 @@ def _find_data_yaml(draft: Draft) -> None:
 
 
 def _settle_format(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
+    """Sets ``format`` if the files are of exactly one, and says whether it did."""
     path: Path = draft.keys[role]["path"]
     if path.suffix.lower() in _MODELS:
         raise DataError(
@@ -107,7 +111,7 @@ def _settle_format(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
 
 
 def _settle_columns(draft: Draft, role: str) -> bool:
-    """Whether the table can now be read."""
+    """Sets ``columns`` from a header or asks for them, and says whether it now has them."""
     keys, asked_before = draft.keys[role], len(draft.questions)
     if "columns" not in keys:
         paths = find_files([keys["path"]], FORMATS[keys["format"]].suffixes).paths

@@ -1,4 +1,4 @@
-"""What the numbers mean: which scores count, how pixels are counted, and fractions of what."""
+"""Decides what the numbers mean: the deployed score, how pixels are counted, and the image size."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _ENOUGH_BOXES_AT_THE_BORDER = 3
 
 
 def settle_score(draft: Draft, predictions: ParsedSource) -> None:
-    """Never inferred: an export is usually cut far below the score that is deployed."""
+    """Asks for ``min_score``. It is never inferred, because an export usually goes far below it."""
     scores = predictions.boxes.score
     if scores is not None and len(scores) and draft.flags.min_score is None:
         draft.ask(
@@ -23,6 +23,7 @@ def settle_score(draft: Draft, predictions: ParsedSource) -> None:
 
 
 def settle_pixels(draft: Draft) -> None:
+    """Sets ``pixels`` for each source of corners, or asks if the boxes do not show it."""
     formats = {role: FORMATS[draft.keys[role]["format"]] for role in ROLES}
     is_devkit = formats["predictions"].is_results_for(formats["truth"])
     for role in ROLES:
@@ -43,7 +44,7 @@ def settle_pixels(draft: Draft) -> None:
 
 
 def _spans_the_frame(voc: ParsedSource) -> bool:
-    """Inclusive pixels run from 1 to the width, or from 0 to one less. Only edges reach both."""
+    """Says whether boxes reach both 0 and the full size, which inclusive pixels never do."""
     if voc.image_sizes is None:
         return False
     xyxy, sizes = voc.boxes.xyxy, voc.image_sizes[voc.boxes.image]
@@ -53,7 +54,10 @@ def _spans_the_frame(voc: ParsedSource) -> bool:
 
 
 def settle_image_size(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
-    """Never taken from the boxes: some may reach a size that other images do not have."""
+    """Asks for the image size if it is needed and no file states it.
+
+    It is never taken from the boxes, because some may reach a size that other images do not have.
+    """
     in_pixels = [parsed.boxes.xyxy for parsed in (truth, predictions) if not parsed.normalized]
     is_needed = len(in_pixels) == 1 or (not in_pixels and draft.flags.sizes)
     is_stated = truth.image_sizes is not None and not np.isnan(truth.image_sizes).all()

@@ -1,4 +1,4 @@
-"""The text of the spec: each key with its reason, and limits at today's values."""
+"""Writes the text of the spec, with a reason for each key and limits at today's values."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def spec_text(draft: Draft, today: Summary) -> str:
 
 
 def key_lines(draft: Draft) -> Iterator[str]:
+    """Gives the lines of every key but ``gates``, each with its reason as a comment."""
     for section, keys in draft.keys.items():
         yield f"{section}:" if section else ""
         for key in sorted(keys, key=lambda key: key != "format"):
@@ -43,7 +44,7 @@ def key_lines(draft: Draft) -> Iterator[str]:
 
 
 def _yaml(value: Any) -> str:
-    """On one line, with quotes where YAML or an editor would read a name as something else."""
+    """Gives a value on one line, with quotes where YAML would read a name as something else."""
     text = yaml.safe_dump(
         [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=math.inf
     )
@@ -86,7 +87,7 @@ def _gate(scope: dict[str, str], tally: Tally) -> Iterator[str]:
 
 
 def _tight_percent(tally: Tally) -> str:
-    """Rounded up, in steps smaller than one miss, so that one more fails."""
+    """Gives the miss rate rounded up, in steps so small that one more miss exceeds it."""
     decimals = max(len(str(tally.truths)) - 2, 1)
     steps = math.ceil(100 * 10**decimals * tally.misses / tally.truths)
     return f"{steps / 10**decimals:.{decimals}f}".rstrip("0").removesuffix(".")

@@ -1,4 +1,4 @@
-"""COCO JSON: whole documents, and lists of results."""
+"""Reads COCO JSON, both whole files with their images and categories, and lists of results."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ _REMEDY = (
 
 
 def read(context: ReadContext) -> ParsedSource:
-    entries, documents = Entries(context), Documents(context)
+    """Reads the files of a source, which must be all whole files or all lists of results."""
+    entries, declarations = Entries(context), _Declarations(context)
     results = []
     for file, path in enumerate(context.files.paths):
         contents = partial(_contents, path, context.options.encoding)
@@ -42,17 +43,24 @@ def read(context: ReadContext) -> ParsedSource:
             if not context.is_truth and _read_results(context, file, entries):
                 results.append(path)
             else:
-                _read_document(contents(), file, entries, documents)
-    if results and documents.declared:
+                _read_document(contents(), file, entries, declarations)
+    if results and declarations.declared:
         what = "is a list of results, among whole COCO documents"
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
-    keys = list(entries.collector.codes["image"])  # Each a COCO id, or that and a file name.
+    keys = list(entries.collector.codes["image"])  # A key is a COCO id, or an id and a name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
     parsed = entries.collector.parsed(ids, entries.collector.spelt("label", id_text))
-    if context.is_truth or documents.declared:
-        return documents.look_up(parsed)
+    if context.is_truth or declarations.declared:
+        return declarations.look_up(parsed)
     parsed = _with_images(parsed, keys)
     return replace(parsed, numbered=True, is_coco_results=True)
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the file is JSON with COCO's keys, or an empty list of results."""
+    return sample.starts_with(
+        r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)'
+    )
 
 
 def _contents(path: str, encoding: str | None) -> bytes:
@@ -60,7 +68,7 @@ def _contents(path: str, encoding: str | None) -> bytes:
 
 
 def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
-    """Streams the file if it is a list, which may be too large to hold."""
+    """Reads the file in pieces if it is a list of results, and says whether it was one."""
     path, encoding = context.files.paths[file], context.options.encoding
     if not os.path.isfile(path):
         return False
@@ -74,14 +82,14 @@ def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
         raise unreadable(path, error) from None
 
 
-def _read_document(data: bytes, file: int, entries: Entries, documents: Documents) -> None:
-    document = msgspec.json.decode(data, type=Document, strict=False)
-    documents.declare(file, document)
+def _read_document(data: bytes, file: int, entries: Entries, declarations: _Declarations) -> None:
+    document = msgspec.json.decode(data, type=_CocoFile, strict=False)
+    declarations.declare(file, document)
     entries.read(JsonList.of(document.annotations), file)
 
 
 def _with_images(parsed: ParsedSource, keys: list[str | tuple[str, str]]) -> ParsedSource:
-    """One rule serves a whole file: file names if its every row has one, else ids."""
+    """Names the images of results: by file name if every row of their file has one, else by id."""
     has_name = np.array([not isinstance(key, str) for key in keys], bool)
     if not has_name.any():
         return replace(parsed, coco_ids=parsed.images)
@@ -104,27 +112,35 @@ def _with_images(parsed: ParsedSource, keys: list[str | tuple[str, str]]) -> Par
 
 
 class _Category(msgspec.Struct):
+    """One entry of a file's ``categories``."""
+
     id: int
     name: Annotated[str, msgspec.Meta(pattern=r"\S")] | int
     supercategory: Any = None
 
 
-class Document(msgspec.Struct):
+class _CocoFile(msgspec.Struct):
+    """A whole COCO file. Its annotations stay undecoded, so that they can be read in pieces."""
+
     images: list[dict[str, Any]]
     categories: list[_Category]
     annotations: msgspec.Raw
 
 
 class _Declared(NamedTuple):
-    """By the ids of one file, as each shard may number things in its own way."""
+    """The images and categories of one file, by its own ids. Each shard may number them
+    differently.
+    """
 
     image_of: dict[str, int]
     name_of: dict[str, str]
     parent: str | None
-    """The id of the category that Roboflow puts above the real ones."""
+    """Roboflow puts a category with this id above the real ones."""
 
 
-class Documents:
+class _Declarations:
+    """Gathers the images and categories that whole COCO files declare."""
+
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.declared: dict[int, _Declared] = {}
@@ -133,7 +149,7 @@ class Documents:
         self._names: list[str] = []
         self._files: list[str] = []
 
-    def declare(self, file: int, document: Document) -> None:
+    def declare(self, file: int, document: _CocoFile) -> None:
         path, categories = self.context.files.paths[file], document.categories
         name_of = self._categories(path, categories)
         is_parent = name_of.get("0") in [category.supercategory for category in categories] and any(
@@ -155,7 +171,7 @@ class Documents:
         names = self._class_names(parsed)
         is_known = (image >= 0) & (label >= 0)
         parsed = parsed.keep(is_known)
-        sides = [str(entry.get(side, 0)) for entry in self._entries for side in ("width", "height")]
+        lengths = [str(entry.get(key, 0)) for entry in self._entries for key in ("width", "height")]
         return replace(
             parsed,
             boxes=parsed.boxes.with_columns(image=image[is_known], class_id=label[is_known]),
@@ -163,7 +179,7 @@ class Documents:
             labels=list(labels),
             names=names,
             image_files=self._files,
-            image_sizes=stated_sizes(parse_numbers(sides)),
+            image_sizes=stated_sizes(parse_numbers(lengths)),
             coco_ids=self._ids,
             entries=self._entries,
         )
@@ -181,7 +197,7 @@ class Documents:
         return name_of
 
     def _images(self, path: str, written: list[dict[str, Any]]) -> dict[str, int]:
-        """They are kept in the order of their ids, which is how pycocotools ranks ties."""
+        """Keeps the images in the order of their ids, which is how pycocotools ranks ties."""
         try:
             entries = sorted(written, key=lambda entry: entry["id"])
         except (KeyError, TypeError):
@@ -227,7 +243,7 @@ class Documents:
         known: Mapping[int, Mapping[str, int]],
         key: str,
     ) -> Ints:
-        """-1 for an id that its file does not declare."""
+        """Gives each box the index that its file declares for its id, or -1 and a problem."""
         found = np.full(len(codes), -1, np.int32)
         table = np.zeros(len(written), np.int32)
         starts = parsed.places.file.searchsorted(np.arange(len(self.context.files.paths) + 1))
@@ -247,7 +263,7 @@ class Documents:
         return found
 
     def _class_names(self, parsed: ParsedSource) -> dict[int, str]:
-        """Shards that disagree on an id leave no ids to go by."""
+        """Gives the name of each category id, or nothing if shards disagree on an id."""
         pairs = {
             (int(number), name)
             for known in self.declared.values()
@@ -259,12 +275,5 @@ class Documents:
 
 
 def _file_name(entry: dict[str, Any]) -> str:
-    """CityPersons calls it ``im_name``."""
+    """Gives an image's file name, which CityPersons calls ``im_name``."""
     return str(entry.get("file_name") or entry.get("im_name") or entry.get("id"))
-
-
-def recognise(sample: FileSample) -> bool:
-    """Says whether the file is JSON with COCO's keys, or an empty list of results."""
-    return sample.starts_with(
-        r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)'
-    )

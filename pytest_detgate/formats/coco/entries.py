@@ -1,4 +1,4 @@
-"""Decodes a COCO list of annotations or results into columns, a piece at a time."""
+"""Decodes a COCO list of annotations or results into columns, one piece at a time."""
 
 from __future__ import annotations
 
@@ -33,37 +33,14 @@ _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_inf
 _FLOAT_BYTES = 9
 
 
-class _Entry(msgspec.Struct, gc=False):
-    """Anything that exporters write, numbers in quotes included."""
-
-    category_id: int | float | str
-    bbox: tuple[_Finite, _Finite, _Finite, _Finite]
-    image_id: int | float | str | None = None
-    file_name: str | None = None
-    score: _Finite | None = None
-    area: _Finite | None = None
-    iscrowd: bool | _Finite | None = None
-    ignore: bool | _Finite | None = None
-
-
-class _Piece(NamedTuple):
-    batch: BoxBatch
-    entries: int
-    nth: Ints | None = None
-    """Each box's place among the entries, where some were left out."""
-
-
-def id_text(written: object) -> str:
-    """1, 1.0 and "1" are one id."""
-    return str(int(written) if type(written) is float and written.is_integer() else written)
-
-
 class Entries:
+    """Reads the lists of annotations or results of one source into a collector."""
+
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.find_line = line_finder("annotations", context.options.encoding)
         self.collector = BoxCollector(context, self.find_line)
-        self._needs_places = len(context.files.paths) > 1
+        self._needs_lines = len(context.files.paths) > 1
 
     def read(self, entries: JsonList, file: int) -> None:
         context, collector, done = self.context, self.collector, 0
@@ -86,10 +63,10 @@ class Entries:
 
         collector.make_room((entries.end - entries.start) // _SHORTEST_ENTRY)
         for (batch, count, nth), share in entries.pieces(decode):
-            if nth is not None and not self._needs_places:
-                self._needs_places = True
+            if nth is not None and not self._needs_lines:
+                self._needs_lines = True
                 collector.start_column("line", np.arange(collector.rows))
-            if self._needs_places:
+            if self._needs_lines:
                 nth = np.arange(count) if nth is None else nth
                 batch.columns.update(file=np.asarray(file), line=done + nth)
             collector.add(batch)
@@ -97,6 +74,9 @@ class Entries:
             context.progress.update(share)
 
     def _decode(self, data: bytes) -> _Piece:
+        """Decodes a piece in the quick way if all its entries are plain, and else in the general
+        way.
+        """
         context = self.context
         if not context.options.wants_attributes and (
             numbers := plain_columns(data, context.is_truth)
@@ -125,6 +105,7 @@ class Entries:
     def _sound_entries(
         self, written: Sequence[msgspec.Raw], locate: Callable[[int], Place]
     ) -> dict[int, _Entry]:
+        """Decodes entries one by one, and adds a problem for each that is wrong."""
         sound, faults = {}, {}
         decode = msgspec.json.Decoder(_Entry, strict=False).decode
         for nth, entry in enumerate(written):
@@ -136,6 +117,33 @@ class Entries:
             list(faults), lambda nth: (locate(nth), faults[nth]), _REMEDY
         )
         return sound
+
+
+class _Entry(msgspec.Struct, gc=False):
+    """An annotation or a result in any form that exporters write, even with numbers in quotes."""
+
+    category_id: int | float | str
+    bbox: tuple[_Finite, _Finite, _Finite, _Finite]
+    image_id: int | float | str | None = None
+    file_name: str | None = None
+    score: _Finite | None = None
+    area: _Finite | None = None
+    iscrowd: bool | _Finite | None = None
+    ignore: bool | _Finite | None = None
+
+
+class _Piece(NamedTuple):
+    """The boxes from one piece of a list, and how many entries the piece had."""
+
+    batch: BoxBatch
+    entries: int
+    nth: Ints | None = None
+    """Each box has its index among the piece's entries. It is None if no entry was left out."""
+
+
+def id_text(written: object) -> str:
+    """Gives an id as text, so that 1, 1.0 and "1" are one id."""
+    return str(int(written) if type(written) is float and written.is_integer() else written)
 
 
 def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:
@@ -151,7 +159,10 @@ def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical
 
 
 def _coded(ids: Floats) -> Categorical:
-    """Whole numbers that lie close together index a table, which is far quicker than sorting."""
+    """Gives the distinct ids, and each row's index among them.
+
+    Whole numbers that lie close together index a table, which is far quicker than sorting.
+    """
     least = ids.min()
     offset = (ids - least).clip(0, _MOST_SPREAD).astype(np.intp)
     if not least.is_integer() or not np.array_equal(offset + least, ids):
@@ -175,6 +186,8 @@ def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
+    """A ``bbox`` of exactly four numbers."""
+
     x: float
     y: float
     w: float
@@ -182,15 +195,19 @@ class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True
 
 
 class _Result(msgspec.Struct, gc=False):
+    """A plain result, all of whose values are numbers."""
+
     bbox: _Box
     image_id: float
     category_id: float
     score: float
     file_name: UnsetType = UNSET
-    """Refuses a result that has one, since it would decide the image."""
+    """This type refuses a result with a file name, because that name would decide the image."""
 
 
 class _Annotation(msgspec.Struct, gc=False):
+    """A plain annotation, all of whose values are numbers."""
+
     bbox: _Box
     image_id: float
     category_id: float
@@ -200,7 +217,11 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
-    """A column for each key; None if any entry is unusual or wrong, for the general reader."""
+    """Gives an array for each key, or None if any entry is unusual or wrong.
+
+    The entries are encoded again as MessagePack, where every record has the same length. NumPy can
+    then read each column in one step, which is far quicker than visiting each Python object.
+    """
     decode, offsets, length = _codec(_Annotation if is_truth else _Result)
     try:
         entries = decode(data)
@@ -222,9 +243,9 @@ def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
 
 @cache
 def _codec(entry: Any) -> tuple[Callable[[bytes], list[Any]], dict[str, int], int]:
-    """The decoder, where each key's first float lands in a record, and a record's length."""
+    """Gives the decoder, each key's offset in a record, and a record's length."""
     keys = [key for key in entry.__struct_fields__ if key != "file_name"]
-    marks = {key: place + 0.1 for place, key in enumerate(keys)}
+    marks = {key: nth + 0.1 for nth, key in enumerate(keys)}
     record = msgspec.msgpack.encode(entry(**marks | {"bbox": _Box(*[marks["bbox"]] * 4)}))
     offsets = {key: record.index(np.array(mark, ">f8").tobytes()) for key, mark in marks.items()}
     return msgspec.json.Decoder(list[entry]).decode, offsets, len(record)

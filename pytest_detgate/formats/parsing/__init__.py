@@ -1,1 +1,1 @@
-"""What the readers share: finding files, parsing text, XML and JSON, and collecting boxes."""
+"""The readers share this code, which finds files, parses text, XML and JSON, and collects boxes."""

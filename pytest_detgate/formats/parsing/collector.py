@@ -31,114 +31,25 @@ DEFAULTS: dict[str, np.generic] = {
     "ignored": np.bool_(False),
     "crowd": np.bool_(False),
 }
-"""The columns, each with its value in the batches that do not give it."""
+"""A batch may give these columns. Each has this type, and this value as its default."""
 
 Edges = tuple[float, float, float, float]
+"""The edges of a box are x1, y1, x2 and y2."""
 
 Sizes = tuple[list[int], Floats]
-"""The numbers of some files, and the width and height that each states."""
+"""This holds the indexes of some files, and an array of shape (files, 2) with their image sizes."""
 
-_GROWTH = 4  # Room that is never written takes no memory.
-
-
-class Codes(defaultdict[Any, int]):
-    """Numbers values as they first come."""
-
-    def __init__(self) -> None:
-        super().__init__(count().__next__)
-
-    def of(self, values: Collection[Any]) -> Ints:
-        return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
-
-
-class Categorical(NamedTuple):
-    """A column of ``values[position]``. A value that no box has is declared all the same."""
-
-    values: Sequence[Any]
-    position: Ints
-
-    @classmethod
-    def of(cls, cells: Collection[Any]) -> Categorical:
-        codes = Codes()
-        position = codes.of(cells)
-        return cls(list(codes), position)
-
-
-class BoxBatch:
-    def __init__(
-        self,
-        xyxy: Floats,
-        attributes: Mapping[str, NDArray[Any]] | None = None,
-        **columns: ArrayLike | Categorical | None,
-    ) -> None:
-        self.xyxy = xyxy
-        self.attributes = attributes or {}
-        self.columns = {
-            name: values
-            if isinstance(values, Categorical)
-            else np.asarray(values, DEFAULTS[name].dtype)
-            for name, values in columns.items()
-            if values is not None
-        }
-        self.is_sound = not len(xyxy) or bool(
-            max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE
-            and ((xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])).all()
-        )
-
-    def __len__(self) -> int:
-        return len(self.xyxy)
-
-
-def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
-    """From each box's own attributes to columns of text."""
-    columns: dict[str, NDArray[Any]] = {}
-    for row, attributes in enumerate(per_box):
-        for name, value in attributes.items():
-            if (text := as_text(value)) is not None:
-                if name not in columns:
-                    columns[name] = np.full(len(per_box), None)
-                columns[name][row] = text
-    return columns
-
-
-class Shape(NamedTuple):
-    edges: Edges
-    image: int
-    label: str
-    file: int
-    line: int
-    score: float
-    ignored: bool
-    attributes: Mapping[str, Any]
-    track: int = -1
-
-
-def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
-    columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
-    columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
-    xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
-    label = Categorical.of(columns.pop("label"))
-    return BoxBatch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
-
-
-def enclosing(points: Sequence[Sequence[float]]) -> Edges:
-    """Raises ValueError unless there are points, each a finite x and y."""
-    xs, ys = zip(*points, strict=True)
-    if not math.isfinite(sum(xs) + sum(ys)):
-        raise ValueError
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
-    return x - half_width, y - half_height, x + half_width, y + half_height
+_GROWTH = 4  # This can be large, because room that is never written takes no memory.
 
 
 class BoxCollector:
+    """Joins batches of boxes into whole columns, and checks every box."""
+
     def __init__(self, context: ReadContext, find_line: FindLine | None = None) -> None:
         self.context = context
         self.rows = 0
         self.codes = {"image": Codes(), "label": Codes()}
-        """Of the values that batches give as Categorical."""
+        """These number the images and the labels that batches give as ``Categorical``."""
         self._find_line = find_line
         self._columns: dict[str, NDArray[Any]] = {"xyxy": np.empty((0, 4))}
         self._attributes: dict[str, list[tuple[int, NDArray[Any]]]] = {}
@@ -159,6 +70,7 @@ class BoxCollector:
         self.rows += len(batch)
 
     def make_room(self, more: int) -> None:
+        """Grows the columns so that ``more`` further boxes fit."""
         if self.rows + more > len(self._columns["xyxy"]):
             room = max(self.rows + more, self.rows * _GROWTH)
             for name, column in self._columns.items():
@@ -166,11 +78,15 @@ class BoxCollector:
                 self._columns[name][: self.rows] = column[: self.rows]
 
     def start_column(self, name: str, so_far: ArrayLike) -> None:
+        """Adds a column, whose value for the boxes that are already here is ``so_far``."""
         self._columns[name] = np.empty(len(self._columns["xyxy"]), DEFAULTS[name].dtype)
         self._columns[name][: self.rows] = so_far
 
     def spelt(self, name: str, spell: Callable[[Any], Any]) -> list[Any]:
-        """The images or labels, once all are added. Values that ``spell`` alike become one."""
+        """Gives the images or the labels, once all batches are added.
+
+        Each value is passed through ``spell``, and values that come out equal become one.
+        """
         spellings = list(map(spell, self.codes[name]))
         if len(set(spellings)) == len(spellings):
             return spellings
@@ -180,7 +96,10 @@ class BoxCollector:
         return list(merged.values)
 
     def parsed(self, images: Sequence[str], labels: Sequence[str], **facts: Any) -> ParsedSource:
-        """Boxes with a problem are left out, so that the rest can still be checked."""
+        """Gives all that was collected. ``facts`` sets further fields of the ``ParsedSource``.
+
+        Boxes with a problem are left out, so that the others can still be checked.
+        """
         given = {name: column[: self.rows] for name, column in self._columns.items()}
         column = {name: np.broadcast_to(value, self.rows) for name, value in DEFAULTS.items()}
         column |= given
@@ -210,6 +129,8 @@ class BoxCollector:
         return parsed if sound is None else parsed.keep(sound)
 
     def _sound(self, xyxy: Floats, places: Places) -> Mask:
+        """Gives one flag per box, and adds a problem for each that is reversed or out of range."""
+
         def tell(row: int) -> tuple[Place, str]:
             x1, y1, x2, y2 = xyxy[row]
             return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
@@ -232,6 +153,7 @@ class BoxCollector:
         return sound & in_range
 
     def _scores(self, scores: Floats | None, places: Places) -> Floats | None:
+        """Gives None if no box has a score. It is a problem if only some have one."""
         if scores is None or (lacks := np.isnan(scores)).all():
             return None
         if not lacks.any():
@@ -256,7 +178,7 @@ class BoxCollector:
 def collect_image_files(
     context: ReadContext, found: Iterable[tuple[BoxBatch, Sizes]], find_line: FindLine
 ) -> ParsedSource:
-    """For a format whose every file is one image, and states its size."""
+    """Joins the batches of a format in which each file is one image and states its size."""
     collector, sizes = BoxCollector(context, find_line), np.zeros((len(context.files.paths), 2))
     for batch, (numbers, their_sizes) in found:
         collector.add(batch)
@@ -268,7 +190,109 @@ def collect_image_files(
 
 
 def stated_sizes(sizes: ArrayLike) -> Floats:
-    """Tools write 0x0 for a size that they do not know."""
+    """Gives sizes of shape (images, 2), with NaN for 0x0, which means an unknown size."""
     pairs = np.array(sizes, np.float64).reshape(-1, 2)
     pairs[~((pairs > 0) & (pairs <= MAX_COORDINATE)).all(axis=1)] = np.nan
     return pairs
+
+
+class BoxBatch:
+    """Some boxes as columns. ``xyxy`` has the shape (boxes, 4). ``DEFAULTS`` names the rest."""
+
+    def __init__(
+        self,
+        xyxy: Floats,
+        attributes: Mapping[str, NDArray[Any]] | None = None,
+        **columns: ArrayLike | Categorical | None,
+    ) -> None:
+        self.xyxy = xyxy
+        self.attributes = attributes or {}
+        self.columns = {
+            name: values
+            if isinstance(values, Categorical)
+            else np.asarray(values, DEFAULTS[name].dtype)
+            for name, values in columns.items()
+            if values is not None
+        }
+        self.is_sound = not len(xyxy) or bool(
+            max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE
+            and ((xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])).all()
+        )
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+
+class Codes(defaultdict[Any, int]):
+    """Gives each new value the next number, starting at 0."""
+
+    def __init__(self) -> None:
+        super().__init__(count().__next__)
+
+    def of(self, values: Collection[Any]) -> Ints:
+        return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
+
+
+class Categorical(NamedTuple):
+    """A column in which row ``i`` has the value ``values[position[i]]``.
+
+    A value that no row has still counts as declared. That is how a table states an image without
+    boxes.
+    """
+
+    values: Sequence[Any]
+    position: Ints
+
+    @classmethod
+    def of(cls, cells: Collection[Any]) -> Categorical:
+        codes = Codes()
+        position = codes.of(cells)
+        return cls(list(codes), position)
+
+
+def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
+    """Turns the attributes of each box into one column of text per attribute."""
+    columns: dict[str, NDArray[Any]] = {}
+    for row, attributes in enumerate(per_box):
+        for name, value in attributes.items():
+            if (text := as_text(value)) is not None:
+                if name not in columns:
+                    columns[name] = np.full(len(per_box), None)
+                columns[name][row] = text
+    return columns
+
+
+class Shape(NamedTuple):
+    """One box from a drawing tool's file, where boxes have to be read one at a time."""
+
+    edges: Edges
+    image: int
+    label: str
+    file: int
+    line: int
+    score: float
+    ignored: bool
+    attributes: Mapping[str, Any]
+    track: int = -1
+
+
+def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
+    columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
+    columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
+    xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
+    label = Categorical.of(columns.pop("label"))
+    return BoxBatch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
+
+
+def enclosing(points: Sequence[Sequence[float]]) -> Edges:
+    """Gives the smallest box round the points. It raises ValueError unless each is a finite x and
+    y.
+    """
+    xs, ys = zip(*points, strict=True)
+    if not math.isfinite(sum(xs) + sum(ys)):
+        raise ValueError
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
+    return x - half_width, y - half_height, x + half_width, y + half_height

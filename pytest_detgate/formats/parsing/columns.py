@@ -1,4 +1,4 @@
-"""Finds a table's columns: by the names in its header, or else by their order."""
+"""Finds a table's columns, by the names in its header or else by their order."""
 
 from __future__ import annotations
 
@@ -20,30 +20,34 @@ from pytest_detgate.formats.parsing.rows import RowBatch
 from pytest_detgate.formats.parsing.values import is_number, parse_numbers
 
 Numbers = dict[str, Floats]
+"""Each column's name maps to an array with one number per row."""
 
 Positions = dict[str, int | Ints]
-"""Where each column is: in every row, or row by row."""
+"""Each column's name maps to its position. That is one number for all rows, or one per row."""
 
 _LATEST_HEADER = 100
 
 
 class ColumnLayout(Struct, frozen=True):
+    """The columns of a line-based format, and what their values mean."""
+
     columns: Sequence[str]
-    """As in a spec. Any other name is a column of numbers, kept as an attribute."""
+    """The names are those of the key ``columns``. Any other names an attribute that is a number."""
     optional: int = 0
-    """How many of the last columns a row may lack."""
+    """A row may lack this many of the last columns."""
     headers: Mapping[str, str] = {}
+    """Each column has this name in the header. It is empty for columns in a fixed order."""
     normalized: bool = False
     numbered: bool = False
     file_labels: Sequence[str] = ()
-    """Per file, the class of its rows, where no column holds it."""
+    """Each file has the label of all its rows. It is needed if no column holds the class."""
     numbers: Callable[[RowBatch], Numbers] | None = None
-    """Reads the numbers of a format whose rows may be longer than ``columns``."""
+    """This function reads the numbers of a format whose rows may be longer than ``columns``."""
     remedy: str = "Check the `format`, and that `path` holds nothing but its files."
 
     @property
     def least(self) -> int:
-        """The cells that every row must have."""
+        """Gives how many cells every row must have."""
         return len(self.columns) - self.optional
 
     @property
@@ -54,6 +58,7 @@ class ColumnLayout(Struct, frozen=True):
 
 
 def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
+    """Gives the layout that the source's ``columns`` state. ``facts`` sets further fields."""
     options = context.options
     columns = list(options.columns)
     needed = max(n for n, name in enumerate(columns, 1) if name not in ("difficult", "skip"))
@@ -68,17 +73,116 @@ def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
     )
 
 
+def by_position(
+    context: ReadContext, layout: ColumnLayout, rows: RowBatch
+) -> tuple[RowBatch, Positions]:
+    """Gives the rows that fit a layout without a header, and the position of each column."""
+    columns, is_table = layout.columns, context.options.format.needs_columns
+    at: Positions = {name: n for n, name in enumerate(columns) if name != "skip"}
+    if is_table:
+        rows = _without_headers(context, layout, rows)
+    if rows.separator == " " and not layout.numbered:
+        rows = with_whole_names(context, rows, columns, layout.least)
+    fits = rows.width >= layout.least
+    if "image" in at and not fits.all() and (is_table or rows.separator != " "):
+        fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
+    if not layout.numbers:
+        fits &= rows.width <= len(columns)
+    expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
+    context.problems.add_each(
+        np.flatnonzero(~fits),
+        lambda row: (rows.place(row), f"expected {expected}, and found {rows.width[row]}"),
+        layout.remedy,
+    )
+    return rows[fits], at
+
+
+def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch) -> RowBatch:
+    """Drops a header that repeats ``columns``. Any other may give another order, so it is a
+    problem.
+    """
+    is_data = np.ones(len(rows), bool)
+    starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
+    for row in np.flatnonzero(starts_a_file).tolist():
+        cells = rows.row(row)
+        if len(cells) >= layout.least and not any(map(is_number, cells)):
+            is_data[row] = False
+            if [cell.lower() for cell in cells] != layout.columns:
+                remedy = "Give `columns` as a map to its names, such as {x1: xmin, y1: ymin}."
+                context.problems.add(rows.place(row), "this looks like a header", remedy)
+    return rows[is_data]
+
+
+def have_boxes(rows: RowBatch, at: Positions) -> Mask:
+    """Gives one flag per row, which is set if any column but ``image`` has a value."""
+    has_box = np.zeros(len(rows), bool)
+    for position in (position for name, position in at.items() if name != "image"):
+        has_box |= np.fromiter(rows.column(position), bool, len(rows))
+        if has_box.all():
+            break
+    return has_box
+
+
+def with_whole_names(
+    context: ReadContext, rows: RowBatch, columns: Sequence[str], least: int
+) -> RowBatch:
+    """Joins the words of a name such as ``small uav`` in rows that spaces have split too often."""
+    names = [at for at, column in enumerate(columns) if column in ("image", "class")]
+    is_long = rows.width > least
+    if not names or not is_long.any() or "skip" in columns[: names[-1] + 2]:
+        return rows
+    has_a_word = np.isnan(parse_numbers(rows.column(names[-1] + 1)))
+    width = rows.width.copy()
+    for row in np.flatnonzero((is_long & has_a_word) | (width > len(columns))).tolist():
+        cells = rows.row(row)
+        for at in names:
+            words = cells[at : at + 1 + len(cells) - least]
+            length = _words_in_name(context, words, columns[at : at + 2])
+            if length is None:
+                break
+            cells[at : at + length] = [" ".join(words[:length])]
+        rows.cells[rows.first[row] : rows.first[row] + len(cells)] = cells
+        width[row] = len(cells)
+    return replace(rows, width=width)
+
+
+def _words_in_name(context: ReadContext, words: list[str], columns: Sequence[str]) -> int | None:
+    """Counts how many of the words make the name, or gives None if nothing shows where it ends.
+
+    ``columns`` holds the name's own column and the next one.
+    """
+    column, *following = columns
+    if following in (["image"], ["class"]):
+        ends = (n for n, word in enumerate(words, 1) if has_extension(word))
+        return next(ends, None) if column == "image" else None
+    # `IMG 001` may be a name and a stray column, but a detection's image must be the truth's.
+    takes_digits = column == "image" and not context.is_truth
+
+    def belongs(word: str) -> bool:
+        return (takes_digits and word.isascii() and word.isdigit()) or not (
+            _is_numeric(word) or word == "difficult"
+        )
+
+    return 1 + len(list(takewhile(belongs, words[1:])))
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or cell.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
 class Headers:
+    """Finds each file's header, and remembers it for the later batches of that file."""
+
     def __init__(self, context: ReadContext, names: Mapping[str, str]) -> None:
         self.context = context
         self.names = names
         self.wanted = [plain_header(name) for name in names.values()]
-        # Per file: where each wanted column is, then the header's width and its line.
+        # Each file has the position of each wanted column, then its header's width and line.
         self.found = np.full((len(context.files.paths), len(names) + 2), -1)
         self.searched: set[int] = set()
 
     def below(self, rows: RowBatch) -> tuple[RowBatch, Positions]:
-        """The rows of data, and where each column is in them."""
+        """Gives the rows that are below their file's header, and the position of each column."""
         files, starts, counts = np.unique(rows.file, return_index=True, return_counts=True)
         for file, start, count in zip(files.tolist(), starts, counts, strict=True):
             if file not in self.searched:
@@ -120,93 +224,3 @@ class Headers:
         if missing := [name for name in odd if name not in cells]:
             what = f"no header has {listing(missing)}; the nearest row has {listing(cells, 20)}"
         self.context.problems.add(place, what, "Check the header names in `columns`.")
-
-
-def by_position(
-    context: ReadContext, layout: ColumnLayout, rows: RowBatch
-) -> tuple[RowBatch, Positions]:
-    columns, is_table = layout.columns, context.options.format.needs_columns
-    at: Positions = {name: n for n, name in enumerate(columns) if name != "skip"}
-    if is_table:
-        rows = _without_headers(context, layout, rows)
-    if rows.separator == " " and not layout.numbered:
-        rows = with_whole_names(context, rows, columns, layout.least)
-    fits = rows.width >= layout.least
-    if "image" in at and not fits.all() and (is_table or rows.separator != " "):
-        fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
-    if not layout.numbers:
-        fits &= rows.width <= len(columns)
-    expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
-    context.problems.add_each(
-        np.flatnonzero(~fits),
-        lambda row: (rows.place(row), f"expected {expected}, and found {rows.width[row]}"),
-        layout.remedy,
-    )
-    return rows[fits], at
-
-
-def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch) -> RowBatch:
-    """A header may give another order than ``columns`` does, so only their echo passes."""
-    is_data = np.ones(len(rows), bool)
-    starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
-    for row in np.flatnonzero(starts_a_file).tolist():
-        cells = rows.row(row)
-        if len(cells) >= layout.least and not any(map(is_number, cells)):
-            is_data[row] = False
-            if [cell.lower() for cell in cells] != layout.columns:
-                remedy = "Give `columns` as a map to its names, such as {x1: xmin, y1: ymin}."
-                context.problems.add(rows.place(row), "this looks like a header", remedy)
-    return rows[is_data]
-
-
-def have_boxes(rows: RowBatch, at: Positions) -> Mask:
-    has_box = np.zeros(len(rows), bool)
-    for position in (position for name, position in at.items() if name != "image"):
-        has_box |= np.fromiter(rows.column(position), bool, len(rows))
-        if has_box.all():
-            break
-    return has_box
-
-
-def with_whole_names(
-    context: ReadContext, rows: RowBatch, columns: Sequence[str], least: int
-) -> RowBatch:
-    """The spare words of a row belong to its names: ``small uav``."""
-    names = [at for at, column in enumerate(columns) if column in ("image", "class")]
-    is_long = rows.width > least
-    if not names or not is_long.any() or "skip" in columns[: names[-1] + 2]:
-        return rows
-    has_a_word = np.isnan(parse_numbers(rows.column(names[-1] + 1)))
-    width = rows.width.copy()
-    for row in np.flatnonzero((is_long & has_a_word) | (width > len(columns))).tolist():
-        cells = rows.row(row)
-        for at in names:
-            words = cells[at : at + 1 + len(cells) - least]
-            length = _words_in_name(context, words, columns[at : at + 2])
-            if length is None:
-                break
-            cells[at : at + length] = [" ".join(words[:length])]
-        rows.cells[rows.first[row] : rows.first[row] + len(cells)] = cells
-        width[row] = len(cells)
-    return replace(rows, width=width)
-
-
-def _words_in_name(context: ReadContext, words: list[str], columns: Sequence[str]) -> int | None:
-    """``columns`` are the name's and the next. None where nothing shows the end of the name."""
-    column, *following = columns
-    if following in (["image"], ["class"]):
-        ends = (n for n, word in enumerate(words, 1) if has_extension(word))
-        return next(ends, None) if column == "image" else None
-    # `IMG 001` may be a name and a stray column, but a detection's image must be the truth's.
-    takes_digits = column == "image" and not context.is_truth
-
-    def belongs(word: str) -> bool:
-        return (takes_digits and word.isascii() and word.isdigit()) or not (
-            _is_numeric(word) or word == "difficult"
-        )
-
-    return 1 + len(list(takewhile(belongs, words[1:])))
-
-
-def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or cell.lower().lstrip("+-") in ("nan", "inf", "infinity")

@@ -1,4 +1,4 @@
-"""How a table is written, settled once for each file, and its rows of cells."""
+"""Finds how a file of rows is written: its separator and its decimal mark."""
 
 from __future__ import annotations
 
@@ -27,22 +27,25 @@ _NUMBERS_IN_A_BOX = 4
 
 
 class ExpectedTable(Struct, frozen=True):
-    """What is known of a table before it is read."""
+    """What is known of a table before it is read. It helps to choose the separator."""
 
     least: int
+    """A row has at least this many cells, and at most ``most``."""
     most: int = sys.maxsize
-    """The fewest and the most cells in a row."""
     headers: Collection[str] = ()
     has_boxes: bool = True
 
 
 class Dialect(Struct, frozen=True):
+    """The separator and the decimal mark of one file."""
+
     separator: str
     decimal: str
-    """A point, a comma or UNSETTLED."""
+    """This is a point, a comma, or UNSETTLED if the file does not show which."""
 
 
 def find_dialect(data: bytes, path: str | Path, expected: ExpectedTable) -> Dialect:
+    """Chooses the separator that fits the first rows best, and then finds the decimal mark."""
     lines = filter(_HAS_SEPARATOR.search, map(str.strip, each_line(data, path)))
     sample = list(islice(lines, MOST_TITLE_ROWS))
     text = "".join(sample)
@@ -55,7 +58,7 @@ def find_dialect(data: bytes, path: str | Path, expected: ExpectedTable) -> Dial
 
 
 def find_decimal(data: bytes, separator: str) -> str:
-    """The mark of the numbers that can only be fractions, such as ``0,9`` and ``12.25``."""
+    """Gives the mark in the numbers that can only be fractions, such as ``0,9`` and ``12.25``."""
     # The separator can be within a number only between quotes.
     marks = [mark for mark in ".," if (b'"' if mark == separator else mark.encode()) in data]
     shown = [mark for mark in marks if _sure_fraction(mark, separator).search(data)]
@@ -66,12 +69,12 @@ def find_decimal(data: bytes, separator: str) -> str:
 
 
 def plain_header(name: str) -> str:
-    """Letter case and padding make no difference to a column's name."""
+    """Gives a column's name without the letter case and padding, which make no difference."""
     return " ".join(name.split()).casefold()
 
 
 def _fit(separator: str, sample: Sequence[str], expected: ExpectedTable) -> tuple[int, ...]:
-    """The header counts first, then the rows of boxes, so that a title cannot outvote them."""
+    """Rates a separator. The header counts first and then the boxes, so a title cannot decide."""
     at = None if separator == " " else separator
     names = 0
     if headers := set(map(plain_header, expected.headers)):
@@ -91,7 +94,7 @@ def _holds_a_box(row: list[str]) -> bool:
 
 @cache
 def _sure_fraction(mark: str, separator: str) -> re.Pattern[bytes]:
-    """A whole cell, after a separator."""
+    """Gives a pattern for a whole cell, after a separator, that can only be a fraction."""
     between = r" \t" if separator == " " else separator
     quote = '"' if mark == separator else '"?'
     number = rf"(?!{MAY_BE_THOUSANDS}(?![\deE]))[-+]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?"

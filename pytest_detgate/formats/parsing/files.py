@@ -1,4 +1,4 @@
-"""Finds a source's files, and reads them as text."""
+"""Finds the files at a path, which may be a file, a folder or a glob."""
 
 from __future__ import annotations
 
@@ -24,23 +24,27 @@ _CLUTTER = re.compile(
 _STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 
 _Found = tuple[str, str, list[str], bool]
-"""A folder, its path below the root, files in it, and whether the spec named their kind."""
+"""This holds a folder, its path below the root, some files in it, and whether the spec named their
+extension.
+"""
 
 
 class SourceFiles(Struct, frozen=True):
+    """The files of one source, in the order in which they are read."""
+
     paths: Sequence[str]
     ids: Sequence[str]
-    """Each path below its root, less the extension."""
+    """Each file has an id, which is its path below the source's root without the extension."""
     skipped: Mapping[str, str] = {}
-    """The ids of the files of other kinds, by path."""
+    """These files have another extension. Each path maps to the id that it would have."""
 
 
 def find_files(
     paths: Sequence[Path], suffixes: Collection[str], needed: bool = True, deep: bool = True
 ) -> SourceFiles:
-    """Raises DataError for a path that is missing or, if ``needed``, holds only other kinds.
+    """Finds the files that have one of the extensions. It searches subfolders if ``deep`` is set.
 
-    Unless ``deep``, a folder's subfolders are not searched.
+    It raises DataError for a missing path and, if ``needed`` is set, for one with only other files.
     """
     found: list[str] = []
     ids: list[str] = []
@@ -73,28 +77,18 @@ def find_files(
     return SourceFiles(found, ids, skipped)
 
 
-def _by_suffix(names: list[str], may_lack_one: bool) -> Iterator[tuple[list[str], str]]:
-    """Runs of names with one suffix. Most folders are a single run."""
+def walk(root: str | Path, skip: Collection[str] = ()) -> Iterator[Path]:
+    """Gives every regular file under a folder, in a fixed order, and follows links.
 
-    def suffix_of(name: str) -> str:
-        stem, _, suffix = name.rpartition(".")
-        return f".{suffix}" if stem and (not may_lack_one or _is_extension(suffix)) else ""
-
-    usual = suffix_of(names[0]) if names else ""
-    if usual and "/".join([*names, ""]).count(f"{usual}/") == len(names):
-        yield names, usual
-    else:
-        yield from ((list(run), suffix) for suffix, run in groupby(names, suffix_of))
-
-
-def _is_extension(text: str) -> bool:
-    """Not the end of a name, as in ``No.1`` or ``St.Bernard``."""
-    is_word = text.isascii() and text[:1].isalpha()
-    return is_word and (text.islower() or text.isupper() or text == "Txt")
+    It leaves out the files and folders whose names are in ``skip``. It raises DataError for a
+    folder that cannot be read.
+    """
+    for folder, names in _folders(str(root), lambda names: sorted(set(names).difference(skip))):
+        yield from filter(os.path.isfile, (Path(folder, name) for name in names))
 
 
 def shared_file(ours: Sequence[str | Path], theirs: Sequence[str | Path]) -> str | None:
-    """A file that two sources both read, by whatever way they came to its folder."""
+    """Gives a file that two sources both read, even if they reach it through different links."""
     if len(ours) + len(theirs) > 100 and _real_folders(ours).isdisjoint(_real_folders(theirs)):
         return None
     shared = set(map(os.path.realpath, theirs))
@@ -102,13 +96,14 @@ def shared_file(ours: Sequence[str | Path], theirs: Sequence[str | Path]) -> str
 
 
 def _real_folders(paths: Sequence[str | Path]) -> set[str]:
-    """Those of the files, and that of the first file's target, as a folder may hold only links."""
+    """Gives the folders of the files, and that of the first file's target in case all are links."""
     folders = {str(path).rpartition(os.sep)[0] for path in paths}
     targets = (os.path.dirname(os.path.realpath(path)) for path in paths[:1])
     return {*map(os.path.realpath, folders), *targets}
 
 
 def _candidates(path: Path) -> Iterator[_Found]:
+    """Gives the files of every extension at a file, folder or glob, one folder at a time."""
     if os.path.isdir(path):
         yield from _data_under(str(path), "")
     elif os.path.isfile(path):
@@ -136,14 +131,11 @@ def _candidates(path: Path) -> Iterator[_Found]:
                 yield file.removesuffix(name), match.removesuffix(name), [name], names_a_kind
 
 
-def walk(root: str | Path, skip: Collection[str] = ()) -> Iterator[Path]:
-    """Gives every regular file under a folder, in a fixed order, and follows links.
-
-    It leaves out the files and folders whose names are in ``skip``. It raises DataError for a
-    folder that cannot be read.
-    """
-    for folder, names in _folders(str(root), lambda names: sorted(set(names).difference(skip))):
-        yield from filter(os.path.isfile, (Path(folder, name) for name in names))
+def _data_under(root: str, prefix: str) -> Iterator[_Found]:
+    """Gives the files under a folder, without clutter. ``prefix`` starts each of their ids."""
+    for folder, names in _folders(root, _only_data):
+        below = folder.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
+        yield folder, prefix + below, names, False
 
 
 def _folders(
@@ -164,13 +156,27 @@ def _folders(
             yield os.path.join(folder, ""), choose(files)
 
 
-def _data_under(root: str, prefix: str) -> Iterator[_Found]:
-    for folder, names in _folders(root, _only_data):
-        below = folder.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
-        yield folder, prefix + below, names, False
-
-
 def _only_data(names: list[str]) -> list[str]:
-    """Sorted."""
+    """Sorts the names, and leaves out hidden files and other clutter."""
     clutter = set(_CLUTTER.findall("/".join(["", *names, ""])))
     return sorted(filterfalse(clutter.__contains__, names) if clutter else names)
+
+
+def _by_suffix(names: list[str], may_lack_one: bool) -> Iterator[tuple[list[str], str]]:
+    """Groups neighbouring names by their extension. Most folders give a single group."""
+
+    def suffix_of(name: str) -> str:
+        stem, _, suffix = name.rpartition(".")
+        return f".{suffix}" if stem and (not may_lack_one or _is_extension(suffix)) else ""
+
+    usual = suffix_of(names[0]) if names else ""
+    if usual and "/".join([*names, ""]).count(f"{usual}/") == len(names):
+        yield names, usual
+    else:
+        yield from ((list(run), suffix) for suffix, run in groupby(names, suffix_of))
+
+
+def _is_extension(text: str) -> bool:
+    """Tells an extension from the last part of a name, as in ``No.1`` or ``St.Bernard``."""
+    is_word = text.isascii() and text[:1].isalpha()
+    return is_word and (text.islower() or text.isupper() or text == "Txt")

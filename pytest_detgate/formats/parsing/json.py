@@ -1,4 +1,4 @@
-"""JSON: long lists a piece at a time, and the line of an entry when one is needed."""
+"""Reads long JSON lists one piece at a time, and finds the line of an entry for a message."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
 class JsonList(Struct, frozen=True):
-    """A list of objects that may be too large to hold.
+    """A JSON list of objects that may be too large to decode at once.
 
-    It is cut between entries. A cut that falls within a string or an entry leaves a piece that
-    is not JSON, so none goes unnoticed.
+    It is cut between entries. A cut that falls within a string or an entry leaves a piece that is
+    not valid JSON, so a false cut is always noticed.
     """
 
     read: Callable[[int, int], bytes | memoryview]
-    """The bytes from one offset to another."""
+    """This function gives the bytes from one offset to another."""
     start: int
     end: int
 
@@ -53,7 +53,9 @@ class JsonList(Struct, frozen=True):
         return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path))
 
     def _cuts(self) -> list[int]:
-        """The start, what seem to be commas between entries, and the end."""
+        """Gives the offsets of the start, of some commas that seem to be between entries, and of
+        the end.
+        """
         commas = [
             near + gap.end() - 1
             for near in range(self.start + _PIECE_BYTES, self.end, _PIECE_BYTES)
@@ -62,7 +64,7 @@ class JsonList(Struct, frozen=True):
         return [self.start, *commas, self.end]
 
     def _between(self, start: int, end: int) -> bytes:
-        """From one cut to another, as a list of its own."""
+        """Gives the entries from one cut to another as a JSON list of their own."""
         opening, closing = b"[" * (start > self.start), b"]" * (end < self.end)
         return b"".join((opening, self.read(start + len(opening), end), closing))
 
@@ -96,6 +98,7 @@ def json_errors(path: str, contents: Callable[[], bytes], remedy: str) -> Iterat
 
 
 def _syntax_error(path: str, data: bytes) -> FileError | None:
+    """Gives the error for text that is not JSON at all, or None if it is JSON."""
     if not data.isascii():
         decode(data, path, None)
     try:
@@ -114,6 +117,7 @@ def _syntax_error(path: str, data: bytes) -> FileError | None:
 
 
 def _shape_error(path: str, data: bytes, error: Exception, remedy: str) -> FileError:
+    """Gives the error for JSON that has other keys or types than the format has."""
     entry = re.search(r"at `\$\.(\w+)\[(\d+)\]", str(error))
     lines = _entry_lines(data, entry[1]) if entry else []
     line = lines[int(entry[2])] if entry and lines else 1
@@ -121,12 +125,16 @@ def _shape_error(path: str, data: bytes, error: Exception, remedy: str) -> FileE
 
 
 def in_our_words(error: Exception) -> str:
+    """Rewords an error of the decoder so that it can follow a file name in a message."""
     text = printable(str(error)[:200]).replace("`$.", "`").replace(" - at ", ", at ")
     return text[:1].lower() + text[1:]
 
 
 def line_finder(key: str, encoding: str | None) -> Callable[[str, int], int | None]:
-    """Finds the line of a file's nth entry in the list under ``key``, or in its only list."""
+    """Gives a function that finds the line of a file's nth entry.
+
+    The entries are those of the list under ``key``, or of the whole file if that is a list.
+    """
 
     @cache
     def lines(path: str) -> list[int]:

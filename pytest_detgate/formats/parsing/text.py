@@ -45,12 +45,16 @@ def not_a_file(path: str | Path) -> FileError:
 
 
 def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:
+    """Gives the bytes as UTF-8 without a byte order mark. UTF-8 itself is not checked here."""
     if encoding:
         return decode(data, path, encoding).encode(errors="replace")
     return data.removeprefix(codecs.BOM_UTF8)
 
 
 def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
+    """Gives the bytes as text. It raises FileError with the line of the first byte that does not
+    fit.
+    """
     try:
         return data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
@@ -60,7 +64,11 @@ def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
 
 @contextmanager
 def sharing_encoding(encoding: str | None) -> Iterator[None]:
-    """For a file beside a source's own: another ``encoding`` would mend it and break them."""
+    """Changes the advice on a list or a file of names that is not in its source's encoding.
+
+    Another ``encoding`` would mend this file and break the source's own, so the user should save it
+    again.
+    """
     try:
         yield
     except FileError as error:

@@ -1,4 +1,4 @@
-"""Columns of text as numbers, scores and flags."""
+"""Converts columns of text to numbers, scores and flags."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from pytest_detgate.core.errors import Place, Problems
 from pytest_detgate.core.wording import quoted
 
 Locate: TypeAlias = Callable[[int], Place]
+"""This function gives the file and line of a row."""
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
@@ -26,7 +27,7 @@ _FLAGS = {
 
 
 def read_numbers(problems: Problems, cells: Sequence[str], name: str, locate: Locate) -> Floats:
-    """NaN stands where a cell is no finite number, which is noted as a problem."""
+    """Gives one number per cell. A cell that is no finite number becomes NaN and a problem."""
     numbers = parse_numbers(cells)
 
     def tell(row: int) -> tuple[Place, str]:
@@ -39,7 +40,7 @@ def read_numbers(problems: Problems, cells: Sequence[str], name: str, locate: Lo
 
 
 def read_scores(problems: Problems, cells: Sequence[str], locate: Locate) -> Floats:
-    """NaN stands for an empty cell: a box with no score."""
+    """Gives one score per cell. An empty cell means that the box has no score, and becomes NaN."""
     if all(cells):
         return np.nan_to_num(read_numbers(problems, cells, "the score", locate))
     scores = np.full(len(cells), np.nan)
@@ -50,6 +51,7 @@ def read_scores(problems: Problems, cells: Sequence[str], locate: Locate) -> Flo
 
 
 def read_flags(problems: Problems, cells: Sequence[str], name: str, locate: Locate) -> Mask:
+    """Gives one flag per cell. A cell that means neither yes nor no becomes a problem."""
     meaning = {cell: _FLAGS.get(cell.strip().lower()) for cell in set(cells)}
     if None in meaning.values():
         problems.add_each(
@@ -61,7 +63,7 @@ def read_flags(problems: Problems, cells: Sequence[str], name: str, locate: Loca
 
 
 def parse_numbers(cells: Sequence[str]) -> Floats:
-    """NaN where a cell is no finite number."""
+    """Gives one number per cell, which is NaN where the cell is no finite number."""
     # Most numbers are also JSON, whose decoder is much quicker than `float`.
     with suppress(msgspec.DecodeError):
         if len(numbers := _decode_numbers(f"[{','.join(cells)}]")) == len(cells):
@@ -79,11 +81,12 @@ def _number(cell: str) -> float:
 
 
 def as_text(value: object) -> str | None:
-    """A JSON scalar as a spec would write it; None for anything else."""
+    """Gives a JSON scalar as a spec would write it, and None for anything else."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).strip() if isinstance(value, str | int | float) else None
 
 
 def is_number(cell: str) -> bool:
+    """Says whether the cell is a number with a decimal point, a decimal comma or neither."""
     return _NUMBER.fullmatch(cell) is not None

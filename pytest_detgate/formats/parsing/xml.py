@@ -1,4 +1,4 @@
-"""XML, with no entity, DTD or network ever loaded."""
+"""Parses XML without ever loading an entity or a DTD, or using the network."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pytest_detgate.core.wording import printable
 from pytest_detgate.formats.parsing.text import ENCODING_REMEDY, as_utf8
 
 MAX_XML_DEPTH = 256
-"""libxml2's own."""
+"""This limit is built into libxml2."""
 
 Element = etree._Element
 
@@ -37,13 +37,16 @@ def xml_parser() -> etree.XMLParser:
 
 
 def as_xml(data: bytes, path: str, encoding: str | None) -> bytes:
-    """The source's ``encoding`` is for the files that declare none. The parser reads the rest."""
+    """Applies the source's ``encoding`` to a file that declares none. The parser decodes the
+    others.
+    """
     if not encoding or _DECLARED.match(data):
         return as_utf8(data, path, None)
     return _DECLARED.sub(rb"\1", as_utf8(data, path, encoding))
 
 
 def parse_xml(data: bytes, path: str, root_tag: str) -> Element:
+    """Gives the root element of a file. It raises FileError if the file is not sound."""
     try:
         root = etree.fromstring(_from_first_tag(data), xml_parser())
     except etree.XMLSyntaxError as error:
@@ -55,8 +58,11 @@ def parse_xml(data: bytes, path: str, root_tag: str) -> Element:
 def stream_xml(
     data: bytes, path: str, root_tag: str, tags: tuple[str, ...]
 ) -> Iterator[tuple[Element, float]]:
-    """The root's children with these tags, each held only while it is looked at, and the share
-    of the file that was read for it."""
+    """Gives each child of the root that has one of the tags, and the share of the file that it
+    took.
+
+    Each element is cleared when the next is asked for, so a large file is never held as a tree.
+    """
     stream, read = io.BytesIO(_from_first_tag(data)), 0
     elements: Any = etree.iterparse(stream, tag=tags, **_OPTIONS)
     try:
@@ -74,13 +80,16 @@ def stream_xml(
 
 
 def _from_first_tag(data: bytes) -> bytes:
-    """The declaration must come first, and the lines must keep their numbers."""
+    """Moves blank lines from before the first tag to after it, because a declaration must come
+    first.
+    """
     text = data.lstrip()
     blank_lines = data.count(b"\n", 0, len(data) - len(text))
     return text.replace(b">", b">" + b"\n" * blank_lines, 1) if blank_lines else text
 
 
 def _check(element: Element, path: str, root_tag: str) -> None:
+    """Refuses an element that uses an entity, or whose file has another root than ``root_tag``."""
     for entity in element.iter(etree.Entity):
         what = "uses an XML entity, and none is ever loaded"
         raise FileError(Place(path, line_of(entity)), what, "Write its text in its place.")
