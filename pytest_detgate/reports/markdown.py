@@ -1,7 +1,7 @@
-"""``--detgate-markdown``: for a pull request comment or a job summary.
+"""This module writes the report for ``--detgate-markdown``, for a pull request or a CI job.
 
-Whatever may hold users' text stands in code spans or fences. Escaping would not do: GitHub and
-GitLab still turn @names, #numbers and bare URLs in escaped text into mentions and links.
+All text that may come from a user is put in code spans or code fences. Escaping is not enough,
+because GitHub and GitLab still turn @names, #numbers and URLs in escaped text into links.
 """
 
 from __future__ import annotations
@@ -12,22 +12,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from pytest_detgate.core.wording import counted, format_value
-from pytest_detgate.reports.digest import (
+from pytest_detgate.reports.contents import (
     STATUS_WORDS,
     UPDATE_WORDS,
-    Digest,
-    SpecDigest,
-    fitted,
+    RunContents,
+    SpecContents,
     item_name,
     message_text,
     name_text,
+    render_to_fit,
 )
 from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
 from pytest_detgate.result import GateResult, RunResult, Summary
 from pytest_detgate.spec.gates import LIMIT_KEYS
 
-_MOST_BYTES = 60_000
-"""GitHub refuses a comment of more than 65,536 characters."""
+_MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters.
 _MOST_ROWS = 450
 _MOST_OBJECTS = 10
 _MOST_ROWS_UNFOLDED = 20
@@ -36,21 +35,26 @@ _SIGNS = {"failed": "❌", "unchecked": "⚠️", "passed": "✅"}
 
 
 def render_markdown(run: RunResult) -> str:
-    return fitted(run, lambda cut: "\n\n".join(_blocks(cut)) + "\n", _MOST_ROWS, _MOST_BYTES)
+    """Return the run as Markdown that is short enough for a pull request comment."""
+    return render_to_fit(run, _render, _MOST_ROWS, _MOST_BYTES)
 
 
-def _blocks(run: Digest) -> Iterator[str]:
+def _render(run: RunContents) -> str:
+    return "\n\n".join(_paragraphs(run)) + "\n"
+
+
+def _paragraphs(run: RunContents) -> Iterator[str]:
     yield f"## {_SIGNS[run.status]} detgate: {STATUS_WORDS[run.status]}"
-    yield run.tally
-    yield from map(_fenced, run.errors.shown)
+    yield run.outcome_counts
+    yield from map(_code_fence, run.errors.shown)
     yield from _left_out(run.errors.left_out, "more error")
     for spec in run.specs.shown:
-        yield f"### {_SIGNS[spec.status]} {_name(spec.result.path)}: {spec.tally}"
-        yield from _red_gates(spec)
+        yield f"### {_SIGNS[spec.status]} {_code_span(spec.result.path)}: {spec.outcome_counts}"
+        yield from _errors_and_failures(spec)
         if spec.result.update:
             yield UPDATE_WORDS[spec.result.update]
         if spec.notes.shown:
-            yield _fenced("\n".join(spec.notes.shown))
+            yield _code_fence("\n".join(spec.notes.shown))
         yield from _left_out(spec.notes.left_out, "more note")
         if spec.summary:
             yield from _counts(spec.summary, spec.cells_left_out)
@@ -59,56 +63,60 @@ def _blocks(run: Digest) -> Iterator[str]:
     yield from _left_out(run.specs.left_out, "more spec")
 
 
-def _red_gates(spec: SpecDigest) -> Iterator[str]:
+def _errors_and_failures(spec: SpecContents) -> Iterator[str]:
     for first, *others in spec.errors.shown:
         more = f" and {counted(len(others), 'more gate')}" if others else ""
-        yield f"**error** {_name(item_name(spec.result, first))}{more}"
-        yield _explained(first)
+        yield f"**error** {_code_span(item_name(spec.result, first))}{more}"
+        yield _explanation(first)
     yield from _left_out(spec.errors.left_out, "more error")
     for gate in spec.failures.shown:
-        yield f"**failed** {_name(item_name(spec.result, gate))}"
-        yield _explained(gate)
+        yield f"**failed** {_code_span(item_name(spec.result, gate))}"
+        yield _explanation(gate)
 
 
-def _explained(gate: GateResult) -> str:
+def _explanation(gate: GateResult) -> str:
     groups = tuple(replace(group, first=group.first[:_MOST_OBJECTS]) for group in gate.mistakes)
-    return _fenced(gate_text(replace(gate, mistakes=groups)))
+    return _code_fence(gate_text(replace(gate, mistakes=groups)))
 
 
 def _counts(summary: Summary, left_out: int) -> Iterator[str]:
     header, *rows = summary_rows(summary)
     names = header.index("truths")
     legend = "; baseline -> candidate (change)" if summary.total.baseline else ""
-    blocks = [
-        f"{counted(summary.images, 'image')}, {_name(summary.rules)}{legend}",
-        _table(header, ([*map(_name, row[:names]), *row[names:]] for row in rows), names),
+    paragraphs = [
+        f"{counted(summary.images, 'image')}, {_code_span(summary.rules)}{legend}",
+        _table(header, ([*map(_code_span, row[:names]), *row[names:]] for row in rows), names),
         *_left_out(left_out, "row"),
     ]
-    yield from _folded("Counts by class and size", blocks, len(rows) <= _MOST_ROWS_UNFOLDED)
+    yield from _details("Counts by class and size", paragraphs, len(rows) <= _MOST_ROWS_UNFOLDED)
     yield f"**{closing_line(summary)}**"
 
 
-def _other_gates(spec: SpecDigest) -> Iterator[str]:
-    gates = spec.listed.shown
+def _other_gates(spec: SpecContents) -> Iterator[str]:
+    """Yield a table with one row for each gate that is not shown in full."""
     header = ["outcome", "gate", "remark", "value", "limit"]
-    rows = [
-        [gate.outcome, _name(item_name(spec.result, gate)), _remark(gate), *_figures(gate)]
-        for gate in gates
-    ]
-    remarks = header.index("remark")
-    if not any(row[remarks] for row in rows):
+    rows = []
+    for gate in spec.listed.shown:
+        name = _code_span(item_name(spec.result, gate))
+        rows.append([gate.outcome, name, _reason(gate), *_value_and_limit(gate)])
+    reasons = header.index("remark")
+    if not any(row[reasons] for row in rows):
         for row in (header, *rows):
-            del row[remarks]
-    blocks = [_table(header, rows, len(header) - 2), *_left_out(spec.listed.left_out, "more gate")]
-    yield from _folded(spec.listed_title, blocks, spec.listed_needs_a_look)
+            del row[reasons]
+    paragraphs = [
+        _table(header, rows, len(header) - 2),
+        *_left_out(spec.listed.left_out, "more gate"),
+    ]
+    yield from _details(spec.listed_title, paragraphs, spec.lists_a_breach)
 
 
-def _remark(gate: GateResult) -> str:
-    remark = gate.message if gate.outcome == "skipped" else gate.remark
-    return _name(remark) if remark else ""
+def _reason(gate: GateResult) -> str:
+    """Return why a gate was skipped or why its breach was forgiven, or nothing."""
+    reason = gate.message if gate.outcome == "skipped" else gate.remark
+    return _code_span(reason) if reason else ""
 
 
-def _figures(gate: GateResult) -> list[str]:
+def _value_and_limit(gate: GateResult) -> list[str]:
     key = LIMIT_KEYS[gate.key]
     value = format_value(gate.value, gate.unit, unlike=gate.limit)
     limit = format_value(gate.limit, gate.unit, unlike=gate.value)
@@ -122,19 +130,20 @@ def _left_out(count: int, what: str) -> Iterator[str]:
         yield f"*Left out: {counted(count, what)}. `--detgate-json` has every one.*"
 
 
-def _folded(title: str, blocks: Sequence[str], is_open: bool) -> list[str]:
+def _details(title: str, paragraphs: Sequence[str], is_open: bool) -> list[str]:
     tag = "<details open>" if is_open else "<details>"
-    return [f"{tag}<summary>{title}</summary>", *blocks, "</details>"]
+    return [f"{tag}<summary>{title}</summary>", *paragraphs, "</details>"]
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
-    """The first ``left`` columns are flush left. A pipe ends a cell even inside a code span."""
+    """Return a table whose first ``left`` columns are aligned left, and the others right."""
     rule = ["---" if column < left else "--:" for column in range(len(header))]
+    # A pipe ends a cell even inside a code span.
     escaped = ((cell.replace("|", r"\|") for cell in row) for row in [header, rule, *rows])
     return "\n".join(f"| {' | '.join(row)} |" for row in escaped)
 
 
-def _name(name: str) -> str:
+def _code_span(name: str) -> str:
     text = inert(name_text(name))
     ticks = _backticks(text, 1)
     if text and ticks == "`" and text == text.strip():
@@ -143,12 +152,12 @@ def _name(name: str) -> str:
     return f"{ticks} {text} {ticks}"
 
 
-def _fenced(message: str) -> str:
+def _code_fence(message: str) -> str:
     text = inert(message_text(message))
     ticks = _backticks(text, 3)
     return f"{ticks}text\n{text}\n{ticks}"
 
 
 def _backticks(text: str, fewest: int) -> str:
-    """More in a row than the text has."""
+    """Return a run of at least ``fewest`` backticks that is longer than any in the text."""
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,4 +1,4 @@
-"""Plain text: a red gate's explanation, and the summary of a spec."""
+"""This module writes the terminal's text: why a gate failed, and the summary of a spec."""
 
 from __future__ import annotations
 
@@ -11,18 +11,15 @@ from pytest_detgate.result import Cell, GateResult, MistakeGroup, SpecResult, Su
 
 _MOST_ROWS = 60
 _WIDEST = 64
-# What GitHub Actions, Azure Pipelines and TeamCity would run if they saw it in a log.
+# GitHub Actions, Azure Pipelines and TeamCity run such text as a command if it is in a log.
 _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
-def inert(text: str) -> str:
-    """Text that neither a terminal nor a CI runner acts on."""
-    lines = (printable(line) for line in text.split("\n"))
-    return "\n".join(_CI_COMMAND.sub(r"\1\2\\", line) for line in lines)
-
-
 def gate_text(gate: GateResult) -> str:
-    """The verdict first, since pytest's short summary shows only that line."""
+    """Return the explanation of a gate: its verdict, its mistakes and its advice.
+
+    The verdict comes first, because pytest's short summary shows only the first line.
+    """
     paragraphs = [
         [gate.message, gate.rules],
         [line for group in gate.mistakes for line in _group_lines(group, gate.class_name == "all")],
@@ -32,92 +29,8 @@ def gate_text(gate: GateResult) -> str:
     return inert("\n\n".join(filter(None, joined)))
 
 
-def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
-    yield f"{group.title} ({group.total:,})"
-    rows = [
-        [one.image, *([one.class_name] if with_class else []), one.where, one.cause, one.detail]
-        for one in group.first
-    ]
-    yield from (f"  {line}" for line in aligned(rows, left=5))
-    if group.total > len(rows):
-        causes = ", ".join(f"{cause} {count:,}" for cause, count in group.causes.items())
-        yield f"  ... and {group.total - len(rows):,} more (-v shows more). In all: {causes}"
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
-    """Columns, the first ``left`` of them flush left and the rest flush right."""
-    texts = [[printable(text) for text in row] for row in rows]
-    # One very long name overflows its own row, in place of pushing every row off the screen.
-    columns = ([0, *map(_width, column)] for column in zip(*texts, strict=True))
-    widths = [max(width for width in column if width <= _WIDEST) for column in columns]
-
-    def padded(index: int, text: str) -> str:
-        padding = " " * (widths[index] - _width(text))
-        return text + padding if index < left else padding + text
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in texts]
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (char for char in text if not unicodedata.combining(char))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
-
-
-def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
-    """A header and a row per cell. The columns before `truths` hold names."""
-    cells = summary.cells if cells is None else cells
-    sliced = any(cell.slice != "all" for cell in cells)
-    header = ["class", "size", "truths", "misses", "miss rate", "false positives"]
-    rows = [["slice"] * sliced + header]
-    for cell in cells:
-        new, old = cell.candidate, cell.baseline or cell.candidate
-        compared = cell.baseline is not None
-        rows.append(
-            [
-                *([cell.slice] * sliced),
-                cell.class_name,
-                cell.size,
-                f"{new.truths:,}",
-                change_text(old.misses, new.misses, "count", compared),
-                change_text(old.miss_rate, new.miss_rate, "rate", compared),
-                change_text(old.false_positives, new.false_positives, "count", compared),
-            ]
-        )
-    return rows
-
-
-def change_text(old: float | None, new: float | None, unit: str, compared: bool) -> str:
-    """Such as ``1 -> 4 (+3)``: baseline, candidate and change."""
-    if not compared or old is None or new is None:
-        return format_value(new, unit)
-    change = f"{new - old:+,}" if unit == "count" else f"{(new - old) * 100:+.1f}"
-    return (
-        f"{format_value(old, unit)} -> {format_value(new, unit)} ({change if new != old else '='})"
-    )
-
-
-def closing_line(summary: Summary) -> str:
-    new, old = summary.total.candidate, summary.total.baseline
-    mean = format_value(summary.mean_miss_rate, "rate")
-    total = f"{new.false_positives:,}"
-    if old:
-        mean += f" (baseline {format_value(summary.baseline_mean_miss_rate, 'rate')})"
-        total += f" (baseline {old.false_positives:,})"
-    return f"mean miss rate {mean}, total false positives {total}"
-
-
-def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:
-    """A long table loses its empty cells first, and then its slices."""
-    nothing = Tally(0, 0, 0)
-    if len(cells) > _MOST_ROWS:
-        cells = [cell for cell in cells if {cell.candidate, cell.baseline} - {nothing, None}]
-    whole_set = [cell for cell in cells if cell.slice == "all"]
-    return cells if len(cells) - len(whole_set) <= _MOST_ROWS else whole_set
-
-
 def summary_text(spec: SpecResult, every_row: bool) -> str:
+    """Return a spec's notes and its table of counts. ``every_row`` keeps a long table whole."""
     lines = [*spec.notes]
     lines += [
         f"{gate.id.partition('::')[2]}: {gate.message}; {gate.remark}"
@@ -132,7 +45,100 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     cells = summary.cells if every_row else _worth_showing(summary.cells)
     left_out = len(summary.cells) - len(cells)
     rows = summary_rows(summary, cells)
-    lines += aligned(rows, left=rows[0].index("truths"))
+    lines += _aligned(rows, left=rows[0].index("truths"))
     if left_out:
         lines.append(f"(-v shows {left_out:,} more rows: slices, or cells with nothing in them)")
     return inert("\n".join([*lines, closing_line(summary)]))
+
+
+def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
+    """Return a header row and one row for each cell. The columns before ``truths`` hold names."""
+    cells = summary.cells if cells is None else cells
+    sliced = any(cell.slice != "all" for cell in cells)
+    header = ["class", "size", "truths", "misses", "miss rate", "false positives"]
+    rows = [["slice"] * sliced + header]
+    for cell in cells:
+        new, old = cell.candidate, cell.baseline or cell.candidate
+        compared = cell.baseline is not None
+        rows.append(
+            [
+                *([cell.slice] * sliced),
+                cell.class_name,
+                cell.size,
+                f"{new.truths:,}",
+                _change_text(old.misses, new.misses, "count", compared),
+                _change_text(old.miss_rate, new.miss_rate, "rate", compared),
+                _change_text(old.false_positives, new.false_positives, "count", compared),
+            ]
+        )
+    return rows
+
+
+def closing_line(summary: Summary) -> str:
+    """Return the line under the table, with the mean miss rate and all false positives."""
+    new, old = summary.total.candidate, summary.total.baseline
+    mean = format_value(summary.mean_miss_rate, "rate")
+    total = f"{new.false_positives:,}"
+    if old:
+        mean += f" (baseline {format_value(summary.baseline_mean_miss_rate, 'rate')})"
+        total += f" (baseline {old.false_positives:,})"
+    return f"mean miss rate {mean}, total false positives {total}"
+
+
+def inert(text: str) -> str:
+    """Return the text with terminal codes and CI commands escaped, so that it is safe to print."""
+    lines = (printable(line) for line in text.split("\n"))
+    return "\n".join(_CI_COMMAND.sub(r"\1\2\\", line) for line in lines)
+
+
+def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
+    yield f"{group.title} ({group.total:,})"
+    rows = [
+        [one.image, *([one.class_name] if with_class else []), one.where, one.cause, one.detail]
+        for one in group.first
+    ]
+    yield from (f"  {line}" for line in _aligned(rows, left=5))
+    if group.total > len(rows):
+        causes = ", ".join(f"{cause} {count:,}" for cause, count in group.causes.items())
+        yield f"  ... and {group.total - len(rows):,} more (-v shows more). In all: {causes}"
+
+
+def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """Return the cells to print. A long table loses its empty cells first, and then its slices."""
+    nothing = Tally(0, 0, 0)
+    if len(cells) > _MOST_ROWS:
+        cells = [cell for cell in cells if {cell.candidate, cell.baseline} - {nothing, None}]
+    whole_set = [cell for cell in cells if cell.slice == "all"]
+    return cells if len(cells) - len(whole_set) <= _MOST_ROWS else whole_set
+
+
+def _change_text(old: float | None, new: float | None, unit: str, compared: bool) -> str:
+    """Return the baseline's value, the candidate's and the change, such as ``1 -> 4 (+3)``."""
+    if not compared or old is None or new is None:
+        return format_value(new, unit)
+    change = f"{new - old:+,}" if unit == "count" else f"{(new - old) * 100:+.1f}"
+    return (
+        f"{format_value(old, unit)} -> {format_value(new, unit)} ({change if new != old else '='})"
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+    """Return the rows as lines. The first ``left`` columns align left, and the others right."""
+    texts = [[printable(text) for text in row] for row in rows]
+    # A very long name overflows its own row, so that it does not widen all the others.
+    columns = ([0, *map(_width, column)] for column in zip(*texts, strict=True))
+    widths = [max(width for width in column if width <= _WIDEST) for column in columns]
+
+    def padded(index: int, text: str) -> str:
+        padding = " " * (widths[index] - _width(text))
+        return text + padding if index < left else padding + text
+
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in texts]
+
+
+def _width(text: str) -> int:
+    """Return the number of terminal columns that the text fills."""
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

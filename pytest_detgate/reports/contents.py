@@ -1,0 +1,207 @@
+"""This module chooses what fits in a Markdown or HTML report, with the worst gates first."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Generic, Literal, TypeVar, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pytest_detgate.core.wording import counted, printable
+from pytest_detgate.result import Cell, GateResult, Outcome, RunResult, SpecResult, Summary
+from pytest_detgate.spec.section import ALL
+
+_T = TypeVar("_T")
+
+Status = Literal["failed", "unchecked", "passed"]
+
+STATUS_WORDS = {"failed": "Failed", "unchecked": "Nothing was checked", "passed": "Passed"}
+UPDATE_WORDS = {
+    "written": "The stored baseline was updated.",
+    "unchanged": "The stored baseline was already up to date.",
+    "refused": "The update of the stored baseline was refused.",
+}
+
+_LONGEST_NAME = 200
+_LONGEST_LINE = 600
+_LONGEST_MESSAGE = 6000
+
+
+def render_to_fit(
+    run: RunResult,
+    render: Callable[[RunContents], str],
+    rows: int,
+    most_bytes: int,
+) -> str:
+    """Render the run, with fewer rows each time, until the text is under ``most_bytes``."""
+    while True:
+        text = render(_run_contents(run, rows))
+        if len(text.encode()) < most_bytes or not rows:
+            return text
+        rows = rows * 2 // 3
+
+
+class Truncated(Struct, Generic[_T], frozen=True):
+    """A Truncated holds the first entries of a list, and the number of entries left out."""
+
+    shown: Sequence[_T]
+    left_out: int
+
+    def __bool__(self) -> bool:
+        return bool(self.shown or self.left_out)
+
+
+class RunContents(Struct, frozen=True):
+    """A RunContents holds the parts of a whole run that a report shows."""
+
+    status: Status
+    outcome_counts: str
+    errors: Truncated[str]
+    specs: Truncated[SpecContents]
+
+
+class SpecContents(Struct, frozen=True):
+    """A SpecContents holds the parts of one spec's result that a report shows."""
+
+    result: SpecResult
+    status: Status
+    outcome_counts: str
+    errors: Truncated[list[GateResult]]
+    """Each entry holds the gates that were stopped by the same error."""
+    failures: Truncated[GateResult]
+    """These failed gates are shown in full."""
+    listed: Truncated[GateResult]
+    """These gates get one line each: further failures, then forgiven breaches, then the rest."""
+    listed_title: str
+    notes: Truncated[str]
+    summary: Summary | None
+    """This is the spec's summary with only its worst cells."""
+    cells_left_out: int
+    rows: int
+    """This is the most entries that any list of this spec may have."""
+
+    @property
+    def lists_a_breach(self) -> bool:
+        """Return whether a listed gate is over its limit, whether it failed or was forgiven."""
+        return any(gate.remark or gate.outcome == "failed" for gate in self.listed.shown)
+
+
+def _run_contents(run: RunResult, rows: int) -> RunContents:
+    """Choose the specs to show, worst first, and divide the rows among them."""
+    statuses = Counter(map(_status, run.specs))
+    outcome_counts = _outcome_counts(gate for spec in run.specs for gate in spec.gates)
+    if run.errors:
+        statuses["failed"] += 1
+        outcome_counts = f"{counted(len(run.errors), 'error')} outside the gates, {outcome_counts}"
+    status: Status = "passed" if statuses["passed"] else "unchecked"
+    if statuses["failed"]:
+        status = "failed"
+    worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
+    specs = _truncate(worst_first, rows // 3)
+    contents = []
+    for spec in specs.shown:
+        sharing_specs = len(specs.shown)
+        if _status(spec) == "failed":  # Specs that pass take no rows away from those that fail.
+            sharing_specs = min(sharing_specs, statuses["failed"])
+        contents.append(_spec_contents(spec, rows // sharing_specs))
+    errors = _truncate(run.errors, min(rows // 3, 20))
+    return RunContents(status, outcome_counts, errors, Truncated(contents, specs.left_out))
+
+
+def _spec_contents(spec: SpecResult, rows: int) -> SpecContents:
+    errors: dict[str, list[GateResult]] = {}
+    for gate in spec.gates:
+        if gate.outcome == "error":
+            errors.setdefault(gate.message, []).append(gate)
+    in_full = min(rows // 8 + 1, 30)
+    failed = [gate for gate in spec.gates if gate.outcome == "failed"]
+    others = [gate for gate in spec.gates if gate.outcome not in ("failed", "error")]
+    others.sort(key=lambda gate: (not gate.remark, gate.outcome == "passed"))
+    listed = [*failed[in_full:], *others]
+    summary = spec.summary and replace(spec.summary, cells=_worst_cells(spec, spec.summary, rows))
+    return SpecContents(
+        result=spec,
+        status=_status(spec),
+        outcome_counts=_outcome_counts(spec.gates),
+        errors=_truncate(errors.values(), in_full),
+        failures=_truncate(failed, in_full),
+        listed=_truncate(listed, rows),
+        listed_title=f"{'Other gates' if failed or errors else 'Gates'}: {_outcome_counts(listed)}",
+        notes=_truncate(spec.notes, in_full),
+        summary=summary,
+        cells_left_out=len(spec.summary.cells[rows:]) if spec.summary else 0,
+        rows=rows,
+    )
+
+
+def _status(spec: SpecResult) -> Status:
+    if spec.update == "refused" or any(gate.outcome in ("failed", "error") for gate in spec.gates):
+        return "failed"
+    return "passed" if spec.passed else "unchecked"
+
+
+def _outcome_counts(gates: Iterable[GateResult]) -> str:
+    """Return how many gates had each outcome, such as ``2 failed, 1 error, 9 passed``."""
+    counts = Counter(gate.outcome for gate in gates)
+    order: tuple[Outcome, ...] = ("failed", "error", "passed", "xfailed", "skipped")
+    parts = [
+        counted(counts[outcome], outcome, "errors" if outcome == "error" else outcome)
+        for outcome in order
+        if counts[outcome]
+    ]
+    return ", ".join(parts) or "no gates ran"
+
+
+def _worst_cells(spec: SpecResult, summary: Summary, most: int) -> tuple[Cell, ...]:
+    """Return the ``most`` worst cells of the summary, in their original order.
+
+    The worst are those with a failed gate, then those that regressed, then those with the most
+    mistakes.
+    """
+    failed = {(g.class_name, g.size, g.slice) for g in spec.gates if g.outcome == "failed"}
+    failed_classes = {class_name for class_name, _, _ in failed}
+
+    def badness(cell: Cell) -> tuple[bool | int, ...]:
+        new, old = cell.candidate, cell.baseline or cell.candidate
+        return (
+            (cell.class_name, cell.size, cell.slice) in failed,
+            cell.class_name in failed_classes,
+            max(new.misses - old.misses, new.false_positives - old.false_positives, 0),
+            cell.slice == ALL,
+            new.misses + new.false_positives,
+        )
+
+    kept = set(sorted(summary.cells, key=badness, reverse=True)[:most])
+    return tuple(cell for cell in summary.cells if cell in kept)
+
+
+def _truncate(entries: Iterable[_T], most: int) -> Truncated[_T]:
+    listed = list(entries)
+    return Truncated(listed[:most], len(listed[most:]))
+
+
+def name_text(name: object) -> str:
+    """Return a name, an id or a path as one printable line of limited length."""
+    return _shortened(printable(str(name)), _LONGEST_NAME)
+
+
+def message_text(message: str) -> str:
+    """Return a message as printable text, with long lines and long endings cut."""
+    lines = [_shortened(printable(line), _LONGEST_LINE) for line in message.split("\n")]
+    kept = bisect(list(accumulate(len(line) + 1 for line in lines)), _LONGEST_MESSAGE)
+    if kept < len(lines):
+        lines[kept:] = [f"... and {counted(len(lines) - kept, 'more line')}"]
+    return "\n".join(lines)
+
+
+def item_name(spec: SpecResult, gate: GateResult) -> str:
+    """Return the gate's id without the path of its spec."""
+    return gate.id.removeprefix(f"{spec.path}::")
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}...{text[-longest // 2 :]}"
