@@ -76,7 +76,7 @@ def test_the_mean_over_images_weighs_each_image_alike(project):
 @pytest.mark.parametrize(
     ("truths", "detections", "expected"),
     [
-        pytest.param([T], [T, F], (1, 0, 1), id="a stray"),
+        pytest.param([T], [T, F], (1, 0, 1), id="a false positive"),
         pytest.param([T], [T, T], (1, 0, 1), id="a duplicate"),
         pytest.param([T, "0 .52 .5 .2 .2"], [T], (1, 1, 0), id="one detection on two truths"),
         pytest.param([T], ["0 .55 .55 .16 .16"], (0, 1, 1), id="a fit only if read as corners"),

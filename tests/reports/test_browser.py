@@ -25,7 +25,7 @@ def browser():
 
 @pytest.fixture
 def url(project, report):
-    """Day: 50 old misses of large cars. Night: 2 new misses of small objects, and a stray."""
+    """Day: 50 old misses of large cars. Night: 2 new misses of small objects, 1 false positive."""
     cars = [f"car,{30 * n},0,{30 * n + 20},20" for n in range(51)]
     truths = {"day": cars, "night": [f"{ODD},0,0,6,6", f"{ODD},40,0,46,6"]}
     day = ["car,0.9,0,0,20,20"]

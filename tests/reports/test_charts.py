@@ -6,8 +6,8 @@ import pytest
 import pytest_detgate
 
 
-def row(place, score=None, side=20, name="a"):
-    x = 100 * place
+def row(slot, score=None, side=20, name="a"):
+    x = 100 * slot
     return f"{name} {'' if score is None else score} {x} 0 {x + side} {side}"
 
 
@@ -76,14 +76,14 @@ def test_the_marker_lies_in_the_allowed_region_when_the_gates_pass(
 @pytest.mark.parametrize("seed", range(3))
 def test_each_step_of_a_curve_is_what_some_min_score_gives(project, report, seed):
     random = np.random.default_rng(seed)
-    places, scores = random.integers(0, 60, 50), random.integers(1, 10, 50) / 10
-    detections = [row(place, score) for place, score in zip(places, scores, strict=True)]
+    slots, scores = random.integers(0, 60, 50), random.integers(1, 10, 50) / 10
+    detections = [row(slot, score) for slot, score in zip(slots, scores, strict=True)]
     project.scene({"i": [row(n) for n in range(30)]}, {"i": detections}, "gates: [max_misses: 0]")
 
     def counts(min_score):
         truths, kept = (
             pytest_detgate.Boxes([[100 * n, 0, 100 * n + 20, 20] for n in some])
-            for some in (range(30), places[scores >= min_score])
+            for some in (range(30), slots[scores >= min_score])
         )
         matches = pytest_detgate.match(truths, kept)
         return matches.false_positives, matches.misses
