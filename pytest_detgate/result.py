@@ -6,35 +6,138 @@ from typing import Literal
 
 from msgspec import Struct
 
+Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
 Kind = Literal["miss", "false positive"]
-
 Role = Literal["truth", "ignored", "candidate", "below", "baseline"]
 """``ignored`` is a truth that is not counted, and ``below`` a detection under ``min_score``."""
-
 Rectangle = tuple[float, float, float, float]
-"""Left, top, width and height, in hundredths of a crop's side."""
-
-Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
+"""It is the left, top, width and height, in hundredths of a crop's side."""
 
 
 class Mistake(Struct, frozen=True):
+    """One miss or one false positive."""
+
     image: str
     class_name: str
     box: tuple[float, float, float, float]
     where: str
-    """The box in words, such as ``6x6 at 100,100``."""
+    """It gives the box in words, such as ``6x6 at 100,100``."""
     cause: str
     detail: str
-    """The number that shows the cause, such as ``0.38, was 0.80``."""
+    """These numbers show the cause, such as ``0.38, was 0.80``."""
 
 
 class MistakeGroup(Struct, frozen=True):
+    """The mistakes under one heading of a failure, of which only the ``first`` are listed."""
+
     title: str
-    """Such as ``newly missed``."""
+    """An example is ``newly missed``."""
     total: int
     causes: dict[str, int]
-    """Sums to ``total``."""
+    """These counts add up to ``total``."""
     first: tuple[Mistake, ...]
+
+
+class GateResult(Struct, frozen=True):
+    """The result of one limit on one scope, which is one pytest item."""
+
+    id: str
+    outcome: Outcome
+    value: int | float | None
+    """It is the metric, or its change for a limit on a change. It is None if undefined."""
+    limit: int | float | None
+    """It has the value's unit. A share of the baseline's count is worked out."""
+    key: str
+    """It is the limit as the spec spells it, such as ``max_miss_rate``."""
+    metric: str
+    unit: Literal["count", "rate", "number"]
+    class_name: str
+    size: str
+    slice: str
+    line: int | None
+    message: str
+    """It is the verdict in one line, the error, or the reason for a skip."""
+    rules: str = ""
+    """It gives the spec's file and line, and the rules in force."""
+    average: str | None = None
+    fppi: float | None = None
+    baseline: int | float | None = None
+    candidate: int | float | None = None
+    remark: str = ""
+    """It says why a breach did not fail: `xfail`, `significance` or an update."""
+    mistakes: tuple[MistakeGroup, ...] = ()
+    advice: tuple[str, ...] = ()
+
+
+class Tally(Struct, frozen=True):
+    """One model's counts in one cell."""
+
+    true_positives: int
+    misses: int
+    false_positives: int
+
+    @property
+    def truths(self) -> int:
+        return self.true_positives + self.misses
+
+    @property
+    def miss_rate(self) -> float | None:
+        return self.misses / self.truths if self.truths else None
+
+
+class Cell(Struct, frozen=True):
+    """One row of the summary. The name ``all`` stands for every class, size or slice."""
+
+    class_name: str
+    size: str
+    slice: str
+    candidate: Tally
+    baseline: Tally | None = None
+
+
+class Summary(Struct, frozen=True):
+    """The table of counts that every report shows, whether the gates pass or not."""
+
+    images: int
+    rules: str
+    cells: tuple[Cell, ...]
+    """The whole set has a cell for each class and size. A slice has those that hold anything."""
+    total: Cell
+    mean_miss_rate: float | None
+    """It is the mean over the whole set's cells that have truths."""
+    baseline_mean_miss_rate: float | None = None
+
+
+class SpecResult(Struct, frozen=True):
+    """Everything that the evaluation of one spec found."""
+
+    path: str
+    fingerprint: str | None
+    gates: tuple[GateResult, ...]
+    summary: Summary | None = None
+    """It is None when the data could not be read."""
+    notes: tuple[str, ...] = ()
+    update: Literal["written", "unchanged", "refused"] | None = None
+    """It says what ``--detgate-update`` did to the stored baseline."""
+    evidence: Evidence | None = None
+    """It is worked out only for the HTML report."""
+
+    @property
+    def passed(self) -> bool:
+        """Some gate gave a verdict, and none failed or met an error."""
+        outcomes = {gate.outcome for gate in self.gates}
+        return bool(outcomes - {"skipped"}) and not outcomes & {"failed", "error"}
+
+
+class RunResult(Struct, frozen=True):
+    """The results of every spec in one pytest run."""
+
+    specs: tuple[SpecResult, ...]
+    errors: tuple[str, ...] = ()
+    """These fail the run outside any gate, as a spec that could not be collected does."""
+
+
+# What the HTML report draws beyond the verdicts. Its size does not grow with the data.
 
 
 class Curve(Struct, frozen=True):
@@ -42,9 +145,9 @@ class Curve(Struct, frozen=True):
 
     misses: int
     false_positives: int
-    """With ``misses``, the operating point: the counts at the deployed score."""
+    """This and ``misses`` are the counts at ``min_score``."""
     steps: tuple[tuple[int, int], ...]
-    """False positives and misses at each threshold, thinned. Empty without scores."""
+    """Each step is the false positives and the misses at one threshold. It needs scores."""
 
 
 class Bound(Struct, frozen=True):
@@ -58,7 +161,7 @@ class Bound(Struct, frozen=True):
 
 
 class TradeOff(Struct, frozen=True):
-    """Misses against false positives in one scope, and the limits on them."""
+    """A chart of misses against false positives in one scope, with the limits on them."""
 
     class_name: str
     size: str
@@ -72,6 +175,8 @@ class TradeOff(Struct, frozen=True):
 
 
 class SizeBand(Struct, frozen=True):
+    """The truths whose longer side lies in one range, and how many are missed."""
+
     label: str
     truths: int
     misses: int
@@ -79,22 +184,26 @@ class SizeBand(Struct, frozen=True):
 
 
 class SizeProfile(Struct, frozen=True):
-    """The misses of one class by the longer side of the object."""
+    """A chart of one class's misses by the longer side of the object."""
 
     class_name: str
     bands: tuple[SizeBand, ...]
 
 
 class Outline(Struct, frozen=True):
+    """A box that is drawn on a crop."""
+
     role: Role
     at: Rectangle
     is_bystander: bool = False
-    """In view, but not the mistake, its cause or its counterpart in the baseline."""
+    """It is in view, but is not the mistake, its cause or the baseline's box for it."""
 
 
 class Crop(Struct, frozen=True):
+    """The part of a picture around one mistake."""
+
     url: str
-    """The pixels, as a ``data:`` URL."""
+    """It holds the pixels as a ``data:`` URL."""
     at: Rectangle
 
 
@@ -116,6 +225,8 @@ class Exhibit(Struct, frozen=True):
 
 
 class CauseCount(Struct, frozen=True):
+    """How many mistakes have one cause, and how many of them are new."""
+
     kind: Kind
     cause: str
     total: int
@@ -123,108 +234,21 @@ class CauseCount(Struct, frozen=True):
 
 
 class Gallery(Struct, frozen=True):
+    """The mistakes that the HTML report shows."""
+
     causes: tuple[CauseCount, ...]
-    """Over every mistake, shown or not."""
+    """These count every mistake, whether it is shown or not."""
     exhibits: tuple[Exhibit, ...]
-    """Ordered so that however many are taken from the front, they are a fair choice."""
+    """They are in an order such that the first few are a fair choice too."""
     notes: tuple[str, ...]
-    """Why some have no picture, or why there are none to show."""
+    """These say why some mistakes have no picture, or why there are none to show."""
 
 
 class Evidence(Struct, frozen=True):
+    """The charts and the gallery of one spec."""
+
     trade_offs: tuple[TradeOff, ...]
     trade_offs_left_out: int
     size_profiles: tuple[SizeProfile, ...]
     size_profiles_left_out: int
     gallery: Gallery
-
-
-class GateResult(Struct, frozen=True):
-    """One limit on one scope, which is one pytest item."""
-
-    id: str
-    outcome: Outcome
-    value: int | float | None
-    """The metric, its change since the baseline for a regression limit, or None if undefined."""
-    limit: int | float | None
-    """In the value's unit; a share of the baseline's count is worked out."""
-    key: str
-    """The limit as spelt in the spec, such as ``max_miss_rate``."""
-    metric: str
-    unit: Literal["count", "rate", "number"]
-    class_name: str
-    size: str
-    slice: str
-    line: int | None
-    message: str
-    """The verdict in one line, or the error or the reason for a skip."""
-    rules: str = ""
-    """The spec's file and line, and the rules in force."""
-    average: str | None = None
-    fppi: float | None = None
-    baseline: int | float | None = None
-    candidate: int | float | None = None
-    remark: str = ""
-    """Why a breach did not fail: an xfail's reason, not significant, or accepted by an update."""
-    mistakes: tuple[MistakeGroup, ...] = ()
-    advice: tuple[str, ...] = ()
-
-
-class Tally(Struct, frozen=True):
-    true_positives: int
-    misses: int
-    false_positives: int
-
-    @property
-    def truths(self) -> int:
-        return self.true_positives + self.misses
-
-    @property
-    def miss_rate(self) -> float | None:
-        return self.misses / self.truths if self.truths else None
-
-
-class Cell(Struct, frozen=True):
-    """One row of the summary. A name of ``all`` pools."""
-
-    class_name: str
-    size: str
-    slice: str
-    candidate: Tally
-    baseline: Tally | None = None
-
-
-class Summary(Struct, frozen=True):
-    images: int
-    rules: str
-    cells: tuple[Cell, ...]
-    """Class by size over the whole set; then, for each slice, its cells that hold anything."""
-    total: Cell
-    mean_miss_rate: float | None
-    """Over the whole set's class-by-size cells that have truths."""
-    baseline_mean_miss_rate: float | None = None
-
-
-class SpecResult(Struct, frozen=True):
-    path: str
-    fingerprint: str | None
-    gates: tuple[GateResult, ...]
-    summary: Summary | None = None
-    """None when the data could not be read."""
-    notes: tuple[str, ...] = ()
-    update: Literal["written", "unchanged", "refused"] | None = None
-    """What ``--detgate-update`` did to the stored baseline."""
-    evidence: Evidence | None = None
-    """Worked out only for the HTML report."""
-
-    @property
-    def passed(self) -> bool:
-        """Some gate gave a verdict, and none failed or met an error."""
-        outcomes = {gate.outcome for gate in self.gates}
-        return bool(outcomes - {"skipped"}) and not outcomes & {"failed", "error"}
-
-
-class RunResult(Struct, frozen=True):
-    specs: tuple[SpecResult, ...]
-    errors: tuple[str, ...] = ()
-    """What fails the run outside any gate, such as a spec that could not be collected."""

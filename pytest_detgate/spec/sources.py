@@ -40,8 +40,6 @@ Columns = Annotated[
 ]
 
 
-FORMATS_WITH_CORNERS = tuple(name for name, row in FORMATS.items() if "pixels" in row.keys)
-
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
 _BOXES = (

@@ -16,7 +16,7 @@ from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.data_yaml import read_names
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.matching import match
-from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.misread import confident
 from pytest_detgate.sanity.misread.sample import by_vote
 
 _MOST_NAMES_SUGGESTED = 200

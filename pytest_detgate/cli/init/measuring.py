@@ -1,4 +1,4 @@
-"""Today's counts, unless they look like those of a broken export."""
+"""Measures today's counts for `detgate init`, unless they look like a broken export's."""
 
 from __future__ import annotations
 
@@ -17,9 +17,8 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.pipeline import Request, make_plan, run_plan, run_source
 from pytest_detgate.result import SpecResult, Summary
-from pytest_detgate.sanity.confident import confident
 from pytest_detgate.sanity.leak import leak_note
-from pytest_detgate.sanity.misread import likely_mix_up
+from pytest_detgate.sanity.misread import confident, likely_mix_up
 from pytest_detgate.sanity.repeats import repeated_rows
 from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.root import CANDIDATE, Spec
@@ -58,5 +57,5 @@ def _doubt(spec: Spec, run: ModelRun) -> str | None:
 
 
 def run_spec(path: Path, loader: Loader) -> SpecResult:
-    """As pytest will, but on what the loader has read already."""
+    """Runs a spec as pytest will, but on the files that the loader has read already."""
     return run_plan(make_plan(load_spec(path), loader, path.name), loader, _NO_MODELS, Request())

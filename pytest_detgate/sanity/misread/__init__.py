@@ -1,6 +1,7 @@
-"""When little matches: which of the usual mix-ups would fit. None is ever applied.
+"""Finds the usual mix-up, such as swapped columns, that explains why little matches.
 
-Only the first look is here. The guessing, which few runs reach, is imported when one does.
+A guess is only reported, and never applied. This file takes the first look, and imports the
+guessing only if that look finds a reason.
 """
 
 from __future__ import annotations
@@ -9,20 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Mask
+from pytest_detgate.core.boxes import Boxes, Mask
 from pytest_detgate.model_run import ModelRun
-from pytest_detgate.sanity.confident import confident
 from pytest_detgate.spec.root import Spec
 
 # Shares of the confident detections that match.
 _ALMOST_NOTHING = 0.25
 _WORTH_A_LOOK = 0.6
 
+_SPARE = 20  # In a small set, a few false positives with high scores must not hide the hits.
+_MANY, _STEP = 20_000, 37  # In a large set, a sample of the scores is enough.
+
 
 class MixUp(NamedTuple):
+    """A sentence on what seems wrong with an export."""
+
     text: str
     classes: Mask
-    """The classes whose counts it spoils."""
+    """It flags the classes whose counts are spoilt."""
 
 
 def suspect_export(spec: Spec, run: ModelRun) -> str | None:
@@ -53,6 +58,20 @@ def likely_mix_up(spec: Spec, run: ModelRun) -> MixUp | None:
     guessers = USUAL_GUESSERS if share > _ALMOST_NOTHING else (*USUAL_GUESSERS, image_guesses)
     text = name_best(spec, run, guessers, CLEAR)
     return MixUp(text, np.ones_like(unmatched)) if text else None
+
+
+def confident(detections: Boxes, truths: int) -> Mask:
+    """Flags about as many of the best detections as there are truths.
+
+    The rest would prove nothing, since a flood of low scores matches something by chance.
+    """
+    most = truths + _SPARE
+    if detections.score is None or len(detections) <= most:
+        return np.ones(len(detections), bool)
+    step = 1 if most < _MANY else _STEP
+    rank = -(most // step)
+    kept: Mask = detections.score >= np.partition(detections.score[::step], rank)[rank]
+    return kept
 
 
 def _matching_share(run: ModelRun) -> float:

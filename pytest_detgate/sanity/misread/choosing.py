@@ -1,4 +1,4 @@
-"""Tries each guess on a sample, and names the best if it is proven."""
+"""Tries each guess on a sample, and names the best one if there is enough proof of it."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ _LEAST_SHARE_AFTERWARDS = 0.3
 
 
 class Proof(NamedTuple):
-    """What a guess has to show."""
+    """How much a guess has to show before it is named."""
 
     evidence_by_gain: Mapping[float, int]
-    """The less it multiplies the matches, the more of them it needs."""
+    """Each factor by which a guess may multiply the matches has the evidence that it then needs."""
     over_a_bias: float
-    """Its quality, over that of simply moving every box by one offset."""
+    """The guess must fit this many times as well as moving every box by one offset does."""
 
 
 CLEAR = Proof({4: 3, 1.5: 20}, over_a_bias=0.97)
@@ -53,6 +53,7 @@ def name_best(
     proof: Proof,
     classes: Mask | None = None,
 ) -> str | None:
+    """Gives the sentence for the best guess. With ``classes``, it looks only at those."""
     source = spec.source_of(run.name)
     if source is None or not len(run.output.labelled):  # A stored baseline is our own file.
         return None

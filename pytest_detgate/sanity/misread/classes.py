@@ -23,6 +23,7 @@ _LEAST_EXPLAINED = 0.7
 
 
 def shift_guesses(sample: Sample) -> Iterator[Guess]:
+    """Guesses that every class id is one too high, or one too low."""
     labels, first_id, stated = sample.run.output.labels, sample.run.output.first_id, _names(sample)
     if not stated:
         return
@@ -42,13 +43,13 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
             f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
             remedy,
             # Exporters of COCO results disagree on where ids start.
-            weight=2 if sample.source.format == "coco" else 1,
+            weight=2 if sample.source.file_format.declares_class_ids else 1,
             to_beat=_most_of_any_class(sample),
         )
 
 
 def order_guesses(sample: Sample) -> Iterator[Guess]:
-    """Each label takes the class that its boxes mostly land on, if that is a reordering."""
+    """Guesses that the names are in another order: each label means the class that it lands on."""
     classes, labels = sample.run.dataset.classes, sample.run.output.labels
     lands_on, votes = _lands_on(sample)
     moved = {label: new for label, new in lands_on.items() if new != sample.class_of_label[label]}
@@ -72,7 +73,7 @@ def order_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def _reordered(stated: Mapping[int, str], meant: Mapping[str, str]) -> dict[int, str] | None:
-    """The ids under their new names; None if the sample leaves some in doubt."""
+    """Gives the ids under their new names, or None if the sample leaves some in doubt."""
     taken = [name for name in meant.values() if name in stated.values() and name not in meant]
     freed = [name for name in meant if name not in meant.values()]
     if len(taken) > 1 or len(taken) > len(freed):
@@ -82,7 +83,7 @@ def _reordered(stated: Mapping[int, str], meant: Mapping[str, str]) -> dict[int,
 
 
 def _names(sample: Sample) -> Mapping[int, str]:
-    """Empty where the rows carry names. With no names anywhere, the id is the name."""
+    """Gives the name of each class id, or nothing if the rows carry names and not ids."""
     detections = sample.run.output
     if detections.names or detections.first_id is None:
         return detections.names
@@ -91,7 +92,7 @@ def _names(sample: Sample) -> Mapping[int, str]:
 
 
 def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
-    """From label to class, the best attested first, and how many boxes attest to it all."""
+    """Maps each label to the class that most of its boxes match, and counts those boxes."""
     hits = sample.hits(_in_one_class(sample.truths), _in_one_class(sample.labelled))
     labels = sample.labelled.class_id[hits.detection].tolist()
     votes = zip(labels, sample.truths.class_id[hits.truth].tolist(), strict=True)
@@ -101,7 +102,7 @@ def _lands_on(sample: Sample) -> tuple[dict[int, int], int]:
 
 
 def _most_of_any_class(sample: Sample) -> float:
-    """Any guess puts some labels right, even of a model that cannot tell the classes apart."""
+    """Gives the quality to beat, since a guess puts some labels right even if they are random."""
     rows = sample.read(class_of_label=np.zeros_like(sample.class_of_label))
     return _LEAST_EXPLAINED * sample.fit(rows, _in_one_class(sample.truths)).quality
 

@@ -14,7 +14,7 @@ NORMALIZED = "be normalised, not in pixels"
 _CORNERS = ("x1", "y1", "x2", "y2")
 _CORNER_AND_SIZE = ("x", "y", "w", "h")
 _CENTRE_AND_SIZE = ("cx", "cy", "w", "h")
-_LAYOUTS = (
+_BOX_COLUMNS = (
     _CORNERS,
     _CORNER_AND_SIZE,
     _CENTRE_AND_SIZE,
@@ -23,18 +23,11 @@ _LAYOUTS = (
     ("cy", "cx", "h", "w"),
     ("x1", "x2", "y1", "y2"),
 )
-_NUMBERS = {"score", *(name for layout in _LAYOUTS for name in layout)}
-_COLUMNS_OF_FORMAT: Mapping[str | None, Sequence[str]] = {
-    "yolo": ("class", *_CENTRE_AND_SIZE, "score"),
-    "voc-results": ("image", "score", *_CORNERS),
-    "coco": _CORNER_AND_SIZE,
-    "visdrone": _CORNER_AND_SIZE,
-    "mot": _CORNER_AND_SIZE,
-    None: (*_CORNERS, "score", "class"),
-}
+_NUMBERS = {"score", *(name for box in _BOX_COLUMNS for name in box)}
 
 
 def column_guesses(sample: Sample) -> Iterator[Guess]:
+    """Guesses other orders of the columns, and fractions that were read as pixels."""
     stated = _stated_columns(sample)
     written = written_numbers(sample)
     wrong_unit = is_in_fractions(sample)
@@ -62,7 +55,7 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def written_numbers(sample: Sample) -> dict[str, Floats]:
-    """The sample as its source wrote it, under every name that a column can have."""
+    """Gives the sample as its source wrote it, under every name that a column can have."""
     xyxy = sample.labelled.xyxy
     if sample.run.output.normalized and sample.run.dataset.in_pixels:
         xyxy = xyxy / np.tile(sample.image_sizes, 2)
@@ -80,14 +73,14 @@ def looks_normalized(boxes: Boxes) -> bool:
 
 
 def is_in_fractions(sample: Sample) -> bool:
-    """Whether the sample was read as pixels and is not. The readers refuse the reverse."""
+    """Says whether fractions were read as pixels. The readers already refuse the reverse."""
     return not sample.run.output.normalized and looks_normalized(sample.labelled)
 
 
 def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
     source, stated, truth = sample.source, _stated_columns(sample), sample.spec.truth
     columns, fractions = columns or stated, is_in_fractions(sample)
-    if source.format not in ("table", "yolo"):
+    if "columns" not in source.file_format.keys:
         return change_export(source, f"give {' '.join(stated)}, in pixels")
     line = f"columns: [{', '.join(columns)}]"
     if isinstance(source.columns, dict):
@@ -105,7 +98,7 @@ def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
 
 def _stated_columns(sample: Sample) -> list[str]:
     source = sample.source
-    columns: Collection[str] = source.columns or _COLUMNS_OF_FORMAT.get(source.format, _CORNERS)
+    columns: Collection[str] = source.columns or source.file_format.columns
     spelling = {"x1": "x", "y1": "y"} if "w" in columns else {}
     scored = sample.labelled.score is not None
     return [spelling.get(name, name) for name in columns if scored or name != "score"]
@@ -116,12 +109,12 @@ def _box_columns(columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def _other_orders(stated: list[str]) -> Iterator[list[str]]:
-    """The stated order first, then those that differ least from it."""
+    """Gives the stated order first, and then the orders that differ least from it."""
     numbers = [name for name in stated if name in _NUMBERS]
-    score_places = [numbers.index("score"), 0, 4] if "score" in numbers else [None]
-    for layout in dict.fromkeys([_box_columns(stated), *_LAYOUTS]):
-        for place in dict.fromkeys(score_places):
-            order = iter(layout if place is None else (*layout[:place], "score", *layout[place:]))
+    score_positions = [numbers.index("score"), 0, 4] if "score" in numbers else [None]
+    for box in dict.fromkeys([_box_columns(stated), *_BOX_COLUMNS]):
+        for at in dict.fromkeys(score_positions):
+            order = iter(box if at is None else (*box[:at], "score", *box[at:]))
             yield [next(order) if name in _NUMBERS else name for name in stated]
 
 

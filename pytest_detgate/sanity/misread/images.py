@@ -17,7 +17,7 @@ _TELLING_IOU = 0.75
 
 
 def frame_guesses(sample: Sample) -> Iterator[Guess]:
-    """Each image has its neighbour's detections: by the number in its id, or by its place."""
+    """Guesses that each image has its neighbour's detections, by number or by position."""
     ids = sample.run.dataset.images.ids
     sampled = np.unique(sample.labelled.image).tolist()
     frames = {_frame(name, 0): index for index, name in enumerate(ids)}
@@ -44,7 +44,7 @@ def image_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def _best_images(truths: Boxes, probes: Boxes) -> tuple[dict[int, int], int]:
-    """One to one, the image whose truths fit most of an image's probes; and how many fit."""
+    """Maps each image to the one whose truths fit most of its boxes, and counts those boxes."""
     fits: set[tuple[int, int]] = set()
     one, other = (boxes.with_columns(image=0) for boxes in (truths, probes))
     for pairs in candidate_pairs(one, other, Reach(_TELLING_IOU)):
@@ -65,7 +65,7 @@ def _moved(
     image = np.array([moves.get(old, -1) for old in sample.labelled.image.tolist()])
     example = int(sample.labelled.image[image >= 0][0])
     change = "name each detection's image as the truth does"
-    if sample.source.format == "coco":
+    if sample.source.file_format.read_by_pycocotools:
         change = "give each row the `file_name` of its image"
     yield Guess(
         sample.read(image=image),
@@ -77,6 +77,6 @@ def _moved(
 
 
 def _frame(name: str, step: int) -> tuple[str | int, ...]:
-    """An id with its last number moved on, however that number is padded."""
+    """Splits an id at its last number, and adds ``step`` to that number."""
     parts = _LAST_NUMBER.split(name)
     return (parts[0], int(parts[1]) + step, parts[2]) if len(parts) == 3 else (name,)

@@ -12,14 +12,14 @@ from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.ordering import best_first
 from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
 from pytest_detgate.model_run import ModelRun
-from pytest_detgate.sanity.confident import confident
+from pytest_detgate.sanity.misread import confident
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import PredictionSource
 
 T = TypeVar("T")
 
 PROBES = 300
-"""How many of the best detections it takes to estimate something."""
+"""This many of the best detections are enough to estimate an offset or a scale."""
 
 _IMAGES = 200
 _TRUTHS = 1_000
@@ -29,24 +29,28 @@ _MOST_BIAS = 16  # Pixels.
 
 
 class Guess(NamedTuple):
-    """Another reading of the sample."""
+    """Another way to read the sample, with the words that explain it."""
 
     boxes: Boxes
     finding: str
-    """Completes "The predictions seem to ..."."""
+    """It completes the sentence "The predictions seem to ..."."""
     remedy: str
     weight: float = 1
-    """What one match proves: less where the guess was fitted to the data, more if it is common."""
+    """One match proves this much: less if the guess was fitted to the data, more if it is common.
+    """
     truths: Boxes | None = None
-    """Where the guess moves the boxes to other images, the truths of those."""
+    """A guess that moves the boxes to other images has the truths of those images here."""
     to_beat: float = 0
-    """A quality that the guess must exceed, to tell it from a weakness of the model."""
+    """The guess must exceed this quality, or a weakness of the model would explain as much."""
 
 
 def by_vote(
     votes: Iterable[tuple[T, T]], room: Callable[[T], int] = lambda _: 1
 ) -> tuple[dict[T, T], int]:
-    """From old to new, the best attested first while there is room; and how many votes agree."""
+    """Maps each old value to the new one with the most votes, and counts the votes that agree.
+
+    ``room`` says how many old values may map to one new value.
+    """
     counts, chosen = Counter(votes), dict[T, T]()
     for (old, new), _ in counts.most_common():
         if old not in chosen and list(chosen.values()).count(new) < room(new):
@@ -62,12 +66,12 @@ def set_keys(source: PredictionSource, *lines: str) -> str:
 
 
 def flow_map(entries: Iterable[tuple[object, str]]) -> str:
-    """A YAML map on one line."""
+    """Prints a YAML map on one line."""
     return "{" + ", ".join(f"{key}: {value!r}" for key, value in entries) + "}"
 
 
 def change_export(source: PredictionSource, change: str) -> str:
-    """The remedy where no key can mend it."""
+    """Words the remedy for a mix-up that no key can correct."""
     if source.onnx:
         return f"Check the model's export, and `layout` at {source.at('layout')}."
     what = f"the fixture {source.fixture!r}" if source.fixture else "the export"
@@ -75,12 +79,14 @@ def change_export(source: PredictionSource, change: str) -> str:
 
 
 class Fit(NamedTuple):
+    """How well one way to read the sample matches its truths."""
+
     hits: int
     possible: int
     quality: float
-    """Grows with the share that matches, and with how tightly."""
+    """It grows with the share that matches, and with how tightly the boxes fit."""
     evidence: int
-    """Matches of distinct boxes. An exact one counts as three."""
+    """It counts the matches of distinct boxes, and an exact match as three."""
 
     @property
     def share(self) -> float:
@@ -88,7 +94,7 @@ class Fit(NamedTuple):
 
 
 class Sample:
-    """Whole images from all over the set; with ``classes``, only the boxes of those."""
+    """Some whole images from all over the set. With ``classes``, it has only those boxes."""
 
     def __init__(
         self,
@@ -112,7 +118,7 @@ class Sample:
         self.labelled = labelled[rows[:_DETECTIONS]]
         self.truths = self.truths_of(self.labelled.image)
         self.image_sizes = run.output.images.size[self.labelled.image]
-        """Per row; NaN where unknown."""
+        """Each row has the width and height of its image, or NaN."""
 
     def read(
         self,
@@ -121,7 +127,7 @@ class Sample:
         class_of_label: Ints | None = None,
         image: Ints | None = None,
     ) -> Boxes:
-        """The sample with some columns replaced, less the rows that then make no sense."""
+        """Gives the sample with some columns replaced, less the rows that then are no box."""
         rows = self.labelled
         xyxy = rows.xyxy if xyxy is None else xyxy
         score = rows.score if score is None else score
@@ -134,7 +140,7 @@ class Sample:
         return Boxes(xyxy[sound], image[sound], class_id[sound], score)
 
     def without_bias(self) -> Boxes:
-        """The sample as read, less the usual offset of a detection from the truth nearest it."""
+        """Gives the sample less the usual offset of a detection from its nearest truth."""
         boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
         reach = _MOST_BIAS if self.run.dataset.in_pixels else 0
         for pairs in candidate_pairs(self.truths, boxes, Reach(0, reach)):
@@ -157,7 +163,7 @@ class Sample:
         return Fit(len(hits), possible, float((1 + hits.iou).sum()) / max(possible, 1), evidence)
 
     def hits(self, truths: Boxes, boxes: Boxes) -> Pairs:
-        """Under the spec's criteria, among the confident detections."""
+        """Matches the confident detections under the spec's criteria, and gives the hits."""
         rows = np.flatnonzero(confident(boxes, len(truths)))
         criteria = self.run.rules.criteria_for(self.run.rules.size_of(truths))
         matcher = Matcher(truths, boxes, criteria)

@@ -17,7 +17,7 @@ from pytest_detgate.sanity.misread.columns import (
     written_numbers,
 )
 from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, change_export
-from pytest_detgate.spec.sources import FORMATS_WITH_CORNERS, Source
+from pytest_detgate.spec.sources import Source
 
 _SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
 _CENTRE_SLACK = 0.03
@@ -25,7 +25,7 @@ _INPUT_SIDES = (256, 320, 384, 416, 512, 640, 768, 800, 960, 1024, 1280, 1536)
 
 
 def scale_guesses(sample: Sample) -> Iterator[Guess]:
-    """One factor for x and one for y, the same in every image."""
+    """Guesses one factor for x and one for y, which are the same in every image."""
     scale = _common_scale(sample)
     if scale is None:
         return
@@ -35,12 +35,13 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
     if is_in_fractions(sample):
         if np.isnan(sample.image_sizes).any():
             remedy = column_remedy(sample)
-            if sample.source.format == "table":
+            if "normalized" in sample.source.file_format.keys:
                 remedy += f" It needs the image size too: about `{_size_line(scale)}`."
             yield Guess(boxes, NORMALIZED, remedy, weight=2)
     elif looks_normalized(sample.truths) and not truth.is_normalized:
         keys = f"`normalized: true` and about `{_size_line(1 / scale)}` at {truth.at('format')}"
-        remedy = f"Set {keys}." if truth.format == "table" else "Write the truths in pixels."
+        has_key = "normalized" in truth.file_format.keys
+        remedy = f"Set {keys}." if has_key else "Write the truths in pixels."
         yield Guess(boxes, "be in pixels, while the truths are normalised", remedy, weight=2)
     elif stating and stating.image_size and normalized != truth.is_normalized:
         size = _size_line(np.array(stating.image_size) * (scale if normalized else 1 / scale))
@@ -57,7 +58,7 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def input_size_guesses(sample: Sample) -> Iterator[Guess]:
-    """Boxes left in the square that the model saw, which differs in scale from image to image."""
+    """Guesses that the boxes were left in the square that the model saw."""
     sizes, written = sample.image_sizes, written_numbers(sample)
     if np.isnan(sizes).any():
         return
@@ -84,7 +85,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def pixel_guesses(sample: Sample) -> Iterator[Guess]:
-    """Either side may have the wrong ``pixels``, and the boxes cannot tell which."""
+    """Guesses that ``pixels`` is wrong. The boxes cannot tell in which of the two sources."""
     xyxy = sample.labelled.xyxy
     for step, change, for_detections, for_truths in (
         (-1, "smaller", "inclusive", "edges"),
@@ -107,14 +108,14 @@ def pixel_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def _pixels_fix(source: Source, value: str) -> Iterator[str]:
-    """Nothing if the source has no corners in pixels, or is read that way already."""
-    has_corners = source.format in FORMATS_WITH_CORNERS and "w" not in (source.columns or ())
+    """Words the fix, unless the source has no corners in pixels or is read that way already."""
+    has_corners = "pixels" in source.file_format.keys and "w" not in (source.columns or ())
     if has_corners and not source.is_normalized and source.is_inclusive != (value == "inclusive"):
         yield f"`pixels: {value}` at {source.at('pixels')}"
 
 
 def _common_scale(sample: Sample) -> Floats | None:
-    """Pairs vote if centre and size differ by the same ratios, as those of one object do."""
+    """Finds the scale from the pairs whose centres and sizes differ by the same ratios."""
     truths, boxes = sample.truths, sample.read()[:PROBES]
     votes = [np.empty((0, 2))]
     for pairs in candidate_pairs(truths, boxes, Reach(distance=math.inf)):
@@ -135,7 +136,7 @@ def _common_scale(sample: Sample) -> Floats | None:
 
 
 def _size_line(size: Floats) -> str:
-    """Most sensors and models have sides that are multiples of 8."""
+    """Prints an ``image_size``, rounded to the multiple of 8 that most sensors and models have."""
     usual = np.rint(size / 8) * 8
     width, height = np.where(np.abs(usual - size) <= 1.5 + size / 500, usual, size)
     return f"image_size: [{width:.0f}, {height:.0f}]"
