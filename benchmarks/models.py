@@ -18,8 +18,7 @@ from benchmarks import jobs
 from benchmarks.tables import ratio, seconds, table
 from pytest_detgate.core.errors import DetgateError
 from pytest_detgate.dataset import Loader
-from pytest_detgate.inference import run_model
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost, run_model
 from pytest_detgate.spec import load_spec
 
 PICTURES = 5000

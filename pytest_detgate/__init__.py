@@ -1,4 +1,4 @@
-"""Release gates for object detectors. PYTEST_DONT_REWRITE"""
+"""This package gives release gates for object detectors. PYTEST_DONT_REWRITE"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -27,8 +27,7 @@ from pytest_detgate.diagnose.summary import summarise
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
 from pytest_detgate.gates.judge import judge_all, withhold_passes
 from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
-from pytest_detgate.inference import run_model
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost, run_model
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult

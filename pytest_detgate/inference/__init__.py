@@ -1,23 +1,65 @@
-"""Detections from running a model, in place of reading its exported files."""
+"""This package gets detections by running a model, in place of reading its exported files.
+
+`running` leads the steps. `identity` says which model it is, `cache` keeps its results, and
+`executor` spreads the work. `fixture` and `onnx` are the two kinds of `detector.Detector`.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from pytest_detgate.core.dataset import Images
     from pytest_detgate.formats.parsed import ParsedSource
-    from pytest_detgate.inference.host import ModelHost
     from pytest_detgate.spec.sources import PredictionSource
 
 
-def run_model(source: PredictionSource, images: Images, host: ModelHost) -> ParsedSource:
-    """The model's detections on every image of the set. Raises DataError."""
-    # Imported here, so that a spec of files pays nothing for them.
-    from pytest_detgate.inference.models import model_of
-    from pytest_detgate.inference.running import assemble, pictures_of, results_of
+def run_inference(
+    source: PredictionSource, images: Images, host: ModelHost
+) -> tuple[ParsedSource, Provenance]:
+    """This gives the model's detections on every image of the set, and where they came from.
 
-    model = model_of(source, host)
-    pictures = pictures_of(source, images, model.sees_paths, host.progress)
-    results, info = results_of(model, source.executor, host, pictures)
-    return assemble(images, pictures, results, info)
+    It raises DataError if any image has no result.
+    """
+    # A spec of files must not pay for importing the cache and the executor.
+    from pytest_detgate.inference.running import detect_on_images
+
+    return detect_on_images(source, images, host)
+
+
+def run_model(source: PredictionSource, images: Images, host: ModelHost) -> ParsedSource:
+    """This gives the detections of `run_inference` alone."""
+    return run_inference(source, images, host)[0]
+
+
+class ModelHost(Struct, frozen=True):
+    """The host is what the caller, pytest or ``evaluate``, provides for running a model."""
+
+    fixture: Callable[[str], Any]
+    """This gives a fixture's value. It raises DataError if that is unknown, skips or fails."""
+    fixture_key: Callable[[str], str]
+    """This gives text that differs between fixtures of one name. It is called after `fixture`."""
+    cache_dir: Path | None
+    """This folder lasts from run to run. It is None if there is no such folder."""
+    run_dir: Path
+    """This run's specs and xdist workers share this folder, which is removed afterwards."""
+    progress: TextIO | None = None
+    """Progress bars are drawn on this terminal."""
+    started: float = math.inf
+    """The run began at this time. A file written later may be newer than the model in memory."""
+
+
+class Provenance(Struct, frozen=True):
+    """The provenance says which weights gave a model's detections, and how many were reused."""
+
+    weights: str
+    """This is the ONNX file's path, or the fixture's name with its ``depends_on`` paths."""
+    weights_hash: str | None
+    """This is a short hash of those files' content. It is None if the content is not known."""
+    cached_pictures: int
+    """This many images got their results from the lasting cache, and were not run again."""

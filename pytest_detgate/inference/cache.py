@@ -1,125 +1,227 @@
-"""Results by picture, in one SQLite file per model.
+"""This module keeps each picture's results, and chooses the pictures on which to check them.
 
-A cache only saves time. Whatever goes wrong with it costs a recomputation, never an error.
+A cache only saves time. If it is damaged or cannot be opened, the model runs again.
 """
 
 from __future__ import annotations
 
-import json
-import sqlite3
+import shutil
+import uuid
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import diskcache
 import msgspec
+import numpy as np
 
-from pytest_detgate.inference.detector import ImageDetections, ModelInfo
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost
+from pytest_detgate.inference.detector import ImageDetections, ModelOutput
+from pytest_detgate.inference.identity import ModelIdentity
 
-MOST_MODELS = 32
 MOST_BYTES = 1 << 30
-_WAIT_SECONDS = 20
-_DECODER = msgspec.msgpack.Decoder(ImageDetections | ModelInfo)
-_AMONG = "IN (SELECT value FROM json_each(?))"
-# No waiting for the disk: checksums catch what a power cut leaves.
-_SETUP = """
-    PRAGMA synchronous = OFF;
-    PRAGMA journal_mode = TRUNCATE;
-    CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, checksum INTEGER, value BLOB);
-"""
 
 
-class Results:
-    """This run's specs share one file. Each also has a lasting one, if it has a key for it."""
+class ResultCache:
+    """This holds one model's results in two stores: one for this run, and one that lasts.
 
-    def __init__(self, keys: list[str], folder: Path, key: str | None, host: ModelHost) -> None:
-        self._keys, self._started = keys, host.started
-        self._this_run, self._lasting = _File(folder / "results.sqlite"), None
-        if key and host.cache_dir:
-            self._lasting = _File(host.cache_dir / "models" / f"{key}.sqlite")
-        self.entries = self._lasting.read(keys) if self._lasting else {}
-        shared = self._this_run.read([key for key in keys if key not in self.entries])
-        self.entries |= shared
-        if self._lasting:
-            for pair in shared.items():
-                self._lasting.write(*pair)
+    A *pass* is the work of one loaded model for one spec. Each result records its pass, because
+    a key cannot prove that two passes had the same model.
+    """
 
-    def add(self, key: str, entry: ImageDetections | ModelInfo) -> None:
-        self.entries[key] = entry
-        self._this_run.write(key, entry)
-        if self._lasting:
-            self._lasting.write(key, entry)
+    def __init__(self, model: ModelIdentity, host: ModelHost, keys: Collection[str]) -> None:
+        self._pass_id = uuid.uuid4().hex
+        self._stores = [_Store(host.run_dir / "results", model.run_key)]
+        self._of_this_run = self._stores[0].read(keys)
+        self._of_earlier_runs: dict[str, _Record] = {}
+        if model.lasting_key and host.cache_dir:
+            self._stores.append(_Store(host.cache_dir / "results", model.lasting_key))
+            absent = [key for key in keys if key not in self._of_this_run]
+            self._of_earlier_runs = self._stores[1].read(absent)
+
+    @property
+    def found(self) -> dict[str, ModelOutput]:
+        """These results were in either store when the cache was opened."""
+        return {key: record.output for key, record in self._records().items()}
+
+    @property
+    def lasting_keys(self) -> Collection[str]:
+        """The results under these keys were found in the lasting store."""
+        return self._of_earlier_runs.keys()
+
+    def keys_to_check(self) -> set[str]:
+        """This chooses a few pictures from each pass, on which to run the model again."""
+        passes: dict[str, dict[str, ImageDetections]] = defaultdict(dict)
+        for key, record in self._records().items():
+            if isinstance(record.output, ImageDetections):
+                passes[record.pass_id][key] = record.output
+        return {key for results in passes.values() for key in telling_pictures(results)}
+
+    def add(self, key: str, output: ModelOutput) -> None:
+        """The result is stored at once, so that a run that is killed can resume."""
+        for store in self._stores:
+            store.write({key: _Record(self._pass_id, output)})
+
+    def keep_shared(self) -> None:
+        """This copies the results of this run's other specs to the lasting store."""
+        for lasting in self._stores[1:]:
+            lasting.write(self._of_this_run)
+
+    def discard(self) -> None:
+        """This removes every pass that gave a result here, with its other pictures too."""
+        passes = {self._pass_id, *(record.pass_id for record in self._records().values())}
+        for store in self._stores:
+            store.remove(passes)
+        self._of_this_run, self._of_earlier_runs = {}, {}
 
     def close(self) -> None:
-        self._this_run.close()
-        if self._lasting:
-            with suppress(OSError):  # Another run may be pruning too.
-                self._lasting.prune(self._keys, self._started)
-            self._lasting.close()
+        for lasting in self._stores[1:]:
+            lasting.shrink()
+        for store in self._stores:
+            store.close()
+
+    def _records(self) -> dict[str, _Record]:
+        return self._of_earlier_runs | self._of_this_run
 
 
-class _File:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._database: sqlite3.Connection | None = None
+def telling_pictures(results: Mapping[str, ImageDetections]) -> set[str]:
+    """This gives the keys of the pictures on which a change of the model is likeliest to show.
 
-    def read(self, keys: Sequence[str]) -> dict[str, Any]:
-        """Those of the entries that are there and sound."""
-        rows = self._execute(f"SELECT * FROM entries WHERE key {_AMONG}", json.dumps(keys))
+    New weights change any score. A new threshold, cap, size filter or class filter changes only
+    some pictures, so the choice has the extremes of each, and a picture with no detection.
+    """
+    empty = [key for key, found in results.items() if not found.rows]
+    keys = [key for key, found in results.items() if found.rows]
+    if not keys:
+        return set(empty[:: max(1, len(empty) // 4)])
+    tables = [results[key].table for key in keys]
+    counts = list(map(len, tables))
+    rows, picture_of_row = np.concatenate(tables), np.repeat(np.arange(len(keys)), counts)
+    scores, areas = rows[:, 4], (rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1])
+    extremes = [scores.argmin(), scores.argmax(), areas.argmin(), areas.argmax()]
+    chosen = {keys[number] for number in (*picture_of_row[extremes], np.argmax(counts))}
+
+    classes = {key: results[key].classes for key in keys}
+    shown = set().union(*(classes[key] for key in chosen))
+    for key in sorted(keys, key=lambda key: -len(classes[key])):
+        if not classes[key] <= shown:
+            chosen.add(key)
+            shown |= classes[key]
+    return chosen.union(empty[:1])
+
+
+class _Record(msgspec.Struct, frozen=True, array_like=True):
+    """A record is one result as it is stored."""
+
+    pass_id: str
+    output: ModelOutput
+
+
+class _Store:
+    """A store is the part of a cache folder that holds one model's records."""
+
+    _decode = msgspec.msgpack.Decoder(_Record).decode
+
+    def __init__(self, folder: Path, model_key: str) -> None:
+        self._folder = folder
+        self._prefix = f"{model_key}/"
+        self._cache: diskcache.Cache | None = None
+        self._is_usable = True
+
+    def read(self, keys: Collection[str]) -> dict[str, _Record]:
+        """This gives those of the records that are present and undamaged."""
+
+        def get_all(cache: diskcache.Cache) -> dict[str, Any]:
+            with cache.transact():
+                return {key: cache.get(self._prefix + key) for key in keys}
+
         return {
-            key: _DECODER.decode(value)
-            for key, checksum, value in rows
-            if isinstance(value, bytes) and checksum == self._checksum(key, value)
+            key: self._decode(value[4:])
+            for key, value in (self._attempt(get_all) or {}).items()
+            if isinstance(value, bytes) and value[:4] == self._checksum(key, value[4:])
         }
 
-    def write(self, key: str, entry: ImageDetections | ModelInfo) -> None:
-        """Commits at once, so that a killed run resumes."""
-        value = msgspec.msgpack.encode(entry)
-        self._execute("REPLACE INTO entries VALUES (?,?,?)", key, self._checksum(key, value), value)
+    def write(self, records: Mapping[str, _Record]) -> None:
+        def set_all(cache: diskcache.Cache) -> None:
+            with cache.transact():
+                for key, record in records.items():
+                    value = msgspec.msgpack.encode(record)
+                    tag = self._prefix + record.pass_id
+                    cache.set(self._prefix + key, self._checksum(key, value) + value, tag=tag)
 
-    def prune(self, keys_in_use: Sequence[str], started: float) -> None:
-        """Drops the models used longest ago, then this one's other pictures, down to the limits."""
-        files = [(file.stat(), file) for file in self._path.parent.glob("*.sqlite")]
-        count, size = len(files), sum(status.st_size for status, _ in files)
-        for status, file in sorted(files, key=lambda entry: entry[0].st_mtime_ns):
-            is_in_use = file == self._path or status.st_mtime >= started
-            if (count > MOST_MODELS or size > MOST_BYTES) and not is_in_use:
-                _remove(file)
-                count, size = count - 1, size - status.st_size
-        if self._path.stat().st_size > MOST_BYTES:
-            self._execute(f"DELETE FROM entries WHERE key NOT {_AMONG}", json.dumps(keys_in_use))
-            if self._execute("SELECT changes()") != [(0,)]:
-                self._execute("VACUUM")
+        self._attempt(set_all)
+
+    def remove(self, passes: Iterable[str]) -> None:
+        self._attempt(lambda cache: [cache.evict(self._prefix + pass_id) for pass_id in passes])
+
+    def shrink(self) -> None:
+        """This drops the records used longest ago, of any model, down to the size limit."""
+        self._attempt(lambda cache: cache.cull())
 
     def close(self) -> None:
-        if self._database:
-            self._database.close()
-        self._database = None
+        if self._cache is not None:
+            self._cache.close()
+        self._cache = None
 
-    def _checksum(self, key: object, value: bytes) -> int:
-        return zlib.crc32(value, zlib.crc32(ascii((self._path.stem, key)).encode()))
+    def _checksum(self, key: str, value: bytes) -> bytes:
+        return zlib.crc32(value, zlib.crc32((self._prefix + key).encode())).to_bytes(4, "big")
 
-    def _execute(self, statement: str, *values: object) -> list[Any]:
-        """Reopens the file, in case another run has replaced it, before starting it afresh."""
-        for afresh in (False, False, True):
+    def _attempt(self, action: Callable[[diskcache.Cache], Any]) -> Any:
+        """This gives the action's result, or None if the folder cannot be used.
+
+        After a failure it opens the folder again, since another run may have just replaced it.
+        After a second failure it empties the folder.
+        """
+        for empties in (False, False, True) if self._is_usable else ():
+            if empties:
+                shutil.rmtree(self._folder, ignore_errors=True)
             try:
-                if afresh:
-                    _remove(self._path)
-                return (self._database or self._open()).execute(statement, values).fetchall()
-            except (sqlite3.Error, OSError, ValueError):
+                if self._cache is None:
+                    self._cache = _BytesCache(self._folder)
+                return action(self._cache)
+            except Exception:  # A damaged database can make diskcache raise anything.
                 self.close()
-        return []
-
-    def _open(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.touch()  # Its date tells `prune` when it was last used.
-        self._database = sqlite3.connect(self._path, timeout=_WAIT_SECONDS, isolation_level=None)
-        self._database.executescript(_SETUP)
-        return self._database
+        self._is_usable = False
+        return None
 
 
-def _remove(database: Path) -> None:
-    for file in (database, Path(f"{database}-journal")):
-        file.unlink(missing_ok=True)
+class _BytesCache(diskcache.Cache):  # type: ignore[misc]
+    """This is diskcache's cache with our settings."""
+
+    def __init__(self, folder: Path) -> None:
+        with closing(self):  # A failed start would leave a connection open. Use opens it again.
+            super().__init__(
+                folder,
+                disk=_BytesOnly,
+                size_limit=MOST_BYTES,
+                eviction_policy="least-recently-used",
+                cull_limit=0,
+                tag_index=1,
+                # Network folders support neither a write-ahead log nor a memory map.
+                sqlite_journal_mode="truncate",
+                sqlite_mmap_size=0,
+                # Nothing waits for the disk, as the checksums catch what a power cut leaves.
+                sqlite_synchronous=0,
+            )
+
+
+class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
+    """This keeps all data in the database, as it is.
+
+    diskcache's own class would unpickle a row, or open or delete any file, if the row said so.
+    """
+
+    def store(self, value: bytes, read: bool, key: object = None) -> tuple[object, ...]:
+        return 0, diskcache.core.MODE_RAW, None, value
+
+    def fetch(self, mode: object, filename: object, value: object, read: bool) -> object:
+        return value
+
+    def get(self, key: object, raw: bool) -> object:
+        return key
+
+    def remove(self, file_path: object) -> None:
+        pass

@@ -1,7 +1,9 @@
-"""What every kind of model takes and gives, and what it needs from its caller."""
+"""This module defines what every kind of model takes and gives: pictures and their detections."""
 
 from __future__ import annotations
 
+import hashlib
+import sys
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -11,23 +13,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.errors import DataError, Place, unreadable
 from pytest_detgate.core.wording import printable
+
+MODEL_INFO_KEY = "model-info"
+ROW_TYPE = np.dtype(("<f8", 6))
+
+
+class Detector(Protocol):
+    """A detector is a model that is loaded and ready to run."""
+
+    info: ModelInfo
+
+    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
+        """This yields each picture's result in order, as soon as it is ready.
+
+        It raises PictureError at the first picture that fails.
+        """
 
 
 class Picture(NamedTuple):
+    """A picture is an image's file, with the content that it had when the run began."""
+
     path: Path
     digest: str
-    """Of the content that the results will be cached under."""
     key: str
-    """Its entry in the model's cache."""
+    """The picture's results are cached under this key."""
+
+    def read(self) -> bytes:
+        """This gives the file's bytes. It raises PictureError if they do not match the digest."""
+        try:
+            content = self.path.read_bytes()
+        except OSError as error:
+            raise PictureError(
+                self,
+                f"cannot be read where the model runs: {error.strerror}. "
+                "An executor's workers need the pictures at this same path.",
+            ) from None
+        if hashlib.sha256(content).hexdigest() != self.digest:
+            raise PictureError(
+                self, "this picture changed during the run, or a worker has another at this path."
+            )
+        return content
 
 
 class PictureError(DataError):
-    """The model failed on one picture. Specs that lack this picture can still run."""
+    """The model failed on one picture. A spec without this picture can still run."""
 
     def __init__(self, picture: Picture, problem: str) -> None:
-        super().__init__(picture, problem)  # These arguments are what a worker pickles.
+        super().__init__(picture, problem)  # A worker pickles these arguments.
         self.picture = picture
         self.problem = problem
 
@@ -36,68 +70,89 @@ class PictureError(DataError):
 
 
 class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """One picture's detections."""
+    """These are the detections of one model in one picture."""
 
     rows: bytes
-    """Rows of ``x1 y1 x2 y2 score class``, in ``ROW`` form."""
+    """These bytes hold `table`, as `pack_rows` wrote it."""
     scored: bool = True
     names: dict[int, str] = {}
-    """Names that came with these detections, by their class."""
+    """These class names, by class id, came with the detections."""
     numbered: bool = True
-    """False when the model gave names alone, and a class means nothing beyond this picture."""
+    """This is False if the model gave only names. The ids then hold for this picture alone."""
     size: tuple[int, int] | None = None
-    """Width and height, where we decoded the picture."""
+    """This is the picture's width and height, if detgate decoded it."""
+
+    @property
+    def table(self) -> Floats:
+        """The table has shape (n, 6), with the columns ``x1 y1 x2 y2 score class_id``."""
+        return np.frombuffer(self.rows, ROW_TYPE)
+
+    @property
+    def classes(self) -> set[object]:
+        """These classes were detected. They are ids, or names if the model gave no ids."""
+        return set(self.table[:, 5].tolist() if self.numbered else self.names.values())
 
 
 class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """What a loaded model says of itself. It is cached, so that a rerun need not load it."""
+    """This is what a loaded model says about itself. With it cached, a rerun needs no model."""
 
     names: dict[int, str] = {}
     notes: tuple[str, ...] = ()
 
 
-class Detector(Protocol):
-    info: ModelInfo
-
-    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
-        """One result per picture, in order, each as soon as it is ready. Raises PictureError."""
-
-
-Load = Callable[[], Detector]
-Entry = tuple[str, ImageDetections | ModelInfo]
-"""A picture's key and its detections, or ``CARD`` and the model's card."""
-MODEL_INFO = "card"
-ROW = np.dtype(("<f8", 6))
+DetectorFactory = Callable[[], Detector]
+"""A factory loads a model, in this process or on an executor's worker."""
+ModelOutput = ImageDetections | ModelInfo
+KeyedOutput = tuple[str, ModelOutput]
+"""This is a picture's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 
 
-def entries_of(detector: Detector, pictures: Sequence[Picture]) -> Generator[Entry]:
-    yield MODEL_INFO, detector.info
+def outputs_of(detector: Detector, pictures: Sequence[Picture]) -> Generator[KeyedOutput]:
+    """This yields the model's info, and then each picture's detections."""
+    yield MODEL_INFO_KEY, detector.info
     yield from zip((picture.key for picture in pictures), detector.detect(pictures), strict=True)
 
 
 def pack_rows(rows: Floats) -> bytes:
-    """A copy of valid detections, as a model may reuse its buffer. Raises ValueError."""
-    xyxy, classes = rows[:, :4], rows[:, 5]
+    """This checks detections of shape (n, 6) and copies them, as a model may reuse its buffer.
+
+    It raises ValueError for a row that is not a detection.
+    """
+    xyxy, class_id = rows[:, :4], rows[:, 5]
     for wrong, problem in (
         (~np.isfinite(rows).all(axis=1), "holds NaN or infinity"),
         ((xyxy[:, 2:] < xyxy[:, :2]).any(axis=1), "has its corners reversed"),
         (
-            (classes < 0) | (classes >= 2**31) | (classes != np.floor(classes)),
+            (class_id < 0) | (class_id >= 2**31) | (class_id != np.floor(class_id)),
             "has a class id that is not a whole number of 0 or more",
         ),
     ):
         if wrong.any():
             row = " ".join(f"{value:g}" for value in rows[wrong.argmax()])
             raise ValueError(f"a detection {problem}: {row}, read as x1 y1 x2 y2 score class")
-    return rows.astype(ROW.base, copy=False).tobytes()
+    return rows.astype(ROW_TYPE.base, copy=False).tobytes()
 
 
-def widen(values: NDArray[Any]) -> Floats:
-    """As float64 with the same digits: a float32 score of 0.7 has to meet ``min_score: 0.7``."""
+def as_float64(values: NDArray[Any]) -> Floats:
+    """The values keep their decimal digits, so a float32 score of 0.7 meets ``min_score: 0.7``."""
     narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
     return (values.astype("S") if narrow else values).astype(np.float64)
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     text = printable(str(error).strip()[:1000])
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            if sys.version_info >= (3, 11):
+                return hashlib.file_digest(file, "sha256").hexdigest()
+            return hashlib.sha256(file.read()).hexdigest()
+    except OSError as error:
+        raise unreadable(path, error) from None

@@ -1,4 +1,4 @@
-"""Runs a detector on an executor's workers: threads, processes or a cluster."""
+"""This module runs a detector on an executor's workers: threads, processes or a cluster."""
 
 from __future__ import annotations
 
@@ -12,39 +12,49 @@ from concurrent.futures import Executor, Future
 from functools import cache, partial
 
 from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.inference.detector import Detector, Entry, Load, Picture, describe, entries_of
+from pytest_detgate.inference.detector import (
+    Detector,
+    DetectorFactory,
+    KeyedOutput,
+    Picture,
+    describe_error,
+    outputs_of,
+)
 
 MOST_PER_BATCH = 16
-FEWEST_BATCHES = 64  # So that a small set still reaches every worker.
+FEWEST_BATCHES = 64  # A small set must still reach every worker.
 MOST_IN_FLIGHT = 256
-_FIRST_IN_FLIGHT = 8  # Few, as the first batches may each have to carry the model.
-_MOST_LOADED = 2  # A candidate and its baseline.
+_FIRST_IN_FLIGHT = 8  # The first batches may each have to carry the model.
+_MOST_LOADED = 2  # A worker keeps a candidate and its baseline.
 
-# Both are keyed by process too: a forked worker inherits these, but no model's threads or GPU.
-_offered: dict[tuple[int, str], Load] = {}
+# The keys include the process id, as a forked worker inherits these maps but no model's threads.
+_offered: dict[tuple[int, str], DetectorFactory] = {}
 _loaded: dict[tuple[int, str], Detector] = {}
 _loading = threading.Lock()
 
-_Reply = tuple[list[Entry], DataError | None] | None
-"""What was finished, and what stopped the rest. None asks for the batch again, with the model."""
+_Reply = tuple[list[KeyedOutput], DataError | None] | None
+"""A reply holds the finished results, and the error that stopped the rest.
+
+It is None if the worker lacks the model, and needs the batch again together with it.
+"""
 _Send = Callable[[], Future[_Reply]]
 
 
 def run_on_executor(
-    executor: Executor, token: str, load: Load, pictures: Sequence[Picture]
-) -> Generator[Entry]:
-    """Every picture's result, in any order, or else the error of the earliest that fails.
+    executor: Executor, model_key: str, factory: DetectorFactory, pictures: Sequence[Picture]
+) -> Generator[KeyedOutput]:
+    """This yields every picture's result in any order, or raises the earliest picture's error.
 
-    ``token`` names the model. A worker that already holds it is not sent it again.
+    A worker that already holds the model under ``model_key`` is not sent it again.
     """
     size = min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
     waiting = deque(range(0, len(pictures), size))
     running: deque[tuple[int, _Send, Future[_Reply]]] = deque()
     errors: dict[int, DataError] = {}
-    pickled, window = cache(partial(_pickled, load)), _FIRST_IN_FLIGHT
+    pickled, window = cache(partial(_pickled, factory)), _FIRST_IN_FLIGHT
 
     def submit(start: int, model: bytes | None) -> None:
-        send = partial(_submit, executor, token, model, pictures[start : start + size])
+        send = partial(_submit, executor, model_key, model, pictures[start : start + size])
         running.append((start, send, send()))
 
     def cancel_after(first: int) -> None:
@@ -53,7 +63,7 @@ def run_on_executor(
             if start > first:
                 future.cancel()
 
-    _offered[os.getpid(), token] = load
+    _offered[os.getpid(), model_key] = factory
     try:
         while waiting or running:
             while waiting and len(running) < window:
@@ -62,25 +72,26 @@ def run_on_executor(
             if (reply := _reply(future, send, pictures[start])) is None:
                 submit(start, pickled())
                 continue
-            entries, error = reply
-            yield from entries
+            outputs, error = reply
+            yield from outputs
             window = min(window + 1, MOST_IN_FLIGHT)
             if error:
                 errors[start] = error
                 cancel_after(start)
     finally:
         cancel_after(-1)
-        _offered.pop((os.getpid(), token), None)
-        _loaded.pop((os.getpid(), token), None)
+        _offered.pop((os.getpid(), model_key), None)
+        _loaded.pop((os.getpid(), model_key), None)
     if errors:
         raise errors[min(errors)]
 
 
 def _submit(
-    executor: Executor, token: str, pickled: bytes | None, pictures: Sequence[Picture]
+    executor: Executor, model_key: str, pickled: bytes | None, pictures: Sequence[Picture]
 ) -> Future[_Reply]:
+    """A refusal by the executor becomes a failed future, and is reported like any other."""
     try:
-        return executor.submit(_work, uuid.uuid4().hex, token, pickled, pictures)
+        return executor.submit(_run_batch, uuid.uuid4().hex, model_key, pickled, pictures)
     except Exception as error:
         failed: Future[_Reply] = Future()
         failed.set_exception(error)
@@ -88,6 +99,7 @@ def _submit(
 
 
 def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
+    """This waits for a batch, and sends it once more if the executor failed it."""
     try:
         # Dask fails a finished batch if its worker dies just as the result is fetched.
         if isinstance(future.exception(), Exception):
@@ -97,37 +109,39 @@ def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
         raise
     except BaseException as error:
         batch = f"the batch that starts at {Place(first.path)}"
-        return [], DataError(f"the executor failed on {batch}: {describe(error)}")
+        return [], DataError(f"the executor failed on {batch}: {describe_error(error)}")
 
 
-def _pickled(load: Load) -> bytes:
+def _pickled(factory: DetectorFactory) -> bytes:
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(load))
+        return bytes(cloudpickle.dumps(factory))
     except Exception as error:
         raise DataError(
-            f"the model cannot be sent to the executor's workers ({describe(error)}). "
+            f"the model cannot be sent to the executor's workers ({describe_error(error)}). "
             "Have the callable load it on first use, or use threads."
         ) from None
 
 
-def _work(call_id: str, token: str, pickled: bytes | None, pictures: Sequence[Picture]) -> _Reply:
+def _run_batch(
+    call_id: str, model_key: str, pickled: bytes | None, pictures: Sequence[Picture]
+) -> _Reply:
     """This runs on a worker.
 
     ``call_id`` makes each call unique. Dask answers a repeated call with the first one's failure.
     """
-    key, finished = (os.getpid(), token), []
+    key, finished = (os.getpid(), model_key), []
     try:
         with _loading:
             if (detector := _loaded.get(key)) is None:
-                if not (load := pickle.loads(pickled) if pickled else _offered.get(key)):
+                if not (factory := pickle.loads(pickled) if pickled else _offered.get(key)):
                     return None
                 for oldest in list(_loaded)[: 1 - _MOST_LOADED]:
                     _loaded.pop(oldest, None)
-                detector = _loaded[key] = load()
-        for entry in entries_of(detector, pictures):
-            finished.append(entry)
+                detector = _loaded[key] = factory()
+        for output in outputs_of(detector, pictures):
+            finished.append(output)
     except DataError as error:
         return finished, error
     return finished, None

@@ -1,4 +1,4 @@
-"""Runs a user's callable as a detector, and reads the shapes that it may return."""
+"""This module runs a fixture's callable as a detector, and reads what the callable returns."""
 
 from __future__ import annotations
 
@@ -13,25 +13,26 @@ from numpy.typing import NDArray
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.inference.content import read_picture
 from pytest_detgate.inference.detector import (
     ImageDetections,
     ModelInfo,
     Picture,
     PictureError,
-    describe,
+    as_float64,
+    describe_error,
     pack_rows,
-    widen,
 )
 
 _KEYS = ("boxes", "scores", "labels")
-SHAPES = (
+_ACCEPTED_SHAPES = (
     "Return an (n, 6) array of x1 y1 x2 y2 score class, a mapping with `boxes`, `scores` and "
     "`labels`, or a supervision.Detections; [] means that nothing was found."
 )
 
 
 class FixtureDetector:
+    """This detector calls a user's function with the path of each picture."""
+
     info = ModelInfo()
 
     def __init__(self, name: str, function: Callable[[Path], Any]) -> None:
@@ -40,14 +41,14 @@ class FixtureDetector:
 
     def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
         for picture in pictures:
-            read_picture(picture)
+            picture.read()  # This refuses a picture that has changed since it was hashed.
             returned = self._call(picture)
             try:
-                found = read_result(returned)
+                found = _read_result(returned)
             except Exception as error:  # Converting a tensor runs its library's code.
-                problem = error if isinstance(error, ValueError) else describe(error)
+                problem = error if isinstance(error, ValueError) else describe_error(error)
                 raise PictureError(
-                    picture, f"{self._model} gave an unusable result: {problem}. {SHAPES}"
+                    picture, f"{self._model} gave an unusable result: {problem}. {_ACCEPTED_SHAPES}"
                 ) from None
             yield found
 
@@ -56,19 +57,17 @@ class FixtureDetector:
             return self._function(picture.path)
         except KeyboardInterrupt:
             raise
-        except BaseException as error:  # Also pytest.skip, which must not excuse the gates.
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            calls = [
-                f"\n  {Place(frame.filename, frame.lineno)} in {frame.name}" for frame in frames
-            ]
+        except BaseException as error:  # Even pytest.skip must not excuse the gates.
+            stack = traceback.extract_tb(error.__traceback__)[1:]
+            calls = [f"\n  {Place(call.filename, call.lineno)} in {call.name}" for call in stack]
             if len(calls) > 6:
                 calls[3:-3] = ["\n  ..."]
-            problem = f"{self._model} raised {describe(error)}{''.join(calls)}"
+            problem = f"{self._model} raised {describe_error(error)}{''.join(calls)}"
             raise PictureError(picture, problem) from None
 
 
-def read_result(returned: Any) -> ImageDetections:
-    """Raises ValueError."""
+def _read_result(returned: Any) -> ImageDetections:
+    """This reads any of the accepted shapes. It raises ValueError for anything else."""
     if isinstance(returned, Mapping):
         if missing := [key for key in _KEYS if returned.get(key) is None]:
             raise ValueError(f"the mapping lacks {listing(missing)}; it has {listing(returned)}")
@@ -83,6 +82,7 @@ def read_result(returned: Any) -> ImageDetections:
 
 
 def _from_columns(boxes: Any, scores: Any, labels: Any, class_names: Any = None) -> ImageDetections:
+    """The boxes must have shape (n, 4), and each other column that is given shape (n,)."""
     xyxy = _numbers("boxes", _table("`boxes`", boxes, 4))
     count = len(xyxy)
     if labels is None and count:
@@ -105,7 +105,7 @@ def _from_columns(boxes: Any, scores: Any, labels: Any, class_names: Any = None)
         names = dict(pairs)
         if len(names) < len(pairs):
             raise ValueError("it gives one class id two names")
-    "".join(names.values()).encode()  # Refuses a lone surrogate, which could not be stored.
+    "".join(names.values()).encode()  # This refuses a lone surrogate, which could not be stored.
     return ImageDetections(rows, scores is not None, names, numbered)
 
 
@@ -138,29 +138,30 @@ def _numbers(name: str, values: NDArray[Any]) -> Floats:
         values = np.array(values.tolist()).reshape(values.shape)
     if values.dtype.kind not in "iuf" and values.size:
         raise ValueError(f"the {name} are not all numbers: {listing(values.flat[:4])}")
-    return widen(values)
+    return as_float64(values)
 
 
 def _array(values: Any) -> NDArray[Any]:
-    """Lists stay objects, so that a row can hold numbers beside a name."""
+    """A list becomes an array of objects, so that a row can hold numbers beside a name."""
     plain = _without_tensors(values)
     return np.array(plain, dtype=object) if isinstance(plain, list) else np.asarray(plain)
 
 
 def _without_tensors(values: Any) -> Any:
-    if hasattr(values, "detach"):  # A torch tensor: perhaps on a GPU, or in a type numpy lacks.
+    """This turns torch tensors into NumPy arrays, inside lists too."""
+    if hasattr(values, "detach"):  # A torch tensor may be on a GPU, or of a type that NumPy lacks.
         tensor = values.detach().cpu()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     if isinstance(values, list | tuple):
         return [_in_list(_without_tensors(value)) for value in values]
     if hasattr(values, "__len__") and not (hasattr(values, "__array__") or isinstance(values, str)):
-        # Ultralytics' Results, for one, which numpy would unpack without end.
+        # NumPy would unpack some objects without end, such as Ultralytics' Results.
         raise ValueError(f"there is a {type(values).__name__} where numbers belong")
     return values
 
 
 def _in_list(value: Any) -> Any:
-    """Python numbers, widened here since a list forgets that they were float32."""
+    """This gives Python numbers. It widens them now, as a list forgets that they were float32."""
     if isinstance(value, np.ndarray | np.floating):
-        return (widen(np.asarray(value)) if value.dtype.kind == "f" else value).tolist()
+        return (as_float64(np.asarray(value)) if value.dtype.kind == "f" else value).tolist()
     return value

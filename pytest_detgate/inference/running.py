@@ -1,13 +1,13 @@
-"""Gets each picture's detections, from a cache or from the model, and joins them."""
+"""This module gets each picture's detections, from the cache or from the model, and joins them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from filelock import FileLock
@@ -18,30 +18,60 @@ from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.inference.cache import Results
-from pytest_detgate.inference.content import digest_of, file_digest
+from pytest_detgate.inference import ModelHost, Provenance
+from pytest_detgate.inference.cache import ResultCache
 from pytest_detgate.inference.detector import (
-    MODEL_INFO,
-    ROW,
-    Entry,
+    MODEL_INFO_KEY,
+    ROW_TYPE,
     ImageDetections,
+    KeyedOutput,
     ModelInfo,
     Picture,
     PictureError,
-    entries_of,
+    digest_of,
+    file_digest,
+    outputs_of,
 )
 from pytest_detgate.inference.executor import run_on_executor
-from pytest_detgate.inference.host import ModelHost
-from pytest_detgate.inference.models import Model
+from pytest_detgate.inference.identity import ModelIdentity, identify
 from pytest_detgate.spec.sources import PredictionSource
 
-_PER_TASK = 64
+_PICTURES_PER_HASH_TASK = 64
+_SHORT_HASH = 12
 
-_Seen = Sequence[tuple[Picture, ImageDetections]]
+_WithDetections = Sequence[tuple[Picture, ImageDetections]]
 
 
-def pictures_of(
-    source: PredictionSource, images: Images, by_path: bool, terminal: TextIO | None
+def detect_on_images(
+    source: PredictionSource, images: Images, host: ModelHost
+) -> tuple[ParsedSource, Provenance]:
+    """This does the work of `run_inference`."""
+    pictures = _hash_pictures(source, images, host.progress)
+    model = identify(source, host)
+    distinct: dict[str, Picture] = {}
+    for picture in pictures:
+        distinct.setdefault(picture.key, picture)
+    host.run_dir.mkdir(parents=True, exist_ok=True)
+    # An xdist worker waits here while another runs the same model, and then finds its results.
+    with (
+        FileLock(host.run_dir / f"{model.lasting_key or model.run_key}.lock"),
+        closing(ResultCache(model, host, [MODEL_INFO_KEY, *distinct])) as cache,
+    ):
+        runner = _CachedRunner(model, source.executor, host, cache, distinct)
+        outputs = runner.outputs()
+    digest = None if runner.weights_changed else model.weights_digest
+    reused = set(cache.lasting_keys) - runner.fresh.keys()
+    provenance = Provenance(
+        model.weights,
+        digest and digest[:_SHORT_HASH],
+        cached_pictures=sum(picture.key in reused for picture in pictures),
+    )
+    results = [outputs[picture.key] for picture in pictures]
+    return _join(images, pictures, results, outputs[MODEL_INFO_KEY]), provenance
+
+
+def _hash_pictures(
+    source: PredictionSource, images: Images, terminal: TextIO | None
 ) -> list[Picture]:
     paths = [path for path in images.picture if path is not None]
     if len(paths) < len(images):
@@ -53,103 +83,129 @@ def pictures_of(
             "Point `images` at the folder that holds them."
         )
 
-    def identify(some: Sequence[Path]) -> list[Picture]:
-        digests = map(file_digest, some)
-        return [
-            Picture(path, digest, digest_of(digest, os.path.abspath(path)) if by_path else digest)
-            for path, digest in zip(some, digests, strict=True)
-        ]
+    def picture_at(path: Path) -> Picture:
+        digest = file_digest(path)
+        # A fixture's callable gets the path, and may answer by the picture's name or folder.
+        key = digest_of(digest, os.path.abspath(path)) if source.fixture else digest
+        return Picture(path, digest, key)
 
-    pictures = []
-    tasks = [paths[start : start + _PER_TASK] for start in range(0, len(paths), _PER_TASK)]
+    pictures, size = [], _PICTURES_PER_HASH_TASK
+    tasks = [paths[start : start + size] for start in range(0, len(paths), size)]
     bar = progress_bar(terminal, "Hashing pictures", len(paths), "image")
     with bar as progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for some in pool.map(identify, tasks):
+        for some in pool.map(lambda task: list(map(picture_at, task)), tasks):
             pictures += some
             progress.update(len(some))
     return pictures
 
 
-def results_of(
-    model: Model, executor: str | None, host: ModelHost, pictures: Sequence[Picture]
-) -> tuple[list[ImageDetections], ModelInfo]:
-    distinct: dict[str, Picture] = {}
-    for picture in pictures:
-        distinct.setdefault(picture.key, picture)
-    setup_key = digest_of(executor, executor and host.fixture_key(executor))
-    folder = host.run_dir / "models" / model.run_key
-    folder.mkdir(parents=True, exist_ok=True)
-    with (
-        FileLock(folder / "lock"),
-        closing(Results([MODEL_INFO, *distinct], folder, model.lasting_key, host)) as results,
-    ):
-        missing = [picture for key, picture in distinct.items() if key not in results.entries]
-        if missing or MODEL_INFO not in results.entries:
-            with (
-                _failing_once(folder, setup_key, missing),
-                progress_bar(host.progress, "Running the model", len(missing), "image") as bar,
-                closing(_detect(model, executor, host, folder, missing or pictures[:1])) as entries,
-            ):
-                for key, entry in entries:
-                    results.add(key, entry)
-                    if key != MODEL_INFO:
-                        bar.update(1)
-    return [results.entries[picture.key] for picture in pictures], results.entries[MODEL_INFO]
+class _CachedRunner:
+    """The runner runs a model on the pictures for which the cache has no result to be trusted."""
+
+    def __init__(
+        self,
+        model: ModelIdentity,
+        executor_name: str | None,
+        host: ModelHost,
+        cache: ResultCache,
+        pictures: dict[str, Picture],
+    ) -> None:
+        self._model, self._executor_name, self._host = model, executor_name, host
+        self._cache, self._pictures = cache, pictures
+        self.fresh: dict[str, Any] = {}
+        """The model gave these outputs just now."""
+        self.weights_changed = False
+
+    def outputs(self) -> dict[str, Any]:
+        """This gives the detections under each picture's key, and the model's info."""
+        depends_on = self._model.depends_on
+        try:
+            if depends_on:
+                self._check_cache()
+            self._cache.keep_shared()
+            self._run_the_rest()
+        finally:
+            # A callable may load its weights on first use, long after they were hashed.
+            if depends_on and depends_on.has_changed():
+                self.weights_changed = True
+                self._cache.discard()
+        if self.weights_changed:
+            self.fresh.update(self._detect(self._missing(), "Running the model"))
+        return self._cache.found | self.fresh
+
+    def _check_cache(self) -> None:
+        """Any difference between a few fresh results and the cached ones discards them all.
+
+        No key can see an environment variable, an option or an imported module. The output can.
+        """
+        keys, cached = self._cache.keys_to_check(), self._cache.found
+        sample = [picture for key, picture in self._pictures.items() if key in keys]
+        self.fresh.update(self._detect(sample, "Checking cached results"))
+        if any(self.fresh[key] != cached[key] for key in keys):
+            self._cache.discard()
+            for key, output in self.fresh.items():
+                self._cache.add(key, output)
+
+    def _run_the_rest(self) -> None:
+        missing = self._missing()
+        if not missing and MODEL_INFO_KEY not in self._cache.found | self.fresh:
+            missing = list(self._pictures.values())[:1]
+        with closing(self._detect(missing, "Running the model")) as outputs:
+            for key, output in outputs:
+                self.fresh[key] = output
+                self._cache.add(key, output)
+
+    def _missing(self) -> list[Picture]:
+        known = self._cache.found | self.fresh
+        return [picture for key, picture in self._pictures.items() if key not in known]
+
+    def _detect(self, pictures: Sequence[Picture], label: str) -> Generator[KeyedOutput]:
+        if not pictures:
+            return
+        model, executor = self._model, self._executor()
+        try:
+            if executor is None:
+                outputs = outputs_of(model.make_detector(), pictures)
+            else:
+                outputs = run_on_executor(executor, model.worker_key, model.make_detector, pictures)
+            bar = progress_bar(self._host.progress, label, len(pictures), "image")
+            with bar as progress, closing(outputs):
+                for key, output in outputs:
+                    yield key, output
+                    if key != MODEL_INFO_KEY:
+                        progress.update(1)
+        except PictureError:
+            raise
+        except DataError as error:
+            raise DataError(f"{model.place}: {error}") from None
+
+    def _executor(self) -> Executor | None:
+        if (name := self._executor_name) is None:
+            return None
+        executor = self._host.fixture(name)
+        if not isinstance(executor, Executor):
+            raise DataError(
+                f"{self._model.place}: the fixture {name!r} must give a "
+                f"concurrent.futures.Executor, not {type(executor).__name__}. "
+                "For Dask, give `client.get_executor()`."
+            )
+        return executor
 
 
-@contextmanager
-def _failing_once(folder: Path, setup_key: str, pictures: Sequence[Picture]) -> Iterator[None]:
-    """Repeats the error that another spec met with this set-up or these pictures."""
-    failed = set(os.listdir(folder))
-    if setup_key in failed:
-        raise DataError((folder / setup_key).read_text("utf-8"))
-    for picture in pictures:
-        if picture.key in failed:
-            raise PictureError(picture, (folder / picture.key).read_text("utf-8"))
-    try:
-        yield
-    except PictureError as error:
-        (folder / error.picture.key).write_text(error.problem, "utf-8", "backslashreplace")
-        raise
-    except DataError as error:
-        (folder / setup_key).write_text(str(error), "utf-8", "backslashreplace")
-        raise
-
-
-def _detect(
-    model: Model, executor: str | None, host: ModelHost, folder: Path, pictures: Sequence[Picture]
-) -> Generator[Entry]:
-    pool = host.fixture(executor) if executor else None
-    if executor and not isinstance(pool, Executor):
-        raise DataError(
-            f"{model.place}: the fixture {executor!r} must give a concurrent.futures.Executor, "
-            f"not {type(pool).__name__}. For Dask, give `client.get_executor()`."
-        )
-    load = model.loader()
-    try:
-        if pool is None:
-            yield from entries_of(load(), pictures)
-        else:  # The folder is new in each run, so a cluster does not reuse the last run's model.
-            yield from run_on_executor(pool, str(folder), load, pictures)
-    except PictureError:
-        raise
-    except DataError as error:
-        raise DataError(f"{model.place}: {error}") from None
-
-
-def assemble(
+def _join(
     images: Images,
     pictures: Sequence[Picture],
     results: Sequence[ImageDetections],
     info: ModelInfo,
 ) -> ParsedSource:
+    """This joins the pictures' detections into one table, like that of a file that was read."""
     seen = [
         (picture, found) for picture, found in zip(pictures, results, strict=True) if found.rows
     ]
     scored = _agreed(seen, lambda found: found.scored, "scores")
     numbered = _agreed(seen, lambda found: found.numbered, "class ids")
-    rows = np.frombuffer(b"".join(found.rows for found in results), ROW)
-    counts = [len(found.rows) // ROW.itemsize for found in results]
+    rows = np.frombuffer(b"".join(found.rows for found in results), ROW_TYPE)
+    counts = [len(found.rows) // ROW_TYPE.itemsize for found in results]
     image = np.repeat(np.arange(len(results), dtype=np.int32), counts)
     classes = rows[:, 5].astype(np.int64)
     class_id: Ints
@@ -170,7 +226,8 @@ def assemble(
     )
 
 
-def _agreed(seen: _Seen, has: Callable[[ImageDetections], bool], what: str) -> bool:
+def _agreed(seen: _WithDetections, has: Callable[[ImageDetections], bool], what: str) -> bool:
+    """This says whether the results have something. It raises DataError if only some do."""
     examples = {has(found): Place(picture.path) for picture, found in reversed(seen)}
     if len(examples) > 1:
         raise DataError(
@@ -183,14 +240,17 @@ def _agreed(seen: _Seen, has: Callable[[ImageDetections], bool], what: str) -> b
 def _shared_labels(
     results: Sequence[ImageDetections], image: Ints, classes: Ints
 ) -> tuple[list[str], Ints]:
-    """Each picture numbered its own labels from 0."""
+    """This gives one list of labels, and each detection's index in it, of shape (n,).
+
+    It is needed when the model gave only names, as each picture then numbered its own from 0.
+    """
     words = [word for found in results for word in found.names.values()]
     labels, label_of_word = np.unique(np.array(words), return_inverse=True)
     first_word = np.cumsum([0, *(len(found.names) for found in results)])
     return labels.tolist(), label_of_word[first_word[image] + classes]
 
 
-def _names_of_ids(seen: _Seen) -> dict[int, str]:
+def _names_of_ids(seen: _WithDetections) -> dict[int, str]:
     names: dict[int, str] = {}
     for picture, found in seen:
         for number, name in found.names.items():
@@ -205,7 +265,7 @@ def _names_of_ids(seen: _Seen) -> dict[int, str]:
 def _size_notes(
     images: Images, pictures: Sequence[Picture], results: Sequence[ImageDetections]
 ) -> Iterator[str]:
-    """Not an error: labelling tools often state a wrong size beside boxes that are right."""
+    """A wrong size is only a note, as labelling tools often state one beside correct boxes."""
     decoded = np.array([found.size or (np.nan, np.nan) for found in results]).reshape(-1, 2)
     stated = images.size
     differing = np.flatnonzero((np.abs(decoded - stated) >= 1).any(axis=1))

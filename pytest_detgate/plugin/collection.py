@@ -1,4 +1,6 @@
-"""The nodes that pytest collects from a spec: file, class, and one item per check."""
+"""This module defines the nodes that pytest collects from a spec: the file, its classes and its
+gates.
+"""
 
 from __future__ import annotations
 
@@ -24,11 +26,11 @@ from pytest_detgate.result import GateResult, Outcome, SpecResult
 from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.section import ALL
 
-_MOST_LISTED = (10, 100, 10_000)  # By default, with -v and with -vv.
+_MOST_LISTED = (10, 100, 10_000)  # These apply by default, with -v and with -vv.
 
 
 class SpecFile(pytest.Module):
-    """A Module with no code, since module-scoped fixtures work only under one."""
+    """This node is a spec. It is an empty Module, as module-scoped fixtures need one."""
 
     result: SpecResult | None = None
     crash: Exception | None = None
@@ -62,12 +64,13 @@ class SpecFile(pytest.Module):
             yield ClassGates.from_parent(self, name=name, checks=list(checks))
 
     def gate_result(self, check: Check, request: pytest.FixtureRequest) -> GateResult:
+        """This gives one gate's result. The first call evaluates the whole spec."""
         if self.crash:
             raise self.crash
         if self.result is None:
             try:
                 self.result = self._evaluate(request)
-            except Exception as crash:  # A bug: show it for each item, but meet it only once.
+            except Exception as crash:  # Each gate shows this bug, but it happens only once.
                 self.crash = crash
                 raise
         return self._results_by_id[f"{self.nodeid}::{check.id}"]
@@ -92,13 +95,15 @@ class SpecFile(pytest.Module):
             return run_plan(self.plan, workspace.loader(), host, wanted)
 
         return (
-            once_across_workers(workspace.folder(), self.path, run)
+            _once_across_workers(workspace.folder(), self.path, run)
             if workspace.is_worker
             else run()
         )
 
 
 class ClassGates(pytest.Collector):
+    """This node groups the gates of one class of objects."""
+
     def __init__(self, *, checks: Sequence[Check], **node: Any) -> None:
         super().__init__(**node)
         self.checks = checks
@@ -109,11 +114,14 @@ class ClassGates(pytest.Collector):
 
 
 def _needs(request: pytest.FixtureRequest) -> None:
-    """Stands in for a test function. Its signature tells pytest what a gate needs."""
+    """This stands in for a test function. Its signature tells pytest what a gate needs."""
 
 
 class GateItem(pytest.Function):
-    """A Function, so that autouse and named fixtures work. Data errors are errors of set-up."""
+    """This test item is one check of a gate. It is a Function, so that fixtures work.
+
+    A problem with the data is an error of its set-up, and only a breached limit is a failure.
+    """
 
     result: GateResult | None = None
 
@@ -166,7 +174,8 @@ class GateItem(pytest.Function):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if excinfo.errisinstance(pytest.fail.Exception):
-            excinfo.traceback = excinfo.traceback[-2:]  # Not shown, and slow for pytest to filter.
+            # The traceback is not shown, and pytest is slow to filter a long one.
+            excinfo.traceback = excinfo.traceback[-2:]
         return super().repr_failure(excinfo)
 
     def complete_detgate_report(self, report: pytest.TestReport) -> None:
@@ -199,7 +208,8 @@ class GateItem(pytest.Function):
         return record
 
 
-def once_across_workers(folder: Path, spec: Path, run: Callable[[], SpecResult]) -> SpecResult:
+def _once_across_workers(folder: Path, spec: Path, run: Callable[[], SpecResult]) -> SpecResult:
+    """The first xdist worker to arrive evaluates the spec, and the others read its result."""
     from filelock import FileLock
 
     shared = folder / f"{hashlib.sha256(bytes(spec)).hexdigest()}.json"

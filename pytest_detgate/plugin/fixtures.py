@@ -1,40 +1,44 @@
-"""Gives a model run the pytest fixtures that its spec names."""
+"""This module gives a spec's model the pytest fixtures that the spec names.
+
+pytest builds a session or package fixture once, from the fixtures of whichever folder asks
+first. Another folder's spec would then gate the wrong model. So a watcher records what each
+fixture was built from, and a spec that would have built it from other fixtures is an error.
+"""
 
 from __future__ import annotations
 
+import ast
 import inspect
 import os
-from collections.abc import Callable, Collection, Generator
+import textwrap
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import suppress
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
 from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.inference.content import digest_of, written_since
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost
 from pytest_detgate.plugin.workspace import WORKSPACE
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import PredictionSource
 
-_WATCHER = pytest.StashKey["_Watcher"]()
+if TYPE_CHECKING:
+    Definition = pytest.FixtureDef[Any]  # pytest exports this name since 8.1.
 
-
-def watch_fixtures(spec: Spec, config: pytest.Config) -> None:
-    """Call it before any test runs, since a test may be the first to ask for a model."""
-    if _models(spec) and _WATCHER not in config.stash:
-        config.stash[_WATCHER] = _Watcher()
-        config.pluginmanager.register(config.stash[_WATCHER], "detgate-watcher")
+_SCOPES = ("function", "class", "module", "package", "session")
+_WATCHER = pytest.StashKey["_FixtureWatcher"]()
 
 
 def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
+    """This gives the spec's models their fixtures and their cache folders."""
     workspace, cache = request.config.stash[WORKSPACE], getattr(request.config, "cache", None)
-    fixtures = _Fixtures(spec, request)
+    fixtures = _SpecFixtures(spec, request)
     cache_dir = None
     if cache and _models(spec):
-        with suppress(OSError):  # A read-only checkout is still gated, only without the cache.
+        with suppress(OSError):  # A read-only checkout is still gated, without the cache.
             cache_dir = cache.mkdir("detgate")
     return ModelHost(
         fixture=fixtures.value,
@@ -42,143 +46,244 @@ def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
         cache_dir=cache_dir,
         run_dir=workspace.folder(),
         progress=workspace.terminal,
-        depends_on=fixtures.depends_on,
         started=workspace.started,
     )
+
+
+def watch_fixtures(spec: Spec, config: pytest.Config) -> None:
+    """This must be called before any test runs, since a test may be the first to use a model."""
+    if _models(spec) and _WATCHER not in config.stash:
+        config.stash[_WATCHER] = _FixtureWatcher()
+        config.pluginmanager.register(config.stash[_WATCHER], "detgate-watcher")
 
 
 def _models(spec: Spec) -> list[PredictionSource]:
     return [source for source in (spec.predictions, spec.baseline) if source and source.is_model]
 
 
-class _Watcher:
-    """pytest builds a shared fixture once, from the overrides of whichever folder asks first."""
+class _SpecFixtures:
+    """These are the fixtures that one spec can see, through the request of one of its gates."""
 
-    def __init__(self) -> None:
-        self.builds: dict[Any, tuple[pytest.Item, set[str]]] = {}
-        """By definition: the item that it was built for, and the fixtures that it asked for."""
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
-        asked, fetch = set(fixturedef.argnames), request.getfixturevalue
-
-        def getfixturevalue(argname: str) -> Any:
-            asked.add(argname)
-            return fetch(argname)
-
-        request.getfixturevalue = getfixturevalue
-        self.builds[fixturedef] = request._pyfuncitem, asked
-        return (yield)
-
-
-class _Fixtures:
     def __init__(self, spec: Spec, request: pytest.FixtureRequest) -> None:
-        self.spec = spec
-        self.request = request
-        # pytest has no public way to look at a fixture without running it.
-        self.manager: Any = request.session._fixturemanager
-        self.builds = request.config.stash.get(_WATCHER, _Watcher()).builds
+        self._spec, self._request, self._item = spec, request, request.node
+        self._watcher = request.config.stash.get(_WATCHER, _FixtureWatcher())
 
     def value(self, name: str) -> Any:
-        self.require(name)
+        """This gives the fixture's value. It raises DataError if there is none to be trusted."""
         try:
-            value = self.request.getfixturevalue(name)
-        except pytest.FixtureLookupError as error:
-            problem = f"needs the fixture {error.argname!r}, which does not exist"
-        except (pytest.skip.Exception, pytest.xfail.Exception) as error:
-            problem = f"skipped ({error.msg}), and a gate cannot pass without its model"
+            value = self._request.getfixturevalue(name)
         except pytest.exit.Exception:
             raise
-        except (Exception, SystemExit, pytest.fail.Exception) as error:
-            problem = f"raised {type(error).__name__}: {error}"
-        else:
-            self.refuse_another_folders(name)
-            return value
-        raise DataError(f"{self.place(name)}: the fixture {name!r} {problem}.")
-
-    def require(self, name: str) -> None:
-        definitions = self.definitions(name)
-        if not definitions:
-            remedy = "Define it in a conftest.py in or above the spec's folder."
-            raise DataError(f"{self.place(name)}: there is no fixture {name!r}. {remedy}")
-        if definitions[-1].params is not None:
-            remedy = "A spec gates one model; give each its own fixture and spec."
-            raise DataError(f"{self.place(name)}: the fixture {name!r} has params. {remedy}")
-
-    def refuse_another_folders(self, name: str) -> None:
-        for definition in self.closure([name, *self.request.node.fixturenames], self.did_use):
-            for used in sorted(self.did_use(definition) - {definition.argname}):
-                item = self.builds[definition][0]
-                if self.definitions(used, item)[-1:] != self.definitions(used)[-1:]:
-                    raise DataError(
-                        f"{self.place(name)}: the {definition.scope}-scoped fixture "
-                        f"{definition.argname!r} was built for {Place(item.path)}, where {used!r} "
-                        "is another fixture, so it could give another model. Give it "
-                        "scope='module'."
-                    )
+        except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:
+            raise DataError(f"{self._place(name)}: {_failure(name, error)}") from None
+        in_use = [name, *self._request.fixturenames]
+        for definition in self._closure(in_use, partial(self._inputs, model=name)):
+            if difference := self._difference(definition, name):
+                raise DataError(
+                    f"{self._place(name)}: the {definition.scope}-scoped fixture "
+                    f"{definition.argname!r} was built for "
+                    f"{Place(self._watcher.builds[definition].item.path)}, {difference}, so it "
+                    "could give another model. Give it scope='module'."
+                )
+        return value
 
     def key(self, name: str) -> str:
-        """Of the code behind a fixture, any of which a folder may override."""
-        self.require(name)
-        own = self.closure([name], attrgetter("argnames"))
-        # An autouse fixture can choose the model too, as by an environment variable.
-        every = self.closure([name, *self.request.node.fixturenames], attrgetter("argnames"))
-        knows_the_spec = any(
-            "request" in definition.argnames and definition.scope != "session"
-            for definition in (own if self.definitions(name)[-1].scope == "session" else every)
+        """The key covers the code behind a fixture, any part of which a folder may override."""
+        # An autouse fixture can choose the model too, for example by an environment variable.
+        definitions = self._closure([name, *self._item.fixturenames], _arguments)
+        files = {file for each in definitions for file in self._source_files(each, name)}
+        # Through `request`, a fixture that is built for each spec can tell which spec asks.
+        is_per_spec = any(each.argname == name and each.scope != "session" for each in definitions)
+        knows_the_spec = is_per_spec and any(
+            each.scope != "session" and self._takes_request(each, name) for each in definitions
         )
-        code = [(each.argname, list(map(self.content, self.files(each)))) for each in every]
-        return digest_of(code, knows_the_spec and self.relative(self.spec.path))
+        return ascii(
+            (
+                sorted(each.argname for each in definitions),
+                sorted(map(self._content, files)),
+                knows_the_spec and self._relative(self._spec.path),
+            )
+        )
 
-    def depends_on(self, name: str) -> list[Path]:
-        items: list[Any] = self.request.session.items
-        files = {item.file for item in items if isinstance(item, type(self.request.node))}
-        sources = [source for file in files for source in _models(file.plan.spec)]
-        return [path for source in sources if source.fixture == name for path in source.depends_on]
+    def _difference(self, definition: Definition, model: str) -> str | None:
+        """This says how the fixture could have been built differently for this spec, if at all."""
+        build = self._watcher.builds[definition]
+        if build.item.path == self._item.path:
+            return None
+        for name in sorted(build.inputs.keys() & self._inputs(definition, model)):
+            if [build.inputs[name]] != self._watcher.definitions(name, self._item)[:1]:
+                return f"where {name!r} is another fixture"
+        # A fetch that found nothing there leaves no trace, and might find a fixture here.
+        unseen = set(_conftests(self._item.path)).difference(_conftests(build.item.path))
+        if unseen and self._may_fetch(definition, model):
+            return f"and may use `request` to fetch a fixture of {Place(min(unseen))}"
+        return None
 
-    def definitions(self, name: str, node: pytest.Item | None = None) -> tuple[Any, ...]:
-        """Each overrides the one before it."""
-        node = node or self.request.node
-        where = node if pytest.version_tuple >= (8, 1) else node.nodeid
-        return tuple(self.manager.getfixturedefs(name, where) or ())
+    def _inputs(self, definition: Definition, model: str) -> Collection[str]:
+        """This gives the names of the fixtures that this one was, or may have been, built from."""
+        if self._may_fetch(definition, model):
+            return {*definition.argnames, *self._watcher.builds[definition].inputs}
+        return definition.argnames
 
-    def closure(self, names: list[str], uses: Callable[[Any], Collection[str]]) -> list[Any]:
-        """The definitions of these fixtures and of those they use, less pytest's own."""
+    def _may_fetch(self, definition: Definition, model: str) -> bool:
+        return self._takes_request(definition, model) and _uses_request_freely(definition)
+
+    def _closure(
+        self, names: list[str], uses: Callable[[Definition], Iterable[str]]
+    ) -> list[Definition]:
+        """This gives the definitions of these fixtures, and of all those that they use."""
         found = []
-        for name in names:  # It grows.
-            for definition in reversed(self.definitions(name)):
-                if definition in found or definition.func.__module__.startswith("_pytest."):
+        for name in names:  # The list grows during the loop.
+            for definition in self._watcher.definitions(name, self._item):
+                if definition in found:
                     break
                 found.append(definition)
-                names += (used := uses(definition))
-                if name not in used:  # So it does not build on the one that it overrides.
-                    break
+                names += uses(definition)
+                if name not in definition.argnames and not _uses_request_freely(definition):
+                    break  # It does not build on the fixture that it overrides.
         return found
 
-    def did_use(self, definition: Any) -> set[str]:
-        return self.builds[definition][1] if definition in self.builds else set()
+    def _takes_request(self, definition: Definition, model: str) -> bool:
+        """A fixture of pytest or of an installed plugin counts only if the model is built on it.
 
-    def files(self, definition: Any) -> list[Path]:
+        Many plugins have an autouse fixture that takes ``request``, and they choose no model.
+        """
+        package = str(definition.func.__module__).partition(".")[0]
+        if "request" not in definition.argnames or package in ("_pytest", "xdist"):
+            return False
+        plugins = self._request.config.pluginmanager.list_plugin_distinfo()
+        installed = {getattr(plugin, "__name__", "").partition(".")[0] for plugin, _ in plugins}
+        return package not in installed or definition in self._closure([model], _arguments)
+
+    def _source_files(self, definition: Definition, model: str) -> list[Path]:
         function = inspect.unwrap(definition.func)
         files = [Path(function.__code__.co_filename)] if hasattr(function, "__code__") else []
-        # It was made by a call, perhaps with a conftest's own arguments, or may fetch any fixture.
-        if not files or "<locals>" in function.__qualname__ or "request" in definition.argnames:
-            files += (folder / "conftest.py" for folder in self.spec.path.parents)
+        # A factory may have got its arguments from any conftest.py, and so may `request`.
+        is_from_factory = not files or "<locals>" in function.__qualname__
+        if is_from_factory or self._takes_request(definition, model):
+            files += _conftests(self._spec.path)
         return list(filter(os.path.isfile, files))
 
-    def content(self, file: Path) -> tuple[str, bytes | Path]:
-        """A file written since it was imported says nothing of the code in any other run."""
-        workspace = self.request.config.stash[WORKSPACE]
+    def _content(self, file: Path) -> tuple[str, str]:
+        """A file that was written after its import says nothing about the code of another run."""
+        from pytest_detgate.inference.detector import file_digest
+        from pytest_detgate.inference.identity import written_since
+
+        workspace = self._request.config.stash[WORKSPACE]
         is_newer = written_since(file, workspace.started)
-        return self.relative(file), workspace.folder() if is_newer else file.read_bytes()
+        return self._relative(file), str(workspace.folder()) if is_newer else file_digest(file)
 
-    def relative(self, path: Path) -> str:
-        return str(path).removeprefix(f"{self.request.config.rootpath}{os.sep}")
+    def _relative(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self._request.config.rootpath}{os.sep}")
 
-    def place(self, name: str) -> Place:
+    def _place(self, name: str) -> Place:
         return next(
             source.at(key)
-            for source in _models(self.spec)
+            for source in _models(self._spec)
             for key in ("fixture", "executor")
             if getattr(source, key) == name
         )
+
+
+def _failure(name: str, error: BaseException) -> str:
+    """This explains why pytest could not give the fixture."""
+    if isinstance(error, pytest.FixtureLookupError):
+        if error.argname == name:
+            remedy = "Define it in a conftest.py in or above the spec's folder."
+            return f"there is no fixture {name!r}. {remedy}"
+        problem = f"needs the fixture {error.argname!r}, which does not exist"
+    elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        problem = f"skipped ({error.msg}), and a gate cannot pass without its model"
+    elif "has no parameter defined" in str(error) and f"fixture {name!r}" in str(error):
+        problem = "has params. A spec gates one model; give each its own fixture and spec"
+    else:
+        problem = f"raised {type(error).__name__}: {error}"
+    return f"the fixture {name!r} {problem}."
+
+
+def _arguments(definition: Definition) -> Iterable[str]:
+    return definition.argnames
+
+
+def _conftests(file: Path) -> list[Path]:
+    return list(filter(os.path.isfile, (folder / "conftest.py" for folder in file.parents)))
+
+
+def _uses_request_freely(definition: Definition) -> bool:
+    """A fixture may fetch others if it calls ``request.getfixturevalue`` or passes ``request`` on.
+
+    One that only reads an attribute, such as ``request.config``, does not.
+    """
+    if "request" not in definition.argnames:
+        return False
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(definition.func)))))
+    except (OSError, TypeError, SyntaxError):
+        return True
+    only_read = {
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Attribute) and node.attr != "getfixturevalue"
+    }
+    return any(
+        isinstance(node, ast.Name) and node.id == "request" and node not in only_read
+        for node in nodes
+    )
+
+
+class _Build(NamedTuple):
+    """A build records how pytest made one fixture's present value."""
+
+    item: pytest.Item
+    """The fixture was built for this test or gate."""
+    inputs: dict[str, Definition]
+    """It was built from these fixtures. If it takes ``request``, these are all that it could be."""
+
+
+class _FixtureWatcher:
+    """This pytest plugin keeps the build of every fixture that has a value now."""
+
+    def __init__(self) -> None:
+        self.builds: dict[Definition, _Build] = {}
+        self._item: pytest.Item | None = None
+
+    def definitions(self, name: str, item: pytest.Item) -> list[Definition]:
+        """This gives the built fixtures of this name that the item sees, the innermost first."""
+        depths = {each: _depth(each, item) for each in self.builds if each.argname == name}
+        visible = [each for each, depth in depths.items() if depth >= 0]
+        return sorted(visible, key=depths.__getitem__)[::-1]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._item = item
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: Definition, request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        value = yield
+        if self._item:
+            names = fixturedef.argnames
+            allowed_scopes = _SCOPES[_SCOPES.index(fixturedef.scope) :]
+            inputs = {
+                name: definition
+                for name in (request.fixturenames if "request" in names else names)
+                for definition in self.definitions(name, self._item)[:1]
+                if name != fixturedef.argname and definition.scope in allowed_scopes
+            }
+            self.builds[fixturedef] = _Build(self._item, inputs)
+        return value
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Definition) -> None:
+        self.builds.pop(fixturedef, None)
+
+
+def _depth(definition: Definition, item: pytest.Item) -> int:
+    """This is how deep among the item's parents the fixture is defined, or -1 if it is not."""
+    parents = item.listchain()
+    # pytest records the parent itself since 9.2, and only its id before that.
+    if (home := getattr(definition, "node", None)) is not None:
+        return parents.index(home) if home in parents else -1
+    ids = ["", *(parent.nodeid for parent in parents[1:])]
+    return ids.index(definition.baseid) if definition.baseid in ids else -1

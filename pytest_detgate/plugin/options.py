@@ -1,4 +1,4 @@
-"""The command-line and ini options."""
+"""This module defines and checks the command-line and ini options."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def check_options(config: pytest.Config) -> None:
+    """This raises UsageError for an option that could let a run pass with nothing checked."""
     names = [f"--detgate-{name}" for name in ("predictions", *REPORTS)]
     for name in names:
         if config.getoption(name) == "":
@@ -55,6 +56,7 @@ def check_options(config: pytest.Config) -> None:
 
 
 def _overlooked_ini(config: pytest.Config) -> Path | None:
+    """This finds an ini file with detgate's settings that pytest should have read and did not."""
     start = config.invocation_params.dir
     paths = [os.path.abspath(start / path.partition("::")[0]) for path in config.args]
     inside = Path(os.path.commonpath(paths or [str(start)]))
@@ -68,7 +70,7 @@ def _overlooked_ini(config: pytest.Config) -> Path | None:
 
 
 def is_spec(path: Path, config: pytest.Config) -> bool:
-    """Letter case is ignored, so that Linux collects what Windows and macOS do."""
+    """The name's letter case is ignored, so that Linux collects what Windows and macOS do."""
     whole, name = path.as_posix().lower(), path.name.lower()
     return not name.startswith("._") and any(
         fnmatch.fnmatchcase(whole, f"*/{pattern}")

@@ -1,4 +1,4 @@
-"""Gathers the run's results where pytest reports, and writes the summary and report files."""
+"""This module gathers the run's results, and writes the summary and the report files."""
 
 from __future__ import annotations
 
@@ -21,17 +21,20 @@ _BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
 _COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
 _TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
 
-File = tuple[str, str]
-"""A spec's path and node id."""
+SpecKey = tuple[str, str]
+"""A spec is known by its path and its node id."""
 
 
 class Recorder:
-    """Registered on the controller alone, so that there is one writer under xdist."""
+    """This pytest plugin gathers each gate's record from pytest's reports.
+
+    Under xdist only the controller has one, so that each file has one writer.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.gates: dict[File, dict[int, str]] = {}
-        self.results: dict[File, str] = {}
+        self.gates: dict[SpecKey, dict[int, str]] = {}
+        self.results: dict[SpecKey, str] = {}
         self.errors: list[str] = []
         self.files: ReportFiles | None = None
         self.run: RunResult | None = None
@@ -76,7 +79,7 @@ class Recorder:
         if self.complaints and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _spec_result(self, file: File) -> SpecResult:
+    def _spec_result(self, file: SpecKey) -> SpecResult:
         from msgspec.json import Decoder
         from msgspec.structs import replace
 
@@ -90,13 +93,14 @@ class Recorder:
 
     @property
     def _required_by(self) -> str | None:
-        """Asking to judge or store some predictions is asking for a verdict, too."""
+        """This names the option that requires a verdict, such as one that gives predictions."""
         for name in ("require", "predictions", "update"):
             if self.config.getoption(f"detgate_{name}"):
                 return f"--detgate-{name}"
         return "detgate_require" if self.config.getini("detgate_require") else None
 
     def _complaints(self, specs: tuple[SpecResult, ...], fails_anyway: bool) -> Iterator[str]:
+        """This yields the reasons why the run must fail even if no test did."""
         outcomes = {gate.outcome for spec in specs for gate in spec.gates}
         # An error says more, unless another plugin has turned it into a skip.
         is_explained = fails_anyway and (self.errors or "error" in outcomes)
@@ -123,7 +127,10 @@ class Recorder:
 
 
 class ReportFiles:
-    """Opened before the run, so that a bad path costs no time and no stale verdict survives."""
+    """These files are emptied before the run, so that no old verdict survives in them.
+
+    A bad path is then also found before any time is spent.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self.renderers: dict[Path, Callable[[RunResult], str]] = {}
@@ -148,7 +155,7 @@ class ReportFiles:
             self.renderers[path] = getattr(module, f"render_{kind}")
 
     def write(self, run: RunResult) -> Iterator[str]:
-        """Gives a message for each file that could not be written."""
+        """This writes the reports, and yields a message for each that could not be written."""
         for path, render in self.renderers.items():
             try:
                 path.write_bytes(render(run).encode(errors="backslashreplace"))
@@ -157,7 +164,7 @@ class ReportFiles:
 
 
 def _is_input(path: Path, config: pytest.Config) -> bool:
-    """The result says whether the file is a spec, a stored baseline or a COCO file.
+    """This says whether the file is a spec, a stored baseline or a COCO file.
 
     The content counts as well as the name, because a link can give a file any other name.
     """

@@ -1,4 +1,4 @@
-"""What the specs of one pytest run share, across xdist workers too."""
+"""This module holds what the specs of one pytest run share, across xdist workers too."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 
 class Workspace:
+    """This pytest plugin owns the run's temporary folder, its data loader and its terminal."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.started = time.time()
         self.terminal: TextIO | None = None
-        # Not properties, since pytest 8.0 reads every attribute of a plugin.
+        # These are not properties, since pytest 8.0 reads every attribute of a plugin.
         self.folder = cache(self._make_folder)
         self.loader = cache(self._make_loader)
 

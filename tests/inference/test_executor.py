@@ -216,7 +216,7 @@ def test_an_executor_that_is_closed_cancels_or_is_none_is_an_error(lab, threads)
     assert "client.get_executor()" in lab.error(model=print, pool=None)
 
 
-def test_finished_batches_stay_cached_and_a_cached_run_starts_no_executor(lab):
+def test_finished_batches_stay_cached_and_are_checked_on_the_executor(lab):
     lab.cars(*NAMES)
     lab.conftest("""
         @pytest.fixture
@@ -232,6 +232,6 @@ def test_finished_batches_stay_cached_and_a_cached_run_starts_no_executor(lab):
     lab.project.run().assert_outcomes(errors=2)
     first = lab.log("seen")
     trap.unlink()
-    assert sorted(first + lab.seen_by_passing_run()) == sorted([*NAMES, "20"])
-    assert lab.seen_by_passing_run() == []
-    assert len(lab.log("pools")) == 2
+    assert sorted(first + lab.seen_by_passing_run()) == sorted([*NAMES, "00", "20"])
+    assert lab.seen_by_passing_run() == ["00", "20"]
+    assert len(lab.log("pools")) == 3

@@ -1,6 +1,7 @@
 import io
 import re
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +11,7 @@ from PIL import Image
 
 from pytest_detgate.core import progress
 from pytest_detgate.dataset import Loader
-from pytest_detgate.inference import run_model
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost, run_model
 from pytest_detgate.spec import load_spec
 
 BOX = [10, 10, 30, 20]
@@ -184,7 +184,7 @@ def test_a_baseline_can_be_a_model_too(lab):
         "new": lambda path: [[*BOX, 0.9, "car"]] if path.stem == "a" else [],
     }
     [gate] = lab.project.evaluate(fixtures=fixtures).gates
-    assert (gate.outcome, gate.value) == ("failed", 2)
+    assert (gate.outcome, gate.value) == ("failed", 1)
 
 
 @pytest.mark.parametrize("scope", ["function", "class", "module", "package", "session"])
@@ -213,7 +213,7 @@ def test_a_fixture_need_not_be_a_function(lab):
 
 
 @pytest.mark.parametrize("body", ["pytest.importorskip('no_such')", "pytest.xfail()", "1 / 0"])
-def test_a_fixture_that_skips_or_fails_is_an_error_and_is_tried_once(lab, body):
+def test_a_fixture_that_skips_or_fails_is_an_error_and_is_tried_once_for_each_spec(lab, body):
     lab.conftest(f"""
         @pytest.fixture
         def model():
@@ -224,7 +224,22 @@ def test_a_fixture_that_skips_or_fails_is_an_error_and_is_tried_once(lab, body):
     result = lab.project.run()
     result.assert_outcomes(errors=3)
     result.stdout.re_match_lines([r"gate.detgate.yaml:2: the fixture 'model' \w"])
-    assert lab.log("loads") == ["tried"]
+    assert lab.log("loads") == ["tried"] * 2
+
+
+@pytest.mark.parametrize(
+    ("fixture", "words"),
+    [
+        ("", "there is no fixture 'model'. Define it in a conftest.py"),
+        ("@pytest.fixture\ndef model(gpu): pass", "the fixture 'model' needs the fixture 'gpu'"),
+        ("@pytest.fixture(params=[1, 2])\ndef model(): pass", "the fixture 'model' has params"),
+    ],
+)
+def test_a_fixture_that_pytest_cannot_give_is_an_error(lab, fixture, words):
+    lab.conftest(fixture)
+    result = lab.project.run()
+    result.assert_outcomes(errors=2)
+    result.stdout.fnmatch_lines([f"gate.detgate.yaml:2: {words}*"])
 
 
 def test_the_model_is_loaded_only_for_a_selected_gate(lab):
@@ -238,7 +253,12 @@ def test_the_model_is_loaded_only_for_a_selected_gate(lab):
 def test_a_terminal_shows_the_rate_and_the_time_left(lab, monkeypatch):
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
     spec, terminal = load_spec(lab.path / "gate.detgate.yaml"), io.StringIO()
-    host = ModelHost(lambda name: lambda path: [], str, None, lab.path / "run", terminal)
+
+    def slow(path):
+        time.sleep(0.15)  # The bar is redrawn at most ten times a second.
+        return []
+
+    host = ModelHost(lambda name: slow, str, None, lab.path / "run", terminal)
     run_model(spec.predictions, Loader().images(spec, spec.predictions), host)
     assert re.search(r"Running the model: .* 1/2 .*\[.*<.*image/s\]", terminal.getvalue())
 

@@ -12,7 +12,7 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.diagnose.summary import summarise
-from pytest_detgate.inference.host import ModelHost
+from pytest_detgate.inference import ModelHost
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.pipeline import Request, make_plan, run_plan, run_source

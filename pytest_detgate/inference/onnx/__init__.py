@@ -1,4 +1,7 @@
-"""ONNX models. Only ``load_onnx`` imports onnxruntime and OpenCV; a cached run needs neither."""
+"""This package runs ONNX models.
+
+Only `load_onnx` imports onnxruntime and OpenCV, so a run from the cache imports neither.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +13,27 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.inference.content import code_digest, digest_of, file_digest, unreadable
-from pytest_detgate.inference.detector import Detector, describe
+from pytest_detgate.core.errors import DataError, unreadable
+from pytest_detgate.inference.detector import Detector, describe_error, digest_of, file_digest
 
 _DISTRIBUTIONS = {"onnxruntime": "onnxruntime*", "cv2": "opencv*"}
 _INSTALL = "Install pytest-detgate with its `onnx` extra: pip install '.[onnx]' in its clone."
-# How protobuf writes a tensor's {key: "location", value: FILE}, up to the length of FILE.
+# protobuf writes a tensor's {key: "location", value: FILE} like this, up to the length of FILE.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12(?:([\x00-\x7f])|([\x80-\xff])([\x00-\x7f]))")
 
 
-class Settings(NamedTuple):
-    path: Path
+def load_onnx(path: Path, options: OnnxOptions) -> Detector:
+    """This loads the model. It raises DataError if the model cannot be run correctly."""
+    try:
+        from pytest_detgate.inference.onnx.session import OnnxDetector
+    except ImportError as error:
+        raise DataError(f"`onnx` cannot run here ({describe_error(error)}). {_INSTALL}") from None
+    return OnnxDetector(path, options)
+
+
+class OnnxOptions(NamedTuple):
+    """These are the keys of a spec that say how to run its ONNX file."""
+
     layout: str | None
     input_size: tuple[int, int] | None
     nms_iou: float | None
@@ -29,29 +41,19 @@ class Settings(NamedTuple):
     providers: tuple[str, ...]
 
 
-def identify(settings: Settings) -> str:
-    """A digest of all that decides the results, but not of where the model lies."""
-    files = [settings.path, *_external_data(settings.path)]
-    versions = [_versions(module) for module in _DISTRIBUTIONS]
-    return digest_of(list(map(file_digest, files)), settings[1:], versions, code_digest())
+def weights_digest(path: Path) -> str:
+    """This is the SHA-256 of the ONNX file, or a digest of it together with its external data."""
+    digests = list(map(file_digest, [path, *_external_data(path)]))
+    return digest_of(digests) if digests[1:] else digests[0]
 
 
-def load_onnx(settings: Settings, key: str) -> Detector:
-    try:
-        from pytest_detgate.inference.onnx.session import OnnxDetector
-    except ImportError as error:
-        raise DataError(f"`onnx` cannot run here ({describe(error)}). {_INSTALL}") from None
-    detector = OnnxDetector(settings)
-    if identify(settings) != key:
-        raise DataError(
-            f"{Place(settings.path)} changed during the run, or a worker has another file at this "
-            "path, or other versions of onnxruntime, OpenCV or pytest-detgate."
-        )
-    return detector
+def runtime_versions() -> str:
+    """This names the installed versions of onnxruntime and OpenCV, without importing them."""
+    return ascii([_versions(module) for module in _DISTRIBUTIONS])
 
 
 def _external_data(model: Path) -> list[Path]:
-    """The files that hold the model's weights, where it does not hold them itself."""
+    """This gives the files that hold the model's weights, if the model does not hold them."""
     try:
         content = model.read_bytes()
     except OSError as error:
@@ -67,7 +69,7 @@ def _locations(content: bytes) -> Iterator[str]:
 
 
 def _versions(module: str) -> list[str]:
-    """Without importing it, and whichever of its builds (GPU, headless) is installed."""
+    """This finds the version of any build of the module, such as the GPU or headless one."""
     spec = importlib.util.find_spec(module)
     if spec is None or spec.origin is None:
         raise DataError(f"`onnx` needs {module}, which is not installed. {_INSTALL}")

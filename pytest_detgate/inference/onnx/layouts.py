@@ -1,4 +1,4 @@
-"""The four output layouts: how each wants its picture, and how its rows become boxes."""
+"""This module knows each layout of a model's output, and turns its rows into boxes."""
 
 from __future__ import annotations
 
@@ -11,52 +11,63 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Size = tuple[int, int]
-"""Width and height."""
+ImageSize = tuple[int, int]
+"""A size is a width and a height, in pixels."""
 
 _FEWEST_PIXELS = 16
 _MOST_INPUTS_WIDE = 100
 _LAST_ROWS = 100
 
 
-class Candidates(NamedTuple):
-    """Boxes at or above the score floor, in the network's pixels, before NMS."""
+class DecodedBoxes(NamedTuple):
+    """These boxes reach the score floor. They are in the input's pixels, and precede NMS.
+
+    ``xyxy`` has shape (n, 4), and the other two arrays have shape (n,).
+    """
 
     xyxy: Array
     scores: Array
-    classes: Array
+    class_ids: Array
 
 
-class Layout(Struct, frozen=True):
+class OutputLayout(Struct, frozen=True):
+    """A layout says how a family of models takes a picture, and how its output is read."""
+
     name: str
     shape: str
-    decode: Callable[[Array, float, Size], Candidates]
-    """Takes one picture's rows, the score floor and the input size. Raises ValueError."""
+    decode: Callable[[Array, float, ImageSize], DecodedBoxes]
+    """This takes one picture's rows, of shape (boxes, values), the score floor and the input size.
+    It raises ValueError if the rows do not fit the layout.
+    """
     before_classes: int | None
-    """How many values of a row come before one score per class."""
+    """A row has this many values before its one score per class."""
     nms_iou: float | None
     transposed: bool = False
     ultralytics_input: bool = True
-    """RGB in 0..1, centred in the padding. Otherwise BGR in 0..255, at the top left."""
+    """If this is True the input is RGB from 0 to 1, centred in the padding. Otherwise it is BGR
+    from 0 to 255, at the top left.
+    """
 
 
-def _yolov8(rows: Array, floor: float, size: Size) -> Candidates:
+def _yolov8(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     scores = rows[:, 4:].max(axis=1)
-    kept = _reaching(scores, floor)
+    kept = _rows_reaching(scores, floor)
     rows = rows[kept]
-    return Candidates(_corners(rows[:, :2], rows[:, 2:4]), scores[kept], rows[:, 4:].argmax(axis=1))
+    return DecodedBoxes(
+        _corners(rows[:, :2], rows[:, 2:4]), scores[kept], rows[:, 4:].argmax(axis=1)
+    )
 
 
-def _yolov5(rows: Array, floor: float, size: Size) -> Candidates:
+def _yolov5(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     kept, scores, classes = _with_objectness(rows, floor)
     last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
     is_whole_network = len(last) == _LAST_ROWS and last.all()
     if is_whole_network and np.vstack([last, rows[kept, :4]]).max() < _FEWEST_PIXELS:
         raise ValueError("its boxes are not in pixels; it may be yolox")
-    return Candidates(_corners(rows[kept, :2], rows[kept, 2:4]), scores, classes)
+    return DecodedBoxes(_corners(rows[kept, :2], rows[kept, 2:4]), scores, classes)
 
 
-def _yolox(rows: Array, floor: float, size: Size) -> Candidates:
+def _yolox(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     cells, strides = _grid(size, len(rows))
     kept, scores, classes = _with_objectness(rows, floor)
     centres = (rows[kept, :2].astype(float) + cells[kept]) * strides[kept]
@@ -65,24 +76,25 @@ def _yolox(rows: Array, floor: float, size: Size) -> Candidates:
     # Decoded a second time, boxes land far outside the input, or dwarf it.
     if (centres > 2 * max(size)).any() or (sizes > _MOST_INPUTS_WIDE * max(size)).any():
         raise ValueError("its boxes are already decoded; export it without --decode_in_inference")
-    return Candidates(_corners(centres, sizes), scores, classes)
+    return DecodedBoxes(_corners(centres, sizes), scores, classes)
 
 
-def _end_to_end(rows: Array, floor: float, size: Size) -> Candidates:
-    rows = rows[_reaching(rows[:, 4], floor)]
-    return Candidates(rows[:, :4].astype(float), rows[:, 4], rows[:, 5])
+def _end_to_end(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
+    rows = rows[_rows_reaching(rows[:, 4], floor)]
+    return DecodedBoxes(rows[:, :4].astype(float), rows[:, 4], rows[:, 5])
 
 
 def _with_objectness(rows: Array, floor: float) -> tuple[Array, Array, Array]:
-    likely = _reaching(rows[:, 4], floor)
+    """This gives the index, score and class id of each row that is kept, each of shape (n,)."""
+    likely = _rows_reaching(rows[:, 4], floor)
     class_scores = rows[likely, 5:]
     scores = rows[likely, 4] * class_scores.max(axis=1)
-    kept = _reaching(scores, floor)
+    kept = _rows_reaching(scores, floor)
     return likely[kept], scores[kept], class_scores[kept].argmax(axis=1)
 
 
-def _reaching(scores: Array, floor: float) -> Array:
-    """A score of 0 is padding, even with no floor."""
+def _rows_reaching(scores: Array, floor: float) -> Array:
+    """This gives the indices of the scores that reach the floor. A score of 0 is padding."""
     odd = scores[(scores < -0.001) | (scores > 1.001)]
     if len(odd):
         raise ValueError(f"it has a score of {odd[0]:g}, which is not a probability")
@@ -90,13 +102,17 @@ def _reaching(scores: Array, floor: float) -> Array:
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
+    """This turns centres and sizes, each of shape (n, 2), into corners of shape (n, 4)."""
     halves = sizes.astype(float) / 2
     return np.hstack([centres - halves, centres + halves])
 
 
 @cache
-def _grid(size: Size, rows: int) -> tuple[Array, Array]:
-    """Each row's cell and stride, finest first. P6 models have a fourth stride."""
+def _grid(size: ImageSize, rows: int) -> tuple[Array, Array]:
+    """This gives each row's cell, of shape (n, 2), and its stride, of shape (n, 1).
+
+    The finest stride comes first. P6 models have a fourth stride.
+    """
     levels = []
     for stride in (8, 16, 32, 64):
         y, x = np.indices((size[1] // stride, size[0] // stride)).reshape(2, -1)
@@ -111,9 +127,11 @@ def _grid(size: Size, rows: int) -> tuple[Array, Array]:
 LAYOUTS = {
     layout.name: layout
     for layout in (
-        Layout("yolov5", "[batch, boxes, 5 + classes]", _yolov5, 5, 0.45),
-        Layout("yolov8", "[batch, 4 + classes, boxes]", _yolov8, 4, 0.7, transposed=True),
-        Layout("end-to-end", "[batch, boxes, 6]", _end_to_end, None, None),
-        Layout("yolox", "[batch, cells, 5 + classes]", _yolox, 5, 0.45, ultralytics_input=False),
+        OutputLayout("yolov5", "[batch, boxes, 5 + classes]", _yolov5, 5, 0.45),
+        OutputLayout("yolov8", "[batch, 4 + classes, boxes]", _yolov8, 4, 0.7, transposed=True),
+        OutputLayout("end-to-end", "[batch, boxes, 6]", _end_to_end, None, None),
+        OutputLayout(
+            "yolox", "[batch, cells, 5 + classes]", _yolox, 5, 0.45, ultralytics_input=False
+        ),
     )
 }

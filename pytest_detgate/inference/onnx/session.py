@@ -1,10 +1,11 @@
-"""Runs an ONNX file as a detector: it prepares each picture, and reads the output."""
+"""This module runs an ONNX file as a detector. It prepares each picture and reads the output."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,79 +14,79 @@ import onnxruntime
 
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.inference.content import read_picture
 from pytest_detgate.inference.detector import (
     ImageDetections,
     ModelInfo,
     Picture,
     PictureError,
-    describe,
+    as_float64,
+    describe_error,
     pack_rows,
-    widen,
 )
-from pytest_detgate.inference.onnx import Settings
-from pytest_detgate.inference.onnx.layouts import Array, Candidates, Size
-from pytest_detgate.inference.onnx.signature import Signature, signature_of
+from pytest_detgate.inference.onnx import OnnxOptions
+from pytest_detgate.inference.onnx.layouts import Array, DecodedBoxes, ImageSize
+from pytest_detgate.inference.onnx.signature import ModelSignature, signature_of
 
-_DECODERS = 4
-
+_DECODING_THREADS = 4
 _PADDING = 114
-
-_MOST_FRACTION = 1.5
+_LARGEST_FRACTION = 1.5  # If no coordinate is above this, they are fractions and not pixels.
 
 
 class OnnxDetector:
-    def __init__(self, settings: Settings) -> None:
-        # Checked here too, as another package's build of OpenCV can replace the extra's.
+    """This detector runs an onnxruntime session, while threads decode the next pictures."""
+
+    def __init__(self, path: Path, options: OnnxOptions) -> None:
+        # Another package's build of OpenCV can replace the extra's.
         if (cv2.getVersionMajor(), cv2.getVersionMinor()) < (4, 11):
             raise DataError(
                 f"OpenCV {cv2.__version__} reads a cut-off JPEG as if it were whole. "
                 "Upgrade it to 4.11 or later."
             )
-        self._settings = settings
-        self._session = _open(settings)
+        self._path, self._options = path, options
+        self._session = _open(path, options)
         try:
-            self._signature = signature_of(self._session, settings)
+            self._signature = signature_of(self._session, options)
         except ValueError as error:
-            raise DataError(f"{Place(settings.path)} cannot be run: {error}") from None
+            raise DataError(f"{Place(path)} cannot be run: {error}") from None
         self.info = ModelInfo(self._signature.names, (self._note(),))
 
     def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
         batch = self._signature.batch
-        with ThreadPoolExecutor(_DECODERS) as pool:
-            frames = self._decode_ahead(pool, pictures)
+        with ThreadPoolExecutor(_DECODING_THREADS) as pool:
+            inputs = self._decode_ahead(pool, pictures)
             for start in range(0, len(pictures), batch):
                 some = pictures[start : start + batch]
-                ready = [next(frames) for _ in some]
+                ready = [next(inputs) for _ in some]
                 outputs = self._infer(some[0], ready)
-                for picture, frame, output in zip(some, ready, outputs, strict=False):
+                for picture, letterboxed, output in zip(some, ready, outputs, strict=False):
                     try:
-                        found = read_output(output, frame, self._signature)
+                        found = _read_output(output, letterboxed, self._signature)
                     except ValueError as error:
                         raise self._misfit(picture, outputs, str(error)) from None
                     yield found
 
     def _decode_ahead(
         self, pool: ThreadPoolExecutor, pictures: Sequence[Picture]
-    ) -> Iterator[Frame]:
-        ahead: deque[Future[Frame]] = deque()
+    ) -> Iterator[Letterboxed]:
+        ahead: deque[Future[Letterboxed]] = deque()
         for picture in pictures:
-            ahead.append(pool.submit(frame_of, picture, self._signature))
-            if len(ahead) > self._signature.batch + _DECODERS:
+            ahead.append(pool.submit(_letterbox, picture, self._signature))
+            if len(ahead) > self._signature.batch + _DECODING_THREADS:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
 
-    def _infer(self, first: Picture, frames: Sequence[Frame]) -> Array:
+    def _infer(self, first: Picture, inputs: Sequence[Letterboxed]) -> Array:
+        """This runs one batch. The output has three dimensions, and the first is the batch."""
         signature = self._signature
-        tensors = [frame.tensor for frame in frames]
+        tensors = [letterboxed.tensor for letterboxed in inputs]
         tensors += tensors[-1:] * (signature.batch - len(tensors))
         batch = np.stack(tensors) if len(tensors) > 1 else tensors[0][None]
         try:
             [raw] = self._session.run([signature.output_name], {signature.input_name: batch})
             outputs = np.asarray(raw, dtype=np.float32)
         except Exception as error:  # onnxruntime's errors share no base of their own.
-            raise PictureError(first, f"onnxruntime failed: {describe(error)}") from None
+            raise PictureError(first, f"onnxruntime failed: {describe_error(error)}") from None
         if outputs.ndim != 3 or len(outputs) != signature.batch:
             raise self._misfit(first, outputs, f"it should be {signature.layout.shape}")
         return outputs
@@ -93,37 +94,36 @@ class OnnxDetector:
     def _misfit(self, picture: Picture, outputs: Array, problem: str) -> PictureError:
         return PictureError(
             picture,
-            f"the output of {Place(self._settings.path)}, {list(outputs.shape)}, cannot be read "
+            f"the output of {Place(self._path)}, {list(outputs.shape)}, cannot be read "
             f"as {self._signature.layout.name}: {problem}. Check `layout` and the export.",
         )
 
     def _note(self) -> str:
-        signature, settings = self._signature, self._settings
+        """Every report shows this note, which states the options in force."""
+        signature, options = self._signature, self._options
         parts = [
             f"layout {signature.layout.name}",
             "input {}x{}".format(*signature.size),
             f"nms_iou {signature.nms_iou:g}" if signature.nms_iou else "no NMS added",
             f"score_floor {signature.score_floor:g}",
             f"its own cap of {signature.most_boxes:,} boxes" if signature.most_boxes else "no cap",
-            f"on {' then '.join(settings.providers)}",
+            f"on {' then '.join(options.providers)}",
         ]
         own_floor = " Boxes under the confidence it was exported with never appear."
         return f"ONNX model: {', '.join(parts)}.{own_floor if signature.has_own_floor else ''}"
 
 
-def _open(settings: Settings) -> Any:
-    _require_providers(settings.providers, onnxruntime.get_available_providers(), "has")
+def _open(path: Path, options: OnnxOptions) -> Any:
+    _require_providers(options.providers, onnxruntime.get_available_providers(), "has")
     try:
         session = onnxruntime.InferenceSession(
-            settings.path, providers=list(settings.providers), enable_fallback=0
+            path, providers=list(options.providers), enable_fallback=0
         )
     except Exception as error:
-        raise DataError(
-            f"onnxruntime cannot load {Place(settings.path)}: {describe(error)}"
-        ) from None
-    # Left alone, it moves to the CPU when a GPU's libraries are missing or a run fails.
+        raise DataError(f"onnxruntime cannot load {Place(path)}: {describe_error(error)}") from None
+    # Otherwise onnxruntime moves to the CPU when a GPU's libraries are missing or a run fails.
     session.disable_fallback()
-    _require_providers(settings.providers, session.get_providers(), "could start")
+    _require_providers(options.providers, session.get_providers(), "could start")
     return session
 
 
@@ -135,22 +135,27 @@ def _require_providers(wanted: Sequence[str], present: Sequence[str], verb: str)
         )
 
 
-class Frame(NamedTuple):
+class Letterboxed(NamedTuple):
+    """This is a picture that is scaled and padded to the size of the model's input."""
+
     tensor: Array
-    """Channels, height and width."""
-    size: Size
-    """Of the upright picture."""
+    """The tensor has shape (channels, height, width)."""
+    size: ImageSize
+    """This is the size of the upright picture before it was scaled."""
     offset: tuple[int, int]
     scale: tuple[float, float]
 
     def to_picture(self, xyxy: Array) -> Array:
-        """Clipped, and rounded so that float32's noise cannot move a box to another size bin."""
+        """This moves boxes of shape (n, 4) from the input's pixels to the picture's.
+
+        They are clipped, and rounded so that float32's noise cannot move a box to another size.
+        """
         corners = (xyxy.reshape(-1, 2, 2) - self.offset) / self.scale
         rounded: Array = corners.clip(0, self.size).round(2)
         return rounded.reshape(-1, 4)
 
 
-def frame_of(picture: Picture, signature: Signature) -> Frame:
+def _letterbox(picture: Picture, signature: ModelSignature) -> Letterboxed:
     pixels = _decode(picture, signature.channels)
     height, width = pixels.shape[:2]
     full_width, full_height = signature.size
@@ -164,20 +169,23 @@ def frame_of(picture: Picture, signature: Signature) -> Frame:
     if centred:
         left, top = (full_width - new_width) // 2, (full_height - new_height) // 2
         scale = (new_width / width, new_height / height)
-        planes, white = planes[::-1], np.float32(255)  # As RGB.
+        planes, white = planes[::-1], np.float32(255)  # OpenCV gives BGR.
     else:
         left, top, scale, white = 0, 0, (ratio, ratio), np.float32(1)
     tensor = np.full((signature.channels, full_height, full_width), _PADDING / white, np.float32)
     inside = tensor[:, top : top + new_height, left : left + new_width]
     np.divide(planes, white, out=inside, dtype=np.float32)
-    return Frame(
+    return Letterboxed(
         tensor.astype(signature.input_type, copy=False), (width, height), (left, top), scale
     )
 
 
 def _decode(picture: Picture, channels: int) -> Array:
-    """Eight-bit BGR or grey, turned upright, as ``cv2.imread`` gave it in training."""
-    content = np.frombuffer(read_picture(picture), np.uint8)
+    """This gives upright 8-bit pixels, as ``cv2.imread`` gave them in training.
+
+    Their shape is (height, width, 3) in BGR order, or (height, width) for a grey model.
+    """
+    content = np.frombuffer(picture.read(), np.uint8)
     try:
         pixels = cv2.imdecode(content, cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE)
     except cv2.error:
@@ -189,23 +197,29 @@ def _decode(picture: Picture, channels: int) -> Array:
     return pixels
 
 
-def read_output(output: Array, frame: Frame, signature: Signature) -> ImageDetections:
-    """Raises ValueError if it does not fit the layout."""
+def _read_output(
+    output: Array, letterboxed: Letterboxed, signature: ModelSignature
+) -> ImageDetections:
+    """This reads one picture's output. It raises ValueError if that does not fit the layout."""
     layout = signature.layout
     rows = output.T if layout.transposed else output
     _check_columns(rows.shape[1], signature)
     if not np.isfinite(output).all():
         raise ValueError("it holds NaN or infinity")
     boxes = layout.decode(rows, signature.score_floor, signature.size)
-    if len(boxes.xyxy) and layout.ultralytics_input and rows[:, :4].max() <= _MOST_FRACTION:
+    if len(boxes.xyxy) and layout.ultralytics_input and rows[:, :4].max() <= _LARGEST_FRACTION:
         raise ValueError("its boxes are fractions of the picture, as RT-DETR's are, not pixels")
     pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a reversed box.
-    kept = _suppress(boxes, signature.nms_iou)
-    columns = frame.to_picture(boxes.xyxy[kept]), widen(boxes.scores[kept]), boxes.classes[kept]
-    return ImageDetections(pack_rows(np.column_stack(columns)), size=frame.size)
+    kept = _nms(boxes, signature.nms_iou)
+    columns = (
+        letterboxed.to_picture(boxes.xyxy[kept]),
+        as_float64(boxes.scores[kept]),
+        boxes.class_ids[kept],
+    )
+    return ImageDetections(pack_rows(np.column_stack(columns)), size=letterboxed.size)
 
 
-def _check_columns(columns: int, signature: Signature) -> None:
+def _check_columns(columns: int, signature: ModelSignature) -> None:
     layout, names = signature.layout, signature.names
     if layout.before_classes is None:
         fits = columns == 6
@@ -217,8 +231,8 @@ def _check_columns(columns: int, signature: Signature) -> None:
         raise ValueError(f"it should be {layout.shape}{named}")
 
 
-def _suppress(boxes: Candidates, iou: float | None) -> Array:
-    """The rows that survive NMS within each class, best first."""
+def _nms(boxes: DecodedBoxes, iou: float | None) -> Array:
+    """This gives the indices of the boxes that survive NMS within their class, best first."""
     best_first = np.argsort(-boxes.scores, kind="stable")
     if iou is None or not len(best_first):
         return best_first
@@ -226,8 +240,8 @@ def _suppress(boxes: Candidates, iou: float | None) -> Array:
     sizes = np.maximum(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2], 1e-6)
     xywh = np.hstack([boxes.xyxy[:, :2], sizes])
     survives = np.zeros(len(best_first), dtype=bool)
-    for class_id in np.unique(boxes.classes):
-        rows = np.flatnonzero(boxes.classes == class_id)
+    for class_id in np.unique(boxes.class_ids):
+        rows = np.flatnonzero(boxes.class_ids == class_id)
         kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), boxes.scores[rows].tolist(), 0, iou)
         survives[rows[kept]] = True
     return best_first[survives[best_first]]

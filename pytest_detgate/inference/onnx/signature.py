@@ -1,4 +1,4 @@
-"""What a loaded graph and its metadata say of how to run it. Raises ValueError if not enough."""
+"""This module reads how to run a loaded ONNX graph from its shapes and its metadata."""
 
 from __future__ import annotations
 
@@ -11,31 +11,15 @@ import numpy as np
 from msgspec import Struct
 
 from pytest_detgate.core.wording import listing
-from pytest_detgate.inference.onnx import Settings
-from pytest_detgate.inference.onnx.layouts import LAYOUTS, Layout, Size
+from pytest_detgate.inference.onnx import OnnxOptions
+from pytest_detgate.inference.onnx.layouts import LAYOUTS, ImageSize, OutputLayout
 
 _INPUT_TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _USE_A_FIXTURE = "Run it through `fixture` instead."
 
 
-class Signature(Struct, frozen=True):
-    layout: Layout
-    size: Size
-    channels: int
-    batch: int
-    input_name: str
-    input_type: type[np.floating[Any]]
-    output_name: str
-    names: dict[int, str]
-    most_boxes: int | None
-    """The cap that an end-to-end graph has built in."""
-    has_own_floor: bool
-    """It was exported with NMS inside, and with that a confidence."""
-    nms_iou: float | None
-    score_floor: float
-
-
-def signature_of(session: Any, settings: Settings) -> Signature:
+def signature_of(session: Any, options: OnnxOptions) -> ModelSignature:
+    """This reads the signature. It raises ValueError if the graph and options leave a doubt."""
     metadata = {
         key: _literal(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
     }
@@ -48,19 +32,19 @@ def signature_of(session: Any, settings: Settings) -> Signature:
             f"its input is {image.type} {image.shape}, not floats of shape "
             f"[batch, 1 or 3, height, width]. {_USE_A_FIXTURE}"
         )
-    size = _input_size((width, height), settings.input_size, metadata.get("imgsz"))
+    size = _input_size((width, height), options.input_size, metadata.get("imgsz"))
     names = _names(metadata.get("names"))
     shape = _fixed(output.shape) if len(output.shape) == 3 else [None] * 3
     has_nms = isinstance(metadata.get("args"), dict) and metadata["args"].get("nms") is True
     if has_nms or metadata.get("end2end") is True:
-        if settings.layout not in (None, "end-to-end"):
+        if options.layout not in (None, "end-to-end"):
             raise ValueError(
-                f"its metadata says end-to-end, not {settings.layout}. Remove `layout`."
+                f"its metadata says end-to-end, not {options.layout}. Remove `layout`."
             )
         layout = "end-to-end"
     else:
-        layout = settings.layout or _settled_layout(metadata, len(names), shape, size, output.shape)
-    return Signature(
+        layout = options.layout or _settled_layout(metadata, len(names), shape, size, output.shape)
+    return ModelSignature(
         layout=LAYOUTS[layout],
         size=size,
         channels=channels,
@@ -71,13 +55,32 @@ def signature_of(session: Any, settings: Settings) -> Signature:
         names=names,
         most_boxes=shape[1] if layout == "end-to-end" else None,
         has_own_floor=has_nms,
-        nms_iou=settings.nms_iou or LAYOUTS[layout].nms_iou,
-        score_floor=settings.score_floor,
+        nms_iou=options.nms_iou or LAYOUTS[layout].nms_iou,
+        score_floor=options.score_floor,
     )
 
 
+class ModelSignature(Struct, frozen=True):
+    """The signature holds all that is needed to prepare a model's input and read its output."""
+
+    layout: OutputLayout
+    size: ImageSize
+    channels: int
+    batch: int
+    input_name: str
+    input_type: type[np.floating[Any]]
+    output_name: str
+    names: dict[int, str]
+    most_boxes: int | None
+    """An end-to-end graph has this cap built in."""
+    has_own_floor: bool
+    """This is True if the graph was exported with NMS inside, and so with a least confidence."""
+    nms_iou: float | None
+    score_floor: float
+
+
 def _refuse_other_kinds(session: Any, metadata: Mapping[str, Any]) -> None:
-    """Read as one of the layouts, these would give plausible boxes that are wrong."""
+    """Other kinds of model could be read as one of the layouts, and would give wrong boxes."""
     inputs, outputs = session.get_inputs(), session.get_outputs()
     if len(inputs) != 1 or len(inputs[0].shape) != 4:
         taken = listing(f"{each.name} {each.shape}" for each in inputs)
@@ -98,9 +101,10 @@ def _settled_layout(
     metadata: Mapping[str, Any],
     classes: int,
     shape: Sequence[int | None],
-    size: Size,
+    size: ImageSize,
     declared: Sequence[object],
 ) -> str:
+    """This gives the layout's name, if only one layout fits the metadata and the shape."""
     _, middle, last = shape
     is_ultralytics = "task" in metadata
     is_transposed = middle == 4 + classes or (middle is None and is_ultralytics)
@@ -120,7 +124,9 @@ def _settled_layout(
     )
 
 
-def _input_size(fixed: tuple[int | None, int | None], stated: Size | None, exported: Any) -> Size:
+def _input_size(
+    fixed: tuple[int | None, int | None], stated: ImageSize | None, exported: Any
+) -> ImageSize:
     match exported:
         case [int(height), int(width)] if min(height, width) > 0:
             wanted = stated or (width, height)
@@ -148,7 +154,7 @@ def _names(written: Any) -> dict[int, str]:
 
 
 def _fixed(shape: Sequence[object]) -> list[int | None]:
-    """Dynamic dimensions arrive as names."""
+    """This gives None for each dynamic dimension, which onnxruntime shows as a name."""
     return [side if isinstance(side, int) and side > 0 else None for side in shape]
 
 

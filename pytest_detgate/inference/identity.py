@@ -1,0 +1,200 @@
+"""This module says which model a source names, so that results are kept under the right key.
+
+Keys are made from the content of files. A file's date can cast doubt, but it proves nothing.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.formats.parsing.files import walk
+from pytest_detgate.inference import ModelHost
+from pytest_detgate.inference.detector import Detector, DetectorFactory, digest_of, file_digest
+from pytest_detgate.inference.fixture import FixtureDetector
+from pytest_detgate.inference.onnx import OnnxOptions, load_onnx, runtime_versions, weights_digest
+from pytest_detgate.spec.sources import PredictionSource
+
+_TOOL_FOLDERS = ("__pycache__", ".git", ".pytest_cache")
+
+# The references are weak, so that a model is freed when its fixture ends.
+_callables: WeakValueDictionary[str, object] = WeakValueDictionary()
+
+
+def identify(source: PredictionSource, host: ModelHost) -> ModelIdentity:
+    """This identifies the source's model. It runs a fixture, but does not load an ONNX file."""
+    if source.fixture is not None:
+        return _identify_fixture(source.fixture, source, host)
+    assert source.onnx is not None
+    return _identify_onnx(source.onnx, source, host)
+
+
+class ModelIdentity(Struct, frozen=True):
+    """The identity holds the keys of one model's results, and a way to load the model."""
+
+    make_detector: DetectorFactory
+    place: Place
+    """The spec names the model at this line."""
+    weights: str
+    weights_digest: str | None
+    run_key: str
+    """The specs of one run may share their results if this key is the same."""
+    lasting_key: str | None
+    """Later runs may reuse the results under this key. It is None if they must not."""
+    worker_key: str
+    """An executor's worker keeps the loaded model under this key."""
+    depends_on: DependsOn | None = None
+    """A fixture has this, even if it lists no file. An ONNX model does not."""
+
+
+class DependsOn:
+    """This holds the entries of ``depends_on``, with the content that they had at first."""
+
+    def __init__(self, patterns: Sequence[Path]) -> None:
+        self._patterns = patterns
+        self.digests = self._hash()
+        """There is one digest for each entry. It is None for an entry that matches no file."""
+
+    def has_changed(self) -> bool:
+        return self._hash() != self.digests
+
+    def was_written_since(self, moment: float) -> bool:
+        files = [file for pattern in self._patterns for file in _files_matching(pattern).values()]
+        return any(written_since(file, moment) for file in files)
+
+    def _hash(self) -> list[str | None]:
+        return [
+            digest_of(list(files), list(map(file_digest, files.values()))) if files else None
+            for files in map(_files_matching, self._patterns)
+        ]
+
+
+def _identify_onnx(path: Path, source: PredictionSource, host: ModelHost) -> ModelIdentity:
+    providers = source.providers or ("CPUExecutionProvider",)
+    options = OnnxOptions(
+        source.layout, source.input_size, source.nms_iou, source.score_floor, providers
+    )
+    try:
+        content = _onnx_content(path)
+    except DataError as error:
+        raise DataError(f"{source.at('onnx')}: {error}") from None
+    key = digest_of(content, options)
+    return ModelIdentity(
+        make_detector=partial(_load_same_onnx, path, options, content),
+        place=source.at("onnx"),
+        weights=str(Place(path)),
+        weights_digest=content[0],
+        run_key=key,
+        lasting_key=key,
+        # The folder is new in each run, so a cluster does not keep a model from run to run.
+        worker_key=digest_of(key, host.run_dir),
+    )
+
+
+def _onnx_content(path: Path) -> tuple[str, ...]:
+    """Beside the options, only these three things decide an ONNX model's results."""
+    return weights_digest(path), runtime_versions(), _own_code_digest()
+
+
+def _load_same_onnx(path: Path, options: OnnxOptions, content: tuple[str, ...]) -> Detector:
+    detector = load_onnx(path, options)
+    if _onnx_content(path) != content:
+        raise DataError(
+            f"{Place(path)} changed during the run, or a worker has another file at this "
+            "path, or other versions of onnxruntime, OpenCV or pytest-detgate."
+        )
+    return detector
+
+
+def _identify_fixture(name: str, source: PredictionSource, host: ModelHost) -> ModelIdentity:
+    depends_on = DependsOn(source.depends_on)
+    function = _load_fixture(name, source, host, depends_on)
+    code = digest_of(name, host.fixture_key(name), _own_code_digest())
+    content = digest_of(depends_on.digests) if source.depends_on else None
+    # A test may have loaded the model before this run wrote its files.
+    is_rewritten = depends_on.was_written_since(host.started)
+    paths = ", ".join(str(Place(path)) for path in source.depends_on)
+    return ModelIdentity(
+        make_detector=partial(FixtureDetector, name, function),
+        place=source.at("fixture"),
+        weights=f"fixture {name} ({paths})" if paths else f"fixture {name}",
+        weights_digest=content,
+        run_key=digest_of(code, _callable_id(function), is_rewritten and content),
+        lasting_key=digest_of(code, content) if content and not is_rewritten else None,
+        # A worker's copy would miss any change made to the callable since an earlier spec.
+        worker_key=uuid.uuid4().hex,
+        depends_on=depends_on,
+    )
+
+
+def _load_fixture(
+    name: str, source: PredictionSource, host: ModelHost, depends_on: DependsOn
+) -> Callable[[Path], Any]:
+    if None in depends_on.digests:
+        absent = Place(source.depends_on[depends_on.digests.index(None)])
+        raise DataError(
+            f"{source.at('depends_on')}: there is no file at {absent}. "
+            "`depends_on` lists the files that decide the fixture's results."
+        )
+    function: Callable[[Path], Any] = host.fixture(name)
+    if not callable(function):
+        raise DataError(
+            f"{source.at('fixture')}: the fixture {name!r} must give a callable that takes a "
+            f"picture's path, not {type(function).__name__}."
+        )
+    if depends_on.has_changed():
+        raise DataError(
+            f"{source.at('depends_on')}: these files changed while the fixture {name!r} was "
+            "loading. List only files that the run does not write."
+        )
+    return function
+
+
+def _callable_id(function: object) -> str:
+    """No other object has this id, in any process. Python's own ``id`` is used again."""
+    for known_id, known in _callables.items():
+        if known is function:
+            return known_id
+    new_id = uuid.uuid4().hex
+    with suppress(TypeError):  # An object that allows no weak reference shares no results.
+        _callables[new_id] = function
+    return new_id
+
+
+@cache
+def _own_code_digest() -> str:
+    """This package's own code prepares the pictures and reads the output, so it is in each key."""
+    return digest_of(*map(file_digest, sorted(Path(__file__).parent.rglob("*.py"))))
+
+
+def _files_matching(pattern: Path) -> dict[tuple[int, str], Path]:
+    """This gives the files at a path or glob, by names that survive moving the project."""
+    matches = [str(pattern)] if os.path.exists(pattern) else glob.glob(str(pattern), recursive=True)
+    kept = [match for match in sorted(map(Path, matches)) if "__pycache__" not in match.parts]
+    return {
+        (number, file.relative_to(match.parent).as_posix()): file
+        for number, match in enumerate(kept)
+        for file in (walk(match, skip=_TOOL_FOLDERS) if os.path.isdir(match) else [match])
+        if os.path.isfile(file)
+    }
+
+
+def written_since(file: Path, moment: float) -> bool:
+    """A date in the future does not count as a write, as it comes from another machine's clock."""
+    try:
+        statuses = file.stat(), file.lstat()
+    except OSError:
+        return True
+    dates = [date for status in statuses for date in (status.st_mtime, status.st_ctime)]
+    return any(moment < date <= time.time() for date in dates)

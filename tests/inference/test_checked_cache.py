@@ -1,0 +1,171 @@
+"""A fixture's cached results count only while the model still gives them."""
+
+import hashlib
+import json
+import os
+
+import numpy as np
+import pytest
+
+from pytest_detgate.dataset import Loader
+from pytest_detgate.inference import ModelHost, run_inference
+from pytest_detgate.spec import load_spec
+from tests.inference.graphs import constant_model
+
+NAMES = [f"{number:02}" for number in range(20)]
+CAR = [10, 10, 30, 20, 0.8, "car"]
+STRAY = [40, 25, 55, 35, 0.8, "car"]
+# Each of these pictures is the only one of its kind.
+ODD = {
+    "03": [[*CAR[:4], 0.99, "car"]],
+    "05": [[*CAR[:4], 0.3, "car"]],
+    "07": [],
+    "09": [CAR, STRAY, STRAY],
+    "11": [[10, 10, 12, 12, 0.8, "car"]],
+    "13": [[0, 0, 60, 40, 0.8, "car"]],
+    "15": [[*CAR[:5], "bus"]],
+}
+ANSWERS = dict.fromkeys(NAMES, (CAR,)) | ODD
+
+
+@pytest.fixture
+def lab(lab):
+    lab.cars(*NAMES)
+    lab.project.write("weights.bin", "1")
+    lab.spec("fixture: detector, depends_on: weights.bin")
+    return lab
+
+
+def infer(lab, answers, names=NAMES):
+    """Runs a model as a new pytest run would. Gives the pictures it saw, and the provenance."""
+    seen = []
+
+    def detector(path):
+        seen.append(path.stem)
+        return answers(path) if callable(answers) else answers[path.stem]
+
+    lab.project.write("some.txt", "\n".join(names))
+    text = (lab.path / "gate.detgate.yaml").read_text()
+    text = text.replace("images: images", "images: images, list: some.txt")
+    spec = load_spec(lab.project.write("some.yaml", text))
+    run_dir = lab.path / f"run-{len(os.listdir(lab.path))}"
+    host = ModelHost(lambda name: detector, str, lab.path / "cache", run_dir)
+    images = Loader().images(spec, spec.predictions)
+    _, provenance = run_inference(spec.predictions, images, host)
+    return sorted(seen), provenance
+
+
+def test_an_unchanged_model_runs_only_on_the_telling_pictures(lab):
+    assert infer(lab, ANSWERS)[0] == NAMES
+    assert [infer(lab, ANSWERS)[0] for _ in range(2)] == [list(ODD)] * 2
+
+
+@pytest.mark.parametrize("picture", ODD)
+def test_a_difference_on_any_telling_picture_discards_all(lab, picture):
+    infer(lab, ANSWERS)
+    changed = ANSWERS | {picture: [CAR]}
+    assert infer(lab, changed)[0] == NAMES
+    assert len(infer(lab, changed)[0]) < len(ODD) + 1
+
+
+def test_a_difference_discards_the_pictures_of_other_sets_too(lab):
+    infer(lab, ANSWERS)
+    infer(lab, ANSWERS | {"03": [CAR]}, names=["03"])
+    assert infer(lab, ANSWERS, names=NAMES[4:])[0] == NAMES[4:]
+
+
+def test_results_that_another_model_added_are_checked_too(lab):
+    infer(lab, ANSWERS, names=NAMES[:16])
+    infer(lab, dict.fromkeys(NAMES, (STRAY,)), names=NAMES[16:])
+    assert infer(lab, ANSWERS)[0] == NAMES
+
+
+def test_a_model_whose_output_varies_is_not_reused(lab):
+    scores = iter(np.linspace(0.5, 0.9, 60))
+    for _ in range(3):
+        seen, provenance = infer(lab, lambda path: [[*CAR[:4], next(scores), "car"]])
+        assert (seen, provenance.cached_pictures) == (NAMES, 0)
+
+
+def test_a_model_that_found_nothing_is_checked_on_several_pictures(lab):
+    infer(lab, lambda path: [])
+    assert infer(lab, lambda path: [])[0] == ["00", "05", "10", "15"]
+
+
+def test_weights_that_are_replaced_before_their_first_use_reuse_and_keep_nothing(lab):
+    def replacing(path):
+        (lab.path / "weights.bin").write_text("2")
+        return ANSWERS[path.stem]
+
+    infer(lab, ANSWERS)
+    seen, provenance = infer(lab, replacing)
+    assert (seen, provenance.weights_hash, provenance.cached_pictures) == (NAMES, None, 0)
+    (lab.path / "weights.bin").write_text("1")
+    assert infer(lab, ANSWERS)[0] == NAMES
+
+
+CHOOSING = """
+    def pytest_addoption(parser):
+        parser.addoption("--shift", default="0")
+
+    @pytest.fixture(scope="session")
+    def detector(pytestconfig):
+        import network
+
+        x = 10 + network.SHIFT + int(os.getenv("SHIFT", 0)) + int(pytestconfig.getoption("shift"))
+        return lambda path: [[x, 10, x + 20, 20, 0.9, "car"]]
+"""
+
+
+@pytest.mark.parametrize("by", ["environment", "option", "module"])
+def test_a_worse_model_does_not_pass_on_the_good_models_results(lab, monkeypatch, by):
+    lab.conftest(CHOOSING)
+    lab.project.write("network.py", "SHIFT = 0")
+    lab.project.run().assert_outcomes(passed=2)
+    if by == "environment":
+        monkeypatch.setenv("SHIFT", "25")
+    if by == "module":
+        lab.project.write("network.py", "SHIFT = 25")
+    options = ["--shift=25"] if by == "option" else []
+    lab.project.run(*options, "--detgate-json=out.json").assert_outcomes(failed=2)
+    gates = json.loads((lab.path / "out.json").read_text())["specs"][0]["gates"]
+    assert [gate["value"] for gate in gates] == [20, 20]
+
+
+def test_a_callable_that_was_changed_between_two_specs_is_run_again(lab):
+    lab.conftest("""
+        class Detector:
+            copies = 1
+
+            def __call__(self, path):
+                return find(path) * self.copies
+
+        @pytest.fixture(scope="session")
+        def detector():
+            return Detector()
+    """)
+    lab.spec("fixture: detector", name="later")
+    lab.project.write("tune_test.py", "def test(detector): detector.copies = 2")
+    result = lab.project.run("gate.detgate.yaml", "tune_test.py", "later.detgate.yaml")
+    result.assert_outcomes(passed=4, failed=1)
+
+
+def test_the_provenance_of_a_fixture(lab):
+    first, second = (infer(lab, ANSWERS)[1] for _ in range(2))
+    assert first.weights == "fixture detector (weights.bin)"
+    assert (first.cached_pictures, second.cached_pictures) == (0, len(NAMES) - len(ODD))
+    lab.project.write("weights.bin", "2")
+    assert first.weights_hash == second.weights_hash != infer(lab, ANSWERS)[1].weights_hash
+    lab.spec("fixture: detector")
+    unknown = infer(lab, ANSWERS)[1]
+    assert (unknown.weights, unknown.weights_hash) == ("fixture detector", None)
+
+
+def test_the_provenance_of_an_onnx_file(lab):
+    path = lab.path / "model.onnx"
+    constant_model(path, [[*CAR[:5], 0]], {"names": ["car"], "end2end": True})
+    lab.spec("onnx: model.onnx")
+    first, second = (infer(lab, {})[1] for _ in range(2))
+    assert first.weights == "model.onnx"
+    assert first.weights_hash == hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+    assert (first.cached_pictures, second.cached_pictures) == (0, len(NAMES))
