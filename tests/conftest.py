@@ -1,4 +1,5 @@
 import json
+import shlex
 import textwrap
 
 import pytest
@@ -76,6 +77,14 @@ class Project:
 
 
 @pytest.fixture
+def pytester(pytester, monkeypatch, pytestconfig):
+    """Give the inner pytest runs the warning filters of this suite."""
+    filters = "\n".join(pytestconfig.getini("filterwarnings"))
+    monkeypatch.setenv("PYTEST_ADDOPTS", shlex.join(["-o", f"filterwarnings={filters}"]))
+    return pytester
+
+
+@pytest.fixture
 def project(pytester):
     return Project(pytester)
 
@@ -86,8 +95,10 @@ def data(project):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compiled_libraries():
+def modules_that_load_once():
     """pytester unloads what an in-process run imported, and these cannot be loaded twice."""
+    import multiprocessing.resource_tracker  # noqa: F401
+
     import lxml.etree  # noqa: F401
     import msgspec  # noqa: F401
     import PIL.Image  # noqa: F401
