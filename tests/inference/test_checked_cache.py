@@ -162,6 +162,7 @@ def test_the_provenance_of_a_fixture(lab):
 
 
 def test_the_provenance_of_an_onnx_file(lab):
+    pytest.importorskip("onnxruntime")
     path = lab.path / "model.onnx"
     constant_model(path, [[*CAR[:5], 0]], {"names": ["car"], "end2end": True})
     lab.spec("onnx: model.onnx")
