@@ -37,7 +37,10 @@ def test_fixtures_of_one_name_in_two_folders_are_two_models(lab):
     lab.project.run().assert_outcomes(passed=2, failed=2)
 
 
-def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
+@pytest.mark.parametrize(
+    "options", [[], ["--rootdir=truth", "--confcutdir=."]], ids=["in", "outside the rootdir"]
+)
+def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab, options):
     lab.conftest("""
         @pytest.fixture(scope="session")
         def detector(copies):
@@ -46,8 +49,9 @@ def test_a_shared_fixture_is_built_from_each_folders_own_weights(lab):
     for folder, copies in {"day": 1, "night": 2}.items():
         fixture = f"import pytest\n@pytest.fixture(scope='session')\ndef copies(): return {copies}"
         spec_in(lab, folder, fixture)
-    result = lab.project.run("day", "night")
-    result.stdout.re_match_lines(["(FAILED|ERROR) night/gate.detgate.yaml::all::max_false_pos"])
+    result = lab.project.run("day", "night", *options)
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.re_match_lines([r".*(was built for day/|false positives: 1 is over)"])
 
 
 FETCHING = """
