@@ -1,12 +1,17 @@
 """A source that takes many batches reads as a small one does."""
 
 import json
+import multiprocessing
 import os
+import threading
 
+import loky
 import pytest
+from loky import BrokenProcessPool
 
 from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import write
+from pytest_detgate.formats.coco import entries
 from pytest_detgate.formats.parsing import context
 from pytest_detgate.formats.parsing import json as json_lists
 from pytest_detgate.formats.parsing import rows as table_rows
@@ -92,6 +97,22 @@ def test_one_long_table_keeps_its_header_backgrounds_and_lines(data, shrink):
 
 
 @pytest.fixture
+def pools(monkeypatch):
+    """Makes every file of results worth workers, and gives the pools that are started."""
+    started = []
+
+    class Pool(loky.ProcessPoolExecutor):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+
+    monkeypatch.setattr(json_lists, "_BYTES_WORTH_WORKERS", 0)
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", Pool)
+    return started
+
+
+@pytest.fixture
 def long_list(project, shrink):
     """Every third result counts, and fits its own image's truth alone."""
     shrink()
@@ -145,7 +166,54 @@ def test_the_first_long_row_tells_polygons_from_poses_in_any_batch(data, shrink,
     assert len(data.read(YOLO).truths) == len(NAMES)
 
 
-def test_reading_never_forks(long_list, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"note": '}, {"a": 1' * 20}, {"parts": [{}] * 2}], ids=str)
+def test_workers_give_every_row_without_a_fork_and_then_stop(
+    long_list, pools, monkeypatch, options
+):
     monkeypatch.setattr(os, "fork", lambda: pytest.fail("forked"), raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4), raising=False)
+    threads, method = set(threading.enumerate()), multiprocessing.get_start_method(allow_none=True)
+    children = set(multiprocessing.active_children())
+    assert long_list(**options).counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
+    assert pools
+    assert set(multiprocessing.active_children()) <= children
+    assert multiprocessing.get_start_method(allow_none=True) == method
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(30)
+        assert not thread.is_alive()
+
+
+def test_workers_do_the_decoding(long_list, pools, monkeypatch):
+    project, real, in_this_process = long_list(), entries.plain_columns, []
+
+    def plain_columns(data, is_truth):
+        in_this_process.append(is_truth)
+        return real(data, is_truth)
+
+    monkeypatch.setattr(entries, "plain_columns", plain_columns)
+    assert project.counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
+    assert set(in_this_process) == {True}
+
+
+@pytest.mark.parametrize(
+    "wrong", ["[500, 0, 1]", "[500, 0, -1, 1]", "[500, 0, 1, 1", "[1e308, 0, 1e308, 1]"]
+)
+def test_workers_change_no_error(long_list, request, capfd, wrong):
+    project = long_list()
+    project.write("p.json", (project.path / "p.json").read_text().replace("[500, 0, 1, 1]", wrong))
+    alone = project.error()
+    assert "p.json:501: " in alone
+    pools = request.getfixturevalue("pools")
+    assert project.error() == alone
+    assert pools
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("failure", [OSError, BrokenProcessPool])
+def test_no_row_is_lost_if_the_workers_fail(long_list, pools, monkeypatch, failure):
+    def failing_map(pool, function, tasks, chunksize):
+        yield from map(function, tasks[:3])
+        raise failure
+
+    monkeypatch.setattr(loky.ProcessPoolExecutor, "map", failing_map)
     assert long_list().counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
+    assert pools

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import closing
+from functools import cache, partial
 from itertools import chain, starmap
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
@@ -15,6 +16,7 @@ from msgspec import UNSET, UnsetType
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import Place
+from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsing.collector import (
     BoxBatch,
     BoxCollector,
@@ -52,55 +54,27 @@ class Entries:
 
         def decode(data: bytes) -> _Piece:
             try:
-                return self._decode(data)
+                return _decode(context.options, data)
             except msgspec.ValidationError:
                 written = msgspec.json.decode(data, type=list[msgspec.Raw])
                 sound = self._sound_entries(written, locate)
                 if len(sound) == len(written):  # The fault is in an attribute.
                     raise
-                batch = self._batch(list(sound.values()), None)
+                batch = _general_batch(context.options, list(sound.values()), None)
                 return _Piece(batch, len(written), np.fromiter(sound, np.int64))
 
         collector.make_room((entries.end - entries.start) // _SHORTEST_ENTRY)
-        for (batch, count, nth), share in entries.pieces(decode):
-            if nth is not None and not self._needs_lines:
-                self._needs_lines = True
-                collector.start_column("line", np.arange(collector.rows))
-            if self._needs_lines:
-                nth = np.arange(count) if nth is None else nth
-                batch.columns.update(file=np.asarray(file), line=done + nth)
-            collector.add(batch)
-            done += count
-            context.progress.update(share)
-
-    def _decode(self, data: bytes) -> _Piece:
-        """Decodes a piece in the quick way if all its entries are plain, and else in the general
-        way.
-        """
-        context = self.context
-        if not context.options.wants_attributes and (
-            numbers := plain_columns(data, context.is_truth)
-        ):
-            ids, image = _coded(numbers["image_id"])
-            images = Categorical(list(map(id_text, ids)), image)
-            batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
-        else:
-            entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
-            batch = self._batch(entries, data if context.options.wants_attributes else None)
-        return _Piece(batch, len(batch))
-
-    def _batch(self, entries: list[_Entry], with_attributes: bytes | None) -> BoxBatch:
-        names = ("area", "iscrowd", "ignore") if self.context.is_truth else ("score",)
-        numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
-        bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
-        keys, position = Categorical.of(list(map(attrgetter("image_id", "file_name"), entries)))
-        image = Categorical(list(starmap(_image_key, keys)), position)
-        label = Categorical.of(list(map(attrgetter("category_id"), entries)))
-        batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
-        if with_attributes:
-            per_box = list(map(_attributes, msgspec.json.decode(with_attributes)))
-            batch.attributes = attribute_columns(per_box)
-        return batch
+        with closing(entries.pieces(decode, partial(_decode, context.options))) as pieces:
+            for (batch, count, nth), share in pieces:
+                if nth is not None and not self._needs_lines:
+                    self._needs_lines = True
+                    collector.start_column("line", np.arange(collector.rows))
+                if self._needs_lines:
+                    nth = np.arange(count) if nth is None else nth
+                    batch.columns.update(file=np.asarray(file), line=done + nth)
+                collector.add(batch)
+                done += count
+                context.progress.update(share)
 
     def _sound_entries(
         self, written: Sequence[msgspec.Raw], locate: Callable[[int], Place]
@@ -144,6 +118,37 @@ class _Piece(NamedTuple):
 def id_text(written: object) -> str:
     """Gives an id as text, so that 1, 1.0 and "1" are one id."""
     return str(int(written) if type(written) is float and written.is_integer() else written)
+
+
+@np.errstate(all="ignore")  # A number that overflows is refused later, with its line.
+def _decode(options: ReadOptions, data: bytes) -> _Piece:
+    """Decodes a piece in the quick way if all its entries are plain, and else in the general
+    way.
+    """
+    if not options.wants_attributes and (numbers := plain_columns(data, options.is_truth)):
+        ids, image = _coded(numbers["image_id"])
+        images = Categorical(list(map(id_text, ids)), image)
+        batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
+    else:
+        entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
+        batch = _general_batch(options, entries, data if options.wants_attributes else None)
+    return _Piece(batch, len(batch))
+
+
+def _general_batch(
+    options: ReadOptions, entries: list[_Entry], with_attributes: bytes | None
+) -> BoxBatch:
+    names = ("area", "iscrowd", "ignore") if options.is_truth else ("score",)
+    numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
+    bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
+    keys, position = Categorical.of(list(map(attrgetter("image_id", "file_name"), entries)))
+    image = Categorical(list(starmap(_image_key, keys)), position)
+    label = Categorical.of(list(map(attrgetter("category_id"), entries)))
+    batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
+    if with_attributes:
+        per_box = list(map(_attributes, msgspec.json.decode(with_attributes)))
+        batch.attributes = attribute_columns(per_box)
+    return batch
 
 
 def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from itertools import chain
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache, partial
+from itertools import chain, pairwise, repeat
 from typing import TypeVar
 
 import msgspec
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _PIECE_BYTES = 500_000
 _BYTES_SEARCHED = 8_000
+_BYTES_WORTH_WORKERS = 200_000_000  # These take over a second, and workers half of one to start.
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 
@@ -36,6 +37,7 @@ class JsonList(Struct, frozen=True):
     """This function gives the bytes from one offset to another."""
     start: int
     end: int
+    is_in_file: bool = False
 
     @classmethod
     def of(cls, data: bytes | msgspec.Raw) -> JsonList:
@@ -44,13 +46,10 @@ class JsonList(Struct, frozen=True):
 
     @classmethod
     def in_file(cls, path: str) -> JsonList:
-        def read(start: int, end: int) -> bytes:
-            with open(path, "rb") as file:
-                file.seek(start)
-                return file.read(end - start)
-
+        """Gives the list that a file holds. It can be pickled, and reads only what is asked for."""
+        read = partial(_read_range, path)
         has_mark = read(0, len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
-        return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path))
+        return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path), True)
 
     def _cuts(self) -> list[int]:
         """Gives the offsets of the start, of some commas that seem to be between entries, and of
@@ -68,20 +67,54 @@ class JsonList(Struct, frozen=True):
         opening, closing = b"[" * (start > self.start), b"]" * (end < self.end)
         return b"".join((opening, self.read(start + len(opening), end), closing))
 
-    def pieces(self, decode: Callable[[bytes], T]) -> Iterator[tuple[T, float]]:
-        """Gives what ``decode`` makes of each piece, and the piece's share of the whole list."""
+    def pieces(
+        self, decode: Callable[[bytes], T], pure_decode: Callable[[bytes], T] | None = None
+    ) -> Generator[tuple[T, float], None, None]:
+        """Gives what ``decode`` makes of each piece, and the piece's share of the whole list.
+
+        For a very large file, worker processes call ``pure_decode`` in its place. That must give
+        the same result for a sound piece, and raise the decoder's error for any other.
+        """
+        spans = list(pairwise(self._cuts()))
         done = tried = self.start
-        for end in self._cuts()[1:]:
-            if end < self.end and end - done < 2 * (tried - done):
-                continue  # After a false cut, twice as much is tried.
-            try:
-                piece = decode(self._between(done, tried := end))
-            except msgspec.DecodeError as error:
-                if isinstance(error, msgspec.ValidationError) or end == self.end:
-                    raise
-                continue
-            yield piece, (end - done) / (self.end - self.start)
-            done = end
+        with closing(self._decoded_ahead(spans, pure_decode)) as decoded:
+            for piece, (start, end) in zip(decoded, spans, strict=True):
+                if piece is None or start != done:
+                    if end < self.end and end - done < 2 * (tried - done):
+                        continue  # After a false cut, twice as much is tried.
+                    try:
+                        piece = decode(self._between(done, tried := end))
+                    except msgspec.DecodeError as error:
+                        if isinstance(error, msgspec.ValidationError) or end == self.end:
+                            raise
+                        continue
+                yield piece, (end - done) / (self.end - self.start)
+                done = tried = end
+
+    def _decoded_ahead(
+        self, spans: list[tuple[int, int]], pure_decode: Callable[[bytes], T] | None
+    ) -> Generator[T | None, None, None]:
+        """Gives what a worker made of each span, or None if it is still to be decoded."""
+        if pure_decode and self.is_in_file and self.end > _BYTES_WORTH_WORKERS:
+            from pytest_detgate.formats.parsing.workers import map_in_workers
+
+            yield from map_in_workers(partial(_try_piece, self, pure_decode), spans)
+        else:
+            yield from repeat(None, len(spans))
+
+
+def _read_range(path: str, start: int, end: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
+def _try_piece(entries: JsonList, decode: Callable[[bytes], T], span: tuple[int, int]) -> T | None:
+    """Decodes one piece, or gives None if it has a fault. The caller then finds and tells it."""
+    try:
+        return decode(entries._between(*span))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
 
 
 @contextmanager
