@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.tables import table
 from pytest_detgate.metrics.bounds import bound
-from pytest_detgate.metrics.permutation_test import p_value
+from pytest_detgate.metrics.permutation_test import has_doubled, p_value
 
 LEVEL = 0.05
 CONFIDENCE = 0.95
@@ -62,9 +62,9 @@ def failure_rates(seed, runs, videos, correlation, candidate_rate):
             for rate in (0.1, candidate_rate)
         )
         extra = new.astype(int) - old
-        failed.append(
-            (is_significant(by_video(extra, lengths)), is_significant(extra), extra.sum() > 0)
-        )
+        over_videos = is_significant(by_video(extra, lengths))
+        over_videos = over_videos or has_doubled(new.astype(int), old.astype(int), LEVEL)
+        failed.append((over_videos, is_significant(extra), extra.sum() > 0))
     return np.mean(failed, axis=0)
 
 

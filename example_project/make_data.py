@@ -123,6 +123,12 @@ def detect(truth, fault, rng):
     }[fault]
 
 
+def cloud(rng):
+    """A faint false detection. An export that is cut at a low score is full of these."""
+    x, y = rng.randrange(WIDTH - 8), rng.randrange(8)
+    return Box("drone", x, y, 6, 4, round(rng.uniform(0.02, 0.2), 2))
+
+
 def run_model(model, scenes):
     rng = random.Random(f"{SEED} {model}")
     return {
@@ -173,6 +179,7 @@ def main(folder):
         for label in ("UAV_S", "UAV_L", "bird", "plane"):
             write(predictions / f"{model}/{label}.txt", voc_results(label, detections))
     for frame, boxes in run_model("yolo", scenes).items():
+        boxes.append(cloud(rng))
         write(predictions / f"yolo/{frame}.txt", [f"{box.yolo_row} {box.score}" for box in boxes])
 
 

@@ -163,6 +163,24 @@ class ModelRun:
         return score >= self.min_scores[self.detections.class_id]
 
     @cached_property
+    def has_rows(self) -> Mask:
+        """Flags each image with a row in the model's output, at any score and of any label."""
+        has_rows = np.zeros(len(self.dataset.images), bool)
+        has_rows[self.output.labelled.image] = True
+        return has_rows
+
+    @cached_property
+    def is_blank(self) -> Mask:
+        """Flags each image that has counted truths, no row, and no proof that the model saw it."""
+        return self.dataset.has_truths & ~(self.has_rows | self.output.seen)
+
+    @cached_property
+    def past_the_cap(self) -> Mask:
+        """Flags each detection at or above ``min_score`` that COCO's ``max_detections`` drops."""
+        kept = self._passes.within_cap
+        return np.zeros(len(self.detections), bool) if kept is None else self.is_deployed & ~kept
+
+    @cached_property
     def has_no_detections(self) -> bool:
         """The set has truths, and no detection reaches ``min_score``."""
         return self.total(Scope()).truths > 0 and not self.is_deployed.any()

@@ -13,26 +13,26 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from pytest_detgate.baseline import run_stored_baseline
+from pytest_detgate.baseline import open_stored_baseline, run_stored_baseline
 from pytest_detgate.baseline.read import stored_path
-from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.dataset import Dataset, Origin
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.fingerprint import check_fingerprint, fingerprint
 from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.diagnose import Diagnosis
-from pytest_detgate.diagnose.summary import summarise
+from pytest_detgate.diagnose.summary import record_of, summarise
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
 from pytest_detgate.gates.judge import judge_all, withhold_passes
 from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
-from pytest_detgate.inference import ModelHost, run_model
+from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult
-from pytest_detgate.sanity import doubts_about_baseline, doubts_about_candidate
-from pytest_detgate.sanity.leak import leak_note
+from pytest_detgate.sanity import run_checks
 from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.root import BASELINE, CANDIDATE, Spec, unknown_name
 from pytest_detgate.spec.section import EACH
@@ -95,46 +95,44 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
     """Loads, matches, judges and describes. A problem with the data is an error in every gate."""
     spec = plan.spec
     shown = [check for check in plan.checks if not request.selected or check.id in request.selected]
+    left_out = (
+        check for check in plan.checks if request.selected and check.id not in request.selected
+    )
+    deselected = tuple(f"{plan.name}::{check.id}" for check in left_out)
+    result = SpecResult(plan.name, None, (), accept=spec.accept.reasons, deselected=deselected)
     unstored = nothing_to_store(spec) if request.update else None
     stores = request.update and not unstored
-    found = None
     try:
         if plan.error:
             raise DataError(plan.error)
         dataset = loader.dataset(spec)
-        check_fingerprint(spec, found := fingerprint(dataset))
+        result = replace(result, fingerprint=(found := fingerprint(dataset)))
+        check_fingerprint(spec, found)
         _check_fits(spec, dataset)
         dataset = with_slices_and_videos(spec, dataset)
-        runs = _run_models(spec, dataset, loader, host, shown)
+        runs, stored_ids = _run_models(spec, dataset, loader, host, shown)
 
-        known = (None, *dataset.classes)
-        inputs = {c.input_in(dataset): None for c in plan.checks if c.class_name in known}
-        own_doubts = list(doubts_about_candidate(spec, runs.candidate))
-        doubts = own_doubts + list(
-            doubts_about_baseline(spec, *runs.both, inputs) if runs.baseline else ()
-        )
-        verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, doubts)
-        update = None
-        if stores:
-            own_doubts += doubts_about_baseline(spec, runs.candidate, runs.candidate, inputs)
-            update = update_baseline(spec, runs.candidate, verdicts, own_doubts)
-            verdicts = update.verdicts
+        raised, objections = run_checks(spec, runs, plan.inputs_in(dataset), stored_ids, stores)
+        verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, objections)
+        update = update_baseline(spec, runs.candidate, verdicts, objections) if stores else None
 
+        verdicts = update.verdicts if update else verdicts
         diagnosis = Diagnosis(plan, runs, verdicts, request.selected, request.most_listed)
         gates = {check: diagnosis.describe(check) for check in shown}
         summary = summarise(spec, runs)
     except DataError as error:
         errors = tuple(plan.result_of(check, "error", str(error)) for check in shown)
         refused = (refusal(spec, "the evaluation has an error."),) if stores else ()
-        return SpecResult(plan.name, found, errors, None, refused, "refused" if stores else None)
+        return replace(result, gates=errors, notes=refused, update="refused" if stores else None)
     notes = (*_notes(spec, runs, stores), unstored, update.note if update else None)
-    return SpecResult(
-        path=plan.name,
-        fingerprint=found,
+    return replace(
+        result,
         gates=tuple(gates.values()),
         summary=summary,
         notes=tuple(filter(None, notes)),
         update=update.status if update else None,
+        record=record_of(runs),
+        sanity=tuple(raised),
         evidence=diagnosis.evidence(gates) if request.evidence else None,
     )
 
@@ -152,20 +150,23 @@ def _check_fits(spec: Spec, dataset: Dataset) -> None:
 
 def _run_models(
     spec: Spec, dataset: Dataset, loader: Loader, host: ModelHost, shown: Sequence[Check]
-) -> Comparison:
-    candidate = run_source(CANDIDATE, spec, dataset, loader, host)
+) -> tuple[Comparison, Sequence[str]]:
+    """Gives the runs, and the ids of the images in the stored baseline if there is one."""
+    candidate, stored_ids = run_source(CANDIDATE, spec, dataset, loader, host), []
     if spec.baseline:
         # Running a model only to fill a column of the summary is not worth the wait.
         if spec.baseline.is_model and not any(check.key.needs_baseline for check in shown):
-            return Comparison(candidate)
-        return Comparison(candidate, run_source(BASELINE, spec, dataset, loader, host))
+            return Comparison(candidate), ()
+        return Comparison(candidate, run_source(BASELINE, spec, dataset, loader, host)), ()
     if not spec.compares_with_baseline and not stored_path(spec).exists():
-        return Comparison(candidate)
+        return Comparison(candidate), ()
     try:
-        return Comparison(candidate, run_stored_baseline(spec, dataset, loader))
+        stored = open_stored_baseline(spec, dataset, loader)
+        stored_ids = list(stored.parsed.images)
+        return Comparison(candidate, run_stored_baseline(spec, dataset, loader, stored)), stored_ids
     except DataError as error:
         # The other gates still give verdicts, which an update needs in order to replace the file.
-        return Comparison(candidate, why_no_baseline=str(error))
+        return Comparison(candidate, why_no_baseline=str(error)), stored_ids
 
 
 def run_source(
@@ -179,7 +180,9 @@ def run_source(
         if class_name not in dataset.class_ids:
             raise DataError(f"{at}: {unknown_name('class', class_name, dataset.classes)}")
     if source.is_model:
-        output = loader.join(spec, source, run_model(source, loader.images(spec, source), host))
+        parsed, weights = run_inference(source, loader.images(spec, source), host)
+        origin = Origin(weights.weights, weights.weights_hash, weights.cached_pictures)
+        output = replace(loader.join(spec, source, parsed), origin=origin)
     else:
         output = loader.detections(spec, source)
     scores, boxes = dataset.per_class(min_score), output.boxes
@@ -189,7 +192,7 @@ def run_source(
             f"({output.places.of(0)}). Export them with scores (Ultralytics: "
             f"save_conf=True), or set {key} to 0 if they are already filtered."
         )
-    if len(boxes) and boxes.score is not None and np.isnan(scores).any():
+    if spec.needs_min_score and len(boxes) and boxes.score is not None and np.isnan(scores).any():
         lacking = listing(compress(dataset.classes, np.isnan(scores)))
         raise DataError(
             f"{at}: the detections carry scores, so {key} is needed"
@@ -200,21 +203,13 @@ def run_source(
 
 
 def _notes(spec: Spec, runs: Comparison, stores: bool) -> Iterator[str | None]:
-    candidate, baseline = runs.candidate, runs.baseline
     yield from runs.dataset.notes
-    yield from candidate.output.notes
-    yield leak_note(candidate)
+    yield from runs.candidate.output.notes
     if spec.match.protocol == "coco" and spec.sizes:
         yield "The coco protocol matches again for each size, so sizes do not add up to the total."
-    if baseline:
-        notes = (*baseline.output.notes, leak_note(baseline))
-        yield from (f"Baseline: {note}" for note in notes if note)
-        counts = baseline.per_class()
-        if (unknown := (counts.misses > 0) & (counts.detections == 0)).any():
-            names = listing(compress(runs.dataset.classes, unknown))
-            yield f"The baseline detects nothing of {names}."
-        source = spec.baseline
-        if source and source.path and source.path == spec.predictions.path:
-            yield f"{source.at('path')}: `baseline` and `predictions` are the same files."
+    if runs.baseline:
+        yield from (f"Baseline: {note}" for note in runs.baseline.output.notes)
+        if spec.baseline and spec.baseline.path and spec.baseline.path == spec.predictions.path:
+            yield f"{spec.baseline.at('path')}: `baseline` and `predictions` are the same files."
     elif not stores and not spec.compares_with_baseline:
         yield runs.why_no_baseline

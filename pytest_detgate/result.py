@@ -108,6 +108,46 @@ class Summary(Struct, frozen=True):
     baseline_mean_miss_rate: float | None = None
 
 
+class RaisedCheck(Struct, frozen=True):
+    """A sanity check that was raised about one model."""
+
+    check: str
+    model: str
+    message: str
+    is_accepted: bool
+    """The spec's ``accept`` overrules the check, so it stops nothing."""
+
+
+class ModelRecord(Struct, frozen=True):
+    """Says which model was judged, and what became of the rows of its output."""
+
+    name: str
+    """It is ``predictions``, ``baseline`` or ``stored baseline``."""
+    source: str
+    """It names the model's files or weights."""
+    digest: str | None
+    """It is the start of the SHA-256 of their content, or None if they are not known."""
+    min_score: float | dict[str, float] | None
+    from_cache: int | None
+    """A model that was run had the results of this many pictures in its cache."""
+    images_without_rows: int
+    detections: int
+    """This many rows are hits or false positives."""
+    dropped: dict[str, int]
+    """These are all the other rows, counted by their reason."""
+
+
+class Record(Struct, frozen=True):
+    """Says what was judged, so that a reader can tell what a verdict covers."""
+
+    images: int
+    truths: int
+    """A model has to find this many."""
+    not_counted: dict[str, int]
+    """These are all the other truths that were read, counted by their reason."""
+    models: tuple[ModelRecord, ...]
+
+
 class SpecResult(Struct, frozen=True):
     """Everything that the evaluation of one spec found."""
 
@@ -119,6 +159,13 @@ class SpecResult(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     update: Literal["written", "unchanged", "refused"] | None = None
     """It says what ``--detgate-update`` did to the stored baseline."""
+    record: Record | None = None
+    """It is None when the data could not be read."""
+    sanity: tuple[RaisedCheck, ...] = ()
+    accept: dict[str, str] = {}
+    """The spec overrules these sanity checks, each for this reason."""
+    deselected: tuple[str, ...] = ()
+    """These gates of the spec did not run, as after ``-k``. Each has its id."""
     evidence: Evidence | None = None
     """It is worked out only for the HTML report."""
 

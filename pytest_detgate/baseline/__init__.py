@@ -9,10 +9,10 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.baseline.read import read_stored, stored_path
+from pytest_detgate.baseline.read import StoredBaseline, read_stored, stored_path
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.core.dataset import Dataset
-from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.dataset import Dataset, Origin
+from pytest_detgate.core.errors import DataError, Place, short_path
 from pytest_detgate.core.wording import listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.formats.parsed import ParsedSource
@@ -22,10 +22,15 @@ from pytest_detgate.spec.root import STORED_BASELINE, Spec
 _UPDATE = "Run `pytest --detgate-update` on the released model."
 
 
-def run_stored_baseline(spec: Spec, dataset: Dataset, loader: Loader) -> ModelRun:
+def open_stored_baseline(spec: Spec, dataset: Dataset, loader: Loader) -> StoredBaseline:
+    return read_stored(stored_path(spec), dataset.images.ids, lambda: loader.image_sizes(spec))
+
+
+def run_stored_baseline(
+    spec: Spec, dataset: Dataset, loader: Loader, stored: StoredBaseline
+) -> ModelRun:
     """Matches the stored detections with today's truths, at the ``min_score`` stored with them."""
     path = stored_path(spec)
-    stored = read_stored(path, dataset.images.ids, lambda: loader.image_sizes(spec))
 
     def hits(parsed: ParsedSource) -> int:
         with suppress(DataError):
@@ -41,10 +46,20 @@ def run_stored_baseline(spec: Spec, dataset: Dataset, loader: Loader) -> ModelRu
             f"{Place(path)}: the truth's class ids had other names when this was stored, and "
             f"its labels {listing(stored.parsed.labels)} no longer fit. {_UPDATE}"
         )
-    output = replace(loader.join(spec, None, stored.parsed), saw_every_image=stored.saw_every_image)
+    output = replace(
+        loader.join(spec, None, stored.parsed), origin=Origin(short_path(path), stored.digest)
+    )
+    if stored.unproven:
+        output = replace(
+            output, seen=np.array([image not in stored.unproven for image in dataset.images.ids])
+        )
     scores = _min_scores(spec, dataset, stored.min_score)
     unknown = np.isnan(scores)
-    if output.boxes.score is not None and unknown[output.boxes.class_id].any():
+    if (
+        spec.needs_min_score
+        and output.boxes.score is not None
+        and unknown[output.boxes.class_id].any()
+    ):
         raise DataError(
             f"{Place(path)}: has no single min_score for "
             f"{listing(compress(dataset.classes, unknown))}, as the classes have changed since. "

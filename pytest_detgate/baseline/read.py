@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -72,6 +73,8 @@ class BaselineFile(msgspec.Struct):
     """It records what the truth's class ids stood for, since they may have named the model's."""
     saw_every_image: bool = True
     """It is False if an image with truths has no row, and nothing proved that the model saw it."""
+    blank_images: list[str] = []
+    """It names those images. Without it, any image that has no stored row may be one."""
 
 
 class _Versioned(msgspec.Struct):
@@ -111,7 +114,9 @@ class StoredBaseline(Struct, frozen=True):
     min_score: float | dict[str, float] | None
     has_all_scores: bool
     truth_names: dict[int, str]
-    saw_every_image: bool
+    unproven: frozenset[str]
+    """These are the images that nothing shows the model to have seen."""
+    digest: str
 
     def renamed(self, truth_names: Mapping[int, str]) -> ParsedSource | None:
         """Renames each label as today's truth names its id. Gives None if that changes nothing."""
@@ -136,12 +141,14 @@ def read_stored(
     if any(image.size for image in document.images):
         size_of = dict(zip(image_ids, image_sizes().tolist(), strict=True))
         parsed = _at_todays_sizes(parsed, document.images, size_of)
+    unproven = () if document.saw_every_image else document.blank_images or parsed.images
     return StoredBaseline(
         parsed,
         document.min_score,
         document.all_scores,
         document.truth_names,
-        document.saw_every_image,
+        frozenset(unproven),
+        hashlib.sha256(data).hexdigest(),
     )
 
 

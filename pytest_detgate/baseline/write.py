@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import msgspec
@@ -31,16 +31,15 @@ def write_stored(spec: Spec, run: ModelRun) -> bool:
         min_score = {
             label: score for name, score in min_score.items() for label in spec.labels_of(name)
         }
-    keys = (limit.key for gate in spec.gates for limit in gate.limits)
-    all_scores = any(key.change and key.metric.needs_all_scores for key in keys)
+    all_scores = any(key.change and key.metric.needs_all_scores for key in spec.limit_keys)
     settings: dict[str, object] = {
         "min_score": min_score,
         "units": "pixels" if dataset.in_pixels else "normalized",
         "all_scores": all_scores,
     }
-    has_no_row = np.bincount(output.labelled.image, minlength=len(dataset.images)) == 0
-    if not output.saw_every_image and has_no_row[dataset.truths.image].any():
+    if run.is_blank.any():
         settings["saw_every_image"] = False
+        settings["blank_images"] = list(compress(dataset.images.ids, run.is_blank))
     if dataset.names:
         settings["truth_names"] = {str(key): name for key, name in dataset.names.items()}
     try:

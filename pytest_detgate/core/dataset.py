@@ -54,6 +54,8 @@ class Images(Struct, frozen=True):
     """The file with each image's pixels, or None where the truth names none."""
     video: Ints | None = None
     """The number of the video that each image is a frame of. It is None for still images."""
+    video_names: Sequence[str] = ()
+    """It gives the name of each video, by its number."""
     frame: Ints | None = None
     """Each image's frame number in its video, where the truth's files give one."""
 
@@ -88,11 +90,18 @@ class Dataset(Struct, frozen=True, dict=True):
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
     """The ids of the images that the truth has and the set leaves out."""
+    not_counted: Mapping[str, int] = {}
+    """It counts the truths that were read and that no model has to find, by their reason."""
     notes: tuple[str, ...] = ()
 
     @cached_property
     def class_ids(self) -> dict[str, int]:
         return {name: class_id for class_id, name in enumerate(self.classes)}
+
+    @cached_property
+    def has_truths(self) -> Mask:
+        """Flags each image that has a counted truth."""
+        return np.bincount(self.truths.image[self.truths.counted], minlength=len(self.images)) > 0
 
     def classes_of(self, labels: Iterable[str | None]) -> Ints:
         """Gives the class that each label counts as, or -1 if it counts as none."""
@@ -109,6 +118,16 @@ class Dataset(Struct, frozen=True, dict=True):
         return np.ones(len(self.images), bool) if slice_name is None else self.slices[slice_name]
 
 
+class Origin(Struct, frozen=True):
+    """Says which files or which weights a model's detections came from."""
+
+    description: str
+    digest: str | None = None
+    """It is the SHA-256 of their content in hexadecimal, or None if they are not known."""
+    from_cache: int | None = None
+    """A model that was run had the results of this many pictures in its cache."""
+
+
 class Detections(Struct, frozen=True):
     """One model's detections on a ``Dataset``, and where they came from."""
 
@@ -120,8 +139,13 @@ class Detections(Struct, frozen=True):
     labels: Sequence[str]
     images: Images
     """The set's images, with this model's own pictures and the sizes that scaled its boxes."""
-    saw_every_image: bool = False
-    """A ``list``, a stored baseline or a model run proves that no image was left out."""
+    seen: Mask
+    """It flags each image that the model surely saw, as a run, a ``list`` or a file shows."""
+    origin: Origin = Origin("")
+    outside: Sequence[str] = ()
+    """These images are not in the set, but the model has rows or stored results for them."""
+    dropped: Mapping[str, int] = {}
+    """It counts the rows that were read and are not in ``boxes``, by their reason."""
     notes: tuple[str, ...] = ()
     names: Mapping[int, str] = {}
     """The label that each class id stood for. It is empty where the rows carry names."""

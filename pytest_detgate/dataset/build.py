@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
+from posixpath import dirname
 from typing import Any, TextIO
 
 import numpy as np
@@ -104,9 +105,10 @@ def build_truth(
     )
 
     picture = picture_per_image(chosen, pictures or {}, Problems())
-    images = Images(
-        chosen.ids, _stated_sizes(whole, chosen), picture, *videos_and_frames(whole, chosen)
-    )
+    video, frame = videos_and_frames(whole, chosen)
+    firsts = [] if video is None else np.unique(video, return_index=True)[1].tolist()
+    video_names = [dirname(chosen.ids[first]) or chosen.ids[first] for first in firsts]
+    images = Images(chosen.ids, _stated_sizes(whole, chosen), picture, video, video_names, frame)
     fallbacks = settings.picture_folders, settings.image_size
     all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
     if whole.normalized:

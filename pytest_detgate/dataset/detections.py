@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from itertools import compress
 from pathlib import Path
 from posixpath import dirname
 
@@ -11,8 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
-from pytest_detgate.core.dataset import Detections, Images
-from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.dataset import Detections, Images, Origin
+from pytest_detgate.core.errors import DataError, Place, Problems, short_path
 from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import listing, quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
@@ -62,7 +63,13 @@ def join_detections(
 
     boxes = parsed.boxes
     is_same_order = np.array_equal(position, np.arange(len(position)))
+    seen = np.full(len(images), parsed.complete or bool(source and source.image_list))
+    if parsed.image_files:
+        seen[position[position >= 0]] = True
+    outside = []
     if (position < 0).any():
+        has_results = np.bincount(boxes.image, minlength=len(position)) > 0
+        outside = list(compress(parsed.images, (position < 0) & (has_results | parsed.complete)))
         parsed = parsed.keep((position >= 0)[boxes.image])
     boxes = parsed.boxes
     image = boxes.image if is_same_order else position[boxes.image]
@@ -87,7 +94,9 @@ def join_detections(
         labelled,
         [label or "" for label in label_map.labels],
         images,
-        saw_every_image=parsed.complete or bool(source and source.image_list),
+        seen,
+        origin=Origin(", ".join(map(short_path, source.path if source else ()))),
+        outside=outside,
         notes=(*parsed.notes, *notes_on_coco_ids(truth.parsed, parsed)),
         names=label_map.names if label_map.is_by_id else {},
         first_id=label_map.first_id,

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints, Mask
-from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.boxes import Mask
+from pytest_detgate.core.dataset import Dataset, Images
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, tidy
 from pytest_detgate.core.wording import counted, listing, quoted
@@ -24,8 +24,7 @@ from pytest_detgate.spec.root import Spec
 def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
     """Divides the images as the spec's ``slices`` and ``sequence`` say."""
     slices = _slices(spec, dataset)
-    images = replace(dataset.images, video=_videos(spec, dataset))
-    return replace(dataset, images=images, slices=slices)
+    return replace(dataset, images=_with_videos(spec, dataset), slices=slices)
 
 
 def _slices(spec: Spec, dataset: Dataset) -> dict[str, Mask]:
@@ -105,10 +104,10 @@ def _advice(glob: str, images: Sequence[str]) -> str:
     return next((f" Did you mean {other!r}?" for other in others if _fitting(other, images)), "")
 
 
-def _videos(spec: Spec, dataset: Dataset) -> Ints | None:
-    """Gives each image's video, numbered from 0. A stated ``sequence`` overrules the truth."""
+def _with_videos(spec: Spec, dataset: Dataset) -> Images:
+    """Gives each image the video that ``sequence`` names, which overrules the truth's own."""
     if spec.sequence is None:
-        return dataset.images.video
+        return dataset.images
     images = dataset.images.ids
     if spec.sequence == "folder":
         names = [image.rpartition("/")[0] for image in images]
@@ -127,4 +126,5 @@ def _videos(spec: Spec, dataset: Dataset) -> Ints | None:
                 "match in every id, and ids have no extension."
             )
     numbers = {name: number for number, name in enumerate(sorted(set(names)))}
-    return np.array([numbers[name] for name in names], dtype=np.int64)
+    video = np.array([numbers[name] for name in names], dtype=np.int64)
+    return replace(dataset.images, video=video, video_names=list(numbers))

@@ -19,8 +19,8 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import Evidence, GateResult, MistakeGroup
+from pytest_detgate.sanity.copies import repeated_rows
 from pytest_detgate.sanity.misread import MixUp, likely_mix_up
-from pytest_detgate.sanity.repeats import repeated_rows
 
 
 class Diagnosis:
@@ -100,8 +100,10 @@ class Diagnosis:
 
     def _advice(self, check: Check) -> tuple[str, ...]:
         closing = self._passing_scores.advice(check), interval_advice(check, self._runs)
-        hints, last_line = self._hints(self._runs.candidate, check), " ".join(filter(None, closing))
-        return tuple(filter(None, (*hints, *self._verdicts[check].advice, last_line)))
+        verdict, last_line = self._verdicts[check], " ".join(filter(None, closing))
+        hints = self._hints(self._runs.candidate, check)
+        news = [hint for hint in hints if not any(hint in said for said in verdict.objections)]
+        return tuple(filter(None, (*verdict.objections, *news, *verdict.advice, last_line)))
 
     @cached_property
     def _passing_scores(self) -> PassingScores:

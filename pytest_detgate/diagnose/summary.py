@@ -1,4 +1,4 @@
-"""Works out the table of counts by class and size, and words the rules that they follow."""
+"""Works out what every report shows: the table of counts, the rules, and what was judged."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.curves import interpolation_of
 from pytest_detgate.metrics.metric import Options
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Cell, Summary, Tally
+from pytest_detgate.result import Cell, ModelRecord, Record, Summary, Tally
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.scopes import CriteriaKeys, Size
 from pytest_detgate.spec.section import ALL
+
+_DIGEST_LENGTH = 12
 
 
 def summarise(spec: Spec, runs: Comparison) -> Summary:
@@ -113,3 +115,35 @@ def _size_text(sizes: dict[str, Size], name: str) -> str:
     position = list(sizes).index(name)
     above = [f"above {printable(list(sizes)[position - 1])}"] if position else []
     return " and ".join(above + bounds) or "every box"
+
+
+def record_of(runs: Comparison) -> Record:
+    """Says what was judged: which set, which models, and what was left out of the counts."""
+    dataset, models = runs.dataset, filter(None, (runs.candidate, runs.baseline))
+    truths = int(np.count_nonzero(dataset.truths.counted))
+    return Record(
+        len(dataset.images), truths, dict(dataset.not_counted), tuple(map(_model, models))
+    )
+
+
+def _model(run: ModelRun) -> ModelRecord:
+    origin, detections = run.output.origin, run.total(Scope()).detections
+    deployed, capped = map(np.count_nonzero, (run.is_deployed, run.past_the_cap))
+    dropped = {
+        **run.output.dropped,
+        "below min_score": len(run.detections) - deployed,
+        "past max_detections": capped,
+        "on a truth that is not counted": deployed - capped - detections,
+    }
+    by_class = zip(run.dataset.classes, run.min_scores.tolist(), strict=True)
+    scores = {name: score for name, score in by_class if math.isfinite(score)}
+    return ModelRecord(
+        name=run.name,
+        source=origin.description,
+        digest=origin.digest and origin.digest[:_DIGEST_LENGTH],
+        min_score=scores if len(set(scores.values())) > 1 else next(iter(scores.values()), None),
+        from_cache=origin.from_cache,
+        images_without_rows=int(np.count_nonzero(~run.has_rows)),
+        detections=detections,
+        dropped={reason: int(count) for reason, count in dropped.items() if count},
+    )

@@ -11,11 +11,12 @@ from functools import cache, cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
 from pytest_detgate.metrics.metric import Value
-from pytest_detgate.model_run import Scope
+from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import GateResult, Outcome
 from pytest_detgate.sanity.doubt import GateInput
 from pytest_detgate.spec.gates import Gate, Limit, LimitKey
@@ -53,9 +54,16 @@ class Check(Struct, frozen=True, eq=False, dict=True):
         class_id = None if self.class_name is None else dataset.class_ids[self.class_name]
         return Scope(class_id, self.size, self.slice)
 
+    def cells_in(self, run: ModelRun) -> list[Check]:
+        """Gives this check again for each cell that its ``average: cells`` takes in."""
+        cells = run.cells_in(self.scope_in(run.dataset)) if self.gate.average == "cells" else []
+        classes = run.dataset.classes
+        return [replace(self, class_name=classes[c.class_id or 0], size=c.size) for c in cells]
+
     def input_in(self, dataset: Dataset) -> GateInput:
-        key = self.key
-        return GateInput(self.scope_in(dataset), key.needs_baseline, key.metric.needs_all_scores)
+        metric = self.key.metric
+        uses = metric.can_change or metric.needs_baseline, self.key.needs_baseline
+        return GateInput(self.scope_in(dataset), *uses, metric.needs_all_scores)
 
     def error(self, message: str) -> Verdict:
         return Verdict("error", f"{self.place}: {message}")
@@ -87,6 +95,8 @@ class Verdict(Struct, frozen=True):
     baseline: Value | None = None
     remark: str = ""
     advice: tuple[str, ...] = ()
+    objections: tuple[str, ...] = ()
+    """These sanity checks were raised about the evidence of a breach."""
     without_detections: Literal["candidate", "baseline"] | None = None
     """An error names the model that detects nothing here, so that its misses can be explained."""
 
@@ -111,6 +121,11 @@ class Plan(Struct, frozen=True):
     checks: Sequence[Check]
     error: str | None = None
     """It says why `class: each` could not be expanded. The checks then have the class `each`."""
+
+    def inputs_in(self, dataset: Dataset) -> list[GateInput]:
+        """Lists the evidence that the checks are judged on, leaving out any unknown class."""
+        known = {None, *dataset.classes}
+        return list({c.input_in(dataset): None for c in self.checks if c.class_name in known})
 
     def result_of(self, check: Check, outcome: Outcome, message: str) -> GateResult:
         """Gives a check's result with nothing measured yet."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
@@ -9,14 +10,14 @@ from typing import Any, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.wording import counted, format_value, score_text
 from pytest_detgate.gates import statistics, wording
 from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.sanity.doubt import Doubt
+from pytest_detgate.sanity import Objection
 from pytest_detgate.spec.root import unknown_name
 from pytest_detgate.spec.section import EACH
 
@@ -24,6 +25,7 @@ Verdicts = dict[Check, Verdict]
 
 # Exact fractions need none. A perfect model's log-average miss rate is 1e-10 by definition.
 _FLOAT_TOLERANCE = 1e-9
+_MANY_TRUTHS = 10
 
 
 def judge_all(
@@ -42,19 +44,27 @@ def judge_all(
             others = " Nor has any other that `each` makes here." if EACH in check.written else ""
             remedy = "Correct the scope, or add such images to the set."
             verdicts[check] = check.error(f"{verdict.message}.{others} {remedy}")
-        elif verdict.status == "held" and needs_a_detection(check, runs, limited):
-            verdicts[check] = _error_without_detections(check, runs) or verdict
+        elif verdict.status == "held":
+            error = _error_without_detections(check, runs, limited) or _error_at_cap(check, runs)
+            verdicts[check] = error or verdict
     return verdicts
 
 
-def withhold_passes(verdicts: Verdicts, runs: Comparison, doubts: Sequence[Doubt]) -> Verdicts:
-    """Turns each pass that rests on doubted evidence into an error. A failure stays a failure."""
+def withhold_passes(
+    verdicts: Verdicts, runs: Comparison, objections: Sequence[Objection]
+) -> Verdicts:
+    """Turns each pass that a sanity check objects to into an error. A failure stays a failure."""
     withheld = dict(verdicts)
     for check, verdict in verdicts.items():
-        if doubts and verdict.status in ("held", "breached"):
-            own = [doubt for doubt in doubts if doubt.bears_on(check.input_in(runs.dataset))]
-            if own and (verdict.status == "held" or check.gate.xfail):
-                withheld[check] = Verdict("error", "\n".join(doubt.message for doubt in own))
+        if objections and verdict.status in ("held", "breached"):
+            evidence = check.input_in(runs.dataset)
+            messages = [
+                objection.message for objection in objections if objection.bears_on(evidence)
+            ]
+            if messages and (verdict.status == "held" or check.gate.xfail):
+                withheld[check] = Verdict("error", "\n\n".join(messages))
+            elif messages:
+                withheld[check] = replace(verdict, objections=tuple(messages))
     return withheld
 
 
@@ -65,6 +75,9 @@ def judge(check: Check, runs: Comparison) -> Verdict:
     metric, scope = check.key.metric, check.scope_in(runs.dataset)
     if metric.needs_truths and not runs.candidate.total(scope).truths:
         return _nothing_to_measure(check, "no truths")
+    for cell in cells_that_need_a_value(check, runs):
+        if runs.measure(metric, cell.scope_in(runs.dataset), check.gate.options).value is None:
+            return judge(cell, runs)
     measured = runs.measure(metric, scope, check.gate.options)
     new, old = measured.value, baseline_value(check, runs)
     holds = meets_limit(check, runs, new)
@@ -111,6 +124,12 @@ def meets_limit(check: Check, runs: Comparison, new: Value | Floats | None) -> A
     if new is None:
         return True if key.change and old is not None else None
     return False
+
+
+def cells_that_need_a_value(check: Check, runs: Comparison) -> list[Check]:
+    """Gives the cells of a mean that fail it if their rate is undefined, as they would alone."""
+    cells = check.cells_in(runs.candidate)
+    return [cell for cell in cells if len(cells) > 1 and meets_limit(cell, runs, None) is False]
 
 
 def _value_and_limit(check: Check, new: Any, old: Value | None) -> tuple[Any, Fraction]:
@@ -160,13 +179,15 @@ def _why_not_usable(
     who, boxes = "the baseline" if role == "baseline" else "the model", run.detections
     if run.has_no_detections:
         unfound = f"the set has {counted(run.total(Scope()).truths, 'truth')}"
-        message = f"{who} has no detections, and {unfound}. Check its `path`, or its own settings."
+        message = f"{who} has no detections, and {unfound}. Check its export, or its settings."
         if boxes.score is not None and len(boxes):
             message = (
                 f"{who} has no detection at or above min_score, and {unfound}. Its best score is "
                 f"{score_text(boxes.score.max())}. Check `min_score` and the scale of the scores."
             )
-        return Verdict("error", f"{check.gate.at()}: {message}", without_detections=role)
+        return Verdict(
+            "error", f"{run.output.origin.description}: {message}", without_detections=role
+        )
     if check.key.metric.needs_all_scores and boxes.score is None and len(boxes):
         remedy = "Export them (Ultralytics: save_conf=True), or gate counts and rates."
         return check.error(f"`{check.key}` needs scores, and {who} gives none. {remedy}")
@@ -175,6 +196,27 @@ def _why_not_usable(
             f"`{check.key}` needs the baseline's low scores, and the stored file was cut at "
             "its min_score. Run `pytest --detgate-update` on the released model.",
         )
+    return None
+
+
+def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
+    """Refuses a pass on counts from which COCO's cap has silently dropped detections."""
+    rules, scope = runs.candidate.rules, check.scope_in(runs.dataset)
+    if rules.protocol != "coco" or rules.states_max_detections or check.key.metric.needs_all_scores:
+        return None
+    for run in runs.both if check.key.needs_baseline else [runs.candidate]:
+        if not run.past_the_cap.any():
+            continue
+        dropped = run.detections[run.past_the_cap]
+        is_in_scope = runs.dataset.images_in(scope.slice)[dropped.image]
+        if (is_in_scope & (scope.class_id is None or dropped.class_id == scope.class_id)).any():
+            return Verdict(
+                "error",
+                f"{rules.place}: the coco protocol counts only the best {rules.max_detections} "
+                f"detections of each image and class. That drops {len(dropped):,} of {run.name} "
+                "at or above `min_score`, so the counts are too low. State `max_detections` under "
+                f"`match`: a higher number to count them, or {rules.max_detections} to drop them.",
+            )
     return None
 
 
@@ -203,23 +245,46 @@ def scopes_with_a_limit_on_misses(
     return limited
 
 
-def needs_a_detection(check: Check, runs: Comparison, limited: Collection[Scope]) -> bool:
-    """Says whether detecting nothing would help this check, while no other limits the misses."""
-    if not check.key.is_helped_by_detecting_less:
-        return False
-    scope = replace(check.scope_in(runs.dataset), size=None)
-    return scope not in limited and any(
-        replace(scope, class_id=class_id) not in limited
-        for class_id in runs.candidate.classes_with_truths(scope)
-    )
+def weakest_needed(
+    check: Check, runs: Comparison, limited: Collection[Scope], per_class: Floats
+) -> float:
+    """Gives the lowest value among the classes that must be detected for this check to count.
 
-
-def _error_without_detections(check: Check, runs: Comparison) -> Verdict | None:
+    It is infinite if none must be. A limit on all classes needs some class, and also each class
+    that has many truths and no limit on its misses.
+    """
     run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
-    best = run.best_scores(scope.slice)
-    detects: Mask = np.isfinite(best) & (best >= run.min_scores)
-    if detects.any() if scope.class_id is None else detects[scope.class_id]:
+    if not check.key.is_helped_by_detecting_less or scope in limited:
+        return math.inf
+    cells = (replace(scope, class_id=class_id) for class_id in run.classes_with_truths(scope))
+    unlimited = [cell for cell in cells if cell not in limited]
+    needed = [
+        per_class[cell.class_id or 0]
+        for cell in unlimited
+        if cell == scope or run.total(cell).truths >= _MANY_TRUTHS
+    ]
+    return float(min([per_class.max(), *needed])) if unlimited else math.inf
+
+
+def _error_without_detections(
+    check: Check, runs: Comparison, limited: Collection[Scope]
+) -> Verdict | None:
+    run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
+    if not check.key.is_helped_by_detecting_less:
         return None
+    detects = run.per_class(None, scope.slice).detections > 0
+    if not detects.all():  # Some detections count as neither hits nor false positives.
+        best = run.best_scores(scope.slice)
+        detects = np.isfinite(best) & (best >= run.min_scores)
+    if weakest_needed(check, runs, limited, detects.astype(float)):
+        return None
+    if scope.class_id is None and detects.any():
+        truths = run.per_class(None, scope.slice).truths * ~detects
+        unlimited = (
+            at for at in np.argsort(-truths) if Scope(at, None, scope.slice) not in limited
+        )
+        scope = replace(scope, class_id=int(next(unlimited)))
+        check = replace(check, class_name=runs.dataset.classes[scope.class_id or 0])
     error = check.error(
         f"the model detects nothing for {wording.scope_text(check, size=False)}, which has "
         f"{counted(run.total(scope).truths, 'truth')}, so `{check.key}` would pass for the wrong "

@@ -13,9 +13,10 @@ from pytest_detgate.core.wording import printable
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.judge import (
     Verdicts,
+    cells_that_need_a_value,
     meets_limit,
-    needs_a_detection,
     scopes_with_a_limit_on_misses,
+    weakest_needed,
 )
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import Scope
@@ -73,18 +74,22 @@ class PassingScores:
 
     def _passes(self, check: Check, thresholds: Floats) -> Mask:
         """Flags the thresholds at which the check would pass or be skipped."""
-        runs, key, scope = self._runs, check.key, check.scope_in(self._runs.dataset)
-        most = float(check.limit.value) - (key.bound == "min")
-        values = key.metric.at_thresholds(runs, scope, check.gate.options, thresholds, most)
+        runs, values = self._runs, self._values(check, thresholds)
         is_undefined, if_undefined = np.isnan(values), meets_limit(check, runs, None)
         holds: Mask = np.where(is_undefined, bool(if_undefined), meets_limit(check, runs, values))
-        if needs_a_detection(check, runs, self._limited):
-            best = self._run.best_scores(check.slice)
-            holds &= thresholds <= (best.max() if scope.class_id is None else best[scope.class_id])
+        best = self._run.best_scores(check.slice)
+        holds &= thresholds <= weakest_needed(check, runs, self._limited, best)
+        for cell in cells_that_need_a_value(check, runs):
+            holds &= ~np.isnan(self._values(cell, thresholds))
         # A cell with nothing to measure is skipped if another from its `each` has something.
         if if_undefined is None and check.family in self._families_with_truths:
             holds |= is_undefined
         return holds
+
+    def _values(self, check: Check, thresholds: Floats) -> Floats:
+        key, scope = check.key, check.scope_in(self._runs.dataset)
+        most = float(check.limit.value) - (key.bound == "min")
+        return key.metric.at_thresholds(self._runs, scope, check.gate.options, thresholds, most)
 
     def _is_tried(self, check: Check) -> bool:
         # An empty cell gets a precision as soon as a lower min_score lets a false positive in.

@@ -13,6 +13,9 @@ from pytest_detgate.metrics import bounds, permutation_test
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Metric
 from pytest_detgate.model_run import Counts
+from pytest_detgate.spec.section import EACH
+
+_VIDEOS_NAMED = 5
 
 
 def with_confidence(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
@@ -47,7 +50,7 @@ def _data_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) ->
     if by_video and (sequences := bounds.videos_needed(successes, trials, *goal)):
         needed = max(needed, round(sequences * trials.mean()))
         return (
-            f"At this rate the proof needs about {sequences:,} sequences like these "
+            f"At this rate the proof needs about {sequences:,} videos like these "
             f"({needed:,} {things}), and there are {len(trials):,}."
         )
     return f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
@@ -64,8 +67,11 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
         len(np.unique(images.unit[chosen]))
         for chosen in (_can_get_worse(metric, before), before.images)
     )
-    unit = "image" if images.video is None else "sequence"
+    unit = "image" if images.video is None else "video"
     if at_risk < (needed := permutation_test.units_needed(level)):
+        if EACH in check.written:
+            too_few = f"too few {unit}s for `significance`, so it is judged without"
+            return replace(verdict, message=f"{verdict.message} ({too_few})")
         return check.error(
             f"{scope_text(check)} can get worse than the baseline on {counted(at_risk, unit)}, and "
             f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
@@ -80,7 +86,32 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
     test = f"p = {p_value:.3g} over {counted(units, unit)}"
     if p_value <= level:
         return replace(verdict, message=f"{verdict.message} ({test})")
+    if images.video is not None and (doubled := _doubled_mistakes(check, runs, level)):
+        return replace(
+            verdict, advice=(f"This is not put down to chance, although {test}. {doubled}",)
+        )
     return replace(verdict, status="held", remark=f"not significant at {level:g}: {test}")
+
+
+def _doubled_mistakes(check: Check, runs: Comparison, level: float) -> str | None:
+    """Names the videos, if the mistakes more than double and that is beyond chance by frame.
+
+    With few videos the test cannot reach its level unless nearly all get worse, however much.
+    """
+    metric, images = check.key.metric, runs.dataset.images
+    new, old = (
+        counts.misses * metric.about_misses + counts.false_positives * metric.about_false_positives
+        for counts in (run.per_image(check.scope_in(runs.dataset)) for run in runs.both)
+    )
+    if not permutation_test.has_doubled(new, old, level):
+        return None
+    extra = np.bincount(images.unit, weights=new - old).astype(np.int64)
+    worst = [
+        video for video in np.argsort(-extra, kind="stable")[:_VIDEOS_NAMED] if extra[video] > 0
+    ]
+    names = ", ".join(f"{images.video_names[video]!r} (+{extra[video]:,})" for video in worst)
+    rise = f"from {old.sum():,} to {new.sum():,}"
+    return f"The mistakes more than doubled, {rise}, most of all in {names}."
 
 
 def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:

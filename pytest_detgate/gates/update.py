@@ -17,7 +17,7 @@ from pytest_detgate.gates.checks import Verdict
 from pytest_detgate.gates.judge import Verdicts, judge_all, withhold_passes
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
-from pytest_detgate.sanity.doubt import Doubt
+from pytest_detgate.sanity import Objection
 from pytest_detgate.spec.root import Spec
 
 ACCEPTED = "accepted by --detgate-update"
@@ -45,26 +45,35 @@ def refusal(spec: Spec, reason: str) -> str:
 
 
 def update_baseline(
-    spec: Spec, candidate: ModelRun, verdicts: Verdicts, doubts: Sequence[Doubt]
+    spec: Spec, candidate: ModelRun, verdicts: Verdicts, objections: Sequence[Objection]
 ) -> Update:
-    """Stores the candidate if it would pass as its own baseline. ``doubts`` are those about it."""
+    """Stores the candidate if it would pass as its own baseline."""
     twins = [twin for twin in spec.path.parent.iterdir() if _shares_a_baseline(spec, twin)]
     if twins:
         reason = f"{Place(twins[0])} would use the same file. Rename one of the specs."
         return Update("refused", refusal(spec, reason), verdicts)
     # This is what the next run will see. It shows the errors that are not the old baseline's fault.
     runs = Comparison(candidate, candidate)
-    afterwards = withhold_passes(judge_all(list(verdicts), runs), runs, doubts)
+    objections = [objection for objection in objections if objection.refuses_update]
+    afterwards = withhold_passes(judge_all(list(verdicts), runs), runs, objections)
     obstacles = [
         check
         for check, verdict in afterwards.items()
         if verdict.outcome(check) == "error"
         or (verdict.outcome(check) == "failed" and not check.key.needs_baseline)
     ]
-    if obstacles or doubts:
+    if obstacles or objections:
         others = f" and {counted(len(obstacles) - 1, 'other gate')}" if obstacles[1:] else ""
-        reason = doubts[0].message if doubts else f"{obstacles[0].id}{others} did not pass."
-        unchanged = verdicts | {check: afterwards[check] for check in obstacles}
+        reason = (
+            "a sanity check was raised."
+            if objections
+            else f"{obstacles[0].id}{others} did not pass."
+        )
+        unchanged = verdicts | {
+            check: afterwards[check]
+            for check in obstacles
+            if verdicts[check].outcome(check) != "failed"
+        }
         return Update("refused", refusal(spec, reason), unchanged)
     had_one = stored_path(spec).exists()
     try:
@@ -81,7 +90,9 @@ def update_baseline(
     note = f"{Place(stored_path(spec))} {'was written. Commit it' if changed else 'is unchanged'}."
     uncompared = [verdicts[check] for check in accepted if verdicts[check].status == "error"]
     if uncompared and had_one:
-        note += f" It could not be compared with the old one: {uncompared[0].message}"
+        note += (
+            f" It could not be compared with the old one: {uncompared[0].message.splitlines()[0]}"
+        )
     return Update("written" if changed else "unchanged", note, verdicts | accepted)
 
 

@@ -41,6 +41,8 @@ class MatchRules(Struct, frozen=True):
 
     protocol: str
     max_detections: int
+    states_max_detections: bool
+    """The spec gives the cap itself, so its author knows that detections may be dropped."""
     sizes: Mapping[str, SizeBin]
     """They run from small to large, and the last one takes every box that is left."""
     criteria: tuple[Criteria, ...]
@@ -97,9 +99,10 @@ class MatchCache:
     def __init__(
         self, rules: MatchRules, truths: Boxes, detections: Boxes, criteria: TruthCriteria
     ) -> None:
-        capped = within_cap(detections, rules.max_detections) if rules.protocol == "coco" else None
+        is_coco = rules.protocol == "coco"
+        self.within_cap = within_cap(detections, rules.max_detections) if is_coco else None
         self._rules = rules
-        self._own = Matcher(truths, detections, criteria, rules.protocol, capped)
+        self._own = Matcher(truths, detections, criteria, rules.protocol, self.within_cap)
         self._done: dict[tuple[str | None, float | None], Matches] = {}
         self._least_iou = min([criteria.reach.iou or 1, *rules.other_ious])
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.boxes import Floats, Ints
 
 # Sampling stops at this many arrangements as bad as the observed one (Besag and Clifford's
 # sequential test), which leaves a p-value near the level uncertain by 7% of itself.
@@ -42,6 +42,16 @@ def p_value(worsening: Callable[[Floats], Floats], units: int, level: float) -> 
         if not is_exact and as_bad > _ENOUGH_AS_BAD:
             break
     return as_bad / defined
+
+
+def has_doubled(new: Ints, old: Ints, level: float) -> bool:
+    """Says whether counts per image more than doubled in all, and that is beyond chance."""
+    rises = (new - old)[new != old].astype(np.float64)
+    is_over_double = new.sum() > 2 * old.sum()
+    return (
+        is_over_double
+        and p_value(lambda swaps: (1 - 2 * swaps) @ rises, len(rises), level) <= level
+    )
 
 
 def _every_swap(units: int) -> Iterator[Floats]:

@@ -1,69 +1,80 @@
-"""Checks that a model's output can be trusted."""
+"""The sanity checks: every doubt about a model's output, or about the set, is one of these.
+
+A check is a pure function from a ``Subject`` to its doubts. A doubt turns each pass that rests on
+it into an error, and refuses an update, unless the spec's ``accept`` overrules the check.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-import numpy as np
+from msgspec import Struct
 
-from pytest_detgate.core.wording import listing
-from pytest_detgate.dataset.labels import one_spelling
-from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.sanity.doubt import Doubt, GateInput
-from pytest_detgate.sanity.misread import suspect_export
-from pytest_detgate.sanity.repeats import doubled_export
+from pytest_detgate.core.wording import printable
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.result import RaisedCheck
+from pytest_detgate.sanity.completeness import gaps, shrunk, weak
+from pytest_detgate.sanity.copies import leak, repeats
+from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
+from pytest_detgate.sanity.misread import misread
+from pytest_detgate.sanity.scores import cut
 from pytest_detgate.spec.root import Spec
-from pytest_detgate.spec.sources import Source
+from pytest_detgate.spec.section import REASON_PLACEHOLDER
+
+# `weak` comes last. It gives way to any other check, which says why the baseline is weak.
+CHECKS: Sequence[Callable[[Subject], Iterator[Doubt]]] = (
+    shrunk, gaps, cut, leak, repeats, misread, weak,
+)  # fmt: skip
 
 
-def doubts_about_candidate(spec: Spec, run: ModelRun) -> Iterator[Doubt]:
-    if mix_up := suspect_export(spec, run):
-        yield Doubt(f"the model's detections cannot be judged as read. {mix_up}", lambda _: True)
+class Objection(Struct, frozen=True):
+    """A check that was raised and not accepted, as the judge and the update need it."""
+
+    message: str
+    bears_on: Callable[[GateInput], bool]
+    refuses_update: bool
 
 
-def doubts_about_baseline(
-    spec: Spec, candidate: ModelRun, run: ModelRun, inputs: Collection[GateInput]
-) -> Iterator[Doubt]:
-    if mix_up := suspect_export(spec, run) or doubled_export(spec, run):
-        message = f"the baseline's detections cannot be judged as read. {mix_up}"
-        yield Doubt(message, lambda gate: gate.uses_baseline)
-    for gate in inputs:
-        if gate.uses_baseline and (gap := _gap(spec, candidate, run, gate.scope)):
-            remedy = f"Check the export. If it is whole, give `{run.name}` a `list` of its images."
-            message = f"`{run.name}` has no detection {gap}. {remedy}"
-            if spec.source_of(run.name) is None:
-                remedy = "Update it with the released model, and a `list` on `predictions`."
-                message = f"the stored baseline has no detection {gap}. {remedy}"
-            yield Doubt(message, gate.__eq__)
+def run_checks(
+    spec: Spec,
+    runs: Comparison,
+    gates: Sequence[GateInput],
+    stored_ids: Collection[str] = (),
+    is_update: bool = False,
+) -> tuple[list[RaisedCheck], list[Objection]]:
+    """Gives every check that is raised, for the reports, and the objections that they leave."""
+    candidate, baseline = runs.candidate, runs.baseline
+    judging = [gate for gate in gates if gate.uses_detections]
+    subjects = [Subject(spec, candidate, baseline, judging, False, is_update, stored_ids)]
+    if baseline and (comparing := [gate for gate in gates if gate.uses_baseline]):
+        subjects.append(Subject(spec, baseline, candidate, comparing, True, is_update))
+    raised, objections = [], list[Objection]()
+    # A model with no detection at all is an error already.
+    for subject in (one for one in subjects if not one.run.has_no_detections):
+        before = len(objections)
+        for check in CHECKS if subject.gates else [shrunk]:
+            if check is weak and len(objections) > before:
+                continue
+            for doubt in check(subject):
+                name, reason = check.__name__, spec.accept.reasons.get(check.__name__)
+                message = _message(name, subject, doubt, is_accepted=bool(reason))
+                raised.append(RaisedCheck(name, subject.run.name, message, bool(reason)))
+                if not reason:
+                    objections.append(_objection(subject, doubt, message))
+    return raised, objections
 
 
-def _gap(spec: Spec, candidate: ModelRun, run: ModelRun, scope: Scope) -> str | None:
-    old, source, dataset = run.output, spec.source_of(run.name), run.dataset
-    if old.saw_every_image:
-        return None
-    has_rows = np.bincount(old.labelled.image, minlength=len(dataset.images)) > 0
-    if (
-        scope.slice
-        and run.total(Scope(slice=scope.slice)).truths
-        and not (dataset.slices[scope.slice] & has_rows).any()
-    ):
-        return f"in the slice {scope.slice!r}, which has truths, so it may never have seen it"
-    if not (source and _may_have_a_file_per_class(source)):
-        return None
-    for index in run.classes_with_truths(Scope(scope.class_id, None, scope.slice)):
-        name = dataset.classes[index]
-        labels = set(map(one_spelling, spec.labels_of(name)))
-        filed = labels.intersection(old.labels)
-        expected = labels.intersection(candidate.output.labels)
-        if not filed or filed < expected:
-            lacking = listing(sorted(expected - filed)) if filed else repr(name)
-            return f"of {lacking}, whose class has truths, so a file may be missing"
-    return None
+def _message(name: str, subject: Subject, doubt: Doubt, is_accepted: bool) -> str:
+    run = subject.run
+    headline = f"{name}: {run.name} ({printable(run.output.origin.description)}) {doubt.finding}."
+    if is_accepted:
+        return headline
+    spec, line = printable(subject.spec.path.name), f"accept: {{{name}: {REASON_PLACEHOLDER}}}"
+    return f"{headline}\n{doubt.details}\nIf the data is right as it is, say why in {spec}:  {line}"
 
 
-def _may_have_a_file_per_class(source: Source) -> bool:
-    """Its rows name their images, and it is not one named file."""
-    names_images = source.format == "coco" or "image" in (source.columns or ())
-    is_sharded = len(source.path) > 1 or not os.path.isfile(source.path[0])
-    return source.format == "voc-results" or (names_images and is_sharded)
+def _objection(subject: Subject, doubt: Doubt, message: str) -> Objection:
+    if doubt.is_about_the_set:
+        return Objection(message, lambda gate: True, refuses_update=True)
+    stopped = frozenset(filter(doubt.bears_on, subject.gates))
+    return Objection(message, stopped.__contains__, refuses_update=not subject.is_baseline)

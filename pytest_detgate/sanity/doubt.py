@@ -1,26 +1,50 @@
-"""``Doubt``: what a sanity check gives when it does not trust a model's output or the set."""
+"""What each sanity check is given, and what it gives when it has a doubt."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from pytest_detgate.model_run import Scope
+from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.spec.root import Spec
 
 
 class GateInput(NamedTuple):
     """The evidence that one limit is judged on."""
 
     scope: Scope
+    uses_detections: bool
+    """It is False for a limit on the set itself, such as ``min_truths``."""
     uses_baseline: bool
     uses_all_scores: bool
+
+
+class Subject(Struct, frozen=True):
+    """One model under a sanity check, with what the check needs to know about its use."""
+
+    spec: Spec
+    run: ModelRun
+    other: ModelRun | None
+    """It is the candidate for a baseline, and the baseline, if there is one, for the candidate."""
+    gates: Sequence[GateInput]
+    """These are the limits that are judged on this model."""
+    is_baseline: bool = False
+    will_be_stored: bool = False
+    """An update is about to store this candidate, or to replace this baseline."""
+    stored_ids: Collection[str] = ()
+    """The stored baseline has these images."""
 
 
 class Doubt(Struct, frozen=True):
     """One finding of one sanity check."""
 
-    message: str
-    bears_on: Callable[[GateInput], bool]
-    """Says whether a limit rests on the evidence that is in doubt."""
+    finding: str
+    """It completes a sentence that starts with the model's name and files."""
+    details: str
+    """These sentences give the numbers behind the finding, and the remedy."""
+    bears_on: Callable[[GateInput], bool] = lambda gate: True
+    """It says whether a limit rests on the evidence that is in doubt."""
+    is_about_the_set: bool = False
+    """It bears on the candidate's limits too, even if it was found in the baseline."""

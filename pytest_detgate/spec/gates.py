@@ -23,6 +23,7 @@ from pytest_detgate.spec.section import (
     Positive,
     Section,
     Threshold,
+    is_a_reason,
 )
 
 _NUMBER = re.compile(r"\+?((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*(%?)")
@@ -211,7 +212,7 @@ class Gate(Section):
     def _check(self) -> None:
         if not self.limits:
             raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
-        if (self.xfail or "").casefold() in ("true", "false", "yes", "no", "null", "~"):
+        if self.xfail and not is_a_reason(self.xfail):
             raise KeyMistakes({"xfail": "`xfail` takes the reason. To turn it off, remove it."})
         self._check_limits()
         self._check_options()

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.matching.rules import MatchRules
-from pytest_detgate.spec.gates import Gate
+from pytest_detgate.spec.gates import Gate, LimitKey
 from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
     ALL,
@@ -24,6 +24,7 @@ from pytest_detgate.spec.section import (
     ScopeName,
     Section,
     SpecPath,
+    is_a_reason,
 )
 from pytest_detgate.spec.sources import (
     BaselineSource,
@@ -69,6 +70,31 @@ Classes = Annotated[
 ]
 
 
+def _reason(text: str) -> str:
+    if not is_a_reason(text):
+        raise ValueError("takes the reason in words, which every report shows.")
+    return text
+
+
+_Reason = Annotated[Name, AfterValidator(_reason)] | None
+
+
+class Accept(Section):
+    """The sanity checks that are overruled, each with the reason why it is wrong here."""
+
+    gaps: _Reason = Field(None, description="Why the export is whole, though it seems not to be.")
+    cut: _Reason = Field(None, description="Why the scores can show what is gated.")
+    leak: _Reason = Field(None, description="Why detections that equal the truths are real.")
+    repeats: _Reason = Field(None, description="Why rows that are written twice are right.")
+    misread: _Reason = Field(None, description="Why the mix-up that is named is not one.")
+    weak: _Reason = Field(None, description="Why so poor a baseline is the right one.")
+    shrunk: _Reason = Field(None, description="Why images have left the set.")
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        return {check: reason for check, reason in self if reason}
+
+
 class Spec(Section):
     """A pytest-detgate spec: a validation set, a model's predictions, and limits on them."""
 
@@ -85,6 +111,7 @@ class Spec(Section):
         None, description="folder, or a regex whose first group names an image's video."
     )
     match: MatchKeys = Field(default_factory=lambda: MatchKeys.model_validate({}))
+    accept: Accept = Field(default_factory=lambda: Accept.model_validate({}))
     gates: tuple[Gate, ...] = Field(description="Each scope and limit becomes one test.")
 
     @property
@@ -117,18 +144,28 @@ class Spec(Section):
 
     @property
     def compares_with_baseline(self) -> bool:
-        return any(limit.key.needs_baseline for gate in self.gates for limit in gate.limits)
+        return any(key.needs_baseline for key in self.limit_keys)
 
     @cached_property
     def match_rules(self) -> MatchRules:
         return MatchRules(
             protocol=self.match.protocol,
             max_detections=self.match.max_detections,
+            states_max_detections=self.match.states("max_detections"),
             sizes={name: size.bin for name, size in self.sizes.items()},
             criteria=tuple(map(self.match.criteria_of, self.sizes or [None])),
             other_ious=tuple(iou for gate in self.gates for iou in gate.iou),
             place=self.at("match"),
         )
+
+    @property
+    def needs_min_score(self) -> bool:
+        """Some limit counts at ``min_score``. A limit on a curve does not."""
+        return any(not key.metric.needs_all_scores for key in self.limit_keys)
+
+    @property
+    def limit_keys(self) -> list[LimitKey]:
+        return [limit.key for gate in self.gates for limit in gate.limits]
 
     def source_of(self, model: str) -> PredictionSource | None:
         """Gives the source behind the name of a ``ModelRun``. A stored baseline has none."""

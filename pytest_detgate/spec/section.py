@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 ALL = "all"
 EACH = "each"
+REASON_PLACEHOLDER = "YOUR REASON"
 
 
 class KeyMistakes(ValueError):
@@ -170,3 +171,9 @@ def blamed_on(section: Section, key: str) -> Iterator[None]:
         if isinstance(error, FileError) and error.parts[0].line:
             raise
         raise DataError(f"{section.at(key)}: {error}") from None
+
+
+def is_a_reason(text: str) -> bool:
+    """Says whether a text is more than a word that switches something on or off."""
+    switches = "", "true", "false", "yes", "no", "on", "off", "null", "~"
+    return text != REASON_PLACEHOLDER and text.strip().casefold() not in switches

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from pytest_detgate.baseline.read import read_stored
 from pytest_detgate.core.errors import DataError
@@ -106,7 +107,8 @@ def test_a_slice_gated_later_is_not_flattered_by_an_export_that_lacked_it(projec
     release(project, one_truth_each("dn"), finds("d"), GATE)
     rest = "slices: {night: {images: n*}}\ngates: [{slice: night, max_new_misses: 0}]"
     project.scene({}, {"n": [STRAY]}, rest)
-    assert "the stored baseline has no detection in the slice 'night'" in project.error()
+    assert project.error().startswith("gaps: stored baseline (gate.detgate.baseline.json)")
+    assert "All images with truths in the slice 'night' have no row" in project.error()
 
 
 def test_the_baseline_keeps_its_own_min_score(project):
@@ -225,7 +227,7 @@ def test_a_resaved_file_says_the_same(project, sample_scene, resave):
     expected = project.evaluate()
     (project.path / STORED).write_bytes(resave(text).encode())
     assert expected.passed
-    assert project.evaluate() == expected
+    assert replace(project.evaluate(), record=None) == replace(expected, record=None)
 
 
 def conflicted(text):
@@ -249,7 +251,7 @@ DAMAGED = {
     "no comma": (lambda text: text.replace("]]},", "]]}", 1), ":11:", "Restore it"),
     "other json": (lambda text: "[1, 2]", "not a valid baseline", "--detgate-update"),
     "no version": (lambda text: text.replace('"version": 1,', ""), "`version`", "Restore it"),
-    "deep": (lambda text: '{"a":' + "[" * 100_000, "not a valid baseline", "Restore it"),
+    "deep": (lambda text: '{"a":' + "[" * 1_000_000, "not a valid baseline", "Restore it"),
     "short row": (with_first_row('["UAV",0.8,1,1,2]'), ":10:", "'f000'"),
     "huge number": (with_first_row('["UAV",0.8,1,1,2,1e999]'), ":10:", "Restore it"),
     "reversed": (with_first_row('["UAV",0.8,9,9,2,2]'), ":10:", "reversed"),

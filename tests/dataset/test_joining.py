@@ -135,8 +135,8 @@ def test_a_list_on_predictions_must_cover_the_set(data):
     data.write({**labels("a", "b"), "out/": None, "seen.txt": "a.jpg\nc.jpg"})
     listed = plus(TABLE_OUT, "list: seen.txt")
     assert "never saw 1 image of the validation set: 'b'" in data.error(TABLE, listed)
-    assert data.write({"seen.txt": "a\nb\nc"}).read(TABLE, listed).found.saw_every_image
-    assert not data.read(TABLE, TABLE_OUT).found.saw_every_image
+    assert data.write({"seen.txt": "a\nb\nc"}).read(TABLE, listed).found.seen.all()
+    assert not data.read(TABLE, TABLE_OUT).found.seen.all()
 
 
 def test_missing_and_empty_paths(data):

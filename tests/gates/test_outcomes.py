@@ -101,7 +101,7 @@ def test_no_detections_on_background_images_pass(project):
 def test_silence_on_a_class_or_slice_does_not_pass_a_limit_that_it_helps(project, scope, limit):
     project.scene(
         {"day": [UAV], "night": [BIRD]},
-        {"day": [FOUND_UAV]},
+        {"day": [FOUND_UAV], "night": []},
         f"{SIZES}{NIGHT}gates: [{{{scope}, {limit}}}]",
         baseline={"day": [FOUND_UAV], "night": [FOUND_BIRD]},
     )
@@ -122,7 +122,8 @@ def test_silence_on_a_class_or_slice_does_not_pass_a_limit_that_it_helps(project
 )
 def test_a_limit_on_the_same_misses_makes_silence_a_verdict(project, other_gate, outcome):
     gates = f"gates: [{{class: bird, slice: night, max_fppi: 0}}, {{{other_gate}}}]"
-    project.scene({"day": [UAV], "night": [BIRD]}, {"day": [FOUND_UAV]}, SIZES + NIGHT + gates)
+    found = {"day": [FOUND_UAV], "night": []}
+    project.scene({"day": [UAV], "night": [BIRD]}, found, SIZES + NIGHT + gates)
     assert outcomes(project)["bird::night-max_fppi"] == outcome
 
 
@@ -144,7 +145,8 @@ def test_the_pool_of_a_silent_slice_needs_a_limit_for_every_class(project, class
     gates = (
         f"gates: [{{slice: night, max_fppi: 0}}, {{class: {classes}, slice: night, max_misses: 1}}]"
     )
-    project.scene({"day": [UAV], "night": [UAV, BIRD]}, {"day": [FOUND_UAV]}, NIGHT + gates)
+    found = {"day": [FOUND_UAV], "night": []}
+    project.scene({"day": [UAV], "night": [UAV, BIRD]}, found, NIGHT + gates)
     assert outcomes(project)["all::night-max_fppi"] == outcome
 
 
@@ -188,6 +190,7 @@ def test_ignoring_every_class_is_an_error(project):
 )
 def test_a_change_in_precision_where_a_model_has_no_detections(project, truths, old, new, outcome):
     rest = "classes: [uav, bird]\ngates: [{class: bird, max_precision_decrease: 0}]"
+    rest += "\naccept: {weak: birds are new}"
     project.scene({"a": [UAV, *truths]}, {"a": [FOUND_UAV, *new]}, rest, {"a": [FOUND_UAV, *old]})
     assert outcomes(project) == {"bird::max_precision_decrease": outcome}
 
@@ -224,3 +227,58 @@ def test_verdicts_do_not_depend_on_the_order_of_the_gates(project, step):
     gates = ["{class: bird, max_fppi: 0}", "{class: bird, min_f1: 0}", "{class: uav, max_fppi: 0}"]
     project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, f"gates: [{', '.join(gates[::step])}]")
     assert set(outcomes(project).values()) == {"passed"}
+
+
+@pytest.mark.parametrize(
+    ("birds", "other", "outcome"),
+    [(10, "", "error"), (9, "", "passed"), (10, ", {class: bird, max_misses: 10}", "passed")],
+)
+def test_a_limit_on_all_classes_needs_each_large_class_detected(project, birds, other, outcome):
+    gates = f"gates: [{{max_false_positives: 0}}{other}]"
+    project.scene({"a": [UAV, *[BIRD] * birds]}, {"a": [FOUND_UAV]}, gates)
+    gate = project.gates()["all::max_false_positives"]
+    assert gate.outcome == outcome
+    assert ("detects nothing for class 'bird'" in gate.message) == (outcome == "error")
+
+
+@pytest.mark.parametrize(
+    "limit", ["min_precision: 99%", "min_precision: 10%", "max_precision_decrease: 60%"]
+)
+def test_a_cell_that_is_never_detected_fails_a_mean_of_precision(project, limit):
+    gates = f"gates: [{{average: cells, {limit}}}]"
+    project.scene({"a": [UAV, BIRD]}, {"a": [FOUND_UAV]}, gates, {"a": [FOUND_UAV, FOUND_BIRD]})
+    (gate,) = project.evaluate().gates
+    assert gate.outcome == "failed"
+    assert "class 'bird' has truths and no detections" in gate.message
+    assert "No min_score passes" in gate.advice[-1]
+
+
+@pytest.mark.parametrize(
+    ("stated", "limit", "outcome"),
+    [
+        ("", "max_false_positives: 0", "error"),
+        ("", "max_misses: 0", "failed"),
+        ("", "min_ap: 0", "passed"),
+        (", max_detections: 100", "max_false_positives: 0", "passed"),
+        (", max_detections: 200", "max_false_positives: 0", "failed"),
+    ],
+)
+def test_detections_past_cocos_cap_are_an_error_unless_it_is_stated(
+    project, stated, limit, outcome
+):
+    truths = [f"uav {20 * n} 0 {20 * n + 9} 9" for n in range(101)]
+    found = [row.replace("uav", "uav 0.9") for row in truths[:100]]
+    false = [f"uav 0.8 {20 * n} 50 {20 * n + 9} 59" for n in range(100)]
+    rest = f"match: {{protocol: coco{stated}}}\ngates: [{{{limit}}}]"
+    project.scene({"a": truths}, {"a": found + false}, rest)
+    (gate,) = project.evaluate().gates
+    assert gate.outcome == outcome
+    assert ("That drops 100 of predictions" in gate.message) == (outcome == "error")
+
+
+@pytest.mark.parametrize(("other", "outcome"), [("", "passed"), (", max_misses: 0", "error")])
+def test_only_limits_on_curves_need_no_min_score(project, other, outcome):
+    gates = f"# no min_score\ngates: [{{min_ap: 1, max_ap_decrease: 0{other}}}]"
+    project.scene({"a": [UAV]}, {"a": [FOUND_UAV]}, gates)
+    project.evaluate(update=True)
+    assert set(outcomes(project).values()) == {outcome}

@@ -160,12 +160,16 @@ def test_a_candidate_that_detects_nothing_has_not_cut_its_false_positives(projec
 
 def test_a_baseline_silent_in_a_slice_needs_a_list_that_covers_the_set(project):
     rest = f"{SLICES}\ngates: [{{slice: night, max_misses_increase: 0}}]"
-    project.scene(one_truth_each(DAY + NIGHT), finds(DAY + NIGHT[:1]), rest, baseline=finds(DAY))
+    new = finds(DAY + NIGHT, but=NIGHT[1:])
+    project.scene(one_truth_each(DAY + NIGHT), new, rest, baseline=finds(DAY))
     assert "`list`" in project.error()
     with_baseline_keys(project, "list: seen.txt")
     project.write("seen.txt", "\n".join(DAY))
     assert "night/000" in project.error()
     project.write("seen.txt", "\n".join(DAY + NIGHT))
+    assert project.error().startswith("weak: ")
+    spec = project.path / "gate.detgate.yaml"
+    spec.write_text(spec.read_text() + "accept: {weak: it was never trained on the night}")
     assert only(project.gates()).value == -1
 
 
@@ -219,7 +223,7 @@ def test_a_baseline_that_lacks_the_file_of_a_class_is_an_error(project):
         """)
     uav, bird = project.evaluate().gates
     assert (uav.outcome, bird.outcome) == ("passed", "error")
-    assert "a file may be missing" in bird.message
+    assert "It has no detection of 'bird'" in bird.message
 
 
 @pytest.mark.parametrize(
@@ -248,15 +252,15 @@ def test_a_baseline_on_the_very_files_of_the_candidate_is_pointed_out(project):
 
 
 @pytest.mark.parametrize(
-    ("source", "outcome"),
+    "source",
     [
-        ("path: old", "error"),
-        ("path: old, list: seen.txt", "passed"),
-        ("path: old/uav.txt", "passed"),
-        ("path: [old/uav.txt, old/more.txt]", "error"),
+        "path: old",
+        "path: old, list: seen.txt",
+        "path: old/uav.txt",
+        "path: [old/uav.txt, old/more.txt]",
     ],
 )
-def test_a_class_missing_from_a_folder_of_baseline_tables(project, source, outcome):
+def test_a_class_missing_from_a_folder_of_baseline_tables(project, source):
     project.tables("old", {"uav": ["a uav 1 0 0 9 9"], "more": ["b uav 1 60 0 69 9"]})
     project.write("seen.txt", "a\nb")
     columns = "columns: [image, class, score, x1, y1, x2, y2]"
@@ -266,7 +270,7 @@ def test_a_class_missing_from_a_folder_of_baseline_tables(project, source, outco
         f"baseline: {{format: table, {source}, {columns}}}\n"
         "gates: [{class: bird, max_new_misses: 0}]",
     )
-    assert project.gates()["bird::max_new_misses"].outcome == outcome
+    assert project.error().startswith("weak: ")
 
 
 @pytest.mark.parametrize("doubled", ["a", "abc"], ids=["in part", "whole"])
@@ -277,12 +281,6 @@ def test_a_baseline_written_twice_excuses_no_false_positive(project, doubled):
     project.scene(one_truth_each("abc"), old, gates)
     result = project.run("--detgate-update")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["*was not updated*'a' is written more than once*"])
+    result.stdout.fnmatch_lines(["*'a' is written more than once*", "*was not updated*"])
     project.scene({}, new, gates, baseline=old)
     assert "'a' is written more than once" in project.error()
-
-
-def test_labels_that_leaked_into_the_baseline_are_pointed_out(project):
-    old = {"a": [f"UAV 1 {BOX}", STRAY]}
-    project.scene({"a": [TRUTH]}, finds("a"), "gates: [{max_new_misses: 0}]", baseline=old)
-    assert "Baseline: The labels seem to have leaked" in " ".join(project.evaluate().notes)

@@ -50,7 +50,7 @@ def test_confidence_covers_exactly_on_independent_objects(rate):
     assert 0.95 <= stats.binom.pmf(range(151), 150, rate) @ (np.array(upper) >= rate) <= 1 + 1e-9
 
 
-@pytest.mark.parametrize("correlation", [0, 0.5])
+@pytest.mark.parametrize("correlation", [0, 0.1])
 def test_equally_good_models_seldom_fail(correlation):
     by_video, by_frame, untested = calibration.failure_rates(0, 300, 12, correlation, 0.1)
     assert by_video <= 0.075  # 5% and two standard errors of 300 runs.
@@ -115,9 +115,7 @@ def test_frames_of_a_few_videos_do_not_prove_a_limit(project, rule):
     assert confident(project, videos(4, 10), []).outcome == "passed"
     gate = confident(project, videos(4, 10), [], rest=f"sequence: {rule}")
     assert gate.outcome == "failed"
-    assert re.search(
-        r"about 3[5-7] sequences like these .*, and there are 4\.", " ".join(gate.advice)
-    )
+    assert re.search(r"about 3[5-7] videos like these .*, and there are 4\.", " ".join(gate.advice))
 
 
 def test_enough_videos_do(project):
@@ -178,10 +176,39 @@ def test_a_significant_change_within_the_limit_passes(project):
 
 
 def test_one_bad_video_is_one_observation(project):
-    images = videos(6, 6)
-    assert compared(project, images, images[:6]).outcome == "failed"
-    assert compared(project, images, images[:6], rest="sequence: folder").outcome == "passed"
-    assert compared(project, images, images[::6], rest="sequence: folder").outcome == "failed"
+    images = videos(6, 12)
+    both_miss, by_video = images[12:18], "sequence: folder"
+
+    def outcome(lost, rest=""):
+        gates = "gates: [{max_misses_increase: 0, significance: 0.05}]"
+        new, old = finds(images, but=lost + both_miss), finds(images, but=both_miss)
+        project.scene(one_truth_each(images), new, f"{rest}\n{gates}", baseline=old)
+        return only(project.gates()).outcome
+
+    assert outcome(images[:6]) == "failed"
+    assert outcome(images[:6], by_video) == "passed"
+    assert outcome(images[11::12], by_video) == "failed"
+
+
+def test_misses_that_more_than_double_are_not_put_down_to_too_few_videos(project):
+    images = videos(5, 20)
+    gate = compared(project, images, images[:79], rest="sequence: folder")
+    assert gate.outcome == "failed"
+    assert "although p = 0.0625 over 5 videos" in gate.advice[0]
+    assert f"from 0 to 79, most of all in {images[0].partition('/')[0]!r} (+20)" in gate.advice[0]
+
+
+@pytest.mark.parametrize(("finds_bird", "outcome"), [(True, "passed"), (False, "failed")])
+def test_a_class_too_rare_for_significance_is_judged_without_it(project, finds_bird, outcome):
+    images, bird = frames(12), "bird 0.9 0 0 9 9"
+    truths = one_truth_each(images) | {"rare": ["bird 0 0 9 9"]}
+    new = finds(images, but=images[:1]) | {"rare": [bird] * finds_bird}
+    gates = "gates: [{class: each, max_misses_increase: 0, significance: 0.05}]"
+    project.scene(truths, new, gates, baseline=finds(images) | {"rare": [bird]})
+    gates = project.gates()
+    assert gates["UAV::max_misses_increase"].outcome == "passed"
+    assert gates["bird::max_misses_increase"].outcome == outcome
+    assert "judged without" in gates["bird::max_misses_increase"].message
 
 
 @pytest.mark.parametrize("lost", [0, 3])

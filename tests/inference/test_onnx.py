@@ -450,5 +450,10 @@ def test_a_cached_rerun_reports_the_same_without_the_runtime(colours):
     rerun.assert_outcomes(passed=2)
     assert "imported: []" in rerun.outlines
     first, second = ((colours.path / name).read_text() for name in ("first.json", "second.json"))
-    assert json.loads(first) == json.loads(second)
+    fresh, cached = (json.loads(text)["specs"][0] for text in (first, second))
+    assert [spec.pop("record")["models"][0]["from_cache"] > 0 for spec in (fresh, cached)] == [
+        False,
+        True,
+    ]
+    assert fresh == cached
     assert "nms_iou 0.7, score_floor 0.01, no cap" in second

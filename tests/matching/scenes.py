@@ -70,6 +70,6 @@ def run_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2
         slices={"even": np.arange(images) % 2 == 0},
     )
     boxes = as_boxes(detections)
-    output = Detections(boxes, None, boxes, dataset.classes, dataset.images)
+    output = Detections(boxes, None, boxes, dataset.classes, dataset.images, np.ones(images, bool))
     min_scores = np.broadcast_to(np.array(min_score, float), classes)
     return ModelRun("predictions", dataset, output, spec.match_rules, min_scores)

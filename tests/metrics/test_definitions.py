@@ -79,7 +79,7 @@ def test_a_mean_is_exact_too(project):
 def test_a_mean_over_cells_leaves_out_only_the_undefined(project):
     project.scene(
         {"a": [*truths(2), f"uav {box(5, 4)}", *truths(1, "bird")]},
-        {"a": detections([0]) + detections([7], "kite")},
+        {"a": detections([0]) + detections([7], "kite") + detections([8], "bird")},
         """
         classes: [uav, bird, kite]
         sizes: {small: {max_side: 10}, large: rest}
@@ -91,7 +91,7 @@ def test_a_mean_over_cells_leaves_out_only_the_undefined(project):
     assert {name: gate.value for name, gate in project.gates().items()} == {
         "all::cells-max_miss_rate": 5 / 6,
         "uav::cells-max_miss_rate": 3 / 4,
-        "all::large-cells-min_precision": 1 / 2,
+        "all::large-cells-min_precision": 1 / 3,
     }
     assert project.evaluate().summary.mean_miss_rate == 5 / 6
 

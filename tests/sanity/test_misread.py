@@ -238,11 +238,11 @@ def test_an_offset_of_half_the_one_size_is_named_but_stops_no_gate(project):
     assert export.evaluate(LENIENT).passed
 
 
-def test_a_mix_up_that_leaves_half_the_matches_is_named_on_a_red_gate(project):
+def test_a_mix_up_that_leaves_half_the_matches_stops_a_pass_too(project):
     truths, found = scene(images=40, sides=(2, 6), noise=0)
     written = [replace(box, x1=box.x1 + 1, y1=box.y1 + 1) for box in found]
     export = Export(project, truths).table(written, CORNERS)
-    assert export.evaluate(LENIENT).passed
+    assert export.refusal().startswith("misread: predictions")
     assert export.miss_rate_after(export.advice()) < MENDED
 
 
@@ -276,32 +276,8 @@ def test_rows_written_twice_are_false_positives_and_named(export):
     assert export.yolo(FOUND).advice(gate) == ""
     advice = export.yolo(FOUND + FOUND).advice(gate)
     assert f"{len(FOUND)} of {2 * len(FOUND)} detections repeat" in advice
-    assert "rerun" in advice
+    assert "A second run that appends" in advice
     assert export.evaluate(gate).gates[0].value > len(FOUND)
-
-
-@pytest.mark.parametrize(
-    ("copies", "leaked"),
-    [
-        ([replace(box, score=1) for box in TRUTHS], True),
-        ([replace(box, score=1) for box in TRUTHS[1:] + TRUTHS[1:2]], False),
-        ([replace(box, score=1, x2=box.x2 + 0.5) for box in TRUTHS], False),
-        ([replace(box, score=0.99) for box in TRUTHS], False),
-    ],
-)
-def test_leaked_labels_are_counted_and_noted(export, copies, leaked):
-    result = export.yolo(FOUND + copies).evaluate(LENIENT)
-    assert result.passed
-    assert any("leaked into the export" in note for note in result.notes) == leaked
-
-
-@pytest.mark.parametrize(("row", "leaked"), [("0 0 10 10", True), ("0 0 10 11", False)])
-def test_labels_copied_with_no_scores_are_noted(project, row, leaked):
-    project.tables("truth", {"a": ["uav 0 0 10 10"]})
-    project.tables("out", {"a": [f"uav {row}"]})
-    source = "{format: table, path: %s, columns: [class, x1, y1, x2, y2]}"
-    project.spec(f"truth: {source % 'truth'}\npredictions: {source % 'out'}\ngates: {LENIENT}")
-    assert any("exactly, with no score" in note for note in project.evaluate().notes) == leaked
 
 
 def test_a_class_typed_with_a_decomposed_accent_hides_no_mix_up(project):
@@ -327,3 +303,31 @@ def test_a_passing_run_loads_only_the_first_look_at_the_export(export, project):
     """
     result = project.pytester.runpython(project.write("loaded.py", script))
     assert result.outlines == [""]
+
+
+@pytest.mark.parametrize(("step", "way"), [(-1, "low"), (1, "high")])
+def test_class_ids_that_are_shifted_from_some_class_onwards(project, step, way):
+    names, rng = list("abcdefg"), random.Random(0)
+    kinds = [0] * 8 + [1] * 8 + ([3, 4, 5, 6] if step < 0 else [2, 3, 4, 5])
+    truths = {
+        f"f{n}": [(rng.choice(kinds), rng.randrange(500)) for _ in range(3)] for n in range(100)
+    }
+
+    def rows(row):
+        return {
+            image: [
+                row(kind, f"{x} {50 * n} {x + 20} {50 * n + 20}")
+                for n, (kind, x) in enumerate(boxes)
+            ]
+            for image, boxes in truths.items()
+        }
+
+    spec = project.scene(
+        rows(lambda kind, box: f"{names[kind]} {box}"),
+        rows(lambda kind, box: f"{kind + step * (kind > 1)} 0.9 {box}"),
+        f"classes: {names}\ngates: {LENIENT}",
+    )
+    spec.write_text(
+        spec.read_text().replace("path: predictions", f"path: predictions, names: {names}")
+    )
+    assert f"class ids one too {way} from id" in project.error()

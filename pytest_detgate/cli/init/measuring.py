@@ -17,9 +17,8 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.pipeline import Request, make_plan, run_plan, run_source
 from pytest_detgate.result import SpecResult, Summary
-from pytest_detgate.sanity.leak import leak_note
+from pytest_detgate.sanity.copies import repeated_rows
 from pytest_detgate.sanity.misread import confident, likely_mix_up
-from pytest_detgate.sanity.repeats import repeated_rows
 from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.root import CANDIDATE, Spec
 
@@ -49,7 +48,7 @@ def _doubt(spec: Spec, run: ModelRun) -> str | None:
     is_hit = run.matches().is_hit & confident(run.detections, truths)
     hits = int(np.count_nonzero(is_hit & run.is_deployed))
     if hits > _LEAST_RECALL * truths:
-        return leak_note(run)
+        return None
     remedy = "Check the images, classes and units of both. For tiny objects, lower --iou."
     if np.count_nonzero(is_hit) > _LEAST_RECALL * truths:
         remedy = "Many more match at lower scores, so check --min-score."

@@ -42,7 +42,7 @@ class Proof(NamedTuple):
 
 
 CLEAR = Proof({4: 3, 1.5: 20}, over_a_bias=0.97)
-CERTAIN = Proof({8: 7, 3: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
+CERTAIN = Proof({8: 7, 1.5: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
 
 
 @np.errstate(all="ignore")

@@ -24,28 +24,45 @@ _LEAST_EXPLAINED = 0.7
 
 def shift_guesses(sample: Sample) -> Iterator[Guess]:
     """Guesses that every class id is one too high, or one too low."""
-    labels, first_id, stated = sample.run.output.labels, sample.run.output.first_id, _names(sample)
-    if not stated:
-        return
-    id_of = {label: number for number, label in stated.items()}
-    used = np.unique(sample.labelled.class_id).tolist()
-    for step in (1, -1):
+    first_id, stated = sample.run.output.first_id, _names(sample)
+    for step in (1, -1) if stated else ():
         names = {number + step: label for number, label in stated.items()}
-        meant = [names.get(id_of[label]) if label in id_of else None for label in labels]
-        if any(meant[label] is None for label in used):
-            continue
         remedy = _names_remedy(sample, names)
         # `first_id` closes the gaps in COCO's ids, which a shift does not.
         if first_id is not None and max(stated) - min(stated) < len(stated):
             remedy = set_keys(sample.source, f"first_id: {first_id + step}")
-        yield Guess(
-            sample.read(class_of_label=sample.run.dataset.classes_of(meant)),
-            f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}",
-            remedy,
-            # Exporters of COCO results disagree on where ids start.
-            weight=2 if sample.source.file_format.declares_class_ids else 1,
-            to_beat=_most_of_any_class(sample),
-        )
+        finding = f"have their class ids shifted, each one too {'high' if step > 0 else 'low'}"
+        # Exporters of COCO results disagree on where ids start, so this is a common mix-up there.
+        weight = 2 if sample.source.file_format.declares_class_ids else 1
+        yield from _with_names(sample, names, finding, remedy, weight)
+
+
+def partial_shift_guesses(sample: Sample) -> Iterator[Guess]:
+    """Guesses that a class was put into the names, or taken out, since the model was trained."""
+    stated, labels = _names(sample), sample.run.output.labels
+    used = {labels[label] for label in np.unique(sample.labelled.class_id).tolist()}
+    if (
+        first := next((number for number in sorted(stated) if stated[number] in used), None)
+    ) is None:
+        return
+    for step in (1, -1):
+        names = {number: name for number, name in stated.items() if number < first}
+        names |= {n + step: name for n, name in stated.items() if n + step >= first}
+        finding = f"have their class ids one too {'high' if step > 0 else 'low'} from id {first} on"
+        yield from _with_names(sample, names, finding, _names_remedy(sample, names), weight=1)
+
+
+def _with_names(
+    sample: Sample, names: Mapping[int, str], finding: str, remedy: str, weight: float
+) -> Iterator[Guess]:
+    """Gives the guess that the class ids have these names, if every id in the sample has one."""
+    id_of = {label: number for number, label in _names(sample).items()}
+    meant = [
+        names.get(id_of[label]) if label in id_of else None for label in sample.run.output.labels
+    ]
+    if all(meant[label] for label in np.unique(sample.labelled.class_id).tolist()):
+        boxes = sample.read(class_of_label=sample.run.dataset.classes_of(meant))
+        yield Guess(boxes, finding, remedy, weight, to_beat=_most_of_any_class(sample))
 
 
 def order_guesses(sample: Sample) -> Iterator[Guess]:

@@ -1,0 +1,233 @@
+"""How much damage the sanity checks catch, and how often they refuse a whole export.
+
+    python -m benchmarks.sanity
+
+The sets and the models are synthetic and seeded.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_detgate import evaluate
+
+CLASSES = ["person", "car", "bicycle", "bird", "drone"]
+IMAGE, CLASS, SCORE = 0, 1, 2
+"""A row of an export has these columns, and then x1, y1, x2 and y2."""
+ROLES = ("candidate", "baseline", "update")
+
+# Every limit holds whatever the models do, so only a sanity check can stop a gate.
+_SPEC = """
+truth: {format: table, path: truth.csv, columns: [image, class, x1, y1, x2, y2], names: NAMES}
+predictions: {format: table, path: new.csv, columns: [image, class, score, x1, y1, x2, y2]}
+min_score: 0.25
+gates:
+  - {max_miss_rate: 100%, max_misses_increase: 1000000, max_false_positives_increase: 1000000}
+""".replace("NAMES", str(CLASSES))
+_LIVE = "baseline: {format: table, path: old.csv, columns: [image, class, score, x1, y1, x2, y2]}"
+
+
+class Kind(NamedTuple):
+    """A kind of validation set, with the kind of model that runs on it."""
+
+    images: int = 200
+    share_with_truths: float = 1
+    extra_truths: float = 1.5
+    """An image with truths has one, and on average this many more."""
+    seen: float = 0.97
+    """The model gives a row, at some score, for this share of the truths."""
+    scores: tuple[float, float] = (6, 2)
+    """The scores of those rows follow the beta distribution with these parameters."""
+    false_positives: float = 1
+    """An image has this many on average. Most of them have low scores."""
+    dropout: float = 1
+    """Truths that are not seen come in runs of this length on average, as in video."""
+
+
+KINDS = {
+    "strong": Kind(seen=0.99, scores=(9, 1.5), false_positives=0.3),
+    "weak": Kind(seen=0.7, scores=(2, 2), false_positives=3),
+    "sparse": Kind(images=40, extra_truths=0, seen=0.93, false_positives=0.2),
+    "mostly empty images": Kind(images=600, share_with_truths=0.1, extra_truths=0, seen=0.93),
+    "video frames": Kind(images=1000, extra_truths=0, seen=0.93, false_positives=0.3, dropout=5),
+}
+
+
+def truths_of(kind: Kind, random: np.random.Generator) -> np.ndarray:
+    has_truths = random.random(kind.images) < kind.share_with_truths
+    counts = has_truths * (1 + random.poisson(kind.extra_truths, kind.images))
+    return _boxes(np.repeat(np.arange(kind.images), counts), random)
+
+
+def export_of(
+    kind: Kind, truths: np.ndarray, random: np.random.Generator, floor: float = 0.001
+) -> np.ndarray:
+    """The whole export of one honest model, down to the score `floor`."""
+    is_seen = np.ones(len(truths), bool)
+    for start in np.flatnonzero(random.random(len(truths)) < (1 - kind.seen) / kind.dropout):
+        is_seen[start : start + random.geometric(1 / kind.dropout)] = False
+    found = truths[is_seen]
+    found[:, SCORE] = random.beta(*kind.scores, len(found))
+    found[:, 3:] += random.normal(0, 1, (len(found), 4))
+    counts = random.poisson(kind.false_positives, kind.images)
+    false = _boxes(np.repeat(np.arange(kind.images), counts), random)
+    false[:, SCORE] = random.beta(0.7, 5, len(false))
+    rows = np.vstack([found, false])
+    rows = rows[np.argsort(rows[:, IMAGE], kind="stable")]
+    return rows[rows[:, SCORE] >= floor]
+
+
+def _boxes(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    corner, size = random.uniform(0, 580, (len(image), 2)), random.uniform(15, 60, (len(image), 2))
+    class_id = random.choice(len(CLASSES), len(image), p=[0.4, 0.25, 0.2, 0.1, 0.05])
+    return np.column_stack([image, class_id, np.ones(len(image)), corner, corner + size])
+
+
+def raised(folder: Path, kind: Kind, truths, new, old, role: str = "candidate") -> set[str]:
+    """The checks that stop the run. An update has `old` as the baseline that is stored."""
+    labels = [_row(row[:SCORE], row[SCORE + 1 :]) for row in truths]
+    (folder / "truth.csv").write_text(
+        "".join([*labels, *(f"{n:05}\n" for n in range(kind.images))])
+    )
+    spec = folder / "gate.detgate.yaml"
+    spec.write_text(_SPEC + ("" if role == "update" else _LIVE))
+    (folder / "gate.detgate.baseline.json").unlink(missing_ok=True)
+    for name, rows in (("old.csv", old), ("new.csv", new)):
+        (folder / name).write_text("".join(_row(row[:SCORE], row[SCORE:]) for row in rows))
+    if role == "update":
+        evaluate(spec, predictions=folder / "old.csv", update=True)
+    result = evaluate(spec, update=role == "update")
+    assert result.summary, result.gates[0].message
+    checks = {one.check for one in result.sanity if role != "update" or one.model == "predictions"}
+    assert not checks or (not result.passed and result.update in (None, "refused"))
+    return checks
+
+
+def _row(ids: np.ndarray, numbers: np.ndarray) -> str:
+    return f"{ids[0]:05.0f},{ids[1]:.0f}," + ",".join(f"{n:.4f}" for n in numbers.tolist()) + "\n"
+
+
+# Each damage takes the rows, the truths, the number of images and its strength.
+
+
+def _tail_lost(rows, truths, images, share):
+    return rows[rows[:, IMAGE] < images * (1 - share)]
+
+
+def _middle_lost(rows, truths, images, share):
+    return rows[np.abs(rows[:, IMAGE] + 0.5 - images / 2) > images * share / 2]
+
+
+def _shard_lost(rows, truths, images, share):
+    return rows[rows[:, IMAGE] % round(1 / share) != 1]
+
+
+def _lost_at_random(rows, truths, images, share):
+    is_lost = np.random.default_rng(len(rows)).permutation(images) < share * images
+    return rows[~is_lost[rows[:, IMAGE].astype(int)]]
+
+
+def _cut(rows, truths, images, score):
+    return rows[rows[:, SCORE] >= score]
+
+
+def _in_percent(rows, truths, images, share):
+    rows = rows.copy()
+    rows[rows[:, IMAGE] < images * share, SCORE] *= 100
+    return rows
+
+
+def _labels(rows, truths, images, share):
+    is_copied = truths[:, IMAGE] < images * share
+    return np.vstack([truths[is_copied], rows[rows[:, IMAGE] >= images * share]])
+
+
+def _doubled(rows, truths, images, share):
+    return np.vstack([rows, rows[rows[:, IMAGE] < images * share]])
+
+
+def _classes_shifted(rows, truths, images, classes):
+    """The last classes each take the id before their own, as after a new name in the middle."""
+    rows = rows.copy()
+    rows[rows[:, CLASS] >= len(CLASSES) - classes, CLASS] -= 1
+    return rows
+
+
+def _class_lost(rows, truths, images, share):
+    return rows[rows[:, CLASS] != {0.4: 0, 0.1: 3, 0.05: 4}[share]]
+
+
+class Damage(NamedTuple):
+    apply: Callable[..., np.ndarray]
+    strengths: tuple[float, ...]
+    """The mildest comes first."""
+    words: str
+
+
+_SHARES = (0.02, 0.04, 0.1, 0.3, 0.6)
+DAMAGES = {
+    "tail lost": Damage(_tail_lost, _SHARES, "{:.0%} of the images"),
+    "middle lost": Damage(_middle_lost, _SHARES, "{:.0%} of the images"),
+    "a shard lost": Damage(_shard_lost, (1 / 32, 1 / 16, 1 / 8, 1 / 2), "{:.0%} of the images"),
+    "files lost at random": Damage(_lost_at_random, (0.1, 0.15, 0.22, 0.5), "{:.0%} of the images"),
+    "cut": Damage(_cut, (0.27, 0.3, 0.35, 0.4, 0.5, 0.7), "at {}"),
+    "scores in percent": Damage(_in_percent, (0.02, 0.3, 1), "{:.0%} of the images"),
+    "labels as detections": Damage(_labels, (0.02, 0.04, 0.3, 1), "{:.0%} of the images"),
+    "written twice": Damage(_doubled, (0.04, 0.1, 0.5, 1), "{:.0%} of the images"),
+    "class ids shifted": Damage(_classes_shifted, (1, 2, 3, 4), "the last {} of 5 classes"),
+    "a class lost": Damage(_class_lost, (0.05, 0.1, 0.4), "with {:.0%} of the truths"),
+}
+
+
+def raised_by_damage(folder: Path, name: str, strength: float, role: str, seed: int) -> set[str]:
+    random, kind = np.random.default_rng(seed), Kind()
+    truths = truths_of(kind, random)
+    whole, other = (export_of(kind, truths, random) for _ in range(2))
+    damaged = DAMAGES[name].apply(whole, truths, kind.images, strength)
+    new, old = (other, damaged) if role == "baseline" else (damaged, other)
+    return raised(folder, kind, truths, new, old, role)
+
+
+def raised_by_whole_exports(folder: Path, name: str, floor: float, seed: int) -> set[str]:
+    random, kind = np.random.default_rng(seed), KINDS[name]
+    truths = truths_of(kind, random)
+    return raised(folder, kind, truths, *(export_of(kind, truths, random, floor) for _ in range(2)))
+
+
+def _least_caught(folder: Path, name: str, role: str, seeds: int) -> str:
+    least, checks = "not caught", Counter()
+    for strength in reversed(DAMAGES[name].strengths):
+        found = [raised_by_damage(folder, name, strength, role, seed) for seed in range(seeds)]
+        if not all(found):
+            break
+        least, checks = DAMAGES[name].words.format(strength), Counter(c for f in found for c in f)
+    return f"{least} (`{checks.most_common(1)[0][0]}`)" if checks else least
+
+
+def main(seeds: int = 20, honest_seeds: int = 200) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print("| damage | " + " | ".join(ROLES) + " |\n|---|---|---|---|")
+        for damage in DAMAGES:
+            cells = (_least_caught(folder, damage, role, seeds) for role in ROLES)
+            print(f"| {damage} | {' | '.join(cells)} |", flush=True)
+        print("\n| set and models | exported at 0.001 | exported at 0.25 |\n|---|---|---|")
+        for kind in KINDS:
+            cells = []
+            for floor in (0.001, 0.25):
+                found = [
+                    raised_by_whole_exports(folder, kind, floor, n) for n in range(honest_seeds)
+                ]
+                checks = ", ".join(f"`{check}`" for check in sorted(set().union(*found)))
+                cells.append(f"{sum(map(bool, found))}" + (f" ({checks})" if checks else ""))
+            print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

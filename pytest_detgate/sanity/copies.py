@@ -1,0 +1,95 @@
+"""The checks `leak` and `repeats`: an export holds copies of the truths, or of its own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Boxes, Ints
+from pytest_detgate.core.duplicates import duplicate_groups, first_copies
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.sanity.doubt import Doubt, Subject
+from pytest_detgate.sanity.misread import MixUp
+from pytest_detgate.spec.root import Spec
+
+_FEWEST_LEAKED = 10
+_NEARLY_ALL = 0.9
+# Writing a box to a file and reading it back may move an edge by this much.
+_ROUNDING_PIXELS = 0.05
+_ROUNDING_FRACTION = 1e-4
+
+_SAMPLED_ROWS = 10_000
+_LEAST_REPEATED = 0.05  # Coarse scores and boxes repeat now and then by chance.
+_RERUN = "A second run that appends to the same files does that. Clear them and export again."
+
+
+def leak(subject: Subject) -> Iterator[Doubt]:
+    """Is raised when the detections that have score 1, or no score, are the truths themselves."""
+    run, matches, score = subject.run, subject.run.matches(), subject.run.detections.score
+    is_certain = (matches.is_hit | matches.is_false) & (True if score is None else score == 1)
+    certain, hits = np.count_nonzero(is_certain), np.flatnonzero(is_certain & matches.is_hit)
+    if len(hits) < _FEWEST_LEAKED:
+        return
+    offsets = run.detections.xyxy[hits] - run.truths.xyxy[matches.truth_of[hits]]
+    rounding = _ROUNDING_PIXELS if run.dataset.in_pixels else _ROUNDING_FRACTION
+    copies = np.count_nonzero((np.abs(offsets) <= rounding).all(axis=1))
+    truths = np.count_nonzero(run.truths.counted)
+    if copies >= max(_FEWEST_LEAKED, _NEARLY_ALL * min(certain, truths)):
+        yield Doubt(
+            "seems to hold the labels themselves",
+            f"{copies:,} of its {certain:,} detections with "
+            f"{'no score' if score is None else 'score 1'} are exact copies of truths.\n"
+            "Point it at the model's output, or export again without the labels "
+            "(Ultralytics: save_hybrid=False).",
+        )
+
+
+def repeats(subject: Subject) -> Iterator[Doubt]:
+    """Is raised when a baseline, or a model to be stored as one, has its rows written twice.
+
+    Its repeats would excuse as many new false positives. Chance repeats a row here and there, but
+    not every row of an image in which truths were found.
+    """
+    run, source = subject.run, subject.spec.source_of(subject.run.name)
+    if not (subject.is_baseline or subject.will_be_stored) or (source and source.is_model):
+        return
+    sample = run.output.labelled[_of_some_images(run.output.labelled)]
+    group = duplicate_groups(sample, by_score=True)
+    found = np.intersect1d(sample.image, run.truths.image[run.per_truth().is_hit])
+    doubled = np.setdiff1d(found, sample.image[np.bincount(group)[group] == 1])
+    if len(doubled) > _LEAST_REPEATED * len(found):
+        yield Doubt(
+            "has its rows written twice",
+            f"Every row of the image {run.dataset.images.ids[doubled[0]]!r} is written more than "
+            f"once, as in {len(doubled) / len(found):.0%} of the images with a hit.\n{_RERUN}",
+        )
+
+
+def repeated_rows(spec: Spec, run: ModelRun) -> MixUp | None:
+    """Gives a hint for a failed gate if many of the false positives are repeated rows."""
+    labelled, source = run.output.labelled, spec.source_of(run.name)
+    if source is None:  # A stored baseline is our own file.
+        return None
+    rows = _of_some_images(labelled)
+    again = rows[first_copies(labelled[rows], by_score=True) < np.arange(len(rows))]
+    spoilt = run.dataset.classes_of(run.output.labels)[labelled.class_id[again]]
+    again, spoilt = again[spoilt >= 0], spoilt[spoilt >= 0]
+    if len(again) <= _LEAST_REPEATED * len(rows):
+        return None
+    among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
+    image = run.dataset.images.ids[labelled.image[again[0]]]
+    remedy = "Check that the model applies non-maximum suppression." if source.is_model else _RERUN
+    return MixUp(
+        f"Rows seem to be duplicated: {len(again):,} of {among} detections repeat an earlier one "
+        f"exactly, the first in image {image!r}. {remedy}",
+        np.bincount(spoilt, minlength=len(run.dataset.classes)) > 0,
+    )
+
+
+def _of_some_images(boxes: Boxes) -> Ints:
+    """Gives the rows of some whole images, which are evenly spread over the set."""
+    if len(boxes) <= _SAMPLED_ROWS:
+        return np.arange(len(boxes))
+    images = np.flatnonzero(np.bincount(boxes.image))[:: len(boxes) // _SAMPLED_ROWS]
+    return np.flatnonzero(np.isin(boxes.image, images))[: 10 * _SAMPLED_ROWS]

@@ -1,0 +1,81 @@
+"""The check `cut`: the scores of an export cannot show what is gated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.wording import score_text
+from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
+
+_LEAST_GAP = 0.01
+_WIDEST_RANGE = 0.12  # Over a wider range, the scores of a good model grow denser by themselves.
+_ENOUGH_SCORES = 12
+_ENOUGH_VALUES = 5
+_SURELY_A_PERCENTAGE = 10
+
+
+def cut(subject: Subject) -> Iterator[Doubt]:
+    """Is raised when the scores start too high, or are percentages."""
+    run, scores = subject.run, subject.run.output.labelled.score
+    if scores is None or not len(scores):
+        return
+    lowest, min_scores = float(scores.min()), run.min_scores
+
+    def gates_at(classes: Mask) -> list[GateInput]:
+        return [
+            gate
+            for gate in subject.gates
+            if not gate.uses_all_scores
+            and (classes.any() if gate.scope.class_id is None else classes[gate.scope.class_id])
+        ]
+
+    is_fraction = (min_scores > 0) & (min_scores < 1)
+    if lowest >= 0 and (highest := scores.max()) > _SURELY_A_PERCENTAGE and is_fraction.any():
+        yield Doubt(
+            "has scores that seem to be percentages",
+            f"They run from {lowest:g} to {highest:g}, and `min_score` is "
+            f"{score_text(min_scores[is_fraction].min())}.\n"
+            "Divide the scores by 100, or write `min_score` on their scale.",
+            frozenset(gates_at(is_fraction)).__contains__,
+        )
+        return
+    if not run.has_all_scores:  # We cut a stored baseline ourselves, and checked it before that.
+        return
+    too_low = [s for s in set(min_scores.tolist()) if s > 0 and _starts_well_above(scores, s)]
+    if gates := gates_at(np.isin(min_scores, too_low)):
+        floor = score_text(min(too_low))
+        yield Doubt(
+            f"seems to be cut at a score of {lowest:.2f}, above its `min_score` of {floor}",
+            f"None of its {len(scores):,} rows scores less, so the hits and false positives from "
+            f"{floor} to {lowest:.2f} are missing.\nExport it again down to {floor} or lower. If "
+            "you deploy at the higher score, raise `min_score` to it.",
+            frozenset(gates).__contains__,
+        )
+    elif subject.is_baseline and any(gate.uses_all_scores for gate in subject.gates):
+        yield from _cut_above_the_candidate(subject, scores)
+
+
+def _cut_above_the_candidate(subject: Subject, scores: Floats) -> Iterator[Doubt]:
+    theirs = subject.other.output.labelled.score if subject.other else None
+    if theirs is None or (below := np.count_nonzero(theirs < scores.min())) < _ENOUGH_SCORES:
+        return
+    if _starts_well_above(scores, float(theirs.min())):
+        yield Doubt(
+            "seems to be cut at a higher score than the candidate",
+            f"Its scores start at {scores.min():.3g}. The candidate has {below:,} rows below that, "
+            f"down to {theirs.min():.3g}, which would make its curve look better.\n"
+            "Export both models down to the same low score, such as 0.001.",
+            lambda gate: gate.uses_all_scores,
+        )
+
+
+def _starts_well_above(scores: Floats, floor: float) -> bool:
+    """Says whether no score lies just above ``floor``, while many lie just above the lowest."""
+    lowest = float(scores.min())
+    if (gap := lowest - floor) < _LEAST_GAP:
+        return False
+    next_range = scores[scores <= lowest + min(gap, _WIDEST_RANGE)]
+    return len(next_range) >= _ENOUGH_SCORES and len(np.unique(next_range)) >= _ENOUGH_VALUES
