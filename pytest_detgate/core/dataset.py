@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
@@ -58,6 +59,8 @@ class Images(Struct, frozen=True):
     """It gives the name of each video, by its number."""
     frame: Ints | None = None
     """Each image's frame number in its video, where the truth's files give one."""
+    fps: Sequence[Fraction | None] = ()
+    """It gives each video's frame rate, by its number, or None where nothing states one."""
 
     def __len__(self) -> int:
         return len(self.ids)

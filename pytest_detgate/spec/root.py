@@ -35,6 +35,7 @@ from pytest_detgate.spec.sources import (
     check_pairing,
     check_score_floor,
 )
+from pytest_detgate.spec.video import VideoKeys
 
 CANDIDATE, BASELINE, STORED_BASELINE = "predictions", "baseline", "stored baseline"
 """These are the names of the models in a run."""
@@ -111,6 +112,7 @@ class Spec(Section):
         None, description="folder, or a regex whose first group names an image's video."
     )
     match: MatchKeys = Field(default_factory=lambda: MatchKeys.model_validate({}))
+    video: VideoKeys = Field(default_factory=lambda: VideoKeys.model_validate({}))
     accept: Accept = Field(default_factory=lambda: Accept.model_validate({}))
     gates: tuple[Gate, ...] = Field(description="Each scope and limit becomes one test.")
 
