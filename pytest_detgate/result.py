@@ -182,6 +182,17 @@ class RunResult(Struct, frozen=True):
     specs: tuple[SpecResult, ...]
     errors: tuple[str, ...] = ()
     """These fail the run outside any gate, as a spec that could not be collected does."""
+    deselected_specs: tuple[SpecResult, ...] = ()
+    """No gate of these specs ran, so each has only its ``path`` and ``deselected``."""
+    time: str | None = None
+    """The run began at this time, written as ``2025-01-31T09:30:00Z``."""
+    commit: str | None = None
+    """It is the git commit that was checked out in pytest's root folder, if any."""
+
+    @property
+    def deselected(self) -> list[str]:
+        """Gives the id of each gate that did not run, in every spec."""
+        return [gate for spec in (*self.specs, *self.deselected_specs) for gate in spec.deselected]
 
 
 # What the HTML report draws beyond the verdicts. Its size does not grow with the data.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_detgate.plugin.options import add_options, check_options, is_spec
+from pytest_detgate.plugin.options import add_options, check_options, is_misnamed_spec, is_spec
 from pytest_detgate.plugin.recorder import Recorder
 from pytest_detgate.plugin.workspace import WORKSPACE, Workspace
 
@@ -29,11 +29,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not is_spec(file_path, parent.config):
+    is_named = is_spec(file_path, parent.config)
+    if not is_named and not is_misnamed_spec(file_path):
         return None
-    from pytest_detgate.plugin.collection import SpecFile
+    from pytest_detgate.plugin.collection import MisnamedSpec, SpecFile
 
-    return SpecFile.from_parent(parent, path=file_path)
+    return (SpecFile if is_named else MisnamedSpec).from_parent(parent, path=file_path)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

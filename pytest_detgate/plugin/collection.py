@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import os
 import types
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -16,11 +17,14 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from pytest_detgate.core.errors import SpecError
+from pytest_detgate.core.errors import Place, SpecError
+from pytest_detgate.core.yaml import load_yaml
 from pytest_detgate.gates.checks import Check, Plan
 from pytest_detgate.pipeline import Request, make_plan, run_plan
 from pytest_detgate.plugin.fixtures import model_host, watch_fixtures
 from pytest_detgate.plugin.workspace import WORKSPACE
+from pytest_detgate.reports.contents import item_name
+from pytest_detgate.reports.problems import problems_of, without_repeats
 from pytest_detgate.reports.text import gate_text, inert
 from pytest_detgate.result import GateResult, Outcome, SpecResult
 from pytest_detgate.spec import load_spec
@@ -42,7 +46,7 @@ class SpecFile(pytest.Module):
 
     @cached_property
     def plan(self) -> Plan:
-        predictions = self.config.getoption("detgate_predictions")
+        [predictions] = self.config.getoption("detgate_predictions") or [None]
         if predictions is not None:
             predictions = self.config.invocation_params.dir / Path(predictions).expanduser()
         loader = self.config.stash[WORKSPACE].loader()
@@ -51,6 +55,13 @@ class SpecFile(pytest.Module):
     @cached_property
     def positions(self) -> dict[Check, int]:
         return {check: position for position, check in enumerate(self.plan.checks)}
+
+    def detgate_ids(self) -> list[str]:
+        """Gives the id of every gate. A fault in the spec is left for `collect` to report."""
+        try:
+            return [f"{self.nodeid}::{check.id}" for check in self.plan.checks]
+        except Exception:
+            return []
 
     def collect(self) -> Iterator[pytest.Collector]:
         try:
@@ -80,25 +91,91 @@ class SpecFile(pytest.Module):
         assert self.result
         return {gate.id: gate for gate in self.result.gates}
 
+    def failure_of(self, gate: GateResult) -> tuple[str, list[str]]:
+        """Gives a red gate's text, and the problems that it is the one gate to show in full."""
+        assert self.result
+        first = {problem: self._first_with[problem] for problem in problems_of(self.result, gate)}
+        shown_at = {
+            problem: item_name(self.result, other)
+            for problem, other in first.items()
+            if other.id != gate.id
+        }
+        in_full = [problem for problem in first if problem not in shown_at]
+        return gate_text(without_repeats(self.result, gate, shown_at)), in_full
+
+    @cached_property
+    def _first_with(self) -> dict[str, GateResult]:
+        """Maps each problem to the first selected gate that has it. Every worker agrees on it."""
+        assert self.result
+        first: dict[str, GateResult] = {}
+        for check in self._selected:
+            gate = self._results_by_id[f"{self.nodeid}::{check.id}"]
+            for problem in problems_of(self.result, gate):
+                first.setdefault(problem, gate)
+        return first
+
+    @cached_property
+    def _selected(self) -> list[Check]:
+        return [item.check for item in self._every_gate() if item.path == self.path]
+
+    def _every_gate(self) -> Iterator[GateItem]:
+        return (item for item in self.session.items if isinstance(item, GateItem))
+
+    def _mixed_models(self) -> str | None:
+        """Refuses an update that would store one model as the baseline of several."""
+        if not all(map(self.config.getoption, ("detgate_update", "detgate_predictions"))):
+            return None
+        files = dict.fromkeys(item.file for item in self._every_gate())
+        other = next((file for file in files if file._own_model != self._own_model), None)
+        if other is None:
+            return None
+        return (
+            "--detgate-update would store the model of --detgate-predictions for every spec, but "
+            f"{Place(self.path)} and {Place(other.path)} name different `predictions`. Give "
+            "pytest the path of the one spec that this model is for."
+        )
+
+    @cached_property
+    def _own_model(self) -> str | None:
+        """Gives the path that --detgate-predictions replaces. It need not exist here."""
+        written: Any = load_yaml(self.path)
+        path = written["predictions"].get("onnx") or written["predictions"].get("path")
+        if not isinstance(path, str):
+            return None
+        return os.path.realpath(self.path.parent / os.path.expandvars(os.path.expanduser(path)))
+
     def _evaluate(self, request: pytest.FixtureRequest) -> SpecResult:
         config, workspace = self.config, self.config.stash[WORKSPACE]
-        items = (item for item in self.session.items if isinstance(item, GateItem))
         wanted = Request(
             update=config.getoption("detgate_update"),
-            selected={item.check.id for item in items if item.path == self.path},
+            selected={check.id for check in self._selected},
             most_listed=_MOST_LISTED[min(max(config.getoption("verbose"), 0), 2)],
             evidence=config.getoption("detgate_html") is not None,
         )
 
         def run() -> SpecResult:
             host = model_host(self.plan.spec, request)
-            return run_plan(self.plan, workspace.loader(), host, wanted)
+            plan = replace(self.plan, error=self._mixed_models() or self.plan.error)
+            return run_plan(plan, workspace.loader(), host, wanted)
 
         return (
             _once_across_workers(workspace.folder(), self.path, run)
             if workspace.is_worker
             else run()
         )
+
+
+class MisnamedSpec(pytest.File):
+    """A file that looks like a spec, and whose gates would never run under this name."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        patterns = " or ".join(self.config.getini("detgate_files"))
+        message = (
+            f"{Place(self.path)}: has `gates`, but they would never run, as specs are named "
+            f"{patterns}. Rename it, or add its name to the ini option `detgate_files`. If it is "
+            "not meant to run, take `detgate` out of its name, or pass it to --ignore."
+        )
+        raise self.CollectError(inert(message))
 
 
 class ClassGates(pytest.Collector):
@@ -124,6 +201,8 @@ class GateItem(pytest.Function):
     """
 
     result: GateResult | None = None
+    in_full: Sequence[str] = ()
+    """This gate's failure is the one to show these problems."""
 
     def __init__(self, *, check: Check, **node: Any) -> None:
         super().__init__(**node)
@@ -160,7 +239,7 @@ class GateItem(pytest.Function):
         properties = {"value": result.value, "limit": result.limit}
         self.user_properties += [pair for pair in properties.items() if pair[1] is not None]
         if result.outcome == "error":
-            pytest.fail(gate_text(result), pytrace=False)
+            self._fail(result)
 
     def runtest(self) -> None:
         result = self.result
@@ -170,7 +249,11 @@ class GateItem(pytest.Function):
         if result.outcome == "xfailed":
             pytest.xfail(inert(f"{result.remark}: {result.message}"))
         if result.outcome != "passed":
-            pytest.fail(gate_text(result), pytrace=False)
+            self._fail(result)
+
+    def _fail(self, result: GateResult) -> None:
+        text, self.in_full = self.file.failure_of(result)
+        pytest.fail(text, pytrace=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if excinfo.errisinstance(pytest.fail.Exception):
@@ -193,13 +276,13 @@ class GateItem(pytest.Function):
         outcome: Outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
         if report.failed and report.when != "call":
             outcome = "error"
-        gate = self.result
+        gate, in_full = self.result, list(self.in_full)
         if gate is None or report.when == "teardown":
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else None
             crash = getattr(report.longrepr, "reprcrash", None)
             message = reason or (crash.message if crash else report.longreprtext)
-            gate = file.plan.result_of(self.check, outcome, message)
-        record: dict[str, Any] = {"file": (str(self.path), file.nodeid)}
+            gate, in_full = file.plan.result_of(self.check, outcome, message), [*in_full, message]
+        record: dict[str, Any] = {"file": (str(self.path), file.nodeid), "in_full": in_full}
         record["position"] = file.positions[self.check]
         record["gate"] = msgspec.json.encode(replace(gate, outcome=outcome)).decode()
         if file.result and not file.is_reported:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import fnmatch
+import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,12 +16,20 @@ REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
 
 _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
+_GATES_KEY = re.compile(rb"""(?:^|[{,])\s*["']?gates["']?\s*:""", re.MULTILINE)
+_MOST_SPEC_BYTES = 2_000_000
+# Code and documents may quote a spec, and editors and git leave copies of one.
+_NOT_SPECS = (
+    ".py", ".pyc", ".md", ".rst", ".html", ".xml", ".log",
+    "~", "#", ".bak", ".orig", ".rej", ".swo", ".swp",
+)  # fmt: skip
 
 
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("detgate", "release gates for object detectors")
     group.addoption(
         "--detgate-predictions",
+        action="append",
         metavar="PATH",
         help="Use these predictions, or this ONNX model, in place of the spec's.",
     )
@@ -44,8 +55,13 @@ def check_options(config: pytest.Config) -> None:
     """This raises UsageError for an option that could let a run pass with nothing checked."""
     names = [f"--detgate-{name}" for name in ("predictions", *REPORTS)]
     for name in names:
-        if config.getoption(name) == "":
+        if config.getoption(name) in ("", [""]):
             raise pytest.UsageError(f"{name} needs a path, and is empty.")
+    if len(given := config.getoption("detgate_predictions") or ()) > 1:
+        raise pytest.UsageError(
+            f"--detgate-predictions is given {len(given)} times ({', '.join(map(repr, given))}), "
+            "and a run judges one model. Run pytest once for each."
+        )
     # pytest looks for its ini file before it knows our options, so it takes a value after a space
     # for a test path. If that path exists elsewhere, `detgate_require` could be silently lost.
     spaced = [name for name in names if name in config.invocation_params.args]
@@ -78,3 +94,29 @@ def is_spec(path: Path, config: pytest.Config) -> bool:
         else fnmatch.fnmatchcase(name, pattern)
         for pattern in map(str.lower, config.getini("detgate_files"))
     )
+
+
+def is_misnamed_spec(path: Path) -> bool:
+    """Says whether a file has ``detgate`` in its name and a ``gates`` key at its top level."""
+    name = path.name.lower()
+    if "detgate" not in name or name.startswith("._") or name.endswith(_NOT_SPECS):
+        return False
+    try:
+        is_readable = path.is_file() and path.stat().st_size <= _MOST_SPEC_BYTES
+        content = path.read_bytes() if is_readable else b""
+    except OSError:
+        return False
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", errors="replace").encode()
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if not _GATES_KEY.search(content):
+        return False
+    with suppress(ValueError, TypeError, RecursionError):
+        return "gates" in json.loads(content)  # An old JSON report needs no YAML library.
+    from pytest_detgate.core.errors import SpecError
+    from pytest_detgate.core.yaml import load_yaml
+
+    try:
+        return isinstance(written := load_yaml(path), dict) and "gates" in written
+    except SpecError:
+        return b"\ngates:" in b"\n" + content

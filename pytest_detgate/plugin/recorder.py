@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
+import subprocess
+import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_detgate.plugin.options import REPORTS, is_spec
+from pytest_detgate.plugin.options import REPORTS, is_misnamed_spec, is_spec
+from pytest_detgate.plugin.workspace import WORKSPACE, SpecKey
 
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult, SpecResult
@@ -21,8 +25,7 @@ _BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
 _COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
 _TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
 
-SpecKey = tuple[str, str]
-"""A spec is known by its path and its node id."""
+_SECONDS_FOR_GIT = 10
 
 
 class Recorder:
@@ -32,9 +35,11 @@ class Recorder:
     """
 
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
+        self.config, self.workspace = config, config.stash[WORKSPACE]
         self.gates: dict[SpecKey, dict[int, str]] = {}
         self.results: dict[SpecKey, str] = {}
+        self.printed: dict[SpecKey, set[str]] = {}
+        """Holds the errors and sanity checks that some gate's failure shows in full."""
         self.errors: list[str] = []
         self.files: ReportFiles | None = None
         self.run: RunResult | None = None
@@ -57,16 +62,20 @@ class Recorder:
         if record := getattr(report, "detgate", None):
             file: Any = tuple(record["file"])
             self.gates.setdefault(file, {})[record["position"]] = record["gate"]
+            if report.failed and self.config.getoption("tbstyle", None) != "no":
+                self.printed.setdefault(file, set()).update(record["in_full"])
             if "result" in record:
                 self.results[file] = record["result"]
         elif report.failed and self._is_of_spec(report):  # Its xdist worker died.
             self.errors.append(f"{report.nodeid} gave no verdict: {report.longreprtext}")
 
     def _is_of_spec(self, report: pytest.CollectReport | pytest.TestReport) -> bool:
-        return not report.fspath or is_spec(Path(self.config.rootpath, report.fspath), self.config)
+        path = Path(self.config.rootpath, report.fspath)
+        return not report.fspath or is_spec(path, self.config) or is_misnamed_spec(path)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.files is None or not (self.gates or self.files.renderers or self._required_by):
+        collected = self.workspace.gate_ids.keys() | self.gates.keys()
+        if self.files is None or not (collected or self.files.renderers or self._required_by):
             return
         from pytest_detgate.result import RunResult
 
@@ -74,7 +83,17 @@ class Recorder:
         self.complaints = list(self._complaints(specs, fails_anyway=bool(session.exitstatus)))
         if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
             self.errors.append("The run stopped early, so some gates may not have run.")
-        self.run = RunResult(specs, tuple(dict.fromkeys(self.errors + self.complaints)))
+        self.run = RunResult(
+            specs,
+            errors=tuple(dict.fromkeys(self.errors + self.complaints)),
+            deselected_specs=tuple(
+                self._spec_result(file)
+                for file, ids in sorted(self.workspace.gate_ids.items())
+                if ids and file not in self.gates
+            ),
+            time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.workspace.started)),
+            commit=_git_commit(self.config.rootpath) if specs else None,
+        )
         self.complaints += self.files.write(self.run)
         if self.complaints and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -85,11 +104,15 @@ class Recorder:
 
         from pytest_detgate.result import GateResult, SpecResult
 
-        decode = Decoder(GateResult).decode
-        gates = tuple(decode(gate) for _, gate in sorted(self.gates[file].items()))
-        if file not in self.results:
-            return SpecResult(file[1], None, gates)
-        return replace(Decoder(SpecResult).decode(self.results[file]), gates=gates)
+        decode, ran = Decoder(GateResult).decode, self.gates.get(file, {})
+        result = SpecResult(file[1], None, ())
+        if file in self.results:
+            result = Decoder(SpecResult).decode(self.results[file])
+        # Whatever kept a gate from running, be it another plugin, it was not checked.
+        ids = self.workspace.gate_ids.get(file, ())
+        not_run = tuple(gate for position, gate in enumerate(ids) if position not in ran)
+        gates = tuple(decode(gate) for _, gate in sorted(ran.items()))
+        return replace(result, gates=gates, deselected=not_run if ids else result.deselected)
 
     @property
     def _required_by(self) -> str | None:
@@ -117,13 +140,50 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.run is None:
             return
-        from pytest_detgate.reports.text import inert, summary_text
+        from pytest_detgate.reports.record import left_out_lines, run_text
+        from pytest_detgate.reports.text import inert, record_text, summary_text
 
-        for spec in self.run.specs:
+        for file, spec in zip(sorted(self.gates), self.run.specs, strict=True):
             terminalreporter.write_sep("-", inert(f"detgate: {spec.path}"))
+            for problem in self._not_printed(file, spec):
+                terminalreporter.write_line(inert(problem), yellow=True)
+            if record := record_text(spec):
+                terminalreporter.write_line(record)
             terminalreporter.write_line(summary_text(spec, terminalreporter.verbosity > 0))
+        if self.run.specs:
+            terminalreporter.write_line(run_text(self.run))
+        if left_out := list(left_out_lines(self.run)):
+            title = "only part was checked" if self.run.specs else "nothing was checked"
+            terminalreporter.write_sep("-", f"detgate: {title}", yellow=True, bold=True)
+            terminalreporter.write_line(inert("\n".join(left_out)), yellow=True)
         for complaint in self.complaints:
             terminalreporter.write_line(inert(complaint), red=True, bold=True)
+
+    def _not_printed(self, file: SpecKey, spec: SpecResult) -> list[str]:
+        """Gives the raised checks and the errors that no gate's failure has shown."""
+        from pytest_detgate.reports.problems import problems_of
+
+        problems = [check.message for check in spec.sanity if not check.is_accepted]
+        problems += [problem for gate in spec.gates for problem in problems_of(spec, gate)]
+        return [one for one in dict.fromkeys(problems) if one not in self.printed.get(file, ())]
+
+
+def _git_commit(folder: Path) -> str | None:
+    if (git := shutil.which("git")) is None:
+        return None
+    try:
+        answer = subprocess.run(
+            [git, "-C", str(folder), "rev-parse", "--verify", "HEAD"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=_SECONDS_FOR_GIT,
+            close_fds=False,  # Python can then start git without a fork.
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    commit = re.fullmatch(rb"([0-9a-f]{40,64})\s*", answer.stdout)
+    return commit[1].decode() if commit else None
 
 
 class ReportFiles:

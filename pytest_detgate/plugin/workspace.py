@@ -15,6 +15,9 @@ import pytest
 if TYPE_CHECKING:
     from pytest_detgate.dataset import Loader
 
+SpecKey = tuple[str, str]
+"""A spec is known by its path and its node id."""
+
 
 class Workspace:
     """This pytest plugin owns the run's temporary folder, its data loader and its terminal."""
@@ -23,6 +26,8 @@ class Workspace:
         self.config = config
         self.started = time.time()
         self.terminal: TextIO | None = None
+        self.gate_ids: dict[SpecKey, list[str]] = {}
+        """Holds every gate of each collected spec, whether it is selected or not."""
         # These are not properties, since pytest 8.0 reads every attribute of a plugin.
         self.folder = cache(self._make_folder)
         self.loader = cache(self._make_loader)
@@ -48,6 +53,17 @@ class Workspace:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["detgate_folder"] = str(self.folder())
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        # This hook sees even a spec that --lf then passes over without collecting it.
+        if hasattr(collector, "detgate_ids"):
+            self.gate_ids[str(collector.path), collector.nodeid] = collector.detgate_ids()
+            if self.is_worker:
+                vars(self.config)["workeroutput"]["detgate_ids"] = self.gate_ids
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.gate_ids |= getattr(node, "workeroutput", {}).get("detgate_ids", {})
 
     def pytest_sessionstart(self) -> None:
         # Data is read while pytest captures output, so keep hold of the real terminal now.

@@ -12,14 +12,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_detgate.core.wording import counted, printable
-from pytest_detgate.result import Cell, GateResult, Outcome, RunResult, SpecResult, Summary
+from pytest_detgate.reports.problems import checks_on, without_repeats
+from pytest_detgate.reports.record import left_out_lines, record_rows, run_text
+from pytest_detgate.result import (
+    Cell,
+    GateResult,
+    Outcome,
+    RaisedCheck,
+    RunResult,
+    SpecResult,
+    Summary,
+)
 from pytest_detgate.spec.section import ALL
 
 _T = TypeVar("_T")
 
-Status = Literal["failed", "unchecked", "passed"]
+Status = Literal["failed", "unchecked", "partial", "passed"]
 
-STATUS_WORDS = {"failed": "Failed", "unchecked": "Nothing was checked", "passed": "Passed"}
+STATUS_WORDS = {
+    "failed": "Failed",
+    "unchecked": "Nothing was checked",
+    "partial": "Only part was checked",
+    "passed": "Passed",
+}
 UPDATE_WORDS = {
     "written": "The stored baseline was updated.",
     "unchanged": "The stored baseline was already up to date.",
@@ -60,6 +75,9 @@ class RunContents(Struct, frozen=True):
 
     status: Status
     outcome_counts: str
+    not_run: Truncated[str]
+    """Each line names the gates of one spec that did not run."""
+    when: str
     errors: Truncated[str]
     specs: Truncated[SpecContents]
 
@@ -70,6 +88,9 @@ class SpecContents(Struct, frozen=True):
     result: SpecResult
     status: Status
     outcome_counts: str
+    record: Sequence[tuple[str, str]]
+    checks: Truncated[tuple[RaisedCheck, list[GateResult]]]
+    """Each entry is a sanity check that was not accepted, with the gates that it stopped."""
     errors: Truncated[list[GateResult]]
     """Each entry holds the gates that were stopped by the same error."""
     failures: Truncated[GateResult]
@@ -92,45 +113,55 @@ class SpecContents(Struct, frozen=True):
 
 def _run_contents(run: RunResult, rows: int) -> RunContents:
     """Choose the specs to show, worst first, and divide the rows among them."""
-    statuses = Counter(map(_status, run.specs))
-    outcome_counts = _outcome_counts(gate for spec in run.specs for gate in spec.gates)
+    failing = sum(_status(spec) == "failed" for spec in run.specs) + bool(run.errors)
+    gates = (gate for spec in run.specs for gate in spec.gates)
+    outcome_counts = _outcome_counts(gates, len(run.deselected))
     if run.errors:
-        statuses["failed"] += 1
         outcome_counts = f"{counted(len(run.errors), 'error')} outside the gates, {outcome_counts}"
-    status: Status = "passed" if statuses["passed"] else "unchecked"
-    if statuses["failed"]:
-        status = "failed"
     worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
     specs = _truncate(worst_first, rows // 3)
     contents = []
     for spec in specs.shown:
         sharing_specs = len(specs.shown)
         if _status(spec) == "failed":  # Specs that pass take no rows away from those that fail.
-            sharing_specs = min(sharing_specs, statuses["failed"])
+            sharing_specs = min(sharing_specs, failing)
         contents.append(_spec_contents(spec, rows // sharing_specs))
-    errors = _truncate(run.errors, min(rows // 3, 20))
-    return RunContents(status, outcome_counts, errors, Truncated(contents, specs.left_out))
+    most_lines = min(rows // 3, 20)
+    return RunContents(
+        status=run_status(run),
+        outcome_counts=outcome_counts,
+        not_run=_truncate(left_out_lines(run), most_lines),
+        when=run_text(run),
+        errors=_truncate(run.errors, most_lines),
+        specs=Truncated(contents, specs.left_out),
+    )
 
 
 def _spec_contents(spec: SpecResult, rows: int) -> SpecContents:
     errors: dict[str, list[GateResult]] = {}
-    for gate in spec.gates:
-        if gate.outcome == "error":
-            errors.setdefault(gate.message, []).append(gate)
+    stopped = {check: list[GateResult]() for check in spec.sanity if not check.is_accepted}
+    for gate in (gate for gate in spec.gates if gate.outcome == "error"):
+        groups = [stopped[check] for check in checks_on(spec, gate)]
+        for group in groups or [errors.setdefault(gate.message, [])]:
+            group.append(gate)
     in_full = min(rows // 8 + 1, 30)
-    failed = [gate for gate in spec.gates if gate.outcome == "failed"]
+    above = {check.message: "above" for check in stopped}
+    failed = [without_repeats(spec, gate, above) for gate in spec.gates if gate.outcome == "failed"]
     others = [gate for gate in spec.gates if gate.outcome not in ("failed", "error")]
     others.sort(key=lambda gate: (not gate.remark, gate.outcome == "passed"))
     listed = [*failed[in_full:], *others]
+    title = "Gates" if len(others) == len(spec.gates) else "Other gates"
     summary = spec.summary and replace(spec.summary, cells=_worst_cells(spec, spec.summary, rows))
     return SpecContents(
         result=spec,
         status=_status(spec),
-        outcome_counts=_outcome_counts(spec.gates),
+        outcome_counts=_outcome_counts(spec.gates, len(spec.deselected)),
+        record=record_rows(spec),
+        checks=_truncate(stopped.items(), in_full),
         errors=_truncate(errors.values(), in_full),
         failures=_truncate(failed, in_full),
         listed=_truncate(listed, rows),
-        listed_title=f"{'Other gates' if failed or errors else 'Gates'}: {_outcome_counts(listed)}",
+        listed_title=f"{title}: {_outcome_counts(listed)}",
         notes=_truncate(spec.notes, in_full),
         summary=summary,
         cells_left_out=len(spec.summary.cells[rows:]) if spec.summary else 0,
@@ -138,13 +169,25 @@ def _spec_contents(spec: SpecResult, rows: int) -> SpecContents:
     )
 
 
+def run_status(run: RunResult) -> Status:
+    """Gives the run's headline. It is ``passed`` only if every collected gate ran."""
+    statuses = set(map(_status, run.specs))
+    if run.errors or "failed" in statuses:
+        return "failed"
+    if not statuses - {"unchecked"}:
+        return "unchecked"
+    return "partial" if run.deselected else "passed"
+
+
 def _status(spec: SpecResult) -> Status:
     if spec.update == "refused" or any(gate.outcome in ("failed", "error") for gate in spec.gates):
         return "failed"
-    return "passed" if spec.passed else "unchecked"
+    if not spec.passed:
+        return "unchecked"
+    return "partial" if spec.deselected else "passed"
 
 
-def _outcome_counts(gates: Iterable[GateResult]) -> str:
+def _outcome_counts(gates: Iterable[GateResult], not_run: int = 0) -> str:
     """Return how many gates had each outcome, such as ``2 failed, 1 error, 9 passed``."""
     counts = Counter(gate.outcome for gate in gates)
     order: tuple[Outcome, ...] = ("failed", "error", "passed", "xfailed", "skipped")
@@ -153,6 +196,8 @@ def _outcome_counts(gates: Iterable[GateResult]) -> str:
         for outcome in order
         if counts[outcome]
     ]
+    if parts and not_run:
+        parts.append(f"{not_run:,} not run")
     return ", ".join(parts) or "no gates ran"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 from msgspec.structs import replace
 
+from pytest_detgate.reports.contents import run_status
 from pytest_detgate.result import RunResult
 
 VERSION = 1
@@ -15,5 +16,13 @@ def render_json(run: RunResult) -> str:
     specs = [msgspec.to_builtins(replace(spec, evidence=None)) for spec in run.specs]
     for spec in specs:
         del spec["evidence"]
-    document = {"version": VERSION, "errors": run.errors, "specs": specs}
+    document = {
+        "version": VERSION,
+        "status": run_status(run),
+        "time": run.time,
+        "commit": run.commit,
+        "errors": run.errors,
+        "deselected": run.deselected,
+        "specs": specs,
+    }
     return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"

@@ -31,7 +31,7 @@ _MOST_ROWS = 450
 _MOST_OBJECTS = 10
 _MOST_ROWS_UNFOLDED = 20
 
-_SIGNS = {"failed": "❌", "unchecked": "⚠️", "passed": "✅"}
+_SIGNS = {"failed": "❌", "unchecked": "⚠️", "partial": "⚠️", "passed": "✅"}
 
 
 def render_markdown(run: RunResult) -> str:
@@ -45,12 +45,17 @@ def _render(run: RunContents) -> str:
 
 def _paragraphs(run: RunContents) -> Iterator[str]:
     yield f"## {_SIGNS[run.status]} detgate: {STATUS_WORDS[run.status]}"
-    yield run.outcome_counts
+    yield ". ".join(filter(None, (run.outcome_counts, run.when)))
+    if run.not_run.shown:
+        yield "\n".join(f"- {_code_line(line)}" for line in run.not_run.shown)
+    yield from _left_out(run.not_run.left_out, "more spec")
     yield from map(_code_fence, run.errors.shown)
     yield from _left_out(run.errors.left_out, "more error")
     for spec in run.specs.shown:
         yield f"### {_SIGNS[spec.status]} {_code_span(spec.result.path)}: {spec.outcome_counts}"
         yield from _errors_and_failures(spec)
+        if spec.record:
+            yield "\n".join(f"- {label}: {_code_line(text)}" for label, text in spec.record)
         if spec.result.update:
             yield UPDATE_WORDS[spec.result.update]
         if spec.notes.shown:
@@ -64,14 +69,23 @@ def _paragraphs(run: RunContents) -> Iterator[str]:
 
 
 def _errors_and_failures(spec: SpecContents) -> Iterator[str]:
-    for first, *others in spec.errors.shown:
-        more = f" and {counted(len(others), 'more gate')}" if others else ""
-        yield f"**error** {_code_span(item_name(spec.result, first))}{more}"
-        yield _explanation(first)
+    for check, gates in spec.checks.shown:
+        stopped = f" stopped {_first_of(spec, gates)}" if gates else ""
+        yield f"**sanity check** `{check.check}`{stopped}"
+        yield _code_fence(check.message)
+    yield from _left_out(spec.checks.left_out, "more sanity check")
+    for gates in spec.errors.shown:
+        yield f"**error** {_first_of(spec, gates)}"
+        yield _explanation(gates[0])
     yield from _left_out(spec.errors.left_out, "more error")
     for gate in spec.failures.shown:
         yield f"**failed** {_code_span(item_name(spec.result, gate))}"
         yield _explanation(gate)
+
+
+def _first_of(spec: SpecContents, gates: Sequence[GateResult]) -> str:
+    more = f" and {counted(len(gates) - 1, 'more gate')}" if gates[1:] else ""
+    return _code_span(item_name(spec.result, gates[0])) + more
 
 
 def _explanation(gate: GateResult) -> str:
@@ -144,7 +158,11 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> s
 
 
 def _code_span(name: str) -> str:
-    text = inert(name_text(name))
+    return _code_line(name_text(name))
+
+
+def _code_line(line: str) -> str:
+    text = inert(message_text(line))
     ticks = _backticks(text, 1)
     if text and ticks == "`" and text == text.strip():
         return f"`{text}`"

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from pytest_detgate.core.wording import counted, format_value, printable
+from pytest_detgate.reports.record import record_rows
 from pytest_detgate.result import Cell, GateResult, MistakeGroup, SpecResult, Summary, Tally
 
 _MOST_ROWS = 60
@@ -27,6 +28,11 @@ def gate_text(gate: GateResult) -> str:
     ]
     joined = ("\n".join(filter(None, lines)) for lines in paragraphs)
     return inert("\n\n".join(filter(None, joined)))
+
+
+def record_text(spec: SpecResult) -> str:
+    """Gives the lines that say what was judged."""
+    return inert("\n".join(_aligned(record_rows(spec), left=2)))
 
 
 def summary_text(spec: SpecResult, every_row: bool) -> str:

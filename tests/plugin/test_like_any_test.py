@@ -54,6 +54,8 @@ def test_which_files_are_specs(road):
     for name in ("Two.DetGate.YML", "._gate.detgate.yaml", "gates.yaml"):
         road.write(name, spec.read_bytes())
     road.run().assert_outcomes(failed=2, passed=6, skipped=2)
+    for name in (spec.name, "Two.DetGate.YML"):
+        (road.path / name).unlink()
     road.run("-o", "detgate_files=gates.y*").assert_outcomes(failed=1, passed=3, skipped=1)
 
 

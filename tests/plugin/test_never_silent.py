@@ -154,3 +154,53 @@ def test_a_path_after_a_space_cannot_hide_the_ini_file(project, tmp_path):
 
 def test_an_empty_predictions_option_is_refused(road):
     assert road.run("--detgate-predictions=").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_predictions_given_twice_are_refused(road):
+    result = road.run("--detgate-predictions=bad", "--detgate-predictions=predictions")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*given 2 times ('bad', 'predictions')*once for each*"])
+
+
+@pytest.mark.parametrize("name", ["night-detgate.yaml", "DetGate.yml", "night.detgate.yaml.txt"])
+def test_a_spec_that_its_name_hides_is_an_error(road, workers, name):
+    road.write(name, (road.path / "gate.detgate.yaml").read_bytes())
+    result = road.run(*workers, "-k", "large", "--detgate-json=out.json")
+    assert result.ret == (1 if workers else 2)
+    result.stdout.fnmatch_lines([f"{name}: has `gates`, but*Rename it*"])
+    assert json.loads((road.path / "out.json").read_text())["errors"][0].startswith(name)
+    assert road.run("-k", "large", f"--ignore={name}").ret == 0
+    assert road.run("-k", "large", "gate.detgate.yaml").ret == 0
+
+
+@pytest.mark.parametrize(
+    "content", [b'{"gates": []}', b"{a: 1, gates: []}", b"gates: [", "gates: []".encode("utf-16")]
+)
+def test_a_hidden_spec_is_found_however_it_is_written(project, content):
+    project.write("night-detgate.yaml", content)
+    assert project.run().ret == pytest.ExitCode.INTERRUPTED
+
+
+def test_reports_workflows_and_backups_are_not_hidden_specs(road):
+    road.run("--detgate-json=detgate.json", "--detgate-markdown=detgate.md")
+    road.write("ci/detgate.yml", "jobs:\n  gates:\n    runs-on: linux\n")
+    for name in ("gate.detgate.yaml~", "gate.detgate.yaml.orig", "detgate-notes.md"):
+        road.write(name, "gates: [{max_misses: 0}]\n")
+    road.run().assert_outcomes(failed=1, passed=3, skipped=1)
+
+
+def test_an_update_does_not_store_one_model_for_specs_of_different_models(project, workers):
+    found = {"a": ["a 1 0 0 9 9"]}
+    spec = project.scene({"a": ["a 0 0 9 9"]}, found, "gates: [{max_new_misses: 0}]").read_text()
+    project.tables("new", found)
+    options = (*workers, "--detgate-update", "--detgate-predictions=new")
+    project.spec(spec.replace("path: predictions", "path: '${DETGATE_UNSET}'"), "other")
+    result = project.run(*options)
+    result.assert_outcomes(errors=2)
+    result.stdout.fnmatch_lines(["*gate.detgate.yaml and other.detgate.yaml name different*"])
+    assert not list(project.path.glob("*.baseline.json"))
+
+    project.run(*options, "gate.detgate.yaml").assert_outcomes(passed=1)
+    project.spec(spec.replace("path: predictions", "path: ./truth/../predictions"), "other")
+    project.run(*options).assert_outcomes(passed=2)
+    assert len(list(project.path.glob("*.baseline.json"))) == 2

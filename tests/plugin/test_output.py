@@ -21,6 +21,8 @@ def test_a_failure_and_the_summary(road):
             "",
             "A min_score of 0.20 or less passes every car gate. 95% interval*",
             "*- detgate: gate.detgate.yaml -*",
+            "predictions  predictions, *, min_score 0.25; 2 detections, 1 image with no row; *",
+            "set          fingerprint *; 2 images, 3 truths",
             "2 images, score >= 0.25, IoU >= 0.5, small: longer side <= 10 px",
             "class          size   truths  misses  miss rate  false positives",
             "car            small       1       1     100.0%                0",
@@ -28,6 +30,7 @@ def test_a_failure_and_the_summary(road):
             "traffic light  small       0       0          -                0",
             "traffic light  large       1       0       0.0%                0",
             "mean miss rate 33.3%, total false positives 0",
+            "Run at * UTC*",
         ],
         consecutive=True,
     )
