@@ -24,7 +24,8 @@ ROLES = ("candidate", "baseline", "update")
 
 # Every limit holds whatever the models do, so only a sanity check can stop a gate.
 _SPEC = """
-truth: {format: table, path: truth.csv, columns: [image, class, x1, y1, x2, y2], names: NAMES}
+truth: {format: table, path: truth.csv, columns: [image, class, x1, y1, x2, y2], names: NAMES,
+  absent: background}
 predictions: {format: table, path: new.csv, columns: [image, class, score, x1, y1, x2, y2]}
 min_score: 0.25
 gates:

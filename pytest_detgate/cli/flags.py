@@ -30,6 +30,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> None:
         help="count several labels as one class; may be repeated")  # fmt: skip
     add("--other-classes", choices=("count", "ignore"),
         help="what to do with detections of classes that the truth lacks")  # fmt: skip
+    add("--accept", metavar="CHECK=REASON", type=accept, action="append", default=[],
+        help="overrule a sanity check that objects to right data; may be repeated")  # fmt: skip
 
     add = parser.add_argument_group("the validation set").add_argument
     add("--whole-set", action="store_true", help="the model ran on every image of TRUTH")
@@ -56,6 +58,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> None:
     add_both("class", "NAME", str, "the class of rows that have none")
     add_both("keypoints", "N", int, "how many numbers follow the box in a YOLO pose row")
     add_both("track_ids", "true|false", boolean, "whether each YOLO row ends in a track id")
+    add("--predictions-image-ids", dest="predictions.image_ids", choices=("coco", "stems"),
+        help="whether image_id in COCO results is the truth's id or a file's stem")  # fmt: skip
     add_both("encoding", "NAME", encoding, "for text that is not UTF-8, such as gbk")
 
 
@@ -96,13 +100,18 @@ def sizes(text: str) -> str | dict[str, Any]:
 
 
 def names(text: str) -> Path | list[str]:
-    is_file = text.lower().endswith((".txt", ".names", ".yaml", ".yml"))
+    is_file = text.lower().endswith((".txt", ".names", ".yaml", ".yml", ".json"))
     return path(text) if is_file else _split(text, ",")
 
 
 def merge(text: str) -> tuple[str, list[str]]:
     name, labels = _split(text, "=")
     return name, _split(labels, ",")
+
+
+def accept(text: str) -> tuple[str, str]:
+    check, reason = text.split("=", 1)
+    return check.strip(), reason.strip()
 
 
 def columns(text: str) -> list[str] | dict[str, str]:

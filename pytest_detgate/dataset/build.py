@@ -91,10 +91,13 @@ def build_truth(
     label_map = name_truths(source, whole, problems)
     classes = choose_classes(settings.classes, settings.ignore_classes, whole, label_map)
 
-    parsed = _with_neighbours(whole, label_map, classes)
-    parsed = parsed.keep(chosen.position[parsed.boxes.image] >= 0)
+    outside = "outside the set" if source.image_list else "without a picture"
+    parsed = whole.drop(chosen.position[whole.boxes.image] < 0, f"on an image {outside}")
+    rows = len(parsed.boxes)
+    parsed = _with_neighbours(parsed, label_map, classes)
+    copies = len(parsed.boxes) - rows
     class_id = classes.of(parsed, label_map, problems)
-    parsed = parsed.keep(class_id != DROPPED)
+    parsed = parsed.drop(class_id == DROPPED, "of an ignored class")
     # pycocotools overwrites `ignore` with `iscrowd`.
     drops_ignore_flags = source.file_format.read_by_pycocotools and settings.protocol == "coco"
     boxes = parsed.boxes.with_columns(
@@ -118,6 +121,10 @@ def build_truth(
         check_sizes(boxes, images.size, whole, chosen, problems)
         boxes = in_pixels(boxes, images.size)
 
+    flagged = {
+        "marked as ignored": int(np.count_nonzero(boxes.ignored & ~boxes.crowd)) - copies,
+        "crowd region": int(np.count_nonzero(boxes.crowd)),
+    }
     dataset = Dataset(
         images=images,
         classes=classes.names,
@@ -129,11 +136,11 @@ def build_truth(
         class_of_label=classes.class_of,
         names=label_map.names,
         left_out=[chosen.known.ids[at] for at in np.flatnonzero(chosen.position < 0).tolist()],
-        notes=(*whole.notes, *chosen.notes),
+        not_counted={**parsed.dropped, **{reason: n for reason, n in flagged.items() if n}},
     )
     if not problems:
         dataset = with_count_if(source.count_if, dataset, parsed)
-        dataset = replace(dataset, notes=(*dataset.notes, *notes_on_truths(source, dataset)))
+        dataset = replace(dataset, notes=tuple(notes_on_truths(source, dataset)))
     return LoadedTruth(dataset, whole, chosen, label_map, classes, all_sizes)
 
 

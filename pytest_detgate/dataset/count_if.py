@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Boxes, Mask
 from pytest_detgate.core.dataset import Dataset
-from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, did_you_mean, listing
 from pytest_detgate.dataset.pictures import SIZE_REMEDY
+from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import is_number
+from pytest_detgate.spec.scopes import Values
+from pytest_detgate.spec.section import one_spelling
 from pytest_detgate.spec.sources import CountIf
 
 _TOLERANCE = 1e-6
@@ -26,19 +30,18 @@ def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) 
     truths = dataset.truths
     if rule is None or not len(truths):
         return dataset
-    fits, notes = _fits_attributes(rule, parsed.attributes, truths.counted)
+    fits = _fits_attributes(rule, parsed.attributes, dataset)
     fits &= _fits_bounds(rule, truths, dataset.in_pixels)
     before, after = int(truths.counted.sum()), int((truths.counted & fits).sum())
     if before and not after:
         raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
-    if after < before:
-        notes.insert(0, f"`count_if` ignores {before - after:,} of {counted(before, 'truth')}.")
+    outside = {"outside count_if": before - after} if after < before else {}
     truths = truths.with_columns(ignored=truths.ignored | ~(fits | truths.crowd))
-    return replace(dataset, truths=truths, notes=(*dataset.notes, *notes))
+    return replace(dataset, truths=truths, not_counted={**dataset.not_counted, **outside})
 
 
 def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
-    if not in_pixels and rule.model_fields_set - {"attributes"}:
+    if not in_pixels and rule.model_fields_set - {"attributes", "lacking"}:
         raise DataError(
             f"{rule.at()}: `count_if` is in pixels, and the truths are normalised. {SIZE_REMEDY}"
         )
@@ -61,49 +64,51 @@ def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
 
 
 def _fits_attributes(
-    rule: CountIf, attributes: Mapping[str, NDArray[Any]], matter: Mask
-) -> tuple[Mask, list[str]]:
-    """Gives one flag per truth, and notes on the truths that ``matter`` and lack an attribute."""
-    fits, notes = np.ones(len(matter), bool), []
+    rule: CountIf, attributes: Mapping[str, NDArray[Any]], dataset: Dataset
+) -> Mask:
+    fits, place = np.ones(len(dataset.truths), bool), rule.at("attributes")
     for name, wanted in rule.attributes.items():
         if name not in attributes:
             raise DataError(
-                f"{rule.at('attributes')}: no truth has the attribute {name!r}."
+                f"{place}: no truth has the attribute {name!r}."
                 f"{did_you_mean(name, attributes)} They have: {listing(sorted(attributes), 20)}."
             )
         values = attributes[name].tolist()
-        fits &= _is_one_of(rule, name, values, wanted)
-        if lacking := attributes[name][matter].tolist().count(None):
-            notes.append(
-                f"Ignored for lack of the attribute {name!r}: {counted(lacking, 'truth')}."
+        is_lacking = np.array([value is None for value in values]) & dataset.truths.counted
+        if is_lacking.any() and not rule.lacking:
+            raise DataError(
+                f"{dataset.places.of(int(is_lacking.argmax()))}: the attribute {name!r} is missing "
+                f"from {counted(int(is_lacking.sum()), 'truth')}. Add it, or state "
+                "`lacking: count` or `lacking: ignore` in `count_if`."
             )
-    return fits, notes
+        fits &= _is_one_of(name, values, wanted, place) | (is_lacking & (rule.lacking == "count"))
+    return fits
 
 
-def _is_one_of(rule: CountIf, name: str, values: list[Any], wanted: Sequence[str]) -> Mask:
-    meanings = set(map(_meaning, wanted))
-    verdict = {value: _meaning(value) in meanings for value in set(values)}
-    found = sorted(f"{v:g}" if isinstance(v, float) else v for v in verdict if v is not None)
-    present = {_meaning(value) for value in verdict if value is not None}
-    if not any(verdict.values()) or _has_a_slip(meanings, present):
+def _is_one_of(name: str, values: list[Any], wanted: Values, place: Place) -> Mask:
+    found = sorted({str(value).removesuffix(".0") for value in set(values) - {None}})
+    meant = set(map(_meaning, values_meant(name, wanted, found, _number, place)))
+    present = set(map(_meaning, found))
+    slips = (_is_one_letter_off(a, b) for a in meant - present for b in present - meant)
+    if not meant & present or any(slips):
         raise DataError(
-            f"{rule.at('attributes')}: {listing(wanted)} does not fit the truths, whose {name!r} "
-            f"is {listing(found, 20)}. Check the spelling. These are exact values, not a range."
+            f"{place}: the values for {name!r} do not fit the truths, which have "
+            f"{listing(found, 20)}. Check the spelling, and remove any value that no truth has."
         )
+    verdict = {value: _meaning(value) in meant for value in set(values)}
     return np.fromiter(map(verdict.get, values), bool, len(values))
 
 
-def _has_a_slip(wanted: set[Any], present: set[Any]) -> bool:
-    """Says whether a wanted word nearly spells one that is left out, or two numbers look like a
-    range.
-    """
-    left_out = present - wanted
-    words = [value for value in left_out if isinstance(value, str)]
-    if any(isinstance(word, str) and did_you_mean(word, words) for word in wanted - present):
-        return True
-    ends = sorted(value for value in wanted if isinstance(value, float))
-    fractions = (value for value in left_out if isinstance(value, float) and value % 1)
-    return len(ends) == 2 and any(ends[0] < value < ends[1] for value in fractions)
+def _is_one_letter_off(one: object, other: object) -> bool:
+    """Says whether two words have the same letters but for one, in any case and order."""
+    if not (isinstance(one, str) and isinstance(other, str)):
+        return False
+    ours, theirs = Counter(one.casefold()), Counter(other.casefold())
+    return max((ours - theirs).total(), (theirs - ours).total()) <= 1
+
+
+def _number(value: str) -> float | None:
+    return meaning if isinstance(meaning := _meaning(value), float) else None
 
 
 def _meaning(value: str | float | None) -> str | float | None:
@@ -112,4 +117,4 @@ def _meaning(value: str | float | None) -> str | float | None:
         return value
     if is_number(value):
         return float(value.replace(",", "."))
-    return {"true": 1.0, "false": 0.0}.get(value.lower(), value)
+    return {"true": 1.0, "false": 0.0}.get(value.lower(), one_spelling(value))

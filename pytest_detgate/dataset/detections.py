@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from itertools import compress
 from pathlib import Path
 from posixpath import dirname
@@ -14,26 +13,22 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Detections, Images, Origin
 from pytest_detgate.core.errors import DataError, Place, Problems, short_path
-from pytest_detgate.core.image_ids import has_extension
+from pytest_detgate.core.image_ids import ImageIndex, has_extension
 from pytest_detgate.core.wording import listing, quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
-from pytest_detgate.dataset.labels import DROPPED, name_detections, one_spelling
+from pytest_detgate.dataset.labels import DROPPED, name_detections
 from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.predicted_images import (
     check_covered,
+    check_unproven,
     find_exactly,
     find_images,
-    notes_on_coco_ids,
 )
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.files import shared_file
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.section import one_spelling
 from pytest_detgate.spec.sources import PredictionSource, Source
-
-_ROLE = re.compile(
-    r"gt|ground|(?:ground)?truths?|labels?|anno(?:tation)?s?|det(?:ection)?s?|pred(?:iction)?s?"
-    r"|predicted|track(?:s|er|ed|ing)?|res(?:ult)?s?|out(?:put)?s?|model|baseline|candidate"
-)
 
 
 def join_detections(
@@ -49,12 +44,11 @@ def join_detections(
         position = find_exactly(truth.images, parsed)
     else:
         check_not_the_truth(truth, parsed)
-        if (
-            source
-            and source.file_format.one_file_per == spec.truth.file_format.one_file_per == "video"
-        ):
-            check_sequences(truth, parsed)
-        position = find_images(truth.images, truth.parsed, parsed, problems)
+        if source and parsed.video_files:
+            check_sequences(spec, truth, source, parsed)
+        position = find_images(truth.images, truth.parsed, parsed, source, problems)
+        if source is spec.predictions:
+            check_unproven(truth.images, position, problems)
     if source:
         check_no_image_is_called_classes(source, truth.images, problems)
         check_none_skipped(truth, source, parsed, position, problems)
@@ -64,13 +58,16 @@ def join_detections(
     boxes = parsed.boxes
     is_same_order = np.array_equal(position, np.arange(len(position)))
     seen = np.full(len(images), parsed.complete or bool(source and source.image_list))
-    if parsed.image_files:
+    if source and source.file_format.one_file_per == "video":
+        check_every_video_has_a_file(spec, truth, source, parsed, position, problems)
+        seen[:] = True
+    elif parsed.image_files:
         seen[position[position >= 0]] = True
     outside = []
     if (position < 0).any():
         has_results = np.bincount(boxes.image, minlength=len(position)) > 0
         outside = list(compress(parsed.images, (position < 0) & (has_results | parsed.complete)))
-        parsed = parsed.keep((position >= 0)[boxes.image])
+        parsed = parsed.drop((position < 0)[boxes.image], "on an image outside the set")
     boxes = parsed.boxes
     image = boxes.image if is_same_order else position[boxes.image]
     boxes = boxes.with_columns(image=image, ignored=False, crowd=False, stated_area=None)
@@ -80,10 +77,11 @@ def join_detections(
     check_one_run(truth, parsed, labelled)
 
     class_id = truth.classes.of(parsed, label_map, problems)
-    kept = class_id != DROPPED
+    kept, dropped = class_id != DROPPED, dict(parsed.dropped)
     if kept.all():
         counted, places = labelled.with_columns(class_id=class_id), parsed.places
     else:
+        dropped["of an ignored class"] = int(np.count_nonzero(~kept))
         counted, places = (
             labelled[kept].with_columns(class_id=class_id[kept]),
             parsed.places[kept],
@@ -95,9 +93,10 @@ def join_detections(
         [label or "" for label in label_map.labels],
         images,
         seen,
-        origin=Origin(", ".join(map(short_path, source.path if source else ()))),
+        origin=Origin(", ".join(map(short_path, source.path if source else ())), parsed.digest),
         outside=outside,
-        notes=(*parsed.notes, *notes_on_coco_ids(truth.parsed, parsed)),
+        dropped=dropped,
+        notes=parsed.notes,
         names=label_map.names if label_map.is_by_id else {},
         first_id=label_map.first_id,
         normalized=parsed.normalized,
@@ -211,29 +210,54 @@ def _of_unread_classes(
     ]
 
 
-def check_sequences(truth: LoadedTruth, parsed: ParsedSource) -> None:
+def check_sequences(spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource) -> None:
     """Refuses predictions for a video that the truth lacks.
 
     Every video has a frame 1, so only its name shows which video the predictions are for.
     """
+    if spec.truth.file_format.one_file_per != "video" or _is_lone_pair(spec, truth, source, parsed):
+        return
     ours = sorted(set(map(dirname, truth.images.known.ids)) - {""})
-    theirs = {dirname(image): at for at, image in enumerate(parsed.images)}
     names = {name.rpartition("/")[2] for name in ours}
-    files = truth.parsed.places.files
-    if len(theirs) == len(files) == 1 and Path(files[0]).parent.name != "gt":
-        one, other = _less_roles("".join(ours)), _less_roles(*theirs)
-        if one == other or not one or not other:
-            return
-    for sequence, image in theirs.items():
-        if sequence and names.isdisjoint(sequence.split("/")):
-            path = parsed.places.of(int((parsed.boxes.image == image).argmax())).path
-            has = listing(ours, 3) if ours else "one only"
+    for video in dict.fromkeys(map(dirname, parsed.images)):
+        if video and names.isdisjoint(video.split("/")):
             raise DataError(
-                f"{Place(path)}: the sequence {quoted(sequence)} is not in the truth, which has "
-                f"{has}. Name each file after its sequence, and narrow `path` to the truth's."
+                f"{Place(parsed.video_files[video])}: the sequence {quoted(video)} is not in the "
+                f"truth, which has {listing(ours, 3) if ours else 'one only'}. Name each file "
+                "after its sequence, and narrow `path` to the truth's. To pair two lone files "
+                "whatever their names, give each file itself as `path`."
             )
 
 
-def _less_roles(name: str) -> list[str]:
-    """Gives the words of a file's name, without those that say what it holds, such as `results`."""
-    return [word for word in re.findall(r"[^\W_]+", name.casefold()) if not _ROLE.fullmatch(word)]
+def _is_lone_pair(spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource) -> bool:
+    """Says whether one file of results belongs to one file of labels, whatever their names."""
+    files = truth.parsed.places.files
+    if not len(files) == len(parsed.video_files) == 1 or Path(files[0]).parent.name == "gt":
+        return False
+    is_unnamed = "/" not in truth.images.known.ids[0]
+    return is_unnamed or all(map(os.path.isfile, (*spec.truth.path, *source.path)))
+
+
+def check_every_video_has_a_file(
+    spec: Spec,
+    truth: LoadedTruth,
+    source: Source,
+    parsed: ParsedSource,
+    position: Ints,
+    problems: Problems,
+) -> None:
+    """Refuses results that lack the file of a video. Each folder of the set's ids is a video."""
+    ids = truth.images.ids
+    folders = sorted({image.rpartition("/")[0] for image in ids})
+    with_rows = {dirname(ids[image]) for image in position.tolist() if image >= 0}
+    index = ImageIndex([folder.removesuffix("/img1") for folder in folders])
+    named = set(index.find_all(list(parsed.video_files)).tolist())
+    is_paired = len(folders) == 1 and (
+        "" in parsed.video_files or _is_lone_pair(spec, truth, source, parsed)
+    )
+    lost = [at for at, name in enumerate(folders) if at not in named and name not in with_rows]
+    problems.add_each(
+        [] if is_paired or (folders == [""] and parsed.video_files) else lost,
+        lambda at: (Place(source.path[0]), f"has no file for the video {quoted(index.ids[at])}"),
+        "Export it. If the model found nothing in it, give it an empty file.",
+    )

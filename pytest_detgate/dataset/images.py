@@ -14,15 +14,13 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import Place, Problems
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
-from pytest_detgate.core.wording import counted, first_few, listing, quoted
-from pytest_detgate.formats.image_lists import REMARK_REMEDY, near_misses, read_image_list, remarks
+from pytest_detgate.core.wording import first_few, quoted
+from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import TruthSource
 
 LEFT_OUT = -1
-NO_IMAGE = -3
-"""A search gives this for a name that is no image and must not become one."""
 
 _FRAME_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
 
@@ -39,7 +37,8 @@ class ImageSet(Struct, frozen=True):
     """
     position: Ints
     """Each known image has its index in ``ids``, or LEFT_OUT."""
-    notes: tuple[str, ...]
+    unproven: Mapping[int, Place]
+    """Only a line of text says that these images exist, so the predictions must name them too."""
 
     def positions_of(self, found: Ints) -> Ints:
         """Turns indexes of ``known`` into indexes of ``ids``. A negative one gives LEFT_OUT."""
@@ -63,24 +62,27 @@ def choose_images(
     if pictures:
         found = find_pictures_in(known, pictures, problems)
         paths = list(pictures.values())
-        check_spelling(known, list(pictures), found, lambda row: Place(paths[row]), problems)
         known, found = _extended(known, list(pictures), found)
         chosen = {
             at: (path, None) for at, path in zip(found.tolist(), paths, strict=True) if at >= 0
         }
+    pictured = set(chosen if pictures else ())
     if source.image_list:
         with blamed_on(source, "list"):
             known, chosen = _listed(source.image_list, source.encoding, known, problems)
     absent = [image for image in chosen if image >= labelled]
-    notes = _check_absent(source, parsed, known, absent, chosen, problems)
-    if not source.image_list and (unseen := labelled - len(chosen) + len(absent)):
-        notes += (
-            f"Left out of the set for want of a picture: {counted(unseen, 'labelled image')}.",
-        )
+    if absent:
+        _check_absent(source, parsed, known, absent, chosen, pictured, problems)
     order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=known.ids.__getitem__)
     position = np.full(len(known.ids), LEFT_OUT, np.int32)
     position[order] = np.arange(len(order))
-    return ImageSet([known.ids[image] for image in order], known, position, notes)
+    unproven = {}
+    if source.absent != "background":
+        unproven = {at: Place(*chosen[at]) for at in absent if at not in pictured}
+        if not (pictures or source.image_list):
+            unproven = {known.find(name): place for name, place in parsed.bare_names.items()}
+    by_position = {int(position[at]): place for at, place in unproven.items()}
+    return ImageSet([known.ids[image] for image in order], known, position, by_position)
 
 
 def videos_and_frames(parsed: ParsedSource, images: ImageSet) -> tuple[Ints | None, Ints | None]:
@@ -133,12 +135,12 @@ def _listed(
         return Place(path, lines[row])
 
     check_unambiguous(known, names, found, locate, problems)
-    check_spelling(known, names, found, locate, problems)
-    rows = remarks(names, np.flatnonzero(found == UNKNOWN).tolist())
-    problems.add_each(
-        rows, lambda row: (locate(row), f"{quoted(names[row])} is no image's id"), REMARK_REMEDY
-    )
-    found[rows] = NO_IMAGE
+    # A spreadsheet saves 000012 as 12.
+    listed = set(found.tolist())
+    for row in np.flatnonzero(found == UNKNOWN).tolist():
+        padded = known.find(names[row], any_padding=True) if names[row].isdecimal() else UNKNOWN
+        if padded >= 0 and padded not in listed:
+            found[row] = padded
     # A new image's id loses the folders that the list puts before the known ones.
     row = int(found.argmax())
     first = image_id(names[row])
@@ -150,32 +152,6 @@ def _listed(
     return known, {
         at: (path, line) for at, line in zip(found.tolist(), lines, strict=True) if at >= 0
     }
-
-
-def check_spelling(
-    known: ImageIndex,
-    names: Sequence[str],
-    found: Ints,
-    locate: Callable[[int], Place],
-    problems: Problems,
-) -> None:
-    """Refuses a new name that misspells a labelled image, and sets it to NO_IMAGE in ``found``.
-
-    Otherwise a typing mistake would replace that image with an empty one.
-    """
-    is_left_out = np.ones(len(known.ids), bool)
-    is_left_out[found[found >= 0]] = False
-    new = np.flatnonzero(found == UNKNOWN).tolist()
-    meant = near_misses(known.ids, np.flatnonzero(is_left_out), names, new)
-    problems.add_each(
-        list(meant),
-        lambda row: (
-            locate(row),
-            f"the image {quoted(names[row])} is not in the truth, which has {quoted(meant[row])}",
-        ),
-        "Spell them alike: letter case and leading zeros count, and spreadsheets drop zeros.",
-    )
-    found[list(meant)] = NO_IMAGE
 
 
 def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[ImageIndex, Ints]:
@@ -209,28 +185,41 @@ def _check_absent(
     known: ImageIndex,
     absent: list[int],
     chosen: _Chosen,
+    pictured: set[int],
     problems: Problems,
-) -> tuple[str, ...]:
-    """Refuses the set's images that have no labels, or notes that they are background."""
-    if not absent or source.absent == "background":
-        return ()
+) -> None:
+    """Refuses the set's images that have no labels, unless they can only be background."""
 
     def tell(image: int) -> tuple[Place, str]:
-        return Place(
-            *chosen[image]
-        ), f"the image {quoted(known.ids[image])} has no labels in `truth`"
+        what = f"the image {quoted(known.ids[image])} has no labels in `truth`"
+        return Place(*chosen[image]), what
 
+    left_out = set(np.unique(parsed.boxes.image).tolist()) - chosen.keys() - pictured
+    strays = {_plainly(known.ids[image]): known.ids[image] for image in sorted(left_out)}
     # A table of rows has no other way to state a background image.
     is_usual = source.file_format.absent_is_background or not parsed.image_files
-    if source.absent == "error" or not is_usual or len(absent) == len(chosen):
+    if source.absent == "background":
+        for image in absent if strays else ():
+            if meant := strays.get(_plainly(known.ids[image])):
+                place, what = tell(image)
+                problems.add(place, f"{what}, which has {quoted(meant)}", "Spell them alike.")
+    elif strays:
         remedy = (
-            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
-            "`absent: background`."
+            f"The labels of {first_few(list(strays.values()))} have no image in the set, so a name "
+            "may be misspelt. If none is, state `absent: background`."
         )
         problems.add_each(absent, tell, remedy)
-        return ()
-    names = listing((known.ids[image] for image in absent), 3)
-    return (f"Taken as background, having no labels: {counted(len(absent), 'image')} ({names}).",)
+    elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
+        remedy = (
+            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
+            "`absent: background`. If the line is a title or a header, remove it."
+        )
+        problems.add_each(absent, tell, remedy)
+
+
+def _plainly(image: str) -> str:
+    """Gives an id without its letter case, its leading zeros and the kind of its marks."""
+    return re.sub(r"[\s_.-]+", "_", re.sub(r"(?<!\d)0+(?=\d)", "", image.casefold()))
 
 
 def _repeats(found: Ints) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from pytest_detgate.core.wording import did_you_mean, listing, quoted
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.scopes import REST
-from pytest_detgate.spec.section import blamed_on
+from pytest_detgate.spec.section import blamed_on, one_spelling
 from pytest_detgate.spec.sources import PredictionSource, Source
 
 _CLASS_ID = re.compile(r"(-?\d{1,15})(?:\.0*)?")
@@ -76,11 +75,6 @@ def name_detections(
     # Where the truth has a class named 7, a 7 in a column of text is that name.
     reads_ids = all(as_class_id(name) in (None, number) for number, name in names.items())
     return _named(source, parsed, names, reads_ids, problems)
-
-
-def one_spelling(label: str) -> str:
-    """Gives one spelling for labels that look the same, such as those with a decomposed accent."""
-    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
 
 
 def _stated_names(source: Source) -> dict[int, str]:
@@ -263,9 +257,9 @@ def choose_classes(
     if not merged:
         found = sorted(parsed.labels_in_use(label_map.labels), key=_natural_order)
         merged = {name: () for name in (*label_map.names.values(), *found) if name not in ignored}
-    class_of = dict.fromkeys(map(one_spelling, ignored), DROPPED)
+    class_of = dict.fromkeys(ignored, DROPPED)
     for position, (name, labels) in enumerate(merged.items()):
-        class_of.update(dict.fromkeys(map(one_spelling, (name, *labels)), position))
+        class_of.update(dict.fromkeys((name, *labels), position))
     declared = frozenset((*label_map.names.values(), *parsed.other_labels))
     return Classes(list(merged), class_of, ignores_rest, declared)
 

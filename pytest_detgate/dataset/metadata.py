@@ -15,6 +15,7 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.image_ids import AMBIGUOUS, ImageIndex
 from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
+from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.formats.parsing.dialect import (
     MOST_TITLE_ROWS,
@@ -24,6 +25,7 @@ from pytest_detgate.formats.parsing.dialect import (
 from pytest_detgate.formats.parsing.rows import read_rows
 from pytest_detgate.formats.parsing.text import sharing_encoding
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.scopes import Values
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.|,(?!\d{3}$))?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
@@ -44,7 +46,7 @@ def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Fi
             key = name if name in dataset.fields else own[plain_header(name)]
             fields[name] = Field(name, dataset.fields[key], index.ids, Place(spec.truth.path[0]))
         else:
-            known = [*filter(None, table.header[1:] if table else ()), *dataset.fields]
+            known = [*filter(None, table.header if table else ()), *dataset.fields]
             remedy = "" if table else " To add fields, name a CSV under `metadata`."
             raise DataError(
                 f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
@@ -78,10 +80,12 @@ class Field:
                 "Give each a value, such as `other`."
             )
 
-    def is_one_of(self, wanted: Sequence[str], place: Place) -> Mask:
+    def is_one_of(self, rule: Values, place: Place) -> Mask:
         """Gives one flag per image. It raises DataError for a value that is absent or spelt in two
         ways.
         """
+        written = [spelling for alike in self.spellings.values() for spelling in alike]
+        wanted = values_meant(self.name, rule, written, _number, place)
         spelt = set(map(_spelling, wanted))
         numbers: list[int] = []
         for value in wanted:
@@ -122,7 +126,17 @@ def _meaning(value: str) -> str | Decimal:
     value = _spelling(value).casefold()
     if _NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
+    # Between digits a mark counts, or 1-11 would be 11-1.
+    value = re.sub(r"(?<=\d)[\s_-]+(?=\d)", ":", value)
     return re.sub(r"(?<=\w)(?:[\s_-]+(?=\w)|[.,;]+$)", "", value)
+
+
+def _number(value: str) -> float | None:
+    return float(meaning) if isinstance(meaning := _meaning(value), Decimal) else None
+
+
+def _cells(rows: Sequence[tuple[int, list[str]]], column: int) -> list[str]:
+    return [cells[column] if column < len(cells) else "" for _, cells in rows]
 
 
 class _MetadataTable:
@@ -135,6 +149,7 @@ class _MetadataTable:
             rows = list(read_rows(path, spec.truth.encoding, expected))
         if not rows:
             raise DataError(f"{Place(path)}: is empty. It needs a header and a row for each image.")
+        self.image_column = self._image_column(rows, index)
         image = self._find_images(rows, index)
         used = np.flatnonzero(image >= 0)
         self.rows = [rows[row] for row in used.tolist()]
@@ -156,7 +171,7 @@ class _MetadataTable:
         if len(columns) > 1:
             place = Place(self.path, self.header_line)
             raise DataError(f"{place}: the header has {name!r} twice. Rename one.")
-        if columns in ([], [0]):
+        if columns in ([], [self.image_column]):
             return None
         values: list[str | None] = [None] * len(self.ids)
         for image, (line, cells) in zip(self.image, self.rows, strict=True):
@@ -182,16 +197,32 @@ class _MetadataTable:
                 "the columns, such as `image,light`."
             )
         titles = set(map(plain_header, wanted))
-        return max(
-            above, key=lambda row: (len(titles & {*map(plain_header, row[1][1:])}), len(row[1]))
-        )
+        return max(above, key=lambda row: (len(titles & {*map(plain_header, row[1])}), len(row[1])))
+
+    def _image_column(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> int:
+        """Chooses the column that names every image. Among several, the header `image` decides."""
+        top = [list(map(plain_header, cells)) for _, cells in rows[:MOST_TITLE_ROWS]]
+        headed = next((row.index("image") for row in top if "image" in row and len(row) > 1), None)
+        whole = {}
+        for column in range(max(map(len, top))):
+            if len(set(names := _cells(rows, column))) >= len(self.ids):
+                image = index.find_all(names, any_padding=True).clip(-1)
+                if len(np.unique(image[image >= 0])) == len(self.ids):
+                    whole[column] = image.tobytes()
+        if headed not in whole and len(set(whole.values())) > 1:
+            raise DataError(
+                f"{Place(self.path)}: the columns {listing([at + 1 for at in whole])} could "
+                "each name the images. Give the right one the header `image`."
+            )
+        return headed if headed in whole else next(iter(whole), headed or 0)
 
     def _find_images(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> Ints:
         """Gives each row the index of its image, which is negative if it names none of the set."""
-        names = [cells[0] for _, cells in rows]
+        names = _cells(rows, self.image_column)
         image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
         if (image == AMBIGUOUS).any():
-            line, (name, *_) = rows[int(np.argmax(image == AMBIGUOUS))]
+            row = int(np.argmax(image == AMBIGUOUS))
+            line, name = rows[row][0], names[row]
             raise DataError(
                 f"{Place(self.path, line)}: {quoted(name)} could be any of "
                 f"{index.namesakes(name)}. Give its folder too."
@@ -199,9 +230,9 @@ class _MetadataTable:
         missing = np.flatnonzero(np.bincount(image[image >= 0], minlength=len(self.ids)) == 0)
         if len(missing):
             raise DataError(
-                f"{Place(self.path)}: its first column, which holds {listing(names, 3)}, lacks "
-                f"{counted(len(missing), 'image')} of the set: "
-                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Give each image a row "
-                "that starts with its id or file name."
+                f"{Place(self.path)}: its column {self.image_column + 1}, which holds "
+                f"{listing(names, 3)}, lacks {counted(len(missing), 'image')} of the set: "
+                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Give each image a row, "
+                "with its id or file name in a column headed `image`."
             )
         return image

@@ -14,9 +14,7 @@ from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.images import (
     LEFT_OUT,
-    NO_IMAGE,
     ImageSet,
-    check_spelling,
     check_unambiguous,
 )
 from pytest_detgate.formats.image_lists import read_image_list
@@ -24,18 +22,24 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import Source
 
+_NO_IMAGE = -3
+
 
 def find_images(
-    images: ImageSet, truth: ParsedSource, parsed: ParsedSource, problems: Problems
+    images: ImageSet,
+    truth: ParsedSource,
+    parsed: ParsedSource,
+    source: Source | None,
+    problems: Problems,
 ) -> Ints:
     """Gives each image of the predictions its index in the set, or LEFT_OUT."""
     is_coco_id = np.zeros(len(parsed.images), bool)
     if parsed.is_coco_results:
         is_coco_id = np.fromiter(map(bool, parsed.coco_ids), bool, len(is_coco_id))
-    found = np.empty(len(is_coco_id), np.int32)
+    found, stated = np.empty(len(is_coco_id), np.int32), source.image_ids if source else None
     for are_coco_ids in (False, True):
         if len(rows := np.flatnonzero(is_coco_id == are_coco_ids)):
-            found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, problems)
+            found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, stated, problems)
     return images.positions_of(found)
 
 
@@ -45,20 +49,25 @@ def _find(
     parsed: ParsedSource,
     rows: Ints,
     are_coco_ids: bool,
+    stated: str | None,
     problems: Problems,
 ) -> Ints:
     """Finds the images at ``rows`` of ``parsed.images`` in ``known``, all by id or all by name."""
     names, by_id = parsed.images, None
     if len(rows) < len(names):
         names = [names[row] for row in rows]
-    if are_coco_ids and truth.coco_ids:
+    if are_coco_ids and truth.coco_ids and stated != "stems":
         by_id = _positions(truth.coco_ids, names)
         if (by_id >= 0).all():
+            if not stated:
+                _check_not_stems(truth, names, by_id, Place(parsed.places.files[0]))
             return by_id
     found = _by_name(known, names, are_coco_ids)
     theirs = f"The truth's images are {first_few(known.ids)}"
     # Where no rule finds every image, the message is about the one that comes nearest.
-    if by_id is not None and (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names):
+    if by_id is not None and (
+        stated or (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names)
+    ):
         found, known = by_id, ImageIndex(truth.coco_ids)
         theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
     locate = _locator(parsed, rows)
@@ -66,8 +75,7 @@ def _find(
     is_unknown = found == UNKNOWN
     if is_unknown.any() and not is_unknown.all() and parsed.image_files:
         # An empty file predicts nothing.
-        found[is_unknown & (np.bincount(parsed.boxes.image, minlength=len(names)) == 0)] = NO_IMAGE
-    check_spelling(known, names, found, locate, problems)
+        found[is_unknown & (np.bincount(parsed.boxes.image, minlength=len(names)) == 0)] = _NO_IMAGE
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),
         lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
@@ -102,27 +110,32 @@ def _locator(parsed: ParsedSource, images: Ints) -> Callable[[int], Place]:
     return locate
 
 
-def notes_on_coco_ids(truth: ParsedSource, parsed: ParsedSource) -> tuple[str, ...]:
-    """Gives a note if the image ids of results could also be file stems, as Ultralytics writes
-    them.
-    """
-    ids = list(filter(None, parsed.coco_ids))
-    if not (parsed.is_coco_results and ids and truth.coco_ids):
-        return ()
+def _check_not_stems(truth: ParsedSource, ids: Sequence[str], found: Ints, place: Place) -> None:
+    """Refuses image ids that are also the stems of other images, as Ultralytics would mean them."""
     stems = [image.rpartition("/")[2].lstrip("0") or "0" for image in truth.images]
-    if not set(stems).issuperset(ids):
-        return ()
-    found = _positions(truth.coco_ids, ids).tolist()
-    other = next(
-        ((name, at) for name, at in zip(ids, found, strict=True) if stems[at] != name), None
-    )
-    if other is None or min(found) < 0:
-        return ()
-    return (
-        f"{Place(parsed.places.files[0])}: `image_id` is read as the truth's id, so {other[0]} is "
-        f"{quoted(truth.images[other[1]])}, but each is also a file's stem. If the export means "
-        "stems, as Ultralytics does, give every row a `file_name`.",
-    )
+    if set(stems).issuperset(ids):
+        for name, at in zip(ids, found.tolist(), strict=True):
+            if stems[at] != name:
+                raise DataError(
+                    f"{place}: `image_id` {name} may be the truth's id of "
+                    f"{quoted(truth.images[at])}, or the stem of another file. State `image_ids: "
+                    "coco` if the export uses the truth's ids, or `image_ids: stems` if it uses "
+                    "file names, as Ultralytics does."
+                )
+
+
+def check_unproven(images: ImageSet, position: Ints, problems: Problems) -> None:
+    """Refuses a name with no labels, no picture and no prediction, as it may be a stray line."""
+    if images.unproven:
+        problems.add_each(
+            np.setdiff1d(list(images.unproven), position),
+            lambda at: (
+                images.unproven[at],
+                f"{quoted(images.ids[at])} has no labels, no picture and no prediction",
+            ),
+            "If it is a title, a header or a total, remove the line. If it is an image without "
+            "objects, state `absent: background` on `truth`.",
+        )
 
 
 def _positions(ids: Sequence[str], names: Sequence[str]) -> Ints:

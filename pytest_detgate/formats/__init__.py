@@ -68,6 +68,7 @@ _TABLE_OF_FORMATS = (
         one_file_per="set",
         rows_name_images=True,
         columns=_CORNER_AND_SIZE,
+        keys=("image_ids",),
         has_attributes=True,
         declares_class_ids=True,
         read_by_pycocotools=True,

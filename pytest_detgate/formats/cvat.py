@@ -219,7 +219,7 @@ def _add(
             Place(context.files.paths[file], line),
             f"this {quoted(element.tag)} cannot be read as a box",
             "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
-            "finite numbers.",
+            "finite numbers, and its `score` and `confidence` must agree.",
         )
         return
     ignored = attributes.get("difficult", "").lower() in ("true", "1")
@@ -232,10 +232,11 @@ def _add(
 
 
 def _score(element: Element, attributes: dict[str, str]) -> float:
-    text = attributes.get("score") or attributes.get("confidence") or element.get("score")
-    if text and not math.isfinite(float(text)):
+    texts = attributes.get("score"), attributes.get("confidence"), element.get("score")
+    scores = set(map(float, filter(None, texts)))
+    if len(scores) > 1 or not math.isfinite(sum(scores)):
         raise ValueError
-    return float(text or "nan")
+    return scores.pop() if scores else math.nan
 
 
 def _edges(element: Element) -> Edges | None:

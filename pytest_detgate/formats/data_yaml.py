@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place, SpecError
-from pytest_detgate.core.image_ids import image_id, tidy
+from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, image_id, tidy
 from pytest_detgate.core.wording import listing
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.formats.format import YAML_SUFFIXES
-from pytest_detgate.formats.image_lists import loosely, read_entries
-from pytest_detgate.formats.parsing.files import SourceFiles, find_files
+from pytest_detgate.formats.image_lists import read_entries
+from pytest_detgate.formats.parsing.files import SourceFiles, find_files, refuse_broken_links
+from pytest_detgate.formats.parsing.json import json_errors
+from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
 from pytest_detgate.formats.pictures import find_pictures
 
 MAX_CLASSES = 100_000
@@ -27,6 +30,12 @@ class Split(Struct, frozen=True):
     labels: SourceFiles
     names: dict[int, str]
     keypoints: int | None
+
+
+class _ModelConfig(Struct):
+    """The part of a Hugging Face model's config.json that names its classes."""
+
+    id2label: dict[int, str]
 
 
 def read_split(
@@ -61,7 +70,7 @@ def read_split(
         _check_label_folders(folders, whole, place)
     labels = _label_files(folders, root, whole)
     if len(named) < len(located):
-        labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole))
+        labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole), root)
     if not labels:
         first = Place(_label_folder(min(folders)))
         raise DataError(f"{place}: no picture of this split has a label file in {first}.")
@@ -71,9 +80,14 @@ def read_split(
 
 
 def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
-    """Gives the class names by id, from a data.yaml or from a file with one name to a line."""
+    """Gives the class names by id, from a data.yaml, a config.json or one name to a line."""
     if path.suffix.lower() in YAML_SUFFIXES:
         names = _names(_load(path, encoding))
+    elif path.suffix.lower() == ".json":
+        data = as_utf8(read_bytes(path), path, encoding)
+        remedy = "A JSON file of names has `id2label`, as a Hugging Face config.json does."
+        with json_errors(str(path), lambda: data, remedy):
+            names = dict(sorted(msgspec.json.decode(data, type=_ModelConfig).id2label.items()))
     else:
         lines = read_entries(path, encoding)
         names = dict(enumerate(name for _, name in lines))
@@ -187,7 +201,9 @@ def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str
     """
     ids: dict[str, str] = {}
     for folder in sorted(folders):
-        if os.path.isdir(labels := _label_folder(folder)):
+        labels = _label_folder(folder)
+        refuse_broken_links([labels, *Path(labels).parents])
+        if os.path.isdir(labels):
             prefix = tidy(os.path.join(folder[len(root) :], "").lstrip(os.sep))
             files = find_files(
                 [Path(labels)], (".txt",), needed=labels != folder, deep=folder in whole
@@ -197,15 +213,20 @@ def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str
 
 
 def _less_other_splits(
-    labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str]
+    labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str], root: str
 ) -> dict[str, str]:
     """Drops the label files of other splits, where a list picks pictures from a shared folder.
 
-    A file whose name nearly fits a picture stays, so that the join can refuse it.
+    If some picture has no labels, a label file with no picture stays, so that the join refuses it.
     """
-    unlabelled = set(map(loosely, pictures.keys() - set(labels.values())))
+    strays = set()
+    if pictures.keys() - set(labels.values()):
+        folders = filter(os.path.isdir, {os.path.dirname(file) for file in pictures.values()})
+        files = find_files(list(map(Path, folders)) or [Path(root)], PICTURE_SUFFIXES, False, False)
+        present = {image_id(file[len(root) :].lstrip(os.sep)) for file in files.paths}
+        strays = set(labels.values()) - present
     return {
         path: image
         for path, image in labels.items()
-        if image in pictures or path in kept or (unlabelled and loosely(image) in unlabelled)
+        if image in pictures or path in kept or image in strays
     }

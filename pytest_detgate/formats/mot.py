@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import FileError, Place
-from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import stated_sizes
 from pytest_detgate.formats.parsing.columns import ColumnLayout
@@ -105,7 +104,8 @@ def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
         pairs = (divmod(key, MAX_FRAMES + 1) for key in keys.tolist())
         images = [f"{sequences[file]}{number:06d}" for file, number in pairs]
         boxes = parsed.boxes.with_columns(image=image)
-        return replace(parsed, boxes=boxes, images=images, image_files=())
+        files = {name.rstrip("/"): path for name, path in zip(sequences, paths, strict=True)}
+        return replace(parsed, boxes=boxes, images=images, image_files=(), video_files=files)
     stated = np.array([_stated_facts(path) for path in paths]).reshape(-1, 3)
     lengths: Ints = stated[:, 0].copy()
     np.maximum.at(lengths, parsed.boxes.image, frame)
@@ -180,30 +180,17 @@ def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> Par
         np.isin(category, _DISTRACTORS) | (is_mot20 & (category == _MOT20_DISTRACTOR))
     )
     from_zero = (category[is_other] == 0).any()
-    flagged = np.flatnonzero(is_other & np.logical_not(ignored))
-    if from_zero or _has_own_classes(context):
-        context.problems.add_each(
-            flagged,
-            lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
-            f"Without `names`, every box is {label!r}. State `names`, with "
-            f"`first_id: {0 if from_zero else 1}`.",
-        )
-    elif len(flagged):
-        note = (
-            f"{parsed.places.of(flagged[0])}: MOT counts only class 1. Not counted: "
-            f"{counted(len(flagged), 'truth')}. For other classes, state `names`."
-        )
-        parsed = replace(parsed, notes=(note,))
+    # MOTChallenge gives its other classes the flag 0, so a flagged one is from another data set.
+    context.problems.add_each(
+        np.flatnonzero(is_other & np.logical_not(ignored)),
+        lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
+        f"Without `names`, every box is {label!r}. State `names`, with "
+        f"`first_id: {0 if from_zero else 1}`.",
+    )
     boxes = parsed.boxes.with_columns(ignored=ignored | is_distractor)
+    parsed = replace(parsed, boxes=boxes, attributes=attributes)
+    return parsed.drop(is_other & ~is_distractor, "of a class that MOT leaves out")
     return replace(parsed, boxes=boxes, attributes=attributes).keep(~is_other | is_distractor)
-
-
-def _has_own_classes(context: ReadContext) -> bool:
-    """Says whether the class ids may differ from MOTChallenge's. CVAT writes a labels.txt if they
-    do.
-    """
-    has_labels = any(Path(path).with_name("labels.txt").exists() for path in context.files.paths)
-    return has_labels or bool(context.options.class_name) or not context.is_truth
 
 
 def _is_mot_row(row: Floats) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Places
+from pytest_detgate.core.errors import Place
 
 
 class ParsedSource(Struct, frozen=True):
@@ -33,6 +34,14 @@ class ParsedSource(Struct, frozen=True):
     complete: bool = False
     """``images`` are ids of the set and say exactly which images the model processed."""
     notes: tuple[str, ...] = ()
+    digest: str | None = None
+    """It is the SHA-256 of a model's files, in hexadecimal."""
+    dropped: Mapping[str, int] = {}
+    """It counts the rows that were read and are not in ``boxes``, by their reason."""
+    video_files: Mapping[str, str] = {}
+    """Results with a file per video map the name of each video to its file, even an empty one."""
+    bare_names: Mapping[str, Place] = {}
+    """A truth's table names these images with no box and no extension, each at this place."""
     image_files: Sequence[str] = ()
     """Each image has the file that describes it. It is empty where only rows name images."""
     image_sizes: Floats | None = None
@@ -74,6 +83,12 @@ class ParsedSource(Struct, frozen=True):
     def keep(self, rows: Mask) -> ParsedSource:
         """Gives the same source with only the boxes whose flag is set."""
         return self if rows.all() else self.take(rows)
+
+    def drop(self, rows: Mask, reason: str) -> ParsedSource:
+        """Gives the same source without the flagged boxes, which it counts in ``dropped``."""
+        if not (count := int(np.count_nonzero(rows))):
+            return self
+        return replace(self.take(~rows), dropped={**self.dropped, reason: count})
 
     def take(self, rows: Mask | Ints) -> ParsedSource:
         """Gives the same source with these rows of every column that has one entry per box."""

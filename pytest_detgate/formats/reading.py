@@ -40,8 +40,10 @@ def read_source(
             progress_bar(terminal, label, len(found.paths), "file") as progress,
             np.errstate(all="ignore"),  # A number that overflows is refused, with its line.
         ):
-            parsed = options.format.read(ReadContext(options, found, problems, progress))
-        return replace(parsed, skipped=found.skipped)
+            context = ReadContext(options, found, problems, progress)
+            parsed = options.format.read(context)
+        digest = None if options.is_truth else context.digest()
+        return replace(parsed, skipped=found.skipped, digest=digest)
     if options.keypoints is None:
         options = replace(options, keypoints=found.keypoints)
     parsed = read_source(options, found.labels, problems, terminal)

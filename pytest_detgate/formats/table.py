@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from itertools import groupby, islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import Place
-from pytest_detgate.core.image_ids import image_id
+from pytest_detgate.core.image_ids import has_extension, image_id
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.formats.image_lists import REMARK_REMEDY, remarks
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical, Codes
+from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.columns import (
     ColumnLayout,
     Headers,
@@ -41,7 +40,6 @@ _BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
 
-_NAMES_COMPARED = 100
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
 
@@ -89,8 +87,10 @@ class _TableReader:
             normalized=layout.normalized,
             image_files=() if by_rows else context.files.paths,
         )
-        if backgrounds and not context.problems:
-            check_backgrounds(context, collector.codes["image"], backgrounds)
+        if backgrounds:
+            with_boxes = {images[at] for at in np.unique(parsed.boxes.image).tolist()}
+            bare = {image_id(name): at for name, at in backgrounds if not has_extension(name)}
+            parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
             check_fractions(context, parsed)
         return parsed
@@ -237,10 +237,17 @@ def _decimal_per_row(rows: RowBatch, columns: Mapping[str, list[str]]) -> list[s
     decimals = list(map(rows.decimals.__getitem__, rows.file.tolist()))
     if UNSETTLED not in decimals:
         return decimals
-    unsettled = [row for row, mark in enumerate(decimals) if mark == UNSETTLED]
-    coordinates = [columns[name][row] for name in _BOX & columns.keys() for row in unsettled]
-    fixed = _mark_of_three_decimals(coordinates)
-    return [fixed if mark == UNSETTLED else mark for mark in decimals]
+    cells_of: dict[int, list[str]] = {}
+    for row, file in enumerate(rows.file.tolist()):
+        if decimals[row] == UNSETTLED:
+            cells_of.setdefault(file, []).extend(
+                columns[name][row] for name in _BOX & columns.keys()
+            )
+    # A file of whole numbers says nothing about the marks in the others.
+    marked = (cells for cells in cells_of.values() if not "".join(cells).isdecimal())
+    common = _mark_of_three_decimals([cell for cells in marked for cell in cells] or [""])
+    own = {file: _mark_of_three_decimals(cells) or common for file, cells in cells_of.items()}
+    return [own.get(file, rows.decimals[file]) for file in rows.file.tolist()]
 
 
 def _mark_of_three_decimals(coordinates: list[str]) -> str:
@@ -251,22 +258,6 @@ def _mark_of_three_decimals(coordinates: list[str]) -> str:
     mark, *others = {cell[-4:-3] for cell in coordinates}
     is_fixed = mark in (".", ",") and not others and max(map(len, coordinates)) > len("9.999")
     return mark if is_fixed else UNSETTLED
-
-
-def check_backgrounds(context: ReadContext, codes: Codes, backgrounds: list[Background]) -> None:
-    """Refuses a row without a box that holds a title or a total, so that it does not become an
-    image.
-    """
-    boxless = {name for name, _ in backgrounds}
-    with_boxes = (name for name in codes if name not in boxless)
-    usual = list(islice(with_boxes, _NAMES_COMPARED))
-    for _, in_file in groupby(backgrounds, lambda background: background[1].path):
-        places = dict(in_file)
-        first, *others = places
-        names = [first, *usual, *others]
-        for at in remarks(names, [0, *range(1 + len(usual), len(names))]):
-            what = f"{quoted(names[at])} has no box"
-            context.problems.add(places[names[at]], what, REMARK_REMEDY)
 
 
 def check_fractions(context: ReadContext, parsed: ParsedSource) -> None:

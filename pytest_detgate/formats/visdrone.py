@@ -6,7 +6,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import EVERY_CLASS, Floats, Mask
-from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
@@ -35,18 +34,10 @@ def read(context: ReadContext) -> ParsedSource:
         context, ColumnLayout(columns, optional=0 if context.is_truth else 2, numbered=True)
     )
     parsed = replace(parsed, names=_NAMES)
-    # With names of its own, a data set has only borrowed the layout.
-    others = () if context.options.has_names else (_OTHERS,)
-    if context.is_truth:
-        return _with_regions(context, parsed.keep(~_labelled(parsed, *others)))
-    unscored = _labelled(parsed, _REGION, *others) & (not context.options.has_names)
-    if unscored.any():
-        note = (
-            f"{parsed.places.of(int(unscored.argmax()))}: VisDrone does not score categories 0 "
-            f"and 11. Left out: {counted(int(unscored.sum()), 'detection')}."
-        )
-        parsed = replace(parsed, notes=(note,))
-    return parsed.keep(~unscored)
+    if not context.options.has_names:  # With names, a data set has only borrowed the layout.
+        unscored = (_OTHERS,) if context.is_truth else (_OTHERS, _REGION)
+        parsed = parsed.drop(_labelled(parsed, *unscored), "of a category that VisDrone leaves out")
+    return _with_regions(context, parsed) if context.is_truth else parsed
 
 
 def recognise(sample: FileSample) -> bool:

@@ -111,9 +111,15 @@ def _objects(
     ]
     score = None
     if not context.is_truth:
-        score = read_scores(
-            context.problems, list(map(max, column("score"), column("confidence"))), locate
+        score, other = (
+            read_scores(context.problems, column(tag), locate) for tag in ("score", "confidence")
         )
+        context.problems.add_each(
+            np.flatnonzero(abs(score - other) > 0),
+            lambda row: (locate(row), "this object's <score> and <confidence> differ"),
+            "Keep the one that `min_score` applies to.",
+        )
+        score = np.fmax(score, other)
     return BoxBatch(
         np.stack(corners, axis=1),
         attribute_columns(list(map(_attributes, objects)))

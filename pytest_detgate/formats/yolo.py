@@ -33,10 +33,11 @@ _LEAST_SPREAD = 0.15  # Keypoints reach this share of the box in each direction 
 def read(context: ReadContext) -> ParsedSource:
     if context.options.columns:
         return read_table(context, stated_layout(context, normalized=True, numbered=True))
-    layout = ColumnLayout(
-        ("class", *_BOX), normalized=True, numbered=True, numbers=_Shapes(context).numbers
-    )
+    shapes = _Shapes(context)
+    layout = ColumnLayout(("class", *_BOX), normalized=True, numbered=True, numbers=shapes.numbers)
     parsed = read_table(context, layout)
+    if shapes.are_polygons and not (context.is_truth or context.problems):
+        parsed = _with_short_segments(parsed, np.concatenate(shapes.are_polygons))
     scores = parsed.boxes.score
     return (
         parsed
@@ -60,11 +61,13 @@ class _Shapes:
         self.context = context
         self.keypoints = context.options.keypoints
         self.may_be_poses = self.keypoints is None
+        self.are_polygons: list[Mask] = []
 
     def numbers(self, rows: RowBatch) -> Numbers:
         """Gives the columns of each row's box, and its score."""
         if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
             return self._any_shapes(rows)
+        self.are_polygons.append(np.zeros(len(rows), bool))
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
         if (scored := rows.width > 1 + IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
@@ -100,6 +103,7 @@ class _Shapes:
         box = values[start[:, None] + np.arange(IN_A_BOX)]
         low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
         is_polygon = (in_shape > IN_A_BOX) & (not self.keypoints)
+        self.are_polygons.append(is_polygon)
         if is_polygon.any():
             self._check_not_poses(rows, values, start, count)
             points = values[(within < in_shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
@@ -168,6 +172,19 @@ class _Shapes:
                     "x y visibility, or `keypoints: 0` for polygons.",
                 )
         self.may_be_poses = False
+
+
+def _with_short_segments(parsed: ParsedSource, is_polygon: Mask) -> ParsedSource:
+    """Reads four coordinates among a model's polygons as two points, unless they may be a box."""
+    if not is_polygon.any():
+        return parsed
+    xyxy = parsed.boxes.xyxy.copy()
+    leaves_frame = np.abs(xyxy - 0.5).max(axis=1) > 0.5 + _MARGIN
+    is_short = ~is_polygon & (leaves_frame | (is_polygon.mean() > 0.5))
+    low, high = xyxy[is_short, :2], xyxy[is_short, 2:]
+    points = (low + high) / 2, high - low  # They were read as a centre and a size.
+    xyxy[is_short] = np.hstack([np.minimum(*points), np.maximum(*points)])
+    return replace(parsed, boxes=parsed.boxes.with_columns(xyxy=xyxy))
 
 
 def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:

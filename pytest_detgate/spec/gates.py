@@ -17,6 +17,7 @@ from pytest_detgate.metrics import METRICS
 from pytest_detgate.metrics.metric import Metric, Options
 from pytest_detgate.spec.section import (
     ALL,
+    ClassName,
     KeyMistakes,
     Name,
     OneOrMore,
@@ -160,7 +161,7 @@ class Gate(Section):
 
     model_config = ConfigDict(extra="allow", json_schema_extra=_describe_limits)
 
-    classes: OneOrMore[Name] = Field((ALL,), alias="class", description="Names, each or all.")
+    classes: OneOrMore[ClassName] = Field((ALL,), alias="class", description="Names, each or all.")
     sizes: OneOrMore[Name] = Field((ALL,), alias="size", description="Names, each or all.")
     slices: OneOrMore[Name] = Field((ALL,), alias="slice", description="Names, each or all.")
     name: Name | None = Field(None, description="Goes into the test ids.")

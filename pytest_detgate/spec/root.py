@@ -18,6 +18,7 @@ from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
     ALL,
     EACH,
+    ClassName,
     KeyMistakes,
     Name,
     OneOrMore,
@@ -25,6 +26,7 @@ from pytest_detgate.spec.section import (
     Section,
     SpecPath,
     is_a_reason,
+    one_spelling,
 )
 from pytest_detgate.spec.sources import (
     BaselineSource,
@@ -63,7 +65,7 @@ def _sequence_rule(text: str) -> str:
 
 
 Classes = Annotated[
-    dict[ScopeName, tuple[Name, ...]],
+    dict[Annotated[ScopeName, AfterValidator(one_spelling)], tuple[ClassName, ...]],
     Field(min_length=1),
     BeforeValidator(
         _as_merge_map, json_schema_input_type=OneOrMore[Name] | dict[str, list[Name] | Name | None]
@@ -104,7 +106,7 @@ class Spec(Section):
     baseline: BaselineSource | None = Field(None, description="The released model, or its output.")
     min_score: MinScore | None = Field(None, description="The deployed confidence.")
     classes: Classes = Field({}, description="The classes, and the labels merged into each.")
-    ignore_classes: OneOrMore[Name] = Field((), description="Labels to drop, or rest.")
+    ignore_classes: OneOrMore[ClassName] = Field((), description="Labels to drop, or rest.")
     sizes: Sizes = Field({}, description="Ordered size bins, or coco, ai-tod or tinyperson.")
     slices: dict[ScopeName, Slice] = Field({}, description="Named subsets of the images.")
     metadata: SpecPath | None = Field(None, description="A CSV of per-image fields, for `where`.")

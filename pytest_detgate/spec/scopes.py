@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, Tag
 
 from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.matching.pairs import DEFAULT_NWD_SCALE, Criteria
@@ -19,6 +19,7 @@ from pytest_detgate.spec.section import (
     Section,
     SpecPath,
     Threshold,
+    by_shape,
 )
 
 REST = "rest"
@@ -94,12 +95,37 @@ Sizes = Annotated[
 ]
 
 
+class ValueRule(Section):
+    """An inclusive range of numbers, or just the values that are listed."""
+
+    min: float | None = None
+    max: float | None = None
+    only: OneOrMore[Name] = Field((), alias="in", description="Just these values.")
+
+    def spans(self, number: float) -> bool:
+        return (self.min is None or self.min <= number) and (self.max is None or number <= self.max)
+
+    def _check(self) -> None:
+        if bool(self.only) == (self.min is not None or self.max is not None):
+            raise ValueError("needs either `in`, or a range with `min`, `max` or both.")
+        if self.min is not None and not self.spans(self.min):
+            raise KeyMistakes({"min": "`min` is over `max`, so no value would fit."})
+
+
+Values = Annotated[
+    Annotated[Name, Tag("<one>")]
+    | Annotated[tuple[Name, ...], Field(min_length=1), Tag("<list>")]
+    | Annotated[ValueRule, Tag("<map>")],
+    by_shape("a value, a list of values, or a range such as {min: 1, max: 5}"),
+]
+
+
 class Slice(Section):
     """A named subset of the images. An image belongs to it if it meets every key given."""
 
     images: OneOrMore[Name] = Field((), description="Globs on the image id.")
     image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
-    where: dict[str, OneOrMore[Name]] = Field({}, description="Values of per-image fields.")
+    where: dict[str, Values] = Field({}, description="Values of per-image fields.")
 
     def _check(self) -> None:
         if not (self.images or self.image_list or self.where):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -120,6 +121,11 @@ def _expand_path(text: Any, info: ValidationInfo) -> Any:
     return Path((info.context or {})["folder"], expanded)
 
 
+def one_spelling(label: str) -> str:
+    """Gives one spelling for labels that look the same, such as those with a decomposed accent."""
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ")
+
+
 def _not_reserved(name: str) -> str:
     if name in (ALL, EACH):
         raise ValueError("is a word that gates use for scopes. Choose another name.")
@@ -155,6 +161,7 @@ OneOrMore = Annotated[
 Name = Annotated[
     str, Field(min_length=1), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]
+ClassName = Annotated[Name, AfterValidator(one_spelling)]
 ScopeName = Annotated[Name, AfterValidator(_not_reserved)]
 SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type": "string"})]
 """A path is made absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""

@@ -10,7 +10,9 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, Po
 
 from pytest_detgate.formats import FORMATS, MODEL_OUTPUT
 from pytest_detgate.formats.format import YAML_SUFFIXES, Format, ReadOptions
+from pytest_detgate.spec.scopes import Values
 from pytest_detgate.spec.section import (
+    ClassName,
     KeyMistakes,
     Name,
     OneOrMore,
@@ -51,7 +53,7 @@ _BOXES = (
 
 OnnxLayout = Literal["yolov5", "yolov8", "end-to-end", "yolox"]
 MinScore = Annotated[
-    Annotated[float, Tag("<one>")] | Annotated[dict[Name, float], Tag("<map>")],
+    Annotated[float, Tag("<one>")] | Annotated[dict[ClassName, float], Tag("<map>")],
     by_shape("a number, or a map from class to number"),
 ]
 _InputSide = Annotated[PositiveInt, Field(le=16_384)]
@@ -97,6 +99,9 @@ class Source(Section):
     )
     track_ids: bool | None = Field(
         None, description="Whether YOLO rows end in a track id, where they do not show it."
+    )
+    image_ids: Literal["coco", "stems"] | None = Field(
+        None, description="Whether `image_id` in COCO results is the truth's id or a file's stem."
     )
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         None, description="For text that is not UTF-8, such as gbk."
@@ -214,11 +219,16 @@ class CountIf(Section):
     min_area: NonNegativeFloat | None = None
     max_area: NonNegativeFloat | None = None
     within: tuple[float, float, float, float] | None = None
-    attributes: dict[str, OneOrMore[Name]] = Field({}, description="The values that count.")
+    attributes: dict[str, Values] = Field({}, description="The values that count.")
+    lacking: Literal["count", "ignore"] | None = Field(
+        None, description="What becomes of a truth that lacks one of the attributes."
+    )
 
     def _check(self) -> None:
         if not self.attributes and not self.model_fields_set - {"attributes"}:
             raise KeyMistakes({self.at(): "`count_if` needs a bound, `within` or `attributes`."})
+        if self.lacking and not self.attributes:
+            raise KeyMistakes({"lacking": "`lacking` does nothing without `attributes`."})
         for measure in ("width", "height", "side", "area"):
             least, most = getattr(self, f"min_{measure}"), getattr(self, f"max_{measure}")
             if least is not None and most is not None and least > most:
@@ -242,7 +252,10 @@ class TruthSource(Source):
             advice = f"For {labels.upper()} labels, use {labels}."
             raise KeyMistakes({"format": f"{self.format} are detections. {advice}"})
         super()._check()
-        has_set = self.image_list or self.images or self.is_data_yaml
+        self._refuse_if("image_ids", True, "on `truth`")
+        has_set = (
+            self.image_list or self.images or self.is_data_yaml or "image" in (self.columns or ())
+        )
         self._refuse_if("absent", not has_set, "without `list` or `images` to give the set")
         declares, title = self.file_format.declares_class_ids, self.file_format.name.upper()
         self._refuse_if("first_id", declares, f"for {title} truth, which states its ids")

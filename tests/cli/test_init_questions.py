@@ -152,12 +152,20 @@ def test_two_lists_that_fit_are_a_question(devkit):
     assert set(devkit.init(truth="set/Annotations").asked) == {"--list"}
 
 
-@pytest.mark.xfail(reason="init does not use the sanity checks yet")
 def test_images_that_the_model_may_not_have_seen_are_a_question(devkit):
-    assert devkit.init(truth="set/Annotations").asked == ["--list"]
+    message = devkit.init(truth="set/Annotations").err
+    assert all(part in message for part in ("gaps: ", "6 of the 12", "--list", "--whole-set"))
+    assert "`" not in message
     run = devkit.init("--whole-set", truth="set/Annotations")
     assert devkit.counts(run) == (17, 19, 0)
-    assert "do not mention 6 of the 12 images" in run.out
+    assert list(devkit.spec()["accept"]) == ["gaps"]
+
+
+def test_a_whole_export_needs_no_accept(folder):
+    folder.voc()
+    folder.voc_results()
+    assert folder.counts(folder.init("--whole-set")) == TODAY
+    assert "accept" not in folder.spec()
 
 
 def test_some_of_the_pictures_never_shrink_the_set(folder):

@@ -131,7 +131,7 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
         (["-o", "nowhere/a.detgate.yaml"], "is not a folder"),
         (["--iou", "50"], "`iou` must be less than or equal to 1"),
         (["--min-score", "nan"], "`min_score` must be a finite number"),
-        (["--min-score", "25"], "check --min-score"),
+        (["--min-score", "25"], "Check --min-score"),
         (["--min-score", "0,25"], "invalid number"),
         (["--sizes", "cocoa"], "Did you mean 'coco'"),
         (["--truth-format", "cocoa"], "Did you mean 'coco'"),
@@ -167,10 +167,10 @@ def corners_for_sizes(rows):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda rows: [], "Almost nothing matches: 0 of 36"),
-        (lambda rows: [r | {"bbox": [n, 1, 9, 9]} for n, r in enumerate(rows)], "Almost nothing"),
+        (lambda rows: [], "Nothing matches: 0 of 36"),
+        (lambda rows: [r | {"bbox": [n, 1, 9, 9]} for n, r in enumerate(rows)], "Nothing"),
         (corners_for_sizes, "corners"),
-        (lambda rows: rows * 2, "duplicated"),
+        (lambda rows: rows * 2, "written twice"),
         (lambda rows: [r | {"category_id": 4 - r["category_id"]} for r in rows], "another order"),
     ],
     ids=["empty", "elsewhere", "corners", "rerun", "classes swapped"],
@@ -192,8 +192,11 @@ def test_two_runs_are_not_taken_for_shards_of_one(coco):
     assert coco.counts(coco.init()) == TODAY
 
 
-@pytest.mark.xfail(reason="init does not use the sanity checks yet")
 def test_leaked_labels_never_set_the_limits(coco):
     coco.detections += [(*truth[:3], 1.0) for truth in coco.truths]
     coco.coco_found()
-    assert "leaked" in coco.init().err
+    assert "leak: predictions (found) seems to hold the labels" in coco.init().err
+    assert '--accept leak="YOUR REASON"' in coco.init("--whole-set").err
+    assert "takes the reason in words" in coco.init("--accept", "leak=yes").err
+    assert coco.counts(coco.init("--accept", "leak=it is an oracle"))[0] == 36
+    assert coco.spec()["accept"] == {"leak": "it is an oracle"}

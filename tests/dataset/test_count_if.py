@@ -2,12 +2,14 @@
 
 import pytest
 
+from tests.formats.samples import COCO, coco_file, coco_row, plus
+
 
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [
         ("attributes: {cover: [none, partal]}", "Check the spelling"),
-        ("attributes: {visible: [0.65, 1]}", "exact values, not a range"),
+        ("attributes: {visible: [0.65, 1]}", "For a range, write {min: 0.65, max: 1}"),
         ("min_height: 200", "ignores every truth"),
     ],
 )
@@ -22,3 +24,20 @@ def test_a_slip_is_an_error(project, rule, expected):
         "predictions: {format: coco, path: p.json}\nmin_score: 0\ngates: [{max_false_positives: 0}]"
     )
     assert expected in project.error()
+
+
+@pytest.mark.parametrize(
+    ("attributes", "ignored"),
+    [
+        ("cover: [none, partly_occluded]", [False, True, False]),
+        ("visible: {min: 0.65}", [False, False, True]),
+        ("visible: {min: 0.5, max: 0.8}", [True, False, False]),
+        ("visible: {in: [0.5, 1]}", [False, True, False]),
+    ],
+)
+def test_values_and_ranges(data, attributes, ignored):
+    values = ("none", 1), ("fully_occluded", 0.8), ("none", 0.5)
+    data.write({"truth.json": coco_file(*(coco_row(cover=c, visible=v) for c, v in values))})
+    found = data.read(plus(COCO, f"count_if: {{attributes: {{{attributes}}}}}")).set
+    assert found.truths.ignored.tolist() == ignored
+    assert found.not_counted == {"outside count_if": 1}

@@ -49,9 +49,11 @@ def test_a_list_as_people_save_it(data, text):
 @pytest.mark.parametrize("text", ["img 1\nimg 2", "img 1 1\nimg 2 -1", "x/img 1.jpg\nx/img 2.jpg"])
 def test_listed_names_with_spaces_and_backgrounds(data, text):
     data.write({"truth/img 1.txt": T, "val.txt": text})
-    found = data.read(plus(YOLO, "list: val.txt")).set
-    assert found.images.ids == ["img 1", "img 2"]
-    assert "Taken as background" in found.notes[0]
+    listed = plus(YOLO, "list: val.txt")
+    assert "val.txt:2: 'img 2' has no labels, no picture and no prediction" in data.error(listed)
+    assert data.read(plus(listed, "absent: background")).set.images.ids == ["img 1", "img 2"]
+    data.write({"out/img 2.txt": ""})
+    assert data.read(listed, YOLO_OUT).set.images.ids == ["img 1", "img 2"]
 
 
 def test_a_listed_image_with_no_label_file(data):
@@ -62,7 +64,7 @@ def test_a_listed_image_with_no_label_file(data):
     assert "val.txt:2" in data.error(plus(YOLO, "list: val.txt, absent: error"))
     assert "val.txt:1" in data.write({"val.txt": "x\ny"}).error(plus(YOLO, "list: val.txt"))
     title = data.write({"val.txt": "Night flights\na"})
-    assert "val.txt:1: 'Night flights' is no image's id" in title.error(plus(YOLO, "list: val.txt"))
+    assert "val.txt:1: 'Night flights' has no labels" in title.error(plus(YOLO, "list: val.txt"))
     assert "lists no image" in data.write({"val.txt": "\n"}).error(listed)
 
 
@@ -70,7 +72,7 @@ def test_pictures_give_the_set(data):
     data.write({**labels("a", "b"), "images/a.jpg": "", "images/sky.png": "", "out/b.txt": FOUND})
     loaded = data.read(plus(TABLE, "images: images, absent: background"), TABLE_OUT)
     assert (loaded.set.images.ids, loaded.detections) == (["a", "sky"], [])
-    assert "1 labelled image" in loaded.set.notes[0]
+    assert loaded.set.not_counted == {"on an image without a picture": 1}
     assert "sky.png: the image 'sky' has no labels" in data.error(plus(TABLE, "images: images"))
 
 

@@ -10,7 +10,7 @@ def listed(project, text, labelled):
     project.tables("found", {labelled[0]: [T]})
     project.write("val.txt", text)
     project.spec(
-        "truth: {format: yolo, path: truth, list: val.txt}\n"
+        "truth: {format: yolo, path: truth, list: val.txt, absent: background}\n"
         "predictions: {format: yolo, path: found}\ngates: [{min_truths: 0}]"
     )
     return project

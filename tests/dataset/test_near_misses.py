@@ -53,14 +53,16 @@ def test_a_data_yaml_finds_labels_as_a_folder_does(data, split):
 
 def test_labels_without_a_picture_in_a_data_yaml(data):
     data.write({**pictures("images/a"), "labels/a.txt": T, "labels/train/b.txt": T})
-    notes = data.write({"data.yaml": "val: images"}).read(DATA_YAML).set.notes
-    assert notes == ("Left out of the set for want of a picture: 1 labelled image.",)
+    found = data.write({"data.yaml": "val: images"}).read(DATA_YAML).set
+    assert found.not_counted == {"on an image without a picture": 1}
     data.write({"data.yaml": "val: val.txt", "val.txt": "./images/a.jpg", "labels/c.txt": "broken"})
-    assert data.read(DATA_YAML).set.notes == ()
+    assert data.read(DATA_YAML).set.not_counted == {}
+    data.write({**pictures("images/c", "images/sky"), "val.txt": "images/a.jpg\nimages/sky.jpg"})
+    assert data.read(DATA_YAML).set.images.ids == ["a", "sky"]
     data.write(
         {**pictures("images/7"), "labels/07.txt": T, "val.txt": "images/a.jpg\nimages/7.jpg"}
     )
-    assert "'7' is not in the truth, which has '07'" in data.error(DATA_YAML)
+    assert "The labels of '07' have no image" in data.error(DATA_YAML)
 
 
 @pytest.mark.parametrize("split", ["[A/images, B/images]", "val.txt", "."])
@@ -91,20 +93,29 @@ def test_predictions_have_the_keypoints_of_the_data_yaml(data):
     assert data.read(DATA_YAML, YOLO_OUT).detections == ["a 0 40 40 60 60 0.1"]
 
 
-@pytest.mark.parametrize("key", ["list: val.txt", "images: images, absent: background"])
 @pytest.mark.parametrize(
-    ("image", "slip"),
-    [("0999", "999"), ("IMG_1", "img_1"), ("a_01", "a-1"), ("Day/1", "day/01"), ("day/01", "1")],
+    "key", ["list: val.txt", "images: images", "list: val.txt, images: images"]
+)
+@pytest.mark.parametrize(
+    ("image", "slip"), [("IMG_1", "img_1"), ("a_01", "a-1"), ("Day/1", "day/01"), ("a%20b", "a b")]
 )
 def test_a_slip_does_not_swap_an_image_for_a_background(data, key, image, slip):
     data.write({**labels(image, "b2"), **pictures(f"images/{slip}", "images/b2")})
-    message = data.write({"val.txt": f"{slip}\nb2"}).error(plus(YOLO, key))
-    assert f"{slip!r} is not in the truth, which has {image!r}" in message
+    data.write({"val.txt": f"{slip}\nb2", f"out/{slip}.txt": T})
+    assert f"The labels of {image!r} have no image" in data.error(plus(YOLO, key), YOLO_OUT)
+    if "%" not in image:
+        assert f"which has {image!r}" in data.error(plus(YOLO, f"{key}, absent: background"))
+
+
+@pytest.mark.parametrize(("image", "listed"), [("0999", "999"), ("day/01", "1")])
+def test_a_listed_number_that_lost_its_zeros(data, image, listed):
+    data.write({**labels(image, "b2", "c"), "val.txt": f"{listed}\nb2"})
+    assert set(data.read(LISTED).set.images.ids) == {image, "b2"}
 
 
 def test_a_lookalike_is_a_background_once_the_labelled_image_is_in_the_set(data):
     data.write({**labels("01"), "val.txt": "01\n1"})
-    assert data.read(LISTED).set.images.ids == ["01", "1"]
+    assert data.read(plus(LISTED, "absent: background")).set.images.ids == ["01", "1"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +153,8 @@ def test_a_word_of_any_language_round_numbered_names_is_no_image(data, before, a
     ],
 )
 def test_what_a_list_may_hold(data, text, images):
-    assert data.write({**labels("a1"), "val.txt": text}).read(LISTED).set.images.ids == images
+    data.write({**labels("a1"), "val.txt": text})
+    assert data.read(plus(LISTED, "absent: background")).set.images.ids == images
 
 
 def test_a_list_of_another_split(data):
@@ -158,8 +170,9 @@ def test_a_list_in_another_encoding(data):
 
 def test_a_prediction_that_lost_its_zeros(data):
     data.write({"truth/0123.xml": voc_file(voc_object()), "out/uav.txt": "123 1 0 0 9 9"})
-    assert "uav.txt:1: the image '123' is not in the truth, which has '0123'" in data.error(
-        VOC, RESULTS
+    assert (
+        "uav.txt:1: the image '123' is not in the truth. The truth's images are '0123'"
+        in data.error(VOC, RESULTS)
     )
 
 
@@ -229,9 +242,11 @@ def test_lone_files_of_two_sequences(data, ours, theirs):
     ("ours", "theirs"),
     [("ground_truth", "yolov8"), ("TUD-Campus", "tracker_output"), ("cam1_gt", "cam1-pred")],
 )
-def test_lone_files_named_for_what_they_hold(data, ours, theirs):
+def test_lone_files_pair_where_the_spec_names_both(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert data.counts(MOT, MOT_OUT) == (1, 0, 0)
+    assert "give each file itself as `path`" in data.error(MOT, MOT_OUT)
+    paired = MOT.replace("truth", f"truth/{ours}.txt"), MOT_OUT.replace("out", f"out/{theirs}.txt")
+    assert data.counts(*paired) == (1, 0, 0)
 
 
 def test_mot_classes_from_zero(data):
@@ -244,7 +259,7 @@ def test_mot_classes_from_zero(data):
 
 @pytest.mark.parametrize("place", ["-1,-1,-1", "3.5,2,0"])
 def test_each_mot_sequence_keeps_the_rules_of_its_year(data, place):
-    others = "1,2,1,1,9,9,1,3,1\n1,3,1,1,9,9,0,6,1"
+    others = "1,2,1,1,9,9,0,3,1\n1,3,1,1,9,9,0,6,1"
     data.write({f"truth/{name}/gt/gt.txt": others for name in ("MOT17-01", "MOT20-01")})
     data.write({"truth/old/gt/gt.txt": f"1,1,1,1,9,9,1,{place}"})
     assert data.read(MOT).truths == [
@@ -273,15 +288,21 @@ def test_each_shard_of_results_has_its_own_rule(data):
     data.write({"truth.json": coco_file(images=("2.jpg", "1.jpg", "4.jpg", "3.jpg"))})
     data.write({"out/1.json": [coco_row(2, file_name="2.jpg")], "out/2.json": [coco_row(2)]})
     data.write({"out/3.json": [coco_row(4, file_name="4.jpg"), coco_row(3)]})
-    found = data.read(COCO, "{format: coco, path: out}")
+    found = data.read(COCO, "{format: coco, path: out, image_ids: coco}")
     assert [row.split()[0] for row in found.detections] == ["2", "1", "3", "4"]
 
 
-@pytest.mark.parametrize(("images", "notes"), [("21", 1), ("12", 0), ("ab", 0)])
-def test_ids_that_are_also_stems(data, images, notes):
+@pytest.mark.parametrize(
+    ("images", "key", "image"),
+    [("21", "coco", "001"), ("21", "stems", "002"), ("12", None, "002"), ("ab", None, "00b")],
+)
+def test_ids_that_are_also_stems(data, images, key, image):
     truth = coco_file(images=[f"00{stem}.jpg" for stem in images])
-    found = data.write({"truth.json": truth, "out.json": [coco_row(2)]}).read(COCO, COCO_OUT).found
-    assert ["each is also a file's stem" in note for note in found.notes] == [True] * notes
+    data.write({"truth.json": truth, "out.json": [coco_row(2)]})
+    if key:
+        assert "State `image_ids: coco`" in data.error(COCO, COCO_OUT)
+    found = data.read(COCO, plus(COCO_OUT, f"image_ids: {key}") if key else COCO_OUT)
+    assert found.detections == [f"{image} uav 0 0 10 10"]
 
 
 def test_ids_that_kept_their_zeros(data):

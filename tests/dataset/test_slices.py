@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_detgate.core.errors import SpecError
 from tests.baseline.scenes import HIT, TRUTH, only
 
 # Each image has a power of two of truths, so a slice's count says which images it holds.
@@ -88,7 +89,7 @@ def test_a_list_with_a_stray_or_nothing_is_an_error(project, sliced, text, compl
 
 def test_every_key_and_field_must_hold_and_any_value_may(project, sliced):
     project.write("part.txt", "day/a 1\nday/b.2\nnight/c\n000012")
-    rules = "{images: '*/*', list: part.txt, where: {light: [night, day], camera: [1, 3]}}"
+    rules = "{images: '*/*', list: part.txt, where: {light: [night, day], camera: {in: [1, 3]}}}"
     assert members(sliced(rules, CSV)) == {"day/a 1", "night/c"}
 
 
@@ -113,6 +114,8 @@ RESAVED = {
     "full width": CSV.replace(",1\n", ",\uff11\n"),
     "decimal commas": CSV.replace(",", ";").replace(";1\n", ";1,00\n"),
     "other sets": CSV.replace("camera\n", "camera\ntrain/x,Night,7\n"),
+    "image last": "\n".join(",".join(row.split(",")[::-1]) for row in CSV.splitlines()),
+    "numbered rows": "\n".join(f"{n or ''},{row}" for n, row in enumerate(CSV.splitlines())),
     "repeated row": CSV + "night/c,night,1.0\n",
     "repeated header": CSV.replace("night/c", "image,light,camera\nnight/c"),
 }
@@ -120,7 +123,7 @@ RESAVED = {
 
 @pytest.mark.parametrize("text", RESAVED.values(), ids=RESAVED)
 def test_metadata_as_people_save_it(sliced, text):
-    project = sliced("{where: {light: [night, dusk], camera: [1, 3.0]}}", text)
+    project = sliced("{where: {light: [night, dusk], camera: {in: [1, 3.0]}}}", text)
     assert members(project) == {"night/c", "000012"}
 
 
@@ -133,7 +136,7 @@ BROKEN = {
     "field twice": (CSV.replace("camera", "Light"), "meta.csv:1: the header has 'light' twice"),
     "no header": (CSV.partition("\n")[2], "meta.csv:1: has no header"),
     "stray comma": (CSV.replace("d,night", "d,late,night"), "meta.csv:5: has 4 cells"),
-    "image not first": ("light,image\nnight,night/c\n", "first column, which holds 'light'"),
+    "images lacking": ("light,image\nnight,night/c\n", "column 2, which holds 'image'"),
     "empty": ("", "meta.csv: is empty"),
     "cell empty": (CSV.replace("d,night", "d,"), "'light' is not known for 1 image"),
     "look-up failed": (CSV.replace("d,night", "d,#N/A"), "not known ('#N/A') for 1 image"),
@@ -216,3 +219,42 @@ def test_fppi_counts_the_background_images_of_the_slice(project):
     rest = "slices: {night: {images: n*}}\ngates: [{slice: [all, night], max_fppi: 0.5}]"
     project.scene(truths, model, rest)
     assert [gate.value for gate in project.evaluate().gates] == [0.6, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("{min: 2, max: 3}", {"day/b.2", "night/d", "000012"}),
+        ("{max: 1.5}", {"day/a 1", "night/c"}),
+        ("[2, 3]", {"day/b.2", "night/d", "000012"}),
+    ],
+)
+def test_a_range_includes_its_ends(sliced, rule, expected):
+    assert members(sliced(f"{{where: {{camera: {rule}}}}}", CSV)) == expected
+
+
+def test_two_numbers_round_other_values_may_be_meant_as_a_range(sliced):
+    message = sliced("{where: {camera: [3, 1]}}", CSV).error()
+    assert "{min: 1, max: 3}" in message
+    assert "{in: [1, 3]}" in message
+    assert "a range needs numbers" in sliced("{where: {light: {min: 1}}}", CSV).error()
+
+
+@pytest.mark.parametrize("rule", ["{}", "{min: 2, max: 1}", "{min: 1, in: [2]}", "{from: 1}", "[]"])
+def test_a_wrong_range_is_a_spec_error(sliced, rule):
+    with pytest.raises(SpecError, match=r"gate\.detgate\.yaml:4"):
+        sliced(f"{{where: {{camera: {rule}}}}}", CSV).evaluate()
+
+
+def test_dates_with_the_same_digits_are_two_values(sliced):
+    text = CSV.replace(",night", ",2024-1-11").replace(",day", ",2024-11-1")
+    assert members(sliced("{where: {light: 2024-1-11}}", text)) == NIGHT
+
+
+def test_two_columns_that_could_name_the_images(project):
+    rest = "metadata: m.csv\nslices: {s: {where: {light: day}}}\ngates: [{slice: s, min_truths: 0}]"
+    project.scene({"0": [TRUTH], "1": [TRUTH] * 2}, {"0": [HIT]}, rest)
+    project.write("m.csv", ",file,light\n0,1.png,day\n1,0.png,night")
+    assert "Give the right one the header `image`" in project.error()
+    project.write("m.csv", ",image,light\n0,1.png,day\n1,0.png,night")
+    assert only(project.gates()).value == 2

@@ -105,7 +105,7 @@ def test_a_total_is_no_background_image(data, image):
             "truth/2.csv": "img_002.jpg,uav,0,0,1,1",
         }
     )
-    assert "1.csv:2: 'Total' has no box" in data.error(BY_IMAGE)
+    assert "1.csv:2: 'Total' has no labels" in data.error(BY_IMAGE)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,9 @@ def test_a_total_is_no_background_image(data, image):
     ],
 )
 def test_background_rows(data, columns, text, background):
-    loaded = data.write({"truth/all.txt": text}).read(BY_IMAGE.replace("image, class", columns))
+    truth = BY_IMAGE.replace("image, class", columns)
+    truth = truth if ".jpg" in text else truth.replace("}", ", absent: background}")
+    loaded = data.write({"truth/all.txt": text}).read(truth)
     assert (loaded.set.images.ids, loaded.truths) == (["a", background], ["a uav 0 0 1 1"])
 
 

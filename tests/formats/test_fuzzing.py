@@ -39,7 +39,7 @@ from tests.formats.test_tables import HEADER, NAMED
 from tests.formats.test_yolo import POLYGON, POSE, picture
 
 CASES = int(os.environ.get("DETGATE_FUZZ_CASES", "1500"))
-OCCLUSION = "count_if: {min_side: 2, attributes: {occlusion: [0]}}"
+OCCLUSION = "count_if: {min_side: 2, attributes: {occlusion: [0]}, lacking: ignore}"
 TRACK = (
     "<annotations><meta><task><size>3</size><start_frame>0</start_frame></task></meta>"
     f'<track label="uav"><box frame="1" outside="0" {CORNERS} rotation="9"/></track></annotations>'

@@ -130,7 +130,7 @@ def test_visdrone_ignores_what_lies_in_the_union_of_regions(data):
         "a pedestrian 60 0 65 5 ignored",
     ]
     assert loaded.detections == ["a motor 1 1 6 6 0.9"]
-    assert "Left out: 1 detection" in loaded.found.notes[0]
+    assert loaded.found.dropped == {"of a category that VisDrone leaves out": 1}
 
 
 def test_mot_sequences(data):
@@ -141,6 +141,8 @@ def test_mot_sequences(data):
             "truth/S1/det/det.txt": "2,-1,1,1,5,5,31.5",
             "truth/S1/seqinfo.ini": "[Sequence]\nseqLength=4\nimWidth=64\nimHeight=48",
             "truth/S2/gt/gt.txt": "1,1,1,1,10,10,1,1,1",
+            "truth/S2/det/det.txt": "",
+            "out/S2.txt": "",
             "out/S1.txt": "4,-1,1,1,10,10,-0.3,-1,-1,-1",
         }
     )
@@ -167,8 +169,8 @@ def test_mot_classes_need_names(data):
     assert "v.txt:1: the class is 2" in message
     assert "v.txt:2: the frame is 0" in message
     data.write({"truth/v.txt": "1,1,1,1,9,9,1,2,1"})
-    assert data.read(MOT).truths == ["v/000001 pedestrian 0 0 9 9 ignored"]
-    assert "State `names`" in data.write({"truth/labels.txt": "uav\nbird"}).error(MOT)
+    assert "State `names`" in data.error(MOT)
+    data.write({"truth/labels.txt": "uav\nbird"})
     assert data.read(plus(MOT, "names: [uav, bird], first_id: 1")).truths == [
         "v/000001 bird 0 0 9 9"
     ]
@@ -200,22 +202,24 @@ def test_count_if_on_attributes(data, truth):
         return plus(truth, f"count_if: {{attributes: {attributes}}}")
 
     data.write(WITH_OCCLUSION[truth])
-    assert data.read(counting("{occlusion: [0, 2]}")).set.truths.ignored.tolist() == [False, True]
+    assert data.read(counting("{occlusion: {in: [0, 2]}}")).set.truths.ignored.tolist() == [
+        False,
+        True,
+    ]
     assert "Did you mean 'occlusion'?" in data.error(counting("{occlusoin: 0}"))
-    assert "'heavy' does not fit the truths" in data.error(counting("{occlusion: heavy}"))
+    assert "'occlusion' do not fit the truths" in data.error(counting("{occlusion: heavy}"))
 
 
-def test_truths_that_lack_the_attribute_are_noted(data):
+def test_truths_that_lack_the_attribute(data):
+    def counting(values, more=""):
+        return plus(COCO, f"count_if: {{attributes: {{sky: {values}}}, {more}}}")
+
     data.write({"truth.json": coco_file(coco_row(sky="Clear"), coco_row(sky="fog"), coco_row())})
-    found = data.read(plus(COCO, "count_if: {attributes: {sky: fog}}")).set
-    assert found.truths.ignored.tolist() == [True, False, True]
-    assert found.notes == (
-        "`count_if` ignores 2 of 3 truths.",
-        "Ignored for lack of the attribute 'sky': 1 truth.",
-    )
-    assert "Check the spelling" in data.error(
-        plus(COCO, "count_if: {attributes: {sky: [fog, clear]}}")
-    )
+    assert "truth.json:1: the attribute 'sky' is missing" in data.error(counting("fog"))
+    for word, is_ignored in (("ignore", True), ("count", False)):
+        found = data.read(counting("fog", f"lacking: {word}")).set
+        assert found.truths.ignored.tolist() == [True, False, is_ignored]
+    assert "Check the spelling" in data.error(counting("[fog, clear]", "lacking: count"))
 
 
 @pytest.mark.parametrize(

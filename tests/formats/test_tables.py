@@ -64,7 +64,7 @@ def test_encoding(data, encoding):
     "text",
     [
         f"{HEADER}\na.jpg,uav,0,0,10,10\nsky.jpg,,,,,",
-        "Night, March\n\n,Y_MAX , x_max,y_min,x_min, LABEL,file\n0,10,10,0,0,uav,a\n1,,,,,,sky",
+        "Night, March\n\n,Y_MAX , x_max,y_min,x_min, LABEL,file\n0,10,10,0,0,uav,a\n1,,,,,,sky.png",
         f'{HEADER},note\n.\\a.jpg,uav,0,0,10,10,"far,\nfaint"\nsky.png'.replace(",", ";"),
     ],
 )
@@ -93,7 +93,7 @@ def test_each_shard_has_its_own_header(data):
         ),
         (
             f"{HEADER}\na,uav,0,0,1,1\nExported in March,,,,,",
-            "csv:3: 'Exported in March' has no box",
+            "csv:3: 'Exported in March' has no labels",
         ),
         (f"{HEADER},label", "the header has 'label' twice"),
         (f"{HEADER}\na,uav,0,0,10,5,10", "boxes.csv:2: has 7 cells, and the header 6"),

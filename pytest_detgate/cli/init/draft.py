@@ -41,6 +41,7 @@ class Draft:
         self.set(TOP, "min_score", flags.min_score, "the deployed confidence")
         self.set(TOP, "sizes", flags.sizes)
         self.set(TOP, "match", {"iou": flags.iou}, "the least overlap of a hit")
+        self.set(TOP, "accept", dict(flags.accept) or None)
 
     def set(self, section: str, key: str, value: Any, reason: str = "") -> None:
         """Sets a key unless it is set already, so a flag always wins. None sets nothing."""

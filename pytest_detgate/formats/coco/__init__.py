@@ -35,6 +35,11 @@ _REMEDY = (
 
 def read(context: ReadContext) -> ParsedSource:
     """Reads the files of a source, which must be all whole files or all lists of results."""
+    with context.hashing_in_a_thread():
+        return _read_files(context)
+
+
+def _read_files(context: ReadContext) -> ParsedSource:
     entries, declarations = Entries(context), _Declarations(context)
     results = []
     for file, path in enumerate(context.files.paths):

@@ -6,13 +6,14 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse, groupby, islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from pytest_detgate.core.errors import DataError, Place, unreadable
+from pytest_detgate.core.errors import DataError, FileError, Place, unreadable
+from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.parsing.text import not_a_file
 
@@ -61,6 +62,7 @@ def find_files(
                     ids += its_ids
                 else:
                     others.update(zip(its_paths, its_ids, strict=True))
+        refuse_broken_links(others)
         if needed and others and len(found) == before:
             names = list(map(os.path.basename, others))
             kinds = " or ".join(sorted(filter(None, suffixes))[:6])
@@ -75,6 +77,14 @@ def find_files(
     if not "".join(ids).isascii():
         ids = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in ids]
     return SourceFiles(found, ids, skipped)
+
+
+def refuse_broken_links(paths: Iterable[str | Path]) -> None:
+    """Refuses a link that leads nowhere and may be a folder, since all its files would be lost."""
+    for path in map(str, paths):
+        if not has_extension(path) and os.path.islink(path) and not os.path.exists(path):
+            what = f"is a link to {Place(os.readlink(path))}, which does not exist"
+            raise FileError(Place(path), what, "Mount its disk, or remove the link.")
 
 
 def walk(root: str | Path, skip: Collection[str] = ()) -> Iterator[Path]:
@@ -118,6 +128,9 @@ def _candidates(path: Path) -> Iterator[_Found]:
         if names_a_kind and glob.has_magic(pattern):
             letters = (f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in path.suffix)
             any_case = pattern.removesuffix(path.suffix) + "".join(letters)
+        for folders in Path(pattern).parents[:-1]:  # A glob passes over a broken link.
+            above = glob.glob(str(folders), root_dir=root, recursive=True)
+            refuse_broken_links(os.path.join(root, name) for name in above)
         matches = glob.glob(any_case, root_dir=root, recursive=True)
         if not matches:
             verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
