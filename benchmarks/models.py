@@ -18,7 +18,7 @@ from benchmarks import jobs
 from benchmarks.tables import ratio, seconds, table
 from pytest_detgate.core.errors import DetgateError
 from pytest_detgate.dataset import Loader
-from pytest_detgate.inference import ModelHost, run_model
+from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.spec import load_spec
 
 PICTURES = 5000
@@ -114,7 +114,7 @@ def against_bare_loop(folder, model, layout, count, repeats):
     def ours():
         with tempfile.TemporaryDirectory(dir=folder) as empty:
             host = ModelHost({}.__getitem__, str, Path(empty, "cache"), Path(empty, "run"))
-            run_model(spec.predictions, images, host)
+            run_inference(spec.predictions, images, host)
 
     loops = (ours, lambda: bare_loop(model, images.picture))
     rounds = [[_seconds_of(loop) for loop in loops] for _ in range(repeats + 1)]

@@ -1,4 +1,4 @@
-"""This package gets detections by running a model, in place of reading its exported files.
+"""Gets detections by running a model, in place of reading its exported files.
 
 `running` leads the steps. `identity` says which model it is, `cache` keeps its results, and
 `executor` spreads the work. `fixture` and `onnx` are the two kinds of `detector.Detector`.
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def run_inference(
     source: PredictionSource, images: Images, host: ModelHost
 ) -> tuple[ParsedSource, Provenance]:
-    """This gives the model's detections on every image of the set, and where they came from.
+    """Gives the model's detections on every image of the set, and where they came from.
 
     It raises DataError if any image has no result.
     """
@@ -32,22 +32,17 @@ def run_inference(
     return detect_on_images(source, images, host)
 
 
-def run_model(source: PredictionSource, images: Images, host: ModelHost) -> ParsedSource:
-    """This gives the detections of `run_inference` alone."""
-    return run_inference(source, images, host)[0]
-
-
 class ModelHost(Struct, frozen=True):
-    """The host is what the caller, pytest or ``evaluate``, provides for running a model."""
+    """What pytest or ``evaluate`` provides for running a model."""
 
     fixture: Callable[[str], Any]
-    """This gives a fixture's value. It raises DataError if that is unknown, skips or fails."""
+    """Gives a fixture's value. It raises DataError if that is unknown, skips or fails."""
     fixture_key: Callable[[str], str]
-    """This gives text that differs between fixtures of one name. It is called after `fixture`."""
+    """Gives text that differs between fixtures of one name. It is called after `fixture`."""
     cache_dir: Path | None
-    """This folder lasts from run to run. It is None if there is no such folder."""
+    """A folder that lasts from run to run, if there is one."""
     run_dir: Path
-    """This run's specs and xdist workers share this folder, which is removed afterwards."""
+    """A temporary folder that this run's specs and xdist workers share."""
     progress: TextIO | None = None
     """Progress bars are drawn on this terminal."""
     started: float = math.inf
@@ -55,11 +50,11 @@ class ModelHost(Struct, frozen=True):
 
 
 class Provenance(Struct, frozen=True):
-    """The provenance says which weights gave a model's detections, and how many were reused."""
+    """Says which weights gave a model's detections, and how many were reused."""
 
     weights: str
-    """This is the ONNX file's path, or the fixture's name with its ``depends_on`` paths."""
+    """The ONNX file's path, or the fixture's name with its ``depends_on`` paths."""
     weights_hash: str | None
-    """This is a short hash of those files' content. It is None if the content is not known."""
+    """A short hash of those files' content. It is None if the content is not known."""
     cached_pictures: int
-    """This many images got their results from the lasting cache, and were not run again."""
+    """How many images got their results from the lasting cache."""

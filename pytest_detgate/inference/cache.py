@@ -1,4 +1,4 @@
-"""This module keeps each picture's results, and chooses the pictures on which to check them.
+"""Keeps each picture's results, and chooses the pictures on which to check them.
 
 A cache only saves time. If it is damaged or cannot be opened, the model runs again.
 """
@@ -26,7 +26,7 @@ MOST_BYTES = 1 << 30
 
 
 class ResultCache:
-    """This holds one model's results in two stores: one for this run, and one that lasts.
+    """Holds one model's results in two stores: one for this run, and one that lasts.
 
     A *pass* is the work of one loaded model for one spec. Each result records its pass, because
     a key cannot prove that two passes had the same model.
@@ -44,7 +44,7 @@ class ResultCache:
 
     @property
     def found(self) -> dict[str, ModelOutput]:
-        """These results were in either store when the cache was opened."""
+        """Gives the results that either store had when the cache was opened."""
         return {key: record.output for key, record in self._records().items()}
 
     @property
@@ -53,7 +53,7 @@ class ResultCache:
         return self._of_earlier_runs.keys()
 
     def keys_to_check(self) -> set[str]:
-        """This chooses a few pictures from each pass, on which to run the model again."""
+        """Chooses a few pictures from each pass, on which to run the model again."""
         passes: dict[str, dict[str, ImageDetections]] = defaultdict(dict)
         for key, record in self._records().items():
             if isinstance(record.output, ImageDetections):
@@ -66,12 +66,12 @@ class ResultCache:
             store.write({key: _Record(self._pass_id, output)})
 
     def keep_shared(self) -> None:
-        """This copies the results of this run's other specs to the lasting store."""
+        """Copies the results of this run's other specs to the lasting store."""
         for lasting in self._stores[1:]:
             lasting.write(self._of_this_run)
 
     def discard(self) -> None:
-        """This removes every pass that gave a result here, with its other pictures too."""
+        """Removes every pass that gave a result here, with its other pictures too."""
         passes = {self._pass_id, *(record.pass_id for record in self._records().values())}
         for store in self._stores:
             store.remove(passes)
@@ -88,7 +88,7 @@ class ResultCache:
 
 
 def telling_pictures(results: Mapping[str, ImageDetections]) -> set[str]:
-    """This gives the keys of the pictures on which a change of the model is likeliest to show.
+    """Gives the keys of the pictures on which a change of the model is likeliest to show.
 
     New weights change any score. A new threshold, cap, size filter or class filter changes only
     some pictures, so the choice has the extremes of each, and a picture with no detection.
@@ -114,14 +114,14 @@ def telling_pictures(results: Mapping[str, ImageDetections]) -> set[str]:
 
 
 class _Record(msgspec.Struct, frozen=True, array_like=True):
-    """A record is one result as it is stored."""
+    """One result as it is stored."""
 
     pass_id: str
     output: ModelOutput
 
 
 class _Store:
-    """A store is the part of a cache folder that holds one model's records."""
+    """The part of a cache folder that holds one model's records."""
 
     _decode = msgspec.msgpack.Decoder(_Record).decode
 
@@ -132,7 +132,7 @@ class _Store:
         self._is_usable = True
 
     def read(self, keys: Collection[str]) -> dict[str, _Record]:
-        """This gives those of the records that are present and undamaged."""
+        """Gives those of the records that are present and undamaged."""
 
         def get_all(cache: diskcache.Cache) -> dict[str, Any]:
             with cache.transact():
@@ -158,7 +158,7 @@ class _Store:
         self._attempt(lambda cache: [cache.evict(self._prefix + pass_id) for pass_id in passes])
 
     def shrink(self) -> None:
-        """This drops the records used longest ago, of any model, down to the size limit."""
+        """Drops the records used longest ago, of any model, down to the size limit."""
         self._attempt(lambda cache: cache.cull())
 
     def close(self) -> None:
@@ -170,7 +170,7 @@ class _Store:
         return zlib.crc32(value, zlib.crc32((self._prefix + key).encode())).to_bytes(4, "big")
 
     def _attempt(self, action: Callable[[diskcache.Cache], Any]) -> Any:
-        """This gives the action's result, or None if the folder cannot be used.
+        """Gives the action's result, or None if the folder cannot be used.
 
         After a failure it opens the folder again, since another run may have just replaced it.
         After a second failure it empties the folder.
@@ -189,7 +189,7 @@ class _Store:
 
 
 class _BytesCache(diskcache.Cache):  # type: ignore[misc]
-    """This is diskcache's cache with our settings."""
+    """The cache of diskcache, with our settings."""
 
     def __init__(self, folder: Path) -> None:
         with closing(self):  # A failed start would leave a connection open. Use opens it again.
@@ -209,7 +209,7 @@ class _BytesCache(diskcache.Cache):  # type: ignore[misc]
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
-    """This keeps all data in the database, as it is.
+    """Keeps all data in the database, as it is.
 
     diskcache's own class would unpickle a row, or open or delete any file, if the row said so.
     """

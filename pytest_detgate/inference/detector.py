@@ -1,4 +1,4 @@
-"""This module defines what every kind of model takes and gives: pictures and their detections."""
+"""Defines what every kind of model takes and gives: pictures and their detections."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ ROW_TYPE = np.dtype(("<f8", 6))
 
 
 class Detector(Protocol):
-    """A detector is a model that is loaded and ready to run."""
+    """A model that is loaded and ready to run."""
 
     info: ModelInfo
 
     def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
-        """This yields each picture's result in order, as soon as it is ready.
+        """Yields each picture's result in order, as soon as it is ready.
 
         It raises PictureError at the first picture that fails.
         """
 
 
 class Picture(NamedTuple):
-    """A picture is an image's file, with the content that it had when the run began."""
+    """An image's file, with the content that it had when the run began."""
 
     path: Path
     digest: str
@@ -41,7 +41,7 @@ class Picture(NamedTuple):
     """The picture's results are cached under this key."""
 
     def read(self) -> bytes:
-        """This gives the file's bytes. It raises PictureError if they do not match the digest."""
+        """Gives the file's bytes. It raises PictureError if they do not match the digest."""
         try:
             content = self.path.read_bytes()
         except OSError as error:
@@ -70,17 +70,17 @@ class PictureError(DataError):
 
 
 class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """These are the detections of one model in one picture."""
+    """The detections of one model in one picture."""
 
     rows: bytes
-    """These bytes hold `table`, as `pack_rows` wrote it."""
+    """The bytes of `table`, as `pack_rows` wrote them."""
     scored: bool = True
     names: dict[int, str] = {}
-    """These class names, by class id, came with the detections."""
+    """The class names that came with the detections, by class id."""
     numbered: bool = True
-    """This is False if the model gave only names. The ids then hold for this picture alone."""
+    """It is False if the model gave only names. The ids then hold for this picture alone."""
     size: tuple[int, int] | None = None
-    """This is the picture's width and height, if detgate decoded it."""
+    """The picture's width and height, if detgate decoded it."""
 
     @property
     def table(self) -> Floats:
@@ -89,12 +89,12 @@ class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
     @property
     def classes(self) -> set[object]:
-        """These classes were detected. They are ids, or names if the model gave no ids."""
+        """Gives the ids of the detected classes, or their names if the model gave no ids."""
         return set(self.table[:, 5].tolist() if self.numbered else self.names.values())
 
 
 class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """This is what a loaded model says about itself. With it cached, a rerun needs no model."""
+    """What a loaded model says about itself. With it cached, a rerun needs no model."""
 
     names: dict[int, str] = {}
     notes: tuple[str, ...] = ()
@@ -104,17 +104,17 @@ DetectorFactory = Callable[[], Detector]
 """A factory loads a model, in this process or on an executor's worker."""
 ModelOutput = ImageDetections | ModelInfo
 KeyedOutput = tuple[str, ModelOutput]
-"""This is a picture's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
+"""A picture's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 
 
 def outputs_of(detector: Detector, pictures: Sequence[Picture]) -> Generator[KeyedOutput]:
-    """This yields the model's info, and then each picture's detections."""
+    """Yields the model's info, and then each picture's detections."""
     yield MODEL_INFO_KEY, detector.info
     yield from zip((picture.key for picture in pictures), detector.detect(pictures), strict=True)
 
 
 def pack_rows(rows: Floats) -> bytes:
-    """This checks detections of shape (n, 6) and copies them, as a model may reuse its buffer.
+    """Checks detections of shape (n, 6) and copies them, as a model may reuse its buffer.
 
     It raises ValueError for a row that is not a detection.
     """

@@ -1,4 +1,4 @@
-"""This module runs a detector on an executor's workers: threads, processes or a cluster."""
+"""Runs a detector on an executor's workers: threads, processes or a cluster."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _Send = Callable[[], Future[_Reply]]
 def run_on_executor(
     executor: Executor, model_key: str, factory: DetectorFactory, pictures: Sequence[Picture]
 ) -> Generator[KeyedOutput]:
-    """This yields every picture's result in any order, or raises the earliest picture's error.
+    """Yields every picture's result in any order, or raises the earliest picture's error.
 
     A worker that already holds the model under ``model_key`` is not sent it again.
     """
@@ -99,7 +99,7 @@ def _submit(
 
 
 def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
-    """This waits for a batch, and sends it once more if the executor failed it."""
+    """Waits for a batch, and sends it once more if the executor failed it."""
     try:
         # Dask fails a finished batch if its worker dies just as the result is fetched.
         if isinstance(future.exception(), Exception):
@@ -127,7 +127,7 @@ def _pickled(factory: DetectorFactory) -> bytes:
 def _run_batch(
     call_id: str, model_key: str, pickled: bytes | None, pictures: Sequence[Picture]
 ) -> _Reply:
-    """This runs on a worker.
+    """Runs on a worker.
 
     ``call_id`` makes each call unique. Dask answers a repeated call with the first one's failure.
     """

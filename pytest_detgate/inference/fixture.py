@@ -1,4 +1,4 @@
-"""This module runs a fixture's callable as a detector, and reads what the callable returns."""
+"""Runs a fixture's callable as a detector, and reads what the callable returns."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _ACCEPTED_SHAPES = (
 
 
 class FixtureDetector:
-    """This detector calls a user's function with the path of each picture."""
+    """Calls a user's function with the path of each picture."""
 
     info = ModelInfo()
 
@@ -67,7 +67,7 @@ class FixtureDetector:
 
 
 def _read_result(returned: Any) -> ImageDetections:
-    """This reads any of the accepted shapes. It raises ValueError for anything else."""
+    """Reads any of the accepted shapes. It raises ValueError for anything else."""
     if isinstance(returned, Mapping):
         if missing := [key for key in _KEYS if returned.get(key) is None]:
             raise ValueError(f"the mapping lacks {listing(missing)}; it has {listing(returned)}")
@@ -148,7 +148,7 @@ def _array(values: Any) -> NDArray[Any]:
 
 
 def _without_tensors(values: Any) -> Any:
-    """This turns torch tensors into NumPy arrays, inside lists too."""
+    """Turns torch tensors into NumPy arrays, inside lists too."""
     if hasattr(values, "detach"):  # A torch tensor may be on a GPU, or of a type that NumPy lacks.
         tensor = values.detach().cpu()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
@@ -161,7 +161,7 @@ def _without_tensors(values: Any) -> Any:
 
 
 def _in_list(value: Any) -> Any:
-    """This gives Python numbers. It widens them now, as a list forgets that they were float32."""
+    """Gives Python numbers. It widens them now, as a list forgets that they were float32."""
     if isinstance(value, np.ndarray | np.floating):
         return (as_float64(np.asarray(value)) if value.dtype.kind == "f" else value).tolist()
     return value

@@ -1,4 +1,4 @@
-"""This module says which model a source names, so that results are kept under the right key.
+"""Says which model a source names, so that results are kept under the right key.
 
 Keys are made from the content of files. A file's date can cast doubt, but it proves nothing.
 """
@@ -33,7 +33,7 @@ _callables: WeakValueDictionary[str, object] = WeakValueDictionary()
 
 
 def identify(source: PredictionSource, host: ModelHost) -> ModelIdentity:
-    """This identifies the source's model. It runs a fixture, but does not load an ONNX file."""
+    """Identifies the source's model. It runs a fixture, but does not load an ONNX file."""
     if source.fixture is not None:
         return _identify_fixture(source.fixture, source, host)
     assert source.onnx is not None
@@ -41,7 +41,7 @@ def identify(source: PredictionSource, host: ModelHost) -> ModelIdentity:
 
 
 class ModelIdentity(Struct, frozen=True):
-    """The identity holds the keys of one model's results, and a way to load the model."""
+    """The keys of one model's results, and a way to load the model."""
 
     make_detector: DetectorFactory
     place: Place
@@ -59,7 +59,7 @@ class ModelIdentity(Struct, frozen=True):
 
 
 class DependsOn:
-    """This holds the entries of ``depends_on``, with the content that they had at first."""
+    """Holds the entries of ``depends_on``, with the content that they had at first."""
 
     def __init__(self, patterns: Sequence[Path]) -> None:
         self._patterns = patterns
@@ -129,7 +129,7 @@ def _identify_fixture(name: str, source: PredictionSource, host: ModelHost) -> M
         make_detector=partial(FixtureDetector, name, function),
         place=source.at("fixture"),
         weights=f"fixture {name} ({paths})" if paths else f"fixture {name}",
-        weights_digest=content,
+        weights_digest=None if is_rewritten else content,
         run_key=digest_of(code, _callable_id(function), is_rewritten and content),
         lasting_key=digest_of(code, content) if content and not is_rewritten else None,
         # A worker's copy would miss any change made to the callable since an earlier spec.
@@ -174,12 +174,12 @@ def _callable_id(function: object) -> str:
 
 @cache
 def _own_code_digest() -> str:
-    """This package's own code prepares the pictures and reads the output, so it is in each key."""
+    """Our own code prepares the pictures and reads the output, so it is in each key."""
     return digest_of(*map(file_digest, sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def _files_matching(pattern: Path) -> dict[tuple[int, str], Path]:
-    """This gives the files at a path or glob, by names that survive moving the project."""
+    """Gives the files at a path or glob, by names that survive moving the project."""
     matches = [str(pattern)] if os.path.exists(pattern) else glob.glob(str(pattern), recursive=True)
     kept = [match for match in sorted(map(Path, matches)) if "__pycache__" not in match.parts]
     return {

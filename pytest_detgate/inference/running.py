@@ -1,11 +1,11 @@
-"""This module gets each picture's detections, from the cache or from the model, and joins them."""
+"""Gets each picture's detections, from the cache or from the model, and joins them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,6 +18,7 @@ from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.pictures import picture_size
 from pytest_detgate.inference import ModelHost, Provenance
 from pytest_detgate.inference.cache import ResultCache
 from pytest_detgate.inference.detector import (
@@ -45,7 +46,6 @@ _WithDetections = Sequence[tuple[Picture, ImageDetections]]
 def detect_on_images(
     source: PredictionSource, images: Images, host: ModelHost
 ) -> tuple[ParsedSource, Provenance]:
-    """This does the work of `run_inference`."""
     pictures = _hash_pictures(source, images, host.progress)
     model = identify(source, host)
     distinct: dict[str, Picture] = {}
@@ -59,7 +59,7 @@ def detect_on_images(
     ):
         runner = _CachedRunner(model, source.executor, host, cache, distinct)
         outputs = runner.outputs()
-    digest = None if runner.weights_changed else model.weights_digest
+    digest = model.weights_digest
     reused = set(cache.lasting_keys) - runner.fresh.keys()
     provenance = Provenance(
         model.weights,
@@ -67,6 +67,7 @@ def detect_on_images(
         cached_pictures=sum(picture.key in reused for picture in pictures),
     )
     results = [outputs[picture.key] for picture in pictures]
+    _check_sizes(source, images, pictures, results)
     return _join(images, pictures, results, outputs[MODEL_INFO_KEY]), provenance
 
 
@@ -100,7 +101,7 @@ def _hash_pictures(
 
 
 class _CachedRunner:
-    """The runner runs a model on the pictures for which the cache has no result to be trusted."""
+    """Runs a model on the pictures for which the cache has no result to be trusted."""
 
     def __init__(
         self,
@@ -114,10 +115,9 @@ class _CachedRunner:
         self._cache, self._pictures = cache, pictures
         self.fresh: dict[str, Any] = {}
         """The model gave these outputs just now."""
-        self.weights_changed = False
 
     def outputs(self) -> dict[str, Any]:
-        """This gives the detections under each picture's key, and the model's info."""
+        """Gives the detections under each picture's key, and the model's info."""
         depends_on = self._model.depends_on
         try:
             if depends_on:
@@ -127,10 +127,12 @@ class _CachedRunner:
         finally:
             # A callable may load its weights on first use, long after they were hashed.
             if depends_on and depends_on.has_changed():
-                self.weights_changed = True
                 self._cache.discard()
-        if self.weights_changed:
-            self.fresh.update(self._detect(self._missing(), "Running the model"))
+                raise DataError(
+                    f"{self._model.place}: the files of `depends_on` changed while the model ran, "
+                    "so nobody can tell which weights gave its results. Run it again, and list "
+                    "only files that the run does not write."
+                )
         return self._cache.found | self.fresh
 
     def _check_cache(self) -> None:
@@ -198,7 +200,7 @@ def _join(
     results: Sequence[ImageDetections],
     info: ModelInfo,
 ) -> ParsedSource:
-    """This joins the pictures' detections into one table, like that of a file that was read."""
+    """Joins the pictures' detections into one table, like that of a file that was read."""
     seen = [
         (picture, found) for picture, found in zip(pictures, results, strict=True) if found.rows
     ]
@@ -222,12 +224,12 @@ def _join(
         numbered=numbered,
         names=info.names or (_names_of_ids(seen) if numbered else {}),
         complete=True,
-        notes=(*info.notes, *_size_notes(images, pictures, results)),
+        notes=info.notes,
     )
 
 
 def _agreed(seen: _WithDetections, has: Callable[[ImageDetections], bool], what: str) -> bool:
-    """This says whether the results have something. It raises DataError if only some do."""
+    """Says whether the results have something. It raises DataError if only some do."""
     examples = {has(found): Place(picture.path) for picture, found in reversed(seen)}
     if len(examples) > 1:
         raise DataError(
@@ -240,7 +242,7 @@ def _agreed(seen: _WithDetections, has: Callable[[ImageDetections], bool], what:
 def _shared_labels(
     results: Sequence[ImageDetections], image: Ints, classes: Ints
 ) -> tuple[list[str], Ints]:
-    """This gives one list of labels, and each detection's index in it, of shape (n,).
+    """Gives one list of labels, and each detection's index in it, of shape (n,).
 
     It is needed when the model gave only names, as each picture then numbered its own from 0.
     """
@@ -262,17 +264,26 @@ def _names_of_ids(seen: _WithDetections) -> dict[int, str]:
     return dict(sorted(names.items()))
 
 
-def _size_notes(
-    images: Images, pictures: Sequence[Picture], results: Sequence[ImageDetections]
-) -> Iterator[str]:
-    """A wrong size is only a note, as labelling tools often state one beside correct boxes."""
-    decoded = np.array([found.size or (np.nan, np.nan) for found in results]).reshape(-1, 2)
-    stated = images.size
-    differing = np.flatnonzero((np.abs(decoded - stated) >= 1).any(axis=1))
-    if len(differing):
+def _check_sizes(
+    source: PredictionSource,
+    images: Images,
+    pictures: Sequence[Picture],
+    results: Sequence[ImageDetections],
+) -> None:
+    """A model answers in its picture's pixels, so at another size its boxes would miss."""
+    seen, stated = np.full_like(images.size, np.nan), images.size
+    for image in np.flatnonzero(~np.isnan(stated).any(axis=1)).tolist():
+        with suppress(DataError):  # A fixture may read pictures that Pillow cannot.
+            seen[image] = results[image].size or picture_size(pictures[image].path)
+    differs = (np.abs(seen - stated) >= 1).any(axis=1)
+    if source.fixture:  # It may not turn a picture by its EXIF tag, just as the labels may not.
+        differs &= (np.abs(seen[:, ::-1] - stated) >= 1).any(axis=1)
+    if len(differing := np.flatnonzero(differs)):
         first = differing[0]
-        sizes = ["{:g}x{:g}".format(*size[first]) for size in (decoded, stated)]
-        yield (
-            f"The model saw {counted(len(differing), 'picture')} at another size than the truth "
-            f"states: {Place(pictures[first].path)} is {sizes[0]} when upright, not {sizes[1]}."
+        sizes = ["{:g}x{:g}".format(*size[first]) for size in (seen, stated)]
+        raise DataError(
+            f"{source.at('images')}: the model saw {counted(len(differing), 'picture')} at another "
+            f"size than the truth states: {Place(pictures[first].path)} is {sizes[0]} when "
+            f"upright, not {sizes[1]}. Its boxes cannot be compared with the labels. Point "
+            "`images` at the pictures that were labelled, or correct the sizes in the truth."
         )

@@ -1,6 +1,4 @@
-"""This module defines the nodes that pytest collects from a spec: the file, its classes and its
-gates.
-"""
+"""The nodes that pytest collects from a spec: the file, its classes and its gates."""
 
 from __future__ import annotations
 
@@ -34,7 +32,7 @@ _MOST_LISTED = (10, 100, 10_000)  # These apply by default, with -v and with -vv
 
 
 class SpecFile(pytest.Module):
-    """This node is a spec. It is an empty Module, as module-scoped fixtures need one."""
+    """The node of a spec. It is an empty Module, as module-scoped fixtures need one."""
 
     result: SpecResult | None = None
     crash: Exception | None = None
@@ -75,7 +73,7 @@ class SpecFile(pytest.Module):
             yield ClassGates.from_parent(self, name=name, checks=list(checks))
 
     def gate_result(self, check: Check, request: pytest.FixtureRequest) -> GateResult:
-        """This gives one gate's result. The first call evaluates the whole spec."""
+        """Gives one gate's result. The first call evaluates the whole spec."""
         if self.crash:
             raise self.crash
         if self.result is None:
@@ -179,7 +177,7 @@ class MisnamedSpec(pytest.File):
 
 
 class ClassGates(pytest.Collector):
-    """This node groups the gates of one class of objects."""
+    """Groups the gates of one class of objects."""
 
     def __init__(self, *, checks: Sequence[Check], **node: Any) -> None:
         super().__init__(**node)
@@ -191,18 +189,18 @@ class ClassGates(pytest.Collector):
 
 
 def _needs(request: pytest.FixtureRequest) -> None:
-    """This stands in for a test function. Its signature tells pytest what a gate needs."""
+    """Stands in for a test function. Its signature tells pytest what a gate needs."""
 
 
 class GateItem(pytest.Function):
-    """This test item is one check of a gate. It is a Function, so that fixtures work.
+    """One check of a gate. It is a Function, so that fixtures work.
 
     A problem with the data is an error of its set-up, and only a breached limit is a failure.
     """
 
     result: GateResult | None = None
     in_full: Sequence[str] = ()
-    """This gate's failure is the one to show these problems."""
+    """The problems that this gate's failure is the one to show."""
 
     def __init__(self, *, check: Check, **node: Any) -> None:
         super().__init__(**node)
@@ -262,7 +260,7 @@ class GateItem(pytest.Function):
         return super().repr_failure(excinfo)
 
     def complete_detgate_report(self, report: pytest.TestReport) -> None:
-        """This corrects pytest's report on the gate, and attaches the record for the `Recorder`."""
+        """Corrects pytest's report on the gate, and attaches the record for the `Recorder`."""
         if report.when == "setup" and vars(report).pop("wasxfail", None) is not None:
             report.outcome = "failed"  # An xfail mark from a conftest forgives no error either.
         if report.when == "call" and isinstance(report.longrepr, tuple):

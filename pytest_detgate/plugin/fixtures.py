@@ -1,4 +1,4 @@
-"""This module gives a spec's model the pytest fixtures that the spec names.
+"""Gives a spec's model the pytest fixtures that the spec names.
 
 pytest builds a session or package fixture once, from the fixtures of whichever folder asks
 first. Another folder's spec would then gate the wrong model. So a watcher records what each
@@ -33,7 +33,7 @@ _WATCHER = pytest.StashKey["_FixtureWatcher"]()
 
 
 def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
-    """This gives the spec's models their fixtures and their cache folders."""
+    """Gives the spec's models their fixtures and their cache folders."""
     workspace, cache = request.config.stash[WORKSPACE], getattr(request.config, "cache", None)
     fixtures = _SpecFixtures(spec, request)
     cache_dir = None
@@ -51,7 +51,7 @@ def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
 
 
 def watch_fixtures(spec: Spec, config: pytest.Config) -> None:
-    """This must be called before any test runs, since a test may be the first to use a model."""
+    """Starts the watcher before any test runs, since a test may be the first to use a model."""
     if _models(spec) and _WATCHER not in config.stash:
         config.stash[_WATCHER] = _FixtureWatcher()
         config.pluginmanager.register(config.stash[_WATCHER], "detgate-watcher")
@@ -62,14 +62,14 @@ def _models(spec: Spec) -> list[PredictionSource]:
 
 
 class _SpecFixtures:
-    """These are the fixtures that one spec can see, through the request of one of its gates."""
+    """The fixtures that one spec can see, through the request of one of its gates."""
 
     def __init__(self, spec: Spec, request: pytest.FixtureRequest) -> None:
         self._spec, self._request, self._item = spec, request, request.node
         self._watcher = request.config.stash.get(_WATCHER, _FixtureWatcher())
 
     def value(self, name: str) -> Any:
-        """This gives the fixture's value. It raises DataError if there is none to be trusted."""
+        """Gives the fixture's value. It raises DataError if there is none to be trusted."""
         try:
             value = self._request.getfixturevalue(name)
         except pytest.exit.Exception:
@@ -106,7 +106,7 @@ class _SpecFixtures:
         )
 
     def _difference(self, definition: Definition, model: str) -> str | None:
-        """This says how the fixture could have been built differently for this spec, if at all."""
+        """Says how the fixture could have been built differently for this spec, if at all."""
         build = self._watcher.builds[definition]
         if build.item.path == self._item.path:
             return None
@@ -120,7 +120,7 @@ class _SpecFixtures:
         return None
 
     def _inputs(self, definition: Definition, model: str) -> Collection[str]:
-        """This gives the names of the fixtures that this one was, or may have been, built from."""
+        """Gives the names of the fixtures that this one was, or may have been, built from."""
         if self._may_fetch(definition, model):
             return {*definition.argnames, *self._watcher.builds[definition].inputs}
         return definition.argnames
@@ -131,7 +131,7 @@ class _SpecFixtures:
     def _closure(
         self, names: list[str], uses: Callable[[Definition], Iterable[str]]
     ) -> list[Definition]:
-        """This gives the definitions of these fixtures, and of all those that they use."""
+        """Gives the definitions of these fixtures, and of all those that they use."""
         found = []
         for name in names:  # The list grows during the loop.
             for definition in self._watcher.definitions(name, self._item):
@@ -186,7 +186,7 @@ class _SpecFixtures:
 
 
 def _failure(name: str, error: BaseException) -> str:
-    """This explains why pytest could not give the fixture."""
+    """Explains why pytest could not give the fixture."""
     if isinstance(error, pytest.FixtureLookupError):
         if error.argname == name:
             remedy = "Define it in a conftest.py in or above the spec's folder."
@@ -232,7 +232,7 @@ def _uses_request_freely(definition: Definition) -> bool:
 
 
 class _Build(NamedTuple):
-    """A build records how pytest made one fixture's present value."""
+    """Records how pytest made one fixture's present value."""
 
     item: pytest.Item
     """The fixture was built for this test or gate."""
@@ -241,14 +241,14 @@ class _Build(NamedTuple):
 
 
 class _FixtureWatcher:
-    """This pytest plugin keeps the build of every fixture that has a value now."""
+    """A pytest plugin that keeps the build of every fixture that has a value now."""
 
     def __init__(self) -> None:
         self.builds: dict[Definition, _Build] = {}
         self._item: pytest.Item | None = None
 
     def definitions(self, name: str, item: pytest.Item) -> list[Definition]:
-        """This gives the built fixtures of this name that the item sees, the innermost first."""
+        """Gives the built fixtures of this name that the item sees, the innermost first."""
         depths = {each: _depth(each, item) for each in self.builds if each.argname == name}
         visible = [each for each, depth in depths.items() if depth >= 0]
         return sorted(visible, key=depths.__getitem__)[::-1]
@@ -280,7 +280,7 @@ class _FixtureWatcher:
 
 
 def _depth(definition: Definition, item: pytest.Item) -> int:
-    """This is how deep among the item's parents the fixture is defined, or -1 if it is not."""
+    """Says how deep among the item's parents the fixture is defined, or -1 if it is not."""
     parents = item.listchain()
     # pytest records the parent itself since 9.2, and only its id before that.
     if (home := getattr(definition, "node", None)) is not None:

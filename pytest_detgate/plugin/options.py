@@ -1,4 +1,4 @@
-"""This module defines and checks the command-line and ini options."""
+"""Defines and checks the command-line and ini options."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def check_options(config: pytest.Config) -> None:
-    """This raises UsageError for an option that could let a run pass with nothing checked."""
+    """Raises UsageError for an option that could let a run pass with nothing checked."""
     names = [f"--detgate-{name}" for name in ("predictions", *REPORTS)]
     for name in names:
         if config.getoption(name) in ("", [""]):
@@ -72,7 +72,7 @@ def check_options(config: pytest.Config) -> None:
 
 
 def _overlooked_ini(config: pytest.Config) -> Path | None:
-    """This finds an ini file with detgate's settings that pytest should have read and did not."""
+    """Finds an ini file with detgate's settings that pytest should have read and did not."""
     start = config.invocation_params.dir
     paths = [os.path.abspath(start / path.partition("::")[0]) for path in config.args]
     inside = Path(os.path.commonpath(paths or [str(start)]))

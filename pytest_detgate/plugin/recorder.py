@@ -1,4 +1,4 @@
-"""This module gathers the run's results, and writes the summary and the report files."""
+"""Gathers the run's results, and writes the summary and the report files."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SECONDS_FOR_GIT = 10
 
 
 class Recorder:
-    """This pytest plugin gathers each gate's record from pytest's reports.
+    """A pytest plugin that gathers each gate's record from pytest's reports.
 
     Under xdist only the controller has one, so that each file has one writer.
     """
@@ -116,14 +116,14 @@ class Recorder:
 
     @property
     def _required_by(self) -> str | None:
-        """This names the option that requires a verdict, such as one that gives predictions."""
+        """Names the option that requires a verdict, such as one that gives predictions."""
         for name in ("require", "predictions", "update"):
             if self.config.getoption(f"detgate_{name}"):
                 return f"--detgate-{name}"
         return "detgate_require" if self.config.getini("detgate_require") else None
 
     def _complaints(self, specs: tuple[SpecResult, ...], fails_anyway: bool) -> Iterator[str]:
-        """This yields the reasons why the run must fail even if no test did."""
+        """Yields the reasons why the run must fail even if no test did."""
         outcomes = {gate.outcome for spec in specs for gate in spec.gates}
         # An error says more, unless another plugin has turned it into a skip.
         is_explained = fails_anyway and (self.errors or "error" in outcomes)
@@ -187,7 +187,7 @@ def _git_commit(folder: Path) -> str | None:
 
 
 class ReportFiles:
-    """These files are emptied before the run, so that no old verdict survives in them.
+    """Empties the report files before the run, so that no old verdict survives in them.
 
     A bad path is then also found before any time is spent.
     """
@@ -215,7 +215,7 @@ class ReportFiles:
             self.renderers[path] = getattr(module, f"render_{kind}")
 
     def write(self, run: RunResult) -> Iterator[str]:
-        """This writes the reports, and yields a message for each that could not be written."""
+        """Writes the reports, and yields a message for each that could not be written."""
         for path, render in self.renderers.items():
             try:
                 path.write_bytes(render(run).encode(errors="backslashreplace"))
@@ -224,7 +224,7 @@ class ReportFiles:
 
 
 def _is_input(path: Path, config: pytest.Config) -> bool:
-    """This says whether the file is a spec, a stored baseline or a COCO file.
+    """Says whether the file is a spec, a stored baseline or a COCO file.
 
     The content counts as well as the name, because a link can give a file any other name.
     """

@@ -1,4 +1,4 @@
-"""This module holds what the specs of one pytest run share, across xdist workers too."""
+"""Holds what the specs of one pytest run share, across xdist workers too."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ SpecKey = tuple[str, str]
 
 
 class Workspace:
-    """This pytest plugin owns the run's temporary folder, its data loader and its terminal."""
+    """A pytest plugin that owns the run's temporary folder, its data loader and its terminal."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config

@@ -1,4 +1,4 @@
-"""This module chooses what fits in a Markdown or HTML report, with the worst gates first."""
+"""Chooses what fits in a Markdown or HTML report, with the worst gates first."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def render_to_fit(
     rows: int,
     most_bytes: int,
 ) -> str:
-    """Render the run, with fewer rows each time, until the text is under ``most_bytes``."""
+    """Renders the run, with fewer rows each time, until the text is under ``most_bytes``."""
     while True:
         text = render(_run_contents(run, rows))
         if len(text.encode()) < most_bytes or not rows:
@@ -61,7 +61,7 @@ def render_to_fit(
 
 
 class Truncated(Struct, Generic[_T], frozen=True):
-    """A Truncated holds the first entries of a list, and the number of entries left out."""
+    """Holds the first entries of a list, and the number of entries left out."""
 
     shown: Sequence[_T]
     left_out: int
@@ -71,7 +71,7 @@ class Truncated(Struct, Generic[_T], frozen=True):
 
 
 class RunContents(Struct, frozen=True):
-    """A RunContents holds the parts of a whole run that a report shows."""
+    """Holds the parts of a whole run that a report shows."""
 
     status: Status
     outcome_counts: str
@@ -83,7 +83,7 @@ class RunContents(Struct, frozen=True):
 
 
 class SpecContents(Struct, frozen=True):
-    """A SpecContents holds the parts of one spec's result that a report shows."""
+    """Holds the parts of one spec's result that a report shows."""
 
     result: SpecResult
     status: Status
@@ -100,19 +100,19 @@ class SpecContents(Struct, frozen=True):
     listed_title: str
     notes: Truncated[str]
     summary: Summary | None
-    """This is the spec's summary with only its worst cells."""
+    """The spec's summary with only its worst cells."""
     cells_left_out: int
     rows: int
-    """This is the most entries that any list of this spec may have."""
+    """The most entries that any list of this spec may have."""
 
     @property
     def lists_a_breach(self) -> bool:
-        """Return whether a listed gate is over its limit, whether it failed or was forgiven."""
+        """Says whether a listed gate is over its limit, whether it failed or was forgiven."""
         return any(gate.remark or gate.outcome == "failed" for gate in self.listed.shown)
 
 
 def _run_contents(run: RunResult, rows: int) -> RunContents:
-    """Choose the specs to show, worst first, and divide the rows among them."""
+    """Chooses the specs to show, worst first, and divides the rows among them."""
     failing = sum(_status(spec) == "failed" for spec in run.specs) + bool(run.errors)
     gates = (gate for spec in run.specs for gate in spec.gates)
     outcome_counts = _outcome_counts(gates, len(run.deselected))
@@ -188,7 +188,7 @@ def _status(spec: SpecResult) -> Status:
 
 
 def _outcome_counts(gates: Iterable[GateResult], not_run: int = 0) -> str:
-    """Return how many gates had each outcome, such as ``2 failed, 1 error, 9 passed``."""
+    """Gives how many gates had each outcome, such as ``2 failed, 1 error, 9 passed``."""
     counts = Counter(gate.outcome for gate in gates)
     order: tuple[Outcome, ...] = ("failed", "error", "passed", "xfailed", "skipped")
     parts = [
@@ -202,7 +202,7 @@ def _outcome_counts(gates: Iterable[GateResult], not_run: int = 0) -> str:
 
 
 def _worst_cells(spec: SpecResult, summary: Summary, most: int) -> tuple[Cell, ...]:
-    """Return the ``most`` worst cells of the summary, in their original order.
+    """Gives the ``most`` worst cells of the summary, in their original order.
 
     The worst are those with a failed gate, then those that regressed, then those with the most
     mistakes.
@@ -230,12 +230,12 @@ def _truncate(entries: Iterable[_T], most: int) -> Truncated[_T]:
 
 
 def name_text(name: object) -> str:
-    """Return a name, an id or a path as one printable line of limited length."""
+    """Gives a name, an id or a path as one printable line of limited length."""
     return _shortened(printable(str(name)), _LONGEST_NAME)
 
 
 def message_text(message: str) -> str:
-    """Return a message as printable text, with long lines and long endings cut."""
+    """Gives a message as printable text, with long lines and long endings cut."""
     lines = [_shortened(printable(line), _LONGEST_LINE) for line in message.split("\n")]
     kept = bisect(list(accumulate(len(line) + 1 for line in lines)), _LONGEST_MESSAGE)
     if kept < len(lines):
@@ -244,7 +244,7 @@ def message_text(message: str) -> str:
 
 
 def item_name(spec: SpecResult, gate: GateResult) -> str:
-    """Return the gate's id without the path of its spec."""
+    """Gives the gate's id without the path of its spec."""
     return gate.id.removeprefix(f"{spec.path}::")
 
 

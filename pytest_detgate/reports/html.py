@@ -1,4 +1,4 @@
-"""This module writes the report for ``--detgate-html``, as one file that needs no network.
+"""Writes the report for ``--detgate-html``, as one file that needs no network.
 
 The page, its style and its script are in ``templates/``. The classes here do the work that is
 too much for a template: the filters of the gallery and the geometry of the charts.
@@ -43,7 +43,7 @@ _INSET = 8  # This margin keeps a marker at zero away from the axes.
 
 
 def render_html(run: RunResult) -> str:
-    """Return the run as one HTML page, with its style, script and pictures inside."""
+    """Gives the run as one HTML page, with its style, script and pictures inside."""
     return contents.render_to_fit(
         run, lambda shown: _page().render(run=shown), _MOST_ROWS, _MOST_BYTES
     )
@@ -87,12 +87,12 @@ def _asset(name: str) -> str:
 
 
 def _csp_hash(source: str) -> str:
-    """Return the hash by which the page's Content-Security-Policy allows a style or script."""
+    """Gives the hash by which the page's Content-Security-Policy allows a style or script."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
 class GalleryLayout:
-    """A GalleryLayout holds the mistakes that fit on the page, new ones first, and the filters."""
+    """Holds the mistakes that fit on the page, new ones first, and the filters."""
 
     def __init__(self, gallery: Gallery, most: int) -> None:
         self.exhibits = sorted(
@@ -109,14 +109,14 @@ class GalleryLayout:
             numbers[value] = len(numbers)
 
     def attributes(self, index: int) -> str:
-        """Return the HTML attributes by which the script filters the mistake at this index."""
+        """Gives the HTML attributes by which the script filters the mistake at this index."""
         numbers: dict[str, list[str]] = {name: [] for name in self.filters}
         for name, value in sorted(self._tags[index]):
             numbers[name].append(str(self.filters[name][value]))
         return " ".join(f'data-{name}="{" ".join(own)}"' for name, own in numbers.items())
 
     def mistakes_of(self, gate: GateResult) -> tuple[list[Exhibit], dict[str, int]]:
-        """Return a failed gate's mistakes, and the filter values that select them."""
+        """Gives a failed gate's mistakes, and the filter values that select them."""
         metric = METRICS[gate.metric]
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
         wanted = {(name, value) for name, value in scope.items() if value != ALL}
@@ -130,7 +130,7 @@ class GalleryLayout:
 
 
 def _tags(exhibit: Exhibit) -> set[tuple[str, str]]:
-    """Return each (filter, value) pair under which the gallery shows this mistake."""
+    """Gives each (filter, value) pair under which the gallery shows this mistake."""
     tags = {
         ("kind", exhibit.kind),
         ("class", exhibit.class_name),
@@ -144,13 +144,13 @@ def _tags(exhibit: Exhibit) -> set[tuple[str, str]]:
 
 
 def svg_rectangle(at: Rectangle) -> str:
-    """Return a rectangle as SVG attributes, enlarged if it would be too thin to see."""
+    """Gives a rectangle as SVG attributes, enlarged if it would be too thin to see."""
     left, top, width, height = at
     return f'x="{left}" y="{top}" width="{max(width, 0.5)}" height="{max(height, 0.5)}"'
 
 
 class Plot:
-    """A Plot gives the SVG coordinates of a chart of miss rate against false positives per image.
+    """Gives the SVG coordinates of a chart of miss rate against false positives per image.
 
     False positives use a log scale that starts at zero, because a gate often allows none.
     """
@@ -168,7 +168,7 @@ class Plot:
         self._most_miss_rate = _axis_for(max(1.5 * miss_rate, 2 / chart.truths))
 
     def operating_point(self, curve: Curve) -> tuple[float, float]:
-        """Return a model's false positives per image and miss rate at its ``min_score``."""
+        """Gives a model's false positives per image and miss rate at its ``min_score``."""
         return curve.false_positives / self._chart.images, curve.misses / self._chart.truths
 
     def x(self, fppi: float) -> float:
@@ -180,7 +180,7 @@ class Plot:
         return round(self.bottom - _INSET - share * (self.bottom - self.top - 2 * _INSET), 1)
 
     def path(self, curve: Curve) -> str:
-        """Return a curve as an SVG path of steps, as no score lies between two of its points."""
+        """Gives a curve as an SVG path of steps, as no score lies between two of its points."""
         chart = self._chart
         return f"M{self.x(0)} {self.y(1)}" + "".join(
             f"H{self.x(false_positives / chart.images)}V{self.y(misses / chart.truths)}"
@@ -188,7 +188,7 @@ class Plot:
         )
 
     def line(self, bound: Bound) -> str:
-        """Return the SVG path that draws a gate's limit."""
+        """Gives the SVG path that draws a gate's limit."""
         if bound.miss_rate is None:
             return f"M{self.x(bound.fppi or 0)} {self.top}V{self.bottom}"
         if bound.fppi is None:
@@ -197,7 +197,7 @@ class Plot:
 
     @property
     def allowed(self) -> str | None:
-        """Return the SVG path of the region that meets every limit on a single axis, if any."""
+        """Gives the SVG path of the region that meets every limit on a single axis, if any."""
         bounds = self._chart.bounds
         tops = [self.y(b.miss_rate or 0) for b in bounds if b.fppi is None]
         rights = [self.x(b.fppi or 0) for b in bounds if b.miss_rate is None]
@@ -220,10 +220,10 @@ class Plot:
 
 
 def bar_scale(bands: Iterable[SizeBand]) -> float:
-    """Return the miss rate that fills a whole bar in the charts of miss rate by size."""
+    """Gives the miss rate that fills a whole bar in the charts of miss rate by size."""
     return _axis_for(max(max(b.misses, b.baseline_misses or 0) / b.truths for b in bands))
 
 
 def _axis_for(miss_rate: float) -> float:
-    """Return the round miss rate at which an axis must end to include this one."""
+    """Gives the round miss rate at which an axis must end to include this one."""
     return next((top for top in _MISS_RATE_AXES if top >= miss_rate), 1.0)

@@ -1,4 +1,4 @@
-"""This module writes the report for ``--detgate-json``. Its keys are a public contract."""
+"""Writes the report for ``--detgate-json``. Its keys are a public contract."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ VERSION = 1
 
 
 def render_json(run: RunResult) -> str:
-    """Return the whole run as JSON, without the evidence that only the HTML report draws."""
+    """Gives the whole run as JSON, without the evidence that only the HTML report draws."""
     specs = [msgspec.to_builtins(replace(spec, evidence=None)) for spec in run.specs]
     for spec in specs:
         del spec["evidence"]

@@ -1,4 +1,4 @@
-"""This module writes the report for ``--detgate-markdown``, for a pull request or a CI job.
+"""Writes the report for ``--detgate-markdown``, for a pull request or a CI job.
 
 All text that may come from a user is put in code spans or code fences. Escaping is not enough,
 because GitHub and GitLab still turn @names, #numbers and URLs in escaped text into links.
@@ -35,7 +35,7 @@ _SIGNS = {"failed": "❌", "unchecked": "⚠️", "partial": "⚠️", "passed":
 
 
 def render_markdown(run: RunResult) -> str:
-    """Return the run as Markdown that is short enough for a pull request comment."""
+    """Gives the run as Markdown that is short enough for a pull request comment."""
     return render_to_fit(run, _render, _MOST_ROWS, _MOST_BYTES)
 
 
@@ -107,7 +107,7 @@ def _counts(summary: Summary, left_out: int) -> Iterator[str]:
 
 
 def _other_gates(spec: SpecContents) -> Iterator[str]:
-    """Yield a table with one row for each gate that is not shown in full."""
+    """Yields a table with one row for each gate that is not shown in full."""
     header = ["outcome", "gate", "remark", "value", "limit"]
     rows = []
     for gate in spec.listed.shown:
@@ -125,7 +125,7 @@ def _other_gates(spec: SpecContents) -> Iterator[str]:
 
 
 def _reason(gate: GateResult) -> str:
-    """Return why a gate was skipped or why its breach was forgiven, or nothing."""
+    """Gives why a gate was skipped or why its breach was forgiven, or nothing."""
     reason = gate.message if gate.outcome == "skipped" else gate.remark
     return _code_span(reason) if reason else ""
 
@@ -150,7 +150,7 @@ def _details(title: str, paragraphs: Sequence[str], is_open: bool) -> list[str]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
-    """Return a table whose first ``left`` columns are aligned left, and the others right."""
+    """Gives a table whose first ``left`` columns are aligned left, and the others right."""
     rule = ["---" if column < left else "--:" for column in range(len(header))]
     # A pipe ends a cell even inside a code span.
     escaped = ((cell.replace("|", r"\|") for cell in row) for row in [header, rule, *rows])
@@ -177,5 +177,5 @@ def _code_fence(message: str) -> str:
 
 
 def _backticks(text: str, fewest: int) -> str:
-    """Return a run of at least ``fewest`` backticks that is longer than any in the text."""
+    """Gives a run of at least ``fewest`` backticks that is longer than any in the text."""
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,4 +1,4 @@
-"""This module writes the terminal's text: why a gate failed, and the summary of a spec."""
+"""Writes the terminal's text: why a gate failed, and the summary of a spec."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNOREC
 
 
 def gate_text(gate: GateResult) -> str:
-    """Return the explanation of a gate: its verdict, its mistakes and its advice.
+    """Gives the explanation of a gate: its verdict, its mistakes and its advice.
 
     The verdict comes first, because pytest's short summary shows only the first line.
     """
@@ -36,7 +36,7 @@ def record_text(spec: SpecResult) -> str:
 
 
 def summary_text(spec: SpecResult, every_row: bool) -> str:
-    """Return a spec's notes and its table of counts. ``every_row`` keeps a long table whole."""
+    """Gives a spec's notes and its table of counts. ``every_row`` keeps a long table whole."""
     lines = [*spec.notes]
     lines += [
         f"{gate.id.partition('::')[2]}: {gate.message}; {gate.remark}"
@@ -58,7 +58,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
 
 
 def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
-    """Return a header row and one row for each cell. The columns before ``truths`` hold names."""
+    """Gives a header row and one row for each cell. The columns before ``truths`` hold names."""
     cells = summary.cells if cells is None else cells
     sliced = any(cell.slice != "all" for cell in cells)
     header = ["class", "size", "truths", "misses", "miss rate", "false positives"]
@@ -81,7 +81,7 @@ def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[
 
 
 def closing_line(summary: Summary) -> str:
-    """Return the line under the table, with the mean miss rate and all false positives."""
+    """Gives the line under the table, with the mean miss rate and all false positives."""
     new, old = summary.total.candidate, summary.total.baseline
     mean = format_value(summary.mean_miss_rate, "rate")
     total = f"{new.false_positives:,}"
@@ -92,7 +92,7 @@ def closing_line(summary: Summary) -> str:
 
 
 def inert(text: str) -> str:
-    """Return the text with terminal codes and CI commands escaped, so that it is safe to print."""
+    """Gives the text with terminal codes and CI commands escaped, so that it is safe to print."""
     lines = (printable(line) for line in text.split("\n"))
     return "\n".join(_CI_COMMAND.sub(r"\1\2\\", line) for line in lines)
 
@@ -110,7 +110,7 @@ def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
 
 
 def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:
-    """Return the cells to print. A long table loses its empty cells first, and then its slices."""
+    """Gives the cells to print. A long table loses its empty cells first, and then its slices."""
     nothing = Tally(0, 0, 0)
     if len(cells) > _MOST_ROWS:
         cells = [cell for cell in cells if {cell.candidate, cell.baseline} - {nothing, None}]
@@ -119,7 +119,7 @@ def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:
 
 
 def _change_text(old: float | None, new: float | None, unit: str, compared: bool) -> str:
-    """Return the baseline's value, the candidate's and the change, such as ``1 -> 4 (+3)``."""
+    """Gives the baseline's value, the candidate's and the change, such as ``1 -> 4 (+3)``."""
     if not compared or old is None or new is None:
         return format_value(new, unit)
     change = f"{new - old:+,}" if unit == "count" else f"{(new - old) * 100:+.1f}"
@@ -129,7 +129,7 @@ def _change_text(old: float | None, new: float | None, unit: str, compared: bool
 
 
 def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
-    """Return the rows as lines. The first ``left`` columns align left, and the others right."""
+    """Gives the rows as lines. The first ``left`` columns align left, and the others right."""
     texts = [[printable(text) for text in row] for row in rows]
     # A very long name overflows its own row, so that it does not widen all the others.
     columns = ([0, *map(_width, column)] for column in zip(*texts, strict=True))
@@ -143,7 +143,7 @@ def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
 
 
 def _width(text: str) -> int:
-    """Return the number of terminal columns that the text fills."""
+    """Gives the number of terminal columns that the text fills."""
     if text.isascii():
         return len(text)
     spacing = (char for char in text if not unicodedata.combining(char))

@@ -7,6 +7,7 @@ import os
 import numpy as np
 import pytest
 
+from pytest_detgate.core.errors import DataError
 from pytest_detgate.dataset import Loader
 from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.spec import load_spec
@@ -92,14 +93,14 @@ def test_a_model_that_found_nothing_is_checked_on_several_pictures(lab):
     assert infer(lab, lambda path: [])[0] == ["00", "05", "10", "15"]
 
 
-def test_weights_that_are_replaced_before_their_first_use_reuse_and_keep_nothing(lab):
+def test_weights_that_are_replaced_before_their_first_use_are_an_error_and_keep_nothing(lab):
     def replacing(path):
         (lab.path / "weights.bin").write_text("2")
         return ANSWERS[path.stem]
 
     infer(lab, ANSWERS)
-    seen, provenance = infer(lab, replacing)
-    assert (seen, provenance.weights_hash, provenance.cached_pictures) == (NAMES, None, 0)
+    with pytest.raises(DataError, match="`depends_on` changed while the model ran"):
+        infer(lab, replacing)
     (lab.path / "weights.bin").write_text("1")
     assert infer(lab, ANSWERS)[0] == NAMES
 
@@ -170,3 +171,17 @@ def test_the_provenance_of_an_onnx_file(lab):
     assert first.weights == "model.onnx"
     assert first.weights_hash == hashlib.sha256(path.read_bytes()).hexdigest()[:12]
     assert (first.cached_pictures, second.cached_pictures) == (0, len(NAMES))
+
+
+def test_weights_that_the_run_wrote_have_no_hash_as_a_test_may_have_loaded_older_ones(lab):
+    lab.cars("a")
+    lab.conftest("""
+        import time
+
+        @pytest.fixture(scope="session", autouse=True)
+        def download():
+            time.sleep(0.05)  # A file's date is coarser than the clock.
+            (HERE / "weights.bin").write_text("2")
+    """)
+    lab.spec("fixture: detector, depends_on: [weights.bin]")
+    lab.project.run().stdout.fnmatch_lines(["*fixture detector (weights.bin), no hash, *"])

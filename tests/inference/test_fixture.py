@@ -11,7 +11,7 @@ from PIL import Image
 
 from pytest_detgate.core import progress
 from pytest_detgate.dataset import Loader
-from pytest_detgate.inference import ModelHost, run_model
+from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.spec import load_spec
 
 BOX = [10, 10, 30, 20]
@@ -259,7 +259,7 @@ def test_a_terminal_shows_the_rate_and_the_time_left(lab, monkeypatch):
         return []
 
     host = ModelHost(lambda name: slow, str, None, lab.path / "run", terminal)
-    run_model(spec.predictions, Loader().images(spec, spec.predictions), host)
+    run_inference(spec.predictions, Loader().images(spec, spec.predictions), host)
     assert re.search(r"Running the model: .* 1/2 .*\[.*<.*image/s\]", terminal.getvalue())
 
 
@@ -307,3 +307,24 @@ def test_a_models_pictures_must_have_the_size_of_the_truths(lab):
     detector = two_folders(lab, dark_shape=(20, 30))
     lab.spec("fixture: detector, images: dark")
     assert "dark/a.png: is 30x20 px, and images/a.png is 60x40 px" in lab.error(detector=detector)
+
+
+@pytest.mark.parametrize(("size", "errors"), [((120, 80), 1), ((60, 40), 0), ((40, 60), 0)])
+def test_a_baseline_that_sees_pictures_of_another_size_is_an_error(lab, size, errors):
+    lab.cars("a")
+    lab.conftest()
+    image = {"id": 1, "file_name": "a.png", "width": size[0], "height": size[1]}
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [10, 10, 20, 10]}
+    truth = {"images": [image], "annotations": [box], "categories": [{"id": 1, "name": "car"}]}
+    lab.project.write("truth.json", truth)
+    lab.project.write("found.json", [box | {"score": 0.9}])
+    lab.project.spec("""
+        truth: {format: coco, path: truth.json}
+        predictions: {format: coco, path: found.json}
+        baseline: {fixture: detector, images: images}
+        min_score: 0.25
+        gates: [{max_new_misses: 0}]
+    """)
+    result = lab.project.run()
+    result.assert_outcomes(errors=errors, passed=1 - errors)
+    assert ("a.png is 60x40 when upright, not 120x80" in result.stdout.str()) == bool(errors)

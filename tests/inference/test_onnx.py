@@ -222,7 +222,7 @@ def test_a_photo_is_turned_upright(lab):
     assert lab.counts() == (1, 0, 0)
 
 
-def test_a_picture_of_another_size_than_stated_is_pointed_out(blank):
+def test_a_picture_of_another_size_than_stated_is_an_error(blank):
     image = {"id": 1, "file_name": "a.png", "width": 2 * WIDTH, "height": 2 * HEIGHT}
     box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [10, 10, 20, 10]}
     truth = {"images": [image], "annotations": [box], "categories": [{"id": 1, "name": "car"}]}
@@ -234,7 +234,7 @@ def test_a_picture_of_another_size_than_stated_is_pointed_out(blank):
         min_score: 0.25
         gates: [{max_misses: 0}]
     """)
-    assert "images/a.png is 96x64 when upright, not 192x128" in notes(blank)
+    assert "images/a.png is 96x64 when upright, not 192x128" in blank.error()
 
 
 @pytest.mark.parametrize("kept", [0, 0.1, 0.9])

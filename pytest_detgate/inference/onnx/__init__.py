@@ -1,4 +1,4 @@
-"""This package runs ONNX models.
+"""Runs ONNX models.
 
 Only `load_onnx` imports onnxruntime and OpenCV, so a run from the cache imports neither.
 """
@@ -23,7 +23,7 @@ _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12(?:([\x00-\x7f])|([\x80-\xff]
 
 
 def load_onnx(path: Path, options: OnnxOptions) -> Detector:
-    """This loads the model. It raises DataError if the model cannot be run correctly."""
+    """Loads the model. It raises DataError if the model cannot be run correctly."""
     try:
         from pytest_detgate.inference.onnx.session import OnnxDetector
     except ImportError as error:
@@ -32,7 +32,7 @@ def load_onnx(path: Path, options: OnnxOptions) -> Detector:
 
 
 class OnnxOptions(NamedTuple):
-    """These are the keys of a spec that say how to run its ONNX file."""
+    """The keys of a spec that say how to run its ONNX file."""
 
     layout: str | None
     input_size: tuple[int, int] | None
@@ -42,18 +42,18 @@ class OnnxOptions(NamedTuple):
 
 
 def weights_digest(path: Path) -> str:
-    """This is the SHA-256 of the ONNX file, or a digest of it together with its external data."""
+    """Gives the SHA-256 of the ONNX file, or a digest of it together with its external data."""
     digests = list(map(file_digest, [path, *_external_data(path)]))
     return digest_of(digests) if digests[1:] else digests[0]
 
 
 def runtime_versions() -> str:
-    """This names the installed versions of onnxruntime and OpenCV, without importing them."""
+    """Names the installed versions of onnxruntime and OpenCV, without importing them."""
     return ascii([_versions(module) for module in _DISTRIBUTIONS])
 
 
 def _external_data(model: Path) -> list[Path]:
-    """This gives the files that hold the model's weights, if the model does not hold them."""
+    """Gives the files that hold the model's weights, if the model does not hold them."""
     try:
         content = model.read_bytes()
     except OSError as error:
@@ -69,7 +69,7 @@ def _locations(content: bytes) -> Iterator[str]:
 
 
 def _versions(module: str) -> list[str]:
-    """This finds the version of any build of the module, such as the GPU or headless one."""
+    """Finds the version of any build of the module, such as the GPU or headless one."""
     spec = importlib.util.find_spec(module)
     if spec is None or spec.origin is None:
         raise DataError(f"`onnx` needs {module}, which is not installed. {_INSTALL}")

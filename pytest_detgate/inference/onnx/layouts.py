@@ -1,4 +1,4 @@
-"""This module knows each layout of a model's output, and turns its rows into boxes."""
+"""Knows each layout of a model's output, and turns its rows into boxes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LAST_ROWS = 100
 
 
 class DecodedBoxes(NamedTuple):
-    """These boxes reach the score floor. They are in the input's pixels, and precede NMS.
+    """The boxes that reach the score floor, in the input's pixels and before NMS.
 
     ``xyxy`` has shape (n, 4), and the other two arrays have shape (n,).
     """
@@ -36,7 +36,7 @@ class OutputLayout(Struct, frozen=True):
     name: str
     shape: str
     decode: Callable[[Array, float, ImageSize], DecodedBoxes]
-    """This takes one picture's rows, of shape (boxes, values), the score floor and the input size.
+    """Takes one picture's rows, of shape (boxes, values), the score floor and the input size.
     It raises ValueError if the rows do not fit the layout.
     """
     before_classes: int | None
@@ -85,7 +85,7 @@ def _end_to_end(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
 
 
 def _with_objectness(rows: Array, floor: float) -> tuple[Array, Array, Array]:
-    """This gives the index, score and class id of each row that is kept, each of shape (n,)."""
+    """Gives the index, score and class id of each row that is kept, each of shape (n,)."""
     likely = _rows_reaching(rows[:, 4], floor)
     class_scores = rows[likely, 5:]
     scores = rows[likely, 4] * class_scores.max(axis=1)
@@ -94,7 +94,7 @@ def _with_objectness(rows: Array, floor: float) -> tuple[Array, Array, Array]:
 
 
 def _rows_reaching(scores: Array, floor: float) -> Array:
-    """This gives the indices of the scores that reach the floor. A score of 0 is padding."""
+    """Gives the indices of the scores that reach the floor. A score of 0 is padding."""
     odd = scores[(scores < -0.001) | (scores > 1.001)]
     if len(odd):
         raise ValueError(f"it has a score of {odd[0]:g}, which is not a probability")
@@ -102,14 +102,14 @@ def _rows_reaching(scores: Array, floor: float) -> Array:
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
-    """This turns centres and sizes, each of shape (n, 2), into corners of shape (n, 4)."""
+    """Turns centres and sizes, each of shape (n, 2), into corners of shape (n, 4)."""
     halves = sizes.astype(float) / 2
     return np.hstack([centres - halves, centres + halves])
 
 
 @cache
 def _grid(size: ImageSize, rows: int) -> tuple[Array, Array]:
-    """This gives each row's cell, of shape (n, 2), and its stride, of shape (n, 1).
+    """Gives each row's cell, of shape (n, 2), and its stride, of shape (n, 1).
 
     The finest stride comes first. P6 models have a fourth stride.
     """

@@ -1,4 +1,4 @@
-"""This module runs an ONNX file as a detector. It prepares each picture and reads the output."""
+"""Runs an ONNX file as a detector. It prepares each picture and reads the output."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _LARGEST_FRACTION = 1.5  # If no coordinate is above this, they are fractions an
 
 
 class OnnxDetector:
-    """This detector runs an onnxruntime session, while threads decode the next pictures."""
+    """Runs an onnxruntime session, while threads decode the next pictures."""
 
     def __init__(self, path: Path, options: OnnxOptions) -> None:
         # Another package's build of OpenCV can replace the extra's.
@@ -77,7 +77,7 @@ class OnnxDetector:
             yield ahead.popleft().result()
 
     def _infer(self, first: Picture, inputs: Sequence[Letterboxed]) -> Array:
-        """This runs one batch. The output has three dimensions, and the first is the batch."""
+        """Runs one batch. The output has three dimensions, and the first is the batch."""
         signature = self._signature
         tensors = [letterboxed.tensor for letterboxed in inputs]
         tensors += tensors[-1:] * (signature.batch - len(tensors))
@@ -136,17 +136,17 @@ def _require_providers(wanted: Sequence[str], present: Sequence[str], verb: str)
 
 
 class Letterboxed(NamedTuple):
-    """This is a picture that is scaled and padded to the size of the model's input."""
+    """A picture that is scaled and padded to the size of the model's input."""
 
     tensor: Array
     """The tensor has shape (channels, height, width)."""
     size: ImageSize
-    """This is the size of the upright picture before it was scaled."""
+    """The size of the upright picture before it was scaled."""
     offset: tuple[int, int]
     scale: tuple[float, float]
 
     def to_picture(self, xyxy: Array) -> Array:
-        """This moves boxes of shape (n, 4) from the input's pixels to the picture's.
+        """Moves boxes of shape (n, 4) from the input's pixels to the picture's.
 
         They are clipped, and rounded so that float32's noise cannot move a box to another size.
         """
@@ -181,7 +181,7 @@ def _letterbox(picture: Picture, signature: ModelSignature) -> Letterboxed:
 
 
 def _decode(picture: Picture, channels: int) -> Array:
-    """This gives upright 8-bit pixels, as ``cv2.imread`` gave them in training.
+    """Gives upright 8-bit pixels, as ``cv2.imread`` gave them in training.
 
     Their shape is (height, width, 3) in BGR order, or (height, width) for a grey model.
     """
@@ -200,7 +200,7 @@ def _decode(picture: Picture, channels: int) -> Array:
 def _read_output(
     output: Array, letterboxed: Letterboxed, signature: ModelSignature
 ) -> ImageDetections:
-    """This reads one picture's output. It raises ValueError if that does not fit the layout."""
+    """Reads one picture's output. It raises ValueError if that does not fit the layout."""
     layout = signature.layout
     rows = output.T if layout.transposed else output
     _check_columns(rows.shape[1], signature)
@@ -232,7 +232,7 @@ def _check_columns(columns: int, signature: ModelSignature) -> None:
 
 
 def _nms(boxes: DecodedBoxes, iou: float | None) -> Array:
-    """This gives the indices of the boxes that survive NMS within their class, best first."""
+    """Gives the indices of the boxes that survive NMS within their class, best first."""
     best_first = np.argsort(-boxes.scores, kind="stable")
     if iou is None or not len(best_first):
         return best_first

@@ -1,4 +1,4 @@
-"""This module reads how to run a loaded ONNX graph from its shapes and its metadata."""
+"""Reads how to run a loaded ONNX graph from its shapes and its metadata."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _USE_A_FIXTURE = "Run it through `fixture` instead."
 
 
 def signature_of(session: Any, options: OnnxOptions) -> ModelSignature:
-    """This reads the signature. It raises ValueError if the graph and options leave a doubt."""
+    """Reads the signature. It raises ValueError if the graph and options leave a doubt."""
     metadata = {
         key: _literal(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
     }
@@ -74,7 +74,7 @@ class ModelSignature(Struct, frozen=True):
     most_boxes: int | None
     """An end-to-end graph has this cap built in."""
     has_own_floor: bool
-    """This is True if the graph was exported with NMS inside, and so with a least confidence."""
+    """It is True if the graph was exported with NMS inside, and so with a least confidence."""
     nms_iou: float | None
     score_floor: float
 
@@ -104,7 +104,7 @@ def _settled_layout(
     size: ImageSize,
     declared: Sequence[object],
 ) -> str:
-    """This gives the layout's name, if only one layout fits the metadata and the shape."""
+    """Gives the layout's name, if only one layout fits the metadata and the shape."""
     _, middle, last = shape
     is_ultralytics = "task" in metadata
     is_transposed = middle == 4 + classes or (middle is None and is_ultralytics)
@@ -154,7 +154,7 @@ def _names(written: Any) -> dict[int, str]:
 
 
 def _fixed(shape: Sequence[object]) -> list[int | None]:
-    """This gives None for each dynamic dimension, which onnxruntime shows as a name."""
+    """Gives None for each dynamic dimension, which onnxruntime shows as a name."""
     return [side if isinstance(side, int) and side > 0 else None for side in shape]
 
 
