@@ -151,7 +151,10 @@ def test_new_mistakes_come_first_with_every_models_box(project, report):
     assert shown.page.xpath("(//figure[figcaption])[1]//rect/@class") == [
         f"box {role}" for role in ("truth", "candidate bystander", "baseline", "below")
     ]
-    assert shown.texts("//dt") == ["2 misses (1 new)", "1 false positive (1 new)"]
+    assert shown.texts("//dl[@class='causes']/dt") == [
+        "2 misses (1 new)",
+        "1 false positive (1 new)",
+    ]
 
 
 def test_the_crop_of_a_poor_fit_holds_the_box_that_fits_poorly(project, report):
@@ -253,12 +256,20 @@ def test_many_specs_with_heavy_crops_share_10_mb(project, report):
     assert len(re.findall(r"holds \d+ of the 500 mistakes", html)) == 20
 
 
+def without_time(report):
+    return re.sub("Run at .*? UTC", "", report)
+
+
 def test_xdist_writes_the_same_reports(project, report):
     one_miss(project, "5 5 9 9", np.eye(40, dtype=np.uint8))
     serial = report()
     project.pytester.runpytest_subprocess("-n2", "--detgate-html=2.html", "--detgate-markdown=2.md")
-    assert (project.path / "2.html").read_bytes() == serial.path.read_bytes()
-    assert (project.path / "2.md").read_text(encoding="utf-8") == serial.markdown
+    assert without_time((project.path / "2.html").read_text("utf-8")) == without_time(
+        serial.path.read_text("utf-8")
+    )
+    assert without_time((project.path / "2.md").read_text(encoding="utf-8")) == without_time(
+        serial.markdown
+    )
 
 
 def test_boxes_too_dense_to_explain_cost_no_verdict(project, report):
