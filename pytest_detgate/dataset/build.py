@@ -51,8 +51,7 @@ class TruthSettings(Struct, frozen=True):
     image_size: tuple[int, int] | None
     """The spec states this size on one of its sources."""
     picture_folders: tuple[PictureFolder, ...]
-    """The models have these folders of pictures. They give only the image sizes that are missing.
-    """
+    """The models' folders of pictures give the image sizes that are missing."""
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
@@ -203,10 +202,8 @@ def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: P
 
 def check_no_image_is_called_classes(source: Source, images: ImageSet, problems: Problems) -> None:
     """Refuses an image named ``classes``, because a classes.txt is never read as boxes."""
-    is_file_per_image = source.file_format.one_file_per == "image" and "image" not in (
-        source.columns or ()
-    )
-    if not is_file_per_image or ".txt" not in source.file_format.suffixes:
+    has_rows = source.file_format.one_file_per != "image" or "image" in (source.columns or ())
+    if has_rows or ".txt" not in source.file_format.suffixes:
         return
     for image in images.ids:
         if image.rpartition("/")[2].lower() == "classes":

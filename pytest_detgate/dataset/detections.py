@@ -55,7 +55,6 @@ def join_detections(
         check_covered(truth.images, source, problems)
     label_map = name_detections(source, parsed, spec, truth.label_map, problems)
 
-    boxes = parsed.boxes
     is_same_order = np.array_equal(position, np.arange(len(position)))
     seen = np.full(len(images), parsed.complete or bool(source and source.image_list))
     if source and source.file_format.one_file_per == "video":
@@ -65,9 +64,9 @@ def join_detections(
         seen[position[position >= 0]] = True
     outside = []
     if (position < 0).any():
-        has_results = np.bincount(boxes.image, minlength=len(position)) > 0
+        has_results = np.bincount(parsed.boxes.image, minlength=len(position)) > 0
         outside = list(compress(parsed.images, (position < 0) & (has_results | parsed.complete)))
-        parsed = parsed.drop((position < 0)[boxes.image], "on an image outside the set")
+        parsed = parsed.drop(position[parsed.boxes.image] < 0, "on an image outside the set")
     boxes = parsed.boxes
     image = boxes.image if is_same_order else position[boxes.image]
     boxes = boxes.with_columns(image=image, ignored=False, crowd=False, stated_area=None)
@@ -77,25 +76,21 @@ def join_detections(
     check_one_run(truth, parsed, labelled)
 
     class_id = truth.classes.of(parsed, label_map, problems)
-    kept, dropped = class_id != DROPPED, dict(parsed.dropped)
-    if kept.all():
-        counted, places = labelled.with_columns(class_id=class_id), parsed.places
-    else:
-        dropped["of an ignored class"] = int(np.count_nonzero(~kept))
-        counted, places = (
-            labelled[kept].with_columns(class_id=class_id[kept]),
-            parsed.places[kept],
-        )
+    is_dropped = class_id == DROPPED
+    parsed = parsed.drop(is_dropped, "of an ignored class")
+    counted = labelled
+    if is_dropped.any():
+        counted, class_id = labelled[~is_dropped], class_id[~is_dropped]
     return Detections(
-        counted,
-        places,
+        counted.with_columns(class_id=class_id),
+        parsed.places,
         labelled,
         [label or "" for label in label_map.labels],
         images,
         seen,
         origin=Origin(", ".join(map(short_path, source.path if source else ())), parsed.digest),
         outside=outside,
-        dropped=dropped,
+        dropped=parsed.dropped,
         notes=parsed.notes,
         names=label_map.names if label_map.is_by_id else {},
         first_id=label_map.first_id,
@@ -203,11 +198,7 @@ def _of_unread_classes(
         found = truth.classes.find(label)
         return label not in read and found is not None and found >= 0
 
-    return [
-        path
-        for path, name in skipped.items()
-        if is_unread(name) or is_unread(os.path.basename(path))
-    ]
+    return [at for at, name in skipped.items() if is_unread(name) or is_unread(Path(at).name)]
 
 
 def check_sequences(spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource) -> None:

@@ -19,9 +19,7 @@ _CHUNK = 1 << 14
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Hashes the image ids, and each truth's image, class, box and flags. Their order does not
-    matter.
-    """
+    """Hashes the image ids, and each truth's image, class, box and flags, in any order."""
     truths, images = dataset.truths, dataset.images.ids
     order = sorted(range(len(images)), key=images.__getitem__)
     image_ranks = np.empty(len(images), np.uint64)
@@ -52,9 +50,7 @@ def _digest(texts: Sequence[str]) -> bytes:
 
 
 def _sum_of_hashes(truths: Boxes, image_ranks: Words, class_words: Words) -> int:
-    """Adds up one hash per truth. A sum does not depend on the order of the rows, so it needs no
-    sort.
-    """
+    """Adds up one hash per truth, so that the order of the rows does not matter."""
     flags = np.where(truths.crowd, 2, truths.ignored).astype(np.uint64)
     hashes = _mix(class_words[truths.class_id] ^ (image_ranks[truths.image] * 4 + flags))
     for edge in truths.xyxy.T:
@@ -65,9 +61,7 @@ def _sum_of_hashes(truths: Boxes, image_ranks: Words, class_words: Words) -> int
 
 
 def _mix(words: Words) -> Words:
-    """Applies the SplitMix64 finaliser in place. Each bit that goes in changes half of those that
-    come out.
-    """
+    """Applies the SplitMix64 finaliser in place, so that each bit changes half of the others."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from posixpath import dirname
@@ -17,6 +17,7 @@ from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_
 from pytest_detgate.core.wording import first_few, quoted
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.values import Locate
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import TruthSource
 
@@ -33,8 +34,7 @@ class ImageSet(Struct, frozen=True):
 
     ids: list[str]
     known: ImageIndex
-    """This indexes the images of the truth's files, and then those that its pictures or list add.
-    """
+    """It indexes the images of the truth's files, then those that pictures or a list add."""
     position: Ints
     """Each known image has its index in ``ids``, or LEFT_OUT."""
     unproven: Mapping[int, Place]
@@ -53,19 +53,15 @@ def choose_images(
     pictures: Mapping[str, str] | None,
     problems: Problems,
 ) -> ImageSet:
-    """Takes the set from the ``list`` if there is one, else from the pictures, else from the
-    labels.
-    """
+    """Takes the set from the ``list``, else from the pictures, else from the labels."""
     _check_distinct(parsed, problems)
     known, labelled = ImageIndex(list(parsed.images)), len(parsed.images)
     chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
     if pictures:
         found = find_pictures_in(known, pictures, problems)
-        paths = list(pictures.values())
         known, found = _extended(known, list(pictures), found)
-        chosen = {
-            at: (path, None) for at, path in zip(found.tolist(), paths, strict=True) if at >= 0
-        }
+        paths = zip(found.tolist(), pictures.values(), strict=True)
+        chosen = {at: (path, None) for at, path in paths if at >= 0}
     pictured = set(chosen if pictures else ())
     if source.image_list:
         with blamed_on(source, "list"):
@@ -149,9 +145,8 @@ def _listed(
     for row in np.flatnonzero(found == UNKNOWN).tolist():
         ids[row] = image_id(names[row]).removeprefix(prefix if prefix != first else "")
     known, found = _extended(known, ids, found)
-    return known, {
-        at: (path, line) for at, line in zip(found.tolist(), lines, strict=True) if at >= 0
-    }
+    rows = zip(found.tolist(), lines, strict=True)
+    return known, {at: (path, line) for at, line in rows if at >= 0}
 
 
 def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[ImageIndex, Ints]:
@@ -230,11 +225,22 @@ def _repeats(found: Ints) -> list[int]:
     return rows
 
 
+def check_one_fits(
+    known: ImageIndex, names: Sequence[str], found: Ints, locate: Locate, problems: Problems
+) -> None:
+    """Refuses a name that fits two images."""
+    problems.add_each(
+        np.flatnonzero(found == AMBIGUOUS),
+        lambda row: (locate(row), f"{quoted(names[row])} could be {known.namesakes(names[row])}"),
+        "Name the image with its folder, as the truth does.",
+    )
+
+
 def check_unambiguous(
     known: ImageIndex,
     names: Sequence[str],
     found: Ints,
-    locate: Callable[[int], Place],
+    locate: Locate,
     problems: Problems,
     strict: bool = False,
 ) -> None:
@@ -242,11 +248,7 @@ def check_unambiguous(
 
     Unless ``strict`` is set, two spellings of the same path are allowed.
     """
-    problems.add_each(
-        np.flatnonzero(found == AMBIGUOUS),
-        lambda row: (locate(row), f"{quoted(names[row])} could be {known.namesakes(names[row])}"),
-        "Name the image with its folder, as the truth does.",
-    )
+    check_one_fits(known, names, found, locate, problems)
     first: dict[int, int] = {}
     rival = {row: first.setdefault(int(found[row]), row) for row in _repeats(found)}
 

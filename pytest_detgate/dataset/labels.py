@@ -228,9 +228,8 @@ class Classes(Struct, frozen=True):
 
         def tell(nth: int) -> tuple[Place, str]:
             more = f", here and {counts[nth] - 1:,} more times" if counts[nth] > 1 else ""
-            return parsed.places.of(
-                rows[first[nth]]
-            ), f"the class {quoted(labels[nth])} is unknown{more}"
+            what = f"the class {quoted(labels[nth])} is unknown{more}"
+            return parsed.places.of(rows[first[nth]]), what
 
         remedy = "Add it to `classes` or `ignore_classes`."
         if labels and all(as_class_id(label) is not None for label in labels):

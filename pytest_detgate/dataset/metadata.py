@@ -12,9 +12,10 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Ints, Mask
 from pytest_detgate.core.dataset import Dataset
-from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.core.image_ids import AMBIGUOUS, ImageIndex
+from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
+from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.formats.parsing.dialect import (
@@ -81,9 +82,7 @@ class Field:
             )
 
     def is_one_of(self, rule: Values, place: Place) -> Mask:
-        """Gives one flag per image. It raises DataError for a value that is absent or spelt in two
-        ways.
-        """
+        """Flags the images with these values. One that is absent or spelt two ways is an error."""
         written = [spelling for alike in self.spellings.values() for spelling in alike]
         wanted = values_meant(self.name, rule, written, _number, place)
         spelt = set(map(_spelling, wanted))
@@ -120,9 +119,7 @@ def _spelling(value: str) -> str:
 
 
 def _meaning(value: str) -> str | Decimal:
-    """Gives one form for spellings that may be the same value, such as ``Low light`` and
-    ``low_light``.
-    """
+    """Gives one form for likely spellings of one value, like ``Low light`` and ``low_light``."""
     value = _spelling(value).casefold()
     if _NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
@@ -188,9 +185,7 @@ class _MetadataTable:
     def _header(
         self, above: Sequence[tuple[int, list[str]]], wanted: Collection[str]
     ) -> tuple[int, list[str]]:
-        """Chooses the header among the rows above the data, which may also hold titles and other
-        images.
-        """
+        """Chooses the header among the titles and other images' rows above the data."""
         if not above:
             raise DataError(
                 f"{Place(self.path, self.rows[0][0])}: has no header. Add a first row that names "
@@ -220,13 +215,9 @@ class _MetadataTable:
         """Gives each row the index of its image, which is negative if it names none of the set."""
         names = _cells(rows, self.image_column)
         image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
-        if (image == AMBIGUOUS).any():
-            row = int(np.argmax(image == AMBIGUOUS))
-            line, name = rows[row][0], names[row]
-            raise DataError(
-                f"{Place(self.path, line)}: {quoted(name)} could be any of "
-                f"{index.namesakes(name)}. Give its folder too."
-            )
+        problems = Problems()
+        check_one_fits(index, names, image, lambda row: Place(self.path, rows[row][0]), problems)
+        problems.raise_any()
         missing = np.flatnonzero(np.bincount(image[image >= 0], minlength=len(self.ids)) == 0)
         if len(missing):
             raise DataError(

@@ -35,9 +35,8 @@ class PictureFolder(Struct, frozen=True):
 
     @classmethod
     def of(cls, source: Source) -> PictureFolder | None:
-        return (
-            cls(source.images, source.at("images"), source.file_format) if source.images else None
-        )
+        path = source.images
+        return cls(path, source.at("images"), source.file_format) if path else None
 
     def pictures(self) -> Mapping[str, str]:
         """Gives the path of every picture in the folder, by its image id."""

@@ -13,7 +13,6 @@ from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.images import (
-    LEFT_OUT,
     ImageSet,
     check_unambiguous,
 )
@@ -157,14 +156,11 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
             f"validation set: {listing(missing, 5)}. Run the released model on today's set, and "
             "store its detections with `pytest --detgate-update`."
         )
-    position = dict(zip(images.ids, range(len(images.ids)), strict=True))
-    return np.array([position.get(image, LEFT_OUT) for image in parsed.images], np.int32)
+    return _positions(images.ids, parsed.images)  # UNKNOWN is the same number as LEFT_OUT.
 
 
 def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
-    """Refuses predictions whose ``list`` shows that the model did not process every image of the
-    set.
-    """
+    """Refuses predictions whose ``list`` lacks an image of the set."""
     if not source.image_list:
         return
     with blamed_on(source, "list"):

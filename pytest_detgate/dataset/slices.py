@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.dataset import Dataset, Images
 from pytest_detgate.core.errors import DataError, Place, Problems
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, tidy
+from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, image_id, tidy
 from pytest_detgate.core.wording import counted, listing, quoted
+from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.dataset.metadata import read_fields
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.spec.root import Spec
@@ -58,14 +59,7 @@ def _listed(path: Path, dataset: Dataset, encoding: str | None, problems: Proble
         lambda row: (Place(path, lines[row]), f"{quoted(names[row])} is no image of the set"),
         f"Correct it or remove it. The set's ids are {listing(images, 3)}.",
     )
-    problems.add_each(
-        np.flatnonzero(found == AMBIGUOUS),
-        lambda row: (
-            Place(path, lines[row]),
-            f"{quoted(names[row])} could be any of {index.namesakes(names[row])}",
-        ),
-        "Give its folder too.",
-    )
+    check_one_fits(index, names, found, lambda row: Place(path, lines[row]), problems)
     return np.bincount(found[found >= 0], minlength=len(index.ids))[: len(images)] > 0
 
 

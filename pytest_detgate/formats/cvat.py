@@ -141,9 +141,7 @@ class _CvatFile:
                 _add(self.drawings, shape, track.get("label"), image, self.file, track_id)
 
     def _image_of(self, frame: int) -> int:
-        """Gives the index of a frame's image, and adds it if it is new. It is named as CVAT names
-        it.
-        """
+        """Gives the index of a frame's image, which it adds under CVAT's name if it is new."""
         if frame not in self.image_of_frame:
             self.image_of_frame[frame] = len(self.drawings.images)
             self.drawings.images.append(

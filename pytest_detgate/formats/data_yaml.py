@@ -196,9 +196,7 @@ def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> No
 
 
 def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str]:
-    """Maps each label file's path to the id that its picture would have. The nearest folder
-    decides.
-    """
+    """Maps each label file to the id that its picture would have, by the nearest folder."""
     ids: dict[str, str] = {}
     for folder in sorted(folders):
         labels = _label_folder(folder)
@@ -225,8 +223,5 @@ def _less_other_splits(
         files = find_files(list(map(Path, folders)) or [Path(root)], PICTURE_SUFFIXES, False, False)
         present = {image_id(file[len(root) :].lstrip(os.sep)) for file in files.paths}
         strays = set(labels.values()) - present
-    return {
-        path: image
-        for path, image in labels.items()
-        if image in pictures or path in kept or image in strays
-    }
+    wanted = pictures.keys() | strays
+    return {path: image for path, image in labels.items() if image in wanted or path in kept}

@@ -32,8 +32,6 @@ class Format(Struct, frozen=True, kw_only=True):
     """`detgate init` gives these words as its reason for choosing the format."""
     one_file_per: Literal["image", "class", "video", "set"]
     """One file holds the boxes of this much, unless a source states an ``image`` column."""
-    rows_name_images: bool = False
-    """Each detection names its own image, so the detections may be divided among files freely."""
     columns: tuple[str, ...] = ("x1", "y1", "x2", "y2")
     """The format writes a detection's numbers in this order. Advice on a mix-up quotes it."""
 

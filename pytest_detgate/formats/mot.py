@@ -140,9 +140,7 @@ def _sequence(context: ReadContext, path: str, name: str) -> str:
 
 
 def _stated_facts(path: str) -> list[int]:
-    """Gives the length, width and height in the sequence's seqinfo.ini, with 0 for each that is
-    missing.
-    """
+    """Gives the length, width and height in the sequence's seqinfo.ini, or 0 for each."""
     info = Path(path).parent.parent / "seqinfo.ini"
     if (Path(path).parent.name, Path(path).stem) != ("gt", "gt") or not info.is_file():
         return [0, 0, 0]
@@ -159,9 +157,7 @@ def _stated_facts(path: str) -> list[int]:
 
 
 def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> ParsedSource:
-    """Reads the class column as ids if the source states ``names``, and else by MOTChallenge's
-    rules.
-    """
+    """Reads the class column as ids if there are ``names``, else by MOTChallenge's rules."""
     attributes = dict(parsed.attributes)
     category = np.nan_to_num(attributes["category"])
     ignored = attributes.pop("counted", None) == 0

@@ -19,9 +19,7 @@ class ParsedSource(Struct, frozen=True):
     """What one source says, in its own names and units, before it is joined to the set."""
 
     boxes: Boxes
-    """The boxes are in file order. ``image`` indexes ``images``, and ``class_id`` indexes
-    ``labels``.
-    """
+    """They are in file order. ``image`` indexes ``images``, and ``class_id`` ``labels``."""
     images: Sequence[str]
     labels: Sequence[str]
     places: Places
@@ -55,9 +53,7 @@ class ParsedSource(Struct, frozen=True):
     coco_ids: Sequence[str] = ()
     """Each image has its id in a COCO file. The id is empty if results give only a file name."""
     is_coco_results: bool = False
-    """The source is a list of COCO results, so its class ids and ``coco_ids`` refer to another
-    file.
-    """
+    """The source is a list of COCO results, whose ids refer to another file."""
     pictures: Mapping[str, str] | None = None
     """A data.yaml gives the path of each picture, by image id."""
     keypoints: int | None = None
@@ -67,9 +63,7 @@ class ParsedSource(Struct, frozen=True):
     entries: Sequence[Mapping[str, Any]] = ()
     """Each image has its entry in a COCO file."""
     attributes: Mapping[str, NDArray[Any]] = {}
-    """Each array has one entry per box. It holds numbers, or text with None where a box has no
-    value.
-    """
+    """Each array has a number or a text per box, or None where a box has no value."""
     other_labels: Sequence[str] = ()
     """The format itself declares these labels. They become classes only if some box has them."""
     forgives: Mapping[str, str] = {}

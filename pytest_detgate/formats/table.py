@@ -43,9 +43,6 @@ _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
 
-Background = tuple[str, Place]
-"""A row without a box states a background image. This holds the image's name and the row's line."""
-
 
 def read(context: ReadContext) -> ParsedSource:
     """Reads a table whose columns the spec states."""
@@ -69,14 +66,13 @@ class _TableReader:
         self.context = context
         self.layout = layout
         self.headers = Headers(context, layout.headers) if layout.headers else None
+        self.bare_names: dict[str, Place] = {}
 
     def read(self) -> ParsedSource:
         context, layout, collector = self.context, self.layout, BoxCollector(self.context)
         collector.codes["label"].of(layout.file_labels)
-        backgrounds: list[Background] = []
-        for batch, its_backgrounds in map(self._batch, row_batches(context, layout.expected)):
+        for batch in map(self._batch, row_batches(context, layout.expected)):
             collector.add(batch)
-            backgrounds += its_backgrounds
         by_rows, images = "image" in layout.columns, context.files.ids
         if by_rows:
             images = collector.spelt("image", image_id if context.is_truth else str)
@@ -87,17 +83,16 @@ class _TableReader:
             normalized=layout.normalized,
             image_files=() if by_rows else context.files.paths,
         )
-        if backgrounds:
+        if bare := self.bare_names:
             with_boxes = {images[at] for at in np.unique(parsed.boxes.image).tolist()}
-            bare = {image_id(name): at for name, at in backgrounds if not has_extension(name)}
             parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
             check_fractions(context, parsed)
         return parsed
 
-    def _batch(self, rows: RowBatch) -> tuple[BoxBatch, list[Background]]:
-        """Gives the boxes in some rows, and the background images that the rows state."""
-        context, layout, backgrounds = self.context, self.layout, []
+    def _batch(self, rows: RowBatch) -> BoxBatch:
+        """Gives the boxes in some rows, and notes the images that have no box or extension."""
+        context, layout = self.context, self.layout
         rows, at = self.headers.below(rows) if self.headers else by_position(context, layout, rows)
         names = {
             name: Categorical.of(rows.column(at[name])) for name in ("image", "class") if name in at
@@ -108,7 +103,8 @@ class _TableReader:
             # A row with nothing but an image states a background image.
             has_box, (images, image) = have_boxes(rows, at), names["image"]
             for row in np.flatnonzero(kept & ~has_box & context.is_truth).tolist():
-                backgrounds.append((images[image[row]], rows.place(row)))
+                if not has_extension(name := images[image[row]]):
+                    self.bare_names[image_id(name)] = rows.place(row)
             kept &= has_box
         if "class" in names:
             kept = self._are_filled(rows, names["class"], kept, "class")
@@ -123,7 +119,7 @@ class _TableReader:
         if "difficult" in at:
             flags = rows.column(at["difficult"])
             ignored = read_flags(context.problems, flags, "difficult", rows.place)
-        batch = BoxBatch(
+        return BoxBatch(
             _edges(numbers),
             score=numbers.pop("score", None),
             attributes=numbers,
@@ -133,7 +129,6 @@ class _TableReader:
             line=rows.line,
             ignored=ignored,
         )
-        return batch, backgrounds
 
     def _are_filled(self, rows: RowBatch, names: Categorical, needed: Mask, column: str) -> Mask:
         """Gives one flag per row. An empty name in a ``needed`` row becomes a problem."""
@@ -161,9 +156,7 @@ class _TableReader:
 
 
 def _of_rows(names: Categorical, kept: Mask) -> Categorical:
-    """Keeps some rows of a column. The names in the other rows stay declared, unless they are
-    empty.
-    """
+    """Keeps some rows of a column. The other rows' names stay declared, unless empty."""
     is_filled = np.fromiter(names.values, bool, len(names.values))
     return Categorical(
         list(filter(None, names.values)), (is_filled.cumsum() - 1)[names.position[kept]]

@@ -66,9 +66,7 @@ def recognise(sample: FileSample) -> bool:
 
 
 def _parse(context: ReadContext, batch: FileBatch) -> tuple[Element, list[int]]:
-    """Gives a tree with one ``<f>`` round the root of each sound file, and the indexes of those
-    files.
-    """
+    """Gives a tree with one ``<f>`` round each sound file, and the indexes of those files."""
     joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
     with suppress(etree.XMLSyntaxError):
         tree = etree.fromstring(_UTF8_DECLARATION.sub(b"<f>", joined), xml_parser())

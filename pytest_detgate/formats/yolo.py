@@ -39,11 +39,9 @@ def read(context: ReadContext) -> ParsedSource:
     if shapes.are_polygons and not (context.is_truth or context.problems):
         parsed = _with_short_segments(parsed, np.concatenate(shapes.are_polygons))
     scores = parsed.boxes.score
-    return (
-        parsed
-        if scores is None or context.problems
-        else _less_false_scores(context, parsed, scores)
-    )
+    if scores is None or context.problems:
+        return parsed
+    return _less_false_scores(context, parsed, scores)
 
 
 def recognise(sample: FileSample) -> bool:
@@ -113,9 +111,7 @@ class _Shapes:
         return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
 
     def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
-        """Gives how many numbers make each row's shape. Detections of poses may also be plain
-        boxes.
-        """
+        """Gives how many numbers make each row's shape. A detection may be a plain box."""
         spare = rows.width - 1 - IN_A_BOX
         is_box = (spare < keypoints) & (spare <= 2) & (not self.context.is_truth)
         self.context.problems.add_each(

@@ -171,7 +171,7 @@ def test_a_column_of_flags_may_be_blank_where_they_do_not_hold(sliced):
 
 def test_a_stem_in_two_folders_is_an_error(project, sliced):
     project.tables("truth", {"day/c": []})
-    assert "could be any of" in sliced("{where: {light: day}}", CSV + "c,day,1\n").error()
+    assert "'c' could be" in sliced("{where: {light: day}}", CSV + "c,day,1\n").error()
 
 
 def test_where_needs_fields(sliced):

@@ -92,9 +92,7 @@ def _find_truth_names(draft: Draft, ids: set[int], ids_will_do: bool) -> None:
 
 
 def _ask_for_model_names(draft: Draft, labels: list[str], ids: set[int]) -> None:
-    """Asks for the model's names. A file nearby is not used, as it may have the labelling tool's
-    order.
-    """
+    """Asks for the model's names, since a file nearby may have the labelling tool's order."""
     order = _likely_order(draft, labels, ids)
     rest = [label for label in labels if label not in order]
     left = f" The truth also has {listing(rest)}; --merge joins labels." if rest else ""
@@ -121,9 +119,7 @@ def _likely_order(draft: Draft, labels: list[str], ids: set[int]) -> list[str]:
 
 
 def _overlaps(draft: Draft, labels: list[str], ids: set[int]) -> list[tuple[str, str]]:
-    """Gives the class id of each box and the label of the truth that it matches, whatever their
-    classes.
-    """
+    """Gives each box's class id, and the label of the truth that it matches in any class."""
     spec = draft.spec(classes=[*labels, *map(str, ids)])
     dataset = draft.loader.dataset(spec)
     truths, classes = dataset.truths, dataset.classes

@@ -73,9 +73,7 @@ class Draft:
         return self.loader.parsed(getattr(self.spec(**unread), role))
 
     def relative(self, path: Path) -> str:
-        """Spells a path from the spec's folder. `..` starts from where that really is, behind any
-        link.
-        """
+        """Spells a path from the spec's folder. `..` starts from where that is behind any link."""
         try:
             text = os.path.relpath(path, self.folder)
             if text.startswith(os.pardir) or os.pardir in (*path.parts, *self.folder.parts):
@@ -85,9 +83,7 @@ class Draft:
         return ("./" if text.startswith("~") else "") + Path(text).as_posix()
 
     def _as_written(self, value: Any) -> Any:
-        """Gives a value as if it were read from YAML, so that a wrong flag gets the spec's own
-        message.
-        """
+        """Gives a value as YAML would, so that a wrong flag gets the spec's own message."""
         if isinstance(value, Path):  # It is spelt as in the file, so it is read only once.
             return self.folder / self.relative(value)
         if not isinstance(value, dict):

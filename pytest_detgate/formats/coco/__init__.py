@@ -35,20 +35,16 @@ _REMEDY = (
 
 def read(context: ReadContext) -> ParsedSource:
     """Reads the files of a source, which must be all whole files or all lists of results."""
-    with context.hashing_in_a_thread():
-        return _read_files(context)
-
-
-def _read_files(context: ReadContext) -> ParsedSource:
     entries, declarations = Entries(context), _Declarations(context)
     results = []
-    for file, path in enumerate(context.files.paths):
-        contents = partial(_contents, path, context.options.encoding)
-        with context.problems.noted(), json_errors(path, contents, _REMEDY):
-            if not context.is_truth and _read_results(context, file, entries):
-                results.append(path)
-            else:
-                _read_document(contents(), file, entries, declarations)
+    with context.hashing_in_a_thread():
+        for file, path in enumerate(context.files.paths):
+            contents = partial(_contents, path, context.options.encoding)
+            with context.problems.noted(), json_errors(path, contents, _REMEDY):
+                if not context.is_truth and _read_results(context, file, entries):
+                    results.append(path)
+                else:
+                    _read_document(contents(), file, entries, declarations)
     if results and declarations.declared:
         what = "is a list of results, among whole COCO documents"
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
@@ -133,9 +129,7 @@ class _CocoFile(msgspec.Struct):
 
 
 class _Declared(NamedTuple):
-    """The images and categories of one file, by its own ids. Each shard may number them
-    differently.
-    """
+    """The images and categories of one file, by its own ids, which shards may not share."""
 
     image_of: dict[str, int]
     name_of: dict[str, str]

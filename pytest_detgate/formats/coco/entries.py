@@ -122,9 +122,7 @@ def id_text(written: object) -> str:
 
 @np.errstate(all="ignore")  # A number that overflows is refused later, with its line.
 def _decode(options: ReadOptions, data: bytes) -> _Piece:
-    """Decodes a piece in the quick way if all its entries are plain, and else in the general
-    way.
-    """
+    """Decodes a piece, in a quick way if all its entries are plain."""
     if not options.wants_attributes and (numbers := plain_columns(data, options.is_truth)):
         ids, image = _coded(numbers["image_id"])
         images = Categorical(list(map(id_text, ids)), image)

@@ -285,9 +285,7 @@ def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
 
 
 def enclosing(points: Sequence[Sequence[float]]) -> Edges:
-    """Gives the smallest box round the points. It raises ValueError unless each is a finite x and
-    y.
-    """
+    """Gives the smallest box round finite points. Any others raise ValueError."""
     xs, ys = zip(*points, strict=True)
     if not math.isfinite(sum(xs) + sum(ys)):
         raise ValueError

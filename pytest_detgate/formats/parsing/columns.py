@@ -98,9 +98,7 @@ def by_position(
 
 
 def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch) -> RowBatch:
-    """Drops a header that repeats ``columns``. Any other may give another order, so it is a
-    problem.
-    """
+    """Drops a header that repeats ``columns``, and refuses one that may give another order."""
     is_data = np.ones(len(rows), bool)
     starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
     for row in np.flatnonzero(starts_a_file).tolist():

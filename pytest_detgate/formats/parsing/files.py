@@ -25,9 +25,7 @@ _CLUTTER = re.compile(
 _STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 
 _Found = tuple[str, str, list[str], bool]
-"""This holds a folder, its path below the root, some files in it, and whether the spec named their
-extension.
-"""
+"""A folder, its path below the root, some files, and whether the spec named their extension."""
 
 
 class SourceFiles(Struct, frozen=True):

@@ -52,9 +52,7 @@ class JsonList(Struct, frozen=True):
         return cls(read, len(codecs.BOM_UTF8) if has_mark else 0, os.path.getsize(path), True)
 
     def _cuts(self) -> list[int]:
-        """Gives the offsets of the start, of some commas that seem to be between entries, and of
-        the end.
-        """
+        """Gives the offsets of the start, of some likely commas between entries, and of the end."""
         commas = [
             near + gap.end() - 1
             for near in range(self.start + _PIECE_BYTES, self.end, _PIECE_BYTES)

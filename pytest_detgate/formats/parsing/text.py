@@ -52,9 +52,7 @@ def as_utf8(data: bytes, path: str | Path, encoding: str | None) -> bytes:
 
 
 def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
-    """Gives the bytes as text. It raises FileError with the line of the first byte that does not
-    fit.
-    """
+    """Gives the bytes as text, or raises FileError at the first line that does not fit."""
     try:
         return data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:

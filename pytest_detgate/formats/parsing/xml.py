@@ -37,9 +37,7 @@ def xml_parser() -> etree.XMLParser:
 
 
 def as_xml(data: bytes, path: str, encoding: str | None) -> bytes:
-    """Applies the source's ``encoding`` to a file that declares none. The parser decodes the
-    others.
-    """
+    """Applies the source's ``encoding`` to a file that declares none of its own."""
     if not encoding or _DECLARED.match(data):
         return as_utf8(data, path, None)
     return _DECLARED.sub(rb"\1", as_utf8(data, path, encoding))
@@ -80,9 +78,7 @@ def stream_xml(
 
 
 def _from_first_tag(data: bytes) -> bytes:
-    """Moves blank lines from before the first tag to after it, because a declaration must come
-    first.
-    """
+    """Moves leading blank lines behind the first tag, as a declaration must come first."""
     text = data.lstrip()
     blank_lines = data.count(b"\n", 0, len(data) - len(text))
     return text.replace(b">", b">" + b"\n" * blank_lines, 1) if blank_lines else text
