@@ -48,7 +48,9 @@ class Images(Struct, frozen=True):
     """The images of a validation set, as a table whose columns have one entry per image."""
 
     ids: Sequence[str]
-    """The ids are sorted. COCO truth keeps the order of its own ids, as pycocotools ranks ties."""
+    """The ids are sorted. COCO truth keeps the order of its own ids, as pycocotools ranks ties.
+    The ids of whole videos are a ``FrameIds``, and reading all of those is slow.
+    """
     size: Floats
     """Each row is a width and a height, which are NaN where the truth does not give them."""
     picture: Sequence[Path | None]
@@ -58,7 +60,7 @@ class Images(Struct, frozen=True):
     video_names: Sequence[str] = ()
     """It gives the name of each video, by its number."""
     frame: Ints | None = None
-    """Each image's frame number in its video, where the truth's files give one."""
+    """Each image's frame number in its video, or -1 if it has none. It comes with ``video``."""
     fps: Sequence[Fraction | None] = ()
     """It gives each video's frame rate, by its number, or None where nothing states one."""
 

@@ -11,6 +11,7 @@ from itertools import repeat
 import numpy as np
 
 from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.frames import FrameIds, split_number
 from pytest_detgate.core.wording import listing
 
 UNKNOWN = -1
@@ -22,6 +23,7 @@ PICTURE_SUFFIXES = frozenset(
 )  # fmt: skip
 _ARRAY_SUFFIXES = (".npy", ".npz", ".raw", ".fits", ".nii", ".mat", ".h5", ".bin")
 _IMAGE_SUFFIXES = PICTURE_SUFFIXES.union(_ARRAY_SUFFIXES)
+_VIDEO_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:mp4|avi|mov|mkv|mpe?g|m4v|m2ts|mts|ts|webm|wmv)$")
 _DEEPEST_FOLDER = 32
 _SPLIT = re.compile(r"(train|val|test)(?:id|idation|ing)?\d*", re.IGNORECASE)
 
@@ -36,6 +38,21 @@ def image_id(name: str) -> str:
     name = tidy(name)
     dot = name.rfind(".")
     return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
+
+
+def video_name(name: str) -> str:
+    """Gives the name of a video without the extension of its file."""
+    return _VIDEO_SUFFIX.sub("", tidy(name))
+
+
+def find_videos(videos: Sequence[str], names: Sequence[str]) -> Ints:
+    """Gives each name its index in ``videos``, UNKNOWN or AMBIGUOUS, by the rules for images."""
+    names = list(map(video_name, names))
+    found = ImageIndex(list(videos)).find_all(names)
+    if (found == UNKNOWN).any():  # Ultralytics saves `day/1` as `day_1`.
+        flat = ImageIndex([video.replace("/", "_") for video in videos])
+        found = np.where(found == UNKNOWN, flat.find_all(names), found)
+    return found
 
 
 def has_extension(name: str) -> bool:
@@ -67,6 +84,9 @@ class ImageIndex:
 
     def __init__(self, ids: Sequence[str]) -> None:
         self.ids = ids
+        # Frames are found by their video and number, and only other ids need to be in a table.
+        self._frames = ids if isinstance(ids, FrameIds) else FrameIds([])
+        self._others = ids.added if isinstance(ids, FrameIds) else ids
 
     def find(self, name: str, *, any_padding: bool = False) -> int:
         """Gives an index, UNKNOWN or AMBIGUOUS. With ``any_padding``, 12 finds 000012."""
@@ -93,20 +113,25 @@ class ImageIndex:
     def namesakes(self, name: str) -> str:
         """Lists the ids that an ambiguous name could mean, for a message."""
         stem = _stem(name).lstrip("0")
-        return listing((known for known in self.ids if _stem(known).lstrip("0") == stem), 3)
+        frames = map(self.ids.__getitem__, self._frames_ending_in(_stem(name)))
+        others = (known for known in self._others if _stem(known).lstrip("0") == stem)
+        return listing([*frames, *others], 3)
 
     def _find(self, name: str, any_padding: bool) -> tuple[int, bool]:
         """Gives the name's index, and whether the name and the id are in different folders."""
         if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
-            return self._by_number.get(name.lstrip("0"), UNKNOWN), False
+            found = self._one_of(self._by_number.get(name.lstrip("0")), name)
+            return UNKNOWN if found is None else found, False
         if name in self._exact:
             return self._exact[name], False
         bare = image_id(name)
         for spelling in (tidy(name), bare):
             if spelling in self._exact:
                 return self._exact[spelling], False
+        for frame in self._frames_ending_in(bare, is_whole=True):
+            return frame, False
         for tail in _tails(bare):
-            if (found := self._by_tail.get(tail)) is None:
+            if (found := self._one_of(self._by_tail.get(tail), tail)) is None:
                 continue
             if tail == bare or (found >= 0 and image_id(self.ids[found]) == tail):
                 return found, False
@@ -118,14 +143,38 @@ class ImageIndex:
             return UNKNOWN if is_other else found, True
         return UNKNOWN, False
 
+    def _one_of(self, other: int | None, tail: str) -> int | None:
+        """Gives the one id that ends in ``tail``, among the frames and ``other``, or AMBIGUOUS."""
+        for frame in self._frames_ending_in(tail) if self._frames.videos else ():
+            if other is not None:
+                return AMBIGUOUS
+            other = frame
+        return other
+
+    def _frames_ending_in(self, tail: str, is_whole: bool = False) -> Iterator[int]:
+        """Gives the frames whose ids end in ``tail``, with any zeros before the number."""
+        prefix, digits = split_number(tail) if self._frames.videos else ("", "")
+        for at in self._videos_by_tail.get(prefix, ()) if digits else ():
+            video = self._frames.videos[at]
+            if int(digits) in video.frames and (video.prefix == prefix or not is_whole):
+                yield self._frames.starts[at] + video.frames.index(int(digits))
+
+    @cached_property
+    def _videos_by_tail(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for at, video in enumerate(self._frames.videos):
+            for tail in _tails(video.prefix):
+                found.setdefault(tail, []).append(at)
+        return found
+
     @cached_property
     def _exact(self) -> dict[str, int]:
-        return dict(zip(self.ids, range(len(self.ids)), strict=True))
+        return dict(zip(self._others, range(self._frames.starts[-1], len(self.ids)), strict=True))
 
     @cached_property
     def _by_tail(self) -> dict[str, int]:
         found: dict[str, int] = {}
-        for position, known in enumerate(self.ids):
+        for position, known in enumerate(self._others, self._frames.starts[-1]):
             for tail in _tails(image_id(known)):
                 found[tail] = AMBIGUOUS if tail in found else position
         return found
@@ -141,7 +190,8 @@ class ImageIndex:
 
     @cached_property
     def _folders(self) -> set[str]:
-        return {folder for known in self.ids for folder in known.split("/")[:-1]}
+        paths = [*self._others, *(video.prefix for video in self._frames.videos)]
+        return {folder for path in paths for folder in path.split("/")[:-1]}
 
 
 def _folder_above(name: str, tail: str) -> str:

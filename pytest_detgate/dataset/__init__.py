@@ -7,8 +7,8 @@ from typing import TextIO
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats
-from pytest_detgate.core.dataset import Dataset, Detections, Images
+from pytest_detgate.core.boxes import Boxes, Floats
+from pytest_detgate.core.dataset import Dataset, Detections, Images, Places
 from pytest_detgate.core.errors import Problems
 from pytest_detgate.dataset.build import LoadedTruth, TruthSettings, build_truth
 from pytest_detgate.dataset.detections import join_detections
@@ -70,7 +70,11 @@ class Loader:
         return self._joined(spec, truth, source, parsed, problems)
 
     def join(self, spec: Spec, source: PredictionSource | None, parsed: ParsedSource) -> Detections:
-        """Joins a model run's output to the set. A stored baseline has no source."""
+        """Joins a model run's output to the set. A stored baseline has no source.
+
+        ``parsed.images`` may be a ``FrameIds`` of the videos that the model saw, and then no id is
+        made. Its ``positions`` turns each box's video and frame number into the box's image.
+        """
         return self._joined(spec, self._truth(spec), source, parsed, Problems())
 
     def parsed(self, source: Source) -> ParsedSource:
@@ -103,7 +107,7 @@ class Loader:
         if self._last_truth and self._last_truth[0] == key:
             return self._last_truth[1]
         problems, truth = Problems(), None
-        parsed = self._read(spec.truth, problems)
+        parsed = self._read(spec.truth, problems) if spec.truth.path else _no_labels(spec)
         if parsed and (parsed.images or not problems):
             with problems.noted():
                 truth = build_truth(settings, parsed, problems, self._terminal)
@@ -149,6 +153,11 @@ class Loader:
             and sum(len(parsed.boxes) for parsed, _ in cache.values()) > _BOXES_KEPT
         ):
             del cache[next(iter(cache))]
+
+
+def _no_labels(spec: Spec) -> ParsedSource:
+    """Gives the truth of a set in which there is nothing to find."""
+    return ParsedSource(Boxes([]), [], [], Places([spec.path], np.zeros(0, np.int32)))
 
 
 def _keypoints(spec: Spec, truth: LoadedTruth | None) -> int | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
-from posixpath import dirname
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -17,12 +17,12 @@ from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.dataset import Dataset, Images
 from pytest_detgate.core.duplicates import first_copies
 from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.wording import counted, quoted
 from pytest_detgate.dataset.count_if import with_count_if
 from pytest_detgate.dataset.images import (
     ImageSet,
     choose_images,
-    videos_and_frames,
 )
 from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
 from pytest_detgate.dataset.pictures import (
@@ -32,6 +32,8 @@ from pytest_detgate.dataset.pictures import (
     in_pixels,
     picture_per_image,
 )
+from pytest_detgate.dataset.video_table import with_stated_videos
+from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import as_text
 from pytest_detgate.spec.root import Spec
@@ -52,12 +54,13 @@ class TruthSettings(Struct, frozen=True):
     """The spec states this size on one of its sources."""
     picture_folders: tuple[PictureFolder, ...]
     """The models' folders of pictures give the image sizes that are missing."""
+    metadata: Path | None
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
         folders = tuple(filter(None, map(PictureFolder.of, spec.sources[1:])))
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
-        return cls(spec.truth, *keys, folders)
+        return cls(spec.truth, *keys, folders, spec.metadata)
 
 
 class LoadedTruth(Struct, frozen=True):
@@ -77,15 +80,22 @@ def build_truth(
 ) -> LoadedTruth:
     """Chooses the images and the classes, and puts the parsed truths on them."""
     source = settings.source
-    if not whole.images and not (source.absent == "background" and whole.places.files):
-        empty = f"{Place(source.path[0])}: holds no images of the truth. Check the path."
+    whole = with_stated_videos(source, settings.metadata, whole)
+    is_video = isinstance(whole.images, FrameIds)
+    for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
+        raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")
+    is_all_background = source.absent == "background" and source.names_its_images
+    if not whole.images and not (is_all_background and whole.places.files):
+        place = Place((source.path or whole.places.files)[0])
+        empty = f"{place}: holds no images of the truth. Check the path."
         raise DataError(f"{source.at('path')}: {empty}")
     folder = PictureFolder.of(source)
     pictures = folder.pictures() if folder else whole.pictures
     chosen = choose_images(source, whole, pictures, problems)
     check_no_image_is_called_classes(source, chosen, problems)
     check_no_file_repeats_another(whole, problems)
-    if not (source.image_list or pictures or whole.coco_ids):
+    check_tracks(whole, problems)
+    if not (source.image_list or pictures or whole.coco_ids or is_video):
         check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)
     classes = choose_classes(settings.classes, settings.ignore_classes, whole, label_map)
@@ -107,10 +117,7 @@ def build_truth(
     )
 
     picture = picture_per_image(chosen, pictures or {}, Problems())
-    video, frame = videos_and_frames(whole, chosen)
-    firsts = [] if video is None else np.unique(video, return_index=True)[1].tolist()
-    video_names = [dirname(chosen.ids[first]) or chosen.ids[first] for first in firsts]
-    images = Images(chosen.ids, _stated_sizes(whole, chosen), picture, video, video_names, frame)
+    images = with_own_videos(Images(chosen.ids, _stated_sizes(whole, chosen), picture), chosen)
     fallbacks = settings.picture_folders, settings.image_size
     all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
     if whole.normalized:
@@ -134,16 +141,20 @@ def build_truth(
         fields=Fields(whole.entries, chosen.position, len(images)),
         class_of_label=classes.class_of,
         names=label_map.names,
-        left_out=[chosen.known.ids[at] for at in np.flatnonzero(chosen.position < 0).tolist()],
+        left_out=picked(chosen.known.ids, np.flatnonzero(chosen.position < 0)),
         not_counted={**parsed.dropped, **{reason: n for reason, n in flagged.items() if n}},
     )
     if not problems:
         dataset = with_count_if(source.count_if, dataset, parsed)
-        dataset = replace(dataset, notes=tuple(notes_on_truths(source, dataset)))
+        dataset = replace(
+            dataset, notes=(*notes_on_truths(source, dataset), *notes_on_lengths(chosen))
+        )
     return LoadedTruth(dataset, whole, chosen, label_map, classes, all_sizes)
 
 
 def _stated_sizes(parsed: ParsedSource, images: ImageSet) -> Floats:
+    if images.ids is parsed.images and parsed.image_sizes is not None:
+        return parsed.image_sizes
     sizes = np.full((len(images.ids), 2), np.nan)
     if parsed.image_sizes is not None:
         position = images.position[: len(parsed.images)]
@@ -205,7 +216,7 @@ def check_no_image_is_called_classes(source: Source, images: ImageSet, problems:
     has_rows = source.file_format.one_file_per != "image" or "image" in (source.columns or ())
     if has_rows or ".txt" not in source.file_format.suffixes:
         return
-    for image in images.ids:
+    for image in images.ids.added if isinstance(images.ids, FrameIds) else images.ids:
         if image.rpartition("/")[2].lower() == "classes":
             what = f"the image {quoted(image)} would have its boxes in a classes.txt"
             problems.add(source.at(), what, "That file is never read as boxes. Rename it.")

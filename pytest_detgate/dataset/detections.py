@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from itertools import compress
-from pathlib import Path
-from posixpath import dirname
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,11 +11,18 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Detections, Images, Origin
 from pytest_detgate.core.errors import DataError, Place, Problems, short_path
-from pytest_detgate.core.image_ids import ImageIndex, has_extension
-from pytest_detgate.core.wording import listing, quoted
+from pytest_detgate.core.frames import BETWEEN, FrameIds, picked
+from pytest_detgate.core.image_ids import has_extension
+from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
+from pytest_detgate.dataset.frames_as_stills import as_still_images, videos_without_results
 from pytest_detgate.dataset.labels import DROPPED, name_detections
 from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
+from pytest_detgate.dataset.predicted_frames import (
+    BETWEEN_REASON,
+    as_empty_videos,
+    on_the_truths_frames,
+)
 from pytest_detgate.dataset.predicted_images import (
     check_covered,
     check_unproven,
@@ -43,10 +48,9 @@ def join_detections(
     if parsed.complete:
         position = find_exactly(truth.images, parsed)
     else:
+        assert source
         check_not_the_truth(truth, parsed)
-        if source and parsed.video_files:
-            check_sequences(spec, truth, source, parsed)
-        position = find_images(truth.images, truth.parsed, parsed, source, problems)
+        parsed, position = _on_the_set(spec, truth, source, parsed, problems)
         if source is spec.predictions:
             check_unproven(truth.images, position, problems)
     if source:
@@ -55,19 +59,21 @@ def join_detections(
         check_covered(truth.images, source, problems)
     label_map = name_detections(source, parsed, spec, truth.label_map, problems)
 
-    is_same_order = np.array_equal(position, np.arange(len(position)))
-    seen = np.full(len(images), parsed.complete or bool(source and source.image_list))
-    if source and source.file_format.one_file_per == "video":
-        check_every_video_has_a_file(spec, truth, source, parsed, position, problems)
-        seen[:] = True
-    elif parsed.image_files:
+    is_whole = parsed.complete or parsed.video_files is not None
+    seen = np.full(len(images), is_whole or bool(source and source.image_list))
+    if parsed.image_files:
         seen[position[position >= 0]] = True
-    outside = []
+    outside: Sequence[str] = []
     if (position < 0).any():
         has_results = np.bincount(parsed.boxes.image, minlength=len(position)) > 0
-        outside = list(compress(parsed.images, (position < 0) & (has_results | parsed.complete)))
+        outside = picked(
+            parsed.images, np.flatnonzero((position < 0) & (has_results | parsed.complete))
+        )
         parsed = parsed.drop(position[parsed.boxes.image] < 0, "on an image outside the set")
     boxes = parsed.boxes
+    is_same_order = len(position) < len(boxes) and np.array_equal(
+        position, np.arange(len(position))
+    )
     image = boxes.image if is_same_order else position[boxes.image]
     boxes = boxes.with_columns(image=image, ignored=False, crowd=False, stated_area=None)
     if parsed.normalized:
@@ -96,6 +102,44 @@ def join_detections(
         first_id=label_map.first_id,
         normalized=parsed.normalized,
     )
+
+
+def _on_the_set(
+    spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource, problems: Problems
+) -> tuple[ParsedSource, Ints]:
+    """Gives the results, and for each of their images its index in the set or a negative number.
+
+    Where results have a file per video, it refuses them if a video of the set has none.
+    """
+    ours, lost = truth.images.known.ids, []
+    may_be_videos = source.file_format.first_frame is not None and not source.columns
+    if isinstance(ours, FrameIds) and may_be_videos and not len(parsed.boxes):
+        parsed = as_empty_videos(parsed)
+    theirs = parsed.images
+    if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not theirs.added:
+        parsed, paired = on_the_truths_frames(spec.truth, ours, source, parsed, problems)
+        position, covered = truth.images.position, {ours.videos[at].name for at in paired}
+        lost = [name for name in truth.dataset.images.video_names if name not in covered]
+    else:
+        if isinstance(theirs, FrameIds):
+            parsed = as_still_images(truth.images.ids, source, parsed)
+        elif source.first_frame is not None and not isinstance(ours, FrameIds):
+            idle = "`first_frame` does nothing where neither side holds video. Remove it."
+            raise DataError(f"{source.at('first_frame')}: {idle}")
+        position = find_images(truth.images, truth.parsed, parsed, source, problems)
+        if (position == BETWEEN).any():
+            parsed = parsed.drop((position == BETWEEN)[parsed.boxes.image], BETWEEN_REASON)
+        if isinstance(theirs, FrameIds) and theirs.added:  # The file lists its images itself.
+            parsed = replace(parsed, video_files=None)
+        elif parsed.video_files is not None:
+            paths, files = (*spec.truth.path, *source.path), list(parsed.video_files)
+            lost = videos_without_results(truth.images.ids, paths, files, position)
+    problems.add_each(
+        range(0 if parsed.video_files is None else len(lost)),
+        lambda at: (Place(source.path[0]), f"has no file for the video {quoted(lost[at])}"),
+        "Export it. If the model found nothing in it, give it an empty file.",
+    )
+    return parsed, position
 
 
 def _in_truths_units(
@@ -198,57 +242,6 @@ def _of_unread_classes(
         found = truth.classes.find(label)
         return label not in read and found is not None and found >= 0
 
-    return [at for at, name in skipped.items() if is_unread(name) or is_unread(Path(at).name)]
-
-
-def check_sequences(spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource) -> None:
-    """Refuses predictions for a video that the truth lacks.
-
-    Every video has a frame 1, so only its name shows which video the predictions are for.
-    """
-    if spec.truth.file_format.one_file_per != "video" or _is_lone_pair(spec, truth, source, parsed):
-        return
-    ours = sorted(set(map(dirname, truth.images.known.ids)) - {""})
-    names = {name.rpartition("/")[2] for name in ours}
-    for video in dict.fromkeys(map(dirname, parsed.images)):
-        if video and names.isdisjoint(video.split("/")):
-            raise DataError(
-                f"{Place(parsed.video_files[video])}: the sequence {quoted(video)} is not in the "
-                f"truth, which has {listing(ours, 3) if ours else 'one only'}. Name each file "
-                "after its sequence, and narrow `path` to the truth's. To pair two lone files "
-                "whatever their names, give each file itself as `path`."
-            )
-
-
-def _is_lone_pair(spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource) -> bool:
-    """Says whether one file of results belongs to one file of labels, whatever their names."""
-    files = truth.parsed.places.files
-    if not len(files) == len(parsed.video_files) == 1 or Path(files[0]).parent.name == "gt":
-        return False
-    is_unnamed = "/" not in truth.images.known.ids[0]
-    return is_unnamed or all(map(os.path.isfile, (*spec.truth.path, *source.path)))
-
-
-def check_every_video_has_a_file(
-    spec: Spec,
-    truth: LoadedTruth,
-    source: Source,
-    parsed: ParsedSource,
-    position: Ints,
-    problems: Problems,
-) -> None:
-    """Refuses results that lack the file of a video. Each folder of the set's ids is a video."""
-    ids = truth.images.ids
-    folders = sorted({image.rpartition("/")[0] for image in ids})
-    with_rows = {dirname(ids[image]) for image in position.tolist() if image >= 0}
-    index = ImageIndex([folder.removesuffix("/img1") for folder in folders])
-    named = set(index.find_all(list(parsed.video_files)).tolist())
-    is_paired = len(folders) == 1 and (
-        "" in parsed.video_files or _is_lone_pair(spec, truth, source, parsed)
-    )
-    lost = [at for at, name in enumerate(folders) if at not in named and name not in with_rows]
-    problems.add_each(
-        [] if is_paired or (folders == [""] and parsed.video_files) else lost,
-        lambda at: (Place(source.path[0]), f"has no file for the video {quoted(index.ids[at])}"),
-        "Export it. If the model found nothing in it, give it an empty file.",
-    )
+    return [
+        at for at, name in skipped.items() if is_unread(name) or is_unread(os.path.basename(at))
+    ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +12,40 @@ from numpy.typing import NDArray
 from pytest_detgate.core.boxes import Boxes
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.frames import FrameIds, numbers_in
 from pytest_detgate.spec.root import Spec
 
 Words = NDArray[np.uint64]
 
 _CHUNK = 1 << 14
+_MOST_SORTED = 1_000_000
 
 
 def fingerprint(dataset: Dataset) -> str:
     """Hashes the image ids, and each truth's image, class, box and flags, in any order."""
     truths, images = dataset.truths, dataset.images.ids
-    order = sorted(range(len(images)), key=images.__getitem__)
-    image_ranks = np.empty(len(images), np.uint64)
-    image_ranks[order] = np.arange(len(images))
+    if isinstance(images, FrameIds) and _keep_their_order(images):
+        texts = _frames_as_text(images)
+    else:
+        ids = list(images)
+        order = sorted(range(len(ids)), key=ids.__getitem__)
+        image_ranks = np.empty(len(ids), np.int32)
+        image_ranks[order] = np.arange(len(ids))
+        truths = truths.with_columns(image=image_ranks[truths.image])
+        texts = iter([_encoded("\0".join(["", *map(ids.__getitem__, order)]))])
     # The last entry serves EVERY_CLASS.
     names = [*dataset.classes, ""]
-    class_words = np.frombuffer(b"".join(_digest([name])[:8] for name in names), "<u8")
+    class_words = np.frombuffer(
+        b"".join(hashlib.sha256(_encoded(name)).digest()[:8] for name in names), "<u8"
+    )
     total = sum(
-        _sum_of_hashes(truths[start : start + _CHUNK], image_ranks, class_words)
+        _sum_of_hashes(truths[start : start + _CHUNK], class_words)
         for start in range(0, len(truths), _CHUNK)
     )
-    return _digest([str(total % 2**64), *map(images.__getitem__, order)]).hex()[:16]
+    digest = hashlib.sha256(str(total % 2**64).encode())
+    for text in texts:
+        digest.update(text)
+    return digest.hexdigest()[:16]
 
 
 def check_fingerprint(spec: Spec, found: str) -> None:
@@ -45,14 +59,40 @@ def check_fingerprint(spec: Spec, found: str) -> None:
         )
 
 
-def _digest(texts: Sequence[str]) -> bytes:
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
-def _sum_of_hashes(truths: Boxes, image_ranks: Words, class_words: Words) -> int:
+def _keep_their_order(ids: FrameIds) -> bool:
+    """Says whether the frames are hashed as they stand. A small set is hashed in sorted order."""
+    if len(ids) > _MOST_SORTED:
+        return True
+    videos = [video for video in ids.videos if video.frames]
+    ends = [video.frame_id(video.frames[at]) for video in videos for at in (0, -1)]
+    has_six_digits = all(video.frames[-1] < 10**6 for video in videos)
+    return has_six_digits and all(one <= other for one, other in pairwise(ends))
+
+
+def _frames_as_text(ids: FrameIds) -> Iterator[bytes]:
+    """Gives a NUL and then the id for every frame, many at a time, without a string for each."""
+    for video in ids.videos:
+        prefix, rest = np.frombuffer(_encoded(f"\0{video.prefix}"), np.uint8), video.frames
+        while rest:
+            digits = max(len(str(rest[0])), 6)
+            count = min(len(range(rest[0], 10**digits, rest.step)), _CHUNK)
+            numbers, rest = numbers_in(rest[:count]), rest[count:]
+            text = np.empty((len(numbers), len(prefix) + digits), np.uint8)
+            text[:, : len(prefix)] = prefix
+            for column in range(1, digits + 1):
+                tens = numbers // 10
+                text[:, -column], numbers = numbers - tens * 10 + ord("0"), tens
+            yield text.tobytes()
+
+
+def _sum_of_hashes(truths: Boxes, class_words: Words) -> int:
     """Adds up one hash per truth, so that the order of the rows does not matter."""
     flags = np.where(truths.crowd, 2, truths.ignored).astype(np.uint64)
-    hashes = _mix(class_words[truths.class_id] ^ (image_ranks[truths.image] * 4 + flags))
+    hashes = _mix(class_words[truths.class_id] ^ (truths.image.astype(np.uint64) * 4 + flags))
     for edge in truths.xyxy.T:
         # Rounding hides the noise of x + w, and adding 0 turns -0.0 into 0.0.
         hashes ^= (np.rint(edge * 1e7) + 0.0).view(np.uint64)

@@ -1,18 +1,17 @@
-"""Decides which images make the validation set, and which video each belongs to."""
+"""Decides which images make the validation set."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
-from posixpath import dirname
 
 import numpy as np
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import Place, Problems
+from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
 from pytest_detgate.core.wording import first_few, quoted
 from pytest_detgate.formats.image_lists import read_image_list
@@ -23,8 +22,6 @@ from pytest_detgate.spec.sources import TruthSource
 
 LEFT_OUT = -1
 
-_FRAME_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
-
 _Chosen = dict[int, tuple[str | Path, int | None]]
 """Each image of the set maps to the file and line that bring it in."""
 
@@ -32,7 +29,7 @@ _Chosen = dict[int, tuple[str | Path, int | None]]
 class ImageSet(Struct, frozen=True):
     """The images of the validation set, and the index that finds them by name."""
 
-    ids: list[str]
+    ids: Sequence[str]
     known: ImageIndex
     """It indexes the images of the truth's files, then those that pictures or a list add."""
     position: Ints
@@ -55,8 +52,11 @@ def choose_images(
 ) -> ImageSet:
     """Takes the set from the ``list``, else from the pictures, else from the labels."""
     _check_distinct(parsed, problems)
-    known, labelled = ImageIndex(list(parsed.images)), len(parsed.images)
-    chosen: _Chosen = dict.fromkeys(range(labelled), ("", None))
+    ids, is_chosen = parsed.images, bool(pictures or source.image_list)
+    known, labelled = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids)), len(ids)
+    if isinstance(ids, FrameIds) and not (ids.added or is_chosen):
+        return ImageSet(ids, known, np.arange(labelled, dtype=np.int32), {})
+    chosen: _Chosen = {} if is_chosen else dict.fromkeys(range(labelled), ("", None))
     if pictures:
         found = find_pictures_in(known, pictures, problems)
         known, found = _extended(known, list(pictures), found)
@@ -79,34 +79,6 @@ def choose_images(
             unproven = {known.find(name): place for name, place in parsed.bare_names.items()}
     by_position = {int(position[at]): place for at, place in unproven.items()}
     return ImageSet([known.ids[image] for image in order], known, position, by_position)
-
-
-def videos_and_frames(parsed: ParsedSource, images: ImageSet) -> tuple[Ints | None, Ints | None]:
-    """Gives each image of the set its video, numbered from 0, and its frame number or -1.
-
-    Both are None if the truth holds no video. A still image among videos is a video by itself.
-    """
-    if parsed.video is None or parsed.frame is None:
-        return None, None
-    video, frame = np.full((2, len(images.known.ids)), -1)
-    labelled = len(parsed.images)
-    video[:labelled], frame[:labelled] = parsed.video, parsed.frame
-    is_still = np.flatnonzero(parsed.video < 0)
-    video[is_still] = video.max() + 1 + np.arange(len(is_still))
-    # A frame that only a list or a picture names is no more independent than a labelled one, so
-    # it joins the video of its folder.
-    numbers, firsts = np.unique(parsed.video, return_index=True)
-    of_folder = {
-        dirname(parsed.images[at]): n for n, at in zip(numbers, firsts, strict=True) if n >= 0
-    }
-    unused = count(video.max() + 1)
-    for image, name in enumerate(images.known.ids[labelled:], labelled):
-        video[image] = of_folder.setdefault(dirname(name), next(unused))
-        if digits := _FRAME_NUMBER.search(name):
-            frame[image] = int(digits[0])
-    in_set = np.flatnonzero(images.position >= 0)
-    order = in_set[np.argsort(images.position[in_set])]
-    return np.unique(video[order], return_inverse=True)[1], frame[order]
 
 
 def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:
@@ -154,16 +126,19 @@ def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[Ima
     new: dict[str, int] = {}
     for row in np.flatnonzero(found == UNKNOWN).tolist():
         found[row] = new.setdefault(names[row], len(known.ids) + len(new))
-    return ImageIndex([*known.ids, *new]) if new else known, found
+    if isinstance(ids := known.ids, FrameIds):
+        return ImageIndex(FrameIds(ids.videos, [*ids.added, *new], ids.stills)), found
+    return ImageIndex([*ids, *new]) if new else known, found
 
 
 def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
     """Refuses two images of the truth that have the same id."""
-    if len(set(parsed.images)) == len(parsed.images):
+    images = parsed.images.added if isinstance(parsed.images, FrameIds) else parsed.images
+    if len(set(images)) == len(images):
         return
     first: dict[str, str] = {}
     seen: set[str] = set()
-    for image, path in zip(parsed.images, parsed.image_files, strict=True):
+    for image, path in zip(images, parsed.image_files[-len(images) :], strict=True):
         if first.setdefault(image, path) != path:
             what = f"gives the image id {quoted(image)}, and so does {Place(first[image])}"
             remedy = "Keep one, or give their common folder as `path`, so that the ids differ."

@@ -17,6 +17,7 @@ from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.dataset.values import values_meant
+from pytest_detgate.dataset.video_table import VideoTable
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.formats.parsing.dialect import (
     MOST_TITLE_ROWS,
@@ -34,21 +35,30 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _UNKNOWN = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|n/a|N/A")
 
 
-def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Field]:
+def read_fields(
+    spec: Spec, dataset: Dataset, index: ImageIndex, videos: VideoTable | None
+) -> dict[str, Field]:
     """Gives the fields that the slices name. A column of the CSV wins over the truth's own."""
     wanted = {name: rules.at("where") for rules in spec.slices.values() for name in rules.where}
-    table = _MetadataTable(spec.metadata, spec, index, wanted) if spec.metadata and wanted else None
+    table = None
+    if spec.metadata and wanted and not videos:
+        table = _MetadataTable(spec.metadata, spec, index, wanted)
     own = {plain_header(name): name for name in dataset.fields}
     fields = {}
     for name, place in wanted.items():
-        if table and (values := table.column(name)):
+        if videos and (cells := videos.cells(name)) is not None:
+            names = dataset.images.video_names
+            of_videos = [cells[row] for row in videos.rows_of(names)]
+            fields[name] = Field(name, of_videos, names, Place(videos.path), dataset.images.video)
+        elif table and (values := table.column(name)):
             fields[name] = Field(name, values, index.ids, Place(table.path))
         elif plain_header(name) in own:
             key = name if name in dataset.fields else own[plain_header(name)]
             fields[name] = Field(name, dataset.fields[key], index.ids, Place(spec.truth.path[0]))
         else:
-            known = [*filter(None, table.header if table else ()), *dataset.fields]
-            remedy = "" if table else " To add fields, name a CSV under `metadata`."
+            csv = table or videos
+            known = [*filter(None, csv.header if csv else ()), *dataset.fields]
+            remedy = "" if csv else " To add fields, name a CSV under `metadata`."
             raise DataError(
                 f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
                 f"The fields found are {listing(known, 20)}.{remedy}"
@@ -57,12 +67,20 @@ def read_fields(spec: Spec, dataset: Dataset, index: ImageIndex) -> dict[str, Fi
 
 
 class Field:
-    """A field with one value per image. It may be blank only if it has one other value."""
+    """A field with one value per image, or per video if ``video`` numbers each image's.
+
+    It may be blank only if it has one other value.
+    """
 
     def __init__(
-        self, name: str, values: Sequence[str | None], images: Sequence[str], source: Place
+        self,
+        name: str,
+        values: Sequence[str | None],
+        images: Sequence[str],
+        source: Place,
+        video: Ints | None = None,
     ) -> None:
-        self.name, self.source = name, source
+        self.name, self.source, self.video = name, source, video
         distinct, self.value_of_image = Categorical.of(values)
         self.spellings: dict[str | Decimal, dict[str, list[int]]] = {}
         unknown = set()
@@ -75,8 +93,9 @@ class Field:
         if any(unknown) or (unknown and len(self.spellings) > 1):
             lacking = [at for at, value in enumerate(values) if value in unknown]
             written = f" ({listing(sorted(filter(None, unknown)), 3)})" if any(unknown) else ""
+            some = counted(len(lacking), "image" if video is None else "video")
             raise DataError(
-                f"{source}: {name!r} is not known{written} for {counted(len(lacking), 'image')}, "
+                f"{source}: {name!r} is not known{written} for {some}, "
                 f"which no slice on it would check: {listing((images[at] for at in lacking), 5)}. "
                 "Give each a value, such as `other`."
             )
@@ -100,7 +119,8 @@ class Field:
                     "them all here."
                 )
             numbers += (number for same in found.values() for number in same)
-        return np.isin(self.value_of_image, numbers)
+        flags = np.isin(self.value_of_image, numbers)
+        return flags if self.video is None else flags[self.video]
 
     def _absent(self, value: str) -> str:
         found = sorted(spelling for alike in self.spellings.values() for spelling in alike)

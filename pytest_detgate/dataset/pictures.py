@@ -12,6 +12,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Boxes, Floats, Mask
 from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.frames import FrameIds, LazyList
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.images import ImageSet, find_pictures_in
@@ -51,6 +52,8 @@ def picture_per_image(
     images: ImageSet, pictures: Mapping[str, str], problems: Problems
 ) -> Pictures:
     """Joins pictures, given by id, to the images of the set."""
+    if not pictures and isinstance(images.ids, FrameIds):
+        return LazyList(len(images.ids), dict[int, Path]().get)
     per_image: list[Path | None] = [None] * len(images.ids)
     if pictures:
         found = find_pictures_in(images.known, pictures, problems)
@@ -72,6 +75,13 @@ def complete_sizes(
 
     The pictures in ``folders`` stand in where the truth has none, and must agree with each other.
     """
+    if isinstance(images.picture, LazyList) and not folders:  # There is no picture to open.
+        unknown = np.isnan(images.size[:, :1])
+        if not default or not unknown.any():
+            return images.size
+        if unknown.all():
+            return np.broadcast_to(np.array(default, float), images.size.shape)
+        return np.where(unknown, default, images.size)
     problems, sizes = Problems(), images.size.copy()
     unknown = np.isnan(sizes[:, 0])
     sizes[unknown] = _read_sizes(images.picture, unknown, problems, terminal)[unknown]
@@ -133,6 +143,6 @@ def check_sizes(
 
 def in_pixels(boxes: Boxes, sizes: Floats) -> Boxes:
     """Scales normalised boxes, and rounds to 0.01 px to undo the rounding of their fractions."""
-    xyxy = np.nan_to_num(np.tile(sizes, 2))[boxes.image]
+    xyxy = np.tile(np.nan_to_num(sizes[boxes.image], copy=False), 2)
     xyxy *= boxes.xyxy
     return boxes.with_columns(xyxy=xyxy.round(2, out=xyxy))

@@ -10,18 +10,19 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.frames import BETWEEN, FrameIds, numbers_in, picked
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.images import (
+    LEFT_OUT,
     ImageSet,
     check_unambiguous,
 )
+from pytest_detgate.dataset.predicted_frames import REFUSED, frames_by_name
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import Source
-
-_NO_IMAGE = -3
 
 
 def find_images(
@@ -31,15 +32,15 @@ def find_images(
     source: Source | None,
     problems: Problems,
 ) -> Ints:
-    """Gives each image of the predictions its index in the set, or LEFT_OUT."""
+    """Gives each image of the predictions its index in the set, LEFT_OUT or BETWEEN."""
     is_coco_id = np.zeros(len(parsed.images), bool)
     if parsed.is_coco_results:
         is_coco_id = np.fromiter(map(bool, parsed.coco_ids), bool, len(is_coco_id))
-    found, stated = np.empty(len(is_coco_id), np.int32), source.image_ids if source else None
+    found = np.empty(len(is_coco_id), np.int32)
     for are_coco_ids in (False, True):
         if len(rows := np.flatnonzero(is_coco_id == are_coco_ids)):
-            found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, stated, problems)
-    return images.positions_of(found)
+            found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, source, problems)
+    return np.where(found == BETWEEN, BETWEEN, images.positions_of(found))
 
 
 def _find(
@@ -48,11 +49,11 @@ def _find(
     parsed: ParsedSource,
     rows: Ints,
     are_coco_ids: bool,
-    stated: str | None,
+    source: Source | None,
     problems: Problems,
 ) -> Ints:
     """Finds the images at ``rows`` of ``parsed.images`` in ``known``, all by id or all by name."""
-    names, by_id = parsed.images, None
+    names, by_id, stated = parsed.images, None, source.image_ids if source else None
     if len(rows) < len(names):
         names = [names[row] for row in rows]
     if are_coco_ids and truth.coco_ids and stated != "stems":
@@ -61,7 +62,11 @@ def _find(
             if not stated:
                 _check_not_stems(truth, names, by_id, Place(parsed.places.files[0]))
             return by_id
-    found = _by_name(known, names, are_coco_ids)
+    found, locate = _by_name(known, names, are_coco_ids), _locator(parsed, rows)
+    has_boxes = np.bincount(parsed.boxes.image, minlength=len(parsed.images))[rows] > 0
+    if isinstance(known.ids, FrameIds):
+        first = source.first_frame if source else None
+        found = frames_by_name(known.ids, names, found, first, has_boxes, locate, problems)
     theirs = f"The truth's images are {first_few(known.ids)}"
     # Where no rule finds every image, the message is about the one that comes nearest.
     if by_id is not None and (
@@ -69,12 +74,11 @@ def _find(
     ):
         found, known = by_id, ImageIndex(truth.coco_ids)
         theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
-    locate = _locator(parsed, rows)
     check_unambiguous(known, names, found, locate, problems, strict=bool(parsed.image_files))
     is_unknown = found == UNKNOWN
     if is_unknown.any() and not is_unknown.all() and parsed.image_files:
         # An empty file predicts nothing.
-        found[is_unknown & (np.bincount(parsed.boxes.image, minlength=len(names)) == 0)] = _NO_IMAGE
+        found[is_unknown & ~has_boxes] = REFUSED
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),
         lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
@@ -91,8 +95,9 @@ def _by_name(known: ImageIndex, names: Sequence[str], are_coco_ids: bool) -> Int
     found = known.find_all(names, any_padding=lost_zeros)
     if unknown := np.flatnonzero(found == UNKNOWN).tolist():
         # Ultralytics saves the predictions for `day/1` as `day_1`.
-        flat = [image.replace("/", "_") for image in known.ids]
-        found[unknown] = _positions(flat, [names[row] for row in unknown])
+        ids = known.ids.added if isinstance(known.ids, FrameIds) else known.ids
+        at = _positions([image.replace("/", "_") for image in ids], [names[row] for row in unknown])
+        found[unknown] = np.where(at < 0, at, at + len(known.ids) - len(ids))
     return found
 
 
@@ -150,13 +155,30 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
 
     It raises DataError unless they saw every image of the set.
     """
-    if missing := sorted(set(images.ids).difference(parsed.images)):
+    ours, theirs = images.known.ids, parsed.images
+    if theirs is images.ids:
+        return np.arange(len(theirs), dtype=np.int32)
+    if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not ours.added:
+        position = np.full(len(theirs), LEFT_OUT, np.int32)
+        numbers = {video.prefix: number for number, video in enumerate(ours.videos)}
+        for video, start in zip(theirs.videos, theirs.starts, strict=False):
+            if video.prefix in numbers:
+                found = ours.positions(np.array([numbers[video.prefix]]), numbers_in(video.frames))
+                position[start : start + len(found)] = images.positions_of(found)
+    else:
+        position = _positions(images.ids, theirs)  # UNKNOWN is the same number as LEFT_OUT.
+    is_seen = np.zeros(len(images.ids) + 1, bool)  # The last entry serves LEFT_OUT.
+    is_seen[position] = True
+    if missing := picked(images.ids, np.flatnonzero(~is_seen[:-1])):
+        names = (
+            first_few(missing) if isinstance(images.ids, FrameIds) else listing(sorted(missing), 5)
+        )
         raise DataError(
             f"{Place(parsed.places.files[0])}: never saw {counted(len(missing), 'image')} of the "
-            f"validation set: {listing(missing, 5)}. Run the released model on today's set, and "
+            f"validation set: {names}. Run the released model on today's set, and "
             "store its detections with `pytest --detgate-update`."
         )
-    return _positions(images.ids, parsed.images)  # UNKNOWN is the same number as LEFT_OUT.
+    return position
 
 
 def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:

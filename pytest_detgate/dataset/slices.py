@@ -1,39 +1,48 @@
-"""Finds the images of each slice, and the video of each image."""
+"""Finds the images of each slice."""
 
 from __future__ import annotations
 
 import difflib
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Mask
-from pytest_detgate.core.dataset import Dataset, Images
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, image_id, tidy
-from pytest_detgate.core.wording import counted, listing, quoted
+from pytest_detgate.core.wording import first_few, listing, quoted
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.dataset.metadata import read_fields
+from pytest_detgate.dataset.video_table import VideoTable
+from pytest_detgate.dataset.videos import with_rates, with_sequences
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.spec.root import Spec
 
+# This is the end of a glob, from the first part that could fit a digit of a frame's number.
+_MAY_FIT_DIGITS = re.compile(r"[0-9*?]*(?:\[.*)?\Z", re.DOTALL)
+
 
 def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
-    """Divides the images as the spec's ``slices`` and ``sequence`` say."""
-    slices = _slices(spec, dataset)
-    return replace(dataset, images=_with_videos(spec, dataset), slices=slices)
+    """Divides the images as ``slices`` and ``sequence`` say, and gives each video its rate."""
+    dataset, table = with_sequences(spec, dataset), None
+    if dataset.images.video is not None:
+        table = VideoTable.read(spec.metadata, spec.truth.encoding)
+    slices = _slices(spec, dataset, table)
+    return replace(dataset, images=with_rates(spec, dataset.images, table), slices=slices)
 
 
-def _slices(spec: Spec, dataset: Dataset) -> dict[str, Mask]:
+def _slices(spec: Spec, dataset: Dataset, table: VideoTable | None) -> dict[str, Mask]:
     """Gives each slice one flag per image. A glob, name or value that fits nothing is an error."""
     if not spec.slices:
         return {}
     images = dataset.images.ids
-    fields = read_fields(spec, dataset, ImageIndex(images))
+    fields = read_fields(spec, dataset, ImageIndex(images), table)
     slices, problems = {}, Problems()
     for name, rules in spec.slices.items():
         slices[name] = members = np.ones(len(images), dtype=bool)
@@ -51,13 +60,13 @@ def _slices(spec: Spec, dataset: Dataset) -> dict[str, Mask]:
 def _listed(path: Path, dataset: Dataset, encoding: str | None, problems: Problems) -> Mask:
     """Gives one flag per image. The list may also name images that the set leaves out."""
     images = dataset.images.ids
-    index = ImageIndex([*images, *dataset.left_out])
+    index = ImageIndex([*images, *dataset.left_out] if dataset.left_out else images)
     lines, names = zip(*read_image_list(path, index, encoding), strict=True)
     found = index.find_all(names, any_padding=True)
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),
         lambda row: (Place(path, lines[row]), f"{quoted(names[row])} is no image of the set"),
-        f"Correct it or remove it. The set's ids are {listing(images, 3)}.",
+        f"Correct it or remove it. The set's ids are {first_few(images)}.",
     )
     check_one_fits(index, names, found, lambda row: Place(path, lines[row]), problems)
     return np.bincount(found[found >= 0], minlength=len(index.ids))[: len(images)] > 0
@@ -66,18 +75,36 @@ def _listed(path: Path, dataset: Dataset, encoding: str | None, problems: Proble
 def _fitting_any(globs: Sequence[str], images: Sequence[str], place: Place) -> Mask:
     members = np.zeros(len(images), dtype=bool)
     for glob in globs:
-        if not (found := _fitting(tidy(glob), images)):
+        if not (found := _fitting_images(tidy(glob), images)).any():
+            if isinstance(images, FrameIds):
+                images = [images[start] for start in images.starts if start < len(images)]
             # Ids that differ only in their digits are of one kind.
             kinds = {re.sub(r"\d+", "", image): image for image in reversed(images)}
             raise DataError(
                 f"{place}: no image id fits {glob!r}.{_advice(tidy(glob), images)} "
                 f"The set has ids such as {listing(sorted(kinds.values())[:8])}."
             )
-        members[found] = True
+        members |= found
     return members
 
 
-def _fitting(glob: str, images: Sequence[str]) -> list[int]:
+def _fitting_images(glob: str, images: Sequence[str]) -> Mask:
+    """Gives one flag per image. Most globs fit all frames of a video or none, as its name shows."""
+    members = np.zeros(len(images), dtype=bool)
+    if not isinstance(images, FrameIds):
+        members[_fitting(glob, images)] = True
+        return members
+    before_numbers = _MAY_FIT_DIGITS.sub("*", glob, count=1)
+    for video, start in zip(images.videos, images.starts, strict=False):
+        frames = members[start : start + len(video.frames)]
+        if glob.endswith("*") and fnmatch.fnmatchcase(video.prefix, glob):
+            frames[:] = True
+        elif fnmatch.fnmatchcase(video.prefix, before_numbers):
+            frames[_fitting(glob, map(video.frame_id, video.frames))] = True
+    return members
+
+
+def _fitting(glob: str, images: Iterable[str]) -> list[int]:
     fits = re.compile(fnmatch.translate(glob)).match
     # Looking for the plain text first is several times quicker than the regex alone.
     text = max(re.split(r"[*?]", glob.partition("[")[0]), key=len)
@@ -96,29 +123,3 @@ def _advice(glob: str, images: Sequence[str]) -> str:
     others = [bare, f"{bare.rstrip('/')}/*", f"*/{bare}", f"{bare}*", f"*{bare}*"]
     others += [other + bare[len(start) :] for other in nearest]
     return next((f" Did you mean {other!r}?" for other in others if _fitting(other, images)), "")
-
-
-def _with_videos(spec: Spec, dataset: Dataset) -> Images:
-    """Gives each image the video that ``sequence`` names, which overrules the truth's own."""
-    if spec.sequence is None:
-        return dataset.images
-    images = dataset.images.ids
-    if spec.sequence == "folder":
-        names = [image.rpartition("/")[0] for image in images]
-        if not any(names):
-            raise DataError(
-                f"{spec.at('sequence')}: `sequence: folder` needs a folder for each video, and no "
-                f"image id has one: {listing(images, 3)}. Give a regex, such as '(.*)_\\d+'."
-            )
-    else:
-        matches = map(re.compile(spec.sequence).search, images)
-        names = [(found and found[1]) or "" for found in matches]
-        if strays := [image for image, name in zip(images, names, strict=True) if not name]:
-            raise DataError(
-                f"{spec.at('sequence')}: `sequence` finds no video name in the id of "
-                f"{counted(len(strays), 'image')}: {listing(strays, 3)}. Its first group must "
-                "match in every id, and ids have no extension."
-            )
-    numbers = {name: number for number, name in enumerate(sorted(set(names)))}
-    video = np.array([numbers[name] for name in names], dtype=np.int64)
-    return replace(dataset.images, video=video, video_names=list(numbers))

@@ -5,15 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from lxml import etree
+from msgspec.structs import replace
 
 from pytest_detgate.core.errors import FileError, Place
-from pytest_detgate.core.image_ids import image_id
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
+from pytest_detgate.core.image_ids import image_id, video_name
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.formats.mot import MAX_FRAMES, too_many_frames
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import (
     BoxCollector,
@@ -25,6 +27,7 @@ from pytest_detgate.formats.parsing.collector import (
     stated_sizes,
 )
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.frames import finished, too_many_frames
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
 
 if TYPE_CHECKING:
@@ -42,16 +45,14 @@ def read(context: ReadContext) -> ParsedSource:
                 declared.update(dict.fromkeys(_CvatFile(drawings, file).read(data)))
     collector, images = drawings.collector, drawings.images
     collector.add(as_batch(drawings.waiting))
-    has_video = any(image.video >= 0 for image in images)
-    return collector.parsed(
+    parsed = collector.parsed(
         [image.id for image in images],
         collector.spelt("label", str.strip),
         names=dict(enumerate(filter(None, declared))),
         image_files=[image.path for image in images],
         image_sizes=stated_sizes([image.size for image in images]),
-        video=np.array([image.video for image in images]) if has_video else None,
-        frame=np.array([image.frame for image in images]) if has_video else None,
     )
+    return _on_videos(drawings, parsed) if drawings.videos else parsed
 
 
 def recognise(sample: FileSample) -> bool:
@@ -60,13 +61,13 @@ def recognise(sample: FileSample) -> bool:
 
 
 class _Image(NamedTuple):
-    """One still image, or one frame of a video."""
+    """One still image, or one frame that has a shape."""
 
     id: str
     path: str
     size: tuple[float, float]
     video: int = -1
-    """A frame has the number of its file, since one file holds one video."""
+    """A frame has the index of its video."""
     frame: int = -1
 
 
@@ -78,12 +79,34 @@ class _Drawings:
         self.collector = BoxCollector(context)
         self.waiting: list[Shape] = []
         self.images: list[_Image] = []
+        self.videos: list[Video] = []
 
     def add(self, shape: Shape) -> None:
         self.waiting.append(shape)
         if len(self.waiting) == _SHAPES_IN_BATCH:
             self.collector.add(as_batch(self.waiting))
             self.waiting = []
+
+
+def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
+    """Makes every frame of the videos an image. Still images and stray frames come after them."""
+    if drawings.context.problems:  # A file that broke off has frames and no video.
+        return replace(parsed.take(np.zeros(0, int)), images=[], image_files=(), image_sizes=None)
+    images, frames = drawings.images, FrameIds(drawings.videos)
+    video, frame = np.array([image[-2:] for image in images], np.int64).reshape(-1, 2).T
+    position = np.where(video < 0, -1, frames.positions(video, frame))
+    others = np.flatnonzero(position < 0)
+    position[others] = len(frames) + np.arange(len(others))
+    added = [images[at] for at in others.tolist()]
+    stills = frozenset(image.id for image in added if image.video < 0)
+    parsed = replace(
+        parsed,
+        boxes=parsed.boxes.with_columns(image=position[parsed.boxes.image]),
+        image_files=[image.path for image in added],
+        image_sizes=stated_sizes([image.size for image in added]),
+    )
+    ids = FrameIds(drawings.videos, [image.id for image in added], stills)
+    return finished(drawings.context, parsed, ids)
 
 
 class _CvatFile:
@@ -111,8 +134,8 @@ class _CvatFile:
             else:
                 self._read_track(element)
             context.progress.update(share)
-        if not has_images:
-            self._add_empty_frames()
+        if self.image_of_frame or not has_images:
+            self._add_video()
         return [
             (label.findtext("name") or "").strip()
             for label in self.meta.iterfind("*/labels/label")
@@ -146,7 +169,11 @@ class _CvatFile:
             self.image_of_frame[frame] = len(self.drawings.images)
             self.drawings.images.append(
                 _Image(
-                    f"{self.prefix}frame_{frame:06d}", self.path, self._frame_size, self.file, frame
+                    f"{self.prefix}frame_{frame:06d}",
+                    self.path,
+                    self._frame_size,
+                    len(self.drawings.videos),
+                    frame,
                 )
             )
         return self.image_of_frame[frame]
@@ -157,19 +184,23 @@ class _CvatFile:
             *(self.meta.findtext(f".//original_size/{tag}") for tag in ("width", "height"))
         )
 
-    def _add_empty_frames(self) -> None:
+    def _add_video(self) -> None:
         """Adds every frame of the task, because a frame without shapes is part of the set too."""
-        path, sizes = self.path, self.meta.findall(".//size")
+        path, sizes, frames = self.path, self.meta.findall(".//size"), range(0)
         if len(sizes) > 1:
             raise FileError(Place(path), "holds several videos", "Export each task by itself.")
         for size in sizes:
             start = _frame(path, size, size.findtext("../start_frame") or "0")
             every = (size.findtext("../frame_filter") or "1").removeprefix("step=")
             step, count = _frame(path, size, every) or 1, _frame(path, size, size.text)
-            if len(self.drawings.images) - len(self.image_of_frame) + count > MAX_FRAMES:
-                raise too_many_frames(path)
-            for frame in range(start, start + step * count, step):
-                self._image_of(frame)
+            frames = range(start, start + step * count, step)
+        videos, first = self.drawings.videos, self.drawings.context.options.first_frame
+        if frames.stop + sum(len(video.frames) for video in videos) > MAX_FRAMES:
+            raise too_many_frames(Place(path))
+        if frames or self.image_of_frame:
+            name = self.prefix[:-1] or video_name(self.meta.findtext(".//source") or "")
+            video = Video(name or Path(path).stem, f"{self.prefix}frame_", frames, first, path)
+            videos.append(replace(video, has_length=True, size=self._frame_size))
 
 
 def _joints(skeleton: Element) -> list[str]:

@@ -52,6 +52,11 @@ class Format(Struct, frozen=True, kw_only=True):
     absent_is_background: bool = False
     """An image without objects usually has no label file."""
 
+    first_frame: int | None = None
+    """The files can hold video, and they give its first frame this number."""
+    has_a_row_per_frame: bool = False
+    """Nothing but a row's position says which frame it is for, so no frame may lack its row."""
+
     declares_class_ids: bool = False
     """A file of truths gives each class an id of its own choice, and those ids may have gaps."""
     ids_count_from_zero: bool = False
@@ -116,6 +121,10 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     """``count_if`` tests attributes. They are slow to read, so readers may otherwise skip them."""
     keypoints: int | None = None
     track_ids: bool | None = None
+    first_frame: int | None = None
+    """It is the source's own, or else its format's. Detections in a table count as the truth does.
+    """
+    frame_step: int = 1
     split: str | None = None
     """The one path is a data.yaml, and this split of it is read. It is None for other paths."""
     needs_labels: bool = True

@@ -9,6 +9,8 @@ from pytest_detgate.core.boxes import EVERY_CLASS, Floats
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.frames import first_row, on_frames, video_per_file
+from pytest_detgate.formats.parsing.values import parse_numbers
 from pytest_detgate.formats.recognition import FileSample
 from pytest_detgate.formats.table import read_table
 
@@ -18,11 +20,17 @@ _FORGIVES = {"Van": "Car", "Person_sitting": "Pedestrian"}
 
 
 def read(context: ReadContext) -> ParsedSource:
-    """Reads one file per image. A `DontCare` row becomes a crowd of every class."""
+    """Reads one file per image or per video. A `DontCare` row becomes a crowd of every class."""
+    is_video = _is_tracking_row(parse_numbers(first_row(context, len(_COLUMNS))))
+    columns = (*(("frame", "track") if is_video else ()), *_COLUMNS)
+    layout = ColumnLayout(
+        columns if context.is_truth else (*columns, "score"), optional=0 if context.is_truth else 1
+    )
+    parsed = read_table(context, layout)
+    if is_video:
+        parsed = on_frames(context, parsed, video_per_file(context))
     if not context.is_truth:
-        parsed = read_table(context, ColumnLayout((*_COLUMNS, "score"), optional=1))
         return replace(parsed, attributes={}, other_labels=_LABELS)
-    parsed = read_table(context, ColumnLayout(_COLUMNS))
     dont_care = [code for code, label in enumerate(parsed.labels) if label.lower() == "dontcare"]
     is_region = np.isin(parsed.boxes.class_id, dont_care)
     class_id = np.where(is_region, EVERY_CLASS, parsed.boxes.class_id)
@@ -31,8 +39,15 @@ def read(context: ReadContext) -> ParsedSource:
 
 
 def recognise(sample: FileSample) -> bool:
-    """Says whether most rows are a class and 14 numbers, or 15 with a score."""
-    return sample.mostly(_is_kitti_row)
+    """Says whether most rows are a class and 14 numbers, or 15 with a score.
+
+    A video's rows start with the frame and the track id.
+    """
+    return sample.mostly(_is_kitti_row) or sample.mostly(_is_tracking_row)
+
+
+def _is_tracking_row(row: Floats) -> bool:
+    return len(row) >= 2 + len(_COLUMNS) and not np.isnan(row[:2]).any() and np.isnan(row[2])
 
 
 def _is_kitti_row(row: Floats) -> bool:

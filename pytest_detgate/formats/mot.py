@@ -10,18 +10,17 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.core.frames import MAX_FRAMES, Video
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import stated_sizes
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.files import SourceFiles
+from pytest_detgate.formats.parsing.frames import frame_rate, on_frames
 from pytest_detgate.formats.parsing.text import read_lines
 from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import read_table
-
-MAX_FRAMES = 1_000_000
 
 _BOX = ("frame", "track", "x", "y", "w", "h")
 _PEDESTRIAN = 1
@@ -50,14 +49,9 @@ def read(context: ReadContext) -> ParsedSource:
     if not len(parsed.boxes):
         columns = dict.fromkeys(("frame", "track", "counted", "category"), np.zeros(0))
         parsed = replace(parsed, attributes=columns)
-    frame = parsed.attributes["frame"]
-    is_frame = (frame >= 1) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
-    context.problems.add_each(
-        np.flatnonzero(~is_frame & ~np.isnan(frame)),
-        lambda row: (parsed.places.of(row), f"the frame is {frame[row]:g}"),
-        f"Frames are whole numbers, from 1 to the limit of {MAX_FRAMES:,}.",
-    )
-    return _with_classes(context, _with_frames(context, parsed.keep(is_frame)), label)
+    files = zip(context.files.paths, context.files.ids, strict=True)
+    parsed = on_frames(context, parsed, [_video(context, *file) for file in files])
+    return _with_classes(context, parsed, label)
 
 
 def recognise(sample: FileSample) -> bool:
@@ -69,11 +63,6 @@ def frame_id(picture: str) -> str:
     """Gives a picture's image id, without the folder `img1` and with a number of six digits."""
     folder, slash, frame = f"/{picture}".replace("/img1/", "/")[1:].rpartition("/")
     return folder + slash + (frame.lstrip("0").zfill(6) if frame.isdecimal() else frame)
-
-
-def too_many_frames(path: str) -> FileError:
-    over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
-    return FileError(Place(path), over, "Check the frame numbers.")
 
 
 def _own_files(context: ReadContext) -> SourceFiles:
@@ -93,39 +82,27 @@ def _own_files(context: ReadContext) -> SourceFiles:
     return SourceFiles(list(ours), list(ours.values())) if ours else context.files
 
 
-def _with_frames(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
-    """Makes the frames the images. A truth has every frame up to its last, rows or not."""
-    frame, paths = parsed.attributes["frame"].astype(np.int64), context.files.paths
-    sequences = [_sequence(context, *file) for file in zip(paths, context.files.ids, strict=True)]
-    if not context.is_truth:
-        keys, image = np.unique(
-            parsed.boxes.image * np.int64(MAX_FRAMES + 1) + frame, return_inverse=True
+def _video(context: ReadContext, path: str, name: str) -> Video:
+    """Gives a file's video. That of a truth has the facts in its seqinfo.ini."""
+    prefix, first = _sequence(context, path, name), context.options.first_frame or 0
+    video = Video(prefix.removesuffix("/") or Path(path).stem, prefix, first=first, path=path)
+    info = Path(path).parent.parent / "seqinfo.ini"
+    if not context.is_truth or Path(path).parent.name != "gt" or not info.is_file():
+        return video
+    parser = configparser.ConfigParser()
+    try:
+        parser.read_file(line for _, line in read_lines(info))
+        length, width, height = (
+            min(max(parser.getint("Sequence", key, fallback=0), 0), MAX_FRAMES + 1)
+            for key in ("seqLength", "imWidth", "imHeight")
         )
-        pairs = (divmod(key, MAX_FRAMES + 1) for key in keys.tolist())
-        images = [f"{sequences[file]}{number:06d}" for file, number in pairs]
-        boxes = parsed.boxes.with_columns(image=image)
-        files = {name.rstrip("/"): path for name, path in zip(sequences, paths, strict=True)}
-        return replace(parsed, boxes=boxes, images=images, image_files=(), video_files=files)
-    stated = np.array([_stated_facts(path) for path in paths]).reshape(-1, 3)
-    lengths: Ints = stated[:, 0].copy()
-    np.maximum.at(lengths, parsed.boxes.image, frame)
-    if lengths.sum() > MAX_FRAMES:
-        raise too_many_frames(paths[int(lengths.argmax())])
-    counts = list(zip(sequences, paths, lengths.tolist(), strict=True))
-    starts, video = lengths.cumsum() - lengths, np.repeat(np.arange(len(paths)), lengths)
-    image = starts[parsed.boxes.image] + frame - 1
-    track = parsed.attributes["track"]
-    has_track = (track >= 0) & (track < 2**53) & (track == np.floor(track))
-    return replace(
-        parsed,
-        boxes=parsed.boxes.with_columns(image=image),
-        images=[f"{name}{n:06d}" for name, _, length in counts for n in range(1, length + 1)],
-        image_files=[path for _, path, length in counts for _ in range(length)],
-        image_sizes=stated_sizes(np.repeat(stated[:, 1:], lengths, axis=0)),
-        video=video,
-        frame=np.arange(len(video)) - starts[video] + 1,
-        track=np.where(has_track, track, -1).astype(np.int64),
-    )
+        video = replace(video, fps=frame_rate(parser.get("Sequence", "frameRate", fallback="")))
+    except (configparser.Error, ValueError):
+        raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
+    if Path(path).stem != "gt":  # A half has the rate of the whole, and not its length.
+        return video
+    frames = range(first, first + length)
+    return replace(video, frames=frames, has_length=length > 0, size=(width, height))
 
 
 def _sequence(context: ReadContext, path: str, name: str) -> str:
@@ -137,23 +114,6 @@ def _sequence(context: ReadContext, path: str, name: str) -> str:
     elif not sequence and len(context.files.paths) > 1:
         sequence = _USUAL_NAME.sub("", whole).rpartition("/")[2]
     return f"{sequence}/" if sequence else ""
-
-
-def _stated_facts(path: str) -> list[int]:
-    """Gives the length, width and height in the sequence's seqinfo.ini, or 0 for each."""
-    info = Path(path).parent.parent / "seqinfo.ini"
-    if (Path(path).parent.name, Path(path).stem) != ("gt", "gt") or not info.is_file():
-        return [0, 0, 0]
-    parser = configparser.ConfigParser()
-    try:
-        parser.read_file(line for _, line in read_lines(info))
-        facts = [
-            parser.getint("Sequence", key, fallback=0)
-            for key in ("seqLength", "imWidth", "imHeight")
-        ]
-    except (configparser.Error, ValueError):
-        raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
-    return [min(max(fact, 0), MAX_FRAMES + 1) for fact in facts]
 
 
 def _with_classes(context: ReadContext, parsed: ParsedSource, label: str) -> ParsedSource:

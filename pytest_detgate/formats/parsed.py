@@ -21,6 +21,7 @@ class ParsedSource(Struct, frozen=True):
     boxes: Boxes
     """They are in file order. ``image`` indexes ``images``, and ``class_id`` ``labels``."""
     images: Sequence[str]
+    """They are a ``FrameIds`` if the files hold video."""
     labels: Sequence[str]
     places: Places
     numbered: bool = False
@@ -36,7 +37,7 @@ class ParsedSource(Struct, frozen=True):
     """It is the SHA-256 of a model's files, in hexadecimal."""
     dropped: Mapping[str, int] = {}
     """It counts the rows that were read and are not in ``boxes``, by their reason."""
-    video_files: Mapping[str, str] = {}
+    video_files: Mapping[str, str] | None = None
     """Results with a file per video map the name of each video to its file, even an empty one."""
     bare_names: Mapping[str, Place] = {}
     """A truth's table names these images with no box and no extension, each at this place."""
@@ -44,10 +45,6 @@ class ParsedSource(Struct, frozen=True):
     """Each image has the file that describes it. It is empty where only rows name images."""
     image_sizes: Floats | None = None
     """The shape is (images, 2). Each row is a width and a height, or NaN if no file states them."""
-    video: Ints | None = None
-    """Each image has the number of its video, or -1. It is None if the files hold no video."""
-    frame: Ints | None = None
-    """Each image has its frame number as the files write it, or -1. It comes with ``video``."""
     track: Ints | None = None
     """Each box has its track id within its video, or -1. It is None if the files hold no track."""
     coco_ids: Sequence[str] = ()

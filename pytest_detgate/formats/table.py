@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import Place
-from pytest_detgate.core.image_ids import has_extension, image_id
+from pytest_detgate.core.frames import MAX_FRAMES, Video
+from pytest_detgate.core.image_ids import has_extension, image_id, video_name
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
@@ -25,6 +26,8 @@ from pytest_detgate.formats.parsing.columns import (
 )
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import MAY_BE_THOUSANDS, UNSETTLED
+from pytest_detgate.formats.parsing.frames import new_video, on_frames, track_ids, video_per_file
+from pytest_detgate.formats.parsing.merged_videos import MergedVideos
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import (
     parse_numbers,
@@ -34,7 +37,7 @@ from pytest_detgate.formats.parsing.values import (
 )
 from pytest_detgate.formats.recognition import FileSample
 
-_NOT_PLAIN_NUMBERS = ("image", "class", "score", "difficult")
+_NOT_PLAIN_NUMBERS = ("image", "video", "class", "score", "difficult")
 
 _BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
@@ -42,11 +45,26 @@ _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
 
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
+_FEWEST_IN_A_TRACK = 20
 
 
 def read(context: ReadContext) -> ParsedSource:
     """Reads a table whose columns the spec states."""
-    return read_table(context, stated_layout(context))
+    reader = _TableReader(context, stated_layout(context))
+    parsed, columns = reader.read(), context.options.columns
+    if "frame" in columns:
+        return on_frames(context, parsed, reader.videos(parsed))
+    if (
+        context.is_truth
+        and columns == ("x", "y", "w", "h")
+        and follow_each_other(parsed.boxes.xyxy)
+    ):
+        context.problems.add(
+            parsed.places.of(0),
+            "most boxes lie on the one before, as if each row were the next frame of a video",
+            "This table reads each file as one image. For a row per frame, use `format: anti-uav`.",
+        )
+    return parsed
 
 
 def recognise(sample: FileSample) -> bool:
@@ -59,6 +77,18 @@ def read_table(context: ReadContext, layout: ColumnLayout) -> ParsedSource:
     return _TableReader(context, layout).read()
 
 
+def follow_each_other(xyxy: Floats) -> bool:
+    """Says whether many boxes, and over half of those with an area, overlap the one before by half.
+
+    One target in successive frames does that, and the objects of one image do not.
+    """
+    xyxy = xyxy[(xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)]
+    area = np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)
+    sides = np.minimum(xyxy[1:, 2:], xyxy[:-1, 2:]) - np.maximum(xyxy[1:, :2], xyxy[:-1, :2])
+    follow = np.count_nonzero(2 * sides.clip(0).prod(axis=1) >= np.maximum(area[1:], area[:-1]))
+    return bool(follow >= max(_FEWEST_IN_A_TRACK, len(xyxy) / 2))
+
+
 class _TableReader:
     """Turns the rows of one source into boxes, one batch at a time."""
 
@@ -67,6 +97,9 @@ class _TableReader:
         self.layout = layout
         self.headers = Headers(context, layout.headers) if layout.headers else None
         self.bare_names: dict[str, Place] = {}
+        self.merged = MergedVideos()
+        self.last_empty: dict[str | int, int] = {}
+        """Each video's name, or else its file's index, has its last frame that has an empty row."""
 
     def read(self) -> ParsedSource:
         context, layout, collector = self.context, self.layout, BoxCollector(self.context)
@@ -76,6 +109,10 @@ class _TableReader:
         by_rows, images = "image" in layout.columns, context.files.ids
         if by_rows:
             images = collector.spelt("image", image_id if context.is_truth else str)
+        elif by_rows := "video" in layout.columns:
+            images = collector.spelt("image", video_name)
+        with context.problems.noted():
+            self.merged.refuse()
         parsed = collector.parsed(
             images,
             collector.spelt("label", class_number if layout.numbered else str),
@@ -88,16 +125,53 @@ class _TableReader:
             parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
             check_fractions(context, parsed)
+        if "track" in parsed.attributes and context.is_truth:
+            parsed = replace(parsed, track=track_ids(parsed.attributes["track"]))
         return parsed
+
+    def videos(self, parsed: ParsedSource) -> list[Video]:
+        """Gives the videos that were read, each as long as its rows without a box show."""
+        context = self.context
+        keys: Sequence[str | int] = range(len(parsed.images))
+        videos = video_per_file(context)
+        if "video" in self.layout.columns:
+            keys, videos = parsed.images, [new_video(context, name) for name in parsed.images]
+        stops = (self.last_empty.get(key, -1) + 1 for key in keys)
+        return [
+            replace(video, frames=range(stop)) for video, stop in zip(videos, stops, strict=True)
+        ]
+
+    def _note_empty_frames(self, rows: RowBatch, at: Positions, is_empty: Mask) -> None:
+        """Notes how far the rows with only a video and a frame reach."""
+        at = {name: n if isinstance(n, int) else n[is_empty] for name, n in at.items()}
+        rows = rows[is_empty]
+        cells = [cell or "-1" for cell in rows.column(at["frame"])]
+        frames = np.nan_to_num(numbers_in(self.context, rows, cells, "the frame"), nan=-1)
+        keys = rows.column(at["video"]) if "video" in at else rows.file.tolist()
+        videos, video = Categorical.of(keys)
+        last = np.full(len(videos), -1.0)
+        np.maximum.at(last, video, frames.clip(-1, 2 * MAX_FRAMES))
+        for key, frame in zip(videos, last.tolist(), strict=True):
+            name = video_name(key) if "video" in at else key
+            self.last_empty[name] = max(self.last_empty.get(name, -1), int(frame))
 
     def _batch(self, rows: RowBatch) -> BoxBatch:
         """Gives the boxes in some rows, and notes the images that have no box or extension."""
         context, layout = self.context, self.layout
         rows, at = self.headers.below(rows) if self.headers else by_position(context, layout, rows)
         names = {
-            name: Categorical.of(rows.column(at[name])) for name in ("image", "class") if name in at
+            name: Categorical.of(rows.column(at[name]))
+            for name in ("image", "video", "class")
+            if name in at
         }
-        kept = np.ones(len(rows), bool)
+        kept, is_table = np.ones(len(rows), bool), context.options.format.needs_columns
+        if is_table:
+            self.merged.watch(rows, at, self.headers.video_column if self.headers else None)
+        if "video" in names:
+            kept = self._are_filled(rows, names["video"], kept, "video")
+        if "frame" in at and is_table and not (has_box := have_boxes(rows, at)).all():
+            self._note_empty_frames(rows, at, kept & ~has_box)
+            kept &= has_box
         if "image" in names:
             kept = self._are_filled(rows, names["image"], kept, "image")
             # A row with nothing but an image states a background image.
@@ -123,7 +197,7 @@ class _TableReader:
             _edges(numbers),
             score=numbers.pop("score", None),
             attributes=numbers,
-            image=names.get("image", rows.file),
+            image=names.get("image", names.get("video", rows.file)),
             label=names["class"],
             file=rows.file,
             line=rows.line,
@@ -143,7 +217,7 @@ class _TableReader:
     def _numbers(self, rows: RowBatch, at: Positions) -> Numbers:
         context, layout = self.context, self.layout
         columns = {name: rows.column(at[name]) for name in at if name not in _NOT_PLAIN_NUMBERS}
-        for name in columns.keys() & layout.columns[layout.least :]:
+        for name in columns.keys() & {"track", *layout.columns[layout.least :]}:
             columns[name] = [cell or "-1" for cell in columns[name]]
         numbers = {name: numbers_in(context, rows, cells, name) for name, cells in columns.items()}
         if rows.decimals and not layout.normalized:

@@ -9,6 +9,7 @@ from pytest_detgate.core.boxes import EVERY_CLASS, Floats, Mask
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.frames import first_row, on_frames, video_per_file
 from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import read_table
 
@@ -25,14 +26,18 @@ _REGION, _OTHERS = "0", "11"
 
 
 def read(context: ReadContext) -> ParsedSource:
-    """Reads one file per image. Category 0 is an ignored region, and category 11 is left out."""
+    """Reads a file per image or per video. Category 0 is an ignored region, and 11 is left out."""
     flag, rest = (
         ("counted", ("truncation", "occlusion")) if context.is_truth else ("score", ("skip",) * 2)
     )
-    columns = ("x", "y", "w", "h", flag, "class", *rest)
+    columns: tuple[str, ...] = ("x", "y", "w", "h", flag, "class", *rest)
+    if is_video := len(first_row(context, len(columns) - 2)) >= len(columns) + 2:
+        columns = ("frame", "track", *columns)
     parsed = read_table(
         context, ColumnLayout(columns, optional=0 if context.is_truth else 2, numbered=True)
     )
+    if is_video:
+        parsed = on_frames(context, parsed, video_per_file(context))
     parsed = replace(parsed, names=_NAMES)
     if not context.options.has_names:  # With names, a data set has only borrowed the layout.
         unscored = (_OTHERS,) if context.is_truth else (_OTHERS, _REGION)
@@ -41,8 +46,11 @@ def read(context: ReadContext) -> ParsedSource:
 
 
 def recognise(sample: FileSample) -> bool:
-    """Says whether most rows are a box, a score, a category and two flags."""
-    return sample.mostly(_is_visdrone_row)
+    """Says whether most rows are a box, a score, a category and two flags.
+
+    A video's rows start with the frame and the track id.
+    """
+    return sample.mostly(_is_visdrone_row) or sample.mostly(_is_video_row)
 
 
 def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
@@ -56,12 +64,13 @@ def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
     attributes = dict(parsed.attributes)
     ignored = attributes.pop("counted", np.ones(0)) == 0
     images = np.unique(boxes.image[is_region])
-    starts, ends = boxes.image.searchsorted(images), boxes.image.searchsorted(images, "right")
-    for rows in map(slice, starts.tolist(), ends.tolist()):
+    order = np.argsort(boxes.image, kind="stable")  # A video's rows may be in order of track.
+    starts, ends = (boxes.image[order].searchsorted(images, side) for side in ("left", "right"))
+    for rows in map(order.__getitem__, map(slice, starts.tolist(), ends.tolist())):
         regions = boxes.xyxy[rows][is_region[rows]]
         if len(regions) > MAX_REGIONS:
             over = f"this image is over the limit of {MAX_REGIONS} ignored regions"
-            context.problems.add(parsed.places.of(rows.start), over, "Category 0 is not a class.")
+            context.problems.add(parsed.places.of(rows[0]), over, "Category 0 is not a class.")
         else:
             ignored[rows] |= _half_within(boxes.xyxy[rows], regions)
     class_id = np.where(is_region, EVERY_CLASS, boxes.class_id)
@@ -85,6 +94,11 @@ def _half_within(xyxy: Floats, regions: Floats) -> Mask:
         within.append((overlap[..., 0] @ is_covered * overlap[..., 1]).sum(axis=1))
     area = np.concatenate(within)
     return np.asarray((area > 0) & (2 * area >= np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)))
+
+
+def _is_video_row(row: Floats) -> bool:
+    is_numbered = len(row) == 10 and is_whole(row[0], 0) and is_whole(row[1], -1)
+    return is_numbered and _is_visdrone_row(row[2:])
 
 
 def _is_visdrone_row(row: Floats) -> bool:

@@ -15,6 +15,7 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout, Numbers, stated_layout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.frames import track_ids
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import parse_numbers, read_numbers
 from pytest_detgate.formats.recognition import FileSample, is_whole
@@ -196,7 +197,8 @@ def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Float
     """Drops the scores if they are really track ids, and adds a problem if that is unclear."""
     are_whole, stated = (scores % 1 == 0).all(), context.options.track_ids
     if are_whole and stated:
-        return replace(parsed, boxes=parsed.boxes.with_columns(score=None))
+        track = track_ids(scores) if context.is_truth else None
+        return replace(parsed, boxes=parsed.boxes.with_columns(score=None), track=track)
     place = parsed.places.of(int(scores.argmax()))
     if context.is_truth:
         context.problems.add(

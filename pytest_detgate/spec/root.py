@@ -34,6 +34,7 @@ from pytest_detgate.spec.sources import (
     PredictionSource,
     Source,
     TruthSource,
+    check_absent,
     check_pairing,
     check_score_floor,
 )
@@ -109,7 +110,7 @@ class Spec(Section):
     ignore_classes: OneOrMore[ClassName] = Field((), description="Labels to drop, or rest.")
     sizes: Sizes = Field({}, description="Ordered size bins, or coco, ai-tod or tinyperson.")
     slices: dict[ScopeName, Slice] = Field({}, description="Named subsets of the images.")
-    metadata: SpecPath | None = Field(None, description="A CSV of per-image fields, for `where`.")
+    metadata: SpecPath | None = Field(None, description="A CSV with a row per image or per video.")
     sequence: Annotated[str, AfterValidator(_sequence_rule)] | None = Field(
         None, description="folder, or a regex whose first group names an image's video."
     )
@@ -193,6 +194,7 @@ class Spec(Section):
         for source in filter(None, (self.predictions, self.baseline)):
             check_pairing(self.truth, source)
             check_score_floor(source, self.min_score)
+        check_absent(self.truth, self.metadata is not None)
         self._check_image_size()
         self._check_classes()
         self._check_sizes()

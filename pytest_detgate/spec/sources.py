@@ -28,7 +28,7 @@ else:
     FormatName = Literal[tuple(FORMATS)]
 Column = Literal[
     "image", "class", "score", "x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h",
-    "difficult", "skip",
+    "video", "frame", "track", "difficult", "skip",
 ]  # fmt: skip
 Names = Annotated[
     Annotated[SpecPath, Tag("<one>")]
@@ -62,6 +62,10 @@ _KEYS_OF_MODEL = {
     "fixture": ("depends_on", "executor"),
     "onnx": ("layout", "input_size", "nms_iou", "score_floor", "providers", "executor"),
 }
+_KEYS_WITHOUT_LABELS = (
+    "absent", "list", "images", "image_size", "names", "first_id", "first_frame", "encoding",
+    "fingerprint",
+)  # fmt: skip
 _SHARED_WITH_FILES = ("images", "names", "first_id", "encoding", "min_score")
 
 
@@ -100,6 +104,12 @@ class Source(Section):
     track_ids: bool | None = Field(
         None, description="Whether YOLO rows end in a track id, where they do not show it."
     )
+    first_frame: Annotated[NonNegativeInt, Field(le=1_000_000)] | None = Field(
+        None, description="The number that this source gives to the first frame of a video."
+    )
+    frame_step: Annotated[PositiveInt, Field(le=1_000_000)] = Field(
+        1, description="On the truth: only one frame in this many is labelled."
+    )
     image_ids: Literal["coco", "stems"] | None = Field(
         None, description="Whether `image_id` in COCO results is the truth's id or a file's stem."
     )
@@ -135,6 +145,11 @@ class Source(Section):
         if keypoints is None and "keypoints" in file_format.keys and not self.columns:
             keypoints = truth_keypoints
         truth = self if isinstance(self, TruthSource) else None
+        first_frame = self.first_frame
+        if first_frame is None and (truth or not file_format.needs_columns):
+            first_frame = file_format.first_frame
+        if first_frame is None and truth:
+            first_frame = 1
         return ReadOptions(
             format=file_format,
             paths=self.path,
@@ -149,6 +164,8 @@ class Source(Section):
             wants_attributes=bool(truth and truth.count_if and truth.count_if.attributes),
             keypoints=keypoints,
             track_ids=self.track_ids,
+            first_frame=first_frame,
+            frame_step=self.frame_step,
             split=self.split if self.is_data_yaml else None,
             needs_labels=not (truth and self.is_data_yaml and truth.absent == "background"),
         )
@@ -174,7 +191,7 @@ class Source(Section):
             self._check_columns(list(self.columns))
 
     def _check_columns(self, columns: list[Column]) -> None:
-        if mistake := _column_mistake(self, columns):
+        if mistake := _column_mistake(self, columns) or _frame_mistake(self, columns):
             raise KeyMistakes({"columns": f"`columns` {mistake}"})
         self._refuse_if("class", "class" in columns, "beside a `class` column")
         for key in ("keypoints", "track_ids"):
@@ -186,6 +203,16 @@ class Source(Section):
     def _refuse_if(self, key: str, is_idle: bool, when: str) -> None:
         if is_idle and self.states(key):
             raise KeyMistakes({key: f"`{key}` does nothing {when}. Remove it."})
+
+
+def _frame_mistake(source: Source, columns: list[Column]) -> str | None:
+    if {"video", "frame"} & set(columns) and not source.file_format.needs_columns:
+        return "can have `video` and `frame` only in a table."
+    if "video" in columns and "frame" not in columns:
+        return "has `video` and no `frame`. Add it, or write `skip` for a column of no use."
+    if "frame" in columns and "image" in columns:
+        return "has `image` and `frame`. Keep one, and write `skip` for the other."
+    return None
 
 
 def _column_mistake(source: Source, columns: list[Column]) -> str | None:
@@ -247,22 +274,40 @@ class TruthSource(Source):
     count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
     fingerprint: Name | None = Field(None, description="Pins the validation set.")
 
+    @property
+    def names_its_images(self) -> bool:
+        """Says whether a list, pictures or a column give the set. If not, ``metadata`` may."""
+        has_column = "image" in (self.columns or ())
+        return bool(self.image_list or self.images or self.is_data_yaml or has_column)
+
     def _check(self) -> None:
+        if self.absent == "background" and not self.states("format") and not self.states("path"):
+            for key in set(self.valid_keys()) - set(_KEYS_WITHOUT_LABELS):
+                self._refuse_if(key, True, "without `format` and `path`")
+            return
         if labels := self.file_format.results_for:
             advice = f"For {labels.upper()} labels, use {labels}."
             raise KeyMistakes({"format": f"{self.format} are detections. {advice}"})
         super()._check()
         self._refuse_if("image_ids", True, "on `truth`")
-        has_set = (
-            self.image_list or self.images or self.is_data_yaml or "image" in (self.columns or ())
+        has_frames = (
+            "frame" in self.columns if self.columns else self.file_format.first_frame is not None
         )
-        self._refuse_if("absent", not has_set, "without `list` or `images` to give the set")
+        for key in ("first_frame", "frame_step"):
+            self._refuse_if(key, not has_frames, "on a truth whose rows are not frames")
         declares, title = self.file_format.declares_class_ids, self.file_format.name.upper()
         self._refuse_if("first_id", declares, f"for {title} truth, which states its ids")
         self._refuse_if("names", declares, f"for {title} truth, which has categories")
         rule = self.count_if
         if rule and rule.attributes and not self.file_format.has_attributes:
             raise KeyMistakes({rule.at("attributes"): f"{self.format} truths have no attributes."})
+
+
+def check_absent(truth: TruthSource, has_metadata: bool) -> None:
+    """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
+    if truth.absent and not (truth.names_its_images or has_metadata):
+        idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
+        raise KeyMistakes({truth.at("absent"): f"{idle} to give its videos. Remove it."})
 
 
 def check_pairing(truth: TruthSource, other: Source) -> None:
@@ -307,6 +352,9 @@ class PredictionSource(Source):
         kind = next(filter(self.states, _KEYS_OF_MODEL), None)
         if kind is None:
             super()._check()
+            self._refuse_if("frame_step", True, "anywhere but on `truth`")
+            is_by_row = self.file_format.has_a_row_per_frame
+            self._refuse_if("first_frame", is_by_row, "for results with no frame numbers")
         allowed = (kind, *_KEYS_OF_MODEL[kind]) if kind else Source.valid_keys()
         for key in filter(self.states, self.valid_keys()):
             if key not in (*allowed, *_SHARED_WITH_FILES):

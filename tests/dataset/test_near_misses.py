@@ -221,7 +221,7 @@ def test_a_sequence_takes_only_its_own_predictions(data, file, path):
     truth = MOT.replace("truth", path)
     assert data.counts(truth, MOT_OUT.replace("out", "out/A.txt")) == (1, 0, 0)
     for out in ("out", "out/B.txt"):
-        assert "B.txt: the sequence 'B' is not" in data.error(truth, MOT_OUT.replace("out", out))
+        assert "B.txt: the video 'B' is not" in data.error(truth, MOT_OUT.replace("out", out))
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_a_sequence_takes_only_its_own_predictions(data, file, path):
 )
 def test_lone_files_of_two_sequences(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert f"the sequence {theirs!r} is not in the truth" in data.error(MOT, MOT_OUT)
+    assert f"the video {theirs!r} is not in the truth" in data.error(MOT, MOT_OUT)
 
 
 @pytest.mark.parametrize(

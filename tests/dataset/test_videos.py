@@ -36,7 +36,7 @@ def test_a_cvat_video_beside_still_images(data):
     data.write({"truth/a.xml": cvat_file(f'<box label="uav" {CORNERS}/>'), "truth/v.xml": video})
     dataset = data.read("{format: cvat, path: truth}").set
     assert dataset.images.ids[:3] == ["day/a", "sky", "v/frame_000000"]
-    assert columns(dataset) == [[1, 2, 0, 0, 0], [-1, -1, 0, 1, 2], [-1, 5]]
+    assert columns(dataset) == [[0, 1, 2, 2, 2], [-1, -1, 0, 1, 2], [-1, 5]]
 
 
 def test_still_images_have_no_video(data):

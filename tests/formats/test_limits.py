@@ -82,7 +82,7 @@ CASES = {
     "frames": (
         [MOT],
         {f"truth/{n}.txt": "999999,1,1,1,1,1" for n in range(99)},
-        "limit of 1,000,000",
+        "limit of 25,000,000",
     ),
     "regions": ([VISDRONE], {"truth/a.txt": "0,0,1,1,0,0,0,0\n" * 50_000}, "limit of 500 ignored"),
     "coordinates": ([TABLE], {"truth/a.txt": "uav 0 0 1e300 1e300"}, "limit of 1,000,000,000"),

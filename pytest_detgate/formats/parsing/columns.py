@@ -25,6 +25,9 @@ Numbers = dict[str, Floats]
 Positions = dict[str, int | Ints]
 """Each column's name maps to its position. That is one number for all rows, or one per row."""
 
+NOT_OF_A_BOX = ("image", "video", "frame")
+"""A row that fills in only these columns states an image without objects."""
+
 _LATEST_HEADER = 100
 
 
@@ -61,7 +64,9 @@ def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
     """Gives the layout that the source's ``columns`` state. ``facts`` sets further fields."""
     options = context.options
     columns = list(options.columns)
-    needed = max(n for n, name in enumerate(columns, 1) if name not in ("difficult", "skip"))
+    needed = max(
+        n for n, name in enumerate(columns, 1) if name not in ("difficult", "track", "skip")
+    )
     return ColumnLayout(
         columns,
         optional=len(columns) - needed,
@@ -86,6 +91,8 @@ def by_position(
     fits = rows.width >= layout.least
     if "image" in at and not fits.all() and (is_table or rows.separator != " "):
         fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
+    elif "frame" in at and not fits.all() and is_table:
+        fits |= ~have_boxes(rows, at)
     if not layout.numbers:
         fits &= rows.width <= len(columns)
     expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
@@ -112,9 +119,9 @@ def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch)
 
 
 def have_boxes(rows: RowBatch, at: Positions) -> Mask:
-    """Gives one flag per row, which is set if any column but ``image`` has a value."""
+    """Gives one flag per row, which is set if any column that describes a box has a value."""
     has_box = np.zeros(len(rows), bool)
-    for position in (position for name, position in at.items() if name != "image"):
+    for position in (position for name, position in at.items() if name not in NOT_OF_A_BOX):
         has_box |= np.fromiter(rows.column(position), bool, len(rows))
         if has_box.all():
             break
@@ -125,7 +132,7 @@ def with_whole_names(
     context: ReadContext, rows: RowBatch, columns: Sequence[str], least: int
 ) -> RowBatch:
     """Joins the words of a name such as ``small uav`` in rows that spaces have split too often."""
-    names = [at for at, column in enumerate(columns) if column in ("image", "class")]
+    names = [at for at, column in enumerate(columns) if column in ("image", "video", "class")]
     is_long = rows.width > least
     if not names or not is_long.any() or "skip" in columns[: names[-1] + 2]:
         return rows
@@ -150,7 +157,7 @@ def _words_in_name(context: ReadContext, words: list[str], columns: Sequence[str
     ``columns`` holds the name's own column and the next one.
     """
     column, *following = columns
-    if following in (["image"], ["class"]):
+    if following in (["image"], ["video"], ["class"]):
         ends = (n for n, word in enumerate(words, 1) if has_extension(word))
         return next(ends, None) if column == "image" else None
     # `IMG 001` may be a name and a stray column, but a detection's image must be the truth's.
@@ -178,6 +185,8 @@ class Headers:
         # Each file has the position of each wanted column, then its header's width and line.
         self.found = np.full((len(context.files.paths), len(names) + 2), -1)
         self.searched: set[int] = set()
+        self.video_column: int | None = None
+        """The latest header has a name that starts with ``video`` at this position."""
 
     def below(self, rows: RowBatch) -> tuple[RowBatch, Positions]:
         """Gives the rows that are below their file's header, and the position of each column."""
@@ -216,6 +225,8 @@ class Headers:
             self._complain(rows.place(row), odd, cells)
         else:
             self.found[file] = [*map(cells.index, self.wanted), len(cells), rows.line[row]]
+            videos = (at for at, cell in enumerate(cells) if cell.startswith("video"))
+            self.video_column = next(videos, None)
 
     def _complain(self, place: Place, odd: list[str], cells: list[str]) -> None:
         what = f"the header has {odd[0]!r} twice"

@@ -1,0 +1,184 @@
+"""Finds the frame of the truth's videos that each prediction is for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.frames import BETWEEN, NO_FRAME, FrameIds, Video, split_number
+from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos, image_id
+from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.collector import Categorical
+from pytest_detgate.spec.sources import Source
+
+BETWEEN_REASON = "on a frame between the labelled ones"
+REFUSED = -3
+"""This stands for a name that is no image of the set, and needs no further message."""
+
+_BEFORE_CVAT_NUMBER = re.compile(r"(?:^|[/_])frame_$")
+_OUT_OF_RANGE = (
+    "If this source counts frames from another number, state it, as in `first_frame: 0`. If the "
+    "video is longer than its labels show, state its `frames` in `metadata`."
+)
+
+
+def on_the_truths_frames(
+    truth: Source, ours: FrameIds, source: Source, parsed: ParsedSource, problems: Problems
+) -> tuple[ParsedSource, Ints]:
+    """Joins results whose images are frames, by each video's name and each frame's number.
+
+    It gives the results with ``ours`` as their images, and the index of each of their videos.
+    """
+    theirs = parsed.images
+    assert isinstance(theirs, FrameIds)
+    own, frame = theirs.locate(parsed.boxes.image)
+    paired = _find_videos(ours, [video.folder for video in theirs.videos])
+    if _is_lone_pair(truth, ours, source, theirs):
+        paired[:] = 0
+    if (is_lost := paired[own] < 0).any():
+        row = int(is_lost.argmax())
+        raise _unknown_video(ours, theirs.videos[own[row]], paired[own[row]], parsed.places.of(row))
+    shift = np.zeros(len(paired), np.int64)
+    for at in np.flatnonzero(paired >= 0).tolist():
+        video, other = ours.videos[paired[at]], theirs.videos[at]
+        shift[at] = 0 if other.first is None else (video.first or 0) - other.first
+        if source.file_format.has_a_row_per_frame and other.has_length:
+            _check_length(video, other, problems)
+    problems.raise_any()
+    image = _positions(ours, paired[own], frame, shift[own], parsed.places.of, problems)
+    parsed = replace(parsed, images=ours, boxes=parsed.boxes.with_columns(image=image.clip(0)))
+    parsed = parsed.drop(image == BETWEEN, BETWEEN_REASON)
+    return parsed.keep(image[image != BETWEEN] >= 0), paired[paired >= 0]
+
+
+def as_empty_videos(parsed: ParsedSource) -> ParsedSource:
+    """Takes each empty file for a video. With no row, nothing showed that it was not an image."""
+    if isinstance(parsed.images, FrameIds) or len(parsed.images) != len(parsed.places.files):
+        return parsed
+    files = dict(zip(parsed.images, parsed.image_files, strict=True))
+    videos = [Video(name, f"{name}/", path=path) for name, path in files.items()]
+    return replace(parsed, images=FrameIds(videos), image_files=(), video_files=files)
+
+
+def frames_by_name(
+    ours: FrameIds,
+    names: Sequence[str],
+    found: Ints,
+    first_frame: int | None,
+    has_boxes: Mask,
+    locate: Callable[[int], Place],
+    problems: Problems,
+) -> Ints:
+    """Reads each name that ``found`` has no image for as a video and a frame number.
+
+    The numbers are the truth's own, but in ``clip_12`` they count from 1, as Ultralytics writes
+    them. A ``first_frame`` overrules both. It gives a position, BETWEEN, REFUSED or what was found.
+    """
+    if first_frame is None and (found >= 0).all():
+        return found
+    before, digits = zip(*(split_number(image_id(name)) for name in names), strict=True)
+    number = np.array([int(text or -1) for text in digits])
+    is_padded = any(len(text) > 1 and text[0] == "0" for text in digits)
+    heads, head = Categorical.of(before)
+    stems = [_BEFORE_CVAT_NUMBER.sub("/", text) for text in heads]
+    is_clip = np.array([stem.endswith("_") and not is_padded for stem in stems])
+    paired = _find_videos(ours, [stem.removesuffix("_").removesuffix("/") for stem in stems])
+    if len(heads) == len(ours.videos) == 1 and not ours.videos[0].folder:
+        is_spelt_alike = heads[0].rpartition("/")[2] == ours.videos[0].prefix
+        paired[0] = 0 if is_clip[0] or is_spelt_alike or first_frame is not None else paired[0]
+    if first_frame is not None:
+        found = np.where(found == AMBIGUOUS, AMBIGUOUS, UNKNOWN).astype(np.int32)
+    rows = np.flatnonzero((found < 0) & (number >= 0) & (paired[head] >= 0))
+    video = paired[head[rows]]
+    first = np.array([own.first or 0 for own in ours.videos], np.int64)[video]
+    shift = first - first_frame if first_frame is not None else (first - 1) * is_clip[head[rows]]
+    found[rows] = ours.positions(video, number[rows] + shift)
+    found[rows[found[rows] == NO_FRAME]] = REFUSED
+    # An empty file predicts nothing, wherever it lies.
+    wrong = np.flatnonzero((found[rows] == REFUSED) & has_boxes[rows])
+    tell = (video[wrong], number[rows[wrong]], shift[wrong])
+    _positions(ours, *tell, lambda nth: locate(int(rows[wrong[nth]])), problems)
+    return found
+
+
+def _find_videos(ours: FrameIds, names: Sequence[str]) -> Ints:
+    """Finds each name's video, or else that of a folder above it. No name means the only video."""
+    known = [video.name for video in ours.videos]
+    found = find_videos(known, names)
+    found[[not name and len(known) == 1 for name in names]] = 0
+    while rows := [at for at, name in enumerate(names) if found[at] == UNKNOWN and "/" in name]:
+        names = [name.rpartition("/")[0] for name in names]
+        found[rows] = find_videos(known, [names[at] for at in rows])
+    return found
+
+
+def _is_lone_pair(truth: Source, ours: FrameIds, source: Source, theirs: FrameIds) -> bool:
+    """Says whether one file of results belongs to one file of labels, whatever their names."""
+    if not len(ours.videos) == len(theirs.videos) == 1:
+        return False
+    (one,), (other,) = ours.videos, theirs.videos
+    if not (one.path or other.path) or Path(one.path).parent.name == "gt":
+        return False
+    paths = (*truth.path, *source.path)
+    return not one.folder or (bool(truth.path) and all(map(os.path.isfile, paths)))
+
+
+def _unknown_video(ours: FrameIds, video: Video, found: int, place: Place) -> DataError:
+    known = first_few([own.name for own in ours.videos])
+    if not video.path:
+        remedy = "Name it as the truth does."
+    else:
+        place = Place(video.path)
+        remedy = (
+            "Name each file after its video, and narrow `path` to the truth's. To pair two lone "
+            "files whatever their names, give each file itself as `path`."
+        )
+    fault = "fits several in" if found == AMBIGUOUS else "is not in"
+    return DataError(
+        f"{place}: the video {quoted(video.name)} {fault} the truth, which has {known}. {remedy} "
+        "A video with no labels needs its `frames` in `metadata`, and `absent: background`."
+    )
+
+
+def _check_length(video: Video, results: Video, problems: Problems) -> None:
+    """Refuses a file with a row for each frame that has too few or too many rows."""
+    length, first = results.frames.stop - (results.first or 0), video.first or 0
+    least = (video.frames[-1] if video.frames else first) - first + 1
+    if not least <= length <= video.frames.stop - first:
+        problems.add(
+            Place(results.path),
+            f"has {counted(length, 'frame')}, and the video {quoted(video.name)} has {least:,}",
+            "Write one row for every frame, with zeros where nothing was found."
+            + ("" if video.has_length else " Or state the video's `frames` in `metadata`."),
+        )
+
+
+def _positions(
+    ours: FrameIds,
+    video: Ints,
+    frame: Ints,
+    shift: Ints,
+    locate: Callable[[int], Place],
+    problems: Problems,
+) -> Ints:
+    """Gives each frame's position, and adds a problem for each that its video does not have."""
+    found = ours.positions(video, frame + shift)
+
+    def tell(row: int) -> tuple[Place, str]:
+        own = ours.videos[video[row]]
+        frames = "has no labelled frame"
+        if own.frames:
+            first, last = (own.frames[at] - shift[row] for at in (0, -1))
+            frames = f"runs from {first} to {last}"
+        return locate(row), f"the frame is {frame[row]}, and the video {quoted(own.name)} {frames}"
+
+    problems.add_each(np.flatnonzero(found == NO_FRAME), tell, _OUT_OF_RANGE)
+    return found

@@ -1,0 +1,131 @@
+"""Gives each image of the set its video and its frame number, and each video its frame rate."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.dataset import Dataset, Images
+from pytest_detgate.core.errors import DataError, Problems
+from pytest_detgate.core.frames import FrameIds, picked
+from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.dataset.images import ImageSet
+from pytest_detgate.dataset.video_table import VideoTable
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.collector import Codes
+from pytest_detgate.spec.root import Spec
+
+_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
+
+
+def with_own_videos(images: Images, chosen: ImageSet) -> Images:
+    """Adds the videos that the truth's files hold, if any. One with no frame in the set is none."""
+    known = chosen.known.ids
+    if not isinstance(known, FrameIds):
+        return images
+    if chosen.ids is known:
+        video, frame = known.columns()
+        is_used = np.diff(known.starts) > 0
+    else:
+        in_set = np.flatnonzero(chosen.position >= 0)
+        video, frame = known.locate(in_set[np.argsort(chosen.position[in_set])])
+        is_used = np.bincount(video, minlength=len(known.videos)) > 0
+    if not is_used.all():
+        video = (is_used.cumsum(dtype=np.int32) - 1)[video]
+    videos = picked(known.videos, np.flatnonzero(is_used))
+    names, rates = [own.name for own in videos], [own.fps for own in videos]
+    return replace(images, video=video, video_names=names, frame=frame, fps=rates)
+
+
+def notes_on_lengths(chosen: ImageSet) -> Iterator[str]:
+    """Names the videos whose length nothing states, since they may go on after their last row."""
+    videos = chosen.ids.videos if isinstance(chosen.ids, FrameIds) else ()
+    if names := [video.name for video in videos if not video.has_length]:
+        yield (
+            f"Nothing states the length of {counted(len(names), 'video')}, so the last row of "
+            f"each is its end: {first_few(names)}. State `frames` in `metadata`."
+        )
+
+
+def check_tracks(truth: ParsedSource, problems: Problems) -> None:
+    """Refuses one track twice in a frame, which is how two videos look when they are merged."""
+    if truth.track is None:
+        return
+    boxes, track = truth.boxes, truth.track
+    rows = np.flatnonzero((track >= 0) & boxes.counted)
+    key = (track[rows] * len(truth.labels) + boxes.class_id[rows]) * len(truth.images)
+    key += boxes.image[rows]
+    if np.diff(np.sort(key)).all():
+        return
+    _, first, kind = np.unique(key, return_index=True, return_inverse=True)
+    earlier = dict(zip(rows.tolist(), rows[first[kind]].tolist(), strict=True))
+    problems.add_each(
+        rows[rows != rows[first[kind]]],
+        lambda row: (
+            truth.places.of(row),
+            f"the track {track[row]} is in the frame {quoted(truth.images[boxes.image[row]])} "
+            f"twice, here and at {truth.places.of(earlier[row])}",
+        ),
+        "If these are two videos, give each its own file or name. If the ids are no tracks, "
+        "write -1 for them.",
+    )
+
+
+def with_sequences(spec: Spec, dataset: Dataset) -> Dataset:
+    """Gives each image the video that ``sequence`` names, which overrules the truth's own."""
+    if spec.sequence is None:
+        return dataset
+    old, (video, names) = dataset.images, _videos_by_id(spec, spec.sequence, dataset.images)
+    if old.video is None or old.frame is None:
+        numbers = (int(found[1]) if found else -1 for found in map(_LAST_NUMBER.search, old.ids))
+        frame, rates = np.fromiter(numbers, np.int64, len(old)), [None] * len(names)
+        return replace(
+            dataset, images=replace(old, video=video, video_names=names, frame=frame, fps=rates)
+        )
+    parts = np.unique(video * len(old.video_names) + old.video)
+    found: list[set[Fraction | None]] = [set() for _ in names]
+    for new, own in zip(*np.divmod(parts, len(old.video_names)), strict=True):
+        found[new].add(old.fps[own])
+    agreed = [own.pop() if len(own) == 1 else None for own in found]
+    track = dataset.track
+    if track is not None and len(parts) > len(names):  # Each merged video has its own track 1.
+        pairs = np.stack([old.video[dataset.truths.image], track], axis=1)
+        track = np.where(track < 0, -1, np.unique(pairs, axis=0, return_inverse=True)[1].ravel())
+    images = replace(old, video=video, video_names=names, fps=agreed)
+    return replace(dataset, images=images, track=track)
+
+
+def with_rates(spec: Spec, images: Images, table: VideoTable | None) -> Images:
+    """Gives each video the rate in its files, or else in ``metadata``, or else under ``video``."""
+    stated = table.rates(images.video_names) if table else [None] * len(images.fps)
+    rates = [own or row or spec.video.fps for own, row in zip(images.fps, stated, strict=True)]
+    return replace(images, fps=rates)
+
+
+def _videos_by_id(spec: Spec, rule: str, images: Images) -> tuple[Ints, list[str]]:
+    """Gives each image the number of its video, and the videos' names in sorted order."""
+    ids, codes = images.ids, Codes()
+    if rule == "folder":
+        names = (image.rpartition("/")[0] for image in ids)
+    else:
+        names = ((found and found[1]) or "" for found in map(re.compile(rule).search, ids))
+    video = np.fromiter(map(codes.__getitem__, names), np.int64, len(ids))
+    if rule == "folder" and not any(codes):
+        raise DataError(
+            f"{spec.at('sequence')}: `sequence: folder` needs a folder for each video, and no "
+            f"image id has one: {first_few(ids)}. Give a regex, such as '(.*)_\\d+'."
+        )
+    if rule != "folder" and "" in codes:
+        strays = picked(ids, np.flatnonzero(video == codes[""]))
+        raise DataError(
+            f"{spec.at('sequence')}: `sequence` finds no video name in the id of "
+            f"{counted(len(strays), 'image')}: {first_few(strays)}. Its first group must "
+            "match in every id, and ids have no extension."
+        )
+    rank = {name: number for number, name in enumerate(sorted(codes))}
+    return np.array([rank[name] for name in codes], np.int64)[video], list(rank)

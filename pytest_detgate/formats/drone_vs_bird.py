@@ -1,0 +1,120 @@
+"""Reads the Drone-vs-Bird challenge's files. A file is a video, and a row is one frame's boxes."""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.errors import FileError, Place
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.frames import (
+    finished,
+    on_frames,
+    too_many_frames,
+    video_per_file,
+)
+from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
+from pytest_detgate.formats.recognition import FileSample, is_whole
+from pytest_detgate.formats.table import numbers_in, refuse_thousands
+
+_BEFORE_BOXES = 2
+_IN_A_BOX = 5
+
+
+def read(context: ReadContext) -> ParsedSource:
+    collector, videos = BoxCollector(context), video_per_file(context)
+    for all_rows in row_batches(context, ExpectedTable(_BEFORE_BOXES)):
+        rows, frame = _sound_rows(context, all_rows)
+        collector.add(_boxes(context, rows, frame))
+        if context.is_truth and not context.problems:
+            starts = np.flatnonzero(np.diff(rows.file, prepend=-1)).tolist()
+            for own in map(slice, starts, [*starts[1:], len(rows)]):
+                file = rows.file[own.start]
+                with context.problems.noted():
+                    videos[file] = _with_rows(videos[file], frame[own], rows.line[own])
+    parsed = collector.parsed((), collector.spelt("label", str))
+    if not context.is_truth or context.problems:
+        return on_frames(context, parsed, videos)
+    if len(ids := FrameIds(videos)) > MAX_FRAMES:
+        raise too_many_frames(Place(context.files.paths[-1]))
+    frame = parsed.attributes.get("frame", np.zeros(0)).astype(np.int64)
+    boxes = parsed.boxes.with_columns(image=ids.positions(parsed.boxes.image, frame))
+    return finished(context, replace(parsed, boxes=boxes), ids)
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether most rows are a frame, a count, and that many boxes with a class after each."""
+    return sample.mostly(_is_row_of_a_frame)
+
+
+def _is_row_of_a_frame(row: Floats) -> bool:
+    if len(row) < _BEFORE_BOXES or len(row) != _BEFORE_BOXES + _IN_A_BOX * row[1]:
+        return False
+    is_text = np.isnan(row[_BEFORE_BOXES:]).reshape(-1, _IN_A_BOX)
+    return bool(is_whole(row[0], 0) and is_text[:, -1].all() and not is_text[:, :-1].any())
+
+
+def _sound_rows(context: ReadContext, rows: RowBatch) -> tuple[RowBatch, Ints]:
+    """Gives the rows that have a frame and as many boxes as they state, and their frames."""
+    frame = numbers_in(context, rows, rows.column(0), "the frame")
+    count = numbers_in(context, rows, rows.column(1), "the number of boxes")
+    is_frame = (frame >= 0) & (frame <= MAX_FRAMES) & (frame % 1 == 0)
+    context.problems.add_each(
+        np.flatnonzero(~is_frame & ~np.isnan(frame)),
+        lambda row: (rows.place(row), f"the frame is {frame[row]:.15g}"),
+        f"Frames are whole numbers, from 0 to the limit of {MAX_FRAMES:,}.",
+    )
+    fits = (rows.width == _BEFORE_BOXES + _IN_A_BOX * count) & (count % 1 == 0)
+    context.problems.add_each(
+        np.flatnonzero(~fits & ~np.isnan(count)),
+        lambda row: (rows.place(row), f"has {rows.width[row]} cells for {count[row]:g} boxes"),
+        "A row is the frame, the number of boxes, and then `x y w h class` for each box.",
+    )
+    return rows[is_frame & fits], frame[is_frame & fits].astype(np.int64)
+
+
+def _boxes(context: ReadContext, rows: RowBatch, frame: Ints) -> BoxBatch:
+    """Makes a row of each box, and reads those rows."""
+    count = (rows.width - _BEFORE_BOXES) // _IN_A_BOX
+    row = np.repeat(np.arange(len(rows)), count)
+    nth = np.arange(len(row)) - (count.cumsum() - count)[row]
+    first = rows.first[row] + _BEFORE_BOXES + _IN_A_BOX * nth
+    width, file, line = np.full(len(row), _IN_A_BOX), rows.file[row], rows.line[row]
+    boxes = replace(rows, first=first, width=width, file=file, line=line)
+    cells = {name: boxes.column(at) for at, name in enumerate("xywh")}
+    numbers = {name: numbers_in(context, boxes, cells[name], name) for name in cells}
+    if boxes.decimals:
+        refuse_thousands(context, boxes, cells, numbers)
+    x, y, w, h = numbers.values()
+    return BoxBatch(
+        np.stack((x, y, x + w, y + h), axis=1),
+        {"frame": frame[row].astype(float)},
+        image=file,
+        label=Categorical.of(boxes.column(_IN_A_BOX - 1)),
+        file=file,
+        line=line,
+    )
+
+
+def _with_rows(video: Video, frame: Ints, line: Ints) -> Video:
+    """Adds the frames of further rows to a video. They must go up in equal steps."""
+    start, second = [*video.frames[:2], *map(int, frame[:2]), int(frame[0]) + 1][:2]
+    step = max(second - start, 1)
+    frames = range(start, start + step * (len(video.frames) + len(frame)), step)
+    expected = frames[len(video.frames)] + step * np.arange(len(frame))
+    if len(odd := np.flatnonzero(frame != expected)):
+        raise FileError(
+            Place(video.path, int(line[odd[0]])),
+            f"the frame is {frame[odd[0]]}, and {expected[odd[0]]} should come next",
+            "A file is one video, with one row for each frame in order. Write `12 0` for a frame "
+            "12 with no objects.",
+        )
+    if start < (video.first or 0):
+        remedy = f"Frames count from {video.first} here. Check `first_frame`."
+        raise FileError(Place(video.path, int(line[0])), f"the frame is {start}", remedy)
+    return replace(video, frames=frames, has_length=True)

@@ -1,0 +1,171 @@
+"""Turns rows that have a video and a frame number into boxes on the frames of a `FrameIds`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, LazyList, Video
+from pytest_detgate.core.wording import quoted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.collector import stated_sizes
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.rows import read_rows
+
+_RATE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,20}|/[1-9][0-9]{0,8})?")
+
+
+def new_video(context: ReadContext, name: str, path: str = "") -> Video:
+    """Gives a video with no frames yet, whose frames have ids such as ``NAME/000001``."""
+    return Video(name, f"{name}/", first=context.options.first_frame, path=path)
+
+
+def video_per_file(context: ReadContext) -> list[Video]:
+    files = context.files
+    return [new_video(context, *file) for file in zip(files.ids, files.paths, strict=True)]
+
+
+def first_row(context: ReadContext, least: int) -> list[str]:
+    """Gives the cells of a source's first row, which shows whether its files are videos."""
+    for path in context.files.paths:
+        with suppress(DataError):  # The reader reports it.
+            for _, cells in read_rows(path, context.options.encoding, ExpectedTable(least)):
+                return cells
+    return []
+
+
+def frame_rate(text: str) -> Fraction | None:
+    """Reads a rate such as ``25``, ``29,97`` or ``30000/1001``, or gives None for other text."""
+    text = text.strip().replace(",", ".")
+    return Fraction(text) or None if _RATE.fullmatch(text) else None
+
+
+def track_ids(numbers: Floats) -> Ints:
+    """Gives each number as a track id, or as -1 if it can be none."""
+    is_id = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
+    return np.where(is_id, numbers, -1).astype(np.int64)
+
+
+def too_many_frames(place: Place) -> FileError:
+    over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
+    return FileError(place, over, "Check the frame numbers.")
+
+
+def on_frames(context: ReadContext, parsed: ParsedSource, videos: Sequence[Video]) -> ParsedSource:
+    """Makes the frames the images, and lengthens each video as far as its last row.
+
+    In ``parsed``, each box's image is its index in ``videos``, and its frame is an attribute.
+    """
+    options = context.options
+    # Where detections may lie is known only when they are joined to the truth.
+    first = (options.first_frame or 0) if context.is_truth else 0
+    parsed = _with_sound_frames(context, parsed, first)
+    video, frame = parsed.boxes.image, parsed.attributes["frame"].astype(np.int64)
+    least, most = np.full(len(videos), MAX_FRAMES), np.full(len(videos), -1)
+    np.minimum.at(least, video, frame)
+    np.maximum.at(most, video, frame)
+
+    def lengthened(own: Video, least: int, most: int) -> Video:
+        step = options.frame_step
+        start = first + (least - first) % step if most >= 0 else first
+        return replace(own, frames=range(start, max(own.frames.stop, most + 1, start), step))
+
+    ids = FrameIds(list(map(lengthened, videos, least.tolist(), most.tolist())))
+    if len(ids) > MAX_FRAMES:
+        longest = max(ids.videos, key=lambda own: len(own.frames))
+        raise too_many_frames(Place(longest.path or context.files.paths[0]))
+    image = ids.positions(video, frame)
+    context.problems.add_each(
+        np.flatnonzero(image < 0),
+        lambda row: (
+            parsed.places.of(row),
+            f"the frame is {frame[row]}, and this video's labels start at {least[video[row]]}",
+        ),
+        f"With `frame_step: {options.frame_step}`, labelled frames are that far apart.",
+    )
+    parsed = replace(parsed, images=ids, boxes=parsed.boxes.with_columns(image=image.clip(0)))
+    return finished(context, parsed.keep(image >= 0), ids)
+
+
+def finished(context: ReadContext, parsed: ParsedSource, ids: FrameIds) -> ParsedSource:
+    """Completes a source whose boxes' images are already positions in ``ids``."""
+    parsed = replace(parsed, images=ids)
+    if context.is_truth:
+        return with_videos(parsed, ids.videos)
+    own_files = {video.folder: video.path for video in ids.videos if video.path}
+    has_own_files = "video" not in context.options.columns
+    return replace(parsed, image_files=(), video_files=own_files if has_own_files else None)
+
+
+def with_videos(truth: ParsedSource, videos: Sequence[Video]) -> ParsedSource:
+    """Puts a truth's boxes on these videos, which it sorts by their ids.
+
+    They are the truth's own videos in the same order, perhaps longer, and then any new ones.
+    """
+    old = truth.images
+    assert isinstance(old, FrameIds)
+    order = sorted(range(len(videos)), key=lambda at: videos[at].frame_id(0))
+    ids = FrameIds([videos[at] for at in order], old.added, old.stills)
+    for one, other in zip(ids.videos, ids.videos[1:], strict=False):
+        if one.prefix == other.prefix:
+            what = f"holds the video {quoted(other.name)}, and so does {Place(one.path)}"
+            remedy = "Keep one, or give their common folder as `path`, so that the names differ."
+            raise FileError(Place(other.path), what, remedy)
+    # The last entry moves the added images.
+    moves = np.array(ids.starts)[[*np.argsort(order)[: len(old.videos)], -1]] - old.starts
+    image = truth.boxes.image
+    image = image + moves[np.searchsorted(old.starts, image, "right") - 1]
+    files = truth.places.files
+    added_files = truth.image_files[-len(old.added) :] if old.added else []
+
+    def file_of(at: int) -> str:
+        if at >= ids.starts[-1]:
+            return added_files[at - ids.starts[-1]]
+        return ids.video_at(at).path or str(files[0])
+
+    return replace(
+        truth,
+        images=ids,
+        boxes=truth.boxes.with_columns(image=image.astype(np.int32)),
+        image_files=LazyList(len(ids), file_of) if any(own.path for own in videos) else (),
+        image_sizes=_sizes(ids, truth.image_sizes),
+    )
+
+
+def _sizes(ids: FrameIds, before: Floats | None) -> Floats:
+    """Gives each frame its video's size. Added images keep the last rows of ``before``."""
+    sizes = stated_sizes([video.size for video in ids.videos])
+    if len({video.size for video in ids.videos}) == 1 and not ids.added:
+        return np.broadcast_to(sizes[0], (len(ids), 2))
+    sizes = np.repeat(sizes, np.diff(ids.starts), axis=0)
+    return (
+        np.vstack([sizes, before[-len(ids.added) :]]) if ids.added and before is not None else sizes
+    )
+
+
+def _with_sound_frames(context: ReadContext, parsed: ParsedSource, first: int) -> ParsedSource:
+    """Leaves out the rows whose frame is no whole number in range, and adds their problems."""
+    attributes = {"frame": np.zeros(0), **parsed.attributes}
+    frame, parsed = attributes["frame"], replace(parsed, attributes=attributes)
+    is_whole = (frame >= 0) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
+    remedies = {
+        f"Frames are whole numbers, from 0 to the limit of {MAX_FRAMES:,}.": ~is_whole
+        & ~np.isnan(frame),
+        f"Frames count from {first} here. If they count from 0, state `first_frame: 0`.": is_whole
+        & (frame < first),
+    }
+    for remedy, is_wrong in remedies.items():
+        context.problems.add_each(
+            np.flatnonzero(is_wrong),
+            lambda row: (parsed.places.of(row), f"the frame is {frame[row]:.15g}"),
+            remedy,
+        )
+    return parsed.keep(is_whole & (frame >= first))
