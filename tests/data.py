@@ -6,6 +6,7 @@ import pytest
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.dataset import Loader
+from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.spec import load_spec
 
 NO_PREDICTIONS = "{format: table, path: nothing, columns: [class, x1, y1, x2, y2]}"
@@ -58,6 +59,11 @@ class Data:
     def read(self, *sources, rest=""):
         spec, loader = load_spec(self.spec(*sources, rest=rest)), Loader()
         return Loaded(loader.dataset(spec), loader.detections(spec, spec.predictions))
+
+    def videos(self, *sources, rest=""):
+        """The set with its slices, and with the videos and rates that the whole spec gives it."""
+        spec = load_spec(self.spec(*sources, rest=rest))
+        return with_slices_and_videos(spec, Loader().dataset(spec))
 
     def error(self, *sources, rest=""):
         with pytest.raises(DataError) as caught:

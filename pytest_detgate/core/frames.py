@@ -23,7 +23,7 @@ MAX_FRAMES = 25_000_000
 
 NO_FRAME = -1
 BETWEEN = -4
-"""This stands for a frame that lies between two labelled ones."""
+"""This stands for a frame that a video has, and that its labels step over."""
 
 _LAST_DIGITS = re.compile(r"(?<![0-9])[0-9]{1,9}\Z")
 
@@ -140,7 +140,7 @@ class FrameIds(LazyList[str]):
 
     def locate(self, positions: Ints) -> tuple[Ints, Ints]:
         """Gives what ``columns`` gives, for the images at some positions only."""
-        first, _, step, start = self._ranges
+        first, _, step, start, _ = self._ranges
         video = start.searchsorted(positions, "right") - 1
         frame = first[video] + (positions - start[video]) * step[video]
         if (is_added := positions >= self.starts[-1]).any():
@@ -150,10 +150,10 @@ class FrameIds(LazyList[str]):
 
     def positions(self, video: Ints, frame: Ints) -> Ints:
         """Gives the position of each frame of these videos, or else BETWEEN or NO_FRAME."""
-        first, stop, step, start = self._ranges[:, video]
+        first, stop, step, start, lowest = self._ranges[:, video]
         nth, rest = np.divmod(frame - first, step)
         found = np.where(rest == 0, start + nth, BETWEEN).astype(np.int32)
-        found[(nth < 0) | (frame >= stop)] = NO_FRAME
+        found[(frame < lowest) | (frame >= stop)] = NO_FRAME
         if self.added:
             added = {key: at for at, key in enumerate(self._added_frames, self.starts[-1])}
             for row in np.flatnonzero((found < 0) & (frame >= 0)).tolist():
@@ -169,12 +169,15 @@ class FrameIds(LazyList[str]):
 
     @cached_property
     def _ranges(self) -> Ints:
-        """Gives four rows with an entry per video: its range's three numbers, and its position."""
-        rows = [
-            (video.frames.start, video.frames.stop, video.frames.step, start)
-            for video, start in zip(self.videos, self.starts, strict=False)
-        ]
-        return np.array(rows, np.int64).reshape(-1, 4).T
+        """Gives five rows with an entry per video: its range's three numbers, its position, and the
+        lowest frame that is less than a step before the range.
+        """
+        rows = []
+        for video, position in zip(self.videos, self.starts, strict=False):
+            own = video.frames
+            lowest = max(own.start - own.step + 1, min(video.first or 0, own.start))
+            rows.append((own.start, own.stop, own.step, position, lowest))
+        return np.array(rows, np.int64).reshape(-1, 5).T
 
     def _frames_of_added(self) -> Iterator[tuple[int, int]]:
         """Gives the video and the frame of each added image, and adds the videos that are new."""

@@ -159,7 +159,7 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
     if theirs is images.ids:
         return np.arange(len(theirs), dtype=np.int32)
     if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not ours.added:
-        position = np.full(len(theirs), LEFT_OUT, np.int32)
+        position: Ints = np.full(len(theirs), LEFT_OUT, np.int32)
         numbers = {video.prefix: number for number, video in enumerate(ours.videos)}
         for video, start in zip(theirs.videos, theirs.starts, strict=False):
             if video.prefix in numbers:

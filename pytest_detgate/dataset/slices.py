@@ -24,9 +24,6 @@ from pytest_detgate.dataset.videos import with_rates, with_sequences
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.spec.root import Spec
 
-# This is the end of a glob, from the first part that could fit a digit of a frame's number.
-_MAY_FIT_DIGITS = re.compile(r"[0-9*?]*(?:\[.*)?\Z", re.DOTALL)
-
 
 def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
     """Divides the images as ``slices`` and ``sequence`` say, and gives each video its rate."""
@@ -94,14 +91,22 @@ def _fitting_images(glob: str, images: Sequence[str]) -> Mask:
     if not isinstance(images, FrameIds):
         members[_fitting(glob, images)] = True
         return members
-    before_numbers = _MAY_FIT_DIGITS.sub("*", glob, count=1)
     for video, start in zip(images.videos, images.starts, strict=False):
         frames = members[start : start + len(video.frames)]
         if glob.endswith("*") and fnmatch.fnmatchcase(video.prefix, glob):
             frames[:] = True
-        elif fnmatch.fnmatchcase(video.prefix, before_numbers):
+        elif fnmatch.fnmatchcase(video.prefix, _before_the_number(glob, video.prefix[-1:])):
             frames[_fitting(glob, map(video.frame_id, video.frames))] = True
     return members
+
+
+def _before_the_number(glob: str, mark: str) -> str:
+    """Replaces the end of a glob with ``*``, from the first part that could fit a frame's number.
+
+    That number follows ``mark``, so digits after any other letter are part of the video's name.
+    """
+    digits = rf"(?:^|(?<={re.escape(mark)}))[0-9]+"
+    return re.sub(rf"(?s)(?:{digits})?(?:[*?][0-9*?]*)?(?:\[.*)?\Z", "*", glob, count=1)
 
 
 def _fitting(glob: str, images: Iterable[str]) -> list[int]:

@@ -8,6 +8,8 @@ import pytest
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.dataset import Loader
+from pytest_detgate.dataset.fingerprint import fingerprint
+from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.spec import load_spec
 from tests.formats.samples import (
     COCO,
@@ -36,6 +38,7 @@ from tests.formats.test_other_formats import (
     predictions,
 )
 from tests.formats.test_tables import HEADER, NAMED
+from tests.formats.test_video_formats import ANTI_UAV, DRONE_VS_BIRD, VIDEO_TABLE
 from tests.formats.test_yolo import POLYGON, POSE, picture
 
 CASES = int(os.environ.get("DETGATE_FUZZ_CASES", "1500"))
@@ -146,6 +149,47 @@ SCENES = {
             "out/v.txt": "1,-1,1,1,9,9,0.9,-1,-1,-1\n3,-1,1,1,9,9,0.9,-1,-1,-1",
         },
     ),
+    "anti-uav": (
+        (ANTI_UAV, predictions(ANTI_UAV)),
+        {
+            "truth/a/IR_label.json": {"exist": [1, 0], "gt_rect": [[1, 1, 9, 9], []]},
+            "truth/b.txt": "0,0,0,0\n1,1,9,9\n",
+            "out/a_IR.txt": '{"res": [[0], [1, 1, 9.5, 9]]}',
+            "out/b.txt": "1 1 9 9\n0 0 0 0",
+        },
+    ),
+    "drone-vs-bird": (
+        (DRONE_VS_BIRD, predictions(DRONE_VS_BIRD)),
+        dict.fromkeys(
+            ("truth/v.txt", "out/v.txt"), "0 0\n1 2 -1 1 9 9 drone 5 5 9 9 bird\n2 1 1 1 9 9 drone"
+        ),
+    ),
+    "kitti video": (
+        (plus(KITTI, "frame_step: 2"), predictions(KITTI)),
+        {
+            "truth/v.txt": f"0 1 {kitti_row('Van', '0 0 9 9')}"
+            f"2 -1 {kitti_row('DontCare', '0 0 9 9')}2 2 {kitti_row('Car', '0 0 9 9')}",
+            "out/v.txt": "".join(f"{n} 1 {kitti_row('Car', '0 0 9 9', score=1)}" for n in range(3)),
+        },
+    ),
+    "visdrone video": (
+        (VISDRONE, predictions(VISDRONE)),
+        {
+            "truth/v.txt": "2,0,0,0,9,9,0,0,0,0\n1,1,5,5,9,9,1,4,0,0",
+            "out/v.txt": "1,-1,5,5,9,9,0.9,4,-1,-1",
+        },
+    ),
+    "video table": (
+        (
+            plus(VIDEO_TABLE, "absent: background"),
+            plus(YOLO_OUT, "names: [uav], image_size: [99, 99]"),
+        ),
+        {
+            "truth.csv": "video,frame,track,x,y,w,h\na,1,1,0,0,9,9\na,3\nb.mp4,2,,0,0,9,9",
+            "videos.csv": "video,fps,frames\na,25,3\nb,29.97,\nsky,,9",
+            "out/a_1.txt": f"{T} .9",
+        },
+    ),
 }
 GARBAGE = [
     *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;"<>&{}[]\\/.-%0'),
@@ -186,14 +230,17 @@ def garble(content, rng):
 @pytest.mark.parametrize("scene", SCENES)
 def test_garbled_files(data, project, scene):
     sources, files = SCENES[scene]
-    assert data.write(files).read(*sources).detections
-    spec, rng, endings = load_spec(data.spec(*sources)), random.Random(scene), set()
+    rest = "metadata: videos.csv" * ("videos.csv" in files)
+    assert data.write(files).read(*sources, rest=rest).detections
+    spec, rng, endings = load_spec(data.spec(*sources, rest=rest)), random.Random(scene), set()
     for _ in range(-(-CASES // len(SCENES))):
         path = project.path / rng.choice(list(files))
         sound = path.read_bytes()
         path.write_bytes(garbled := garble(sound, rng))
         try:
-            Loader().detections(spec, spec.predictions)
+            loader = Loader()
+            fingerprint(with_slices_and_videos(spec, loader.dataset(spec)))
+            loader.detections(spec, spec.predictions)
             endings.add("result")
         except DataError as error:
             endings.add("error")

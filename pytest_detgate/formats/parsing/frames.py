@@ -76,7 +76,10 @@ def on_frames(context: ReadContext, parsed: ParsedSource, videos: Sequence[Video
     def lengthened(own: Video, least: int, most: int) -> Video:
         step = options.frame_step
         start = first + (least - first) % step if most >= 0 else first
-        return replace(own, frames=range(start, max(own.frames.stop, most + 1, start), step))
+        frames = range(start, max(own.frames.stop, most + 1, start), step)
+        if not own.has_length:  # The last labelled frame lasts a whole step too.
+            frames = range(start, start + step * len(frames), step)
+        return replace(own, frames=frames)
 
     ids = FrameIds(list(map(lengthened, videos, least.tolist(), most.tolist())))
     if len(ids) > MAX_FRAMES:

@@ -29,9 +29,9 @@ class MergedVideos:
             return
         column, top = frames - 1 if headed is None else headed, rows.row(0)
         is_read = any(isinstance(other, int) and other == column for other in at.values())
-        if column < 0 or is_read or max(column, frames) >= len(top) or not top[frames].isdecimal():
+        if column < 0 or is_read or max(column, frames) >= len(top):
             return
-        if headed is None and is_number(top[column]):
+        if headed is None and (is_number(top[column]) or not top[frames].isdecimal()):
             return
         # With a `frame` column each file is a video, and with an `image` column they are one set.
         files = rows.file.tolist() if "frame" in at else [0] * len(rows)
