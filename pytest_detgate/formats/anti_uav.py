@@ -17,7 +17,7 @@ from pytest_detgate.core.frames import MAX_FRAMES
 from pytest_detgate.core.progress import Progress
 from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector
+from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.files import SourceFiles
@@ -90,8 +90,9 @@ def recognise(sample: FileSample) -> bool:
         return True
     if not sample.mostly(lambda row: len(row) == 4 and not np.isnan(row).any()):
         return False
-    boxes = np.array([row.numbers for row in sample.rows if len(row.numbers) == 4])
-    return follow_each_other(_corners(boxes))
+    rows = [row for row in sample.rows if len(row.numbers) == 4]
+    files = Categorical.of([row.place.path for row in rows]).position
+    return follow_each_other(_corners(np.array([row.numbers for row in rows])), files)
 
 
 def _without_flags(files: SourceFiles) -> SourceFiles:

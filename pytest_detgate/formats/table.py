@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES, Video
 from pytest_detgate.core.image_ids import has_extension, image_id, video_name
@@ -54,11 +54,8 @@ def read(context: ReadContext) -> ParsedSource:
     parsed, columns = reader.read(), context.options.columns
     if "frame" in columns:
         return on_frames(context, parsed, reader.videos(parsed))
-    if (
-        context.is_truth
-        and columns == ("x", "y", "w", "h")
-        and follow_each_other(parsed.boxes.xyxy)
-    ):
+    is_only_boxes = context.is_truth and columns == ("x", "y", "w", "h")
+    if is_only_boxes and follow_each_other(parsed.boxes.xyxy, parsed.places.file):
         context.problems.add(
             parsed.places.of(0),
             "most boxes lie on the one before, as if each row were the next frame of a video",
@@ -77,16 +74,17 @@ def read_table(context: ReadContext, layout: ColumnLayout) -> ParsedSource:
     return _TableReader(context, layout).read()
 
 
-def follow_each_other(xyxy: Floats) -> bool:
-    """Says whether many boxes, and over half of those with an area, overlap the one before by half.
+def follow_each_other(xyxy: Floats, file: Ints) -> bool:
+    """Says whether many boxes, and most with an area, overlap the one before in their file by half.
 
     One target in successive frames does that, and the objects of one image do not.
     """
-    xyxy = xyxy[(xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)]
+    has_area = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+    xyxy, is_next = xyxy[has_area], np.diff(file[has_area]) == 0
     area = np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)
     sides = np.minimum(xyxy[1:, 2:], xyxy[:-1, 2:]) - np.maximum(xyxy[1:, :2], xyxy[:-1, :2])
-    follow = np.count_nonzero(2 * sides.clip(0).prod(axis=1) >= np.maximum(area[1:], area[:-1]))
-    return bool(follow >= max(_FEWEST_IN_A_TRACK, len(xyxy) / 2))
+    follows = is_next & (2 * sides.clip(0).prod(axis=1) >= np.maximum(area[1:], area[:-1]))
+    return bool(follows.sum() >= max(_FEWEST_IN_A_TRACK, len(xyxy) / 2))
 
 
 class _TableReader:

@@ -95,6 +95,11 @@ def test_a_row_per_frame_is_not_read_as_one_image(data):
     assert len(data.read(truth).truths) == 40
 
 
+def test_a_file_per_frame_is_still_one_image_each(data):
+    data.write({f"truth/{n:02d}.txt": f"{n},5,30,30" for n in range(40)})
+    assert len(data.read(table("[x, y, w, h]", "truth")).set.images) == 40
+
+
 def test_drone_vs_bird(data):
     data.write({"truth/v.txt": "0 0\n1 2 -1 2 10 20 drone 5 5 1 1 bird\n2 0\n"})
     data.write({"out/v.txt": "2 1 1 2 10 20 drone"})
