@@ -41,14 +41,14 @@ def image_id(name: str) -> str:
 
 
 def video_name(name: str) -> str:
-    """Gives the name of a video without the extension of its file."""
-    return _VIDEO_SUFFIX.sub("", tidy(name))
+    """Gives the name of a video without its file's extension, and with ordinary spaces."""
+    return _VIDEO_SUFFIX.sub("", tidy(name).replace("\xa0", " "))
 
 
 def find_videos(videos: Sequence[str], names: Sequence[str]) -> Ints:
     """Gives each name its index in ``videos``, UNKNOWN or AMBIGUOUS, by the rules for images."""
-    names = list(map(video_name, names))
-    found = ImageIndex(list(videos)).find_all(names)
+    videos, names = list(map(video_name, videos)), list(map(video_name, names))
+    found = ImageIndex(videos).find_all(names)
     if (found == UNKNOWN).any():  # Ultralytics saves `day/1` as `day_1`.
         flat = ImageIndex([video.replace("/", "_") for video in videos])
         found = np.where(found == UNKNOWN, flat.find_all(names), found)

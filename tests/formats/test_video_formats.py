@@ -169,6 +169,11 @@ def test_a_table_of_videos(data):
     assert "Nothing states the length of 3 videos" in found.notes[0]
 
 
+def test_spellings_of_one_videos_name(data):
+    data.write({"truth.csv": "run a.MP4,1,1,0,0,9,9\nrun\xa0a,2,1,0,0,9,9"})
+    assert data.videos(VIDEO_TABLE).images.video_names == ["run a"]
+
+
 def test_a_table_with_no_video_column_is_one_video_a_file(data):
     data.write({"truth/a.csv": "n,l,t,w,h\n0,0,0,9,9\n1", "truth/b.csv": "h,w,t,l,n\n9,9,0,0,0"})
     truth = table("{frame: n, x: l, y: t, w: w, h: h}", "truth")
