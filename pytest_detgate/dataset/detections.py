@@ -29,6 +29,7 @@ from pytest_detgate.dataset.predicted_images import (
     find_exactly,
     find_images,
 )
+from pytest_detgate.dataset.videos import notes_on_unseen
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.files import shared_file
 from pytest_detgate.spec.root import Spec
@@ -97,7 +98,7 @@ def join_detections(
         origin=Origin(", ".join(map(short_path, source.path if source else ())), parsed.digest),
         outside=outside,
         dropped=parsed.dropped,
-        notes=parsed.notes,
+        notes=(*parsed.notes, *notes_on_unseen(images, labelled, seen)),
         names=label_map.names if label_map.is_by_id else {},
         first_id=label_map.first_id,
         normalized=parsed.normalized,
@@ -136,7 +137,10 @@ def _on_the_set(
             lost = videos_without_results(truth.images.ids, paths, files, position)
     problems.add_each(
         range(0 if parsed.video_files is None else len(lost)),
-        lambda at: (Place(source.path[0]), f"has no file for the video {quoted(lost[at])}"),
+        lambda at: (
+            Place(source.path[0]),
+            f"has no file for the video {quoted(lost[at])}".removesuffix(" ''"),
+        ),
         "Export it. If the model found nothing in it, give it an empty file.",
     )
     return parsed, position

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Images
 from pytest_detgate.core.errors import DataError, Problems
 from pytest_detgate.core.frames import FrameIds, picked
@@ -49,6 +49,19 @@ def notes_on_lengths(chosen: ImageSet) -> Iterator[str]:
         yield (
             f"Nothing states the length of {counted(len(names), 'video')}, so the last row of "
             f"each is its end: {first_few(names)}. State `frames` in `metadata`."
+        )
+
+
+def notes_on_unseen(images: Images, boxes: Boxes, seen: Mask) -> Iterator[str]:
+    """Names the videos of which a model's results show nothing, since it may not have seen them."""
+    if images.video is None or seen.all():
+        return
+    is_shown = np.zeros(len(images.video_names), bool)
+    is_shown[images.video[boxes.image]] = is_shown[images.video[seen]] = True
+    if names := picked(images.video_names, np.flatnonzero(~is_shown)):
+        yield (
+            f"The results have no row for {counted(len(names), 'video')}, which is read as no "
+            f"detections: {first_few(names)}."
         )
 
 

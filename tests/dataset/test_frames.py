@@ -129,6 +129,9 @@ def test_rows_that_name_their_video(data):
     data.write({"truth/a.txt": labels(1), "truth/b.txt": labels(1), "out.csv": "x/b.avi,1,0,0,9,9"})
     loaded = data.read(UAVS, BY_ROW)
     assert (images_of(loaded), loaded.found.seen.any()) == (["b/000001"], False)
+    assert loaded.found.notes == (
+        "The results have no row for 1 video, which is read as no detections: 'a'.",
+    )
     data.write({"out.csv": "a,1,0,0,9,9\nc,1,0,0,9,9"})
     assert "out.csv:2: the video 'c' is not in the truth" in data.error(UAVS, BY_ROW)
 

@@ -146,6 +146,11 @@ def test_visdrone_regions_hold_for_their_own_frame(data):
     assert loaded.found.seen.tolist() == [True, True]
 
 
+def test_a_title_does_not_hide_that_rows_are_frames(data):
+    data.write({"truth/v.txt": "Export\n1,4,5,5,9,9,1,4,0,0"})
+    assert "v.txt:1: expected 10 cells: frame track x" in data.error(VISDRONE)
+
+
 def test_a_files_rate_wins_over_the_specs(data):
     data.write({f"truth/{name}/gt/gt.txt": "1,1,1,1,9,9,1,1,1" for name in "ab"})
     data.write({"truth/a/seqinfo.ini": "[Sequence]\nframeRate=29.97"})

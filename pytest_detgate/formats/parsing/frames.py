@@ -34,11 +34,12 @@ def video_per_file(context: ReadContext) -> list[Video]:
 
 
 def first_row(context: ReadContext, least: int) -> list[str]:
-    """Gives the cells of a source's first row, which shows whether its files are videos."""
+    """Gives a source's first row of at least so many cells, which shows whether it holds video."""
     for path in context.files.paths:
         with suppress(DataError):  # The reader reports it.
             for _, cells in read_rows(path, context.options.encoding, ExpectedTable(least)):
-                return cells
+                if len(cells) >= least:
+                    return cells
     return []
 
 
