@@ -154,6 +154,8 @@ class ImageIndex:
     def _frames_ending_in(self, tail: str, is_whole: bool = False) -> Iterator[int]:
         """Gives the frames whose ids end in ``tail``, with any zeros before the number."""
         prefix, digits = split_number(tail) if self._frames.videos else ("", "")
+        if prefix not in self._videos_by_tail:  # MOTChallenge keeps the pictures in this folder.
+            prefix = prefix.replace("/img1/", "/")
         for at in self._videos_by_tail.get(prefix, ()) if digits else ():
             video = self._frames.videos[at]
             if int(digits) in video.frames and (video.prefix == prefix or not is_whole):

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints
-from pytest_detgate.core.errors import Place, Problems
+from pytest_detgate.core.errors import FileError, Place, Problems
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
 from pytest_detgate.core.wording import first_few, quoted
@@ -85,11 +86,30 @@ def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: P
     """Gives each picture its index in ``known``, or UNKNOWN. An exact id wins over a namesake."""
     names, paths = list(pictures), list(pictures.values())
     found = known.find_all(names)
+    if isinstance(known.ids, FrameIds):
+        _check_not_the_whole_footage(known.ids, names)
     for row in _repeats(found):
         if known.ids[found[row]] != names[row] and known.ids[found[row]] in pictures:
             found[row] = UNKNOWN
     check_unambiguous(known, names, found, lambda row: Place(paths[row]), problems, strict=True)
     return np.maximum(found, UNKNOWN)
+
+
+def _check_not_the_whole_footage(ids: FrameIds, pictures: Sequence[str]) -> None:
+    """Refuses pictures that go on after a part of a video, since their numbers are not its own."""
+    if not any(video.is_later_part for video in ids.videos):
+        return
+    beyond = FrameIds(
+        [replace(own, frames=range(own.frames.stop, 2 * own.frames.stop)) for own in ids.videos]
+    )
+    for at in np.unique(ImageIndex(beyond).find_all(pictures)).tolist():
+        if at >= 0 and (video := beyond.video_at(at)).is_later_part:
+            raise FileError(
+                Place(video.path),
+                f"numbers the second half of a video from 1, and the picture {quoted(beyond[at])} "
+                "shows that `images` holds more than that half",
+                "Give only the half's pictures, numbered from 1, or use gt.txt with a `list`.",
+            )
 
 
 def _listed(

@@ -86,6 +86,7 @@ def _video(context: ReadContext, path: str, name: str) -> Video:
     """Gives a file's video. That of a truth has the facts in its seqinfo.ini."""
     prefix, first = _sequence(context, path, name), context.options.first_frame or 0
     video = Video(prefix.removesuffix("/") or Path(path).stem, prefix, first=first, path=path)
+    video = replace(video, is_later_part="val_half" in Path(path).stem)
     info = Path(path).parent.parent / "seqinfo.ini"
     if not context.is_truth or Path(path).parent.name != "gt" or not info.is_file():
         return video

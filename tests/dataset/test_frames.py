@@ -154,6 +154,15 @@ def test_pictures_choose_and_add_frames(data):
     assert (len(loaded.detections), loaded.set.left_out) == (2, ["v/000001"])
 
 
+def test_a_second_half_does_not_take_the_first_halfs_pictures(data):
+    data.write({f"truth/{name}/gt/gt_val_half.txt": labels(2) for name in "ab"})
+    data.write({f"all/{v}/img1/00000{n}.jpg": picture((8, 8)) for v in "ab" for n in (1, 2)})
+    found = plus(BY_FILE.replace("out", "nothing"), "images: all")
+    assert [path.parts[-3] for path in data.read(UAVS, found).found.images.picture] == [*"aabb"]
+    data.write({"all/b/img1/000003.jpg": picture((8, 8))})
+    assert "b/gt/gt_val_half.txt: numbers the second half" in data.error(UAVS, found)
+
+
 def test_metadata_gives_rates_lengths_and_fields(data):
     data.write({"truth/a.txt": labels(1), "truth/b.txt": labels(2)})
     data.write({"videos.csv": "Sky;Video;FPS;frames\nfog;b.mp4;12,5;3\nclear;a;;\nfog;other;1;1"})
