@@ -18,9 +18,9 @@ _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox
 _OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
 _GATES_KEY = re.compile(rb"""(?:^|[{,])\s*["']?gates["']?\s*:""", re.MULTILINE)
 _MOST_SPEC_BYTES = 2_000_000
-# Code and documents may quote a spec, and editors and git leave copies of one.
+# Code and documents may quote a spec, editors and git leave copies, and a baseline has its name.
 _NOT_SPECS = (
-    ".py", ".pyc", ".md", ".rst", ".html", ".xml", ".log",
+    ".py", ".pyc", ".md", ".rst", ".html", ".xml", ".log", ".baseline.json",
     "~", "#", ".bak", ".orig", ".rej", ".swo", ".swp",
 )  # fmt: skip
 

@@ -54,7 +54,11 @@ def test_workers_give_the_serial_result_from_one_evaluation_of_each_spec(project
     project.write("conftest.py", WITNESS)
     spread = in_two_workers(project, "--detgate-json", "spread.json")
     spread.assert_outcomes(passed=12, failed=6, errors=1)
-    assert (project.path / "spread.json").read_text() == (project.path / "serial.json").read_text()
+    first, second = (
+        json.loads((project.path / name).read_text()) | {"time": None}
+        for name in ("serial.json", "spread.json")
+    )
+    assert first == second
     opened = sorted(event.split()[1] for event in events(project))
     assert opened == [STORED, "twin.detgate.baseline.json"]
     assert spread.stdout.str().count("mean miss rate") == 2
