@@ -116,7 +116,7 @@ class ModelRun:
         self._ranked = cache(self._rank)
         self._per_class = cache(self._count_per_class)
         self.best_scores = cache(self._find_best_scores)
-        self.matches()
+        self.matches()  # Matching happens here, and later calls reuse it.
 
     def counting(self, detections: Boxes) -> ModelRun:
         """Gives a run in which exactly these detections count, whatever their scores are."""

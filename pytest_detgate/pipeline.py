@@ -32,7 +32,7 @@ from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult
-from pytest_detgate.sanity import run_checks
+from pytest_detgate.sanity import run_sanity_checks
 from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.root import BASELINE, CANDIDATE, Spec, unknown_name
 from pytest_detgate.spec.section import EACH
@@ -112,7 +112,9 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
         dataset = with_slices_and_videos(spec, dataset)
         runs, stored_ids = _run_models(spec, dataset, loader, host, shown)
 
-        raised, objections = run_checks(spec, runs, plan.inputs_in(dataset), stored_ids, stores)
+        raised, objections = run_sanity_checks(
+            spec, runs, plan.inputs_in(dataset), stored_ids, stores
+        )
         verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, objections)
         update = update_baseline(spec, runs.candidate, verdicts, objections) if stores else None
 

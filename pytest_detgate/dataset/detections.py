@@ -46,6 +46,7 @@ def join_detections(
     problems: Problems,
 ) -> Detections:
     """Gives each parsed box its image and class in the set, and the truths' units."""
+    # position is each parsed image's index in the set, or negative if it is outside the set.
     if parsed.complete:
         position = find_exactly(truth.images, parsed)
     else:

@@ -53,7 +53,7 @@ def judge_all(
 def withhold_passes(
     verdicts: Verdicts, runs: Comparison, objections: Sequence[Objection]
 ) -> Verdicts:
-    """Turns each pass that a sanity check objects to into an error. A failure stays a failure."""
+    """Turns each pass or ``xfail`` breach that a sanity check objects to into an error."""
     withheld = dict(verdicts)
     for check, verdict in verdicts.items():
         if objections and verdict.status in ("held", "breached"):

@@ -35,7 +35,7 @@ class Objection(Struct, frozen=True):
     refuses_update: bool
 
 
-def run_checks(
+def run_sanity_checks(
     spec: Spec,
     runs: Comparison,
     gates: Sequence[GateInput],

@@ -16,7 +16,7 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.pipeline import Request, make_plan, run_plan, run_source
 from pytest_detgate.result import SpecResult, Summary
-from pytest_detgate.sanity import run_checks
+from pytest_detgate.sanity import run_sanity_checks
 from pytest_detgate.sanity.doubt import GateInput
 from pytest_detgate.sanity.misread import likely_mix_up
 from pytest_detgate.spec import load_spec
@@ -58,7 +58,7 @@ def _objections(draft: Draft, spec: Spec, run: ModelRun) -> Iterator[str]:
     """Gives the message of each sanity check that is raised, with flags as its remedy."""
     # Limits at today's values rest on this export as a stored baseline would.
     gates = [GateInput(Scope(), uses_baseline=False, uses_all_scores=False, uses_detections=True)]
-    for raised in run_checks(spec, Comparison(run), gates, is_update=True)[0]:
+    for raised in run_sanity_checks(spec, Comparison(run), gates, is_update=True)[0]:
         if raised.is_accepted:
             continue
         if raised.check == "gaps" and draft.flags.whole_set:
