@@ -121,6 +121,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     """``count_if`` tests attributes. They are slow to read, so readers may otherwise skip them."""
     keypoints: int | None = None
     track_ids: bool | None = None
+    crowds: Literal["objects", "regions"] | None = None
+    threshold: float | None = None
     first_frame: int | None = None
     """It is the source's own, or else its format's. Detections in a table count as the truth does.
     """

@@ -104,6 +104,9 @@ class Source(Section):
     track_ids: bool | None = Field(
         None, description="Whether YOLO rows end in a track id, where they do not show it."
     )
+    threshold: NonNegativeFloat | None = Field(
+        None, description="In a grey mask, a pixel over this value is part of an object."
+    )
     first_frame: Annotated[NonNegativeInt, Field(le=1_000_000)] | None = Field(
         None, description="The number that this source gives to the first frame of a video."
     )
@@ -164,6 +167,8 @@ class Source(Section):
             wants_attributes=bool(truth and truth.count_if and truth.count_if.attributes),
             keypoints=keypoints,
             track_ids=self.track_ids,
+            crowds=truth.crowds if truth else None,
+            threshold=self.threshold,
             first_frame=first_frame,
             frame_step=self.frame_step,
             split=self.split if self.is_data_yaml else None,
@@ -270,6 +275,9 @@ class TruthSource(Source):
 
     absent: Literal["background", "error"] | None = Field(
         None, description="What an image of the set without a label file is."
+    )
+    crowds: Literal["objects", "regions"] | None = Field(
+        None, description="Whether `iscrowd` marks ordinary objects, or regions to ignore."
     )
     count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
     fingerprint: Name | None = Field(None, description="Pins the validation set.")
