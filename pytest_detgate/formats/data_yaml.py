@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place, SpecError
-from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, image_id, tidy
-from pytest_detgate.core.wording import listing
+from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, UNKNOWN, ImageIndex, image_id, tidy
+from pytest_detgate.core.wording import listing, printable
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.formats.format import YAML_SUFFIXES
 from pytest_detgate.formats.image_lists import read_entries
@@ -20,6 +22,9 @@ from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
 from pytest_detgate.formats.pictures import find_pictures
 
 MAX_CLASSES = 100_000
+
+_NOT_SPLITS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
+_MOST_SPLITS_TRIED = 10
 
 
 class Split(Struct, frozen=True):
@@ -44,14 +49,15 @@ def read_split(
     """Finds the pictures and the label files of a split. They are joined later, like any others."""
     document = _load(path, encoding)
     key = "validation" if split == "val" and not document.get(split) else split
-    entries = document.get(key)
-    texts = entries if isinstance(entries, YamlList) else [entries]
-    if not texts or not all(isinstance(text, str) and text for text in texts):
-        keys = listing(key for key, value in document.items() if value)
-        raise DataError(f"{Place(path)}: has no split {split!r}. Set `split`. Its keys: {keys}.")
+    if not _entries(document, key):
+        splits = _splits(document)
+        likely = min(splits, key=lambda name: not name.lower().startswith("val"), default="NAME")
+        raise DataError(
+            f"{Place(path)}: has no split {split!r}. It has {listing(splits)}. Choose one, as in "
+            f"`split: {printable(likely)}`."
+        )
     place = Place(path, document.lines[key])
-    located = [_locate(document, str(text), place) for text in texts]
-    paths = sorted(file for entry in located for file in _pictures(entry, path.parent, encoding))
+    located, paths = _picture_paths(document, key, encoding)
     if not paths:
         raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
     named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
@@ -71,12 +77,32 @@ def read_split(
     labels = _label_files(folders, root, whole)
     if len(named) < len(located):
         labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole), root)
-    if not labels:
+    if needs_labels and not labels:
         first = Place(_label_folder(min(folders)))
-        raise DataError(f"{place}: no picture of this split has a label file in {first}.")
+        raise DataError(
+            f"{place}: no picture of this split has a label file in {first}. If they have no "
+            "objects, state `absent: background`."
+        )
     ordered = sorted(labels)
     files = SourceFiles(ordered, [labels[file] for file in ordered])
     return Split(pictures, files, _names(document), _keypoints(document))
+
+
+def advice_on_splits(
+    path: Path, split: str, encoding: str | None, names: Sequence[str]
+) -> str | None:
+    """Suggests another split, if one has a picture for each of these names of images."""
+    document = _load(path, encoding)
+    for other in _splits(document)[:_MOST_SPLITS_TRIED]:
+        with suppress(DataError):  # Only the split in use has to be on this machine.
+            paths = [] if other == split else _picture_paths(document, other, encoding)[1]
+            index = ImageIndex(list(map(image_id, paths)))
+            if paths and UNKNOWN not in index.find_all(names, any_padding=True):
+                return (
+                    f"These are images of the split {other!r}, and {split!r} is read. Run the "
+                    f"model on that one, or state `split: {printable(other)}` on `truth`."
+                )
+    return None
 
 
 def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
@@ -108,7 +134,7 @@ def _load(path: Path, encoding: str | None) -> YamlMap:
     except SpecError as error:
         raise DataError(str(error)) from None
     if not isinstance(document, YamlMap):
-        raise DataError(f"{Place(path, 1)}: is not a data.yaml, which has keys such as `names`.")
+        raise DataError(f"{Place(path, 1)}: is not a data.yaml, which has keys such as 'names'.")
     return document
 
 
@@ -142,15 +168,38 @@ def _whole(node: Node) -> int | None:
     return int(node) if isinstance(node, str) and node.isdecimal() and len(node) < 10 else None
 
 
+def _entries(document: YamlMap, key: str) -> list[str]:
+    """Gives the folders or lists of a split. It gives none if the key holds anything else."""
+    written = document.get(key)
+    entries = written if isinstance(written, YamlList) else [written]
+    texts = [entry.replace("\\", "/") for entry in entries if isinstance(entry, str) and entry]
+    return texts if len(texts) == len(entries) else []
+
+
+def _splits(document: YamlMap) -> list[str]:
+    return [key for key in document if key not in _NOT_SPLITS and _entries(document, key)]
+
+
+def _picture_paths(
+    document: YamlMap, key: str, encoding: str | None
+) -> tuple[list[Path], list[str]]:
+    """Gives the folders or lists of a split, and the sorted paths of the pictures in them."""
+    place = Place(document.place.path, document.lines[key])
+    located = [_locate(document, entry, place) for entry in _entries(document, key)]
+    beside = Path(place.path).parent
+    return located, sorted(file for at in located for file in _pictures(at, beside, encoding))
+
+
 def _locate(document: YamlMap, entry: str, place: Place) -> Path:
     """Finds a folder or a list. Roboflow writes ``../valid`` for a folder beside the file."""
     folder, stated = Path(place.path).parent, document.get("path")
-    root = Path(stated.replace("\\", "/") if isinstance(stated, str) else folder)
-    entry = entry.replace("\\", "/")
+    root = Path(stated.replace("\\", "/") if isinstance(stated, str) else "")
+    spellings = entry, entry.removeprefix("../")
     tried = [
-        base / below
-        for base in (folder / root, root.absolute(), folder)
-        for below in (entry, entry.removeprefix("../"))
+        *(folder / root / below for below in spellings),
+        *(root.absolute() / below for below in spellings if isinstance(stated, str)),
+        *(above / root / entry for above in _folders_above(folder, root / entry)),
+        *(folder / below for below in spellings),
     ]
     if found := next(filter(os.path.exists, tried), None):
         return found
@@ -160,14 +209,33 @@ def _locate(document: YamlMap, entry: str, place: Place) -> Path:
     )
 
 
+def _folders_above(folder: Path, path: Path) -> Iterator[Path]:
+    """Gives the folders from which YOLOv5 may have read a path: those up to its repository's top.
+
+    A path whose first folder is beside the data.yaml starts there, even if the rest is lost.
+    """
+    first = path.parts[0] if path.parts else ""
+    if first == os.pardir or not os.path.lexists(folder / first):
+        folder = Path(os.path.abspath(folder))
+        while folder.name and not os.path.lexists(folder / ".git"):
+            folder = folder.parent
+            yield folder
+
+
 def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
     if entry.is_dir():
         return list(map(os.path.normpath, find_pictures(entry).values()))
-    lines = [line.replace("\\", "/") for _, line in read_entries(entry, encoding)]
-    # Paths start from the list's folder, or from where training ran: that of the data.yaml.
-    starts = (entry.parent, beside)
-    start = next((s for s in starts if lines and os.path.exists(s / lines[0])), entry.parent)
-    return [os.path.normpath(start / line) for line in lines]
+    if not (lines := [line.replace("\\", "/") for _, line in read_entries(entry, encoding)]):
+        return []
+    # Paths start from the list's folder, or from where training ran. CVAT calls that `data`.
+    tried = [
+        *((start, "") for start in (entry.parent, beside)),
+        (entry.parent, "data/"),
+        *((above, "") for above in _folders_above(beside, Path(lines[0]))),
+    ]
+    fitting = (one for one in tried if os.path.exists(one[0] / lines[0].removeprefix(one[1])))
+    start, prefix = next(fitting, tried[0])
+    return [os.path.normpath(start / line.removeprefix(prefix)) for line in lines]
 
 
 def _label_folder(pictures: str, with_subfolders: bool = True) -> str:

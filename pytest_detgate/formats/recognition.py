@@ -14,20 +14,25 @@ import numpy as np
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.core.errors import Place, unreadable
+from pytest_detgate.core.errors import Place
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
 from pytest_detgate.formats.parsing.files import find_files
 from pytest_detgate.formats.parsing.rows import read_rows
-from pytest_detgate.formats.parsing.text import not_a_file
 from pytest_detgate.formats.parsing.values import parse_numbers
+from pytest_detgate.formats.unread import (
+    HEADS_TRIED,
+    UNREAD_SUFFIXES,
+    is_unread,
+    read_head,
+    unread_format,
+)
 
-_HEAD_BYTES = 100_000
-_HEADS_TRIED = 5
 _FILES = 30
 _ROWS_PER_FILE = 60
+_MOST_ROWS_SEARCHED = 20_000
 MOST_ROWS = 0.75
 """This share of the rows has to fit a format. A few broken rows must not hide it, because its
 reader says best what is wrong with them."""
@@ -63,38 +68,35 @@ class FileSample(Struct, frozen=True):
 
 
 def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> list[Format]:
-    """Gives the formats of the files at a file, folder or glob, in the order of their names."""
+    """Gives the formats of the files at a file, folder or glob, in the order of their names.
+
+    It raises DataError if they are in a well-known format that no reader reads.
+    """
     found: set[Format] = set()
     for sample in _samples(path, encoding, truth):
         found.update(islice((row for row in FORMATS.values() if row.recognises(sample)), 1))
     # Any text could be a table, so a list or a README beside the labels is not counted as one.
     specific = {row for row in found if not row.needs_columns}
+    if not specific and (unread := unread_format([path])):
+        raise unread
     return sorted(specific or found, key=lambda row: row.name)
 
 
 def _samples(path: Path, encoding: str | None, truth: ParsedSource | None) -> Iterator[FileSample]:
     """Samples the files of each extension separately."""
-    files = find_files([path], {suffix for row in FORMATS.values() for suffix in row.suffixes})
+    suffixes = {suffix for row in FORMATS.values() for suffix in row.suffixes}
+    files = find_files([path], suffixes | UNREAD_SUFFIXES)
     by_suffix: dict[str, dict[str, str]] = defaultdict(dict)
     for file, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(file)[1].lower()][file] = name
     for ids in by_suffix.values():
-        heads = [_head(file) for file in islice(ids, _HEADS_TRIED)]
+        heads = list(map(read_head, islice(ids, HEADS_TRIED)))
+        if any(map(is_unread, heads)):
+            continue
         if any(re.match(r"\s*[<{\[]", head) for head in heads):
             yield from (FileSample(head, truth=truth) for head in heads)
         elif rows := sample_rows(list(ids), encoding):
             yield FileSample(rows=rows, file_ids=list(ids.values()), truth=truth)
-
-
-def _head(path: str) -> str:
-    """Keeps only ASCII, which is enough to tell the formats apart in any encoding."""
-    if os.path.exists(path) and not os.path.isfile(path):  # Reading a pipe might never end.
-        raise not_a_file(path)
-    try:
-        with open(path, "rb") as file:
-            return file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-    except OSError as error:
-        raise unreadable(path, error) from None
 
 
 def sample_rows(paths: Sequence[str], encoding: str | None) -> list[SampleRow]:
@@ -106,13 +108,14 @@ def sample_rows(paths: Sequence[str], encoding: str | None) -> list[SampleRow]:
 
 
 def _first_rows(path: str, encoding: str | None) -> list[SampleRow]:
-    rows = read_rows(path, encoding, ExpectedTable(least=4))
+    """Passes over rows that are too short for a box or all zeros, as empty frames are."""
+    rows = islice(read_rows(path, encoding, ExpectedTable(least=4)), _MOST_ROWS_SEARCHED)
+    boxes = (row for row in rows if len(row[1]) >= 4 and "".join(row[1]).strip("0."))
     return [
         SampleRow(
             Place(path, line), cells, parse_numbers([cell.replace(",", ".") for cell in cells])
         )
-        for line, cells in islice(rows, _ROWS_PER_FILE)
-        if len(cells) >= 4
+        for line, cells in islice(boxes, _ROWS_PER_FILE)
     ]
 
 

@@ -1,0 +1,120 @@
+"""The files that people bring first: a data.yaml as training left it, and unread formats."""
+
+import pytest
+
+from tests.cli.conftest import NAMES
+
+TODAY = (35, 1, 1)
+
+UNREAD = {
+    "darknet's log": (
+        "result.txt",
+        " CUDA-version: 11000\nmini_batch = 1\n"
+        "Enter Image Path: data/000001.jpg: Predicted in 21.5 milli-seconds.\n"
+        "drone: 98%\t(left_x:  128   top_y:  225   width:   18   height:   31)\n",
+        "voc-results",
+    ),
+    "darknet's JSON": (
+        "result.json",
+        '[{"frame_id": 1, "filename": "000001.jpg", "objects": [{"class_id": 0, "name": "drone", '
+        '"relative_coordinates": {"center_x": 0.5}, "confidence": 0.9}]}]',
+        "voc-results",
+    ),
+    "BDD100K's JSON": (
+        "det_val.json",
+        '[{"name": "000001.jpg", "labels": [{"category": "car", '
+        '"box2d": {"x1": 1, "y1": 2, "x2": 30, "y2": 40}}]}]',
+        "bdd100k.label.to_coco",
+    ),
+    "DOTA's text": (
+        "000001.txt",
+        "imagesource:GoogleEarth\r\ngsd:0.14\r\n27 24 60 24 60 50 27 50 small-vehicle 0\r\n",
+        "convert_dota_to_yolo_obb",
+    ),
+    "Hugging Face's metadata.jsonl": (
+        "metadata.jsonl",
+        '{"file_name": "000001.png", "objects": {"bbox": [[3, 1, 7, 5]], "categories": [0]}}\n' * 2,
+        "a row for each box",
+    ),
+}
+
+
+@pytest.mark.parametrize("what", UNREAD)
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_init_names_a_format_that_it_does_not_read(folder, what, is_folder):
+    file, content, way_in = UNREAD[what]
+    folder.write(f"truth/{file}", content.encode())
+    folder.yolo_found()
+    message = folder.init(truth="truth" if is_folder else f"truth/{file}").err
+    assert f"truth/{file}: is {what}, which detgate does not read" in message
+    assert way_in in message
+
+
+def test_dota_without_its_two_title_lines(folder):
+    folder.rows(
+        folder.truths, "truth/{image}.txt", "{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} {name} 0"
+    )
+    folder.yolo_found()
+    assert "is DOTA's text" in folder.init().err
+
+
+def test_an_unread_file_beside_the_labels_is_passed_over(folder):
+    folder.coco_truth()
+    folder.coco_found()
+    folder.write("truth/metadata.jsonl", UNREAD["Hugging Face's metadata.jsonl"][1])
+    assert folder.counts(folder.init()) == TODAY
+
+
+def yolo_set(folder, root, split="val"):
+    folder.yolo_truth(f"{root}/labels/{split}")
+    folder.pictures(f"{root}/images/{split}")
+
+
+@pytest.mark.parametrize(
+    ("file", "root", "paths"),
+    [
+        ("yolov5/data/own.yaml", "datasets/own", "path: ../datasets/own\nval: images/val"),
+        ("yolov5/data/own.yaml", "own", "val: ../own/images/val/"),
+        ("yolov5/data/own.yaml", "yolov5/data", "val: ./data/images/val"),
+        ("yolov5/data/own/own.yaml", "yolov5/data/own", "val: data/own/images/val"),
+        ("yolov5/data/own.yaml", "yolov5/data", "val: data/val.txt"),
+    ],
+)
+def test_a_data_yaml_with_paths_from_its_repository(folder, file, root, paths):
+    yolo_set(folder, root)
+    folder.write(
+        "yolov5/data/val.txt", "".join(f"data/images/val/{n}.png\n" for n in folder.images)
+    )
+    folder.write(file, f"{paths}\nnames: {NAMES}")
+    folder.yolo_found()
+    assert folder.counts(folder.init(truth=file)) == TODAY
+
+
+def test_the_sample_pictures_of_yolov5_are_not_the_set(folder):
+    yolo_set(folder, "datasets/own", split="")
+    folder.pictures("yolov5/data/images", ["bus"])
+    folder.write("yolov5/data/own.yaml", f"path: ../datasets/own\nval: images\nnames: {NAMES}")
+    folder.yolo_found()
+    assert folder.counts(folder.init(truth="yolov5/data/own.yaml")) == TODAY
+
+
+@pytest.mark.parametrize("sign", ["sets/night/images/train/a.png", "sets/night/.git"])
+def test_a_lost_split_is_not_taken_from_another_set_above(folder, sign):
+    yolo_set(folder, "sets")
+    folder.write(sign)
+    folder.write("sets/night/data.yaml", f"val: images/val\nnames: {NAMES}")
+    folder.yolo_found()
+    message = folder.init(truth="sets/night/data.yaml").err
+    assert "sets/night/images/val does not exist" in message
+
+
+def test_the_lists_of_cvat_start_with_data(folder):
+    yolo_set(folder, "set", "Validation")
+    lines = (f"data/images/Validation/{image}.png\n" for image in folder.images)
+    folder.write("set/Validation.txt", "".join(lines))
+    folder.write(
+        "set/data.yaml", f"Train: a.txt\nValidation: Validation.txt\npath: .\nnames: {NAMES}"
+    )
+    folder.yolo_found()
+    assert "It has 'Train', 'Validation'" in folder.init(truth="set/data.yaml").err
+    assert folder.counts(folder.init("--split", "Validation", truth="set/data.yaml")) == TODAY
