@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,16 @@ from numpy.typing import NDArray
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Places
 from pytest_detgate.core.errors import Place
+from pytest_detgate.core.federated import FederatedLabels
+
+
+class Unlabelled(Struct, frozen=True):
+    """Images that a truth's file has, and for which it shows that it has no labels."""
+
+    images: Sequence[str]
+    tell: Callable[[int], tuple[Place, str]]
+    """This function gives the place and the evidence for the nth of them."""
+    remedy: str
 
 
 class ParsedSource(Struct, frozen=True):
@@ -65,6 +75,11 @@ class ParsedSource(Struct, frozen=True):
     """The format itself declares these labels. They become classes only if some box has them."""
     forgives: Mapping[str, str] = {}
     """A truth whose label is a key here is also an ignored truth of the label that it maps to."""
+    unlabelled: Sequence[Unlabelled] = ()
+    federated: FederatedLabels | None = None
+    """It is None if every image is labelled for every label."""
+    has_exact_sizes: bool = False
+    """The boxes were measured in pictures of ``image_sizes``, so the truth's must be the same."""
 
     def labels_in_use(self, labels: Sequence[str | None]) -> list[str]:
         """Gives the labels that some box has. The argument is parallel to ``self.labels``."""
