@@ -103,6 +103,8 @@ class _TableReader:
         context, layout, collector = self.context, self.layout, BoxCollector(self.context)
         collector.codes["label"].of(layout.file_labels)
         for batch in map(self._batch, row_batches(context, layout.expected)):
+            # Where a row's position is its frame, the format's reader needs every row as written.
+            batch.is_sound |= context.options.format.has_a_row_per_frame
             collector.add(batch)
         by_rows, images = "image" in layout.columns, context.files.ids
         if by_rows:
