@@ -38,6 +38,10 @@ class ParsedSource(Struct, frozen=True):
     """The labels are class ids in decimal, still to be named."""
     names: Mapping[int, str] = {}
     """The files or the model declare these names for their class ids."""
+    label_names: Sequence[str] = ()
+    """Where rows name their class as well as numbering it, each label has that name, or "".
+    The same id may then be in ``labels`` more than once.
+    """
     normalized: bool = False
     """Coordinates are fractions of the image size."""
     complete: bool = False
@@ -49,6 +53,8 @@ class ParsedSource(Struct, frozen=True):
     """It counts the rows that were read and are not in ``boxes``, by their reason."""
     video_files: Mapping[str, str] | None = None
     """Results with a file per video map the name of each video to its file, even an empty one."""
+    last_empty_frames: Mapping[int, int] = {}
+    """Until frames become images, a video's index maps to its last frame with a row and no box."""
     bare_names: Mapping[str, Place] = {}
     """A truth's table names these images with no box and no extension, each at this place."""
     image_files: Sequence[str] = ()
