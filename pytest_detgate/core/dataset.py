@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
+from pytest_detgate.core.federated import FederatedLabels
 
 FindLine = Callable[[str, int], int | None]
 """Gives the line on which the nth entry of an XML or JSON file starts."""
@@ -98,6 +99,8 @@ class Dataset(Struct, frozen=True, dict=True):
     not_counted: Mapping[str, int] = {}
     """It counts the truths that were read and that no model has to find, by their reason."""
     notes: tuple[str, ...] = ()
+    federated: FederatedLabels | None = None
+    """It is None if every image is labelled for every class, as in any set but LVIS's kind."""
 
     @cached_property
     def class_ids(self) -> dict[str, int]:

@@ -16,6 +16,7 @@ from pytest_detgate.dataset.pictures import PictureFolder, agreed_sizes, picture
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.reading import find_source, read_source
+from pytest_detgate.formats.unread import unread_format
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import PredictionSource, Source
@@ -138,6 +139,9 @@ class Loader:
                 with blamed_on(source, "path"):
                     files = find_source(options)
                 parsed = read_source(options, files, found, self._terminal)
+            if found and (unread := unread_format(options.paths, options.format.suffixes)):
+                problems.add(*unread.parts)
+                return None
             if parsed is None:  # Its message may hold a line of this very spec.
                 problems.include(found)
                 return None

@@ -25,6 +25,7 @@ from pytest_detgate.dataset.images import (
     choose_images,
 )
 from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
+from pytest_detgate.dataset.partial_labels import check_all_labelled, federated_labels
 from pytest_detgate.dataset.pictures import (
     PictureFolder,
     check_sizes,
@@ -92,13 +93,16 @@ def build_truth(
     folder = PictureFolder.of(source)
     pictures = folder.pictures() if folder else whole.pictures
     chosen = choose_images(source, whole, pictures, problems)
+    check_all_labelled(source, whole, chosen, problems)
     check_no_image_is_called_classes(source, chosen, problems)
     check_no_file_repeats_another(whole, problems)
     check_tracks(whole, problems)
     if not (source.image_list or pictures or whole.coco_ids or is_video):
         check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)
-    classes = choose_classes(settings.classes, settings.ignore_classes, whole, label_map)
+    classes = choose_classes(
+        settings.classes, settings.ignore_classes, whole, label_map, source.file_format.ignores_case
+    )
 
     outside = "outside the set" if source.image_list else "without a picture"
     parsed = whole.drop(chosen.position[whole.boxes.image] < 0, f"on an image {outside}")
@@ -143,6 +147,7 @@ def build_truth(
         names=label_map.names,
         left_out=picked(chosen.known.ids, np.flatnonzero(chosen.position < 0)),
         not_counted={**parsed.dropped, **{reason: n for reason, n in flagged.items() if n}},
+        federated=federated_labels(whole, chosen, label_map, classes),
     )
     if not problems:
         dataset = with_count_if(source.count_if, dataset, parsed)

@@ -193,11 +193,15 @@ class Classes(Struct, frozen=True):
     ignores_rest: bool
     declared: frozenset[str]
     """The truth declares these labels, so ``ignore_classes: rest`` may drop them."""
+    ignores_case: bool = False
 
     def find(self, label: str | None, declared: Collection[str] = ()) -> int | None:
         """Gives a label's class, DROPPED, or None if the label is unknown."""
         if label is None:
             return DROPPED  # It became a problem when the labels were named.
+        if self.ignores_case and label not in self.class_of:
+            known, folded = (*self.class_of, *self.declared, *declared), label.casefold()
+            label = next((name for name in known if name.casefold() == folded), label)
         if label in self.class_of:
             return self.class_of[label]
         is_declared = label in self.declared or label in declared
@@ -246,6 +250,7 @@ def choose_classes(
     ignore_classes: Sequence[str],
     parsed: ParsedSource,
     label_map: LabelMap,
+    ignores_case: bool = False,
 ) -> Classes:
     """Takes the classes from the spec if it states them.
 
@@ -255,12 +260,14 @@ def choose_classes(
     ignored = () if ignores_rest else ignore_classes
     if not merged:
         found = sorted(parsed.labels_in_use(label_map.labels), key=_natural_order)
-        merged = {name: () for name in (*label_map.names.values(), *found) if name not in ignored}
+        fold = str.casefold if ignores_case else str
+        names, left_out = (*label_map.names.values(), *found), set(map(fold, ignored))
+        merged = {name: () for name in names if fold(name) not in left_out}
     class_of = dict.fromkeys(ignored, DROPPED)
     for position, (name, labels) in enumerate(merged.items()):
         class_of.update(dict.fromkeys((name, *labels), position))
     declared = frozenset((*label_map.names.values(), *parsed.other_labels))
-    return Classes(list(merged), class_of, ignores_rest, declared)
+    return Classes(list(merged), class_of, ignores_rest, declared, ignores_case)
 
 
 def _natural_order(label: str) -> tuple[float, str]:

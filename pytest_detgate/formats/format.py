@@ -51,6 +51,8 @@ class Format(Struct, frozen=True, kw_only=True):
     a source may rely on it only where ``results_for`` pairs the two formats."""
     absent_is_background: bool = False
     """An image without objects usually has no label file."""
+    has_unlabelled_images: bool = False
+    """A file can hold images that nobody labelled, so ``absent`` needs no list of the set."""
 
     first_frame: int | None = None
     """The files can hold video, and they give its first frame this number."""
@@ -65,6 +67,10 @@ class Format(Struct, frozen=True, kw_only=True):
     """Class id 0 stands for this and is no class, so the names start at id 1."""
     names_change_reading: bool = False
     """The reader gives the format's own meaning to class ids, unless a source states ``names``."""
+    ignores_case: bool = False
+    """Against truths of this format, class names that differ only in letter case are the same."""
+    forgives_low_detections: bool = False
+    """A detection that is lower than ``count_if``'s ``min_height`` is never a false positive."""
 
     read_by_pycocotools: bool = False
     """pycocotools reads these files, so ``protocol: coco`` treats their flags as it does."""
@@ -108,6 +114,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     paths: tuple[Path, ...]
     is_truth: bool
     encoding: str | None = None
+    pixels: str | None = None
     inclusive: bool = False
     """The corners count pixels from 1 and include both ends."""
     normalized: bool = False

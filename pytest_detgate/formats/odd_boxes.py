@@ -48,7 +48,7 @@ class OddBoxes:
 
         # NaN marks a cell that the reader has already noted as a problem.
         is_read = ~np.isnan(xyxy).any(axis=1) if problems else np.True_
-        in_range = (np.abs(xyxy) <= MAX_COORDINATE).all(axis=1)
+        in_range: Mask = np.abs(xyxy).max(axis=1) <= MAX_COORDINATE
         problems.add_each(
             np.flatnonzero(is_read & ~in_range),
             tell,

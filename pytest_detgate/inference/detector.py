@@ -118,10 +118,9 @@ def pack_rows(rows: Floats) -> bytes:
 
     It raises ValueError for a row that is not a detection.
     """
-    xyxy, class_id = rows[:, :4], rows[:, 5]
+    class_id = rows[:, 5]
     for wrong, problem in (
         (~np.isfinite(rows).all(axis=1), "holds NaN or infinity"),
-        ((xyxy[:, 2:] < xyxy[:, :2]).any(axis=1), "has its corners reversed"),
         (
             (class_id < 0) | (class_id >= 2**31) | (class_id != np.floor(class_id)),
             "has a class id that is not a whole number of 0 or more",

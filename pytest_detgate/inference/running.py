@@ -14,9 +14,10 @@ from filelock import FileLock
 
 from pytest_detgate.core.boxes import Boxes, Ints
 from pytest_detgate.core.dataset import Images, Places
-from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.formats.odd_boxes import OddBoxes
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import picture_size
 from pytest_detgate.inference import ModelHost, Provenance
@@ -39,6 +40,10 @@ from pytest_detgate.spec.sources import PredictionSource
 
 _PICTURES_PER_HASH_TASK = 64
 _SHORT_HASH = 12
+_ORDER_OF_A_ROW = (
+    "A model's boxes are read as x1 y1 x2 y2, and at most a tenth may have their corners reversed. "
+    "Check what the fixture returns, or the ONNX model's `layout`."
+)
 
 _WithDetections = Sequence[tuple[Picture, ImageDetections]]
 
@@ -216,16 +221,32 @@ def _join(
         labels = [str(number) for number in ids]
     else:
         labels, class_id = _shared_labels(results, image, classes)
-    return ParsedSource(
-        Boxes(rows[:, :4].copy(), image, class_id, rows[:, 4].copy() if scored else None),
+    xyxy = rows[:, :4].astype(np.float64)
+    places = Places([picture.path for picture in pictures], image)
+    unflagged, problems = np.zeros(len(rows), bool), Problems()
+    odd = OddBoxes(xyxy, places, problems, is_truth=False)
+    if problems:
+        raise DataError(f"{problems.error()}\n{_ORDER_OF_A_ROW}")
+    boxes = Boxes.unchecked(
+        xyxy=xyxy,
+        image=image,
+        class_id=class_id,
+        score=rows[:, 4].copy() if scored else None,
+        ignored=unflagged,
+        crowd=unflagged,
+        stated_area=None,
+    )
+    parsed = ParsedSource(
+        boxes,
         images.ids,
         labels,
-        Places([picture.path for picture in pictures], image),
+        places,
         numbered=numbered,
         names=info.names or (_names_of_ids(seen) if numbered else {}),
         complete=True,
         notes=info.notes,
     )
+    return odd.applied_to(parsed)
 
 
 def _agreed(seen: _WithDetections, has: Callable[[ImageDetections], bool], what: str) -> bool:

@@ -158,6 +158,7 @@ class Source(Section):
             paths=self.path,
             is_truth=truth is not None,
             encoding=self.encoding,
+            pixels=self.pixels,
             inclusive=self.is_inclusive,
             normalized=self.is_normalized,
             columns=tuple(self.columns or ()),
@@ -288,6 +289,12 @@ class TruthSource(Source):
         has_column = "image" in (self.columns or ())
         return bool(self.image_list or self.images or self.is_data_yaml or has_column)
 
+    @property
+    def min_false_height(self) -> float:
+        """Gives the height below which the format's benchmark counts no false positive."""
+        rule = self.count_if if self.file_format.forgives_low_detections else None
+        return (rule and rule.min_height) or 0
+
     def _check(self) -> None:
         if self.absent == "background" and not self.states("format") and not self.states("path"):
             for key in set(self.valid_keys()) - set(_KEYS_WITHOUT_LABELS):
@@ -313,7 +320,8 @@ class TruthSource(Source):
 
 def check_absent(truth: TruthSource, has_metadata: bool) -> None:
     """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
-    if truth.absent and not (truth.names_its_images or has_metadata):
+    has_use = truth.names_its_images or has_metadata or truth.file_format.has_unlabelled_images
+    if truth.absent and not has_use:
         idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
         raise KeyMistakes({truth.at("absent"): f"{idle} to give its videos. Remove it."})
 

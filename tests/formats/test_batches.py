@@ -152,7 +152,7 @@ def test_every_row_arrives_in_its_place(long_list, options):
     assert long_list(**options).counts()["total"] == (IMAGES // 3, IMAGES * 2 // 3, 0)
 
 
-@pytest.mark.parametrize("last", [{"bbox": [0, 0, -5, 1]}, {"bbox": [0, 0, 1]}, {"image_id": -7}])
+@pytest.mark.parametrize("last", [{"bbox": [0, 0, 5e9, 1]}, {"bbox": [0, 0, 1]}, {"image_id": -7}])
 def test_a_fault_in_the_last_part_has_its_line(long_list, last):
     assert f"p.json:{IMAGES}: " in long_list(last).error()
 
@@ -195,7 +195,7 @@ def test_workers_do_the_decoding(long_list, pools, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "wrong", ["[500, 0, 1]", "[500, 0, -1, 1]", "[500, 0, 1, 1", "[1e308, 0, 1e308, 1]"]
+    "wrong", ["[500, 0, 1]", "[500, 0, 5e9, 1]", "[500, 0, 1, 1", "[1e308, 0, 1e308, 1]"]
 )
 def test_workers_change_no_error(long_list, request, capfd, wrong):
     project = long_list()

@@ -164,7 +164,7 @@ def test_a_wrong_entry_is_named_with_its_line(data, key, entry, expected):
     [
         (json.dumps(coco_row(score=float("nan"))), "has NaN or infinity"),
         (json.dumps(coco_row(bbox=(0, -float("inf"), 1, 1), score=1)), "has NaN or infinity"),
-        (json.dumps(coco_row(bbox=(5, 5, -1, -1), score=1)), "the box runs from 5,5 to 4,4"),
+        (json.dumps(coco_row(bbox=(5, 5, 5e9, 1), score=1)), "the box runs from 5,5 to 5e+09,6"),
         (json.dumps(coco_row(bbox=(1e308,) * 4, score=1)), "the box runs from"),
         (json.dumps(coco_row()), "this box has no score"),
         (json.dumps(coco_row(score="high")), "expected `float | null`, got `str`"),

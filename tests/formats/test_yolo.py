@@ -191,7 +191,7 @@ def test_data_yaml(data, project, split):
         ("test: images\nnc: 1", "has no split 'val'"),
         ("val: lost\nnc: 1", "data.yaml:1: lost does not exist"),
         ("val: images\nnc: 2\nnames: [uav]", "data.yaml:3: has 1 names, and `nc` is 2"),
-        ("val: images\nnames: uav", "data.yaml:2: `names` must be a list"),
+        ("val: images\nnames: uav", "must be a list of names"),
         ("val: [images", "is not valid YAML"),
         ("val: images\nkpt_shape: [2, 3]", "a.txt:1: has 9 numbers after the box"),
     ],

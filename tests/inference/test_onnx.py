@@ -253,7 +253,6 @@ def test_a_cut_off_picture_is_an_error(colours, suffix, kept):
     ("layout", "rows", "words"),
     [
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0], [0, 0, 0, 0, np.nan, 0]], "NaN"),
-        ("end-to-end", [[300, 10, 200, 20, 0.9, 0]], "corners reversed"),
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0.8]], "class id"),
         ("end-to-end", [[0.2, 0.2, 0.3, 0.4, 0.9, 0]], "fractions of the picture"),
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0, 0]], "should be [batch, boxes, 6]"),
@@ -457,3 +456,11 @@ def test_a_cached_rerun_reports_the_same_without_the_runtime(colours):
     ]
     assert fresh == cached
     assert "nms_iou 0.7, score_floor 0.01, no cap" in second
+
+
+def test_reversed_corners_show_even_outside_the_picture(blank):
+    constant_model(blank.path / "model.onnx", [[300, 10, 200, 20, 0.9, 0]], CAR)
+    blank.spec("onnx: model.onnx, layout: end-to-end")
+    message = blank.error()
+    assert message.startswith("images/a.png: the box runs from")
+    assert "the ONNX model's `layout`" in message

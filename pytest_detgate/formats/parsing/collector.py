@@ -11,14 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.boxes import Boxes, Floats, Ints
 from pytest_detgate.core.dataset import FindLine, Places
-from pytest_detgate.core.errors import Place
+from pytest_detgate.formats.odd_boxes import MAX_COORDINATE, OddBoxes, are_ordinary
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.values import as_text
-
-MAX_COORDINATE = 1e9
 
 DEFAULTS: dict[str, np.generic] = {
     "image": np.int32(0),
@@ -107,7 +105,8 @@ class BoxCollector:
         places = Places(
             self.context.files.paths, column["file"], given.get("line"), self._find_line
         )
-        sound = None if self._is_sound else self._sound(xyxy, places)
+        problems, is_truth = self.context.problems, self.context.is_truth
+        odd = None if self._is_sound else OddBoxes(xyxy, places, problems, is_truth)
         if self.context.options.inclusive:
             xyxy[:, :2] -= 1
         if area is not None and (lacks := np.isnan(area)).any():
@@ -126,31 +125,7 @@ class BoxCollector:
         parsed = ParsedSource(
             boxes, images, labels, places, track=track, attributes=attributes, **facts
         )
-        return parsed if sound is None else parsed.keep(sound)
-
-    def _sound(self, xyxy: Floats, places: Places) -> Mask:
-        """Gives one flag per box, and adds a problem for each that is reversed or out of range."""
-
-        def tell(row: int) -> tuple[Place, str]:
-            x1, y1, x2, y2 = xyxy[row]
-            return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
-
-        sound: Mask = (xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])
-        # NaN marks a cell that the reader has already noted as a problem.
-        is_read = ~np.isnan(xyxy).any(axis=1) if self.context.problems else np.True_
-        in_range = (np.abs(xyxy) <= MAX_COORDINATE).all(axis=1)
-        self.context.problems.add_each(
-            np.flatnonzero(is_read & ~in_range),
-            tell,
-            f"Coordinates must be finite, and within the limit of {MAX_COORDINATE:,.0f}.",
-        )
-        self.context.problems.add_each(
-            np.flatnonzero(in_range & ~sound),
-            tell,
-            "Its corners are reversed, so its size is negative. Check the column order: a width "
-            "and height, or the score, may stand where a corner is expected.",
-        )
-        return sound & in_range
+        return odd.applied_to(parsed) if odd else parsed
 
     def _scores(self, scores: Floats | None, places: Places) -> Floats | None:
         """Gives None if no box has a score. It is a problem if only some have one."""
@@ -214,10 +189,7 @@ class BoxBatch:
             for name, values in columns.items()
             if values is not None
         }
-        self.is_sound = not len(xyxy) or bool(
-            max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE
-            and ((xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])).all()
-        )
+        self.is_sound = are_ordinary(xyxy)
 
     def __len__(self) -> int:
         return len(self.xyxy)

@@ -151,7 +151,8 @@ class Letterboxed(NamedTuple):
         They are clipped, and rounded so that float32's noise cannot move a box to another size.
         """
         corners = (xyxy.reshape(-1, 2, 2) - self.offset) / self.scale
-        rounded: Array = corners.clip(0, self.size).round(2)
+        is_reversed = corners[:, 1:] < corners[:, :1]  # Clipping could hide that.
+        rounded: Array = np.where(is_reversed, corners, corners.clip(0, self.size)).round(2)
         return rounded.reshape(-1, 4)
 
 
@@ -209,7 +210,7 @@ def _read_output(
     boxes = layout.decode(rows, signature.score_floor, signature.size)
     if len(boxes.xyxy) and layout.ultralytics_input and rows[:, :4].max() <= _LARGEST_FRACTION:
         raise ValueError("its boxes are fractions of the picture, as RT-DETR's are, not pixels")
-    pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a reversed box.
+    pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a row that is no detection.
     kept = _nms(boxes, signature.nms_iou)
     columns = (
         letterboxed.to_picture(boxes.xyxy[kept]),
