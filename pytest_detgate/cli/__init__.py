@@ -26,11 +26,10 @@ flags that it needs. It never overwrites a file, and writes only a spec that pas
 _INIT_EXAMPLES = """examples:
   detgate init instances_val.json results.json --min-score 0.25
   detgate init data.yaml runs/detect/val/labels --min-score 0.25 --sizes coco
+  detgate init Anti-UAV/val results --fps 25
   detgate init Annotations results --min-score 0.4 --merge UAV=UAV_S,UAV_L --sizes 10 --iou 0.3
   detgate init Annotations boxes.csv --min-score 0.5 --truth-pixels edges \\
       --predictions-columns image,class,score,x,y,w,h"""
-
-_ABOUT_KEYS = "\nHere, flags set the keys of the spec: see `detgate init --help`."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,8 +61,7 @@ def _init(flags: argparse.Namespace) -> int:
     try:
         print(inert(init(flags)))
     except DetgateError as error:
-        hint = _ABOUT_KEYS if "`" in str(error) else ""
-        print(inert(f"{error}{hint}\n\nNothing was written."), file=sys.stderr)
+        print(inert(f"{error}\n\nNothing was written."), file=sys.stderr)
         return 1
     return 0
 

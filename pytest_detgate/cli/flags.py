@@ -1,66 +1,96 @@
 """Defines the flags of ``detgate init``.
 
-A flag whose ``dest`` is ``truth.KEY`` or ``predictions.KEY`` sets that key of that source.
+A flag's ``dest`` is the key of the spec that it sets, such as ``truth.names`` or ``min_score``.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
+import re
 from pathlib import Path
 from typing import Any
 
 from pytest_detgate.formats import FORMATS
 
 
-def add_init_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+class Entries(argparse.Action):
+    """A flag that may be repeated, and adds one entry to a map each time."""
+
+    def __call__(self, _: Any, flags: argparse.Namespace, entry: Any, __: Any = None) -> None:
+        setattr(flags, self.dest, dict([*(getattr(flags, self.dest) or {}).items(), entry]))
+
+
+def add_init_flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    """Adds the flags, and gives each by its ``dest``."""
+    added: dict[str, argparse.Action] = {}
+    group: Any = parser
+
+    def add(name: str, **options: Any) -> None:
+        action = group.add_argument(*name.split(), **options)
+        added[action.dest] = action
+
+    def add_both(key: str, metavar: str, about: str, **options: Any) -> None:
+        for role, text in (("truth", about), ("predictions", "likewise")):
+            flag = f"--{role}-{key.replace('_', '-')}"
+            add(flag, dest=f"{role}.{key}", metavar=metavar, help=text, **options)
+
     add("truth.path", metavar="TRUTH", type=path, help="labels: a file, folder, glob or data.yaml")
     add("predictions.path", metavar="PREDICTIONS", type=path, help="the model's output, likewise")
-    add("-o", "--output", metavar="FILE", type=path, default="model.detgate.yaml",
+    add("-o --output", metavar="FILE", type=path, default="model.detgate.yaml",
         help="the spec to write (default: %(default)s)")  # fmt: skip
 
-    add = parser.add_argument_group("what to gate").add_argument
+    group = parser.add_argument_group("what to gate")
     add("--min-score", metavar="SCORE", type=number, help="the deployed confidence")
-    add("--iou", type=number, default=0.5, help="the least overlap of a hit (default: 0.5)")
+    add("--iou", dest="match.iou", metavar="IOU", type=number, default=0.5,
+        help="the least overlap of a hit (default: 0.5)")  # fmt: skip
     add("--sizes", metavar="SIDE", type=sizes, help="gate small objects apart: their greatest "
         "side in pixels, or a preset (coco, ai-tod, tinyperson)")  # fmt: skip
-    add("--merge", metavar="CLASS=A,B", type=merge, action="append", default=[],
+    add("--merge", dest="classes", metavar="CLASS=A,B", type=merge, action="append", default=[],
         help="count several labels as one class; may be repeated")  # fmt: skip
-    add("--other-classes", choices=("count", "ignore"),
+    add("--other-classes", dest="ignore_classes", choices=("count", "ignore"),
         help="what to do with detections of classes that the truth lacks")  # fmt: skip
-    add("--accept", metavar="CHECK=REASON", type=accept, action="append", default=[],
+    add("--accept", metavar="CHECK=REASON", type=accept, action=Entries,
         help="overrule a sanity check that objects to right data; may be repeated")  # fmt: skip
 
-    add = parser.add_argument_group("the validation set").add_argument
+    group = parser.add_argument_group("the validation set")
     add("--whole-set", action="store_true", help="the model ran on every image of TRUTH")
     add("--list", dest="truth.list", metavar="FILE", type=path, help="the set's image ids")
+    add("--predictions-list", dest="predictions.list", metavar="FILE", type=path,
+        help="the images that the model saw")  # fmt: skip
     add("--images", dest="truth.images", metavar="FOLDER", type=path, help="the set's pictures")
     add("--image-size", dest="truth.image_size", metavar="WxH", type=size, help="as 640x512")
     add("--split", dest="truth.split", metavar="NAME", help="of a data.yaml (default: val)")
     add("--absent", dest="truth.absent", choices=("background", "error"),
         help="what an image with no label file is")  # fmt: skip
+    add("--crowds", dest="truth.crowds", choices=("objects", "regions"),
+        help="whether iscrowd in COCO labels marks objects, or regions to ignore")  # fmt: skip
 
-    add = parser.add_argument_group("what the files of one source do not say").add_argument
+    group = parser.add_argument_group("video")
+    add("--fps", dest="video.fps", metavar="RATE", type=rate,
+        help="frames per second where no file states it, as 25 or 30000/1001")  # fmt: skip
+    add("--sequence", metavar="folder|REGEX", help="finds the video's name in an image's name")
+    add("--metadata", metavar="FILE", type=path, help="a CSV with each video's frames and fps")
+    add("--frame-step", dest="truth.frame_step", metavar="N", type=int,
+        help="one frame in this many is labelled")  # fmt: skip
+    add_both("first_frame", "N", "the number that it gives to a video's first frame", type=int)
 
-    def add_both(key: str, metavar: str, parse: Callable[[str], Any], about: str) -> None:
-        for role, text in (("truth", about), ("predictions", "likewise")):
-            flag = f"--{role}-{key.replace('_', '-')}"
-            add(flag, dest=f"{role}.{key}", metavar=metavar, type=parse, help=text)
-
+    group = parser.add_argument_group("what the files of one source do not say")
     *formats, last = FORMATS
-    add_both("format", "FORMAT", str, f"{', '.join(formats)} or {last}")
-    add_both("names", "A,B|FILE", names, "class names in id order, or a classes.txt or data.yaml")
-    add_both("first_id", "ID", int, "the id of the first of those names")
-    add_both("pixels", "inclusive|edges", str, "whether a box's width is x2 - x1 + 1 or x2 - x1")
-    add_both("columns", "A,B", columns, "a table's, as class,x,y,w,h or as image=file,x=left,...")
-    add_both("class", "NAME", str, "the class of rows that have none")
-    add_both("keypoints", "N", int, "how many numbers follow the box in a YOLO pose row")
-    add_both("track_ids", "true|false", boolean, "whether each YOLO row ends in a track id")
+    add_both("format", "FORMAT", f"{', '.join(formats)} or {last}")
+    add_both("names", "A,B|FILE", "class names in id order, as 1=A,3=B, or in a file", type=names)
+    add_both("first_id", "ID", "the id of the first of those names", type=int)
+    add_both("pixels", "inclusive|edges", "whether a box's width is x2 - x1 + 1 or x2 - x1")
+    add_both("columns", "A,B", "a table's, as class,x,y,w,h or image=file,x=left,...", type=columns)
+    add_both("normalized", "true|false", "whether a table's boxes are fractions", type=boolean)
+    add_both("class", "NAME", "the class of rows that have none")
+    add_both("keypoints", "N", "how many numbers follow the box in a YOLO pose row", type=int)
+    add_both("track_ids", "true|false", "whether each YOLO row ends in a track id", type=boolean)
+    add_both("threshold", "VALUE", "a grey mask's objects are brighter than this", type=number)
     add("--predictions-image-ids", dest="predictions.image_ids", choices=("coco", "stems"),
         help="whether image_id in COCO results is the truth's id or a file's stem")  # fmt: skip
-    add_both("encoding", "NAME", encoding, "for text that is not UTF-8, such as gbk")
+    add_both("encoding", "NAME", "for text that is not UTF-8, such as gbk", type=encoding)
+    return added
 
 
 # argparse names the function that raises ValueError: "invalid size value".
@@ -77,6 +107,10 @@ def number(text: str) -> float:
     return int(text) if text.isdecimal() else float(text)
 
 
+def rate(text: str) -> float | str:
+    return text if "/" in text else number(text)
+
+
 def boolean(text: str) -> bool:
     return bool(("false", "true").index(text))
 
@@ -91,7 +125,7 @@ def encoding(text: str) -> str:
 
 
 def size(text: str) -> list[int]:
-    width, height = text.lower().split("x")
+    width, height = re.split("[xX,]", text)
     return [int(width), int(height)]
 
 
@@ -99,9 +133,12 @@ def sizes(text: str) -> str | dict[str, Any]:
     return text if text[:1].isalpha() else {"small": {"max_side": number(text)}, "large": "rest"}
 
 
-def names(text: str) -> Path | list[str]:
-    is_file = text.lower().endswith((".txt", ".names", ".yaml", ".yml", ".json"))
-    return path(text) if is_file else _split(text, ",")
+def names(text: str) -> Path | list[str] | dict[int, str]:
+    if text.lower().endswith((".txt", ".names", ".yaml", ".yml", ".json")):
+        return path(text)
+    if re.match(r"\s*\d+\s*=", text):
+        return {int(key): name for key, name in (_split(item, "=") for item in _split(text, ","))}
+    return _split(text, ",")
 
 
 def merge(text: str) -> tuple[str, list[str]]:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import Place
+from pytest_detgate.core.image_ids import PICTURE_SUFFIXES
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
@@ -48,13 +49,15 @@ class SampleRow(NamedTuple):
 
 
 class FileSample(Struct, frozen=True):
-    """A format's ``recognise`` is shown this: the start of one XML or JSON file, or some rows."""
+    """A format's ``recognise`` is shown this: the start of a file, some rows or some pictures."""
 
     head: str = ""
     """These are the ASCII characters at the start of the file. It is empty for rows of text."""
     rows: Sequence[SampleRow] = ()
     file_ids: Sequence[str] = ()
     """These are the ids of all the files that the rows were sampled from."""
+    pictures: Sequence[str] = ()
+    """These are the paths of a few of the pictures. It is empty for other files."""
     truth: ParsedSource | None = None
     """For predictions, the truth helps to tell whether a name is an image's or a class's."""
 
@@ -77,6 +80,9 @@ def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> 
         found.update(islice((row for row in FORMATS.values() if row.recognises(sample)), 1))
     # Any text could be a table, so a list or a README beside the labels is not counted as one.
     specific = {row for row in found if not row.needs_columns}
+    # Labels often lie beside their pictures, so those count only if there is nothing else.
+    if others := {row for row in found if PICTURE_SUFFIXES.isdisjoint(row.suffixes)}:
+        found, specific = others, specific & others
     if not specific and (unread := unread_format([path])):
         raise unread
     return sorted(specific or found, key=lambda row: row.name)
@@ -89,7 +95,11 @@ def _samples(path: Path, encoding: str | None, truth: ParsedSource | None) -> It
     by_suffix: dict[str, dict[str, str]] = defaultdict(dict)
     for file, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(file)[1].lower()][file] = name
-    for ids in by_suffix.values():
+    for suffix, ids in by_suffix.items():
+        if suffix in PICTURE_SUFFIXES:
+            pictures = list(islice(ids, HEADS_TRIED))
+            yield FileSample(pictures=pictures, file_ids=list(ids.values()), truth=truth)
+            continue
         heads = list(map(read_head, islice(ids, HEADS_TRIED)))
         if any(map(is_unread, heads)):
             continue
@@ -108,15 +118,18 @@ def sample_rows(paths: Sequence[str], encoding: str | None) -> list[SampleRow]:
 
 
 def _first_rows(path: str, encoding: str | None) -> list[SampleRow]:
-    """Passes over rows that are too short for a box or all zeros, as empty frames are."""
-    rows = islice(read_rows(path, encoding, ExpectedTable(least=4)), _MOST_ROWS_SEARCHED)
-    boxes = (row for row in rows if len(row[1]) >= 4 and "".join(row[1]).strip("0."))
-    return [
-        SampleRow(
-            Place(path, line), cells, parse_numbers([cell.replace(",", ".") for cell in cells])
-        )
-        for line, cells in islice(boxes, _ROWS_PER_FILE)
-    ]
+    """Gives the rows that may hold a box. A video may start with many that are short or zeros."""
+    sample: list[SampleRow] = []
+    has_zeros, rows = False, read_rows(path, encoding, ExpectedTable(least=4))
+    for line, cells in islice(rows, _MOST_ROWS_SEARCHED):
+        is_zeros = not "".join(cells).strip("0.")
+        if len(cells) >= 4 and not (is_zeros and has_zeros):
+            has_zeros |= is_zeros
+            numbers = parse_numbers([cell.replace(",", ".") for cell in cells])
+            sample.append(SampleRow(Place(path, line), cells, numbers))
+        if len(sample) == _ROWS_PER_FILE:
+            break
+    return sample
 
 
 def is_whole(number: float, least: float, most: float = np.inf) -> bool:

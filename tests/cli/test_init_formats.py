@@ -139,16 +139,6 @@ def test_an_unclear_header_is_a_question(folder, header, doubt):
     )
 
 
-def test_frames_of_several_videos_are_not_taken_for_one_image(folder):
-    header = "video,frame,class,left,top,w,h"
-    row = "v{image},1,{name},{x1},{y1},{w},{h}"
-    folder.rows(folder.truths, "truth/a.csv", row, header + "\n{}")
-    folder.rows(folder.detections, "found/a.csv", row + ",{score}", header + ",score\n{}")
-    run = folder.init()
-    assert run.asked == ["--truth-columns", "--predictions-columns"]
-    assert "'video'" in run.err
-
-
 def test_a_truth_that_its_table_ignores_is_not_counted(folder):
     folder.coco_found()
     row = "{frame},{id1},{x1},{y1},{w},{h},"
@@ -257,13 +247,13 @@ def test_another_encoding_is_asked_for_and_written_down(folder):
     folder.rows(folder.detections, "found/a.csv", row, "image,class,left,top,w,h,score\n{}")
     table = folder.path / "found/a.csv"
     table.write_bytes(table.read_text().replace("drone", "无人机").encode("gbk"))
-    assert "`encoding`" in folder.init().err
+    assert "--predictions-encoding" in folder.init().err
     assert folder.counts(folder.init("--predictions-encoding", "gbk")) == TODAY
 
 
 def test_track_ids_in_place_of_scores(folder):
     folder.yolo_truth()
     folder.yolo_found("{id} {cx} {cy} {nw} {nh} 7")
-    assert "track_ids" in folder.init(score=()).err
+    assert "--predictions-track-ids true" in folder.init(score=()).err
     assert folder.init("--predictions-track-ids", "true", score=()).code == 0
     assert folder.spec()["predictions"]["track_ids"] is True

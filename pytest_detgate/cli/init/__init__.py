@@ -10,8 +10,10 @@ from pathlib import Path
 
 from pytest_detgate.cli.init.classes import settle_classes, settle_names
 from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.frames import settle_frames
 from pytest_detgate.cli.init.images import settle_images
 from pytest_detgate.cli.init.measuring import measure, run_spec
+from pytest_detgate.cli.init.remedies import told_in_flags
 from pytest_detgate.cli.init.sources import read_source
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
 from pytest_detgate.cli.init.writing import key_lines, spec_text
@@ -22,6 +24,7 @@ from pytest_detgate.reports.text import summary_text
 from pytest_detgate.result import SpecResult
 
 
+@told_in_flags("predictions")
 def init(flags: argparse.Namespace) -> str:
     """Writes the spec, and gives the report to print. After an error, no file is left."""
     output: Path = flags.output
@@ -43,13 +46,16 @@ def init(flags: argparse.Namespace) -> str:
 
 def _survey(draft: Draft) -> None:
     """Runs the steps, each of which sets keys or asks for what it cannot tell."""
-    truth = read_source(draft, "truth")
+    with told_in_flags("truth"):
+        truth = read_source(draft, "truth")
     predictions = read_source(draft, "predictions", truth)
     if predictions:
         settle_score(draft, predictions)
     if truth and predictions:
         settle_pixels(draft)
-        settle_images(draft, truth, predictions)
+        settle_frames(draft, truth, predictions)
+        with told_in_flags("truth"):
+            settle_images(draft, truth, predictions)
         settle_image_size(draft, truth, predictions)
         if settle_names(draft, truth, predictions):
             settle_classes(draft, truth, predictions)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import TOP, Draft
+from pytest_detgate.cli.init.remedies import told_in_flags
 from pytest_detgate.core.errors import DataError, DetgateError, Problems, short_path
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.dataset.labels import choose_classes, class_ids, name_detections, name_truths
@@ -33,9 +34,11 @@ def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -
         _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
     for role, parsed in (("truth", truth), ("predictions", predictions)):
         keys = draft.keys[role]
-        if "names" in keys and (meaning := FORMATS[keys["format"]].meaning_of_id_zero):
+        has_order = isinstance(keys.get("names"), list | Path)
+        if has_order and (meaning := FORMATS[keys["format"]].meaning_of_id_zero):
             draft.set(role, "first_id", 1, f"0 is {meaning}")
-        if _has_bare_ids(parsed) and "first_id" not in keys:
+        is_numbered = "first_id" in keys or isinstance(keys.get("names"), dict)
+        if _has_bare_ids(parsed) and not is_numbered:
             _settle_first_id(draft, role, parsed, truth)
     return len(draft.questions) == asked_before
 
@@ -43,21 +46,23 @@ def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -
 def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     """Sets ``classes`` and ``ignore_classes``, or asks about labels that only the model has."""
     spec, problems = draft.spec(), Problems()
-    truth_labels = name_truths(spec.truth, truth, problems)
+    with told_in_flags("truth"):
+        truth_labels = name_truths(spec.truth, truth, problems)
+        problems.raise_any()
     labels = name_detections(spec.predictions, predictions, spec, truth_labels, problems).labels
     problems.raise_any()
     truth_classes = choose_classes(spec.classes, spec.ignore_classes, truth, truth_labels).names
     merges = _merges(draft, truth_classes, labels)
     merged = set(merges).union(*merges.values())
     others = sorted(set(predictions.labels_in_use(labels)).difference(truth_classes, merged))
-    if others and not draft.flags.other_classes:
+    if others and not draft.flags.ignore_classes:
         draft.ask(
             "--other-classes count|ignore",
             f"The model detects {listing(others)}, which the truth lacks; it has "
             f"{listing(truth_classes)}. Count those detections as false positives, or ignore "
             "them. Where two names mean one class, give --merge CLASS=LABEL instead.",
         )
-    added = others if draft.flags.other_classes == "count" else []
+    added = others if draft.flags.ignore_classes == "count" else []
     classes = [name for name in (*truth_classes, *added) if name not in merged]
     if merges:
         draft.set(TOP, "classes", merges | {name: [] for name in classes})
@@ -144,8 +149,9 @@ def _settle_first_id(draft: Draft, role: str, parsed: ParsedSource, truth: Parse
         return
     names = keys.get("names") or truth.names or draft.keys["truth"].get("names") or ()
     if isinstance(names, Path):
-        owner = keys if "names" in keys else draft.keys["truth"]
-        names = read_names(names, owner.get("encoding"))
+        owner = role if "names" in keys else "truth"
+        with told_in_flags(owner):
+            names = read_names(names, draft.keys[owner].get("encoding"))
     if not names and not parsed.is_coco_results:
         return
     count = len(names) or max(ids) + 1
@@ -165,7 +171,7 @@ def _merges(
     draft: Draft, truth_classes: Collection[str], model_labels: Collection[str | None]
 ) -> dict[str, list[str]]:
     merges: dict[str, list[str]] = {}
-    for name, labels in draft.flags.merge:
+    for name, labels in draft.flags.classes:
         merges.setdefault(name, []).extend(labels)
     given = {label for labels in merges.values() for label in labels}
     if unknown := sorted(given.difference(merges, truth_classes, model_labels)):

@@ -8,17 +8,17 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from pytest_detgate.core.errors import Place
+from pytest_detgate.cli.init.remedies import ROLES, place_of, told_in_flags
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.yaml import YamlMap
 from pytest_detgate.dataset import Loader
+from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.formats import FORMAT_OF_COLUMNS, FORMATS
 from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec import validate_spec
 from pytest_detgate.spec.root import Spec
 
-ROLES = ("truth", "predictions")
-"""A draft has these two sources."""
 TOP = ""
 """This section holds the keys at the top of the spec."""
 _NEVER_READ = {"format": FORMAT_OF_COLUMNS.name, "path": "-", "columns": ["class", *"xywh"]}
@@ -39,9 +39,11 @@ class Draft:
             if role in ROLES:
                 self.set(role, key, value)
         self.set(TOP, "min_score", flags.min_score, "the deployed confidence")
-        self.set(TOP, "sizes", flags.sizes)
-        self.set(TOP, "match", {"iou": flags.iou}, "the least overlap of a hit")
-        self.set(TOP, "accept", dict(flags.accept) or None)
+        for key in ("sizes", "sequence", "metadata"):
+            self.set(TOP, key, getattr(flags, key))
+        self.set(TOP, "match", self._flags_under("match"), "the least overlap of a hit")
+        self.set(TOP, "video", self._flags_under("video"))
+        self.set(TOP, "accept", flags.accept)
 
     def set(self, section: str, key: str, value: Any, reason: str = "") -> None:
         """Sets a key unless it is set already, so a flag always wins. None sets nothing."""
@@ -60,17 +62,21 @@ class Draft:
 
     def spec(self, **replaced: Any) -> Spec:
         """Gives a valid spec, with stand-ins for what this one still lacks."""
-        whole: dict[str, Any] = {**self.keys[TOP], "gates": [{"max_misses": "0"}]}
-        for role in ROLES:
-            # The likelier convention is assumed, because a change means reading the files again.
-            is_open = (known := self.file_format(role)) and known.ambiguous_pixels
-            whole[role] = ({"pixels": "inclusive"} if is_open else {}) | self.keys[role]
-        return validate_spec(self._as_written(whole | replaced))
+        sources = {role: self._source(role) for role in ROLES}
+        whole = {**self.keys[TOP], **sources, "gates": [{"max_misses": "0"}], **replaced}
+        return validate_spec(self._as_written(whole))
 
-    def parsed(self, role: str) -> ParsedSource:
-        """Reads one source, even while questions about the other are open."""
-        unread = {other: _NEVER_READ for other in ROLES if other != role}
-        return self.loader.parsed(getattr(self.spec(**unread), role))
+    def parsed(self, role: str, **trial: Any) -> ParsedSource:
+        """Reads one source with any ``trial`` keys, even while the other has open questions."""
+        sources = dict.fromkeys(ROLES, _NEVER_READ) | {role: self._source(role) | trial}
+        with told_in_flags(role):
+            return self.loader.parsed(getattr(self.spec(**sources), role))
+
+    def dataset(self) -> Dataset:
+        """Gives the validation set with its videos."""
+        spec = self.spec()
+        with told_in_flags("truth"):
+            return with_slices_and_videos(spec, self.loader.dataset(spec))
 
     def relative(self, path: Path) -> str:
         """Spells a path from the spec's folder. `..` starts from where that is behind any link."""
@@ -82,13 +88,27 @@ class Draft:
             text = str(path)
         return ("./" if text.startswith("~") else "") + Path(text).as_posix()
 
-    def _as_written(self, value: Any) -> Any:
+    def _flags_under(self, section: str) -> dict[str, Any] | None:
+        stated = ((name.partition("."), value) for name, value in vars(self.flags).items())
+        keys = {
+            key: value for (own, _, key), value in stated if own == section and value is not None
+        }
+        return keys or None
+
+    def _source(self, role: str) -> dict[str, Any]:
+        # The likelier convention is assumed, because a change means reading the files again.
+        is_open = (known := self.file_format(role)) and known.ambiguous_pixels
+        return ({"pixels": "inclusive"} if is_open else {}) | self.keys[role]
+
+    def _as_written(self, value: Any, section: str = TOP) -> Any:
         """Gives a value as YAML would, so that a wrong flag gets the spec's own message."""
         if isinstance(value, Path):  # It is spelt as in the file, so it is read only once.
             return self.folder / self.relative(value)
+        if isinstance(value, list):
+            return [self._as_written(entry, section) for entry in value]
         if not isinstance(value, dict):
             return value
-        mapping: Any = YamlMap(Place("detgate init"))
-        mapping.update({key: self._as_written(entry) for key, entry in value.items()})
-        mapping.lines = dict.fromkeys(value)
+        mapping: Any = YamlMap(place_of(section))
+        mapping.update({key: self._as_written(own, section or key) for key, own in value.items()})
+        mapping.lines = {key: place_of(section or key).line for key in value}
         return mapping

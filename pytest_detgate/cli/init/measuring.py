@@ -33,7 +33,7 @@ _NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Pat
 
 def measure(draft: Draft) -> Summary:
     spec, loader = draft.spec(), draft.loader
-    run = run_source(CANDIDATE, spec, loader.dataset(spec), loader, _NO_MODELS)
+    run = run_source(CANDIDATE, spec, draft.dataset(), loader, _NO_MODELS)
     if not run.truths.counted.any():
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
     hits, misses, *_ = run.per_class()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.cli.init.draft import ROLES, Draft
+from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.remedies import ROLES
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.parsed import ParsedSource
 
