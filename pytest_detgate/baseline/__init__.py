@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.baseline.read import StoredBaseline, read_stored, stored_path
+from pytest_detgate.baseline.read import StoredBaseline, first_frame_of, read_stored, stored_path
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.dataset import Dataset, Origin
 from pytest_detgate.core.errors import DataError, Place, short_path
@@ -30,7 +30,13 @@ def run_stored_baseline(
     spec: Spec, dataset: Dataset, loader: Loader, stored: StoredBaseline
 ) -> ModelRun:
     """Matches the stored detections with today's truths, at the ``min_score`` stored with them."""
-    path = stored_path(spec)
+    path, settings = stored_path(spec), stored.settings
+    then, now = settings.first_frame, first_frame_of(spec)
+    if None not in (then, now) and then != now:
+        raise DataError(
+            f"{Place(path)}: the truth counted frames from {then} when this was stored, and now "
+            f"counts them from {now}, so the detections may be on the wrong frames. {_UPDATE}"
+        )
 
     def hits(parsed: ParsedSource) -> int:
         with suppress(DataError):
@@ -46,14 +52,9 @@ def run_stored_baseline(
             f"{Place(path)}: the truth's class ids had other names when this was stored, and "
             f"its labels {listing(stored.parsed.labels)} no longer fit. {_UPDATE}"
         )
-    output = replace(
-        loader.join(spec, None, stored.parsed), origin=Origin(short_path(path), stored.digest)
-    )
-    if stored.unproven:
-        output = replace(
-            output, seen=np.array([image not in stored.unproven for image in dataset.images.ids])
-        )
-    scores = _min_scores(spec, dataset, stored.min_score)
+    origin = Origin(short_path(path), stored.parsed.digest)
+    output = replace(loader.join(spec, None, stored.parsed), origin=origin, seen=stored.seen)
+    scores = _min_scores(spec, dataset, settings.min_score)
     unknown = np.isnan(scores)
     if (
         spec.needs_min_score
@@ -66,7 +67,7 @@ def run_stored_baseline(
             f"{_UPDATE}"
         )
     rules = spec.match_rules
-    return ModelRun(STORED_BASELINE, dataset, output, rules, scores, stored.has_all_scores)
+    return ModelRun(STORED_BASELINE, dataset, output, rules, scores, settings.all_scores)
 
 
 def _min_scores(spec: Spec, dataset: Dataset, stored: float | Mapping[str, float] | None) -> Floats:

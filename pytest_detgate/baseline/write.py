@@ -6,48 +6,26 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from pytest_detgate.baseline.read import VERSION, refuse_newer, stored_path
-from pytest_detgate.core.boxes import Boxes, Ints
-from pytest_detgate.core.dataset import Dataset, Detections
+from pytest_detgate.baseline.image_lines import image_lines
+from pytest_detgate.baseline.read import first_frame_of, stored_path, version_of
+from pytest_detgate.baseline.video_lines import video_lines, with_checksum
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import ALL
 
-_BATCH_ROWS = 4096
-
 
 def write_stored(spec: Spec, run: ModelRun) -> bool:
     """Stores a run as the spec's baseline. Returns False if the file already says the same."""
-    path, dataset, output, min_score = stored_path(spec), run.dataset, run.output, spec.min_score
-    if isinstance(min_score, Mapping):  # It is stored by label, since a label may change class.
-        min_score = {
-            label: score for name, score in min_score.items() for label in spec.labels_of(name)
-        }
-    all_scores = any(key.change and key.metric.needs_all_scores for key in spec.limit_keys)
-    settings: dict[str, object] = {
-        "min_score": min_score,
-        "units": "pixels" if dataset.in_pixels else "normalized",
-        "all_scores": all_scores,
-    }
-    if run.is_blank.any():
-        settings["saw_every_image"] = False
-        settings["blank_images"] = list(compress(dataset.images.ids, run.is_blank))
-    if dataset.names:
-        settings["truth_names"] = {str(key): name for key, name in dataset.names.items()}
+    path = stored_path(spec)
     try:
-        content = bytearray(_header(run, settings).encode())
-        for line in _image_lines(dataset, output, min_score, all_scores):
-            content += line
-        content += b"\n  ]\n}\n"
-        return _store(path, content)
+        return _store(path, _content(spec, run))
     except UnicodeEncodeError as error:
         name = error.object[max(0, error.start - 40) : error.end + 40]
         cause = f"a name is not valid Unicode: {name!r}. Rename it"
@@ -56,67 +34,80 @@ def write_stored(spec: Spec, run: ModelRun) -> bool:
     raise DataError(f"{Place(path)}: the baseline was left as it was, and not written: {cause}.")
 
 
-def _header(run: ModelRun, settings: Mapping[str, object]) -> str:
-    def text(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False, sort_keys=value is settings["min_score"])
-
-    def counts(cell: Scope) -> dict[str, object]:
-        total, name = run.total(cell), run.dataset.classes[cell.class_id or 0]
-        scope = {"class": name, "size": cell.size or ALL, "true_positives": total.hits}
-        return scope | {"misses": total.misses, "false_positives": total.false_positives}
-
-    cells = ",\n".join(f"    {text(counts(cell))}" for cell in run.cells_in(Scope()))
-    keys = "".join(f'  "{key}": {text(value)},\n' for key, value in settings.items())
-    return f'{{\n  "version": {VERSION},\n  "counts": [\n{cells}\n  ],\n{keys}  "images": ['
-
-
-def _image_lines(
-    dataset: Dataset,
-    detections: Detections,
-    min_score: float | Mapping[str, float] | None,
-    all_scores: bool,
-) -> Iterator[bytes]:
-    boxes, images = detections.labelled, dataset.images.ids
+def _content(spec: Spec, run: ModelRun) -> bytes:
+    """Gives the whole file: version 1 for still images, and version 2 for videos."""
+    dataset, boxes, min_score = run.dataset, run.output.labelled, spec.min_score
+    if isinstance(min_score, Mapping):  # It is stored by label, since a label may change class.
+        labels = {
+            label: score for name, score in min_score.items() for label in spec.labels_of(name)
+        }
+        min_score = dict(sorted(labels.items()))
+    all_scores = any(key.change and key.metric.needs_all_scores for key in spec.limit_keys)
     kept = np.arange(len(boxes))
     if boxes.score is not None and min_score is not None and not all_scores:
         # Which class a label belongs to may change, so every label is kept to the lowest.
         scores = min_score.values() if isinstance(min_score, Mapping) else [min_score]
         kept = kept[boxes.score >= min(scores, default=-np.inf)]
-    by_image = kept[np.argsort(boxes.image[kept], kind="stable")]
-    rows = _rows(boxes, detections.labels, by_image, _laps(boxes.image) if all_scores else None)
-    lengths = np.bincount(boxes.image[kept], minlength=len(images)).tolist()
-    encode, separator = msgspec.json.Encoder().encode, b""
-    was_scaled = detections.normalized and dataset.in_pixels
-    for image, length, size in zip(images, lengths, detections.images.size, strict=True):
-        scale = b'"size": [%.10g,%.10g], ' % tuple(size) if was_scaled and length else b""
-        values = separator, encode(image), scale, encode(list(islice(rows, length)))
-        yield b'%b\n    {"id": %b, %b"detections": %b}' % values
-        separator = b","
+    keys: dict[str, object] = {
+        "counts": _counts_by_cell(run),
+        "min_score": min_score,
+        "units": "pixels" if dataset.in_pixels else "normalized",
+        "all_scores": all_scores,
+    }
+    names = {"truth_names": dict(dataset.names)} if dataset.names else {}
+    if dataset.images.video is not None:
+        keys = {"version": 2, "videos": _counts_by_video(run), **keys, **names}
+        keys |= {"first_frame": first_frame_of(spec), "checksum": ""}
+        return with_checksum(_as_json(keys | {"detections": video_lines(run, kept, all_scores)}))
+    if run.is_blank.any():
+        keys["saw_every_image"] = False
+        keys["blank_images"] = list(compress(dataset.images.ids, run.is_blank))
+    return _as_json({"version": 1, **keys, **names, "images": image_lines(run, kept, all_scores)})
 
 
-def _laps(image: Ints) -> Ints | None:
-    goes_back = np.diff(image, prepend=0) < 0
-    return np.cumsum(goes_back) if goes_back.any() else None
+def _counts_by_cell(run: ModelRun) -> Iterator[bytes]:
+    for cell in run.cells_in(Scope()):
+        total, name = run.total(cell), run.dataset.classes[cell.class_id or 0]
+        yield _count_line({"class": name, "size": cell.size or ALL}, total[:3])
 
 
-def _rows(
-    boxes: Boxes, labels: Sequence[str], order: Ints, laps: Ints | None
-) -> Iterator[tuple[object, ...]]:
-    """Gives the rows with every digit, since the last one can decide a match at the threshold."""
-    for start in range(0, len(order), _BATCH_ROWS):
-        batch = order[start : start + _BATCH_ROWS]
-        yield from zip(
-            map(labels.__getitem__, boxes.class_id[batch].tolist()),
-            [None] * len(batch) if boxes.score is None else boxes.score[batch].tolist(),
-            *boxes.xyxy[batch].T.tolist(),
-            *([] if laps is None else [laps[batch].tolist()]),
-            strict=True,
-        )
+def _counts_by_video(run: ModelRun) -> Iterator[bytes]:
+    video, names, rows = (
+        run.dataset.images.video,
+        run.dataset.images.video_names,
+        run.select(Scope()),
+    )
+    assert video is not None
+    truth, detection = video[run.truths.image], video[run.detections.image]
+    counted = video, truth[rows.hits], truth[rows.misses], detection[rows.false_positives]
+    columns = (np.bincount(own, minlength=len(names)).tolist() for own in counted)
+    for name, frames, *counts in zip(names, *columns, strict=True):
+        yield _count_line({"video": name, "frames": frames}, counts)
 
 
-def _store(path: Path, content: bytearray) -> bool:
+def _count_line(scope: dict[str, object], counts: Iterable[int]) -> bytes:
+    keys = "true_positives", "misses", "false_positives"
+    return _text(scope | dict(zip(keys, counts, strict=True)))
+
+
+def _as_json(keys: Mapping[str, object]) -> bytes:
+    """Puts each key on a line of its own. An iterator becomes a list with a line per entry."""
+
+    def value(own: object) -> bytes:
+        if isinstance(own, Iterator):
+            return b"[\n    %b\n  ]" % b",\n    ".join(own)
+        return _text(own)
+
+    return b"{\n%b\n}\n" % b",\n".join(b"  %b: %b" % (_text(key), value(keys[key])) for key in keys)
+
+
+def _text(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+def _store(path: Path, content: bytes) -> bool:
     old = path.read_bytes() if path.exists() else b""
-    refuse_newer(path, old)
+    version_of(path, old)  # A later release's file is never overwritten.
     if old.replace(b"\r\n", b"\n") == content:
         return False
     target = Path(os.path.realpath(path))  # A link stays a link.

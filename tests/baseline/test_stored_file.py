@@ -22,7 +22,7 @@ from tests.baseline.scenes import (
     release,
 )
 
-SAMPLE = Path(__file__).with_name("version-1.detgate.baseline.json")
+SAMPLE = Path(__file__).parent / "samples/stills-1.json"
 GATE = "gates: [{max_new_misses: 0}]"
 IMAGES = frames(3)
 
@@ -245,7 +245,7 @@ DAMAGED = {
     "cut short": (lambda text: text[: text.index("f001") + 30], ":11:", "cut short"),
     "conflict": (conflicted, ":4:", "merge conflict"),
     "lfs": (lambda text: "version https://git-lfs.github.com/spec/v1\n", ":1:", "git lfs pull"),
-    "newer": (lambda text: '{"boxes": {}, "version": 2}', "version 2", "Upgrade"),
+    "newer": (lambda text: '{"boxes": {}, "version": 3}', "version 3", "Upgrade"),
     "newer and cut": (lambda text: '{\n  "version": 12,\n "bo', "version 12", "Upgrade"),
     "image twice": (lambda text: text.replace("f002", "f000"), ":12:", "'f000' is listed twice"),
     "no comma": (lambda text: text.replace("]]},", "]]}", 1), ":11:", "Restore it"),

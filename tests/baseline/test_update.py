@@ -136,12 +136,12 @@ def test_an_update_mends_a_damaged_file(project, released):
     assert released.is_updated
 
 
-@pytest.mark.parametrize("newer", ['{\n  "version": 2,\n  "cut', '{"a": 1, "version": 2}'])
+@pytest.mark.parametrize("newer", ['{\n  "version": 3,\n  "cut', '{"a": 1, "version": 3}'])
 def test_a_file_from_a_later_release_is_not_overwritten(project, released, newer):
     released.file.write_text(newer)
     result = project.run("--detgate-update")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["*version 2*Upgrade*"])
+    result.stdout.fnmatch_lines(["*version 3*Upgrade*"])
     assert released.file.read_text() == newer
 
 
