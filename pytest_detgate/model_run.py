@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, order_by
+from pytest_detgate.core.ordering import best_first, order_by, run_starts
 from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.rules import MatchCache, MatchRules
 
@@ -27,6 +27,10 @@ class Scope(Struct, frozen=True):
     class_id: int | None = None
     size: str | None = None
     slice: str | None = None
+    video: int | None = None
+
+
+WHOLE_SET = Scope()
 
 
 class TruthOutcomes(Struct, frozen=True):
@@ -113,7 +117,9 @@ class ModelRun:
         self._passes = MatchCache(rules, self.truths, self.detections, self.criteria)
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
+        self._rows_by_video = cache(self._group_by_video)
         self._ranked = cache(self._rank)
+        self._images_per_unit = cache(self._count_images_per_unit)
         self._per_class = cache(self._count_per_class)
         self.best_scores = cache(self._find_best_scores)
         self.matches()  # Matching happens here, and later calls reuse it.
@@ -185,10 +191,10 @@ class ModelRun:
         """The set has truths, and no detection reaches ``min_score``."""
         return self.total(Scope()).truths > 0 and not self.is_deployed.any()
 
-    def _find_best_scores(self, slice_name: str | None) -> Floats:
+    def _find_best_scores(self, slice_name: str | None, video: int | None = None) -> Floats:
         """Gives each class its best score, which is -inf with no detection and 0 with no scores."""
         boxes, best = self.detections, np.full(len(self.min_scores), -np.inf)
-        inside = self.dataset.slices[slice_name][boxes.image] if slice_name else slice(None)
+        inside = self._detections_in(Scope(None, None, slice_name, video))
         np.maximum.at(
             best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside]
         )
@@ -222,43 +228,54 @@ class ModelRun:
 
     def select(self, scope: Scope) -> Selection:
         """Gives the scope's outcomes at ``min_score``, in file order."""
-        hits, misses, false = self._rows_by_class(self.matched_size(scope.size))
-        return Selection(
-            self._narrow(hits, scope), self._narrow(misses, scope), self._narrow(false, scope)
-        )
+        if scope.video is not None:
+            groups = self._rows_by_video(replace(scope, video=None))
+            return Selection(*(group.of(scope.video) for group in groups))
+        groups = self._rows_by_class(self.matched_size(scope.size))
+        return Selection(*(self._narrow(group, scope) for group in groups))
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
         """Gives the scope's detections with the best first. Ties keep their order in the file."""
-        return self._counted(self._ranked(scope.class_id), scope, iou)
+        rows = self._in_images(self._ranked(scope.class_id), self.detections, scope)
+        return self._counted(rows, scope, iou)
 
     def unranked(self, scope: Scope) -> Ranking:
         """Gives the same detections as ``ranking`` in file order, which spares a sort."""
-        return self._counted(self.rows_of_class(scope.class_id), scope, None)
+        return self._counted(self._detections_in(scope), scope, None)
 
     def rows_of_class(self, class_id: int | None) -> Ints:
         """Gives the rows of every detection of a class, in file order."""
         return self._detection_rows.of(class_id)
 
-    @cached_property
-    def _detection_rows(self) -> _RowsByClass:
-        return _RowsByClass(self.detections, np.arange(len(self.detections)))
+    def _detections_in(self, scope: Scope) -> Ints:
+        return self._in_images(self.rows_of_class(scope.class_id), self.detections, scope)
 
-    def _group_by_class(self, size: str | None) -> tuple[_RowsByClass, ...]:
+    @cached_property
+    def _detection_rows(self) -> _GroupedRows:
+        return _GroupedRows(self.detections, np.arange(len(self.detections)))
+
+    def _group_by_class(self, size: str | None) -> tuple[_GroupedRows, ...]:
         truths, detections = self._outcomes(size)
         return (
-            _RowsByClass(self.truths, np.flatnonzero(truths.is_hit)),
-            _RowsByClass(self.truths, np.flatnonzero(truths.is_miss)),
-            _RowsByClass(self.detections, np.flatnonzero(detections.is_false_positive)),
+            _GroupedRows(self.truths, np.flatnonzero(truths.is_hit)),
+            _GroupedRows(self.truths, np.flatnonzero(truths.is_miss)),
+            _GroupedRows(self.detections, np.flatnonzero(detections.is_false_positive)),
         )
 
-    def _narrow(self, group: _RowsByClass, scope: Scope) -> Ints:
-        rows = self._in_slice(group.of(scope.class_id), group.boxes, scope)
+    def _group_by_video(self, scope: Scope) -> tuple[_GroupedRows, ...]:
+        groups, video = self._rows_by_class(self.matched_size(scope.size)), self.dataset.images.unit
+        return tuple(_GroupedRows(own.boxes, self._narrow(own, scope), video) for own in groups)
+
+    def _narrow(self, group: _GroupedRows, scope: Scope) -> Ints:
+        rows = self._in_images(group.of(scope.class_id), group.boxes, scope)
         if (wanted := self._size_to_keep(scope)) is None:
             return rows
         size = self.truth_size if group.boxes is self.truths else self.detection_size
         return rows.compress(size[rows] == wanted)
 
-    def _in_slice(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+    def _in_images(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+        if scope.video is not None:
+            rows = rows.compress(self.dataset.images.unit.take(boxes.image[rows]) == scope.video)
         if scope.slice is None:
             return rows
         return rows.compress(self.dataset.slices[scope.slice].take(boxes.image[rows]))
@@ -271,7 +288,6 @@ class ModelRun:
 
     def _counted(self, rows: Ints, scope: Scope, iou: float | None) -> Ranking:
         matches = self.matches(scope.size, iou)
-        rows = self._in_slice(rows, self.detections, scope)
         is_hit, is_false = matches.is_hit.take(rows), matches.is_false.take(rows)
         if (size := self._size_to_keep(scope)) is not None:
             is_false &= self.detection_size[rows] == size
@@ -294,19 +310,36 @@ class ModelRun:
 
     def total(self, scope: Scope) -> Counts:
         """Counts the scope's hits, misses, false positives and images."""
-        table, images = self._per_class(scope.size, scope.slice)
+        table, images = self._per_class(scope.size, scope.slice, scope.video)
         column = table.sum(axis=1) if scope.class_id is None else table[:, scope.class_id]
         hits, misses, false_positives = column.tolist()
         return Counts(hits, misses, false_positives, images)
 
-    def per_class(self, size: str | None = None, slice_name: str | None = None) -> Counts:
-        """Gives counts whose fields have one entry per class."""
-        (hits, misses, false_positives), images = self._per_class(size, slice_name)
+    def per_class(self, scope: Scope = WHOLE_SET) -> Counts:
+        """Gives counts whose fields have one entry for every class, whatever the scope's is."""
+        (hits, misses, false), images = self._per_class(scope.size, scope.slice, scope.video)
+        return Counts(hits, misses, false, images)
+
+    def per_unit(self, scope: Scope) -> Counts:
+        """Gives counts whose fields have one entry per video, or per image if there are none."""
+        unit, images = self.dataset.images.unit, self.images_per_unit(scope)
+        keys = unit.take(self.truths.image), unit.take(self.detections.image)
+        hits, misses, false_positives = self._count(scope, *keys, len(images))
         return Counts(hits, misses, false_positives, images)
 
+    def images_per_unit(self, scope: Scope) -> Ints:
+        """Counts the scope's frames in each video. A still image has a count of 1 or 0."""
+        counts = self._images_per_unit(scope.slice)
+        return counts if scope.video is None else counts * (np.arange(len(counts)) == scope.video)
+
+    def images_in(self, scope: Scope) -> Mask:
+        """Flags each image of the scope's slice and video."""
+        inside = self.dataset.images_in(scope.slice)
+        return inside if scope.video is None else inside & (self.dataset.images.unit == scope.video)
+
     def per_image(self, scope: Scope) -> Counts:
-        """Gives counts whose fields have one entry per image, which is 0 outside the slice."""
-        image, inside = self.truths.image, self.dataset.images_in(scope.slice)
+        """Gives counts whose fields have one entry per image, which is 0 outside the scope."""
+        image, inside = self.truths.image, self.images_in(scope)
         hits, misses, false = self._count(scope, image, self.detections.image, len(inside))
         of_any_size, empty = self.select(Scope(scope.class_id)), inside.copy()
         empty[image[of_any_size.hits]] = empty[image[of_any_size.misses]] = False
@@ -315,19 +348,30 @@ class ModelRun:
     def classes_with_truths(self, scope: Scope) -> list[int]:
         if scope.class_id is not None:
             return [scope.class_id] if self.total(scope).truths else []
-        return list(map(int, np.flatnonzero(self.per_class(scope.size, scope.slice).truths)))
+        return list(map(int, np.flatnonzero(self.per_class(scope).truths)))
 
     def cells_in(self, scope: Scope) -> list[Scope]:
         """Divides a scope into cells, each of one class and one size."""
         every_class = range(len(self.dataset.classes))
         classes = every_class if scope.class_id is None else [scope.class_id]
         sizes = self.rules.sizes if scope.size is None and self.rules.sizes else [scope.size]
-        return [Scope(class_id, size, scope.slice) for class_id in classes for size in sizes]
+        return [replace(scope, class_id=index, size=size) for index in classes for size in sizes]
 
-    def _count_per_class(self, size: str | None, slice_name: str | None) -> tuple[Ints, int]:
+    def _count_per_class(
+        self, size: str | None, slice_name: str | None, video: int | None
+    ) -> tuple[Ints, int]:
         keys, classes = (self.truths.class_id, self.detections.class_id), self.dataset.classes
-        table = self._count(Scope(None, size, slice_name), *keys, len(classes))
-        return table, int(np.count_nonzero(self.dataset.images_in(slice_name)))
+        table = self._count(Scope(None, size, slice_name, video), *keys, len(classes))
+        if video is None:
+            return table, int(np.count_nonzero(self.dataset.images_in(slice_name)))
+        return table, int(self._images_per_unit(slice_name)[video])
+
+    def _count_images_per_unit(self, slice_name: str | None) -> Ints:
+        # Frames come video by video, so adding up runs is much quicker than counting each.
+        unit = self.dataset.images.unit
+        starts = np.flatnonzero(run_starts(unit))
+        inside = np.add.reduceat(self.dataset.images_in(slice_name), starts, dtype=np.int32)
+        return np.bincount(unit[starts], inside).astype(np.int64)
 
     def _count(self, scope: Scope, of_truth: Ints, of_detection: Ints, bins: int) -> Ints:
         """Gives a row each of hits, misses and false positives, with one column per key."""
@@ -343,27 +387,27 @@ class ModelRun:
         return table
 
 
-class _RowsByClass:
-    """Holds some rows of boxes, so that those of one class cost no pass over the others."""
+class _GroupedRows:
+    """Holds some rows of boxes, so that those of one group cost no pass over the others.
 
-    def __init__(self, boxes: Boxes, rows: Ints) -> None:
+    The groups are the classes, unless ``video`` gives the video of each image.
+    """
+
+    def __init__(self, boxes: Boxes, rows: Ints, video: Ints | None = None) -> None:
         rows.flags.writeable = False
-        self.boxes, self._rows = boxes, rows
+        self.boxes, self._rows, self._video = boxes, rows, video
 
-    def of(self, class_id: int | None) -> Ints:
-        if class_id is None:
+    def of(self, group: int | None) -> Ints:
+        if group is None:
             return self._rows
-        rows, starts = self._by_class
-        return (
-            rows[starts[class_id] : starts[class_id + 1]]
-            if class_id + 1 < len(starts)
-            else rows[:0]
-        )
+        rows, starts = self._sorted
+        return rows[starts[group] : starts[group + 1]] if group + 1 < len(starts) else rows[:0]
 
     @cached_property
-    def _by_class(self) -> tuple[Ints, list[int]]:
-        classes = self.boxes.class_id[self._rows]
-        counts = np.bincount(classes)
-        rows = self._rows[order_by(classes)] if len(counts) > 1 else self._rows
+    def _sorted(self) -> tuple[Ints, list[int]]:
+        boxes, rows = self.boxes, self._rows
+        groups = boxes.class_id[rows] if self._video is None else self._video[boxes.image[rows]]
+        counts = np.bincount(groups)
+        rows = rows[order_by(groups)] if len(counts) > 1 else rows
         rows.flags.writeable = False
         return rows, [0, *np.cumsum(counts).tolist()]

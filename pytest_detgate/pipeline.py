@@ -23,6 +23,7 @@ from pytest_detgate.core.wording import listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.fingerprint import check_fingerprint, fingerprint
 from pytest_detgate.dataset.slices import with_slices_and_videos
+from pytest_detgate.dataset.videos import with_sequences
 from pytest_detgate.diagnose import Diagnosis
 from pytest_detgate.diagnose.summary import record_of, summarise
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
@@ -30,6 +31,7 @@ from pytest_detgate.gates.judge import judge_all, withhold_passes
 from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
 from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.video.timeline import NO_VIDEOS
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult
 from pytest_detgate.sanity import run_sanity_checks
@@ -76,19 +78,21 @@ def evaluate(
 
 
 def make_plan(spec: Spec, loader: Loader, name: str) -> Plan:
-    """Lists the checks. It reads the truth only if `class: each` needs it. Raises SpecError."""
+    """Lists the checks. It reads the truth only if an `each` needs its names. Raises SpecError."""
     classes: Sequence[str] = list(spec.classes)
+    videos: Sequence[str] = ()
     error = None
-    each = next((gate for gate in spec.gates if EACH in gate.classes), None)
-    if each and not classes:
-        try:
-            classes = loader.dataset(spec).classes
-        except DataError as problem:
-            error = str(problem)
-        if not classes:
-            classes = [EACH]
-            error = error or f"{each.at('class')}: the truth has no classes. List `classes`."
-    return Plan(name, spec, expand_gates(spec, classes), error)
+    try:
+        for gate in spec.gates:
+            if EACH in gate.classes and not (classes := classes or loader.dataset(spec).classes):
+                raise DataError(f"{gate.at('class')}: the truth has no classes. List `classes`.")
+            if EACH in gate.videos and not videos:
+                videos = with_sequences(spec, loader.dataset(spec)).images.video_names
+                if not videos:
+                    raise DataError(f"{gate.at('video')}: {NO_VIDEOS}")
+    except DataError as problem:
+        error = str(problem)
+    return Plan(name, spec, expand_gates(spec, classes or [EACH], videos or [EACH]), error)
 
 
 def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> SpecResult:

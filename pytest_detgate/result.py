@@ -67,6 +67,7 @@ class GateResult(Struct, frozen=True):
     """It says why a breach did not fail: `xfail`, `significance` or an update."""
     mistakes: tuple[MistakeGroup, ...] = ()
     advice: tuple[str, ...] = ()
+    video: str = "all"
 
 
 class Tally(Struct, frozen=True):

@@ -41,7 +41,10 @@ def _cells(models: list[ModelRun], slice_name: str | None) -> list[Cell]:
     """Gives every cell of the whole set, or the cells of a slice that hold anything."""
     classes, sizes = models[0].dataset.classes, list(models[0].rules.sizes) or [ALL]
     by_size = [
-        [run.per_class(None if size == ALL else size, slice_name)[:3] for run in models]
+        [
+            run.per_class(Scope(None, None if size == ALL else size, slice_name))[:3]
+            for run in models
+        ]
         for size in sizes
     ]
     table = np.array(by_size).transpose(3, 0, 1, 2)  # The axes are class, size, model and count.

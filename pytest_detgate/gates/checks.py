@@ -16,26 +16,28 @@ from msgspec.structs import replace
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
 from pytest_detgate.metrics.metric import Value
+from pytest_detgate.metrics.video.timeline import NO_VIDEOS
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import GateResult, Outcome
 from pytest_detgate.sanity.doubt import GateInput
 from pytest_detgate.spec.gates import Gate, Limit, LimitKey
-from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.root import Spec, unknown_name
 from pytest_detgate.spec.section import ALL, EACH
 
 MAX_CHECKS = 100_000
 
 
 class Check(Struct, frozen=True, eq=False, dict=True):
-    """One limit on one scope. A class, size or slice that is None stands for all of them."""
+    """One limit on one scope. A class, size, slice or video that is None stands for all of them."""
 
     gate: Gate
     limit: Limit
     class_name: str | None
     size: str | None
     slice: str | None
+    video: str | None
     written: tuple[str, ...]
-    """These are the gate's own entries for class, size and slice, which may be `each`."""
+    """These are the gate's own entries for the four scopes, which may be `each`."""
 
     @property
     def key(self) -> LimitKey:
@@ -52,7 +54,19 @@ class Check(Struct, frozen=True, eq=False, dict=True):
 
     def scope_in(self, dataset: Dataset) -> Scope:
         class_id = None if self.class_name is None else dataset.class_ids[self.class_name]
-        return Scope(class_id, self.size, self.slice)
+        video = None if self.video is None else dataset.images.video_names.index(self.video)
+        return Scope(class_id, self.size, self.slice, video)
+
+    def unknown_name_in(self, dataset: Dataset) -> str | None:
+        """Gives the error for a class or a video that the set does not have."""
+        videos = dataset.images.video_names
+        if self.class_name is not None and self.class_name not in dataset.class_ids:
+            unknown = unknown_name("class", self.class_name, dataset.classes)
+            return f"{self.gate.at('class')}: {unknown}"
+        if self.video is not None and self.video not in videos:
+            unknown = unknown_name("video", self.video, videos) if videos else NO_VIDEOS
+            return f"{self.gate.at('video')}: {unknown}"
+        return None
 
     def cells_in(self, run: ModelRun) -> list[Check]:
         """Gives this check again for each cell that its ``average: cells`` takes in."""
@@ -74,7 +88,8 @@ class Check(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def name(self) -> str:
-        parts = (self.gate.name, self.size, self.slice, self.gate.average, str(self.key))
+        gate = self.gate
+        parts = gate.name, self.size, self.slice, self.video, gate.average, str(self.key)
         return "-".join(slug(part) for part in parts if part)
 
     @property
@@ -120,12 +135,12 @@ class Plan(Struct, frozen=True):
     spec: Spec
     checks: Sequence[Check]
     error: str | None = None
-    """It says why `class: each` could not be expanded. The checks then have the class `each`."""
+    """It says why `each` could not be expanded. The checks then have that word as a name."""
 
     def inputs_in(self, dataset: Dataset) -> list[GateInput]:
-        """Lists the evidence that the checks are judged on, leaving out any unknown class."""
-        known = {None, *dataset.classes}
-        return list({c.input_in(dataset): None for c in self.checks if c.class_name in known})
+        """Lists the evidence that the checks are judged on, leaving out any unknown name."""
+        known = (check for check in self.checks if not check.unknown_name_in(dataset))
+        return list(dict.fromkeys(check.input_in(dataset) for check in known))
 
     def result_of(self, check: Check, outcome: Outcome, message: str) -> GateResult:
         """Gives a check's result with nothing measured yet."""
@@ -144,10 +159,11 @@ class Plan(Struct, frozen=True):
             message=message,
             average=check.gate.average,
             fppi=check.gate.fppi,
+            video=check.video or ALL,
         )
 
 
-def expand_gates(spec: Spec, classes: Sequence[str]) -> list[Check]:
+def expand_gates(spec: Spec, classes: Sequence[str], videos: Sequence[str] = ()) -> list[Check]:
     """Gives the spec's checks, with those of one class together. Raises SpecError."""
     checks: dict[str, Check] = {}
     for gate in spec.gates:
@@ -155,6 +171,7 @@ def expand_gates(spec: Spec, classes: Sequence[str]) -> list[Check]:
             _entries(gate.classes, classes),
             _entries(gate.sizes, spec.sizes),
             _entries(gate.slices, spec.slices),
+            _entries(gate.videos, videos),
         ]
         if len(checks) + math.prod(map(len, axes)) * len(gate.limits) > MAX_CHECKS:
             raise SpecError(
@@ -162,8 +179,8 @@ def expand_gates(spec: Spec, classes: Sequence[str]) -> list[Check]:
                 "Pool a scope, or name the classes that matter."
             )
         for scope, limit in itertools.product(itertools.product(*axes), gate.limits):
-            (class_name, size, slice_name), written = zip(*scope, strict=True)
-            check = Check(gate, limit, class_name, size, slice_name, written)
+            (class_name, size, slice_name, video), written = zip(*scope, strict=True)
+            check = Check(gate, limit, class_name, size, slice_name, video, written)
             if (first := checks.setdefault(check.id, check)) is not check:
                 raise SpecError(_collision(first, check))
     groups: dict[str, list[Check]] = {}
@@ -183,7 +200,9 @@ def _collision(first: Check, second: Check) -> str:
         names = " and ".join(repr(name) if name else "the pool of all" for name in both)
         remedy = f"The classes {names} give one id; rename one under `classes`."
     elif first.gate is second.gate:
-        remedy = "Name each scope of the gate once, and keep sizes and slices apart by name."
+        remedy = (
+            "Name each scope of the gate once, and keep sizes, slices and videos apart by name."
+        )
     else:
         remedy = "Give one of the gates a `name`."
     again = f"is already made on line {first.place.line}"

@@ -18,7 +18,6 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.sanity import Objection
-from pytest_detgate.spec.root import unknown_name
 from pytest_detgate.spec.section import EACH
 
 Verdicts = dict[Check, Verdict]
@@ -73,6 +72,8 @@ def judge(check: Check, runs: Comparison) -> Verdict:
     if error := _why_not_measurable(check, runs):
         return error
     metric, scope = check.key.metric, check.scope_in(runs.dataset)
+    if not runs.candidate.total(scope).images:
+        return _nothing_to_measure(check, "no frames")
     if metric.needs_truths and not runs.candidate.total(scope).truths:
         return _nothing_to_measure(check, "no truths")
     for cell in cells_that_need_a_value(check, runs):
@@ -160,9 +161,8 @@ def _nothing_to_measure(check: Check, lack: str) -> Verdict:
 
 
 def _why_not_measurable(check: Check, runs: Comparison) -> Verdict | None:
-    if check.class_name is not None and check.class_name not in runs.dataset.class_ids:
-        unknown = unknown_name("class", check.class_name, runs.dataset.classes)
-        return Verdict("error", f"{check.gate.at('class')}: {unknown}")
+    if unknown := check.unknown_name_in(runs.dataset):
+        return Verdict("error", unknown)
     if not runs.candidate.total(Scope(slice=check.slice)).images:
         return check.error(f"the slice {check.slice!r} has no images. Correct or remove it.")
     error = _why_not_usable(check, runs.candidate, "candidate")
@@ -208,7 +208,7 @@ def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
         if not run.past_the_cap.any():
             continue
         dropped = run.detections[run.past_the_cap]
-        is_in_scope = runs.dataset.images_in(scope.slice)[dropped.image]
+        is_in_scope = run.images_in(scope)[dropped.image]
         if (is_in_scope & (scope.class_id is None or dropped.class_id == scope.class_id)).any():
             return Verdict(
                 "error",
@@ -227,7 +227,7 @@ def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
 def scopes_with_a_limit_on_misses(
     verdicts: Mapping[Check, Verdict], runs: Comparison, selected: Collection[str]
 ) -> set[Scope]:
-    """Finds each class and slice in which some check limits the misses at ``min_score``."""
+    """Finds each class, slice and video in which some check limits the misses at ``min_score``."""
     limited = set()
     for check, verdict in verdicts.items():
         metric, will_run = check.key.metric, not selected or check.id in selected
@@ -241,8 +241,13 @@ def scopes_with_a_limit_on_misses(
                 limited.add(replace(scope, size=None))
             # A limit over all classes speaks for one only if no other can dilute its misses.
             if len(classes) == 1:
-                limited.add(Scope(classes[0], None, scope.slice))
+                limited.add(replace(scope, class_id=classes[0], size=None))
     return limited
+
+
+def _is_limited(scope: Scope, limited: Collection[Scope]) -> bool:
+    """A limit over all videos speaks for each, since missing all of one video is no rare thing."""
+    return scope in limited or replace(scope, video=None) in limited
 
 
 def weakest_needed(
@@ -254,10 +259,10 @@ def weakest_needed(
     that has many truths and no limit on its misses.
     """
     run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
-    if not check.key.is_helped_by_detecting_less or scope in limited:
+    if not check.key.is_helped_by_detecting_less or _is_limited(scope, limited):
         return math.inf
     cells = (replace(scope, class_id=class_id) for class_id in run.classes_with_truths(scope))
-    unlimited = [cell for cell in cells if cell not in limited]
+    unlimited = [cell for cell in cells if not _is_limited(cell, limited)]
     needed = [
         per_class[cell.class_id or 0]
         for cell in unlimited
@@ -272,18 +277,16 @@ def _error_without_detections(
     run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
     if not check.key.is_helped_by_detecting_less:
         return None
-    detects = run.per_class(None, scope.slice).detections > 0
+    detects = run.per_class(scope).detections > 0
     if not detects.all():  # Some detections count as neither hits nor false positives.
-        best = run.best_scores(scope.slice)
+        best = run.best_scores(scope.slice, scope.video)
         detects = np.isfinite(best) & (best >= run.min_scores)
     if weakest_needed(check, runs, limited, detects.astype(float)):
         return None
     if scope.class_id is None and detects.any():
-        truths = run.per_class(None, scope.slice).truths * ~detects
-        unlimited = (
-            at for at in np.argsort(-truths) if Scope(at, None, scope.slice) not in limited
-        )
-        scope = replace(scope, class_id=int(next(unlimited)))
+        truths = run.per_class(scope).truths * ~detects
+        cells = (replace(scope, class_id=int(index)) for index in np.argsort(-truths))
+        scope = next(cell for cell in cells if not _is_limited(cell, limited))
         check = replace(check, class_name=runs.dataset.classes[scope.class_id or 0])
     error = check.error(
         f"the model detects nothing for {wording.scope_text(check, size=False)}, which has "

@@ -77,7 +77,7 @@ class PassingScores:
         runs, values = self._runs, self._values(check, thresholds)
         is_undefined, if_undefined = np.isnan(values), meets_limit(check, runs, None)
         holds: Mask = np.where(is_undefined, bool(if_undefined), meets_limit(check, runs, values))
-        best = self._run.best_scores(check.slice)
+        best = self._run.best_scores(check.slice, check.scope_in(runs.dataset).video)
         holds &= thresholds <= weakest_needed(check, runs, self._limited, best)
         for cell in cells_that_need_a_value(check, runs):
             holds &= ~np.isnan(self._values(cell, thresholds))

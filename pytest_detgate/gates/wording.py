@@ -51,6 +51,7 @@ def undefined_verdict(check: Check, has_truths: bool, by_baseline: bool, holds: 
 def scope_text(check: Check, size: bool = True) -> str:
     """Names a check's scope, as in: class 'UAV', size 'small'."""
     names = {"class": check.class_name, "size": check.size if size else None, "slice": check.slice}
+    names["video"] = check.video
     named = [f"{kind} {name!r}" for kind, name in names.items() if name is not None]
     return ", ".join(named) or "the validation set"
 

@@ -164,6 +164,7 @@ class Gate(Section):
     classes: OneOrMore[ClassName] = Field((ALL,), alias="class", description="Names, each or all.")
     sizes: OneOrMore[Name] = Field((ALL,), alias="size", description="Names, each or all.")
     slices: OneOrMore[Name] = Field((ALL,), alias="slice", description="Names, each or all.")
+    videos: OneOrMore[Name] = Field((ALL,), alias="video", description="Names, each or all.")
     name: Name | None = Field(None, description="Goes into the test ids.")
     marks: OneOrMore[Annotated[str, AfterValidator(_mark)]] = Field((), description="For -m.")
     xfail: Name | None = Field(None, description="Why a breach is expected. Strict.")

@@ -236,7 +236,7 @@ class Spec(Section):
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
-    if not known and kind != "class":
+    if not known and kind in ("size", "slice"):
         return f"there is no {kind} {name!r}. Define it under `{kind}s` at the top of the spec."
     return f"there is no {kind} {name!r}.{did_you_mean(name, known)} Known: {listing(known, 20)}."
 

@@ -1,0 +1,1 @@
+"""Metrics in time: targets that are missed or lost, and false alarms."""
