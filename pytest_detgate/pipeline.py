@@ -194,7 +194,7 @@ def run_source(
     scores, boxes = dataset.per_class(min_score), output.boxes
     if len(boxes) and boxes.score is None and (scores > 0).any():
         raise DataError(
-            f"{at}: min_score is above 0, but the detections carry no scores "
+            f"{at}: `min_score` is above 0, but the detections carry no scores "
             f"({output.places.of(0)}). Export them with scores (Ultralytics: "
             f"save_conf=True), or set {key} to 0 if they are already filtered."
         )

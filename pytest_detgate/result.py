@@ -189,6 +189,8 @@ class RunResult(Struct, frozen=True):
     """The run began at this time, written as ``2025-01-31T09:30:00Z``."""
     commit: str | None = None
     """It is the git commit that was checked out in pytest's root folder, if any."""
+    has_uncommitted_changes: bool | None = None
+    """Files that git tracks differed from that commit. It is None if git did not say."""
 
     @property
     def deselected(self) -> list[str]:

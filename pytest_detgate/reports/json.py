@@ -21,6 +21,7 @@ def render_json(run: RunResult) -> str:
         "status": run_status(run),
         "time": run.time,
         "commit": run.commit,
+        "has_uncommitted_changes": run.has_uncommitted_changes,
         "errors": run.errors,
         "deselected": run.deselected,
         "specs": specs,
