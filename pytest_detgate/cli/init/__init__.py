@@ -12,7 +12,7 @@ from pytest_detgate.cli.init.classes import settle_classes, settle_names
 from pytest_detgate.cli.init.draft import Draft
 from pytest_detgate.cli.init.frames import settle_frames
 from pytest_detgate.cli.init.images import settle_images
-from pytest_detgate.cli.init.measuring import measure, run_spec
+from pytest_detgate.cli.init.measuring import measure, refuse_objections, run_spec
 from pytest_detgate.cli.init.remedies import told_in_flags
 from pytest_detgate.cli.init.sources import read_source
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
@@ -77,8 +77,8 @@ def _write_and_run(output: Path, text: str, loader: Loader) -> SpecResult:
         with file:
             file.write(text.encode())
         result = run_spec(output, loader)
-        if not result.passed:
-            red = next(gate for gate in result.gates if gate.outcome != "passed")
+        refuse_objections(check for check in result.sanity if not check.is_accepted)
+        if red := next((gate for gate in result.gates if gate.outcome != "passed"), None):
             raise DetgateError(f"The spec would not pass: {red.message}")
     except BaseException:
         output.unlink()

@@ -52,7 +52,7 @@ def _ask_for_sequence(draft: Draft, truth: ParsedSource) -> None:
             f"TRUTH has single images, such as {first_few(truth.images)}. Say which video each is "
             "a frame of: its folder, or the first group of a regular expression. The last number "
             "in its name is then the frame.",
-            "--sequence folder" if in_folders else r"--sequence '(.*\D)\d+'",
+            "--sequence folder" if in_folders else r"--sequence '(.*)[_-]\d+'",
         )
 
 

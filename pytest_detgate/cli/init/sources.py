@@ -39,6 +39,8 @@ def read_source(draft: Draft, role: str, truth: ParsedSource | None = None) -> P
     known = draft.file_format(role)
     if truth and known and "keypoints" in known.keys and "columns" not in keys:
         draft.set(role, "keypoints", truth.keypoints, "as in the truth")
+    if truth and known and "class" in known.keys and not known.needs_columns:
+        _borrow_class(draft, truth)
     is_table = known is FORMAT_OF_COLUMNS
     if is_table and not _settle_table(draft, role, truth):
         return None
@@ -47,6 +49,15 @@ def read_source(draft: Draft, role: str, truth: ParsedSource | None = None) -> P
     if is_table and 0 < draft.parsed(role).boxes.xyxy.max(initial=0) <= _LARGEST_FRACTION:
         draft.set(role, "normalized", True, "every coordinate is a fraction")
     return draft.parsed(role)
+
+
+def _borrow_class(draft: Draft, truth: ParsedSource) -> None:
+    """Gives the truth's only class to predictions whose format has one class and no name for it."""
+    labels = truth.labels_in_use(truth.labels)
+    if len(labels) == 1 and not truth.numbered and "names" not in draft.keys["predictions"]:
+        default = draft.parsed("predictions")
+        if not default.numbered and list(default.labels) != labels:
+            draft.set("predictions", "class", labels[0], "the truth's only class")
 
 
 def _find_data_yaml(draft: Draft) -> None:

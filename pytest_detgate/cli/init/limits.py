@@ -1,0 +1,73 @@
+"""Chooses the gates of a first spec, with each limit at today's value."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from pytest_detgate.gates.checks import slug
+from pytest_detgate.result import Summary, Tally
+from pytest_detgate.spec.section import ALL, EACH
+
+
+class Line(NamedTuple):
+    """One limit of a gate. With no key, it is only a comment on a limit that is left out."""
+
+    key: str = ""
+    value: str = ""
+    comment: str = ""
+
+
+class DraftGate(NamedTuple):
+    """A gate that is about to be written. One with no scope holds only comments."""
+
+    scope: dict[str, str]
+    lines: list[Line]
+
+    def as_written(self) -> dict[str, Any]:
+        return self.scope | {line.key: line.value for line in self.lines if line.key}
+
+
+def gates_on_counts(today: Summary) -> Iterator[DraftGate]:
+    """Gives a gate on the misses and false positives of the pool, and one for each cell."""
+    yield DraftGate({"class": ALL}, list(_limits(today.total.candidate)))
+    cells = today.cells if len(today.cells) > 1 else ()
+    detected = {
+        cell.class_name
+        for cell in cells
+        if cell.candidate.true_positives or cell.candidate.false_positives
+    }
+    ids = Counter(slug(name) for name in {cell.class_name for cell in cells})
+    for number, cell in enumerate(cells, 1):
+        name = cell.class_name
+        if name not in detected:
+            if cell.candidate.truths:
+                size = "" if cell.size == ALL else f", {cell.size}"
+                reason = f"No gate for {name!r}{size}: the model never detects this class."
+                yield DraftGate({}, [Line(comment=reason)])
+        elif name not in (ALL, EACH):
+            scope = {"class": name} | ({} if cell.size == ALL else {"size": cell.size})
+            # Two names may differ only in characters that a test id leaves out.
+            apart = {"name": f"gate{number}"} if ids[slug(name)] > 1 else {}
+            yield DraftGate(scope | apart, list(_limits(cell.candidate)))
+
+
+def _limits(tally: Tally) -> Iterator[Line]:
+    if tally.true_positives:
+        one_miss = Fraction(100, tally.truths)
+        percent = rounded_up(tally.misses * one_miss, one_miss)
+        yield Line("max_miss_rate", f"{percent}%", f"{tally.misses:,} of {tally.truths:,}")
+    elif tally.truths:
+        yield Line(comment=f"No limit on misses, as none is found of {tally.truths:,}.")
+    yield Line("max_false_positives", str(tally.false_positives))
+
+
+def rounded_up(value: Fraction, step: Fraction, decimals: int = 1) -> str:
+    """Gives a limit that the value meets, with enough decimals that one more step exceeds it."""
+    while 0 < step < Fraction(1, 10**decimals):
+        decimals += 1
+    whole, part = divmod(math.ceil(value * 10**decimals), 10**decimals)
+    return f"{whole}.{part:0{decimals}}".rstrip("0").removesuffix(".")
