@@ -118,3 +118,21 @@ def test_the_lists_of_cvat_start_with_data(folder):
     folder.yolo_found()
     assert "It has 'Train', 'Validation'" in folder.init(truth="set/data.yaml").err
     assert folder.counts(folder.init("--split", "Validation", truth="set/data.yaml")) == TODAY
+
+
+def test_the_header_of_open_images_is_labels(folder):
+    header = (
+        "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,"
+        "IsOccluded,IsTruncated,IsGroupOf,IsDepiction,IsInside\n{}"
+    )
+    for boxes in (folder.truths, folder.detections):
+        boxes[:] = [(*box[:2], [edge / 640 for edge in box[2]], box[3]) for box in boxes]
+    row = "{image},xclick,/m/0{id},1,{x1},{x2},{y1},{y2},0,1,0,0,0"
+    group = "000001,xclick,/m/00,1,0.9,1,0.9,1,0,0,1,0,0\n"
+    folder.rows(folder.truths, "truth/validation-annotations-bbox.csv", row, header + group)
+    row = "{image},/m/0{id},{score},{x1},{x2},{y1},{y2}"
+    header = "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\n{}"
+    folder.rows(folder.detections, "found/a.csv", row, header)
+    run = folder.init()
+    assert folder.counts(run) == TODAY
+    assert "Open Images labels only some classes" in run.out

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_detgate.cli.init import nearby
-from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.core.errors import DataError, Problems, short_path
 from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import listing
@@ -21,7 +21,9 @@ from pytest_detgate.formats.pictures import find_pictures
 
 def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     keys = draft.keys["truth"]
-    if truth.pictures is None and "images" not in keys:
+    # Beside `absent`, the rows of `metadata` give the set, and a folder nearby may lack some.
+    is_by_metadata = "absent" in keys and "metadata" in draft.keys[TOP]
+    if truth.pictures is None and "images" not in keys and not is_by_metadata:
         if "list" not in keys and not draft.flags.whole_set:
             _find_list(draft, truth, predictions)
         _find_pictures(draft, truth)
