@@ -14,7 +14,7 @@ class FederatedLabels(Struct, frozen=True):
     """The classes that each image has labelled in full, as LVIS states them."""
 
     lists_the_full: Mask
-    """An image with this flag lists the classes that it labels in full. Any other lists the rest."""
+    """A flagged image lists the classes that it labels in full. Any other lists the rest."""
     image: Ints
     class_id: Ints
     """The lists are pairs of an image and a class, and no pair is given twice."""

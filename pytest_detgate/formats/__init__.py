@@ -51,6 +51,7 @@ _TABLE_OF_FORMATS = (
         one_file_per="set",
         keys=("pixels",),
         has_attributes=True,
+        has_unlabelled_images=True,
         first_frame=0,
     ),
     Format(
@@ -77,7 +78,7 @@ _TABLE_OF_FORMATS = (
         description="JSON with COCO's keys",
         one_file_per="set",
         columns=_CORNER_AND_SIZE,
-        keys=("image_ids",),
+        keys=("image_ids", "crowds"),
         has_attributes=True,
         declares_class_ids=True,
         read_by_pycocotools=True,

@@ -1,4 +1,4 @@
-"""Reads LabelMe's JSON, which has one file per image. Each shape becomes its enclosing box."""
+"""Reads LabelMe's JSON, which has one file per image. Each object becomes its enclosing box."""
 
 from __future__ import annotations
 
@@ -11,18 +11,11 @@ import numpy as np
 
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import (
-    BoxBatch,
-    Edges,
-    Shape,
-    Sizes,
-    around,
-    as_batch,
-    collect_image_files,
-    enclosing,
-)
+from pytest_detgate.formats.parsing.collector import BoxBatch, Codes, Sizes, collect_image_files
 from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
+from pytest_detgate.formats.parsing.geometry import Edges, around, enclosing
 from pytest_detgate.formats.parsing.json import json_errors, line_finder
+from pytest_detgate.formats.parsing.shapes import Shape, as_batch, degrees
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
@@ -55,7 +48,7 @@ _decode = msgspec.json.Decoder(_File, strict=False).decode
 
 
 def read(context: ReadContext) -> ParsedSource:
-    find_line = line_finder("shapes", context.options.encoding)
+    find_line, groups = line_finder("shapes", context.options.encoding), Codes()
 
     def read_batch(contents: FileBatch) -> tuple[BoxBatch, Sizes]:
         shapes, sizes = [], {}
@@ -66,7 +59,7 @@ def read(context: ReadContext) -> ParsedSource:
                 sizes[file] = (document.image_width or 0, document.image_height or 0)
                 for nth, shape in enumerate(document.shapes):
                     try:
-                        shapes.append(_read_shape(context, shape, file, nth))
+                        shapes.append(_read_shape(context, shape, file, nth, groups))
                     except ValueError:
                         what = "this shape lacks its label, a point, or finite numbers"
                         raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
@@ -81,7 +74,7 @@ def recognise(sample: FileSample) -> bool:
     return sample.starts_with(r'\s*\{.*"(shapes|imagePath)"\s*:')
 
 
-def _read_shape(context: ReadContext, shape: _Shape, file: int, nth: int) -> Shape:
+def _read_shape(context: ReadContext, shape: _Shape, file: int, nth: int, groups: Codes) -> Shape:
     flags = shape.flags or {}
     if not shape.label or not math.isfinite(shape.score or 0):
         raise ValueError
@@ -91,14 +84,24 @@ def _read_shape(context: ReadContext, shape: _Shape, file: int, nth: int) -> Sha
         attributes = {**own, **flags, **(shape.attributes or {})}
     score = math.nan if context.is_truth or shape.score is None else shape.score
     ignored = bool(shape.difficult or flags.get("difficult") is True)
-    return Shape(_edges(shape), file, shape.label, file, nth, score, ignored, attributes)
+    group = -1 if shape.group_id in (None, "", -1) else groups[str(shape.group_id)]
+    rotation = 0.0
+    if shape.attributes and shape.shape_type == "rectangle" and len(shape.points) == 2:
+        rotation = degrees(shape.attributes.get("rotation"))
+    edges = _edges(shape, context.options.inclusive)
+    return Shape(
+        edges, file, shape.label, file, nth, score, ignored, attributes, -1, group, rotation
+    )
 
 
-def _edges(shape: _Shape) -> Edges:
+def _edges(shape: _Shape, is_inclusive: bool) -> Edges:
     edges = enclosing(shape.points)
     if len(shape.points) == 1 and shape.shape_type in ("rectangle", "polygon"):
         raise ValueError
     if shape.shape_type == "circle":
         centre, rim = shape.points
         return around(*centre, math.dist(centre, rim), math.dist(centre, rim))
+    if shape.shape_type == "mask" and not is_inclusive:  # Its points are its first and last pixel.
+        x1, y1, x2, y2 = map(math.floor, edges)
+        return x1, y1, x2 + 1, y2 + 1
     return edges

@@ -17,10 +17,10 @@ from pytest_detgate.formats.parsing.collector import (
     BoxBatch,
     Categorical,
     Sizes,
-    attribute_columns,
     collect_image_files,
 )
 from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
+from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribute_columns
 from pytest_detgate.formats.parsing.text import read_bytes
 from pytest_detgate.formats.parsing.values import (
     parse_numbers,
@@ -118,7 +118,7 @@ def _objects(
             "Keep the one that `min_score` applies to.",
         )
         score = np.fmax(score, other)
-    return BoxBatch(
+    batch = BoxBatch(
         np.stack(corners, axis=1),
         attribute_columns(list(map(_attributes, objects)))
         if context.options.wants_attributes
@@ -130,6 +130,11 @@ def _objects(
         score=score,
         ignored=read_flags(context.problems, column("difficult"), "difficult", locate),
     )
+    if next(tree.iter("attribute"), None) is not None:
+        apply_cvat_attributes(
+            batch, lambda name: column(f"attributes/attribute[name='{name}']/value")
+        )
+    return batch
 
 
 def _check_structure(context: ReadContext, tree: Element, files: list[int]) -> None:

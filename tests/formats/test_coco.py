@@ -44,7 +44,7 @@ def test_crowds_areas_fields_and_the_order_of_images(data):
     )
     truth["images"][0]["night"] = True
     truth["images"].reverse()
-    loaded = data.write({"truth.json": truth}).read(COCO)
+    loaded = data.write({"truth.json": truth}).read(plus(COCO, "crowds: regions"))
     assert loaded.truths == ["z uav 0 0 10 10 crowd", "sub/a uav 0 0 10 10"]
     assert loaded.set.truths.stated_area.tolist() == [5, 100]
     assert loaded.set.fields["night"] == ["true", None]
@@ -143,8 +143,8 @@ def test_shards_number_their_own_images_and_categories(data):
         ("images", {"file_name": "b.jpg"}, "this image has no id"),
         ("categories", {"id": 1, "name": "bird"}, "the category id 1 is both 'uav' and 'bird'"),
         ("categories", {"id": 2}, "missing required field `name`"),
-        ("annotations", coco_row(image=9), "the id '9' is not in `images`"),
-        ("annotations", coco_row(category=9), "the id '9' is not in `categories`"),
+        ("annotations", coco_row(image=9), "the id '9' is not in 'images'"),
+        ("annotations", coco_row(category=9), "the id '9' is not in 'categories'"),
         ("annotations", coco_row(bbox=(0, 0, -1, 5)), "the box runs from"),
         ("annotations", coco_row(bbox=(0, 0, 1, 5, 45)), "`bbox`"),
         ("annotations", {"image_id": 1, "category_id": 1}, "missing required field `bbox`"),
@@ -203,7 +203,7 @@ def test_numbers_in_quotes(data):
 
 
 def test_json_of_another_kind_or_encoding(data):
-    assert "A COCO file has `images`" in data.write({"truth.json": [coco_row()]}).error(COCO)
+    assert "A COCO file has 'images'" in data.write({"truth.json": [coco_row()]}).error(COCO)
     text = json.dumps(coco_file(coco_row(), categories=["无人机"]), ensure_ascii=False)
     assert "`encoding`" in data.write({"truth.json": text.encode("gbk")}).error(COCO)
     assert data.read(plus(COCO, "encoding: gbk")).set.classes == ["无人机"]

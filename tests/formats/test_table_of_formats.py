@@ -9,7 +9,7 @@ import pytest
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.recognition import FileSample
 from pytest_detgate.spec import load_spec
-from pytest_detgate.spec.sources import Source
+from pytest_detgate.spec.sources import TruthSource
 from tests.formats.samples import TABLE, plus
 
 
@@ -18,7 +18,7 @@ def test_every_row_has_a_reader_and_only_keys_that_exist(name):
     row = FORMATS[name]
     assert callable(row.module().read)
     assert not row.recognises(FileSample())
-    assert set(row.keys) <= set(Source.valid_keys())
+    assert set(row.keys) <= set(TruthSource.valid_keys())
 
 
 def test_the_table_imports_no_reader_and_no_spec():

@@ -16,7 +16,9 @@ from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import FileError, Place, unreadable
 from pytest_detgate.core.image_ids import image_id
 from pytest_detgate.core.wording import quoted
+from pytest_detgate.formats.coco.crowds import check_crowds
 from pytest_detgate.formats.coco.entries import Entries, id_text
+from pytest_detgate.formats.coco.lvis import federated_labels, is_federated
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Codes, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
 
 _REMEDY = (
-    "A COCO file has `images`, `categories` and `annotations`, or for predictions is a list of "
+    "A COCO file has 'images', 'categories' and 'annotations', or for predictions is a list of "
     "results. Check the `format`, and that the truth and the predictions are not swapped."
 )
 
@@ -50,10 +52,15 @@ def read(context: ReadContext) -> ParsedSource:
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
     keys = list(entries.collector.codes["image"])  # A key is a COCO id, or an id and a name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
-    parsed = entries.collector.parsed(ids, entries.collector.spelt("label", id_text))
+    labels = entries.collector.spelt("label", _id_and_name)
+    parsed = entries.collector.parsed(ids, [number for number, _ in labels])
+    if context.is_truth and not context.options.crowds:
+        tool = "CVAT" if entries.has_crowd_from_cvat else declarations.tool
+        check_crowds(parsed, tool, context.problems)
     if context.is_truth or declarations.declared:
         return declarations.look_up(parsed)
-    parsed = _with_images(parsed, keys)
+    names = [name for _, name in labels]
+    parsed = replace(_with_images(parsed, keys), label_names=names if any(names) else ())
     return replace(parsed, numbered=True, is_coco_results=True)
 
 
@@ -62,6 +69,12 @@ def recognise(sample: FileSample) -> bool:
     return sample.starts_with(
         r'\s*(\[\s*\]|[\[{].*"(images|annotations|categories|category_id)"\s*:)'
     )
+
+
+def _id_and_name(label: object) -> tuple[str, str]:
+    """Gives the class id as text, and the name that a result has beside it or else ""."""
+    number, name = label if isinstance(label, tuple) else (label, "")
+    return id_text(number), name
 
 
 def _contents(path: str, encoding: str | None) -> bytes:
@@ -77,7 +90,7 @@ def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
         whole = JsonList.of(_contents(path, encoding)) if encoding else JsonList.in_file(path)
         is_list = bytes(whole.read(whole.start, 4096)).lstrip()[:1] == b"["
         if is_list:
-            entries.read(whole, file)
+            entries.read(whole, file, are_results=True)
         return is_list
     except OSError as error:
         raise unreadable(path, error) from None
@@ -86,7 +99,7 @@ def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
 def _read_document(data: bytes, file: int, entries: Entries, declarations: _Declarations) -> None:
     document = msgspec.json.decode(data, type=_CocoFile, strict=False)
     declarations.declare(file, document)
-    entries.read(JsonList.of(document.annotations), file)
+    entries.read(JsonList.of(document.annotations), file, are_results=False)
 
 
 def _with_images(parsed: ParsedSource, keys: list[str | tuple[str, str]]) -> ParsedSource:
@@ -126,6 +139,15 @@ class _CocoFile(msgspec.Struct):
     images: list[dict[str, Any]]
     categories: list[_Category]
     annotations: msgspec.Raw
+    licenses: Any = None
+
+    @property
+    def tool(self) -> str | None:
+        """Names the file's writer, if it is one that marks masks as crowds."""
+        if self.licenses == [{"name": "", "id": 0, "url": ""}]:
+            return "CVAT or Datumaro"
+        is_supervision = any(own.supercategory == "common-objects" for own in self.categories)
+        return "supervision" if is_supervision else None
 
 
 class _Declared(NamedTuple):
@@ -143,6 +165,7 @@ class _Declarations:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.declared: dict[int, _Declared] = {}
+        self.tool: str | None = None
         self._ids: list[str] = []
         self._entries: list[dict[str, Any]] = []
         self._names: list[str] = []
@@ -150,7 +173,7 @@ class _Declarations:
 
     def declare(self, file: int, document: _CocoFile) -> None:
         path, categories = self.context.files.paths[file], document.categories
-        name_of = self._categories(path, categories)
+        name_of, self.tool = self._categories(path, categories), self.tool or document.tool
         is_parent = name_of.get("0") in [category.supercategory for category in categories] and any(
             (category.id, category.supercategory) == (0, "none") for category in categories
         )
@@ -171,9 +194,13 @@ class _Declarations:
         is_known = (image >= 0) & (label >= 0)
         parsed = parsed.keep(is_known)
         lengths = [str(entry.get(key, 0)) for entry in self._entries for key in ("width", "height")]
+        boxes = parsed.boxes.with_columns(image=image[is_known], class_id=label[is_known])
+        paths = self.context.files.paths
+        label_of = {paths[file]: codes for file, codes in classes.items()}
         return replace(
             parsed,
-            boxes=parsed.boxes.with_columns(image=image[is_known], class_id=label[is_known]),
+            boxes=boxes,
+            federated=federated_labels(self._entries, self._files, label_of, boxes),
             images=self._names,
             labels=list(labels),
             names=names,
@@ -255,9 +282,9 @@ class _Declarations:
             np.flatnonzero(found < 0),
             lambda row: (
                 parsed.places.of(row),
-                f"the id {quoted(written[codes[row]])} is not in `{key}`",
+                f"the id {quoted(written[codes[row]])} is not in {key!r}",
             ),
-            f"Add it to the file's `{key}`, or remove the annotation.",
+            f"Add it to the file's {key!r}, or remove the annotation.",
         )
         return found
 
@@ -274,5 +301,8 @@ class _Declarations:
 
 
 def _file_name(entry: dict[str, Any]) -> str:
-    """Gives an image's file name, which CityPersons calls ``im_name``."""
-    return str(entry.get("file_name") or entry.get("im_name") or entry.get("id"))
+    """Gives an image's file name. CityPersons calls it ``im_name``, and LVIS has only a URL."""
+    if name := entry.get("file_name") or entry.get("im_name"):
+        return str(name)
+    in_url = str(entry.get("coco_url", "")).rpartition("/")[2] if is_federated(entry) else ""
+    return in_url or str(entry.get("id"))

@@ -5,26 +5,27 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 from itertools import chain, starmap
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, UnsetType
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import Place
+from pytest_detgate.formats.coco.outlines import cover_mask, has_outline, outline_edges
+from pytest_detgate.formats.coco.plain import plain_columns
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsing.collector import (
     BoxBatch,
     BoxCollector,
     Categorical,
-    attribute_columns,
 )
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, in_our_words, line_finder
+from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribute_columns
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
@@ -32,7 +33,7 @@ _MOST_SPREAD = 50_000
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
-_FLOAT_BYTES = 9
+_ABSENT = msgspec.Raw()
 
 
 class Entries:
@@ -42,10 +43,12 @@ class Entries:
         self.context = context
         self.find_line = line_finder("annotations", context.options.encoding)
         self.collector = BoxCollector(context, self.find_line)
+        self.has_crowd_from_cvat = False
         self._needs_lines = len(context.files.paths) > 1
 
-    def read(self, entries: JsonList, file: int) -> None:
+    def read(self, entries: JsonList, file: int, are_results: bool) -> None:
         context, collector, done = self.context, self.collector, 0
+        pure_decode = partial(_decode, context.options, are_results)
 
         def locate(nth: int) -> Place:
             return Place(
@@ -54,18 +57,19 @@ class Entries:
 
         def decode(data: bytes) -> _Piece:
             try:
-                return _decode(context.options, data)
+                return pure_decode(data)
             except msgspec.ValidationError:
                 written = msgspec.json.decode(data, type=list[msgspec.Raw])
-                sound = self._sound_entries(written, locate)
-                if len(sound) == len(written):  # The fault is in an attribute.
+                nth = self._sound_entries(written, are_results, locate)
+                if len(nth) == len(written):  # The fault is in an attribute.
                     raise
-                batch = _general_batch(context.options, list(sound.values()), None)
-                return _Piece(batch, len(written), np.fromiter(sound, np.int64))
+                piece = pure_decode(b"[%b]" % b",".join(written[at] for at in nth))
+                return piece._replace(entries=len(written), nth=np.array(nth, np.int64))
 
         collector.make_room((entries.end - entries.start) // _SHORTEST_ENTRY)
-        with closing(entries.pieces(decode, partial(_decode, context.options))) as pieces:
-            for (batch, count, nth), share in pieces:
+        with closing(entries.pieces(decode, pure_decode)) as pieces:
+            for (batch, count, nth, has_crowd_from_cvat), share in pieces:
+                self.has_crowd_from_cvat |= has_crowd_from_cvat
                 if nth is not None and not self._needs_lines:
                     self._needs_lines = True
                     collector.start_column("line", np.arange(collector.rows))
@@ -77,33 +81,67 @@ class Entries:
                 context.progress.update(share)
 
     def _sound_entries(
-        self, written: Sequence[msgspec.Raw], locate: Callable[[int], Place]
-    ) -> dict[int, _Entry]:
-        """Decodes entries one by one, and adds a problem for each that is wrong."""
-        sound, faults = {}, {}
-        decode = msgspec.json.Decoder(_Entry, strict=False).decode
+        self, written: Sequence[msgspec.Raw], are_results: bool, locate: Callable[[int], Place]
+    ) -> list[int]:
+        """Decodes entries one by one, and gives the sound ones. Each other becomes a problem."""
+        faults = {}
+        decode = msgspec.json.Decoder(_Result if are_results else _Entry, strict=False).decode
         for nth, entry in enumerate(written):
             try:
-                sound[nth] = decode(entry)
+                decode(entry)
             except msgspec.ValidationError as error:
                 faults[nth] = in_our_words(error)
         self.context.problems.add_each(
             list(faults), lambda nth: (locate(nth), faults[nth]), _REMEDY
         )
-        return sound
+        return [nth for nth in range(len(written)) if nth not in faults]
 
 
 class _Entry(msgspec.Struct, gc=False):
-    """An annotation or a result in any form that exporters write, even with numbers in quotes."""
+    """An annotation in any form that exporters write, even with numbers in quotes."""
 
     category_id: int | float | str
-    bbox: tuple[_Finite, _Finite, _Finite, _Finite]
+    bbox: tuple[_Finite, _Finite, _Finite, _Finite] | None = None
     image_id: int | float | str | None = None
     file_name: str | None = None
     score: _Finite | None = None
     area: _Finite | None = None
     iscrowd: bool | _Finite | None = None
     ignore: bool | _Finite | None = None
+    poly: msgspec.Raw = _ABSENT
+    rbox: msgspec.Raw = _ABSENT
+    segmentation: msgspec.Raw = _ABSENT
+
+    def __post_init__(self) -> None:
+        if self.bbox is None:
+            edges = outline_edges(self.poly, self.rbox, self.segmentation)
+            if edges is None or not (any(edges) or isinstance(self, _Result)):
+                raise ValueError("Object missing required field `bbox`")
+            self.bbox = *edges[:2], edges[2] - edges[0], edges[3] - edges[1]
+
+
+class _Result(_Entry, gc=False):
+    """A result in any form. It has no categories beside it, so it may name its class."""
+
+    category_name: Any = None
+    class_name: Any = None
+    category: Any = None
+    label: Any = None
+
+    @property
+    def named_class(self) -> tuple[int | float | str, str]:
+        """Gives the class id, and the name or else ""."""
+        for name in (self.category_name, self.class_name, self.category, self.label):
+            if isinstance(name, str) and name.strip():
+                return self.category_id, name.strip()
+        return self.category_id, ""
+
+
+class _Drawn(msgspec.Struct, gc=False):
+    """The keys of an entry in which a drawing tool says more about its box."""
+
+    attributes: Any = None
+    segmentation: msgspec.Raw = _ABSENT
 
 
 class _Piece(NamedTuple):
@@ -113,6 +151,10 @@ class _Piece(NamedTuple):
     entries: int
     nth: Ints | None = None
     """Each box has its index among the piece's entries. It is None if no entry was left out."""
+    has_crowd_from_cvat: bool = False
+
+
+_decode_drawn = msgspec.json.Decoder(list[_Drawn]).decode
 
 
 def id_text(written: object) -> str:
@@ -121,32 +163,48 @@ def id_text(written: object) -> str:
 
 
 @np.errstate(all="ignore")  # A number that overflows is refused later, with its line.
-def _decode(options: ReadOptions, data: bytes) -> _Piece:
+def _decode(options: ReadOptions, are_results: bool, data: bytes) -> _Piece:
     """Decodes a piece, in a quick way if all its entries are plain."""
-    if not options.wants_attributes and (numbers := plain_columns(data, options.is_truth)):
+    if numbers := plain_columns(data, options.is_truth):
         ids, image = _coded(numbers["image_id"])
         images = Categorical(list(map(id_text, ids)), image)
         batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
     else:
-        entries = msgspec.json.decode(data, type=list[_Entry], strict=False)
-        batch = _general_batch(options, entries, data if options.wants_attributes else None)
-    return _Piece(batch, len(batch))
+        batch = _general_batch(options, are_results, data)
+    if options.wants_attributes:
+        batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
+    is_from_cvat = False
+    if options.crowds == "objects" or (not are_results and b"attributes" in data):
+        is_from_cvat = _read_drawn(batch, _decode_drawn(data), options.crowds == "objects")
+    return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 
 
-def _general_batch(
-    options: ReadOptions, entries: list[_Entry], with_attributes: bytes | None
-) -> BoxBatch:
+def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxBatch:
+    entries = msgspec.json.decode(
+        data, type=list[_Result] if are_results else list[_Entry], strict=False
+    )
     names = ("area", "iscrowd", "ignore") if options.is_truth else ("score",)
     numbers = {name: np.array(list(map(attrgetter(name), entries)), float) for name in names}
     bbox = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float)
     keys, position = Categorical.of(list(map(attrgetter("image_id", "file_name"), entries)))
     image = Categorical(list(starmap(_image_key, keys)), position)
-    label = Categorical.of(list(map(attrgetter("category_id"), entries)))
-    batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, label)
-    if with_attributes:
-        per_box = list(map(_attributes, msgspec.json.decode(with_attributes)))
-        batch.attributes = attribute_columns(per_box)
-    return batch
+    labels = map(attrgetter("named_class" if are_results else "category_id"), entries)
+    return _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
+
+
+def _read_drawn(batch: BoxBatch, drawn: list[_Drawn], crowds_are_objects: bool) -> bool:
+    """Applies CVAT's attributes and the key ``crowds``. Says whether CVAT marked a crowd here."""
+    per_box = [entry.attributes if isinstance(entry.attributes, dict) else {} for entry in drawn]
+    for entry, own in zip(drawn, per_box, strict=True):
+        if own.get("rotation") and has_outline(entry.segmentation):
+            del own["rotation"]  # The box lies round the rotated outline already.
+    apply_cvat_attributes(batch, lambda name: [str(own.get(name, "")) for own in per_box])
+    crowds = np.flatnonzero(batch.columns.get("crowd", ())).tolist()
+    if crowds_are_objects:
+        del batch.columns["crowd"]
+        for row in crowds:
+            cover_mask(batch.xyxy[row], drawn[row].segmentation)
+    return any("occluded" in per_box[row] for row in crowds)
 
 
 def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:
@@ -186,69 +244,3 @@ def _image_key(coco_id: object, file_name: str | None) -> str | tuple[str, str]:
 def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
     nested = entry.get("attributes")
     return {"iscrowd": 0, **entry, **(nested if isinstance(nested, dict) else {})}
-
-
-class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
-    """A ``bbox`` of exactly four numbers."""
-
-    x: float
-    y: float
-    w: float
-    h: float
-
-
-class _Result(msgspec.Struct, gc=False):
-    """A plain result, all of whose values are numbers."""
-
-    bbox: _Box
-    image_id: float
-    category_id: float
-    score: float
-    file_name: UnsetType = UNSET
-    """This type refuses a result with a file name, because that name would decide the image."""
-
-
-class _Annotation(msgspec.Struct, gc=False):
-    """A plain annotation, all of whose values are numbers."""
-
-    bbox: _Box
-    image_id: float
-    category_id: float
-    area: float = np.nan
-    iscrowd: float = 0.0
-    ignore: float = 0.0
-
-
-def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
-    """Gives an array for each key, or None if any entry is unusual or wrong.
-
-    The entries are encoded again as MessagePack, where every record has the same length. NumPy can
-    then read each column in one step, which is far quicker than visiting each Python object.
-    """
-    decode, offsets, length = _codec(_Annotation if is_truth else _Result)
-    try:
-        entries = decode(data)
-    except msgspec.ValidationError:
-        return None
-    if not (rows := len(entries)):
-        return None
-    packed = msgspec.msgpack.encode(entries)
-
-    def column(key: str, nth: int = 0) -> Floats:
-        start = len(packed) - rows * length + offsets[key] + nth * _FLOAT_BYTES
-        return np.ndarray(rows, ">f8", packed, start, (length,)).astype(np.float64)
-
-    columns = {key: column(key) for key in offsets}
-    columns["bbox"] = np.stack([columns["bbox"], *(column("bbox", nth) for nth in (1, 2, 3))], 1)
-    # Two long ids may be one float.
-    return columns if np.abs(columns["image_id"]).max() < 2**53 else None
-
-
-@cache
-def _codec(entry: Any) -> tuple[Callable[[bytes], list[Any]], dict[str, int], int]:
-    """Gives the decoder, each key's offset in a record, and a record's length."""
-    keys = [key for key in entry.__struct_fields__ if key != "file_name"]
-    marks = {key: nth + 0.1 for nth, key in enumerate(keys)}
-    record = msgspec.msgpack.encode(entry(**marks | {"bbox": _Box(*[marks["bbox"]] * 4)}))
-    offsets = {key: record.index(np.array(mark, ">f8").tobytes()) for key, mark in marks.items()}
-    return msgspec.json.Decoder(list[entry]).decode, offsets, len(record)

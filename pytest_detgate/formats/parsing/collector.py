@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from pytest_detgate.core.boxes import Boxes, Floats, Ints
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import FindLine, Places
 from pytest_detgate.formats.odd_boxes import MAX_COORDINATE, OddBoxes, are_ordinary
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.parsing.values import as_text
+from pytest_detgate.formats.parsing.geometry import merge_parts, rotate
 
 DEFAULTS: dict[str, np.generic] = {
     "image": np.int32(0),
@@ -28,11 +28,11 @@ DEFAULTS: dict[str, np.generic] = {
     "area": np.float64("nan"),
     "ignored": np.bool_(False),
     "crowd": np.bool_(False),
+    "outside": np.bool_(False),
+    "group": np.int32(-1),
+    "rotation": np.float64(0),
 }
 """A batch may give these columns. Each has this type, and this value as its default."""
-
-Edges = tuple[float, float, float, float]
-"""The edges of a box are x1, y1, x2 and y2."""
 
 Sizes = tuple[list[int], Floats]
 """This holds the indexes of some files, and an array of shape (files, 2) with their image sizes."""
@@ -109,6 +109,7 @@ class BoxCollector:
         odd = None if self._is_sound else OddBoxes(xyxy, places, problems, is_truth)
         if self.context.options.inclusive:
             xyxy[:, :2] -= 1
+        left_out = self._shapes_to_objects(given)
         if area is not None and (lacks := np.isnan(area)).any():
             area[lacks] = np.prod(xyxy[lacks, 2:] - xyxy[lacks, :2], axis=1)
         boxes = Boxes.unchecked(
@@ -122,10 +123,26 @@ class BoxCollector:
         )
         attributes = {name: self._attribute(name) for name in self._attributes}
         track = given["track"] if "track" in given and (given["track"] >= 0).any() else None
+        # As attributes, the flags stay with their boxes while others are left out.
         parsed = ParsedSource(
-            boxes, images, labels, places, track=track, attributes=attributes, **facts
+            boxes, images, labels, places, track=track, attributes=attributes | left_out, **facts
         )
-        return odd.applied_to(parsed) if odd else parsed
+        parsed = odd.applied_to(parsed) if odd else parsed
+        for reason in left_out:
+            parsed = parsed.drop(parsed.attributes[reason], reason)
+        return replace(parsed, attributes={name: parsed.attributes[name] for name in attributes})
+
+    def _shapes_to_objects(self, given: Mapping[str, NDArray[Any]]) -> dict[str, Mask]:
+        """Rotates and merges boxes in place, and flags those to leave out, by their reason."""
+        xyxy, left_out = given["xyxy"], {}
+        if "rotation" in given:
+            rotate(xyxy, given["rotation"])
+        if "outside" in given:
+            left_out["marked as outside the frame"] = given["outside"]
+        if "group" in given:
+            keys = given["group"], given["image"], given["label"]
+            left_out["merged into another shape"] = merge_parts(xyxy, given.get("score"), *keys)
+        return left_out
 
     def _scores(self, scores: Floats | None, places: Places) -> Floats | None:
         """Gives None if no box has a score. It is a problem if only some have one."""
@@ -220,49 +237,3 @@ class Categorical(NamedTuple):
         codes = Codes()
         position = codes.of(cells)
         return cls(list(codes), position)
-
-
-def attribute_columns(per_box: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
-    """Turns the attributes of each box into one column of text per attribute."""
-    columns: dict[str, NDArray[Any]] = {}
-    for row, attributes in enumerate(per_box):
-        for name, value in attributes.items():
-            if (text := as_text(value)) is not None:
-                if name not in columns:
-                    columns[name] = np.full(len(per_box), None)
-                columns[name][row] = text
-    return columns
-
-
-class Shape(NamedTuple):
-    """One box from a drawing tool's file, where boxes have to be read one at a time."""
-
-    edges: Edges
-    image: int
-    label: str
-    file: int
-    line: int
-    score: float
-    ignored: bool
-    attributes: Mapping[str, Any]
-    track: int = -1
-
-
-def as_batch(shapes: Sequence[Shape]) -> BoxBatch:
-    columns: dict[str, Any] = dict.fromkeys(Shape._fields, ())
-    columns.update(zip(Shape._fields, zip(*shapes, strict=True), strict=False))
-    xyxy = np.array(columns.pop("edges"), np.float64).reshape(-1, 4)
-    label = Categorical.of(columns.pop("label"))
-    return BoxBatch(xyxy, attribute_columns(columns.pop("attributes")), label=label, **columns)
-
-
-def enclosing(points: Sequence[Sequence[float]]) -> Edges:
-    """Gives the smallest box round finite points. Any others raise ValueError."""
-    xs, ys = zip(*points, strict=True)
-    if not math.isfinite(sum(xs) + sum(ys)):
-        raise ValueError
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
-    return x - half_width, y - half_height, x + half_width, y + half_height

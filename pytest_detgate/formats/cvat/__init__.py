@@ -1,10 +1,11 @@
-"""Reads CVAT's own XML, for images and for video. Each shape becomes its enclosing box."""
+"""Reads CVAT's own XML, for images and for video. Each object becomes its enclosing box."""
 
 from __future__ import annotations
 
 import copy
 import math
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,18 +17,19 @@ from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
 from pytest_detgate.core.image_ids import image_id, video_name
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import (
-    BoxCollector,
-    Edges,
-    Shape,
-    around,
-    as_batch,
-    enclosing,
-    stated_sizes,
+from pytest_detgate.formats.cvat.elements import (
+    attributes_of,
+    edges_of,
+    is_visible,
+    rotation_of,
+    score_of,
 )
+from pytest_detgate.formats.cvat.unlabelled import TrackGaps
+from pytest_detgate.formats.parsed import ParsedSource, Unlabelled
+from pytest_detgate.formats.parsing.collector import BoxCollector, Codes, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.frames import finished, too_many_frames
+from pytest_detgate.formats.parsing.shapes import Shape, as_batch, degrees, is_set
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
 
 if TYPE_CHECKING:
@@ -51,6 +53,7 @@ def read(context: ReadContext) -> ParsedSource:
         names=dict(enumerate(filter(None, declared))),
         image_files=[image.path for image in images],
         image_sizes=stated_sizes([image.size for image in images]),
+        unlabelled=drawings.unlabelled,
     )
     return _on_videos(drawings, parsed) if drawings.videos else parsed
 
@@ -80,6 +83,8 @@ class _Drawings:
         self.waiting: list[Shape] = []
         self.images: list[_Image] = []
         self.videos: list[Video] = []
+        self.groups = Codes()
+        self.unlabelled: list[Unlabelled] = []
 
     def add(self, shape: Shape) -> None:
         self.waiting.append(shape)
@@ -119,7 +124,11 @@ class _CvatFile:
         self.path = files.paths[file]
         self.prefix = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
         self.image_of_frame: dict[int, int] = {}
+        self.grouped_tracks: dict[tuple[str | None, int], dict[int, int]] = {}
+        """Each label and group has the id of its track in each frame."""
+        self.gaps = TrackGaps()
         self.meta = etree.Element("meta")
+        self.is_cvats_own = False
 
     def read(self, data: bytes) -> list[str]:
         """Reads the images and shapes, and gives the labels that the file declares for shapes."""
@@ -128,6 +137,7 @@ class _CvatFile:
         for element, share in stream_xml(data, self.path, "annotations", tags):
             if element.tag == "meta":
                 self.meta = copy.deepcopy(element)
+                self.is_cvats_own = element.find("dumped") is not None
             elif element.tag == "image":
                 has_images = True
                 self._read_image(element)
@@ -152,16 +162,63 @@ class _CvatFile:
             _Image(image_id(name), self.path, _size(image.get("width"), image.get("height")))
         )
         for shape in image:
-            if shape.tag != "tag" and not _is_unseen(shape):
-                _add(self.drawings, shape, shape.get("label"), len(images) - 1, self.file)
+            if shape.tag != "tag" and is_visible(shape):
+                self._add(shape, shape, len(images) - 1)
 
     def _read_track(self, track: Element) -> None:
+        frames = [_frame(self.path, shape, shape.get("frame")) for shape in track]
+        are_visible = list(map(is_visible, track))
+        if track.find("*[@keyframe]") is not None:  # Other writers may give only some frames.
+            self.gaps.add(frames, are_visible)
+        track_id = self._track_id(track, list(compress(frames, are_visible)))
+        for shape, frame in compress(zip(track, frames, strict=True), are_visible):
+            self._add(shape, track, self._image_of(frame), track_id)
+
+    def _track_id(self, track: Element, frames: list[int]) -> int:
+        """Gives a track its own id, or that of an earlier one which is part of the same object."""
         written = track.get("id", "")
-        track_id = int(written) if written.isdecimal() and len(written) < 10 else -1
-        for shape in track:
-            if shape.get("outside") != "1" and not _is_unseen(shape):
-                image = self._image_of(_frame(self.path, shape, shape.get("frame")))
-                _add(self.drawings, shape, track.get("label"), image, self.file, track_id)
+        own = int(written) if written.isdecimal() and len(written) < 10 else -1
+        if (group := self._group(track)) < 0:
+            return own
+        id_in_frame = self.grouped_tracks.setdefault((track.get("label"), group), {})
+        own = next((id_in_frame[frame] for frame in frames if frame in id_in_frame), own)
+        id_in_frame.update(dict.fromkeys(frames, own))
+        return own
+
+    def _group(self, element: Element) -> int:
+        written = element.get("group_id")
+        return self.drawings.groups[written] if written and written != "0" else -1
+
+    def _add(self, shape: Element, owner: Element, image: int, track: int = -1) -> None:
+        """Adds a shape as a box, or else a problem. ``owner`` has its label and its group."""
+        context, line, label = self.drawings.context, line_of(shape) or 1, owner.get("label")
+        attributes = attributes_of(shape) if len(shape) else {}
+        try:
+            if not label:
+                raise ValueError
+            edges, rotation = edges_of(shape), rotation_of(shape) if shape.tag == "box" else 0
+            score = math.nan if context.is_truth else score_of(shape, attributes)
+        except (ValueError, OverflowError):
+            context.problems.add(
+                Place(self.path, line),
+                f"this {quoted(shape.tag)} cannot be read as a box",
+                "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
+                "finite numbers, and its `score` and `confidence` must agree.",
+            )
+            return
+        # Datumaro puts the angle among the attributes. In CVAT's own files those are the user's.
+        if "rotation" in attributes and shape.tag == "box" and not self.is_cvats_own:
+            rotation = rotation or degrees(attributes["rotation"])
+        ignored, group = is_set(attributes.get("difficult", "")), self._group(owner)
+        if group < 0 and owner is not shape:
+            group = self._group(shape)
+        kept = {"occluded": shape.get("occluded", "0"), **attributes}
+        kept = kept if context.options.wants_attributes else {}
+        self.drawings.add(
+            Shape(
+                edges, image, label, self.file, line, score, ignored, kept, track, group, rotation
+            )
+        )
 
     def _image_of(self, frame: int) -> int:
         """Gives the index of a frame's image, which it adds under CVAT's name if it is new."""
@@ -201,16 +258,10 @@ class _CvatFile:
             name = self.prefix[:-1] or video_name(self.meta.findtext(".//source") or "")
             video = Video(name or Path(path).stem, f"{self.prefix}frame_", frames, first, path)
             videos.append(replace(video, has_length=True, size=self._frame_size))
-
-
-def _joints(skeleton: Element) -> list[str]:
-    seen = (joint for joint in skeleton.iterfind("points") if joint.get("outside") != "1")
-    return [joint.get("points", "") for joint in seen]
-
-
-def _is_unseen(shape: Element) -> bool:
-    """Says whether the shape is a skeleton whose joints are all outside the picture."""
-    return shape.tag == "skeleton" and shape.find("points") is not None and not _joints(shape)
+            is_job = self.meta.find("job") is not None
+            self.drawings.unlabelled.append(
+                self.gaps.unlabelled(video, self.image_of_frame, is_job, self.is_cvats_own)
+            )
 
 
 def _frame(path: str, element: Element, text: str | None) -> int:
@@ -226,78 +277,3 @@ def _size(width: str | None, height: str | None) -> tuple[float, float]:
         return float(width or 0), float(height or 0)
     except ValueError:
         return 0, 0
-
-
-def _add(
-    drawings: _Drawings, element: Element, label: str | None, image: int, file: int, track: int = -1
-) -> None:
-    """Adds one shape as a box, or a problem if it cannot be read as one."""
-    context, line = drawings.context, line_of(element) or 1
-    attributes: dict[str, str] = {}
-    if len(element):
-        attributes = {
-            child.get("name", ""): child.text or "" for child in element if child.tag != "points"
-        }
-    try:
-        edges = _edges(element)
-        score = math.nan if context.is_truth else _score(element, attributes)
-    except (KeyError, ValueError, OverflowError):
-        edges = None
-    if edges is None or not label:
-        context.problems.add(
-            Place(context.files.paths[file], line),
-            f"this {quoted(element.tag)} cannot be read as a box",
-            "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
-            "finite numbers, and its `score` and `confidence` must agree.",
-        )
-        return
-    ignored = attributes.get("difficult", "").lower() in ("true", "1")
-    kept = (
-        {"occluded": element.get("occluded", "0"), **attributes}
-        if context.options.wants_attributes
-        else {}
-    )
-    drawings.add(Shape(edges, image, label, file, line, score, ignored, kept, track))
-
-
-def _score(element: Element, attributes: dict[str, str]) -> float:
-    texts = attributes.get("score"), attributes.get("confidence"), element.get("score")
-    scores = set(map(float, filter(None, texts)))
-    if len(scores) > 1 or not math.isfinite(sum(scores)):
-        raise ValueError
-    return scores.pop() if scores else math.nan
-
-
-def _edges(element: Element) -> Edges | None:
-    """Gives the box that encloses a shape, or None for a kind of shape that has none."""
-
-    def numbers(*keys: str) -> list[float]:
-        values = [float(element.get(key, "")) for key in keys]
-        if not math.isfinite(sum(values)):
-            raise ValueError
-        return values
-
-    kind = element.tag
-    if kind == "box":
-        x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-        if not element.get("rotation") or x2 < x1 or y2 < y1:
-            return x1, y1, x2, y2
-        (cos, sin), w, h = _turn(*numbers("rotation")), (x2 - x1) / 2, (y2 - y1) / 2
-        if not sin:
-            return x1, y1, x2, y2
-        return around(x1 + w, y1 + h, w * cos + h * sin, w * sin + h * cos)
-    if kind == "ellipse":
-        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
-        cos, sin = _turn(*numbers("rotation")) if element.get("rotation") else (1, 0)
-        return around(x, y, math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos))
-    if kind == "mask":
-        x, y, w, h = numbers("left", "top", "width", "height")
-        return x, y, x + w, y + h
-    if kind in ("polygon", "polyline", "points", "skeleton"):
-        points = _joints(element) if kind == "skeleton" else element.get("points", "").split(";")
-        return enclosing([list(map(float, point.split(","))) for point in points])
-    return None
-
-
-def _turn(degrees: float) -> tuple[float, float]:
-    return abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))

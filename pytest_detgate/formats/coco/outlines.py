@@ -1,0 +1,65 @@
+"""Finds the box of a COCO entry from its outline, where its ``bbox`` is missing or too small."""
+
+from __future__ import annotations
+
+import math
+import re
+from contextlib import suppress
+from itertools import chain
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from pytest_detgate.core.boxes import Floats
+from pytest_detgate.formats.parsing.geometry import Edges, around, enclosing, rotate
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class _RunLengths(msgspec.Struct, gc=False):
+    """A mask as the lengths of its runs down each column, starting with the background."""
+
+    counts: list[_Count]
+    size: tuple[_Count, _Count]
+
+
+_decode_mask = msgspec.json.Decoder(_RunLengths).decode
+_decode_points = msgspec.json.Decoder(list[float | list[float]]).decode
+_decode_rbox = msgspec.json.Decoder(tuple[float, float, float, float, float]).decode
+
+
+def outline_edges(poly: msgspec.Raw, rbox: msgspec.Raw, segmentation: msgspec.Raw) -> Edges | None:
+    """Gives the box round the first of these that an entry has, or None if it has no sound one.
+
+    A polygon with no points gives four zeros, which stand for no object.
+    """
+    with suppress(ValueError, msgspec.ValidationError):
+        if rbox and not poly:
+            x, y, width, height, radians = _decode_rbox(rbox)
+            edges = np.array([around(x, y, width / 2, height / 2)])
+            rotate(edges, np.array([math.degrees(radians)]))
+            return tuple(edges[0].tolist())
+        if poly or segmentation:
+            parts = _decode_points(poly or segmentation)
+            flat = list(chain.from_iterable(p if isinstance(p, list) else [p] for p in parts))
+            return enclosing(list(zip(flat[::2], flat[1::2], strict=True)) or [(0, 0)])
+    return None
+
+
+def has_outline(segmentation: msgspec.Raw) -> bool:
+    return re.search(rb"\d", segmentation) is not None
+
+
+def cover_mask(edges: Floats, segmentation: msgspec.Raw) -> None:
+    """Widens a box that ends at its mask's last pixel, so that it covers that pixel too.
+
+    supervision and older releases of Datumaro write such boxes, which matters for tiny objects.
+    """
+    with suppress(msgspec.DecodeError, ValueError):
+        mask = _decode_mask(segmentation)
+        ends, height = np.cumsum(mask.counts), max(mask.size[0], 1)
+        x, y = np.divmod(ends[1::2] - 1, height)
+        spans_columns = ends[:-1:2] // height < x
+        if (x.max(), np.where(spans_columns, height - 1, y).max()) == tuple(edges[2:]):
+            edges[2:] += 1

@@ -1,0 +1,85 @@
+"""Decodes COCO entries whose values are all numbers, without a Python object for each value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, UnsetType
+
+from pytest_detgate.core.boxes import Floats
+
+_FLOAT_BYTES = 9
+
+
+class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
+    """A ``bbox`` of exactly four numbers."""
+
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class _Result(msgspec.Struct, gc=False):
+    """A plain result, all of whose values are numbers."""
+
+    bbox: _Box
+    image_id: float
+    category_id: float
+    score: float
+    # This type refuses a result that names its image or its class, since the name would decide.
+    file_name: UnsetType = UNSET
+    category_name: UnsetType = UNSET
+    class_name: UnsetType = UNSET
+    category: UnsetType = UNSET
+    label: UnsetType = UNSET
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    """A plain annotation, all of whose values are numbers."""
+
+    bbox: _Box
+    image_id: float
+    category_id: float
+    area: float = np.nan
+    iscrowd: float = 0.0
+    ignore: float = 0.0
+
+
+def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
+    """Gives an array for each key, or None if any entry is unusual or wrong.
+
+    The entries are encoded again as MessagePack, where every record has the same length. NumPy can
+    then read each column in one step, which is far quicker than visiting each Python object.
+    """
+    decode, offsets, length = _codec(_Annotation if is_truth else _Result)
+    try:
+        entries = decode(data)
+    except msgspec.ValidationError:
+        return None
+    if not (rows := len(entries)):
+        return None
+    packed = msgspec.msgpack.encode(entries)
+
+    def column(key: str, nth: int = 0) -> Floats:
+        start = len(packed) - rows * length + offsets[key] + nth * _FLOAT_BYTES
+        return np.ndarray(rows, ">f8", packed, start, (length,)).astype(np.float64)
+
+    columns = {key: column(key) for key in offsets}
+    columns["bbox"] = np.stack([columns["bbox"], *(column("bbox", nth) for nth in (1, 2, 3))], 1)
+    # Two long ids may be one float.
+    return columns if np.abs(columns["image_id"]).max() < 2**53 else None
+
+
+@cache
+def _codec(entry: Any) -> tuple[Callable[[bytes], list[Any]], dict[str, int], int]:
+    """Gives the decoder, each key's offset in a record, and a record's length."""
+    keys = [field.name for field in msgspec.structs.fields(entry) if field.default is not UNSET]
+    marks = {key: nth + 0.1 for nth, key in enumerate(keys)}
+    record = msgspec.msgpack.encode(entry(**marks | {"bbox": _Box(*[marks["bbox"]] * 4)}))
+    offsets = {key: record.index(np.array(mark, ">f8").tobytes()) for key, mark in marks.items()}
+    return msgspec.json.Decoder(list[entry]).decode, offsets, len(record)
