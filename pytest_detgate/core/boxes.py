@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,23 @@ Mask = NDArray[np.bool_]
 
 EVERY_CLASS = -1
 """This is the ``class_id`` of a crowd in which detections of any class are ignored."""
+
+
+class IgnoreRule(IntEnum):
+    """A benchmark's own rule for the detections that a truth absorbs if it is not counted."""
+
+    USUAL = 0
+    """The protocol decides."""
+    NONE = 1
+    """It absorbs none, as if it were not there."""
+    ONE = 2
+    """It competes with the counted truths, and absorbs one detection."""
+    AS_CROWD = 3
+    """It absorbs every false positive of its class that lies in it."""
+    HALF_COVERED = 4
+    """It is a region. A detection that such regions half cover is dropped before matching."""
+    INSIDE = 5
+    """It is a region. A detection that lies wholly inside it is dropped before matching."""
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -34,6 +52,8 @@ class Boxes:
     ignored: Mask
     crowd: Mask
     stated_area: Floats | None
+    ignore_rule: Ints | None = None
+    """The reader of a benchmark's truths gives each an ``IgnoreRule``."""
 
     def __init__(
         self,
@@ -102,6 +122,8 @@ def _checked(name: str, values: Any, rows: int) -> NDArray[Any] | None:
         return _edges(values)
     if name in ("image", "class_id"):
         return _ids(name, values, rows, lowest=0 if name == "image" else EVERY_CLASS)
+    if name == "ignore_rule":
+        return _column(name, np.asarray(values, dtype=np.int8), rows)
     if name in ("ignored", "crowd"):
         return _column(name, np.asarray(values, dtype=bool), rows)
     return _numbers(name, values, rows)

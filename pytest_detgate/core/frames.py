@@ -85,6 +85,10 @@ class Video(Struct, frozen=True):
     """It is cut from later in some footage and numbered anew, unlike the footage's pictures."""
     fps: Fraction | None = None
     size: tuple[float, float] = (0, 0)
+    first_pixel: int | None = None
+    """A MOT file gives this number to the first pixel. It is None where nothing says which."""
+    only_class: str | None = None
+    """A file beside the video's MOT rows names this one class."""
 
     @property
     def folder(self) -> str:

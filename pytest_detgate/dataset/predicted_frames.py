@@ -53,10 +53,28 @@ def on_the_truths_frames(
         if source.file_format.has_a_row_per_frame and other.has_length:
             _check_length(video, other, problems)
     problems.raise_any()
+    if source.format == truth.format:
+        parsed = _as_the_truth_is_written(source, parsed, ours, theirs, paired)
     image = _positions(ours, paired[own], frame, shift[own], parsed.places.of, problems)
     parsed = replace(parsed, images=ours, boxes=parsed.boxes.with_columns(image=image.clip(0)))
     parsed = parsed.drop(image == BETWEEN, BETWEEN_REASON)
     return parsed.keep(image[image != BETWEEN] >= 0), paired[paired >= 0]
+
+
+def _as_the_truth_is_written(
+    source: Source, parsed: ParsedSource, ours: FrameIds, theirs: FrameIds, paired: Ints
+) -> ParsedSource:
+    """Reads MOT results against CVAT's MOT export: with its pixels, and as its one class."""
+    from_zero = [
+        at >= 0 and ours.videos[at].first_pixel == 0 and video.first_pixel is None
+        for video, at in zip(theirs.videos, paired.tolist(), strict=True)
+    ]
+    if any(from_zero):
+        shift = np.array(from_zero)[theirs.locate(parsed.boxes.image)[0], None]
+        parsed = replace(parsed, boxes=parsed.boxes.with_columns(xyxy=parsed.boxes.xyxy + shift))
+    only, *others = {video.only_class for video in ours.videos} or {None}
+    is_named = source.names or source.class_name or parsed.names
+    return replace(parsed, labels=[only]) if only and not (others or is_named) else parsed
 
 
 def as_empty_videos(parsed: ParsedSource) -> ParsedSource:
@@ -113,6 +131,9 @@ def _find_videos(ours: FrameIds, names: Sequence[str]) -> Ints:
     """Finds each name's video, or else that of a folder above it. No name means the only video."""
     known = [video.name for video in ours.videos]
     found = find_videos(known, names)
+    if (found == UNKNOWN).any():  # The labels of `flight7` are often in `flight7_gt.txt`.
+        bare = find_videos([name.removesuffix("_gt") for name in known], names)
+        found = np.where(found == UNKNOWN, bare, found)
     found[[not name and len(known) == 1 for name in names]] = 0
     while rows := [at for at, name in enumerate(names) if found[at] == UNKNOWN and "/" in name]:
         names = [name.rpartition("/")[0] for name in names]

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.boxes import IgnoreRule, Ints, Mask
 from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
 from pytest_detgate.model_run import ModelRun
 
@@ -79,6 +79,8 @@ def causes_of_false_positives(run: ModelRun) -> Causes:
     # all but the last bit of its IoU.
     taken = truths.ignored | np.any([run.per_truth(size).is_hit for size in passes], axis=0)
     objects = truths.counted if run.rules.protocol == "caltech" else ~truths.crowd
+    if truths.ignore_rule is not None:
+        objects = objects & (truths.ignore_rule != IgnoreRule.NONE)
     causes = Causes(len(detections), Reason.BACKGROUND)
     for pairs, fits in _fitting(run, objects, false):
         same = truths.class_id[pairs.truth] == detections.class_id[pairs.detection]
@@ -110,6 +112,8 @@ def causes_of_misses(run: ModelRun, size: str | None, of_false: Causes) -> Cause
     matcher = Matcher(run.truths, run.detections, run.criteria, protocol)
     for pairs in matcher.qualifying(np.flatnonzero(rest), np.flatnonzero(used)):
         capped = ~matches.is_hit[pairs.detection] & (protocol == "coco")
+        if run.truths.ignore_rule is not None:  # A region may have dropped it.
+            capped &= run.past_the_cap[pairs.detection]
         reason = np.where(capped, Reason.PAST_THE_CAP, Reason.TAKEN)
         causes.offer(pairs, np.ones(len(pairs), bool), reason)
 

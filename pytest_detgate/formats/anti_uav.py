@@ -21,7 +21,7 @@ from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Cat
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.files import SourceFiles
-from pytest_detgate.formats.parsing.frames import new_video, on_frames, too_many_frames
+from pytest_detgate.formats.parsing.frames import chosen, new_video, on_frames, too_many_frames
 from pytest_detgate.formats.parsing.json import json_errors
 from pytest_detgate.formats.parsing.values import parse_numbers
 from pytest_detgate.formats.recognition import FileSample
@@ -51,7 +51,7 @@ class _Rows(NamedTuple):
 
 
 def read(context: ReadContext) -> ParsedSource:
-    context = replace(context, files=_without_flags(context.files))
+    context = replace(context, files=chosen(context.files, _holds_boxes))
     collector, first = BoxCollector(context), context.options.first_frame or 0
     videos = [
         new_video(context, _video_name(path, name), path)
@@ -95,11 +95,9 @@ def recognise(sample: FileSample) -> bool:
     return follow_each_other(_corners(np.array([row.numbers for row in rows])), files)
 
 
-def _without_flags(files: SourceFiles) -> SourceFiles:
-    """Leaves out the folder `att`, whose files hold flags for each video and no boxes."""
-    pairs = zip(files.paths, files.ids, strict=True)
-    ours = {path: name for path, name in pairs if "att" not in name.split("/")[:-1]}
-    return SourceFiles(list(ours), list(ours.values()))
+def _holds_boxes(name: str) -> bool:
+    """The files in a folder `att` hold flags for each video."""
+    return "att" not in name.split("/")[:-1]
 
 
 def _video_name(path: str, name: str) -> str:

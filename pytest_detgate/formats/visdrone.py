@@ -5,15 +5,19 @@ from __future__ import annotations
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import EVERY_CLASS, Floats, Mask
+from pytest_detgate.core.boxes import EVERY_CLASS, Floats, IgnoreRule, Mask
+from pytest_detgate.core.regions import MAX_REGIONS, half_covered
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.parsing.frames import first_row, on_frames, video_per_file
+from pytest_detgate.formats.parsing.frames import (
+    check_last_rows,
+    first_row,
+    on_frames,
+    video_per_file,
+)
 from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import read_table
-
-MAX_REGIONS = 500
 
 _NAMES = dict(
     enumerate(
@@ -37,6 +41,7 @@ def read(context: ReadContext) -> ParsedSource:
         context, ColumnLayout(columns, optional=0 if context.is_truth else 2, numbered=True)
     )
     if is_video:
+        check_last_rows(context)
         parsed = on_frames(context, parsed, video_per_file(context))
     parsed = replace(parsed, names=_NAMES)
     if not context.options.has_names:  # With names, a data set has only borrowed the layout.
@@ -59,41 +64,39 @@ def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
 
 
 def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
-    """Makes each region a crowd, and ignores the truths that lie half within the regions."""
-    boxes, is_region = parsed.boxes, _labelled(parsed, _REGION)
-    attributes = dict(parsed.attributes)
-    ignored = attributes.pop("counted", np.ones(0)) == 0
-    images = np.unique(boxes.image[is_region])
-    order = np.argsort(boxes.image, kind="stable")  # A video's rows may be in order of track.
-    starts, ends = (boxes.image[order].searchsorted(images, side) for side in ("left", "right"))
-    for rows in map(order.__getitem__, map(slice, starts.tolist(), ends.tolist())):
-        regions = boxes.xyxy[rows][is_region[rows]]
-        if len(regions) > MAX_REGIONS:
-            over = f"this image is over the limit of {MAX_REGIONS} ignored regions"
-            context.problems.add(parsed.places.of(rows[0]), over, "Category 0 is not a class.")
-        else:
-            ignored[rows] |= _half_within(boxes.xyxy[rows], regions)
-    class_id = np.where(is_region, EVERY_CLASS, boxes.class_id)
-    boxes = boxes.with_columns(class_id=class_id, crowd=is_region, ignored=ignored & ~is_region)
+    """Applies the toolkit's rules to the truths.
+
+    It removes a truth that the regions half cover. One with the score 0 absorbs what lies in it.
+    """
+    parsed = with_few_regions(context, parsed, _labelled(parsed, _REGION))
+    boxes, is_region, attributes = parsed.boxes, _labelled(parsed, _REGION), dict(parsed.attributes)
+    is_unscored = attributes.pop("counted", np.ones(0)) == 0
+    is_covered = np.zeros(len(boxes), bool)
+    is_covered[~is_region] = half_covered(boxes[~is_region], boxes[is_region])
+    boxes = boxes.with_columns(
+        class_id=np.where(is_region, EVERY_CLASS, boxes.class_id),
+        crowd=is_region,
+        ignored=(is_unscored | is_covered) & ~is_region,
+        ignore_rule=np.select(
+            [is_region, is_covered, is_unscored],
+            [IgnoreRule.HALF_COVERED, IgnoreRule.NONE, IgnoreRule.AS_CROWD],
+            IgnoreRule.USUAL,
+        ),
+    )
     return replace(parsed, boxes=boxes, attributes=attributes)
 
 
-def _half_within(xyxy: Floats, regions: Floats) -> Mask:
-    """Gives one flag per box, which is set if half of its area is in the union of the regions.
-
-    The edges of the regions cut the image into cells, and each cell is wholly inside or outside.
-    """
-    grid = np.sort(regions.reshape(-1, 2), axis=0)
-    low, high = grid[:-1], grid[1:]
-    spans = (regions[:, None, :2] <= low) & (high <= regions[:, None, 2:])
-    is_covered = spans[..., 0].T.astype(float) @ spans[..., 1] > 0
-    within = []
-    for start in range(0, len(xyxy), 1000):
-        some = xyxy[start : start + 1000, None]
-        overlap = np.maximum(np.minimum(some[..., 2:], high) - np.maximum(some[..., :2], low), 0)
-        within.append((overlap[..., 0] @ is_covered * overlap[..., 1]).sum(axis=1))
-    area = np.concatenate(within)
-    return np.asarray((area > 0) & (2 * area >= np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)))
+def with_few_regions(context: ReadContext, parsed: ParsedSource, is_region: Mask) -> ParsedSource:
+    """Leaves out the rows of each image that has too many regions, and adds a problem for it."""
+    image = parsed.boxes.image
+    images, first, counts = np.unique(image[is_region], return_index=True, return_counts=True)
+    over = f"this image is over the limit of {MAX_REGIONS} ignored regions"
+    context.problems.add_each(
+        np.flatnonzero(is_region)[first[counts > MAX_REGIONS]],
+        lambda row: (parsed.places.of(row), over),
+        "Check that these rows are regions, and not objects.",
+    )
+    return parsed.keep(~np.isin(image, images[counts > MAX_REGIONS]))
 
 
 def _is_video_row(row: Floats) -> bool:

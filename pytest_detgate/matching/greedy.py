@@ -43,6 +43,12 @@ class Assignment:
                 break
         self._accept_in_turn(truth, detection)
 
+    def release(self, truths: Ints) -> Ints:
+        """Free the given truth rows, and return the rows of the detections that had taken them."""
+        detections = self.detection_of[truths[self.is_taken(truths)]]
+        self.truth_of[detections] = self.detection_of[truths] = -1
+        return detections
+
     def _accept_unrivalled(self, truth: Ints, detection: Ints) -> None:
         """Run one round: accept each pair that comes first for both its detection and its truth."""
         index = np.arange(len(truth))

@@ -9,8 +9,9 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Floats, Ints, Mask
+from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Floats, IgnoreRule, Ints, Mask
 from pytest_detgate.core.ordering import best_first, order_by_id, places_in_runs, run_starts
+from pytest_detgate.core.regions import half_covered, inside_one
 from pytest_detgate.matching.greedy import Assignment, by_preference
 from pytest_detgate.matching.pairs import CocoPairs, Pairs, Reach, TruthCriteria
 from pytest_detgate.matching.search import TooManyPairs, candidate_pairs
@@ -31,8 +32,8 @@ class Matcher(Struct, frozen=True, eq=False):
     detections: Boxes
     criteria: TruthCriteria
     protocol: str = "size-split"
-    capped: Mask | None = None
-    """Under coco, this says for each detection whether ``within_cap`` keeps it."""
+    takes_part: Mask | None = None
+    """A detection without this flag is dropped, as it is past coco's cap or in a region."""
     known_pairs: Sequence[Pairs] | None = None
     """These pairs replace the search.
 
@@ -47,24 +48,17 @@ class Matcher(Struct, frozen=True, eq=False):
         The two masks give one of COCO's area ranges, and have one value for each box. A truth
         outside the range is ignored, and a detection outside it is never a false positive.
         """
-        crowd = self.truths.crowd | (self.truths.class_id == EVERY_CLASS)
-        if self.protocol == "caltech":
-            crowd |= self.truths.ignored
-        counted = ~(crowd | self.truths.ignored)
-        if truths_in_range is not None:
-            counted &= truths_in_range
-        ignored = ~(counted | crowd)
-
-        is_false = (
-            np.ones(len(self.detections), bool) if self.capped is None else self.capped.copy()
-        )
+        counted, rivals, ignored, crowd = self._kinds_of_truth(truths_in_range)
+        takes_part = self.takes_part
+        is_false = np.ones(len(self.detections), bool) if takes_part is None else takes_part.copy()
         if self.protocol == "voc":
             found = self._assign_first_choices(counted, ignored, is_false)
         else:
-            found = self.pair_off(_rows(counted), _rows(is_false))
+            found = self.pair_off(_rows(counted | rivals), _rows(is_false))
         is_hit = found.truth_of >= 0
         is_false &= ~is_hit
         if not counted.all():
+            is_hit[found.release(np.flatnonzero(rivals))] = False
             self._drop_ignored(crowd, ignored, is_false)
         if detections_in_range is not None:
             is_false &= detections_in_range
@@ -105,6 +99,29 @@ class Matcher(Struct, frozen=True, eq=False):
             return known
         return None
 
+    def _kinds_of_truth(self, in_range: Mask | None) -> tuple[Mask, Mask, Mask, Mask]:
+        """Flag the counted truths, their rivals, the other ignored truths and the crowds.
+
+        A rival is an ignored truth that is assigned like a counted one. A truth with none of the
+        four flags absorbs nothing.
+        """
+        truths, rivals = self.truths, np.zeros(len(self.truths), bool)
+        crowd = truths.crowd | (truths.class_id == EVERY_CLASS)
+        counted = ~(crowd | truths.ignored)
+        if self.protocol == "caltech":
+            crowd |= truths.ignored
+        if in_range is not None:
+            counted &= in_range
+        ignored = ~(counted | crowd)
+        if (rule := truths.ignore_rule) is not None:
+            crowd |= ignored & (rule == IgnoreRule.AS_CROWD)
+            if self.protocol == "size-split":  # The others are chosen for their own rules.
+                rivals = ignored & (rule == IgnoreRule.ONE)
+            absorbs = ~np.isin(rule, (IgnoreRule.NONE, IgnoreRule.HALF_COVERED, IgnoreRule.INSIDE))
+            ignored &= absorbs & ~(crowd | rivals)
+            crowd &= absorbs
+        return counted, rivals, ignored, crowd
+
     def _assign_first_choices(self, counted: Mask, ignored: Mask, is_false: Mask) -> Assignment:
         """Assign as the VOC devkit does: a detection tries only the truth that it fits best.
 
@@ -112,7 +129,7 @@ class Matcher(Struct, frozen=True, eq=False):
         cleared from ``is_false``.
         """
         found, criteria = Assignment(len(self.truths), len(self.detections)), self.criteria
-        for pairs in self._candidates(_rows(counted | ignored), None):
+        for pairs in self._candidates(_rows(counted | ignored), _rows(is_false)):
             fits = criteria.qualifies(pairs)
             ranked = by_preference(pairs, fits, criteria.by_distance, first_wins=True)
             truth, detection = (rows[run_starts(ranked[1])] for rows in ranked)
@@ -239,6 +256,15 @@ def within_cap(boxes: Boxes, most: int) -> Mask:
     starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
     kept[rows[places_in_runs(starts) >= most]] = False
     return kept
+
+
+def in_regions(truths: Boxes, detections: Boxes) -> Mask:
+    """Return a mask of the detections that lie in a benchmark's ignored regions."""
+    dropped = np.zeros(len(detections), bool)
+    for rule, lie_in in ((IgnoreRule.HALF_COVERED, half_covered), (IgnoreRule.INSIDE, inside_one)):
+        if truths.ignore_rule is not None and (is_region := truths.ignore_rule == rule).any():
+            dropped |= lie_in(detections, truths[is_region])
+    return dropped
 
 
 def _rows(chosen: Mask) -> Ints | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
-from pytest_detgate.matching.matcher import Matcher, Matches, within_cap
+from pytest_detgate.matching.matcher import Matcher, Matches, in_regions, within_cap
 from pytest_detgate.matching.pairs import Criteria, Pairs, TruthCriteria, written_sides
 
 _SIZE_TOLERANCE = 1e-6
@@ -50,6 +50,8 @@ class MatchRules(Struct, frozen=True):
     other_ious: tuple[float, ...]
     """Gates on AP will ask for a pass at each of these."""
     place: Place
+    min_false_height: float = 0
+    """The truth's benchmark counts no false positive that is lower than this."""
 
     @property
     def matches_each_size(self) -> bool:
@@ -97,12 +99,24 @@ class MatchCache:
     """Runs each matching pass of one model once: the spec's own, another IoU or a COCO size."""
 
     def __init__(
-        self, rules: MatchRules, truths: Boxes, detections: Boxes, criteria: TruthCriteria
+        self,
+        rules: MatchRules,
+        truths: Boxes,
+        detections: Boxes,
+        criteria: TruthCriteria,
+        may_be_false: Mask | None = None,
     ) -> None:
+        """A detection without its flag in ``may_be_false`` can be a hit, and is never false."""
         is_coco = rules.protocol == "coco"
         self.within_cap = within_cap(detections, rules.max_detections) if is_coco else None
-        self._rules = rules
-        self._own = Matcher(truths, detections, criteria, rules.protocol, self.within_cap)
+        takes_part = self.within_cap
+        if truths.ignore_rule is not None:
+            takes_part = _both(takes_part, ~in_regions(truths, detections))
+        if rules.min_false_height:
+            is_high = detections.height >= rules.min_false_height - _SIZE_TOLERANCE
+            may_be_false = _both(may_be_false, is_high)
+        self._rules, self._may_be_false = rules, may_be_false
+        self._own = Matcher(truths, detections, criteria, rules.protocol, takes_part)
         self._done: dict[tuple[str | None, float | None], Matches] = {}
         self._least_iou = min([criteria.reach.iou or 1, *rules.other_ious])
 
@@ -120,8 +134,9 @@ class MatchCache:
         if len(self._done) > 1 and distance is None and (least_iou or 0) >= self._least_iou:
             matcher = replace(matcher, known_pairs=self._pairs_at_any_iou)
         if size is None:
-            return matcher.match()
-        return matcher.match(*(ranges[size] for ranges in self._coco_sizes))
+            return matcher.match(None, self._may_be_false)
+        truths, detections = (ranges[size] for ranges in self._coco_sizes)
+        return matcher.match(truths, _both(self._may_be_false, detections))
 
     def _at(self, iou: float) -> Matcher:
         criteria = TruthCriteria.same_for_all(Criteria(iou), len(self._own.truths))
@@ -135,3 +150,7 @@ class MatchCache:
     def _coco_sizes(self) -> tuple[dict[str, Mask], dict[str, Mask]]:
         truths, sizes_of = self._own.truths, self._rules.coco_sizes
         return sizes_of(truths, truths.stated_area), sizes_of(self._own.detections)
+
+
+def _both(one: Mask | None, other: Mask) -> Mask:
+    return other if one is None else one & other

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,14 +20,23 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.rows import read_rows
 
 _RATE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,20}|/[1-9][0-9]{0,8})?")
+_END_OF_A_FILE = 4_096
+_ROWS_COMPARED = 3
 
 
 def new_video(context: ReadContext, name: str, path: str = "") -> Video:
     """Gives a video with no frames yet, whose frames have ids such as ``NAME/000001``."""
     return Video(name, f"{name}/", first=context.options.first_frame, path=path)
+
+
+def chosen(files: SourceFiles, is_wanted: Callable[[str], object]) -> SourceFiles:
+    """Gives the files whose ids pass a test, as a benchmark's folder holds other files too."""
+    flags = list(map(is_wanted, files.ids))
+    return SourceFiles(list(compress(files.paths, flags)), list(compress(files.ids, flags)))
 
 
 def video_per_file(context: ReadContext) -> list[Video]:
@@ -41,6 +52,27 @@ def first_row(context: ReadContext, least: int) -> list[str]:
                 if len(cells) >= least:
                     return cells
     return []
+
+
+def check_last_rows(context: ReadContext) -> None:
+    """Refuses a file that breaks off in a row, as when a tracker stops before its video ends.
+
+    Such a row has no line end, and fewer cells than the rows before it, which all have as many.
+    """
+    for path in context.files.paths:
+        with suppress(OSError), open(path, "rb") as file:  # The reader reports it.
+            file.seek(max(file.seek(0, os.SEEK_END) - _END_OF_A_FILE, 0))
+            *before, last = file.read().replace(b"\0", b"").split(b"\n")[-1 - _ROWS_COMPARED :]
+            separator = next((mark for mark in b";\t," if mark in last), ord(" "))
+            counts = {_cells_in(row, separator) for row in before}
+            is_even = len(before) == _ROWS_COMPARED and len(counts) == 1
+            if is_even and 0 < _cells_in(last, separator) < counts.pop():
+                remedy = "Its program may have stopped early. Write the whole file again."
+                context.problems.add(Place(path), "breaks off in its last row", remedy)
+
+
+def _cells_in(row: bytes, separator: int) -> int:
+    return sum(bool(cell.strip()) for cell in row.split(bytes([separator])))
 
 
 def frame_rate(text: str) -> Fraction | None:
@@ -73,6 +105,9 @@ def on_frames(context: ReadContext, parsed: ParsedSource, videos: Sequence[Video
     least, most = np.full(len(videos), MAX_FRAMES), np.full(len(videos), -1)
     np.minimum.at(least, video, frame)
     np.maximum.at(most, video, frame)
+    videos = list(videos)
+    for at, last in parsed.last_empty_frames.items():
+        videos[at] = replace(videos[at], frames=range(max(videos[at].frames.stop, last + 1)))
 
     def lengthened(own: Video, least: int, most: int) -> Video:
         step = options.frame_step
