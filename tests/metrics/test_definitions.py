@@ -124,7 +124,7 @@ def test_unscored_detections_refuse_a_min_score_and_curves(project):
     rest = "min_score: 0.25\ngates: [{max_misses: 0, min_ap: 0}]"
     path = project.scene({"a": truths(1)}, {"a": truths(1)}, rest)
     path.write_text(path.read_text().replace("score, ", ""))
-    assert "gate.detgate.yaml:3: min_score is above 0" in project.error()
+    assert "gate.detgate.yaml:3: `min_score` is above 0" in project.error()
     path.write_text(path.read_text().replace("0.25", "0"))
     gates = project.gates()
     assert gates["all::max_misses"].outcome == "passed"
