@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def on_the_truths_frames(
     theirs = parsed.images
     assert isinstance(theirs, FrameIds)
     own, frame = theirs.locate(parsed.boxes.image)
-    paired = _find_videos(ours, [video.folder for video in theirs.videos])
+    paired = paired_videos(ours, [video.folder for video in theirs.videos])
     if _is_lone_pair(truth, ours, source, theirs):
         paired[:] = 0
     if (is_lost := paired[own] < 0).any():
@@ -49,7 +50,7 @@ def on_the_truths_frames(
     shift = np.zeros(len(paired), np.int64)
     for at in np.flatnonzero(paired >= 0).tolist():
         video, other = ours.videos[paired[at]], theirs.videos[at]
-        shift[at] = 0 if other.first is None else (video.first or 0) - other.first
+        shift[at] = _shift(video, other)
         if source.file_format.has_a_row_per_frame and other.has_length:
             _check_length(video, other, problems)
     problems.raise_any()
@@ -102,32 +103,72 @@ def frames_by_name(
     """
     if first_frame is None and (found >= 0).all():
         return found
-    before, digits = zip(*(split_number(image_id(name)) for name in names), strict=True)
-    number = np.array([int(text or -1) for text in digits])
-    is_padded = any(len(text) > 1 and text[0] == "0" for text in digits)
-    heads, head = Categorical.of(before)
-    stems = [_BEFORE_CVAT_NUMBER.sub("/", text) for text in heads]
-    is_clip = np.array([stem.endswith("_") and not is_padded for stem in stems])
-    paired = _find_videos(ours, [stem.removesuffix("_").removesuffix("/") for stem in stems])
-    if len(heads) == len(ours.videos) == 1 and not ours.videos[0].folder:
-        is_spelt_alike = heads[0].rpartition("/")[2] == ours.videos[0].prefix
-        paired[0] = 0 if is_clip[0] or is_spelt_alike or first_frame is not None else paired[0]
     if first_frame is not None:
         found = np.where(found == AMBIGUOUS, AMBIGUOUS, UNKNOWN).astype(np.int32)
-    rows = np.flatnonzero((found < 0) & (number >= 0) & (paired[head] >= 0))
-    video = paired[head[rows]]
-    first = np.array([own.first or 0 for own in ours.videos], np.int64)[video]
-    shift = first - first_frame if first_frame is not None else (first - 1) * is_clip[head[rows]]
-    found[rows] = ours.positions(video, number[rows] + shift)
+    video, number, shift, _ = _split_names(ours, names, first_frame)
+    rows = np.flatnonzero((found < 0) & (video >= 0))
+    found[rows] = ours.positions(video[rows], number[rows] + shift[rows])
     found[rows[found[rows] == NO_FRAME]] = REFUSED
     # An empty file predicts nothing, wherever it lies.
-    wrong = np.flatnonzero((found[rows] == REFUSED) & has_boxes[rows])
-    tell = (video[wrong], number[rows[wrong]], shift[wrong])
-    _positions(ours, *tell, lambda nth: locate(int(rows[wrong[nth]])), problems)
+    wrong = rows[(found[rows] == REFUSED) & has_boxes[rows]]
+    tell = (video[wrong], number[wrong], shift[wrong])
+    _positions(ours, *tell, lambda nth: locate(int(wrong[nth])), problems)
     return found
 
 
-def _find_videos(ours: FrameIds, names: Sequence[str]) -> Ints:
+def positions_by_name(
+    ours: FrameIds, names: Sequence[str], first_frame: int | None
+) -> tuple[Ints, Mask]:
+    """Gives each name a position, BETWEEN, REFUSED or UNKNOWN, and flags those like ``clip_12``."""
+    video, number, shift, is_clip = _split_names(ours, names, first_frame)
+    position = ours.positions(video.clip(0), number + shift)
+    position[position == NO_FRAME] = REFUSED
+    return np.where(video < 0, UNKNOWN, position), is_clip & (video >= 0)
+
+
+def _split_names(
+    ours: FrameIds, names: Sequence[str], first_frame: int | None
+) -> tuple[Ints, Ints, Ints, Mask]:
+    """Gives each name four things: its video or a negative number, its own frame number, what
+    turns that into the truth's number, and whether it is written as Ultralytics saves a video.
+    """
+    split = [split_number(image_id(name)) for name in names]
+    number = np.array([int(digits or -1) for _, digits in split], np.int64)
+    is_padded = any(len(digits) > 1 and digits[0] == "0" for _, digits in split)
+    heads, head = Categorical.of([before for before, _ in split])
+    stems = [_BEFORE_CVAT_NUMBER.sub("/", text) for text in heads]
+    is_clip = np.array([stem.endswith("_") and not is_padded for stem in stems], bool)
+    paired = paired_videos(ours, [stem.removesuffix("_").removesuffix("/") for stem in stems])
+    if len(heads) == len(ours.videos) == 1 and not ours.videos[0].folder:
+        is_spelt_alike = heads[0].rpartition("/")[2] == ours.videos[0].prefix
+        paired[0] = 0 if is_clip[0] or is_spelt_alike or first_frame is not None else paired[0]
+    video = np.where(number < 0, UNKNOWN, paired[head])
+    first = np.array([own.first or 0 for own in ours.videos] or [0], np.int64)[video.clip(0)]
+    shift = (first - 1) * is_clip[head] if first_frame is None else first - first_frame
+    return video, number, shift, is_clip[head]
+
+
+def last_frames(ours: FrameIds, theirs: FrameIds) -> Ints:
+    """Gives, for each video of some results, the position in ``ours`` of its last stated frame.
+
+    That is the nearest labelled frame at or before it. A video with no such frame is left out.
+    """
+    found = []
+    paired = paired_videos(ours, [video.folder for video in theirs.videos]).tolist()
+    for at, other in zip(paired, theirs.videos, strict=True):
+        if at >= 0 and other.frames:
+            own = ours.videos[at]
+            if reached := bisect_right(own.frames, other.frames[-1] + _shift(own, other)):
+                found.append(ours.starts[at] + reached - 1)
+    return np.array(found, np.int64)
+
+
+def _shift(video: Video, results: Video) -> int:
+    """Gives what turns a frame's number in the results into its number in the truth."""
+    return 0 if results.first is None else (video.first or 0) - results.first
+
+
+def paired_videos(ours: FrameIds, names: Sequence[str]) -> Ints:
     """Finds each name's video, or else that of a folder above it. No name means the only video."""
     known = [video.name for video in ours.videos]
     found = find_videos(known, names)

@@ -23,6 +23,8 @@ from pytest_detgate.formats.parsing.text import sharing_encoding
 from pytest_detgate.spec.sources import TruthSource
 
 _COUNT = re.compile(r"([1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+_FEWEST_STEPS = 10
+_LONGEST_STEP = 60
 
 _Row = tuple[int, list[str]]
 """A row is its line and its cells."""
@@ -118,12 +120,14 @@ def with_stated_videos(
     """
     adds_videos = source.absent == "background" and not source.names_its_images
     ids = truth.images
+    _check_no_unstated_step(source, truth)
     if adds_videos and not (ids or isinstance(ids, FrameIds)):
         ids = FrameIds([])
     table = VideoTable.read(metadata, source.encoding) if isinstance(ids, FrameIds) else None
     cells = table.cells("frames") if table else None
     if not isinstance(ids, FrameIds) or table is None or cells is None:
-        if source.absent and not source.names_its_images:
+        has_set = source.names_its_images or source.file_format.has_unlabelled_images
+        if source.absent and not has_set:
             raise DataError(
                 f"{source.at('absent')}: `absent` needs the set: give `truth` a `list` or "
                 "`images`. For videos, give `metadata` the columns `video` and `frames`."
@@ -151,6 +155,31 @@ def with_stated_videos(
         if (total := total + len(videos[at].frames)) > MAX_FRAMES:
             raise too_many_frames(table.place(row))
     return with_videos(replace(truth, images=ids), videos)
+
+
+def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
+    """Refuses labels that are all some frames apart, unless the source says what lies between.
+
+    As background, those frames would make each dropout shorter and each rate per image lower.
+    """
+    ids, may_state = truth.images, "frame_step" in source.file_format.keys
+    if not isinstance(ids, FrameIds) or not may_state or source.states("frame_step"):
+        return
+    video, frame = ids.locate(np.flatnonzero(np.bincount(truth.boxes.image)))
+    gaps = np.diff(frame)[np.diff(video) == 0]
+    step = int(gaps.min(initial=MAX_FRAMES))
+    is_regular = np.count_nonzero(gaps == step) >= max(_FEWEST_STEPS, len(gaps) / 2)
+    if (
+        1 < step <= _LONGEST_STEP
+        and is_regular
+        and not (gaps % step).any()
+        and not source.image_list
+    ):
+        raise DataError(
+            f"{source.at()}: the labelled frames are all a multiple of {step} apart. If only "
+            f"those were labelled, state `frame_step: {step}`. If the frames between have no "
+            "objects, state `frame_step: 1`."
+        )
 
 
 def _with_length(video: Video, cell: str, place: Place) -> Video:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Images
-from pytest_detgate.core.errors import DataError, Problems
+from pytest_detgate.core.errors import DataError, FileError, Place, Problems
 from pytest_detgate.core.frames import FrameIds, picked
+from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.images import ImageSet
 from pytest_detgate.dataset.video_table import VideoTable
@@ -21,6 +22,8 @@ from pytest_detgate.formats.parsing.collector import Codes
 from pytest_detgate.spec.root import Spec
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
+_SEVERAL_TRUTHS = 3
+_NEXT = 1_000  # This many frames after a video's end are looked for among the pictures.
 
 
 def with_own_videos(images: Images, chosen: ImageSet) -> Images:
@@ -65,6 +68,46 @@ def notes_on_unseen(images: Images, boxes: Boxes, seen: Mask) -> Iterator[str]:
         )
 
 
+def after_a_cut(dataset: Dataset, boxes: Boxes) -> Mask:
+    """Flags the frames that a file of results does not show that the model saw.
+
+    They come after the last row of their video, and have several truths. A model may lose a lone
+    target for good, but it does not stop finding everything at once.
+    """
+    video, frame, truths = dataset.images.video, dataset.images.frame, dataset.truths
+    is_after = np.zeros(len(dataset.images), bool)
+    if video is not None and frame is not None:
+        last = np.full(len(dataset.images.video_names), -1)
+        np.maximum.at(last, video[boxes.image], frame[boxes.image])
+        image = truths.image[truths.counted]
+        image = image[(last[video[image]] >= 0) & (frame[image] > last[video[image]])]
+        image, counts = np.unique(image, return_counts=True)
+        is_after[image[counts >= _SEVERAL_TRUTHS]] = True
+    return is_after
+
+
+def check_no_later_pictures(ids: Sequence[str], pictures: Mapping[str, str]) -> None:
+    """Refuses a model's picture after the last row of a video whose length nothing states.
+
+    The model would not be run on it, and its false positives there would not be counted.
+    """
+    videos = [own for own in ids.videos if not own.has_length] if isinstance(ids, FrameIds) else []
+    later = FrameIds(
+        [replace(own, frames=range(own.frames.stop, own.frames.stop + _NEXT)) for own in videos]
+    )
+    found = ImageIndex(later).find_all(list(pictures)) if videos else np.zeros(0, int)
+    for row in np.flatnonzero(found >= 0).tolist():
+        name, path = list(pictures.items())[row]
+        if ImageIndex(ids).find(name) < 0:
+            raise FileError(
+                Place(path),
+                f"comes after the last row of the video {quoted(later.video_at(found[row]).name)}, "
+                "whose length nothing states",
+                "If its last frames have no objects, state its `frames` in `metadata`. If they are "
+                "not labelled, give `truth` a `list` of the others.",
+            )
+
+
 def check_tracks(truth: ParsedSource, problems: Problems) -> None:
     """Refuses one track twice in a frame, which is how two videos look when they are merged."""
     if truth.track is None:
@@ -93,10 +136,10 @@ def with_sequences(spec: Spec, dataset: Dataset) -> Dataset:
     """Gives each image the video that ``sequence`` names, which overrules the truth's own."""
     if spec.sequence is None:
         return dataset
-    old, (video, names) = dataset.images, _videos_by_id(spec, spec.sequence, dataset.images)
+    old, (video, names) = dataset.images, videos_by_id(spec.sequence, dataset.images.ids)
+    _check_all_named(spec, old.ids, video, names)
     if old.video is None or old.frame is None:
-        numbers = (int(found[1]) if found else -1 for found in map(_LAST_NUMBER.search, old.ids))
-        frame, rates = np.fromiter(numbers, np.int64, len(old)), [None] * len(names)
+        frame, rates = last_numbers(old.ids), [None] * len(names)
         return replace(
             dataset, images=replace(old, video=video, video_names=names, frame=frame, fps=rates)
         )
@@ -120,25 +163,34 @@ def with_rates(spec: Spec, images: Images, table: VideoTable | None) -> Images:
     return replace(images, fps=rates)
 
 
-def _videos_by_id(spec: Spec, rule: str, images: Images) -> tuple[Ints, list[str]]:
-    """Gives each image the number of its video, and the videos' names in sorted order."""
-    ids, codes = images.ids, Codes()
+def last_numbers(ids: Sequence[str]) -> Ints:
+    """Gives the last number in each id, or -1."""
+    numbers = (int(found[1]) if found else -1 for found in map(_LAST_NUMBER.search, ids))
+    return np.fromiter(numbers, np.int64, len(ids))
+
+
+def videos_by_id(rule: str, ids: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Gives each image the number of its video by ``sequence``, and the sorted names of those."""
     if rule == "folder":
         names = (image.rpartition("/")[0] for image in ids)
     else:
         names = ((found and found[1]) or "" for found in map(re.compile(rule).search, ids))
+    codes = Codes()
     video = np.fromiter(map(codes.__getitem__, names), np.int64, len(ids))
-    if rule == "folder" and not any(codes):
+    rank = {name: number for number, name in enumerate(sorted(codes))}
+    return np.array([rank[name] for name in codes], np.int64)[video], list(rank)
+
+
+def _check_all_named(spec: Spec, ids: Sequence[str], video: Ints, names: list[str]) -> None:
+    if spec.sequence == "folder" and not any(names):
         raise DataError(
             f"{spec.at('sequence')}: `sequence: folder` needs a folder for each video, and no "
             f"image id has one: {first_few(ids)}. Give a regex, such as '(.*)_\\d+'."
         )
-    if rule != "folder" and "" in codes:
-        strays = picked(ids, np.flatnonzero(video == codes[""]))
+    if spec.sequence != "folder" and "" in names:
+        strays = picked(ids, np.flatnonzero(video == names.index("")))
         raise DataError(
             f"{spec.at('sequence')}: `sequence` finds no video name in the id of "
             f"{counted(len(strays), 'image')}: {first_few(strays)}. Its first group must "
             "match in every id, and ids have no extension."
         )
-    rank = {name: number for number, name in enumerate(sorted(codes))}
-    return np.array([rank[name] for name in codes], np.int64)[video], list(rank)

@@ -31,7 +31,8 @@ def coco(project, annotations, results, rest):
     project.write("truth.json", truth)
     project.write("found.json", [{**common, "bbox": bbox, "score": 0.9} for bbox in results])
     project.spec(
-        "truth: {format: coco, path: truth.json}\npredictions: {format: coco, path: found.json}\n"
+        "truth: {format: coco, path: truth.json, crowds: regions}\n"
+        "predictions: {format: coco, path: found.json}\n"
         f"min_score: 0\n{rest}{GATE}"
     )
     return project.counts()
