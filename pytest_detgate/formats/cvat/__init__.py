@@ -29,13 +29,11 @@ from pytest_detgate.formats.parsed import ParsedSource, Unlabelled
 from pytest_detgate.formats.parsing.collector import BoxCollector, Codes, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.frames import finished, too_many_frames
-from pytest_detgate.formats.parsing.shapes import Shape, as_batch, degrees, is_set
+from pytest_detgate.formats.parsing.shapes import SHAPES_IN_BATCH, Shape, as_batch, degrees, is_set
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
-
-_SHAPES_IN_BATCH = 2_000
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -88,7 +86,7 @@ class _Drawings:
 
     def add(self, shape: Shape) -> None:
         self.waiting.append(shape)
-        if len(self.waiting) == _SHAPES_IN_BATCH:
+        if len(self.waiting) == SHAPES_IN_BATCH:
             self.collector.add(as_batch(self.waiting))
             self.waiting = []
 

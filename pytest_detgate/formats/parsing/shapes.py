@@ -12,6 +12,8 @@ from pytest_detgate.formats.parsing.collector import BoxBatch, Categorical
 from pytest_detgate.formats.parsing.geometry import Edges
 from pytest_detgate.formats.parsing.values import as_text, parse_numbers
 
+SHAPES_IN_BATCH = 2_000
+
 
 class Shape(NamedTuple):
     """One box from a drawing tool's file, where boxes have to be read one at a time."""

@@ -1,0 +1,146 @@
+"""Reads a PNG mask per image. Each 8-connected component becomes its enclosing box."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, stated_sizes
+from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.pictures import open_picture
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
+
+MAX_MASK_PIXELS = 50_000_000
+MAX_COMPONENTS = 100_000
+
+Levels = NDArray[np.unsignedinteger[Any]]
+"""A mask has the shape (height, width), and 8 or 16 bits for each pixel."""
+
+_SIRST_SUFFIX = "_pixels0"
+_NEIGHBOURS = np.ones((3, 3), bool)
+_INSTALL = "Install pytest-detgate with its masks extra: pip install '.[masks]' in its clone."
+_THRESHOLD_REMEDY = (
+    "State the level above which a pixel is part of an object, such as `threshold: 0.5`."
+)
+
+
+def read(context: ReadContext) -> ParsedSource:
+    files, threshold = context.files, context.options.threshold
+    collector, sizes = BoxCollector(context), np.zeros((len(files.paths), 2))
+    brightest, ndimage = 0, _ndimage()
+    for file, path in _each_file(context):
+        with context.problems.noted():
+            levels = _levels(path)
+            sizes[file], brightest = levels.shape[::-1], max(brightest, int(levels.max()))
+            xyxy, score = _components(ndimage, levels, threshold, context.is_truth, path)
+            collector.add(BoxBatch(xyxy, image=file, file=file, score=score))
+        context.progress.update(1)
+    if threshold and brightest == 1 and not collector.rows:
+        what = "and all other masks hold only 0 and 1, so no pixel is above the threshold"
+        context.problems.add(Place(files.paths[0]), what, "Remove `threshold`.")
+    label = context.options.class_name or "object"
+    parsed = collector.parsed(
+        [name.removesuffix(_SIRST_SUFFIX) for name in files.ids],
+        [label],
+        names={0: label},
+        image_files=files.paths,
+        image_sizes=stated_sizes(sizes),
+    )
+    return replace(parsed, has_exact_sizes=True)
+
+
+def recognise(sample: FileSample) -> bool:
+    """Says whether the files are PNGs that are mostly black, as photographs are not."""
+    for path in sample.pictures:
+        with suppress(DataError):
+            levels = _levels(path) if path.lower().endswith(".png") else None
+            if levels is not None and np.median(levels) <= 0.01 * np.iinfo(levels.dtype).max:
+                continue
+        return False
+    return bool(sample.pictures)
+
+
+def _ndimage() -> Any:
+    try:
+        from scipy import ndimage
+    except ImportError:
+        raise DataError(f"Masks need SciPy. {_INSTALL}") from None
+    return ndimage
+
+
+def _each_file(context: ReadContext) -> Iterator[tuple[int, str]]:
+    """Gives the index and the path of each file that can be read, which is hashed on the way."""
+    for batch in context.file_batches(convert=lambda data, *_: data):
+        yield from ((file, context.files.paths[file]) for file in batch)
+
+
+def _levels(path: str) -> Levels:
+    """Gives the level of each pixel. A colour has that of its brightest channel."""
+    with open_picture(path) as picture:
+        if picture.width * picture.height > MAX_MASK_PIXELS:
+            over = f"is over the limit of {MAX_MASK_PIXELS:,} pixels for a mask"
+            raise FileError(Place(path), over, "Cut it into tiles.")
+        if picture.mode.startswith("I"):
+            return np.asarray(picture).astype(np.uint16)
+        if picture.mode in ("1", "L"):
+            return np.asarray(picture.convert("L"))
+        if picture.mode == "P" and not any(picture.getpalette() or ()):  # It was given no colours.
+            return np.asarray(picture)
+        red, green, blue, alpha = map(np.asarray, picture.convert("RGBA").split())
+    levels: Levels = np.maximum(np.maximum(red, green), blue)
+    is_black_on_nothing = not levels.any() and not alpha.all()
+    return np.asarray(alpha if is_black_on_nothing else np.minimum(levels, alpha))
+
+
+def _components(
+    ndimage: Any, levels: Levels, threshold: float | None, is_truth: bool, path: str
+) -> tuple[Floats, Floats | None]:
+    """Gives the box of each component and, for a model, its peak as a share of white."""
+    white = np.iinfo(levels.dtype).max
+    is_object = levels > _level(threshold or 0, white, path)
+    values = levels[is_object]
+    if not len(values):
+        return np.empty((0, 4)), None
+    if threshold is None and not is_truth:
+        white = 1 if values.max() == 1 else white
+        if values.min() < white:
+            raise FileError(Place(path), "has pixels between black and white", _THRESHOLD_REMEDY)
+    # Small targets leave most rows empty. One empty row after each full one keeps them apart.
+    rows = np.flatnonzero(is_object.any(axis=1))
+    rows = np.union1d(rows, rows[:-1] + 1)
+    component, count = ndimage.label(is_object[rows], _NEIGHBOURS)
+    if count > MAX_COMPONENTS:
+        over = f"is over the limit of {MAX_COMPONENTS:,} objects in a mask"
+        raise FileError(Place(path), over, "Check that it is a mask, and the `threshold`.")
+    of_value = component[component > 0] - 1
+    peak = _peaks(values, of_value, count)
+    if threshold is None and is_truth and (values != peak[of_value]).any():
+        what = "has an object whose pixels differ, as with soft edges or noise"
+        raise FileError(Place(path), what, _THRESHOLD_REMEDY)
+    spans = ndimage.find_objects(component)
+    xyxy = [(x.start, rows[y.start], x.stop, rows[y.stop - 1] + 1) for y, x in spans]
+    return np.array(xyxy, np.float64), None if is_truth else peak / white
+
+
+def _level(threshold: float, white: int, path: str) -> int:
+    """Gives a threshold as a level. One that is under 1 is a share of white."""
+    if threshold >= white:
+        remedy = "Lower `threshold`, which is a share of white if it is under 1."
+        raise FileError(Place(path), f"can have no pixel above {threshold:g}", remedy)
+    return int(threshold * white if threshold < 1 else threshold)
+
+
+def _peaks(values: Levels, component: Ints, count: int) -> Levels:
+    peaks = np.zeros(count, values.dtype)
+    np.maximum.at(peaks, component, values)
+    return peaks
