@@ -114,7 +114,11 @@ class ModelRun:
         applies = ~np.isnan(min_scores) & (self.detections.score is not None)
         self.min_scores: Floats = np.where(applies, min_scores, -np.inf)
         self.has_all_scores = has_all_scores
-        self._passes = MatchCache(rules, self.truths, self.detections, self.criteria)
+        federated = dataset.federated
+        self.may_be_false = federated.in_full(self.detections) if federated else None
+        self._passes = MatchCache(
+            rules, self.truths, self.detections, self.criteria, self.may_be_false
+        )
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
         self._rows_by_video = cache(self._group_by_video)

@@ -44,13 +44,16 @@ class GateResult(Struct, frozen=True):
     id: str
     outcome: Outcome
     value: int | float | None
-    """It is the metric, or its change for a limit on a change. It is None if undefined."""
+    """It is the metric, or its change for a limit on a change. It is None if undefined.
+
+    A time is in seconds. It is infinite for a target that is never confirmed.
+    """
     limit: int | float | None
     """It has the value's unit. A share of the baseline's count is worked out."""
     key: str
     """It is the limit as the spec spells it, such as ``max_miss_rate``."""
     metric: str
-    unit: Literal["count", "rate", "number"]
+    unit: Literal["count", "rate", "number", "time"]
     class_name: str
     size: str
     slice: str
@@ -68,6 +71,7 @@ class GateResult(Struct, frozen=True):
     mistakes: tuple[MistakeGroup, ...] = ()
     advice: tuple[str, ...] = ()
     video: str = "all"
+    percentile: float | None = None
 
 
 class Tally(Struct, frozen=True):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Iterable, Sequence
+from typing import SupportsFloat
 
 
 def printable(text: str) -> str:
@@ -47,7 +49,7 @@ def counted(number: int, singular: str, plural: str = "") -> str:
 
 
 def format_value(value: float | None, unit: str, unlike: float | None = None) -> str:
-    """Format a metric's value in its unit, which is ``count``, ``rate`` or ``number``.
+    """Format a metric's value in its unit, which is ``count``, ``rate``, ``number`` or ``time``.
 
     It uses more digits if fewer would make the value look equal to ``unlike``, to 0 or to 100%.
     """
@@ -55,13 +57,22 @@ def format_value(value: float | None, unit: str, unlike: float | None = None) ->
         return "-"
     if unit == "count":
         return f"{value:,.10g}"
+    if math.isinf(value):
+        return "infinite"
     style, fewest = ("%", 1) if unit == "rate" else ("f", 2)
     others = [other for other in (unlike, 0, 1) if other is not None and abs(other - value) > 1e-9]
     for digits in range(fewest, 9):
         text = f"{value:.{digits}{style}}"
         if all(text != f"{other:.{digits}{style}}" for other in others):
             break
-    return text
+    return f"{text.rstrip('0').rstrip('.')} s" if unit == "time" else text
+
+
+def length_text(hours: SupportsFloat) -> str:
+    """Prints a length of video in the largest unit that suits it, such as ``9.77 min``."""
+    units = (float(hours) * 3600, "s"), (float(hours) * 60, "min"), (float(hours), "h")
+    length, unit = next((own for own in units if own[0] < 60), units[-1])
+    return f"{length:.3g} {unit}" if length < 100 else f"{length:,.0f} {unit}"
 
 
 def score_text(score: float) -> str:

@@ -164,6 +164,8 @@ class _MistakeWording(Struct, frozen=True):
             score = _score(run, row)
             parts = [score and f"score {score}"]
             match reason:
+                case Reason.DUPLICATE if truths.ignored[truth]:
+                    parts.append("an ignored truth absorbs only one")
                 case Reason.DUPLICATE:
                     score = _score(run, finders[truth]) if finders[truth] >= 0 else ""
                     parts.append(f"already found with {score}" if score else "already found")
@@ -211,8 +213,10 @@ class _MistakeWording(Struct, frozen=True):
 
     def _taker(self, detection: int) -> str:
         neighbour = self.run.per_detection(self.size).finds[detection]
-        if neighbour < 0:
+        if neighbour < 0 and self.run.matches(self.size).is_false[detection]:
             return "tried a neighbour, and voc gives no second choice"
+        if neighbour < 0:
+            return "went to an ignored truth or region"
         return f"went to {self._where(self.run.truths.xyxy[neighbour].tolist())}"
 
     def _class_name(self, boxes: Boxes, row: int) -> str:

@@ -23,11 +23,12 @@ _DIGEST_LENGTH = 12
 
 def summarise(spec: Spec, runs: Comparison) -> Summary:
     """Counts the candidate's outcomes, and the baseline's if there is one, in every cell."""
-    each = [runs, runs.baseline_alone] if runs.baseline else [runs]
-    models = [one.candidate for one in each]
+    models = [one.candidate for one in runs.each]
     cells = [cell for name in (None, *runs.dataset.slices) for cell in _cells(models, name)]
     totals = [Tally(*run.total(Scope())[:3]) for run in models]
-    means = [one.measure(METRICS["miss_rate"], Scope(), Options("cells")).value for one in each]
+    means = [
+        one.measure(METRICS["miss_rate"], Scope(), Options("cells")).value for one in runs.each
+    ]
     return Summary(
         len(runs.dataset.images),
         rules_text(spec, runs.candidate),
@@ -132,11 +133,16 @@ def record_of(runs: Comparison) -> Record:
 def _model(run: ModelRun) -> ModelRecord:
     origin, detections = run.output.origin, run.total(Scope()).detections
     deployed, capped = map(np.count_nonzero, (run.is_deployed, run.past_the_cap))
+    unlabelled = 0
+    if run.may_be_false is not None:
+        is_unmatched = run.is_deployed & ~run.past_the_cap & (run.per_detection().finds < 0)
+        unlabelled = int(np.count_nonzero(is_unmatched & ~run.may_be_false))
     dropped = {
         **run.output.dropped,
         "below min_score": len(run.detections) - deployed,
         "past max_detections": capped,
-        "on a truth that is not counted": deployed - capped - detections,
+        "of a class that its image does not label in full": unlabelled,
+        "on a truth that is not counted": deployed - capped - unlabelled - detections,
     }
     by_class = zip(run.dataset.classes, run.min_scores.tolist(), strict=True)
     scores = {name: score for name, score in by_class if math.isfinite(score)}

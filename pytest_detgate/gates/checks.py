@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
-from pytest_detgate.metrics.metric import Value
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.metric import Options, Value
 from pytest_detgate.metrics.video.timeline import NO_VIDEOS
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import GateResult, Outcome
@@ -38,6 +39,7 @@ class Check(Struct, frozen=True, eq=False, dict=True):
     video: str | None
     written: tuple[str, ...]
     """These are the gate's own entries for the four scopes, which may be `each`."""
+    options: Options
 
     @property
     def key(self) -> LimitKey:
@@ -56,6 +58,11 @@ class Check(Struct, frozen=True, eq=False, dict=True):
         class_id = None if self.class_name is None else dataset.class_ids[self.class_name]
         video = None if self.video is None else dataset.images.video_names.index(self.video)
         return Scope(class_id, self.size, self.slice, video)
+
+    def options_in(self, runs: Comparison) -> Options:
+        if not self.key.change:
+            return self.options
+        return self.key.metric.options_for_change(runs, self.scope_in(runs.dataset), self.options)
 
     def unknown_name_in(self, dataset: Dataset) -> str | None:
         """Gives the error for a class or a video that the set does not have."""
@@ -160,6 +167,7 @@ class Plan(Struct, frozen=True):
             average=check.gate.average,
             fppi=check.gate.fppi,
             video=check.video or ALL,
+            percentile=check.gate.percentile,
         )
 
 
@@ -178,9 +186,10 @@ def expand_gates(spec: Spec, classes: Sequence[str], videos: Sequence[str] = ())
                 f"{gate.at()}: this gate takes the spec past the limit of {MAX_CHECKS:,} tests. "
                 "Pool a scope, or name the classes that matter."
             )
+        options = replace(gate.options, video=spec.video_rules)
         for scope, limit in itertools.product(itertools.product(*axes), gate.limits):
             (class_name, size, slice_name, video), written = zip(*scope, strict=True)
-            check = Check(gate, limit, class_name, size, slice_name, video, written)
+            check = Check(gate, limit, class_name, size, slice_name, video, written, options)
             if (first := checks.setdefault(check.id, check)) is not check:
                 raise SpecError(_collision(first, check))
     groups: dict[str, list[Check]] = {}

@@ -16,6 +16,7 @@ from pytest_detgate.gates import statistics, wording
 from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
+from pytest_detgate.metrics.video.timeline import NotMeasurable
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.sanity import Objection
 from pytest_detgate.spec.section import EACH
@@ -69,17 +70,14 @@ def withhold_passes(
 
 def judge(check: Check, runs: Comparison) -> Verdict:
     """Judges one check on the runs."""
-    if error := _why_not_measurable(check, runs):
-        return error
+    if verdict := _why_not_usable(check, runs) or _why_not_measurable(check, runs):
+        return verdict
     metric, scope = check.key.metric, check.scope_in(runs.dataset)
-    if not runs.candidate.total(scope).images:
-        return _nothing_to_measure(check, "no frames")
-    if metric.needs_truths and not runs.candidate.total(scope).truths:
-        return _nothing_to_measure(check, "no truths")
+    options = check.options_in(runs)
     for cell in cells_that_need_a_value(check, runs):
-        if runs.measure(metric, cell.scope_in(runs.dataset), check.gate.options).value is None:
+        if runs.measure(metric, cell.scope_in(runs.dataset), options).value is None:
             return judge(cell, runs)
-    measured = runs.measure(metric, scope, check.gate.options)
+    measured = runs.measure(metric, scope, options)
     new, old = measured.value, baseline_value(check, runs)
     holds = meets_limit(check, runs, new)
     if holds is None:
@@ -92,7 +90,7 @@ def judge(check: Check, runs: Comparison) -> Verdict:
         return Verdict(status, message, None, check.limit.value, new, old)
     value, limit = _value_and_limit(check, new, old)
     if check.key.change and old is not None:
-        message = wording.change_verdict(check, old, new, limit, holds)
+        message = wording.change_verdict(check, options, old, new, limit, holds)
         verdict = Verdict(status, message, value, limit, new, old)
         return statistics.with_significance(check, runs, verdict)
     verdict = Verdict(status, wording.absolute_verdict(check, measured, holds), value, limit, new)
@@ -127,6 +125,14 @@ def meets_limit(check: Check, runs: Comparison, new: Value | Floats | None) -> A
     return False
 
 
+def turning_point(check: Check, runs: Comparison) -> float:
+    """Gives the value of the metric above which the limit gives the other answer."""
+    old = baseline_value(check, runs) if check.key.change else None
+    limit, stops_a_rise = _value_and_limit(check, 0.0, old)[1], check.key.stops_a_rise
+    edge = limit if old is None else old + (limit if stops_a_rise else -limit)
+    return float(edge) + _FLOAT_TOLERANCE * (0.5 if stops_a_rise else -2)
+
+
 def cells_that_need_a_value(check: Check, runs: Comparison) -> list[Check]:
     """Gives the cells of a mean that fail it if their rate is undefined, as they would alone."""
     cells = check.cells_in(runs.candidate)
@@ -152,7 +158,7 @@ def baseline_value(check: Check, runs: Comparison) -> Value | None:
     ):
         return None
     scope = check.scope_in(runs.dataset)
-    return runs.baseline_alone.measure(metric, scope, check.gate.options).value
+    return runs.baseline_alone.measure(metric, scope, check.options_in(runs)).value
 
 
 def _nothing_to_measure(check: Check, lack: str) -> Verdict:
@@ -161,19 +167,30 @@ def _nothing_to_measure(check: Check, lack: str) -> Verdict:
 
 
 def _why_not_measurable(check: Check, runs: Comparison) -> Verdict | None:
+    scope = check.scope_in(runs.dataset)
+    if not runs.candidate.total(scope).images:
+        return _nothing_to_measure(check, "no frames")
+    try:
+        lack = check.key.metric.lack(runs, scope, check.options)
+    except NotMeasurable as error:
+        return Verdict("error", str(error))
+    return _nothing_to_measure(check, lack) if lack else None
+
+
+def _why_not_usable(check: Check, runs: Comparison) -> Verdict | None:
     if unknown := check.unknown_name_in(runs.dataset):
         return Verdict("error", unknown)
     if not runs.candidate.total(Scope(slice=check.slice)).images:
         return check.error(f"the slice {check.slice!r} has no images. Correct or remove it.")
-    error = _why_not_usable(check, runs.candidate, "candidate")
+    error = _fault_of(check, runs.candidate, "candidate")
     if error or not check.key.needs_baseline:
         return error
     if runs.baseline is None:
         return Verdict("error", runs.why_no_baseline)
-    return _why_not_usable(check, runs.baseline, "baseline")
+    return _fault_of(check, runs.baseline, "baseline")
 
 
-def _why_not_usable(
+def _fault_of(
     check: Check, run: ModelRun, role: Literal["candidate", "baseline"]
 ) -> Verdict | None:
     who, boxes = "the baseline" if role == "baseline" else "the model", run.detections

@@ -16,6 +16,7 @@ from pytest_detgate.gates.judge import (
     cells_that_need_a_value,
     meets_limit,
     scopes_with_a_limit_on_misses,
+    turning_point,
     weakest_needed,
 )
 from pytest_detgate.metrics.comparison import Comparison
@@ -87,14 +88,15 @@ class PassingScores:
         return holds
 
     def _values(self, check: Check, thresholds: Floats) -> Floats:
-        key, scope = check.key, check.scope_in(self._runs.dataset)
-        most = float(check.limit.value) - (key.bound == "min")
-        return key.metric.at_thresholds(self._runs, scope, check.gate.options, thresholds, most)
+        runs, scope = self._runs, check.scope_in(self._runs.dataset)
+        options, most = check.options_in(runs), turning_point(check, runs)
+        return check.key.metric.at_thresholds(runs, scope, options, thresholds, most)
 
     def _is_tried(self, check: Check) -> bool:
         # An empty cell gets a precision as soon as a lower min_score lets a false positive in.
         metric, status = check.key.metric, self._status(check)
         may_fill = status == "empty" and not (metric.needs_truths or metric.is_over_images)
+        may_fill &= self._run.total(check.scope_in(self._run.dataset)).images > 0
         return (may_fill or status in ("breached", "held")) and not check.gate.xfail
 
     def _scores_to_try(self, class_name: str | None) -> Floats:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints, Mask
-from pytest_detgate.core.wording import counted, format_value
+from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.wording import counted, format_value, length_text
 from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.gates.wording import scope_text
 from pytest_detgate.metrics import bounds, permutation_test
@@ -19,31 +21,56 @@ _VIDEOS_NAMED = 5
 
 
 def with_confidence(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
-    """Lets a proportion pass only if its one-sided confidence bound is within the limit too."""
+    """Lets a rate pass only if its one-sided confidence bound is within the limit too."""
     level, metric = check.gate.confidence, check.key.metric
-    if not level or verdict.status == "breached" or not metric.is_proportion:
+    if not level or verdict.status == "breached" or not metric.has_bounds:
         return verdict
     limit, upper = float(check.limit.value), check.key.bound == "max"
-    parts = metric.parts_per_unit(runs.candidate, check.scope_in(runs.dataset)).astype(np.int64)
-    successes, trials = parts[:, parts[1] > 0]
-    by_video = runs.dataset.images.video is not None
-    bound = bounds.bound(successes, trials, level, upper, by_video)
+    parts, by_video = _parts(check, runs), runs.dataset.images.video is not None
+    bound = _bound(metric, parts, level, upper, by_video)
     shown = f"its {level * 100:g}% {'upper' if upper else 'lower'} bound"
-    shown += f", {format_value(bound, 'rate', unlike=limit)},"
+    shown += f", {format_value(bound, metric.unit, unlike=limit)},"
     if bound <= limit if upper else bound >= limit:
         return replace(verdict, message=f"{verdict.message}, and {shown} is too")
-    advice = _data_needed(check, successes, trials, by_video)
+    if metric.is_per_hour:
+        advice = (_hours_needed(parts, limit, level),) if upper else ()
+    else:
+        successes, trials = parts.astype(np.int64)
+        advice = (_trials_needed(check, successes, trials, by_video),)
     message = f"{verdict.message}, but {shown} is not"
-    return replace(verdict, status="breached", message=message, advice=(advice,))
+    return replace(verdict, status="breached", message=message, advice=advice)
 
 
-def _data_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) -> str:
+def _parts(check: Check, runs: Comparison) -> Floats:
+    """Gives the numerators and denominators of the images or videos that are in the scope."""
+    parts = check.key.metric.parts_per_unit(runs, check.scope_in(runs.dataset), check.options)
+    return parts[:, parts[1] > 0]
+
+
+def _bound(metric: Metric, parts: Floats, level: float, upper: bool, by_video: bool) -> float:
+    if metric.is_per_hour:
+        return bounds.hourly_bound(parts[0], parts[1], level, upper)
+    successes, trials = parts.astype(np.int64)
+    return bounds.bound(successes, trials, level, upper, by_video)
+
+
+def _hours_needed(parts: Floats, limit: float, level: float) -> str:
+    needed, present = bounds.hours_needed(parts[0], parts[1], limit, level), parts[1].sum()
+    if needed is None:
+        return "At this rate, no length of video would prove the limit."
+    return (
+        f"At this rate the proof needs {length_text(needed)} of video like this, and there is "
+        f"{length_text(present)}."
+    )
+
+
+def _trials_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) -> str:
     assert check.gate.confidence
-    limit = check.limit.value
+    limit, metric = check.limit.value, check.key.metric
     if check.key.bound == "min":  # A least share of successes is a greatest share of failures.
         successes, limit = trials - successes, 1 - limit
     goal = float(limit), check.gate.confidence
-    things = "images" if check.key.metric.is_over_images else "objects"
+    things = "images" if metric.is_over_images else "targets" if metric.needs_video else "objects"
     needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
     if needed is None:
         return f"At this rate, no number of {things} would prove the limit."
@@ -80,7 +107,9 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
     # Detecting nothing at all of a class or slice is a broken export, not chance.
     if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:
         return verdict
-    change, differing = metric.change_under_swaps(runs, scope, check.gate.options)
+    if verdict.value == math.inf:  # An infinite time breaches any limit.
+        return verdict
+    change, differing = metric.change_under_swaps(runs, scope, check.options_in(runs))
     sign = 1 if check.key.change == "increase" else -1
     p_value = permutation_test.p_value(lambda swaps: sign * change(swaps), differing, level)
     test = f"p = {p_value:.3g} over {counted(units, unit)}"
@@ -123,13 +152,15 @@ def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
 
 
 def interval_advice(check: Check, runs: Comparison) -> str | None:
-    """Gives the 95% interval of a failed proportion, as a sentence."""
-    metric = check.key.metric
-    if not metric.is_proportion:
+    """Gives the 95% interval of a failed rate, as a sentence. Videos are its unit, if known."""
+    metric, by_video = check.key.metric, runs.dataset.images.video is not None
+    if not metric.has_bounds or check.gate.average:
         return None
-    parts = runs.measure(metric, check.scope_in(runs.dataset), check.gate.options).parts
-    if not parts or not parts[1]:
+    parts = _parts(check, runs)
+    units = parts.shape[1]
+    if units < (2 if by_video and metric.is_proportion else 1):  # One video proves no proportion.
         return None
-    low, high = (format_value(end, "rate") for end in bounds.interval(*parts))
-    proviso = "" if runs.dataset.images.video is None else ", were frames independent"
-    return f"95% interval of this rate: {low} to {high}{proviso}."
+    ends = (_bound(metric, parts, 0.975, upper, by_video) for upper in (False, True))
+    low, high = (format_value(end, metric.unit) for end in ends)
+    over = f" over {counted(units, 'video')}" if by_video else ""
+    return f"95% interval of this rate{over}: {low} to {high}."

@@ -7,15 +7,18 @@ from fractions import Fraction
 
 from pytest_detgate.core.wording import counted, format_value
 from pytest_detgate.gates.checks import Check
-from pytest_detgate.metrics.metric import Measurement, Value
+from pytest_detgate.metrics.metric import Measurement, Options, Value
 
 
 def absolute_verdict(check: Check, measured: Measurement, holds: bool) -> str:
     metric, value = check.key.metric, measured.value or 0
+    label = metric.label_for(check.options)
     shown, standing = _against_limit(check, value, check.limit.value, holds)
     if metric.unit == "count":
-        return f"{_label(check)}: {shown} is {standing}"
-    if measured.mean_of:
+        return f"{label}: {shown} is {standing}"
+    if measured.basis:
+        shown += f" ({measured.basis})"
+    elif measured.mean_of:
         shown += f" (over {counted(measured.mean_of, str(check.gate.average)[:-1])})"
     elif measured.parts and (metric.is_proportion or metric.unit == "number"):
         part, whole = measured.parts
@@ -25,18 +28,22 @@ def absolute_verdict(check: Check, measured: Measurement, holds: bool) -> str:
         is_max = check.key.bound == "max"
         budget = f"{math.floor(bound):,} allowed" if is_max else f"{math.ceil(bound):,} needed"
         standing += "" if check.gate.confidence else f" ({budget})"
-    return f"{_label(check)} {shown} is {standing}"
+    return f"{label} {shown} is {standing}"
 
 
-def change_verdict(check: Check, old: Value, new: Value, limit: Fraction, holds: bool) -> str:
-    unit = check.key.metric.unit
+def change_verdict(
+    check: Check, options: Options, old: Value, new: Value, limit: Fraction, holds: bool
+) -> str:
+    unit, label = check.key.metric.unit, check.key.metric.label_for(options)
     size, standing = _against_limit(check, max(new - old, old - new), limit, holds)
     before = format_value(float(old), unit, unlike=float(new))
     after = format_value(float(new), unit, unlike=float(old))
     if new == old:
-        return f"{_label(check)} stayed at {after}"
+        return f"{label} stayed at {after}"
+    if math.isinf(new):
+        return f"{label} rose from {before} to {after}, {standing}"
     moved = "rose" if new > old else "fell"
-    return f"{_label(check)} {moved} by {size} ({before} to {after}), {standing}"
+    return f"{label} {moved} by {size} ({before} to {after}), {standing}"
 
 
 def undefined_verdict(check: Check, has_truths: bool, by_baseline: bool, holds: bool) -> str:
@@ -61,6 +68,7 @@ def _against_limit(check: Check, value: Value, limit: Fraction, holds: bool) -> 
     unit = check.key.metric.unit
     shown = format_value(float(value), unit, unlike=float(limit))
     limit_text = f"{float(limit) * 100:.10g}%" if unit == "rate" else f"{float(limit):,.10g}"
+    limit_text += " s" if unit == "time" else ""
     if check.key.change and unit == "rate":
         shown = shown.replace("%", " points")
         limit_text = limit_text.replace("%", " point" if limit_text == "1%" else " points")
@@ -68,7 +76,3 @@ def _against_limit(check: Check, value: Value, limit: Fraction, holds: bool) -> 
         limit_text = f"{float(check.limit.value) * 100:.10g}% of the baseline's ({limit_text})"
     standing = "within" if holds else "over" if check.key.bound == "max" else "under"
     return shown, f"{standing} the limit of {limit_text}"
-
-
-def _label(check: Check) -> str:
-    return check.key.metric.label_for(check.gate.options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pytest_detgate.metrics import curves
 from pytest_detgate.metrics.curves import CurveMetric
+from pytest_detgate.metrics.in_time import FalseAlarms, NewMissedTargets, TargetCount, TargetTime
 from pytest_detgate.metrics.metric import Metric
 from pytest_detgate.metrics.new_mistakes import NewFalsePositives, NewMisses
 from pytest_detgate.metrics.ratios import RatioMetric
@@ -107,6 +108,42 @@ _DEFINITIONS = (
     NewFalsePositives(
         name="new_false_positives", label="new false positives", unit="count", better="lower",
         detecting_less_improves=True, about_false_positives=True, can_change=False,
+    ),
+    TargetCount(
+        name="targets", label="targets", unit="count", better="neither",
+        detecting_less_improves=False, can_change=False,
+    ),
+    TargetCount(
+        name="missed_targets", label="missed targets", unit="count", better="lower",
+        detecting_less_improves=False, about_misses=True,
+    ),
+    TargetCount(
+        name="missed_target_rate", label="missed target rate", unit="rate", better="lower",
+        is_proportion=True,
+        detecting_less_improves=False, about_misses=True,
+    ),
+    NewMissedTargets(
+        name="new_missed_targets", label="new missed targets", unit="count", better="lower",
+        detecting_less_improves=False, about_misses=True, can_change=False,
+    ),
+    TargetTime(
+        name="time_to_detect", label="time to detect", unit="time", better="lower",
+        frames=lambda targets: targets.wait, takes=("percentile",),
+        detecting_less_improves=False, about_misses=True,
+    ),
+    TargetTime(
+        name="dropout", label="dropout", unit="time", better="lower",
+        frames=lambda targets: targets.longest_gap, takes=("percentile",),
+        detecting_less_improves=False, about_misses=True,
+    ),
+    FalseAlarms(
+        name="false_alarms", label="false alarms", unit="count", better="lower",
+        detecting_less_improves=True, about_false_positives=True,
+    ),
+    FalseAlarms(
+        name="false_alarms_per_hour", label="false alarms per hour", unit="number", better="lower",
+        is_per_hour=True,
+        detecting_less_improves=True, about_false_positives=True,
     ),
 )
 # fmt: on

@@ -1,4 +1,4 @@
-"""Confidence bounds on a proportion, over independent objects or over videos."""
+"""Confidence bounds on a proportion or on a rate per hour, which allow for videos."""
 
 from __future__ import annotations
 
@@ -9,18 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Floats, Ints
 
 _MOST_NEEDED = 10**9
 _FEWEST_DRAWS = 10_000
 _MOST_DRAWS = 200_000
 _BATCH_VALUES = 1 << 18
-
-
-def interval(successes: int, trials: int, level: float = 0.95) -> tuple[float, float]:
-    """Gives the two-sided Clopper-Pearson interval."""
-    risk = (1 - level) / 2
-    return 1 - _upper(trials - successes, trials, risk), _upper(successes, trials, risk)
 
 
 def bound(successes: Ints, trials: Ints, confidence: float, upper: bool, by_video: bool) -> float:
@@ -52,6 +46,57 @@ def videos_needed(successes: Ints, trials: Ints, limit: float, confidence: float
         return _upper_over_videos(successes, trials, 1 - confidence, total / present) <= limit
 
     return _enough(proves, present)
+
+
+def hourly_bound(events: Floats, hours: Floats, confidence: float, upper: bool) -> float:
+    """Gives the one-sided bound on the events per hour. The arrays have an entry per video.
+
+    It is the exact Poisson bound if the videos differ by no more than chance explains.
+    """
+    total, variance, bunch = _bunching(events, hours)
+    if upper:
+        return _gamma_quantile(total + bunch, variance + bunch**2, confidence) / float(hours.sum())
+    return _gamma_quantile(total, variance, 1 - confidence) / float(hours.sum()) if total else 0
+
+
+def hours_needed(events: Floats, hours: Floats, limit: float, confidence: float) -> float | None:
+    """Estimates how many hours like these would bring the upper bound within the limit."""
+    (total, variance, bunch), present = _bunching(events, hours), float(hours.sum())
+    if total >= limit * present:
+        return None
+
+    def proves(minutes: int) -> bool:
+        times = minutes / 60 / present
+        most = _gamma_quantile(times * total + bunch, times * variance + bunch**2, confidence)
+        return most <= limit * minutes / 60
+
+    minutes = _enough(proves, math.ceil(60 * present))
+    return None if minutes is None else minutes / 60
+
+
+def _bunching(events: Floats, hours: Floats) -> tuple[float, float, float]:
+    """Gives the total, its variance, and the size of the largest bunch of events.
+
+    The Poisson bound is a gamma quantile that allows for one more event than was seen. Fay and
+    Feuer's allows for one more of the heaviest, which here is a video's excess over its share.
+    """
+    total = float(events.sum())
+    excess = events - hours * total / hours.sum()
+    between_videos = float(excess @ excess) * len(excess) / max(len(excess) - 1, 1)
+    return total, max(total, between_videos), max(1, float(excess.max()))
+
+
+def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    """Gives a quantile of the gamma distribution that has this mean and this variance."""
+    shape = mean**2 / variance
+    steps = shape + np.arange(1, 200 + 25 * math.sqrt(shape))
+    low, high = 0.0, shape + 10 * math.sqrt(shape) + 40
+    for _ in range(60):
+        middle = (low + high) / 2
+        log_first = shape * math.log(middle) - middle - math.lgamma(shape + 1)
+        below = math.exp(log_first) * (1 + float(np.cumprod(middle / steps).sum()))
+        low, high = (middle, high) if below < level else (low, middle)
+    return high * variance / mean
 
 
 def _enough(proves: Callable[[int], bool], present: int) -> int | None:

@@ -12,6 +12,7 @@ from pytest_detgate.core.ordering import best_first, order_by, places_in_runs, r
 from pytest_detgate.matching import Matcher
 from pytest_detgate.matching.search import BoxesByImage
 from pytest_detgate.metrics.metric import Measurement, Metric, Options
+from pytest_detgate.metrics.video import Footage
 from pytest_detgate.model_run import ModelRun, Scope
 
 _AT_ONCE = 16_384
@@ -28,6 +29,7 @@ class Comparison:
     ) -> None:
         self.candidate, self.baseline, self.why_no_baseline = candidate, baseline, why_no_baseline
         self.dataset = candidate.dataset
+        self.footage = Footage(self.dataset)
         self.measure = cache(self._measure)
         self._is_new_false_positive = cache(self._find_new_false_positives)
 
@@ -43,7 +45,14 @@ class Comparison:
     @cached_property
     def baseline_alone(self) -> Comparison:
         """Puts the baseline in the candidate's place, so that it can be measured and explained."""
-        return Comparison(self.both[1])
+        alone = Comparison(self.both[1])
+        alone.footage = self.footage
+        return alone
+
+    @property
+    def each(self) -> list[Comparison]:
+        """Gives this, and then ``baseline_alone`` if there is a baseline."""
+        return [self, self.baseline_alone] if self.baseline else [self]
 
     @cached_property
     def at_every_score(self) -> Comparison:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats
+from pytest_detgate.metrics.video.timeline import VideoRules
 from pytest_detgate.model_run import ModelRun, Scope
 
 if TYPE_CHECKING:
@@ -26,12 +27,16 @@ places on that unit. For each row it gives the candidate's value less the baseli
 
 
 class Options(Struct, frozen=True):
-    """The keys of a gate that change how its metrics are measured."""
+    """The keys that change how a gate's metrics are measured."""
 
     average: str | None = None
     interpolation: str | None = None
     iou: tuple[float, ...] = ()
     fppi: float | None = None
+    percentile: Fraction | None = None
+    video: VideoRules = VideoRules()
+    confirmed_by: ModelRun | None = None
+    """A time is taken over those targets only that this model confirms."""
 
 
 class Measurement(Struct, frozen=True):
@@ -42,6 +47,8 @@ class Measurement(Struct, frozen=True):
     """The numerator and the denominator, unless the value is a mean or comes from a curve."""
     mean_of: int = 0
     """How many cells or images the value is the mean of."""
+    basis: str = ""
+    """These words say what else the value comes from, such as ``3 in 2 h``."""
 
 
 class Metric(Struct, frozen=True, kw_only=True, eq=False):
@@ -49,7 +56,7 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
 
     name: str
     label: str
-    unit: Literal["count", "rate", "number"]
+    unit: Literal["count", "rate", "number", "time"]
     better: Literal["lower", "higher", "neither"]
     detecting_less_improves: bool
     """A model could meet a limit on it by detecting less. It has no default, since a wrong False
@@ -60,6 +67,8 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
     """More false positives make it worse, so a failure lists them."""
     is_proportion: bool = False
     """It is a number of successes in a number of trials, so a binomial bound applies."""
+    is_per_hour: bool = False
+    """It is a number of events in a length of video, so a Poisson bound applies."""
     is_over_images: bool = False
     """It counts the images without a truth, and not boxes."""
     can_change: bool = True
@@ -71,6 +80,11 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
 
     needs_all_scores: ClassVar[bool] = False
     needs_baseline: ClassVar[bool] = False
+    needs_video: ClassVar[bool] = False
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.is_proportion or self.is_per_hour
 
     @property
     def needs_truths(self) -> bool:
@@ -82,6 +96,14 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
 
     def label_for(self, options: Options) -> str:
         return f"mean {self.label}" if options.average else self.label
+
+    def lack(self, runs: Comparison, scope: Scope, options: Options) -> str | None:
+        """Says what the scope lacks, if it has nothing to measure. It may raise NotMeasurable."""
+        return "no truths" if self.needs_truths and not runs.candidate.total(scope).truths else None
+
+    def options_for_change(self, runs: Comparison, scope: Scope, options: Options) -> Options:
+        """Gives the options with which both models are measured for a limit on the change."""
+        return options
 
     def measure(self, runs: Comparison, scope: Scope, options: Options) -> Measurement:
         """Measures the candidate at its ``min_score``."""
@@ -97,7 +119,7 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
         """
         raise NotImplementedError
 
-    def parts_per_unit(self, run: ModelRun, scope: Scope, average: str | None = None) -> Floats:
+    def parts_per_unit(self, runs: Comparison, scope: Scope, options: Options) -> Floats:
         """Gives a row of numerators and one of denominators, with a column per image or video."""
         raise NotImplementedError
 

@@ -41,9 +41,12 @@ class RatioMetric(Metric, frozen=True, kw_only=True):
             return int(np.sum(numerators)), int(np.sum(denominators))
         return self.formula(run.total(scope))
 
-    def parts_per_unit(self, run: ModelRun, scope: Scope, average: str | None = None) -> Floats:
+    def parts_per_unit(self, runs: Comparison, scope: Scope, options: Options) -> Floats:
+        run, is_mean = runs.candidate, options.average == "images"
+        if not (is_mean or self.is_over_images):
+            return np.array(np.broadcast_arrays(*self.formula(run.per_unit(scope))), np.float64)
         parts = np.broadcast_arrays(*self.formula(run.per_image(scope)))
-        summed = _ratio(*parts) if average == "images" else parts
+        summed = _ratio(*parts) if is_mean else parts
         return np.array([np.bincount(run.dataset.images.unit, weights=part) for part in summed])
 
     def change_under_swaps(
@@ -52,8 +55,8 @@ class RatioMetric(Metric, frozen=True, kw_only=True):
         cells = _averaged_cells(runs.candidate, scope, options)
         # The axes are unit, cell and part. The metric is a function of the sums over the units.
         new, old = (
-            np.stack([self.parts_per_unit(run, cell, options.average).T for cell in cells], axis=1)
-            for run in runs.both
+            np.stack([self.parts_per_unit(one, cell, options).T for cell in cells], axis=1)
+            for one in runs.each
         )
         new_sums, old_sums, moved = new.sum(axis=0), old.sum(axis=0), old - new
         moved = moved[moved.any(axis=(1, 2))]  # A swap does nothing on the other units.

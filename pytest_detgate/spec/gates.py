@@ -26,6 +26,7 @@ from pytest_detgate.spec.section import (
     Threshold,
     is_a_reason,
 )
+from pytest_detgate.spec.video import parse_time
 
 _NUMBER = re.compile(r"\+?((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*(%?)")
 
@@ -94,6 +95,8 @@ class Limit(Struct, frozen=True):
 def parse_limit(key: LimitKey, written: object) -> Limit:
     """Reads a limit's value. Raises ValueError that says how to write it."""
     unit = key.metric.unit
+    if unit == "time":
+        return Limit(key, parse_time(written))
     example = {"count": "12", "rate": "0.08 or 8%", "number": "0.1"}[unit]
     found = _NUMBER.fullmatch(written.strip()) if isinstance(written, str) else None
     if not found:
@@ -143,8 +146,18 @@ def _from_percent(written: Any) -> Any:
     return float(Fraction(found[1]) / 100) if found else written
 
 
+def _percentile(value: float) -> float:
+    if not 1 <= value <= 100:  # 0.9 would be the best target, and is surely meant as 90.
+        raise ValueError(f"must be from 1 to 100, such as 90, not {value:g}.")
+    return value
+
+
 def _describe_limits(schema: dict[str, Any]) -> None:
-    value = {"type": ["number", "string"], "minimum": 0, "pattern": r"^[0-9.eE+-]+ *%?$"}
+    value = {
+        "type": ["number", "string"],
+        "minimum": 0,
+        "pattern": r"^[0-9.eE+-]+ *(%|ms|s|min|h)?$",
+    }
     schema["additionalProperties"] = False
     for name, key in LIMIT_KEYS.items():
         if not (key.change and key.is_on_good_side):
@@ -182,6 +195,13 @@ class Gate(Section):
         BeforeValidator(_iou_thresholds, json_schema_input_type=float | str | list[float]),
     ] = Field((), description="For ap: thresholds to average over, such as 0.5:0.95.")
     fppi: Positive | None = Field(None, description="For miss_rate_at_fppi.")
+    percentile: Annotated[
+        float | None,
+        BeforeValidator(
+            lambda written: str(written).removesuffix("%"), json_schema_input_type=float | str
+        ),
+        AfterValidator(_percentile),
+    ] = Field(None, description="For time_to_detect and dropout, in place of the worst target.")
 
     @classmethod
     def valid_keys(cls) -> list[str]:
@@ -197,7 +217,8 @@ class Gate(Section):
 
     @cached_property
     def options(self) -> Options:
-        return Options(self.average, self.interpolation, self.iou, self.fppi)
+        percentile = None if self.percentile is None else Fraction(str(self.percentile))
+        return Options(self.average, self.interpolation, self.iou, self.fppi, percentile)
 
     @cached_property
     def limits(self) -> tuple[Limit, ...]:
@@ -258,8 +279,8 @@ _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
         lambda key: False,
     ),
     "confidence": (
-        "max_ and min_ limits on proportions such as miss_rate",
-        lambda key: key.metric.is_proportion and not key.change,
+        "max_ and min_ limits on proportions such as miss_rate, and on false_alarms_per_hour",
+        lambda key: key.metric.has_bounds and not key.change,
         lambda key: key.metric.unit == "count",
     ),
     "significance": (
@@ -280,6 +301,11 @@ _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
     "fppi": (
         "limits on miss_rate_at_fppi",
         lambda key: key.metric.accepts("fppi"),
+        lambda _: True,
+    ),
+    "percentile": (
+        "limits on time_to_detect and dropout",
+        lambda key: key.metric.accepts("percentile"),
         lambda _: True,
     ),
 }

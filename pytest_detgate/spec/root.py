@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.matching.rules import MatchRules
+from pytest_detgate.metrics.video.timeline import VideoRules
 from pytest_detgate.spec.gates import Gate, LimitKey
 from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
@@ -160,8 +161,18 @@ class Spec(Section):
             sizes={name: size.bin for name, size in self.sizes.items()},
             criteria=tuple(map(self.match.criteria_of, self.sizes or [None])),
             other_ious=tuple(iou for gate in self.gates for iou in gate.iou),
+            min_false_height=self.truth.min_false_height,
             place=self.at("match"),
         )
+
+    @cached_property
+    def video_rules(self) -> VideoRules:
+        keys, place = self.video, self.at("video" if self.states("video") else "truth")
+        return VideoRules(*keys.confirm, keys.realarm, keys.radius, place)
+
+    @property
+    def has_video_metrics(self) -> bool:
+        return any(key.metric.needs_video for key in self.limit_keys)
 
     @property
     def needs_min_score(self) -> bool:

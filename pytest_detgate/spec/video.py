@@ -1,4 +1,4 @@
-"""The key `video`: the frame rate."""
+"""The key `video`: the frame rate, and when an operator would be called."""
 
 from __future__ import annotations
 
@@ -10,7 +10,20 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 
 from pytest_detgate.spec.section import Section
 
+MAX_WINDOW = 300
+
+_SECONDS_IN = {"ms": Fraction(1, 1000), "s": Fraction(1), "min": Fraction(60), "h": Fraction(3600)}
 _DECIMAL = r"(\d{1,12}(?:\.\d{0,12})?|\.\d{1,12})"
+
+
+def parse_time(written: object) -> Fraction:
+    """Reads a time such as ``500ms`` as exact seconds. Raises ValueError."""
+    text = str(written).strip().lower()
+    if found := re.fullmatch(rf"{_DECIMAL}\s*(ms|s|min|h)", text):
+        return Fraction(found[1]) * _SECONDS_IN[found[2]]
+    if text == "0":
+        return Fraction(0)
+    raise ValueError(f"is a time, so it needs ms, s, min or h, as in 500ms. It is {written!r}.")
 
 
 def parse_fps(written: object) -> Fraction:
@@ -21,12 +34,29 @@ def parse_fps(written: object) -> Fraction:
     return Fraction(found[1]) / int(found[2] or 1)
 
 
-_NUMBER_OR_TEXT = {"type": ["number", "string"]}
+def _confirm(written: object) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})\s*of\s*(\d{1,9})", str(written).strip().lower())
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_WINDOW:
+        raise ValueError(f"must be M of N frames, such as 3 of 5, with M <= N <= {MAX_WINDOW}.")
+    return int(found[1]), int(found[2])
+
+
+_TEXT, _NUMBER_OR_TEXT = ({"type": kind} for kind in ("string", ["number", "string"]))
 
 
 class VideoKeys(Section):
-    """What the files of a video may leave unsaid."""
+    """How the frames of a video turn into times, targets and alarms."""
 
     fps: Annotated[Fraction | None, PlainValidator(parse_fps), WithJsonSchema(_NUMBER_OR_TEXT)] = (
         Field(None, description="Frames per second, for the videos whose files state no rate.")
+    )
+    confirm: Annotated[tuple[int, int], PlainValidator(_confirm), WithJsonSchema(_TEXT)] = Field(
+        default_factory=lambda: (1, 1),
+        description="M of N: so many hits in so many frames confirm.",
+    )
+    realarm: Annotated[Fraction, PlainValidator(parse_time), WithJsonSchema(_TEXT)] = Field(
+        default_factory=lambda: Fraction(10), description="The least time between two alarms: 10s."
+    )
+    radius: Annotated[float, Field(ge=0, le=1e6)] = Field(
+        16, description="Boxes whose centres are this many pixels apart are near."
     )

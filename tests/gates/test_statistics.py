@@ -17,7 +17,9 @@ def test_clopper_pearson_equals_scipy(trials, level):
         failures, risk = trials - successes, (1 - level) / 2
         low = stats.beta.ppf(risk, successes, failures + 1) if successes else 0
         high = stats.beta.isf(risk, successes + 1, failures) if failures else 1
-        assert bounds.interval(successes, trials, level) == pytest.approx((low, high), rel=1e-7)
+        parts = np.array([successes]), np.array([trials]), (1 + level) / 2
+        ends = [bounds.bound(*parts, upper, by_video=False) for upper in (False, True)]
+        assert ends == pytest.approx([low, high], rel=1e-7)
 
 
 def test_videos_of_one_frame_are_as_good_as_images():

@@ -1,1 +1,34 @@
-"""Metrics in time: targets that are missed or lost, and false alarms."""
+"""Turns the outcome of each frame into what an operator meets: targets, gaps and alarms."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.metrics.video.alarms import Alarms, away_from_truths, find_alarms
+from pytest_detgate.metrics.video.targets import Targets, Tracks
+from pytest_detgate.metrics.video.timeline import Timeline, VideoRules
+from pytest_detgate.model_run import ModelRun, Scope
+
+
+class Footage:
+    """The videos of a set. It finds any model's targets and alarms in a scope, once.
+
+    Both raise NotMeasurable if the set cannot give them.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.timeline = Timeline(dataset)
+        self.tracks = Tracks(self.timeline)
+        self.targets = cache(self._find_targets)
+        self.alarms = cache(self._find_alarms)
+
+    def _find_targets(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Targets:
+        self.timeline.check_order(run, scope, rules)
+        self.tracks.check_ids(run.classes_with_truths(scope), rules)
+        return self.tracks.targets_among(run.select(scope), rules)
+
+    def _find_alarms(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Alarms:
+        self.timeline.check_times(run, scope, rules)
+        lone = away_from_truths(self.timeline, run, run.select(scope).false_positives, rules)
+        return find_alarms(self.timeline, run, lone, rules)

@@ -1,6 +1,174 @@
-"""Puts the frames of each video in order."""
+"""Puts the frames of each video in order, and gives them their duration."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.frames import picked
+from pytest_detgate.core.ordering import run_starts
+from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.model_run import ModelRun, Scope
 
 NO_VIDEOS = (
-    "the set has no videos. Use a format that has them, or give a table `video` and `frame` "
-    "columns, or name each image's video with `sequence`."
+    "the set has no videos. Use a format that has them, give a table `video` and `frame` columns, "
+    "or name each image's video with `sequence`."
 )
+
+
+class VideoRules(Struct, frozen=True):
+    """The spec's keys under `video`. ``hits`` and ``window`` are the M and N of `confirm`."""
+
+    hits: int = 1
+    window: int = 1
+    realarm: Fraction = Fraction(10)
+    radius: float = 16
+    place: Place = Place("")
+
+
+class NotMeasurable(DataError):
+    """The set lacks what one metric needs. The gates on other metrics still give verdicts."""
+
+    def __init__(self, rules: VideoRules, reason: str) -> None:
+        super().__init__(f"{rules.place}: {reason}")
+
+
+class Timeline:
+    """The images of a set in order of video and frame. An image's *position* is its index there.
+
+    Positions count the frames of the set, so frames labelled at a step are neighbours.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self._images = dataset, dataset.images
+
+    @property
+    def video(self) -> Ints:
+        """Gives the video of each image."""
+        assert self._images.video is not None
+        return self._images.video
+
+    @property
+    def frame(self) -> Ints:
+        """Gives the frame number of each image."""
+        assert self._images.frame is not None
+        return self._images.frame
+
+    def position_of(self, images: Ints) -> Ints:
+        return images.astype(np.int64) if self._order is None else self._positions[images]
+
+    def image_at(self, positions: Ints) -> Ints:
+        return positions if self._order is None else self._order[positions]
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Gives the position at which each video starts, and then the end of the last."""
+        return np.append(np.flatnonzero(run_starts(self._in_order(self.video))), len(self.video))
+
+    @cached_property
+    def is_even(self) -> Mask:
+        """Flags each video whose frames are numbered and evenly spaced."""
+        shortest, longest = self._steps
+        return np.asarray(self._is_ordered & (shortest == longest))
+
+    @cached_property
+    def durations(self) -> list[Fraction | None]:
+        """Gives the exact seconds that a frame lasts in each video, or None if that is unknown."""
+        videos = zip(self._steps[0].tolist(), self._images.fps, self.is_even, strict=True)
+        return [step / fps if fps and is_even else None for step, fps, is_even in videos]
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """Gives ``durations`` as floats, with NaN for None."""
+        return np.array(self.durations, np.float64)
+
+    def hours_of(self, frames: Ints) -> Fraction:
+        """Adds up a number of frames of each video. Their durations must be known."""
+        seconds = Fraction()
+        for video in np.flatnonzero(frames).tolist():
+            seconds += int(frames[video]) * (self.durations[video] or Fraction())
+        return seconds / 3600
+
+    def check_order(self, run: ModelRun, scope: Scope, rules: VideoRules) -> None:
+        """Raises NotMeasurable unless each video in the scope has its frames in a known order."""
+        if self._images.video is None:
+            raise NotMeasurable(rules, f"a limit on targets or alarms needs video, and {NO_VIDEOS}")
+        for video in np.flatnonzero((run.images_per_unit(scope) > 0) & ~self._is_ordered).tolist():
+            images, name = self._images_of(video), quoted(self._images.video_names[video])
+            if self.frame[images[0]] < 0:
+                reason = (
+                    f"{self._name(images[0])} is in the video {name}, and has no frame number. "
+                    "The frame is the last number in an image's id."
+                )
+            else:
+                first, second = images[np.diff(self.frame[images]).argmin() :][:2]
+                reason = (
+                    f"{self._name(first)} and {self._name(second)} are both frame "
+                    f"{self.frame[first]} of the video {name}. If they are from two videos, "
+                    "change `sequence` so that it gives each its own name."
+                )
+            raise NotMeasurable(rules, reason)
+
+    def check_times(self, run: ModelRun, scope: Scope, rules: VideoRules) -> None:
+        """Raises NotMeasurable unless each frame in the scope has a known duration."""
+        self.check_order(run, scope, rules)
+        in_scope, names = run.images_per_unit(scope) > 0, self._images.video_names
+        for video in np.flatnonzero(in_scope & ~self.is_even).tolist():
+            images = self._images_of(video)
+            steps = np.diff(self.frame[images])
+            first, second = images[steps.argmax() :][:2]
+            raise NotMeasurable(
+                rules,
+                f"times need evenly spaced frames, and in the video {quoted(names[video])} the "
+                f"step is {steps.min():,} in one place and {steps.max():,} from "
+                f"{self._name(first)} to {self._name(second)}. Put the frames between into the "
+                "set, even those with no object, or use limits that count frames.",
+            )
+        if len(unknown := np.flatnonzero(in_scope & np.isnan(self.seconds))):
+            raise NotMeasurable(
+                rules,
+                f"times need a frame rate, and nothing states one for "
+                f"{counted(len(unknown), 'video')}: {first_few(picked(names, unknown))}. Add "
+                "`video: {fps: ...}` to the spec, or an `fps` column to `metadata`.",
+            )
+
+    @cached_property
+    def _order(self) -> Ints | None:
+        """Gives the image at each position, or None if the images are in order already."""
+        video, frame = self.video, self.frame
+        goes_on = (video[1:] == video[:-1]) & (frame[1:] > frame[:-1])
+        return None if (goes_on | (video[1:] > video[:-1])).all() else np.lexsort((frame, video))
+
+    @cached_property
+    def _positions(self) -> Ints:
+        assert self._order is not None
+        return np.argsort(self._order)
+
+    def _in_order(self, column: Ints) -> Ints:
+        return column if self._order is None else column[self._order]
+
+    @cached_property
+    def _steps(self) -> tuple[Ints, Ints]:
+        """Gives the shortest and the longest step in each video. A lone frame has a step of 1."""
+        frame, firsts, lasts = self._in_order(self.frame), self.starts[:-1], self.starts[1:] - 1
+        steps = np.empty_like(frame)
+        np.subtract(frame[1:], frame[:-1], out=steps[:-1])
+        steps[lasts] = np.where(firsts < lasts, steps[firsts], 1)
+        return np.minimum.reduceat(steps, firsts), np.maximum.reduceat(steps, firsts)
+
+    @cached_property
+    def _is_ordered(self) -> Mask:
+        is_numbered = self.frame[self.image_at(self.starts[:-1])] >= 0
+        return np.asarray((is_numbered & (self._steps[0] > 0)) | (np.diff(self.starts) == 1))
+
+    def _images_of(self, video: int) -> Ints:
+        return self.image_at(np.arange(self.starts[video], self.starts[video + 1]))
+
+    def _name(self, image: int) -> str:
+        return quoted(self._images.ids[image])

@@ -1,0 +1,123 @@
+"""Counts the times that false positives would call an operator."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.ordering import order_by
+from pytest_detgate.matching import Reach, candidate_pairs
+from pytest_detgate.matching.pairs import NOISE
+from pytest_detgate.metrics.video.timeline import NotMeasurable, Timeline, VideoRules
+from pytest_detgate.model_run import ModelRun
+
+_FARTHEST = 1e12  # No arithmetic on such a coordinate overflows.
+
+
+class Alarms(Struct, frozen=True):
+    """The confirmed false positives of a scope, by class and then in time order."""
+
+    rows: Ints
+    video: Ints
+    raises_alarm: Mask
+    follows_a_pause: Mask
+    """No false positive of its class was confirmed in its video for `realarm` before it."""
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.raises_alarm))
+
+    def per_video(self, videos: int) -> Ints:
+        return np.bincount(self.video[self.raises_alarm], minlength=videos)
+
+
+def away_from_truths(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules) -> Ints:
+    """Gives those of some false positives that are near no truth of their class in their frame."""
+    if not run.dataset.in_pixels:
+        raise NotMeasurable(
+            rules,
+            "false alarms need pixels, but the boxes are normalised and nothing states the image "
+            "size. Give `truth` an `image_size: [width, height]` or an `images` folder.",
+        )
+    false, truths = _Spots.of(run.detections, rows), run.truths
+    beside = np.flatnonzero(np.isin(truths.image, false.image) & (truths.class_id >= 0))
+    with run.naming_images():
+        return rows[~_is_near_any(false, _Spots.of(truths, beside), 1, rules.radius)]
+
+
+def find_alarms(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules) -> Alarms:
+    """Confirms some false positives that are away from truths, and finds which raise an alarm."""
+    boxes = run.detections
+    rows = rows[order_by(boxes.class_id[rows], timeline.position_of(boxes.image[rows]))]
+    with run.naming_images():
+        rows = rows[_is_confirmed(timeline, _Spots.of(boxes, rows), rules)]
+    image, class_id = boxes.image[rows], boxes.class_id[rows].astype(np.int64)
+    video, position = timeline.video[image], timeline.position_of(image)
+
+    quiet = np.zeros(len(timeline.durations), np.int64)
+    for number in np.unique(video).tolist():
+        frames = math.ceil(rules.realarm / (timeline.durations[number] or 1))
+        quiet[number] = min(frames, len(timeline.video))
+    # Time runs through each class in turn, and the quiet after an alarm ends with its video.
+    offset = class_id * len(timeline.video)
+    time = offset + position
+    quiet_until = offset + np.minimum(position + quiet[video], timeline.starts[video + 1])
+    following = np.maximum(time.searchsorted(quiet_until), np.arange(len(rows)) + 1)
+    raises_alarm, index = np.zeros(len(rows), bool), 0
+    while index < len(rows):
+        raises_alarm[index] = True
+        index = following[index]
+    return Alarms(rows, video, raises_alarm, time >= np.append(0, quiet_until)[:-1])
+
+
+class _Spots(Struct, frozen=True):
+    """Some boxes, each as its centre and its longer side."""
+
+    centre: Floats
+    side: Floats
+    image: Ints
+    class_id: Ints
+
+    @classmethod
+    def of(cls, boxes: Boxes, rows: Ints) -> _Spots:
+        starts, ends = np.hsplit(boxes.xyxy[rows].clip(-_FARTHEST, _FARTHEST), 2)
+        side = np.maximum(*(ends - starts).T)
+        return cls((starts + ends) / 2, side, boxes.image[rows], boxes.class_id[rows])
+
+    def some(self, indexes: Ints, image: Ints | None = None) -> _Spots:
+        """Gives some of the spots, which ``image`` moves to other images."""
+        image = self.image[indexes] if image is None else image
+        return _Spots(self.centre[indexes], self.side[indexes], image, self.class_id[indexes])
+
+    def squares(self, half_side: Floats | float) -> Boxes:
+        edges = np.hstack([self.centre - half_side, self.centre + half_side])
+        return Boxes(edges, self.image, self.class_id)
+
+
+def _is_confirmed(timeline: Timeline, false: _Spots, rules: VideoRules) -> Mask:
+    """Flags each false positive that has one near it in enough of the last frames."""
+    position = timeline.position_of(false.image)
+    frames_left = timeline.starts[timeline.video[false.image] + 1] - position
+    needed = np.full(len(position), rules.hits - 1)
+    for back in range(1, rules.window):
+        undecided = np.flatnonzero((needed > 0) & (needed <= rules.window - back))
+        if not len(undecided):
+            break
+        kept = np.flatnonzero(back < frames_left)
+        earlier = false.some(kept, timeline.image_at(position[kept] + back))
+        needed[undecided] -= _is_near_any(false.some(undecided), earlier, back, rules.radius)
+    return needed <= 0
+
+
+def _is_near_any(spots: _Spots, others: _Spots, reaches: int, radius: float) -> Mask:
+    """Flags each spot that has another of its class and image within so many reaches."""
+    is_near = np.zeros(len(spots.side), bool)
+    farthest = reaches * np.maximum(spots.side, radius)[:, None]
+    for pairs in candidate_pairs(others.squares(1), spots.squares(farthest + 1), Reach(iou=0)):
+        own, other = pairs.detection, pairs.truth
+        reach = np.maximum(np.minimum(spots.side[own], others.side[other]), radius)
+        distance = np.hypot(*(spots.centre[own] - others.centre[other]).T)
+        is_near[own[distance <= reaches * reach + NOISE]] = True
+    return is_near
