@@ -11,6 +11,8 @@ from tests.matching.scenes import random_scene, run_of
 
 OPTIONS = Options(fppi=0.5)
 THRESHOLDS = [0.125, 0.5, 0.75, 1]
+# tests/metrics/video holds the same for the others.
+ON_STILLS = {name: metric for name, metric in METRICS.items() if not metric.needs_video}
 
 
 def comparisons(project, seed):
@@ -28,7 +30,7 @@ def values(metric, each):
     return np.array(measured, float)
 
 
-@pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
+@pytest.mark.parametrize("metric", ON_STILLS.values(), ids=list(ON_STILLS))
 def test_the_sweep_over_scores_equals_measuring_at_each_score(project, metric):
     each = comparisons(project, seed=1)
     for index, expected in enumerate(values(metric, each)):
@@ -37,7 +39,7 @@ def test_the_sweep_over_scores_equals_measuring_at_each_score(project, metric):
         assert swept[index] == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
+@pytest.mark.parametrize("metric", ON_STILLS.values(), ids=list(ON_STILLS))
 def test_a_metric_that_detecting_nothing_does_not_harm_says_so(project, metric):
     with_all, *_, with_none = values(metric, comparisons(project, seed=2))
     gain = with_none - with_all if metric.better == "higher" else with_all - with_none
