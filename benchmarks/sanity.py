@@ -1,21 +1,24 @@
-"""How much damage the sanity checks catch, and how often they refuse a whole export.
+"""What the sanity checks catch, how often they refuse a whole export, and what they cost.
 
-    python -m benchmarks.sanity
+    python -m benchmarks.sanity [caught] [refused] [cost]
 
 The sets and the models are synthetic and seeded.
 """
 
 from __future__ import annotations
 
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate import evaluate
+from benchmarks import jobs, scenes, writers
+from pytest_detgate import Boxes, evaluate
 
 CLASSES = ["person", "car", "bicycle", "bird", "drone"]
 IMAGE, CLASS, SCORE = 0, 1, 2
@@ -211,24 +214,84 @@ def _least_caught(folder: Path, name: str, role: str, seeds: int) -> str:
     return f"{least} (`{checks.most_common(1)[0][0]}`)" if checks else least
 
 
-def main(seeds: int = 20, honest_seeds: int = 200) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        print("| damage | " + " | ".join(ROLES) + " |\n|---|---|---|---|")
-        for damage in DAMAGES:
-            cells = (_least_caught(folder, damage, role, seeds) for role in ROLES)
-            print(f"| {damage} | {' | '.join(cells)} |", flush=True)
-        print("\n| set and models | exported at 0.001 | exported at 0.25 |\n|---|---|---|")
-        for kind in KINDS:
-            cells = []
-            for floor in (0.001, 0.25):
-                found = [
-                    raised_by_whole_exports(folder, kind, floor, n) for n in range(honest_seeds)
-                ]
-                checks = ", ".join(f"`{check}`" for check in sorted(set().union(*found)))
-                cells.append(f"{sum(map(bool, found))}" + (f" ({checks})" if checks else ""))
-            print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+def caught(folder: Path, seeds: int = 20) -> Iterator[str]:
+    yield "| damage | " + " | ".join(ROLES) + " |\n|---|---|---|---|"
+    for damage in DAMAGES:
+        yield f"| {damage} | {' | '.join(_least_caught(folder, damage, r, seeds) for r in ROLES)} |"
+
+
+def refused(folder: Path, seeds: int = 200) -> Iterator[str]:
+    yield "| set and models | exported at 0.001 | exported at 0.25 |\n|---|---|---|"
+    for kind in KINDS:
+        cells = []
+        for floor in (0.001, 0.25):
+            found = [raised_by_whole_exports(folder, kind, floor, n) for n in range(seeds)]
+            checks = ", ".join(f"`{check}`" for check in sorted(set().union(*found)))
+            cells.append(f"{sum(map(bool, found))}" + (f" ({checks})" if checks else ""))
+        yield f"| {kind} | {' | '.join(cells)} |"
+
+
+# It is the conftest.py of a measured run. The main thread's clock leaves out idle BLAS threads.
+_STOPWATCH = """
+import json, time
+from pytest_detgate import pipeline
+
+run_checks, seconds = pipeline.run_sanity_checks, {}
+
+def timed(*arguments):
+    start = time.thread_time()
+    found = run_checks(*arguments)
+    seconds["checks"] = time.thread_time() - start
+    return found
+
+def pytest_unconfigure():
+    with open("answer.json", "w") as file:
+        json.dump({"values": seconds | {"run": time.thread_time()}}, file)
+
+pipeline.run_sanity_checks = timed
+"""
+_SHARES_SPOILT = {"good": 0, "weak": 0.7}
+_USES = {"stills": {}, "videos": {"sequence": r"(.*)_\d+"}}
+
+
+def cost(folder: Path, scale: float = 1, rounds: int = 5) -> Iterator[str]:
+    """The CPU time of the checks, beside that of the rest of a whole pytest run."""
+    yield "| workload | model | " + " | ".join(_USES) + " |\n|---|---|---|---|"
+    for workload in ("coco-like", "crowds"):
+        scene = scenes.make_scene(scenes.WORKLOADS[workload].scaled(scale))
+        truth = writers.write("coco", scene, scene.truths, folder / workload)
+        for model, share in _SHARES_SPOILT.items():
+            spoilt = replace(scene, detections=_spoilt(scene.detections, share))
+            found = writers.write("coco", spoilt, spoilt.detections, folder / f"{workload}-{model}")
+            gates = [{"max_misses": 10**9, "max_false_positives": 10**9}]
+            spec = {"truth": truth, "predictions": found, "min_score": 0, "gates": gates}
+            cells = (_cost_of(spec | keys, folder, rounds) for keys in _USES.values())
+            yield f"| {workload} | {model} | {' | '.join(cells)} |"
+
+
+def _spoilt(detections: Boxes, share: float) -> Boxes:
+    """Moves some boxes well away from their objects, which no mix-up explains."""
+    random, xyxy = np.random.default_rng(0), detections.xyxy.copy()
+    rows = np.flatnonzero(random.random(len(xyxy)) < share)
+    xyxy[rows] += np.tile(random.integers(0, 300, (len(rows), 2)), 2)
+    return detections.with_columns(xyxy=xyxy.round(2))
+
+
+def _cost_of(spec: dict, folder: Path, rounds: int) -> str:
+    job = jobs.pytest_run(spec, files={"conftest.py": _STOPWATCH})
+    times = [jobs.run(job, folder).values for _ in range(rounds)]
+    checks = min(one["checks"] for one in times)
+    rest = min(one["run"] - one["checks"] for one in times)
+    return f"{checks / rest:.1%} ({checks * 1000:.0f} ms on {rest:.2f} s)"
+
+
+def main(names: list[str]) -> None:
+    tables = {table.__name__: table for table in (caught, refused, cost)}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or tables:
+            for line in (*tables[name](Path(folder)), ""):
+                print(line)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
