@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from pytest_detgate.core.boxes import Mask
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.spec.root import Spec
 
@@ -35,6 +36,14 @@ class Subject(Struct, frozen=True):
     """An update is about to store this candidate, or to replace this baseline."""
     stored_ids: Collection[str] = ()
     """The stored baseline has these images."""
+
+    def gates_on(self, classes: Mask) -> list[GateInput]:
+        """Gives the limits whose scope takes in any of the flagged classes."""
+        return [
+            gate
+            for gate in self.gates
+            if (classes.any() if gate.scope.class_id is None else classes[gate.scope.class_id])
+        ]
 
 
 class Doubt(Struct, frozen=True):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import score_text
 from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
 
@@ -25,12 +26,7 @@ def cut(subject: Subject) -> Iterator[Doubt]:
     lowest, min_scores = float(scores.min()), run.min_scores
 
     def gates_at(classes: Mask) -> list[GateInput]:
-        return [
-            gate
-            for gate in subject.gates
-            if not gate.uses_all_scores
-            and (classes.any() if gate.scope.class_id is None else classes[gate.scope.class_id])
-        ]
+        return [gate for gate in subject.gates_on(classes) if not gate.uses_all_scores]
 
     is_fraction = (min_scores > 0) & (min_scores < 1)
     if lowest >= 0 and (highest := scores.max()) > _SURELY_A_PERCENTAGE and is_fraction.any():
@@ -78,4 +74,5 @@ def _starts_well_above(scores: Floats, floor: float) -> bool:
     if (gap := lowest - floor) < _LEAST_GAP:
         return False
     next_range = scores[scores <= lowest + min(gap, _WIDEST_RANGE)]
-    return len(next_range) >= _ENOUGH_SCORES and len(np.unique(next_range)) >= _ENOUGH_VALUES
+    values = int(np.count_nonzero(run_starts(np.sort(next_range))))
+    return len(next_range) >= _ENOUGH_SCORES and values >= _ENOUGH_VALUES

@@ -6,12 +6,13 @@ guessing only if that look finds a reason.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Boxes, Mask
+from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.sanity.doubt import Doubt, Subject
 from pytest_detgate.spec.root import Spec
@@ -19,7 +20,6 @@ from pytest_detgate.spec.root import Spec
 # Shares of the confident detections that match.
 _ALMOST_NOTHING = 0.25
 _WORTH_A_LOOK = 0.6
-_FEWEST_AT_STAKE = 3
 
 _SPARE = 20  # In a small set, a few false positives with high scores must not hide the hits.
 _MANY, _STEP = 20_000, 37  # In a large set, a sample of the scores is enough.
@@ -33,41 +33,67 @@ class MixUp(NamedTuple):
     """It flags the classes whose counts are spoilt."""
 
 
+class FirstLook(NamedTuple):
+    """How well the confident detections match as they are read."""
+
+    least_score: float
+    """A detection with this score or more is confident."""
+    truths: Ints
+    """Each class has its number of counted truths here, and of confident hits in ``hits``."""
+    hits: Ints
+    share: float
+
+    @property
+    def is_lost(self) -> Mask:
+        """Flags each class of which almost nothing is found."""
+        return self.hits < _ALMOST_NOTHING * self.truths
+
+
 def misread(subject: Subject) -> Iterator[Doubt]:
     """Is raised when a known mix-up explains the misses beyond doubt."""
-    spec, run = subject.spec, subject.run
-    share, lost = _matching_share(run), _lost_classes(run)
-    if share > _WORTH_A_LOOK and not lost.any():
-        return
-    from pytest_detgate.sanity.misread.choosing import CERTAIN, USUAL_GUESSERS, name_best
-    from pytest_detgate.sanity.misread.classes import partial_shift_guesses
-
-    text = name_best(spec, run, USUAL_GUESSERS, CERTAIN) if share <= _WORTH_A_LOOK else None
-    if not text and lost.any():
-        text = name_best(spec, run, [partial_shift_guesses], CERTAIN, lost)
-    if text:
-        yield Doubt("seems to be misread", text)
+    if mix_up := _mix_up(subject.spec, subject.run, must_be_certain=True):
+        gates = subject.gates_on(mix_up.classes)
+        if gates:
+            yield Doubt("seems to be misread", mix_up.text, frozenset(gates).__contains__)
 
 
 def likely_mix_up(spec: Spec, run: ModelRun) -> MixUp | None:
     """Gives a hint for a gate that is red anyway, so it needs less proof and looks further."""
-    share, unmatched = _matching_share(run), _unmatched_classes(run)
-    some_classes_fail = share > _ALMOST_NOTHING and np.count_nonzero(unmatched) > 1
-    if share > _WORTH_A_LOOK and not some_classes_fail:
-        return None
-    from pytest_detgate.sanity.misread.choosing import CLEAR, USUAL_GUESSERS, name_best
-    from pytest_detgate.sanity.misread.classes import order_guesses
-    from pytest_detgate.sanity.misread.images import image_guesses
+    return _mix_up(spec, run, must_be_certain=False)
 
-    if some_classes_fail:
-        text = name_best(spec, run, [order_guesses], CLEAR, unmatched)
-        if text:
-            return MixUp(text, unmatched)
-    if share > _WORTH_A_LOOK:
+
+def _mix_up(spec: Spec, run: ModelRun, must_be_certain: bool) -> MixUp | None:
+    look, source, text = _first_look(run), spec.source_of(run.name), None
+    if source and run.dataset.images.video is not None:
+        from pytest_detgate.sanity.misread.frames import shifted_videos
+
+        text = shifted_videos(run, source, look, must_be_certain)
+    if source and not text and look.share <= _WORTH_A_LOOK and len(run.output.labelled):
+        from pytest_detgate.sanity.misread.choosing import certain_reading, clear_reading
+
+        if must_be_certain:
+            text = certain_reading(spec, run, source)
+        else:
+            text = clear_reading(spec, run, source, look.share <= _ALMOST_NOTHING)
+    if text:
+        return MixUp(text, np.ones(len(look.hits), bool))
+    if not look.is_lost.any():
         return None
-    guessers = USUAL_GUESSERS if share > _ALMOST_NOTHING else (*USUAL_GUESSERS, image_guesses)
-    text = name_best(spec, run, guessers, CLEAR)
-    return MixUp(text, np.ones_like(unmatched)) if text else None
+    from pytest_detgate.sanity.misread.labels import wrong_labels
+
+    return wrong_labels(spec, run, look, must_be_certain)
+
+
+def _first_look(run: ModelRun) -> FirstLook:
+    truths, detections, found_by = run.truths, run.detections, run.per_truth().found_by
+    per_class = run.per_class().truths
+    least, total = _least_confident(detections, int(per_class.sum())), int(per_class.sum())
+    found = np.flatnonzero(found_by >= 0)
+    if detections.score is not None:
+        found = found[detections.score[found_by[found]] >= least]
+    hits = np.bincount(truths.class_id[found], minlength=len(per_class))
+    share = len(found) / max(min(total, len(detections)), 1) if total else 1
+    return FirstLook(least, per_class, hits, share)
 
 
 def confident(detections: Boxes, truths: int) -> Mask:
@@ -75,30 +101,15 @@ def confident(detections: Boxes, truths: int) -> Mask:
 
     The rest would prove nothing, since a flood of low scores matches something by chance.
     """
+    if detections.score is None:
+        return np.ones(len(detections), bool)
+    return detections.score >= _least_confident(detections, truths)
+
+
+def _least_confident(detections: Boxes, truths: int) -> float:
     most = truths + _SPARE
     if detections.score is None or len(detections) <= most:
-        return np.ones(len(detections), bool)
+        return -math.inf
     step = 1 if most < _MANY else _STEP
     rank = -(most // step)
-    kept: Mask = detections.score >= np.partition(detections.score[::step], rank)[rank]
-    return kept
-
-
-def _matching_share(run: ModelRun) -> float:
-    truths, detections = int(np.count_nonzero(run.truths.counted)), run.detections
-    hits = int(np.count_nonzero(run.matches().is_hit & confident(detections, truths)))
-    return hits / max(min(truths, len(detections)), 1) if truths else 1
-
-
-def _unmatched_classes(run: ModelRun) -> Mask:
-    hits, misses, false, *_ = run.per_class()
-    unmatched: Mask = hits < _ALMOST_NOTHING * (hits + np.minimum(misses, false))
-    return unmatched
-
-
-def _lost_classes(run: ModelRun) -> Mask:
-    """Flags the classes in which little matches, if their boxes could be each other's."""
-    counts = run.per_class()
-    is_lost: Mask = counts.hits < _ALMOST_NOTHING * np.maximum(counts.truths, counts.detections)
-    at_stake = min(counts.misses[is_lost].sum(), counts.false_positives[is_lost].sum())
-    return is_lost & (np.count_nonzero(is_lost) > 1 and at_stake >= _FEWEST_AT_STAKE)
+    return float(np.partition(detections.score[::step], rank)[rank])

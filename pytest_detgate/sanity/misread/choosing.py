@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Mask
 from pytest_detgate.model_run import ModelRun
-from pytest_detgate.sanity.misread.classes import order_guesses, shift_guesses
+from pytest_detgate.sanity.misread.classes import shift_guesses
 from pytest_detgate.sanity.misread.columns import column_guesses
-from pytest_detgate.sanity.misread.images import frame_guesses
+from pytest_detgate.sanity.misread.images import frame_guesses, image_guesses
+from pytest_detgate.sanity.misread.remedies import rows_of
 from pytest_detgate.sanity.misread.sample import Fit, Guess, Sample
 from pytest_detgate.sanity.misread.scales import input_size_guesses, pixel_guesses, scale_guesses
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import PredictionSource
 
 Guesser = Callable[[Sample], Iterator[Guess]]
 
 # The simplest first: a later guess has to fit clearly better.
-USUAL_GUESSERS: Sequence[Guesser] = (
+_USUAL_GUESSERS: Sequence[Guesser] = (
     column_guesses,
     shift_guesses,
-    order_guesses,
     pixel_guesses,
     frame_guesses,
     scale_guesses,
@@ -30,6 +30,8 @@ USUAL_GUESSERS: Sequence[Guesser] = (
 )
 _CLEARLY_BETTER = 1.1
 _LEAST_SHARE_AFTERWARDS = 0.3
+_SMALL_SAMPLE, _FULL_SAMPLE = 100, 1_000  # Truths.
+_LEAST_GAIN = 1.2  # It is well below what any proof needs, since a small sample varies.
 
 
 class Proof(NamedTuple):
@@ -41,27 +43,40 @@ class Proof(NamedTuple):
     """The guess must fit this many times as well as moving every box by one offset does."""
 
 
-CLEAR = Proof({4: 3, 1.5: 20}, over_a_bias=0.97)
-CERTAIN = Proof({8: 7, 1.5: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
+_CLEAR = Proof({4: 3, 1.5: 20}, over_a_bias=0.97)
+_CERTAIN = Proof({8: 7, 1.5: 60}, over_a_bias=1.02)  # One box, however exact, is never enough.
+
+
+def certain_reading(spec: Spec, run: ModelRun, source: PredictionSource) -> str | None:
+    """Names a mix-up that is beyond doubt. Most weak models are cleared by a small sample."""
+    if not _some_guess_gains(Sample(spec, run, source, _SMALL_SAMPLE)):
+        return None
+    return _name_best(Sample(spec, run, source, _FULL_SAMPLE), _USUAL_GUESSERS, _CERTAIN)
+
+
+def clear_reading(
+    spec: Spec, run: ModelRun, source: PredictionSource, in_any_image: bool
+) -> str | None:
+    """Names a likely mix-up. With ``in_any_image``, a box may belong to any other image."""
+    guessers = (*_USUAL_GUESSERS, image_guesses) if in_any_image else _USUAL_GUESSERS
+    return _name_best(Sample(spec, run, source, _FULL_SAMPLE), guessers, _CLEAR)
 
 
 @np.errstate(all="ignore")
-def name_best(
-    spec: Spec,
-    run: ModelRun,
-    guessers: Sequence[Guesser],
-    proof: Proof,
-    classes: Mask | None = None,
-) -> str | None:
-    """Gives the sentence for the best guess. With ``classes``, it looks only at those."""
-    source = spec.source_of(run.name)
-    if source is None or not len(run.output.labelled):  # A stored baseline is our own file.
-        return None
-    sample = Sample(spec, run, source, classes)
+def _some_guess_gains(sample: Sample) -> bool:
+    guesses = [guess for guesser in _USUAL_GUESSERS for guess in guesser(sample)]
+    as_read, *others = sample.hit_counts([Guess(sample.read(), "", ""), *guesses]).tolist()
+    least = _LEAST_SHARE_AFTERWARDS / 2 * min(len(sample.truths), len(sample.read()))
+    return any(hits >= max(_LEAST_GAIN * as_read, least) for hits in others)
+
+
+@np.errstate(all="ignore")
+def _name_best(sample: Sample, guessers: Sequence[Guesser], proof: Proof) -> str | None:
+    """Gives the sentence for the best guess, if there is enough proof of it."""
     guess, fit = None, Fit(0, 0, 0, 0)
     for other in (other for guesser in guessers for other in guesser(sample)):
         its_fit = sample.fit(other.boxes, other.truths)
-        if its_fit.quality > max(other.to_beat, _CLEARLY_BETTER * fit.quality):
+        if its_fit.quality > _CLEARLY_BETTER * fit.quality and its_fit.quality > other.to_beat():
             guess, fit = other, its_fit
     if guess is None or fit.share < _LEAST_SHARE_AFTERWARDS:
         return None
@@ -74,8 +89,7 @@ def name_best(
     unbiased = sample.fit(sample.without_bias())
     if not gains_enough or fit.quality < proof.over_a_bias * unbiased.quality:
         return None
-    who = "predictions" if source is spec.predictions else "baseline's detections"
     return (
-        f"The {who} seem to {guess.finding}: read that way, {fit.hits:,} of a sample of "
-        f"{fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
+        f"{rows_of(sample.run)} seem to {guess.finding}: read that way, {fit.hits:,} of a sample "
+        f"of {fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
     )

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats
-from pytest_detgate.sanity.misread.sample import Guess, Sample, change_export, flow_map, set_keys
+from pytest_detgate.sanity.misread.remedies import change_export, flow_map, set_keys
+from pytest_detgate.sanity.misread.sample import Guess, Sample
 
 NORMALIZED = "be normalised, not in pixels"
 
@@ -69,7 +70,7 @@ def written_numbers(sample: Sample) -> dict[str, Floats]:
 
 
 def looks_normalized(boxes: Boxes) -> bool:
-    return bool(len(boxes) and np.median(boxes.xyxy.max(axis=1)) < 2)
+    return bool(2 * np.count_nonzero((boxes.xyxy[:, 2] < 2) & (boxes.xyxy[:, 3] < 2)) > len(boxes))
 
 
 def is_in_fractions(sample: Sample) -> bool:

@@ -8,8 +8,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes
+from pytest_detgate.core.dataset import Images
 from pytest_detgate.matching import Reach, candidate_pairs
-from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, by_vote, change_export
+from pytest_detgate.sanity.misread.frames import frames_around
+from pytest_detgate.sanity.misread.remedies import change_export
+from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, by_vote
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?=[^0-9]*$)")
 _MOST_PAIRS = 10_000_000
@@ -18,15 +21,29 @@ _TELLING_IOU = 0.75
 
 def frame_guesses(sample: Sample) -> Iterator[Guess]:
     """Guesses that each image has its neighbour's detections, by number or by position."""
-    ids = sample.run.dataset.images.ids
-    sampled = np.unique(sample.labelled.image).tolist()
-    frames = {_frame(name, 0): index for index, name in enumerate(ids)}
+    images, sampled = sample.run.dataset.images, sorted(set(sample.labelled.image.tolist()))
     for step in (-1, 1):
-        by_number = {old: frames.get(_frame(ids[old], step), old) for old in sampled}
-        by_place = {old: old + step for old in sampled if 0 <= old + step < len(ids)}
-        for moves in (by_number, by_place):
+        by_place = {old: old + step for old in sampled if 0 <= old + step < len(images)}
+        by_number = _neighbours(images, sampled, step)
+        for moves in [by_number] if by_number == by_place else [by_number, by_place]:
             shift = f"have their image ids shifted by one, too {'high' if step < 0 else 'low'}"
             yield from _moved(sample, moves, shift, weight=0.5)
+
+
+def _neighbours(images: Images, some: list[int], step: int) -> dict[int, int]:
+    """Maps some images to the next frame of their video, or else to the id with the next number."""
+    if images.video is not None:
+        frames = frames_around(images, np.array(some))[1 + step].tolist()
+        return {old: new for old, new in zip(some, frames, strict=True) if new >= 0}
+    wanted = {name: old for old in some for name in _renumbered(images.ids[old], step)}
+    return {wanted[name]: new for new, name in enumerate(images.ids) if name in wanted}
+
+
+def _renumbered(name: str, step: int) -> Iterator[str]:
+    """Adds ``step`` to the last number in an id, and spells it with and without leading zeros."""
+    if found := _LAST_NUMBER.search(name):
+        for width in (len(found[1]), 1):
+            yield f"{name[: found.start()]}{int(found[1]) + step:0{width}}{name[found.end() :]}"
 
 
 def image_guesses(sample: Sample) -> Iterator[Guess]:
@@ -74,9 +91,3 @@ def _moved(
         weight,
         sample.truths_of(image),
     )
-
-
-def _frame(name: str, step: int) -> tuple[str | int, ...]:
-    """Splits an id at its last number, and adds ``step`` to that number."""
-    parts = _LAST_NUMBER.split(name)
-    return (parts[0], int(parts[1]) + step, parts[2]) if len(parts) == 3 else (name,)

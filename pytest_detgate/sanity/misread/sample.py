@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.boxes import Boxes, Floats, Ints
 from pytest_detgate.core.ordering import best_first
 from pytest_detgate.matching import Matcher, Pairs, Reach, candidate_pairs
 from pytest_detgate.model_run import ModelRun
@@ -22,8 +23,9 @@ PROBES = 300
 """This many of the best detections are enough to estimate an offset or a scale."""
 
 _IMAGES = 200
-_TRUTHS = 1_000
-_DETECTIONS = 10_000
+_MOST_TRUTHS = 2_000
+_DETECTIONS_PER_TRUTH = 10
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _EXACT_IOU = 0.9
 _MOST_BIAS = 16  # Pixels.
 
@@ -40,8 +42,8 @@ class Guess(NamedTuple):
     """
     truths: Boxes | None = None
     """A guess that moves the boxes to other images has the truths of those images here."""
-    to_beat: float = 0
-    """The guess must exceed this quality, or a weakness of the model would explain as much."""
+    to_beat: Callable[[], float] = lambda: 0
+    """The guess must exceed that quality, or a weakness of the model would explain as much."""
 
 
 def by_vote(
@@ -58,24 +60,33 @@ def by_vote(
     return chosen, sum(counts[pair] for pair in chosen.items())
 
 
-def set_keys(source: PredictionSource, *lines: str) -> str:
-    """Tells the user to write these lines in the source."""
-    quoted = " and ".join(f"`{line}`" for line in lines)
-    first_key = lines[0].partition(":")[0]
-    return f"Set {quoted} at {source.at(first_key)}."
+def median(values: Floats) -> Floats:
+    """Gives the median of each column. NumPy's own imports ``numpy.ma``, which takes 10 ms."""
+    ordered = np.sort(values, axis=0)
+    middle: Floats = (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+    return middle
 
 
-def flow_map(entries: Iterable[tuple[object, str]]) -> str:
-    """Prints a YAML map on one line."""
-    return "{" + ", ".join(f"{key}: {value!r}" for key, value in entries) + "}"
+def rows_in(boxes: Boxes, some: Ints, images: int, least_score: float = -math.inf) -> Ints:
+    """Gives the rows of the boxes in some of the ``images`` images, where -1 stands for none."""
+    is_wanted = np.zeros(images + 1, bool)
+    is_wanted[some] = True
+    if boxes.score is None or least_score == -math.inf:
+        return np.flatnonzero(is_wanted.take(boxes.image))
+    rows = np.flatnonzero(boxes.score >= least_score)
+    return rows[is_wanted[boxes.image[rows]]]
 
 
-def change_export(source: PredictionSource, change: str) -> str:
-    """Words the remedy for a mix-up that no key can correct."""
-    if source.onnx:
-        return f"Check the model's export, and `layout` at {source.at('layout')}."
-    what = f"the fixture {source.fixture!r}" if source.fixture else "the export"
-    return f"No key mends that, so change {what}: {change}."
+def in_one_class(boxes: Boxes) -> Boxes:
+    return boxes.with_columns(class_id=0)
+
+
+def hits_of(run: ModelRun, truths: Boxes, boxes: Boxes, rows: Ints | None = None) -> Pairs:
+    """Matches some rows of the boxes, or all, under the spec's criteria, and gives the hits."""
+    matcher = Matcher(truths, boxes, run.rules.criteria_for(run.rules.size_of(truths)))
+    truth_of = matcher.pair_off(None, rows).truth_of
+    found = np.flatnonzero(truth_of >= 0)
+    return Pairs(truths, boxes, truth_of[found], found)
 
 
 class Fit(NamedTuple):
@@ -94,28 +105,15 @@ class Fit(NamedTuple):
 
 
 class Sample:
-    """Some whole images from all over the set. With ``classes``, it has only those boxes."""
+    """Some whole images from all over the set. It has about ``size`` truths, or fewer."""
 
-    def __init__(
-        self,
-        spec: Spec,
-        run: ModelRun,
-        source: PredictionSource,
-        classes: Mask | None = None,
-    ) -> None:
-        self.spec, self.run, self.source = spec, run, source
+    def __init__(self, spec: Spec, run: ModelRun, source: PredictionSource, size: int) -> None:
+        self.spec, self.run, self.source, self._size = spec, run, source, size
         self.class_of_label = run.dataset.classes_of(run.output.labels)
-        truths, labelled = run.truths, run.output.labelled
-        self._eligible, rows = truths.counted, np.arange(len(labelled))
-        if classes is not None:
-            self._eligible = truths.counted & classes[truths.class_id]
-            is_wanted = (self.class_of_label >= 0) & classes[self.class_of_label]
-            rows = rows[is_wanted[labelled.class_id]]
-        image = labelled.image[rows]
-        rows = rows[np.isin(image, self._some_images(image))]
+        labelled = self._some_detections()
         if labelled.score is not None:
-            rows = rows[best_first(labelled.score[rows])]
-        self.labelled = labelled[rows[:_DETECTIONS]]
+            labelled = labelled[best_first(labelled.score)]
+        self.labelled = labelled[: _DETECTIONS_PER_TRUTH * size]
         self.truths = self.truths_of(self.labelled.image)
         self.image_sizes = run.output.images.size[self.labelled.image]
         """Each row has the width and height of its image, or NaN."""
@@ -134,7 +132,8 @@ class Sample:
         image = rows.image if image is None else image
         class_of_label = self.class_of_label if class_of_label is None else class_of_label
         class_id = class_of_label[rows.class_id]
-        sound = np.isfinite(xyxy).all(axis=1) & (xyxy[:, 2:] >= xyxy[:, :2]).all(axis=1)
+        x1, y1, x2, y2 = xyxy.T
+        sound = (x2 >= x1) & (y2 >= y1) & np.isfinite(x1 + y1 + x2 + y2)
         sound &= (class_id >= 0) & (image >= 0) & np.isfinite(0 if score is None else score)
         score = None if score is None else score[sound]
         return Boxes(xyxy[sound], image[sound], class_id[sound], score)
@@ -149,12 +148,12 @@ class Sample:
             pairs = pairs[np.unique(pairs.detection, return_index=True)[1]]
             offsets.append(boxes.xyxy[pairs.detection] - self.truths.xyxy[pairs.truth])
         edges = np.concatenate(offsets)
-        bias = np.median(edges[:, :2] + edges[:, 2:], axis=0) / 2 if len(edges) else np.zeros(2)
+        bias = median(edges[:, :2] + edges[:, 2:]) / 2 if len(edges) else np.zeros(2)
         return self.read(self.labelled.xyxy - np.tile(bias, 2))
 
     def fit(self, boxes: Boxes, truths: Boxes | None = None) -> Fit:
         truths = self.truths if truths is None else truths
-        hits = self.hits(truths, boxes)
+        hits = hits_of(self.run, truths, boxes, np.flatnonzero(confident(boxes, len(truths))))
         # Rows that a reading makes nonsense of count against it.
         rows = int(np.count_nonzero(self.class_of_label[self.labelled.class_id] >= 0))
         possible = min(len(truths), max(len(boxes), rows))
@@ -162,26 +161,52 @@ class Sample:
         evidence = len(distinct) + 2 * int(np.count_nonzero(hits.iou[distinct] >= _EXACT_IOU))
         return Fit(len(hits), possible, float((1 + hits.iou).sum()) / max(possible, 1), evidence)
 
-    def hits(self, truths: Boxes, boxes: Boxes) -> Pairs:
-        """Matches the confident detections under the spec's criteria, and gives the hits."""
-        rows = np.flatnonzero(confident(boxes, len(truths)))
-        criteria = self.run.rules.criteria_for(self.run.rules.size_of(truths))
-        matcher = Matcher(truths, boxes, criteria)
-        truth_of = matcher.pair_off(np.arange(len(truths)), rows).truth_of
-        found = np.flatnonzero(truth_of >= 0)
-        return Pairs(truths, boxes, truth_of[found], found)
+    def hit_counts(self, guesses: Sequence[Guess]) -> Ints:
+        """Gives the number of hits of each guess. One pass matches them all, to save time."""
+        truths = [self.truths if guess.truths is None else guess.truths for guess in guesses]
+        boxes = [
+            guess.boxes[confident(guess.boxes, len(own))]
+            for guess, own in zip(guesses, truths, strict=True)
+        ]
+        hits = hits_of(self.run, _side_by_side(truths), _side_by_side(boxes))
+        return np.bincount(hits.truths.image[hits.truth] % len(guesses), minlength=len(guesses))
 
     def truths_of(self, images: Ints) -> Boxes:
-        truths = self.run.truths
-        rows = np.flatnonzero(self._eligible & np.isin(truths.image, images))
-        return truths[rows[: 2 * _TRUTHS]]
+        truths = self.run.truths[rows_in(self.run.truths, images, len(self.run.dataset.images))]
+        return truths[truths.counted][:_MOST_TRUTHS]
 
-    def _some_images(self, image_of_row: Ints) -> Ints:
-        images = len(self.run.dataset.images)
-        detections = np.bincount(image_of_row, minlength=images)
-        truths = np.bincount(self.run.truths.image[self._eligible], minlength=images)
-        some = np.random.default_rng(0).permutation(np.flatnonzero(detections))
+    def _some_detections(self) -> Boxes:
+        run, has_truths = self.run, self.run.dataset.has_truths
         # Images with truths come first, as a set may be nearly all background.
-        some = some[np.argsort(truths[some] == 0, kind="stable")][:_IMAGES]
-        fits = (np.cumsum(truths[some]) <= _TRUTHS) & (np.cumsum(detections[some]) <= _DETECTIONS)
-        return some[: max(1, int(np.count_nonzero(fits)))]
+        kinds = (np.flatnonzero(run.has_rows & flags) for flags in (has_truths, ~has_truths))
+        some = np.concatenate([_spread(images, _IMAGES) for images in kinds])[:_IMAGES]
+        labelled = run.output.labelled[rows_in(run.output.labelled, some, len(has_truths))]
+        truths = run.truths.image[rows_in(run.truths, some, len(has_truths))]
+        fits = _running_count(truths, some) <= self._size
+        fits &= _running_count(labelled.image, some) <= _DETECTIONS_PER_TRUTH * self._size
+        some = some[: max(1, int(np.count_nonzero(fits)))]
+        return labelled[rows_in(labelled, some, len(has_truths))]
+
+
+def _spread(items: Ints, most: int) -> Ints:
+    """Picks some items, in an order such that the first few also come from all over."""
+    items = items[:: -(-len(items) // most) or 1]
+    return items[np.argsort(np.arange(len(items)) * _GOLDEN_RATIO % 1)]
+
+
+def _running_count(image_of_box: Ints, images: Ints) -> Ints:
+    """Counts the boxes in the first of these images, in the first two, and so on."""
+    ordered = np.sort(image_of_box)
+    return np.cumsum(ordered.searchsorted(images, "right") - ordered.searchsorted(images))
+
+
+def _side_by_side(parts: Sequence[Boxes]) -> Boxes:
+    """Joins the parts, and gives each its own images."""
+    scores = [part.score for part in parts if part.score is not None]
+    images = [part.image.astype(np.int64) * len(parts) + nth for nth, part in enumerate(parts)]
+    return Boxes(
+        np.vstack([part.xyxy for part in parts]),
+        np.concatenate(images),
+        np.concatenate([part.class_id for part in parts]),
+        np.concatenate(scores) if scores else None,
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from pytest_detgate.sanity.misread.columns import (
     looks_normalized,
     written_numbers,
 )
-from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, change_export
+from pytest_detgate.sanity.misread.remedies import change_export
+from pytest_detgate.sanity.misread.sample import PROBES, Guess, Sample, median
 from pytest_detgate.spec.sources import Source
 
 _SIZE_SLACK = 0.25  # As logarithms of ratios. A box's size is much less exact than its centre.
@@ -63,7 +65,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
     if np.isnan(sizes).any():
         return
     xyxy = np.column_stack([written[name] for name in ("x1", "y1", "x2", "y2")])
-    extent = np.quantile(xyxy.max(axis=1), 0.95, method="lower")
+    extent = np.sort(xyxy.max(axis=1))[int(0.95 * (len(xyxy) - 1))]
     longer = sizes.max(axis=1, keepdims=True)
     resizings = {
         "letterboxed": (longer, np.tile((longer - sizes) / 2, 2)),
@@ -103,8 +105,12 @@ def pixel_guesses(sample: Sample) -> Iterator[Guess]:
                 "mixed up",
                 f"Set {', or '.join(fixes)}.",
                 weight=0.5,
-                to_beat=sample.fit(sample.read(resized_all_round)).quality,
+                to_beat=partial(_quality, sample, resized_all_round),
             )
+
+
+def _quality(sample: Sample, xyxy: Floats) -> float:
+    return sample.fit(sample.read(xyxy)).quality
 
 
 def _pixels_fix(source: Source, value: str) -> Iterator[str]:
@@ -126,9 +132,10 @@ def _common_scale(sample: Sample) -> Floats | None:
     ratios = np.concatenate(votes)
     if not len(ratios):
         return None
-    cells, counts = np.unique(np.rint(ratios / _CENTRE_SLACK), axis=0, return_counts=True)
-    agree = (np.abs(ratios / _CENTRE_SLACK - cells[counts.argmax()]) <= 1).all(axis=1)
-    typical = np.median(ratios[agree], axis=0)
+    cell = np.rint(ratios / _CENTRE_SLACK)
+    _, first, counts = np.unique(cell @ (2**20, 1), return_index=True, return_counts=True)
+    agree = (np.abs(ratios / _CENTRE_SLACK - cell[first[counts.argmax()]]) <= 1).all(axis=1)
+    typical = median(ratios[agree])
     if np.ptp(typical) < _CENTRE_SLACK / 2:  # Most resizing keeps the shape.
         typical[:] = typical.mean()
     scale: Floats = np.exp(typical)

@@ -1,0 +1,128 @@
+"""Finds class names that are mixed up, by looking at which class each label's boxes lie on.
+
+The rule is: a label is wrong if it misses its own class, and mostly lies on one other class that
+the model hardly finds otherwise. An honest model confuses classes too, but it finds the true one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.ordering import order_by, places_in_runs, run_starts
+from pytest_detgate.core.wording import listing
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.sanity.misread import FirstLook, MixUp
+from pytest_detgate.sanity.misread.remedies import change_export, rows_of, set_names, stated_names
+from pytest_detgate.sanity.misread.sample import hits_of, in_one_class, rows_in
+from pytest_detgate.spec.root import Spec
+
+_TRUTHS_PER_CLASS = 50
+_TIMES_THE_HITS = 4
+_LEAST_EXPLAINED = 0.2
+_CERTAIN, _CLEAR = 10, 4
+"""This many truths of the sample must lie under wrong labels."""
+
+
+class _Landing(NamedTuple):
+    """A label, and the class that its boxes lie on."""
+
+    label: int
+    class_id: int
+    sampled: int
+    """It lies on this many truths of the sample, which stand for ``truths`` in the whole set."""
+    truths: float
+
+
+def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bool) -> MixUp | None:
+    """Names the labels that stand for other classes than their names say, if any do."""
+    dataset, labels = run.dataset, run.output.labels
+    own = dataset.classes_of(labels)
+    needed, lost = _CERTAIN if must_be_certain else _CLEAR, look.truths[look.is_lost].sum()
+    landings = _landings(run, look, own) if lost >= needed else []
+    # Among hundreds of rare classes, a poor model gets a few wrong in this way by chance.
+    if sum(one.truths for one in landings) < _LEAST_EXPLAINED * lost:
+        landings = [one for one in landings if one.sampled >= needed]
+    if sum(one.sampled for one in landings) < needed:
+        return None
+    meant = {labels[one.label]: dataset.classes[one.class_id] for one in landings}
+    finding, remedy = _finding_and_remedy(spec, run, meant)
+    found = [one.class_id for one in landings]
+    text = (
+        f"{rows_of(run)} seem to {finding}: read that way, about "
+        f"{sum(one.truths for one in landings):,.0f} of the {look.truths[found].sum():,} truths of "
+        f"{listing(dataset.classes[at] for at in found)} would be found, where "
+        f"{look.hits[found].sum():,} are now. {remedy}"
+    )
+    spoilt = [*found, *(own[one.label] for one in landings)]
+    return MixUp(text, np.isin(np.arange(len(dataset.classes)), spoilt))
+
+
+def _landings(run: ModelRun, look: FirstLook, own: Ints) -> list[_Landing]:
+    """Gives each wrong label once, with a class of its own. ``own`` has each label's class."""
+    # The last entries serve the labels that are ignored.
+    own_hits, own_truths = (np.append(counts, 0)[own] for counts in (look.hits, look.truths))
+    truths, labelled = run.truths[_some_truths(run, look.is_lost)], run.output.labelled
+    rows = rows_in(labelled, truths.image, len(run.dataset.images), look.least_score)
+    boxes = labelled[rows[(2 * own_hits <= own_truths)[labelled.class_id[rows]]]]
+    hits, classes = hits_of(run, in_one_class(truths), in_one_class(boxes)), len(look.hits)
+    cell = boxes.class_id[hits.detection].astype(np.int64) * classes + truths.class_id[hits.truth]
+    cells, sampled = np.unique(cell, return_counts=True)
+    label, class_id = np.divmod(cells, classes)
+    in_all = sampled * look.truths[class_id] / np.bincount(truths.class_id)[class_id]
+    is_wrong = (
+        (sampled > 1)  # Any one box lies on something.
+        & (2 * in_all > np.bincount(label, in_all)[label])
+        & (in_all >= _LEAST_EXPLAINED * look.truths[class_id])
+        & (in_all >= _TIMES_THE_HITS * np.maximum(look.hits[class_id], own_hits[label]))
+    )
+    columns = (column[is_wrong].tolist() for column in (label, class_id, sampled, in_all))
+    fewest_first = sorted(map(_Landing, *columns), key=lambda one: one.truths)
+    return sorted({one.class_id: one for one in fewest_first}.values())
+
+
+def _some_truths(run: ModelRun, classes: Mask) -> Ints:
+    """Gives the rows of a few truths of each of these classes, evenly spread over the set."""
+    truths = run.truths
+    rows = np.flatnonzero(truths.counted & classes[truths.class_id])
+    rows = rows[order_by(truths.class_id[rows])]
+    class_id = truths.class_id[rows]
+    step = -(-np.bincount(class_id) // _TRUTHS_PER_CLASS)
+    return np.sort(rows[places_in_runs(run_starts(class_id)) % step[class_id] == 0])
+
+
+def _finding_and_remedy(spec: Spec, run: ModelRun, meant: Mapping[str, str]) -> tuple[str, str]:
+    examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
+    finding = f"have their class names mixed up ({examples})"
+    source, stated = spec.source_of(run.name), stated_names(run)
+    if source is None:
+        return finding, "Correct its names, and run `pytest --detgate-update` with that model."
+    if not stated:
+        return finding, change_export(source, f"correct the names {listing(meant)}")
+    id_of = {name: number for number, name in stated.items()}
+    steps = [id_of[old] - id_of[new] for old, new in meant.items() if {old, new} <= id_of.keys()]
+    if not _is_shift(steps):
+        return finding, set_names(source, _reordered(stated, meant))
+    step, first = steps[0], min(id_of[old] for old in meant if old in id_of)
+    names = {number: name for number, name in stated.items() if number < first}
+    names |= {number + step: name for number, name in stated.items() if number + step >= first}
+    finding = f"have their class ids one too {'high' if step > 0 else 'low'} from id {first} on"
+    return finding, set_names(source, names)
+
+
+def _is_shift(steps: Sequence[int]) -> bool:
+    """Says whether several ids are all one off, as after a class was put into the names."""
+    return len(steps) > 1 and set(steps) in ({1}, {-1})
+
+
+def _reordered(stated: Mapping[int, str], meant: Mapping[str, str]) -> dict[int, str] | None:
+    """Gives the ids under their new names, or None if the sample leaves some in doubt."""
+    taken = [name for name in meant.values() if name in stated.values() and name not in meant]
+    freed = [name for name in meant if name not in meant.values()]
+    if len(taken) > 1 or len(taken) > len(freed):
+        return None
+    meant = {**meant, **dict(zip(taken, freed, strict=False))}
+    return {number: meant.get(name, name) for number, name in stated.items()}
