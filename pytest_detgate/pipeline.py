@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.baseline import open_stored_baseline, run_stored_baseline
 from pytest_detgate.baseline.read import stored_path
+from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.dataset import Dataset, Origin
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import listing
@@ -114,11 +115,9 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
         check_fingerprint(spec, found)
         _check_fits(spec, dataset)
         dataset = with_slices_and_videos(spec, dataset)
-        runs, stored_ids = _run_models(spec, dataset, loader, host, shown)
+        runs, is_new = _run_models(spec, dataset, loader, host, shown)
 
-        raised, objections = run_sanity_checks(
-            spec, runs, plan.inputs_in(dataset), stored_ids, stores
-        )
+        raised, objections = run_sanity_checks(spec, runs, plan.inputs_in(dataset), is_new, stores)
         verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, objections)
         update = update_baseline(spec, runs.candidate, verdicts, objections) if stores else None
 
@@ -156,23 +155,23 @@ def _check_fits(spec: Spec, dataset: Dataset) -> None:
 
 def _run_models(
     spec: Spec, dataset: Dataset, loader: Loader, host: ModelHost, shown: Sequence[Check]
-) -> tuple[Comparison, Sequence[str]]:
-    """Gives the runs, and the ids of the images in the stored baseline if there is one."""
-    candidate, stored_ids = run_source(CANDIDATE, spec, dataset, loader, host), []
+) -> tuple[Comparison, Mask | None]:
+    """Gives the runs, and flags each image that the stored baseline lacks if there is one."""
+    candidate, is_new = run_source(CANDIDATE, spec, dataset, loader, host), None
     if spec.baseline:
         # Running a model only to fill a column of the summary is not worth the wait.
         if spec.baseline.is_model and not any(check.key.needs_baseline for check in shown):
-            return Comparison(candidate), ()
-        return Comparison(candidate, run_source(BASELINE, spec, dataset, loader, host)), ()
+            return Comparison(candidate), None
+        return Comparison(candidate, run_source(BASELINE, spec, dataset, loader, host)), None
     if not spec.compares_with_baseline and not stored_path(spec).exists():
-        return Comparison(candidate), ()
+        return Comparison(candidate), None
     try:
         stored = open_stored_baseline(spec, dataset, loader)
-        stored_ids = list(stored.parsed.images)
-        return Comparison(candidate, run_stored_baseline(spec, dataset, loader, stored)), stored_ids
+        is_new = ~stored.has_image
+        return Comparison(candidate, run_stored_baseline(spec, dataset, loader, stored)), is_new
     except DataError as error:
         # The other gates still give verdicts, which an update needs in order to replace the file.
-        return Comparison(candidate, why_no_baseline=str(error)), stored_ids
+        return Comparison(candidate, why_no_baseline=str(error)), is_new
 
 
 def run_source(

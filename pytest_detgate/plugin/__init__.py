@@ -21,7 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     check_options(config)
-    config.addinivalue_line("markers", "detgate(cls, size, slice): a gate from a detgate spec.")
+    config.addinivalue_line(
+        "markers", "detgate(cls, size, slice, video): a gate from a detgate spec."
+    )
     workspace = config.stash[WORKSPACE] = Workspace(config)
     config.pluginmanager.register(workspace, "detgate-workspace")
     if not workspace.is_worker:

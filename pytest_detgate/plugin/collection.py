@@ -206,6 +206,7 @@ class GateItem(pytest.Function):
         super().__init__(**node)
         self.check = check
         scope = {"cls": check.class_name, "size": check.size, "slice": check.slice}
+        scope["video"] = check.video
         self.add_marker(pytest.mark.detgate(**{key: name or ALL for key, name in scope.items()}))
         for mark in check.gate.marks:
             self.add_marker(mark)
@@ -274,14 +275,15 @@ class GateItem(pytest.Function):
         outcome: Outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
         if report.failed and report.when != "call":
             outcome = "error"
-        gate, in_full = self.result, list(self.in_full)
+        gate, in_full, raised = self.result, list(self.in_full), None
         if gate is None or report.when == "teardown":
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else None
             crash = getattr(report.longrepr, "reprcrash", None)
             message = reason or (crash.message if crash else report.longreprtext)
             gate, in_full = file.plan.result_of(self.check, outcome, message), [*in_full, message]
+            raised = f"{crash.path}:{crash.lineno}: {message}" if crash else message
         record: dict[str, Any] = {"file": (str(self.path), file.nodeid), "in_full": in_full}
-        record["position"] = file.positions[self.check]
+        record |= {"position": file.positions[self.check], "crash": raised}
         record["gate"] = msgspec.json.encode(replace(gate, outcome=outcome)).decode()
         if file.result and not file.is_reported:
             record["result"] = msgspec.json.encode(replace(file.result, gates=())).decode()

@@ -40,6 +40,8 @@ class Recorder:
         self.results: dict[SpecKey, str] = {}
         self.printed: dict[SpecKey, set[str]] = {}
         """Holds the errors and sanity checks that some gate's failure shows in full."""
+        self.first_to_crash: dict[str, str] = {}
+        """Maps each exception, as from a fixture, to the one gate that shows its traceback."""
         self.errors: list[str] = []
         self.files: ReportFiles | None = None
         self.run: RunResult | None = None
@@ -58,8 +60,13 @@ class Recorder:
         if report.failed and self._is_of_spec(report):
             self.errors.append(report.longreprtext)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if record := getattr(report, "detgate", None):
+            if report.failed and (crash := record["crash"]):
+                first = self.first_to_crash.setdefault(crash, report.nodeid)
+                if first != report.nodeid:
+                    report.longrepr = f"The same error as {first}."
             file: Any = tuple(record["file"])
             self.gates.setdefault(file, {})[record["position"]] = record["gate"]
             if report.failed and self.config.getoption("tbstyle", None) != "no":
@@ -83,6 +90,7 @@ class Recorder:
         self.complaints = list(self._complaints(specs, fails_anyway=bool(session.exitstatus)))
         if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
             self.errors.append("The run stopped early, so some gates may not have run.")
+        commit, has_changes = _git_state(self.config.rootpath) if specs else (None, None)
         self.run = RunResult(
             specs,
             errors=tuple(dict.fromkeys(self.errors + self.complaints)),
@@ -92,7 +100,8 @@ class Recorder:
                 if ids and file not in self.gates
             ),
             time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.workspace.started)),
-            commit=_git_commit(self.config.rootpath) if specs else None,
+            commit=commit,
+            has_uncommitted_changes=has_changes,
         )
         self.complaints += self.files.write(self.run)
         if self.complaints and session.exitstatus == pytest.ExitCode.OK:
@@ -168,22 +177,30 @@ class Recorder:
         return [one for one in dict.fromkeys(problems) if one not in self.printed.get(file, ())]
 
 
-def _git_commit(folder: Path) -> str | None:
+def _git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """Gives the commit that is checked out, and whether any tracked file differs from it."""
+    commit = re.fullmatch(rb"([0-9a-f]{40,64})\s*", _git(folder, "rev-parse", "HEAD") or b"")
+    if commit is None:
+        return None, None
+    changes = _git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+    return commit[1].decode(), None if changes is None else bool(changes)
+
+
+def _git(folder: Path, *arguments: str) -> bytes | None:
+    """Gives git's output, or None if there is no git or it fails."""
     if (git := shutil.which("git")) is None:
         return None
     try:
-        answer = subprocess.run(
-            [git, "-C", str(folder), "rev-parse", "--verify", "HEAD"],
+        return subprocess.run(
+            [git, "-C", str(folder), *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,
             timeout=_SECONDS_FOR_GIT,
             close_fds=False,  # Python can then start git without a fork.
-        )
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-    commit = re.fullmatch(rb"([0-9a-f]{40,64})\s*", answer.stdout)
-    return commit[1].decode() if commit else None
 
 
 class ReportFiles:

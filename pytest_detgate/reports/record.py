@@ -50,7 +50,8 @@ def run_text(run: RunResult) -> str:
     if not run.time:
         return ""
     commit = f", git commit {run.commit[:_COMMIT_LENGTH]}" if run.commit else ""
-    return f"Run at {run.time.replace('T', ' ').replace('Z', ' UTC')}{commit}"
+    changes = " with uncommitted changes" if run.has_uncommitted_changes else ""
+    return f"Run at {run.time.replace('T', ' ').replace('Z', ' UTC')}{commit}{changes}"
 
 
 def left_out_lines(run: RunResult) -> Iterator[str]:

@@ -6,16 +6,19 @@ it into an error, and refuses an update, unless the spec's ``accept`` overrules 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.wording import printable
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.result import RaisedCheck
-from pytest_detgate.sanity.completeness import gaps, shrunk, weak
+from pytest_detgate.sanity.completeness import shrunk, weak
 from pytest_detgate.sanity.copies import leak, repeats
 from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
+from pytest_detgate.sanity.gaps import gaps
 from pytest_detgate.sanity.misread import misread
 from pytest_detgate.sanity.scores import cut
 from pytest_detgate.spec.root import Spec
@@ -39,13 +42,16 @@ def run_sanity_checks(
     spec: Spec,
     runs: Comparison,
     gates: Sequence[GateInput],
-    stored_ids: Collection[str] = (),
+    is_new: Mask | None = None,
     is_update: bool = False,
 ) -> tuple[list[RaisedCheck], list[Objection]]:
-    """Gives every check that is raised, for the reports, and the objections that they leave."""
+    """Gives every check that is raised, for the reports, and the objections that they leave.
+
+    ``is_new`` flags each image that the stored baseline lacks.
+    """
     candidate, baseline = runs.candidate, runs.baseline
     judging = [gate for gate in gates if gate.uses_detections]
-    subjects = [Subject(spec, candidate, baseline, judging, False, is_update, stored_ids)]
+    subjects = [Subject(spec, candidate, baseline, judging, False, is_update, is_new)]
     if baseline and (comparing := [gate for gate in gates if gate.uses_baseline]):
         subjects.append(Subject(spec, baseline, candidate, comparing, True, is_update))
     raised, objections = [], list[Objection]()
@@ -53,15 +59,21 @@ def run_sanity_checks(
     for subject in (one for one in subjects if not one.run.has_no_detections):
         before = len(objections)
         for check in CHECKS if subject.gates else [shrunk]:
-            if check is weak and len(objections) > before:
-                continue
-            for doubt in check(subject):
+            for doubt in check(
+                _unstopped(subject, objections[before:]) if check is weak else subject
+            ):
                 name, reason = check.__name__, spec.accept.reasons.get(check.__name__)
                 message = _message(name, subject, doubt, is_accepted=bool(reason))
                 raised.append(RaisedCheck(name, subject.run.name, message, bool(reason)))
                 if not reason:
                     objections.append(_objection(subject, doubt, message))
     return raised, objections
+
+
+def _unstopped(subject: Subject, objections: Sequence[Objection]) -> Subject:
+    """Keeps the limits that none of the objections bears on."""
+    gates = [gate for gate in subject.gates if not any(one.bears_on(gate) for one in objections)]
+    return replace(subject, gates=gates)
 
 
 def _message(name: str, subject: Subject, doubt: Doubt, is_accepted: bool) -> str:

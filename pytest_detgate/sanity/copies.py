@@ -51,18 +51,20 @@ def repeats(subject: Subject) -> Iterator[Doubt]:
     Its repeats would excuse as many new false positives. Chance repeats a row here and there, but
     not every row of an image in which truths were found.
     """
-    run, source = subject.run, subject.spec.source_of(subject.run.name)
+    run, source = subject.run, subject.source
     if not (subject.is_baseline or subject.will_be_stored) or (source and source.is_model):
         return
     sample = run.output.labelled[_of_some_images(run.output.labelled)]
     group = duplicate_groups(sample, by_score=True)
-    found = np.intersect1d(sample.image, run.truths.image[run.per_truth().is_hit])
-    doubled = np.setdiff1d(found, sample.image[np.bincount(group)[group] == 1])
-    if len(doubled) > _LEAST_REPEATED * len(found):
+    has_hit, is_doubled = np.zeros((2, len(run.dataset.images)), bool)
+    has_hit[run.truths.image[run.per_truth().is_hit]] = is_doubled[sample.image] = True
+    found = np.count_nonzero(has_hit & is_doubled)
+    is_doubled[sample.image[np.bincount(group)[group] == 1]] = False
+    if len(doubled := np.flatnonzero(has_hit & is_doubled)) > _LEAST_REPEATED * found:
         yield Doubt(
             "has its rows written twice",
             f"Every row of the image {run.dataset.images.ids[doubled[0]]!r} is written more than "
-            f"once, as in {len(doubled) / len(found):.0%} of the images with a hit.\n{_RERUN}",
+            f"once, as in {len(doubled) / found:.0%} of the images with a hit.\n{_RERUN}",
         )
 
 
@@ -91,5 +93,7 @@ def _of_some_images(boxes: Boxes) -> Ints:
     """Gives the rows of some whole images, which are evenly spread over the set."""
     if len(boxes) <= _SAMPLED_ROWS:
         return np.arange(len(boxes))
-    images = np.flatnonzero(np.bincount(boxes.image))[:: len(boxes) // _SAMPLED_ROWS]
-    return np.flatnonzero(np.isin(boxes.image, images))[: 10 * _SAMPLED_ROWS]
+    has_rows, is_chosen = np.zeros((2, boxes.image.max() + 1), bool)
+    has_rows[boxes.image] = True
+    is_chosen[np.flatnonzero(has_rows)[:: len(boxes) // _SAMPLED_ROWS]] = True
+    return np.flatnonzero(is_chosen.take(boxes.image))[: 10 * _SAMPLED_ROWS]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Mask
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import PredictionSource
 
 
 class GateInput(NamedTuple):
@@ -34,8 +35,13 @@ class Subject(Struct, frozen=True):
     is_baseline: bool = False
     will_be_stored: bool = False
     """An update is about to store this candidate, or to replace this baseline."""
-    stored_ids: Collection[str] = ()
-    """The stored baseline has these images."""
+    is_new: Mask | None = None
+    """It flags each image that the stored baseline lacks, if there is one."""
+
+    @property
+    def source(self) -> PredictionSource | None:
+        """Gives the model's section of the spec. A stored baseline has none."""
+        return self.spec.source_of(self.run.name)
 
     def gates_on(self, classes: Mask) -> list[GateInput]:
         """Gives the limits whose scope takes in any of the flagged classes."""

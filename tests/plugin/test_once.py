@@ -76,3 +76,24 @@ def test_an_accepted_check_is_shown_with_its_reason(leaky):
     result, texts, _ = reports(leaky)
     result.assert_outcomes(passed=2, failed=1)
     assert all('"a perfect model"; raised: predictions (' in text for text in texts)
+
+
+@pytest.mark.parametrize("scope", ["function", "session"])
+def test_the_traceback_of_a_broken_fixture_is_shown_once(road, workers, scope):
+    fixture = (
+        f"@pytest.fixture(autouse=True, scope={scope!r})\ndef mount(): raise OSError('no disk')"
+    )
+    road.write("conftest.py", f"import pytest\n{fixture}")
+    result, (terminal, *pages), data = reports(road, *workers)
+    result.assert_outcomes(errors=5)
+    assert [text.count("OSError: no disk") for text in (terminal, *pages)] == [1, 1, 1]
+    assert terminal.count("The same error as gate.detgate.yaml::") == 4
+    assert {gate["message"] for gate in data["specs"][0]["gates"]} == {"OSError: no disk"}
+
+
+def test_two_faults_of_a_fixture_are_each_shown(road):
+    fixture = (
+        "@pytest.fixture(autouse=True)\ndef mount(request): raise OSError(request.node.nodeid)"
+    )
+    road.write("conftest.py", f"import pytest\n{fixture}")
+    assert road.run("-rN").stdout.str().count("E   OSError: gate.detgate.yaml::") == 5

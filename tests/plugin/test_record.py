@@ -88,6 +88,12 @@ def test_the_commit_is_shown_where_there_is_one(road, monkeypatch):
     _, texts, data = reports(road)
     assert data["commit"] == commit
     assert all(f"UTC, git commit {commit[:12]}" in text for text in texts)
+    assert data["has_uncommitted_changes"] is False
+    assert not any("uncommitted" in text for text in texts)
+    subprocess.run([*git, "add", "gate.detgate.yaml"], check=True)
+    _, texts, data = reports(road)
+    assert data["has_uncommitted_changes"] is True
+    assert all(f"{commit[:12]} with uncommitted changes" in text for text in texts)
     monkeypatch.setenv("PATH", "")
     assert reports(road)[2]["commit"] is None
 

@@ -209,6 +209,61 @@ def test_a_mix_up_in_the_baseline_points_at_the_baseline(export):
     assert export.miss_rate_after(gate.message, "baseline") < MENDED
 
 
+def swapped_scene(project, change, images=12, labels=(1, 2, 3, 3, 3, 3)):
+    """Most truths are of a class that keeps its name, so most detections still match."""
+    truths, found = scene(images=images, labels=labels)
+    return Export(project, truths), found, relabelled(found, lambda own: change.get(own, own))
+
+
+@pytest.mark.parametrize("roles", [["predictions"], ["baseline"], ["predictions", "baseline"]])
+def test_two_swapped_names_stop_the_gates_on_those_classes(project, roles):
+    export, found, swapped = swapped_scene(project, {1: 2, 2: 1})
+    for key in ("predictions", "baseline"):
+        export.coco(swapped if key in roles else found, key=key)
+    gates = [{"class": ["dog", "hen", "all"], "max_misses_increase": 100}]
+    dog, hen, pool = export.evaluate(gates).gates
+    assert (dog.outcome, hen.outcome, pool.outcome) == ("error", "passed", "error")
+    assert dog.message.startswith(f"misread: {roles[0]}")
+    assert "'dog' lands on 'fox', 'fox' lands on 'dog'" in dog.message
+    assert "`names: {0: 'cat', 1: 'fox', 2: 'dog', 3: 'hen', 4: 'owl'}`" in dog.message
+
+
+def test_two_swapped_names_are_not_stored_and_are_noticed_if_they_were(project):
+    export, found, swapped = swapped_scene(project, {1: 2, 2: 1})
+    gates = [{"max_false_positives_increase": 0}]
+    assert export.coco(swapped).evaluate(gates, update=True).update == "refused"
+    export.spec["accept"] = {"misread": "an older release stored it"}
+    assert export.evaluate(gates, update=True).update == "written"
+    del export.spec["accept"]
+    assert export.coco(found).evaluate(gates).gates[0].message.startswith("misread: stored")
+    assert export.evaluate(gates, update=True).update == "written"
+
+
+@pytest.mark.parametrize("ignored", [[], ["cat"]])
+def test_a_name_that_is_swapped_with_one_that_has_no_truths(project, ignored):
+    export, _, swapped = swapped_scene(project, {1: 0}, images=30)
+    export.coco(swapped).coco(swapped, key="baseline")
+    export.spec |= {"ignore_classes": ignored} if ignored else {}
+    (gate,) = export.evaluate([{"class": "dog", "max_new_misses": 0}]).gates
+    assert (gate.outcome, "'cat' lands on 'dog'" in gate.message) == ("error", True)
+
+
+def test_a_model_that_calls_a_rare_class_by_a_common_name_is_no_mix_up(project):
+    export, _, confused = swapped_scene(project, {1: 3, 2: 3}, images=60)
+    assert export.coco(confused).advice() == ""
+
+
+def test_a_mix_up_in_some_classes_does_not_hide_a_weak_baseline_in_another(project):
+    export, found, swapped = swapped_scene(project, {1: 2, 2: 1}, images=30)
+    poor = [box for box in swapped if box.label != 3 or box.image % 5 == 0]
+    result = (
+        export.coco(found)
+        .coco(poor + [Box(n, 4, 0, 0, 2, 2, 0.1) for n in range(31)], key="baseline")
+        .evaluate([{"class": ["dog", "hen"], "max_misses_increase": 0}])
+    )
+    assert [gate.message.partition(":")[0] for gate in result.gates] == ["misread", "weak"]
+
+
 def test_a_guess_changes_no_count(export):
     result = export.coco(FOUND, "x1 y1 x2 y2").evaluate(LENIENT)
     total = result.summary.total.candidate

@@ -83,7 +83,7 @@ def _some_images(run: ModelRun, must_be_certain: bool) -> Ints:
     step[wanted] = -(-total[wanted] * len(wanted) // budget)
     frames = np.flatnonzero(run.dataset.has_truths)
     frames = frames[step[images.unit[frames]] > 0]
-    return frames[np.arange(len(frames)) % step[images.unit[frames]] == 0]
+    return frames.compress(np.arange(len(frames)) % step[images.unit[frames]] == 0)
 
 
 def _moves(run: ModelRun, look: FirstLook, frames: Ints) -> list[_Move]:
@@ -119,7 +119,8 @@ def _moves(run: ModelRun, look: FirstLook, frames: Ints) -> list[_Move]:
 
 
 def _wins(won: Ints, lost: Ints) -> Mask:
-    return (won > _LEAST_ODDS * lost) & (won - lost >= _STANDARD_DEVIATIONS * np.sqrt(won + lost))
+    is_beyond_chance: Mask = won - lost >= _STANDARD_DEVIATIONS * np.sqrt(won + lost)
+    return is_beyond_chance & (won > _LEAST_ODDS * lost)
 
 
 def frames_around(images: Images, own: Ints) -> Ints:
@@ -127,8 +128,8 @@ def frames_around(images: Images, own: Ints) -> Ints:
 
     A frame that the video does not have is -1.
     """
-    video, frame = images.video, images.frame
-    assert video is not None and frame is not None
+    video, frame = images.unit, images.frame
+    assert frame is not None
     steps = np.array([[-1], [0], [1]])
     is_next = (video[1:] > video[:-1]) | ((video[1:] == video[:-1]) & (frame[1:] > frame[:-1]))
     if is_next.all():
