@@ -20,7 +20,7 @@ from pytest_detgate.sanity.misread.remedies import change_export, rows_of, set_k
 from pytest_detgate.sanity.misread.sample import hits_of, rows_in
 from pytest_detgate.spec.sources import PredictionSource
 
-_TRUTHS_FOR_THE_CHECK, _TRUTHS_FOR_A_HINT = 5_000, 100_000
+_SMALL_SAMPLE, _FULL_SAMPLE = 5_000, 100_000  # Truths.
 _FEWEST_TRUTHS_OF_A_VIDEO = 100
 _FEWEST_MISSES = 20
 # In 34 public results of real trackers, a move by a frame never won more than 1.3 to 1.
@@ -43,9 +43,11 @@ def shifted_videos(
     run: ModelRun, source: PredictionSource, look: FirstLook, must_be_certain: bool
 ) -> str | None:
     """Names the videos that fit better. It is certain if the move ends half of their misses."""
-    moves = _moves(run, look, _some_images(run, must_be_certain))
     if must_be_certain:
-        moves = [move for move in moves if (move.is_better & _explains_the_misses(move)).any()]
+        quick = _moves(run, look, _some_frames(run, _SMALL_SAMPLE, _FEWEST_MISSES))
+        if not any(map(_explains_the_misses, quick)):
+            return None
+    moves = _moves(run, look, _some_frames(run, _FULL_SAMPLE, 0))
     move = max(moves, key=lambda move: np.count_nonzero(move.is_better), default=None)
     if move is None or not len(videos := np.flatnonzero(move.is_better)):
         return None
@@ -63,20 +65,20 @@ def shifted_videos(
     )
 
 
-def _explains_the_misses(move: _Move) -> Mask:
-    return move.missed - move.missed_afterwards >= np.maximum(_FEWEST_MISSES, move.missed / 2)
+def _explains_the_misses(move: _Move) -> bool:
+    ended = move.missed - move.missed_afterwards
+    return bool((move.is_better & (ended >= np.maximum(_FEWEST_MISSES, move.missed / 2))).any())
 
 
-def _some_images(run: ModelRun, must_be_certain: bool) -> Ints:
-    """Gives frames with truths, evenly spread over the videos with the highest miss rates."""
+def _some_frames(run: ModelRun, budget: int, fewest_misses: int) -> Ints:
+    """Gives frames with about ``budget`` truths, from the videos with the highest miss rates."""
     images, truths, outcomes = run.dataset.images, run.truths, run.per_truth()
     video = images.unit[truths.image]
     total, missed = (
         np.bincount(video[rows], minlength=len(images.video_names))
         for rows in (truths.counted, outcomes.is_miss)
     )
-    budget = _TRUTHS_FOR_THE_CHECK if must_be_certain else _TRUTHS_FOR_A_HINT
-    wanted = np.flatnonzero(missed >= _FEWEST_MISSES if must_be_certain else total)
+    wanted = np.flatnonzero((total > 0) & (missed >= fewest_misses))
     wanted = wanted[np.argsort(-missed[wanted] / total[wanted], kind="stable")]
     wanted = wanted[: budget // _FEWEST_TRUTHS_OF_A_VIDEO]
     step = np.zeros(len(total), np.int64)

@@ -96,7 +96,7 @@ def _some_truths(run: ModelRun, classes: Mask) -> Ints:
 
 def _finding_and_remedy(spec: Spec, run: ModelRun, meant: Mapping[str, str]) -> tuple[str, str]:
     examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
-    finding = f"have their class names mixed up ({examples})"
+    finding = f"have their class names in another order ({examples})"
     source, stated = spec.source_of(run.name), stated_names(run)
     if source is None:
         return finding, "Correct its names, and run `pytest --detgate-update` with that model."
