@@ -1,6 +1,7 @@
 """`detgate init` tells each format from its files, or asks."""
 
 import pytest
+from PIL import Image
 
 from tests.cli.conftest import HEIGHT, NAMES, WIDTH
 
@@ -74,6 +75,62 @@ def test_labelme(folder):
     folder.rows(folder.detections, "found/{image}.txt", KITTI + " {score}")
     assert folder.counts(folder.init()) == TODAY
     assert formats(folder) == ("labelme", "kitti")
+
+
+def test_label_studio(folder):
+    def region(box):
+        value = {"x": box["x1"] / 6.4, "y": box["y1"] / 4.8, "rectanglelabels": [box["name"]]}
+        value |= {"width": box["w"] / 6.4, "height": box["h"] / 4.8}
+        size = {"original_width": WIDTH, "original_height": HEIGHT}
+        return {"type": "rectanglelabels", "from_name": "label", "value": value, **size}
+
+    boxes = list(folder.fields(folder.truths))
+    tasks = [
+        {
+            "annotations": [{"result": [region(box) for box in boxes if box["image"] == image]}],
+            "data": {"image": f"/data/upload/1/0badcafe-{image}.jpg"},
+        }
+        for image in folder.images
+    ]
+    folder.write("truth/project-1.json", tasks)
+    folder.rows(folder.detections, "found/{image}.txt", KITTI + " {score}")
+    assert folder.counts(folder.init()) == TODAY
+    assert formats(folder) == ("label-studio", "kitti")
+
+
+def write_masks(folder, name, boxes):
+    (folder.path / name).mkdir(parents=True)
+    for image in folder.images:
+        mask = Image.new("L", (WIDTH, HEIGHT))
+        for _, _, box, score in (box for box in boxes if box[0] == image):
+            mask.paste(round(255 * (score or 1)), box)
+        mask.save(folder.path / name / f"{image}.png")
+
+
+def test_masks(folder):
+    write_masks(folder, "truth", folder.truths)
+    write_masks(folder, "found", folder.detections)
+    assert "--predictions-threshold 0.5" in folder.init().err
+    assert folder.counts(folder.init("--predictions-threshold", "0.05")) == TODAY
+    assert folder.spec()["truth"] == {"format": "masks", "path": "truth"}
+
+
+def test_dark_pictures_beside_labels_are_not_masks(folder):
+    folder.yolo_truth()
+    folder.pictures("truth")
+    folder.yolo_found()
+    assert folder.counts(folder.init()) == TODAY
+    assert folder.spec()["truth"] == {"format": "yolo", "path": "truth", "images": "truth"}
+
+
+def test_many_crowds_need_a_flag(folder):
+    rows = folder.coco_rows
+    folder.coco_rows = lambda *given: [row | {"iscrowd": 1} for row in rows(*given)]
+    folder.coco_truth()
+    folder.coco_rows = rows
+    folder.coco_found()
+    assert "--crowds objects" in folder.init().err
+    assert folder.counts(folder.init("--crowds", "objects")) == TODAY
 
 
 @pytest.mark.parametrize(

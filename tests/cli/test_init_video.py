@@ -220,10 +220,10 @@ def test_a_frame_0_in_only_one_of_two_tables_is_a_question(folder, footage):
 
 
 def test_labels_at_a_step_are_a_question(folder, footage):
-    footage.truths = [box for box in footage.truths if box[1] % 5 == 0]
+    footage.truths = [box for box in footage.truths if box[1] % 4 == 0]
     tables(footage)
-    assert "--frame-step 5|1" in init(folder).err
-    assert folder.counts(init(folder, "--frame-step", "5")) == (10, 2, 0)
+    assert "--frame-step 4" in init(folder).err
+    assert folder.counts(init(folder, "--frame-step", "4")) == (14, 2, 1)
 
 
 def test_a_video_that_goes_on_after_its_labels(folder, footage):

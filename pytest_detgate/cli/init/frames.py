@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-import numpy as np
-
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import DataError, DetgateError
@@ -15,7 +13,6 @@ from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.parsed import ParsedSource
 
 _FROM_ZERO = "it has a frame 0"
-_FEWEST_STEPS = 4
 
 
 def settle_truths_first_frame(draft: Draft) -> None:
@@ -35,7 +32,6 @@ def settle_frames(draft: Draft, truth: ParsedSource, predictions: ParsedSource) 
     if not isinstance(truth.images, FrameIds):
         _ask_for_sequence(draft, truth)
         return
-    _ask_for_step(draft, truth, truth.images)
     keys = draft.keys["predictions"]
     has_numbers = not FORMATS[keys["format"]].has_a_row_per_frame
     if isinstance(predictions.images, FrameIds) and has_numbers and "first_frame" not in keys:
@@ -53,21 +49,6 @@ def _ask_for_sequence(draft: Draft, truth: ParsedSource) -> None:
             "a frame of: its folder, or the first group of a regular expression. The last number "
             "in its name is then the frame.",
             "--sequence folder" if in_folders else r"--sequence '(.*)[_-]\d+'",
-        )
-
-
-def _ask_for_step(draft: Draft, truth: ParsedSource, ids: FrameIds) -> None:
-    """Asks whether the frames between evenly spaced labels are empty, or were never labelled."""
-    keys = draft.keys["truth"]
-    if "frame_step" in keys or "frame_step" not in FORMATS[keys["format"]].keys:
-        return
-    video, frame = ids.locate(np.unique(truth.boxes.image))
-    steps = np.diff(frame)[np.diff(video) == 0]
-    if len(steps) >= _FEWEST_STEPS and (step := int(np.gcd.reduce(steps))) > 1:
-        draft.ask(
-            f"--frame-step {step}|1",
-            f"TRUTH has boxes only on frames that are {step} apart. Give {step} if the frames "
-            "between were not labelled, or 1 if they have no objects.",
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.core.errors import DataError, Problems, short_path
-from pytest_detgate.core.image_ids import ImageIndex
+from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, ImageIndex
 from pytest_detgate.core.wording import listing
 from pytest_detgate.dataset.images import choose_images, find_pictures_in
 from pytest_detgate.formats import FORMATS
@@ -57,7 +57,8 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
     """Sets ``images`` to a folder nearby, but only if every image has its picture there."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
-    for folder in nearby.picture_folders(draft.keys["truth"]["path"]):
+    are_masks = not PICTURE_SUFFIXES.isdisjoint(source.file_format.suffixes)
+    for folder in nearby.picture_folders(draft.keys["truth"]["path"], with_own=not are_masks):
         with suppress(DataError):
             problems = Problems()
             found = find_pictures_in(images, find_pictures(folder), problems)

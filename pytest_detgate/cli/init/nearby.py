@@ -25,16 +25,16 @@ def image_lists(path: Path) -> list[Path]:
     return _existing(folder / name for folder in _folders(path, up=1) for name in _LISTS)
 
 
-def picture_folders(path: Path) -> list[Path]:
+def picture_folders(path: Path, with_own: bool) -> list[Path]:
     """Gives the folders that may hold the pictures, likeliest first.
 
-    The labels' own folder is one of them, because labelling tools save there.
+    The labels' own folder may be one of them, because labelling tools save there.
     """
     own, *above = _folders(path, up=1)
     siblings = [folder / name for folder in (own, *above) for name in _PICTURES]
     before, is_yolo, after = f"{path.as_posix()}/".rpartition("/labels/")
     ultralytics = [Path(f"{before}/images/{after}")] if is_yolo else []
-    return _existing([*ultralytics, *siblings, own])
+    return _existing([*ultralytics, *siblings, *[own] * with_own])
 
 
 def _folders(path: Path, up: int) -> list[Path]:

@@ -53,10 +53,10 @@ def read_source(draft: Draft, role: str, truth: ParsedSource | None = None) -> P
 
 def _borrow_class(draft: Draft, truth: ParsedSource) -> None:
     """Gives the truth's only class to predictions whose format has one class and no name for it."""
-    labels = truth.labels_in_use(truth.labels)
-    if len(labels) == 1 and not truth.numbered and "names" not in draft.keys["predictions"]:
-        default = draft.parsed("predictions")
-        if not default.numbered and list(default.labels) != labels:
+    labels, own = truth.labels_in_use(truth.labels), draft.parsed("predictions")
+    if len(labels) == len(own.labels) == 1 and not (truth.numbered or own.numbered):
+        trial = {"class": labels[0]}
+        if own.labels[0] != labels[0] == draft.parsed("predictions", **trial).labels[0]:
             draft.set("predictions", "class", labels[0], "the truth's only class")
 
 
