@@ -61,11 +61,12 @@ def video_lines(run: ModelRun, kept: Ints, keeps_order: bool) -> Iterator[bytes]
     images, output = run.dataset.images, run.output
     assert images.video is not None
     ranges, order = ranges_by_video(images)
-    place = np.empty(len(order), np.int32)
+    place = np.empty(len(order), np.int32)  # It gives each image its index in the file.
     place[order] = np.arange(len(order), dtype=np.int32)
     is_unproven = ~(run.has_rows | output.seen)[order]
     video = images.video[output.labelled.image]
     lap = laps(video) if keeps_order else None
+    # Only a curve depends on the order of the frames in an export, so others get the same file.
     in_video = () if keeps_order else (place[output.labelled.image[kept]],)
     kept = kept[order_by(video[kept], *in_video)]
     cuts = pairwise(video[kept].searchsorted(np.arange(len(ranges) + 1)))
@@ -78,9 +79,8 @@ def video_lines(run: ModelRun, kept: Ints, keeps_order: bool) -> Iterator[bytes]
             line.unproven = to_text(np.diff(ends, prepend=0))
         if len(rows):
             boxes = output.labelled[rows]
-            _add_boxes(
-                line, run, boxes, place[boxes.image] - start, 0 if lap is None else lap[rows]
-            )
+            own_laps = 0 if lap is None else lap[rows]
+            _add_boxes(line, run, boxes, place[boxes.image] - start, own_laps)
         yield json.dumps(msgspec.to_builtins(line), ensure_ascii=False).encode()
 
 
@@ -94,9 +94,8 @@ def _add_boxes(
     line.labels = sorted(set(names))
     tags[:, 0], tags[:, 2] = np.array(list(map(line.labels.index, names)))[label], lap
     if output.normalized and run.dataset.in_pixels:
-        sizes, tags[:, 1] = np.unique(
-            output.images.size[boxes.image] @ [1, 1j], return_inverse=True
-        )
+        pairs = output.images.size[boxes.image] @ [1, 1j]  # Complex numbers sort faster than rows.
+        sizes, tags[:, 1] = np.unique(pairs, return_inverse=True)
         line.sizes = [(size.real, size.imag) for size in sizes.tolist()]
     for start in range(0, len(boxes), _ROWS_IN_A_TEXT):
         part = slice(start, start + _ROWS_IN_A_TEXT)

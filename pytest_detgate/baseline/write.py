@@ -6,19 +6,19 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from pytest_detgate.baseline.counts import counts_by_cell, counts_by_video
 from pytest_detgate.baseline.image_lines import image_lines
 from pytest_detgate.baseline.read import first_frame_of, stored_path, version_of
 from pytest_detgate.baseline.video_lines import video_lines, with_checksum
 from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.model_run import ModelRun
 from pytest_detgate.spec.root import Spec
-from pytest_detgate.spec.section import ALL
 
 
 def write_stored(spec: Spec, run: ModelRun) -> bool:
@@ -49,45 +49,20 @@ def _content(spec: Spec, run: ModelRun) -> bytes:
         scores = min_score.values() if isinstance(min_score, Mapping) else [min_score]
         kept = kept[boxes.score >= min(scores, default=-np.inf)]
     keys: dict[str, object] = {
-        "counts": _counts_by_cell(run),
+        "counts": map(_text, counts_by_cell(run)),
         "min_score": min_score,
         "units": "pixels" if dataset.in_pixels else "normalized",
         "all_scores": all_scores,
     }
     names = {"truth_names": dict(dataset.names)} if dataset.names else {}
     if dataset.images.video is not None:
-        keys = {"version": 2, "videos": _counts_by_video(run), **keys, **names}
+        keys = {"version": 2, "videos": map(_text, counts_by_video(spec, run)), **keys, **names}
         keys |= {"first_frame": first_frame_of(spec), "checksum": ""}
         return with_checksum(_as_json(keys | {"detections": video_lines(run, kept, all_scores)}))
     if run.is_blank.any():
         keys["saw_every_image"] = False
         keys["blank_images"] = list(compress(dataset.images.ids, run.is_blank))
     return _as_json({"version": 1, **keys, **names, "images": image_lines(run, kept, all_scores)})
-
-
-def _counts_by_cell(run: ModelRun) -> Iterator[bytes]:
-    for cell in run.cells_in(Scope()):
-        total, name = run.total(cell), run.dataset.classes[cell.class_id or 0]
-        yield _count_line({"class": name, "size": cell.size or ALL}, total[:3])
-
-
-def _counts_by_video(run: ModelRun) -> Iterator[bytes]:
-    video, names, rows = (
-        run.dataset.images.video,
-        run.dataset.images.video_names,
-        run.select(Scope()),
-    )
-    assert video is not None
-    truth, detection = video[run.truths.image], video[run.detections.image]
-    counted = video, truth[rows.hits], truth[rows.misses], detection[rows.false_positives]
-    columns = (np.bincount(own, minlength=len(names)).tolist() for own in counted)
-    for name, frames, *counts in zip(names, *columns, strict=True):
-        yield _count_line({"video": name, "frames": frames}, counts)
-
-
-def _count_line(scope: dict[str, object], counts: Iterable[int]) -> bytes:
-    keys = "true_positives", "misses", "false_positives"
-    return _text(scope | dict(zip(keys, counts, strict=True)))
 
 
 def _as_json(keys: Mapping[str, object]) -> bytes:

@@ -202,3 +202,15 @@ def test_fractions_follow_an_image_size_that_is_corrected(project):
     total = project.evaluate().summary.total
     assert total.baseline == total.candidate
     assert total.baseline.true_positives == 6
+
+
+@pytest.mark.parametrize(("video", "alarms"), [("{}", {}), ("{fps: 25}", {"false_alarms": 1})])
+def test_a_spec_with_video_metrics_stores_those_that_the_set_allows(project, stored, video, alarms):
+    spec = SETS["mot"]["gate.detgate.yaml"].replace("max_new_misses", "max_new_missed_targets")
+    project.spec(f"{spec}video: {video}")
+    project.evaluate(update=True)
+    counts = {"frames": 6, "true_positives": 2, "misses": 2, "false_positives": 1}
+    targets = {"missed_targets": 0, "dropout_frames": 2}
+    assert (
+        json.loads(stored.read_bytes())["videos"][1] == {"video": "sky"} | counts | targets | alarms
+    )

@@ -15,7 +15,8 @@ classes: {UAV: [UAV_S, UAV_L], bird: []}
 sizes: {small: {max_area: 64}, large: rest}
 slices: {night: {images: night*}}
 match: %(match)s
-video: {fps: 25}
+accept: {weak: both models are random}
+video: {fps: 25, confirm: 2 of 3, realarm: 100ms}
 %(keys)s
 gates:
   - class: [all, UAV]
@@ -26,13 +27,22 @@ gates:
     max_false_positives_increase: 0
     max_new_false_positives: 0
   - {name: tested, significance: 0.3, max_fppi_increase: 0, max_recall_decrease: 0}
+  - class: [all, UAV]
+    slice: [all, night]
+    max_new_missed_targets: 0
+    max_missed_target_rate_increase: 0
+    max_time_to_detect_increase: 0s
+    max_dropout_increase: 0s
+    max_false_alarms_increase: 0
+    max_false_alarms_per_hour_increase: 0
+  - {name: own, video: each, max_misses_increase: 0, max_false_alarms_increase: 0}
 """
 SOURCE = "{format: table, path: %s.txt, columns: [%s, class, score, x, y, w, h]}"
 # Each kind of set has the columns that name a frame, their cells, and keys for the truth and spec.
 KINDS = {
     "frames": ("video, frame", "%s %d", "", ""),
     "listed frames": ("video, frame", "%s %d", ", list: list.txt", ""),
-    "merged videos": ("video, frame", "%s %d", "", "sequence: '^([a-z]+)'"),
+    "cut videos": ("video, frame", "%s %d", "", r"sequence: '(.*)\d'"),
     "names": ("image", "%s_%d_ir.png", "", r"sequence: '(.*)_\d+'"),
 }
 
