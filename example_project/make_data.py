@@ -56,6 +56,31 @@ FAULTS = {
     },
 }
 
+# The videos have labels and results, but no pictures. Each has its length in seconds, and the
+# seconds in which each of its drones is in view.
+FPS = 25
+VIDEOS = {
+    "clear_sky": (20, [(2, 12)]),
+    "crossing": (20, [(1, 9), (5, 13)]),
+    "treeline": (20, [(3, 15)]),
+    "empty_fields": (1800, []),
+    "empty_rooftops": (1800, []),
+}
+
+# Both models flicker: they miss a share of single frames, and see sparks that last one frame. The
+# retrained one flickers less, so its totals are better. But it loses a drone in front of warm
+# trees, and it locks on to a chimney. Those spans are in frames.
+VIDEO_FAULTS = {
+    "released": {"missed": 0.08, "sparks": 50, "lost": {}, "locked": {"empty_fields": [9120]}},
+    "retrained": {
+        "missed": 0.01,
+        "sparks": 8,
+        "lost": {"treeline": range(201, 256)},
+        "locked": {"empty_fields": [9120], "empty_rooftops": [3051, 11726, 12301, 30476, 41201]},
+    },
+}
+LOCKED_FRAMES = 15
+
 
 class Box(NamedTuple):
     kind: str
@@ -141,6 +166,29 @@ def run_model(model, scenes):
     }
 
 
+def fly(spans, rng):
+    """Gives (frame, track, box) for drones that cross the frame in a straight line."""
+    for track, (start, stop) in enumerate(spans, 1):
+        frames, w = range(start * FPS + 1, stop * FPS + 1), rng.randint(10, 14)
+        y, climb = 60 * track + rng.uniform(-10, 10), rng.uniform(-20, 20)
+        for step, frame in enumerate(frames):
+            part = step / len(frames)
+            yield frame, track, Box("drone", round(20 + 200 * part), round(y + climb * part), w, 8)
+
+
+def watch(model, video, truths):
+    """Gives (frame, box) for what a model reports in one video."""
+    rng, faults = random.Random(f"{SEED} {model} {video}"), VIDEO_FAULTS[model]
+    for frame, _, truth in truths:
+        if frame not in faults["lost"].get(video, ()) and rng.random() > faults["missed"]:
+            yield frame, *detect(truth, None, rng)
+    for frame in rng.sample(range(1, VIDEOS[video][0] * FPS), faults["sparks"]):
+        yield frame, cloud(rng)._replace(score=round(rng.uniform(0.1, 0.7), 2))
+    for start in faults["locked"].get(video, ()):
+        for frame in range(start, start + LOCKED_FRAMES):
+            yield frame, *detect(Box("drone", 181, 164, 9, 7), None, rng)
+
+
 def voc_xml(frame, boxes):
     corners = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
     yield "<annotation>"
@@ -164,6 +212,23 @@ def write(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), newline="\n")
 
 
+def write_csv(path, header, rows):
+    write(path, [header, *(",".join(map(str, row)) for row in rows)])
+
+
+def write_videos(data, predictions):
+    rng = random.Random(f"{SEED} videos")
+    flights = {video: sorted(fly(spans, rng)) for video, (_, spans) in VIDEOS.items()}
+    lengths = [(video, seconds * FPS, FPS) for video, (seconds, _) in VIDEOS.items()]
+    write_csv(data / "videos.csv", "video,frames,fps", lengths)
+    labels = [(name, at, track, *box[:5]) for name in VIDEOS for at, track, box in flights[name]]
+    write_csv(data / "labels.csv", "video,frame,track,class,x,y,w,h", labels)
+    for model in VIDEO_FAULTS:
+        for video, truths in flights.items():
+            rows = [(frame, *box) for frame, box in sorted(watch(model, video, truths))]
+            write_csv(predictions / f"{model}/{video}.csv", "frame,class,x,y,w,h,score", rows)
+
+
 def main(folder):
     rng = random.Random(SEED)
     scenes = {frame: place_objects(rng) for frame in FRAMES}
@@ -181,6 +246,7 @@ def main(folder):
     for frame, boxes in run_model("yolo", scenes).items():
         boxes.append(cloud(rng))
         write(predictions / f"yolo/{frame}.txt", [f"{box.yolo_row} {box.score}" for box in boxes])
+    write_videos(data / "video", predictions / "video")
 
 
 if __name__ == "__main__":

@@ -41,11 +41,12 @@ def test_the_script_makes_the_committed_data(tmp_path):
 
 
 def test_every_gate_passes(example):
-    example.runpytest("--detgate-require").assert_outcomes(passed=22)
+    example.runpytest("--detgate-require").assert_outcomes(passed=28)
 
 
-def test_the_stored_baseline_is_the_released_model(example):
-    result = pytest_detgate.evaluate(example.path / "drones.detgate.yaml", update=True)
+@pytest.mark.parametrize("name", ["drones", "video"])
+def test_the_stored_baseline_is_the_released_model(example, name):
+    result = pytest_detgate.evaluate(example.path / f"{name}.detgate.yaml", update=True)
     assert result.update == "unchanged"
 
 
@@ -80,6 +81,17 @@ def test_each_new_miss_of_the_worse_model_has_its_own_cause():
     }
 
 
+def test_the_worse_video_model_is_better_per_frame_and_fails_in_time():
+    worse = EXAMPLE / "predictions/video/retrained"
+    result = pytest_detgate.evaluate(EXAMPLE / "video.detgate.yaml", predictions=worse)
+    gates = {gate.id.rpartition("::")[2]: gate for gate in result.gates}
+    failed = {name: gate.value for name, gate in gates.items() if gate.outcome != "passed"}
+    # It loses a drone for 55 frames, and locks on six times in 61 minutes.
+    assert failed == pytest.approx({"max_dropout": 55 / 25, "max_false_alarms_per_hour": 360 / 61})
+    assert gates["max_miss_rate_increase"].value < 0
+    assert gates["max_false_positives_increase"].value < 0
+
+
 def test_the_bright_spot_gate_depends_on_centre_distance(example):
     spec = example.path / "bright_spots.detgate.yaml"
     spec.write_text(spec.read_text().replace("{center_distance: 2}", "{iou: 0.5}"))
@@ -89,8 +101,8 @@ def test_the_bright_spot_gate_depends_on_centre_distance(example):
 
 def test_the_quick_start_shows_what_happens(example, capsys, monkeypatch):
     page = (EXAMPLE.parent / "docs/quickstart.md").read_text(encoding="utf-8")
-    asks, writes = re.findall(r"^detgate (init (?:.*\\\n)*.*)", page, re.MULTILINE)
-    question, failure, _ = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    asks, writes, *_ = re.findall(r"^detgate (init (?:.*\\\n)*.*)", page, re.MULTILINE)
+    question, failure, *_ = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     assert cli.main(asks.split()) == 1
     assert capsys.readouterr().err == question
     assert cli.main(writes.replace("\\\n", "").split()) == 0
