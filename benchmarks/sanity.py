@@ -52,11 +52,14 @@ class Kind(NamedTuple):
     """An image has this many on average. Most of them have low scores."""
     dropout: float = 1
     """Truths that are not seen come in runs of this length on average, as in video."""
+    confused: float = 0
+    """This share of the truths is called by the name of the next more common class."""
 
 
 KINDS = {
     "strong": Kind(seen=0.99, scores=(9, 1.5), false_positives=0.3),
     "weak": Kind(seen=0.7, scores=(2, 2), false_positives=3),
+    "weak, and confusing classes": Kind(seen=0.7, scores=(2, 2), false_positives=3, confused=0.6),
     "sparse": Kind(images=40, extra_truths=0, seen=0.93, false_positives=0.2),
     "mostly empty images": Kind(images=600, share_with_truths=0.1, extra_truths=0, seen=0.93),
     "video frames": Kind(images=1000, extra_truths=0, seen=0.93, false_positives=0.3, dropout=5),
@@ -79,6 +82,8 @@ def export_of(
     found = truths[is_seen]
     found[:, SCORE] = random.beta(*kind.scores, len(found))
     found[:, 3:] += random.normal(0, 1, (len(found), 4))
+    if kind.confused:
+        found[:, CLASS] -= (random.random(len(found)) < kind.confused) & (found[:, CLASS] > 0)
     counts = random.poisson(kind.false_positives, kind.images)
     false = _boxes(np.repeat(np.arange(kind.images), counts), random)
     false[:, SCORE] = random.beta(0.7, 5, len(false))
@@ -163,6 +168,13 @@ def _classes_shifted(rows, truths, images, classes):
     return rows
 
 
+def _names_swapped(rows, truths, images, share):
+    pair, rows = {0.65: (0, 1), 0.3: (2, 3), 0.15: (3, 4)}[share], rows.copy()
+    is_either = np.isin(rows[:, CLASS], pair)
+    rows[is_either, CLASS] = sum(pair) - rows[is_either, CLASS]
+    return rows
+
+
 def _class_lost(rows, truths, images, share):
     return rows[rows[:, CLASS] != {0.4: 0, 0.1: 3, 0.05: 4}[share]]
 
@@ -185,6 +197,7 @@ DAMAGES = {
     "labels as detections": Damage(_labels, (0.02, 0.04, 0.3, 1), "{:.0%} of the images"),
     "written twice": Damage(_doubled, (0.04, 0.1, 0.5, 1), "{:.0%} of the images"),
     "class ids shifted": Damage(_classes_shifted, (1, 2, 3, 4), "the last {} of 5 classes"),
+    "two names swapped": Damage(_names_swapped, (0.15, 0.3, 0.65), "with {:.0%} of the truths"),
     "a class lost": Damage(_class_lost, (0.05, 0.1, 0.4), "with {:.0%} of the truths"),
 }
 

@@ -21,7 +21,7 @@ from pytest_detgate.sanity.misread.sample import hits_of, in_one_class, rows_in
 from pytest_detgate.spec.root import Spec
 
 _TRUTHS_PER_CLASS = 50
-_TIMES_THE_HITS = 4
+_TIMES_THE_HITS, _TIMES_THE_HITS_IF_PURE = 4, 20
 _LEAST_EXPLAINED = 0.2
 _CERTAIN, _CLEAR = 10, 4
 """This many truths of the sample must lie under wrong labels."""
@@ -35,6 +35,8 @@ class _Landing(NamedTuple):
     sampled: int
     """It lies on this many truths of the sample, which stand for ``truths`` in the whole set."""
     truths: float
+    is_pure: bool
+    """Next to nothing is found under either name."""
 
 
 def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bool) -> MixUp | None:
@@ -43,9 +45,12 @@ def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bo
     own = dataset.classes_of(labels)
     needed, lost = _CERTAIN if must_be_certain else _CLEAR, look.truths[look.is_lost].sum()
     landings = _landings(run, look, own) if lost >= needed else []
-    # Among hundreds of rare classes, a poor model gets a few wrong in this way by chance.
-    if sum(one.truths for one in landings) < _LEAST_EXPLAINED * lost:
-        landings = [one for one in landings if one.sampled >= needed]
+    # Unless some other label lies on its own class, the model may just confuse the two.
+    taken = {one.class_id for one in landings}
+    landings = [one for one in landings if one.is_pure or own[one.label] in taken]
+    # Among many classes that it cannot find, a poor model gets a few wrong in this way by chance.
+    if 2 * look.truths[[one.class_id for one in landings]].sum() < lost:
+        landings = [one for one in landings if one.sampled >= 2 * needed]
     if sum(one.sampled for one in landings) < needed:
         return None
     meant = {labels[one.label]: dataset.classes[one.class_id] for one in landings}
@@ -73,13 +78,15 @@ def _landings(run: ModelRun, look: FirstLook, own: Ints) -> list[_Landing]:
     cells, sampled = np.unique(cell, return_counts=True)
     label, class_id = np.divmod(cells, classes)
     in_all = sampled * look.truths[class_id] / np.bincount(truths.class_id)[class_id]
+    found_now = np.maximum(look.hits[class_id], own_hits[label])
+    is_pure = in_all >= _TIMES_THE_HITS_IF_PURE * found_now
     is_wrong = (
         (sampled > 1)  # Any one box lies on something.
         & (2 * in_all > np.bincount(label, in_all)[label])
         & (in_all >= _LEAST_EXPLAINED * look.truths[class_id])
-        & (in_all >= _TIMES_THE_HITS * np.maximum(look.hits[class_id], own_hits[label]))
+        & (in_all >= _TIMES_THE_HITS * found_now)
     )
-    columns = (column[is_wrong].tolist() for column in (label, class_id, sampled, in_all))
+    columns = (column[is_wrong].tolist() for column in (label, class_id, sampled, in_all, is_pure))
     fewest_first = sorted(map(_Landing, *columns), key=lambda one: one.truths)
     return sorted({one.class_id: one for one in fewest_first}.values())
 
