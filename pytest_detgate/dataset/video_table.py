@@ -163,18 +163,14 @@ def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
     As background, those frames would make each dropout shorter and each rate per image lower.
     """
     ids, may_state = truth.images, "frame_step" in source.file_format.keys
-    if not isinstance(ids, FrameIds) or not may_state or source.states("frame_step"):
+    is_stated = source.states("frame_step") or source.names_its_images
+    if not isinstance(ids, FrameIds) or not may_state or is_stated:
         return
     video, frame = ids.locate(np.flatnonzero(np.bincount(truth.boxes.image)))
     gaps = np.diff(frame)[np.diff(video) == 0]
     step = int(gaps.min(initial=MAX_FRAMES))
     is_regular = np.count_nonzero(gaps == step) >= max(_FEWEST_STEPS, len(gaps) / 2)
-    if (
-        1 < step <= _LONGEST_STEP
-        and is_regular
-        and not (gaps % step).any()
-        and not source.image_list
-    ):
+    if 1 < step <= _LONGEST_STEP and is_regular and not (gaps % step).any():
         raise DataError(
             f"{source.at()}: the labelled frames are all a multiple of {step} apart. If only "
             f"those were labelled, state `frame_step: {step}`. If the frames between have no "
