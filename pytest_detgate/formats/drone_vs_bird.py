@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import string
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
+from pytest_detgate.core.progress import Progress
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
+from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.frames import (
     finished,
     on_frames,
@@ -24,19 +30,34 @@ from pytest_detgate.formats.table import numbers_in, refuse_thousands
 
 _BEFORE_BOXES = 2
 _IN_A_BOX = 5
+_MOST_DIGITS = 7
+_MOST_PLAIN_BYTES = 20_000_000  # A larger file is read in parts, to bound the memory.
+_PLAIN_BYTES = (string.ascii_letters + string.digits + "._- \n").encode()
+
+
+class _EmptyRows(NamedTuple):
+    """The rows that state a frame with no boxes, where they were not split into cells."""
+
+    frame: Ints
+    line: Ints
+
+    def beside(self, frame: Ints, line: Ints) -> tuple[Ints, Ints]:
+        """Gives the frames and the lines of these rows and some others, in the file's order."""
+        at = self.line.searchsorted(line)
+        return np.insert(self.frame, at, frame), np.insert(self.line, at, line)
 
 
 def read(context: ReadContext) -> ParsedSource:
     collector, videos = BoxCollector(context), video_per_file(context)
-    for all_rows in row_batches(context, ExpectedTable(_BEFORE_BOXES)):
-        rows, frame = _sound_rows(context, all_rows)
-        collector.add(_boxes(context, rows, frame))
-        if context.is_truth and not context.problems:
-            starts = np.flatnonzero(np.diff(rows.file, prepend=-1)).tolist()
-            for own in map(slice, starts, [*starts[1:], len(rows)]):
-                file = rows.file[own.start]
-                with context.problems.noted():
-                    videos[file] = _with_rows(videos[file], frame[own], rows.line[own])
+    for contents in context.file_batches():
+        for file, data in contents.items():
+            for rows, empty in _read_plain_text(context, file, data) or _read_text(context, file):
+                rows, frame = _sound_rows(context, rows)
+                collector.add(_boxes(context, rows, frame))
+                if context.is_truth and not context.problems:
+                    with context.problems.noted():
+                        videos[file] = _with_rows(videos[file], *empty.beside(frame, rows.line))
+        context.progress.update(len(contents))
     parsed = collector.parsed((), collector.spelt("label", str))
     if not context.is_truth or context.problems:
         return on_frames(context, parsed, videos)
@@ -57,6 +78,50 @@ def _is_row_of_a_frame(row: Floats) -> bool:
         return False
     is_text = np.isnan(row[_BEFORE_BOXES:]).reshape(-1, _IN_A_BOX)
     return bool(is_whole(row[0], 0) and is_text[:, -1].all() and not is_text[:, :-1].any())
+
+
+def _read_plain_text(
+    context: ReadContext, file: int, data: bytes
+) -> list[tuple[RowBatch, _EmptyRows]] | None:
+    """Reads words and numbers between single spaces, or gives None for any other text.
+
+    Most rows of long footage are a frame and a 0, and this reads those without splitting them.
+    """
+    data = (data.rstrip() + b"\n").replace(b"\r\n", b"\n").replace(b" \n", b"\n")
+    text = np.frombuffer(data, np.uint8)
+    is_gap = text <= ord(" ")
+    is_plain = len(data) <= _MOST_PLAIN_BYTES and not data.translate(None, _PLAIN_BYTES)
+    if not is_plain or is_gap[0] or (is_gap[1:] & is_gap[:-1]).any():
+        return None
+    gaps = np.flatnonzero(is_gap)
+    last_gap = np.flatnonzero(text[gaps] == ord("\n"))
+    width, end = np.diff(last_gap, prepend=-1), gaps[last_gap]
+    length = np.diff(end, prepend=-1)
+    digits = length - len(" 0\n")
+    is_empty = (width == _BEFORE_BOXES) & (digits <= _MOST_DIGITS)
+    is_empty &= (text[end - 1] == ord("0")) & (text[end - 2] == ord(" "))
+    frame = np.zeros(len(end), np.int64)
+    for nth in range(digits[is_empty].max(initial=0)):
+        digit = (text.take(end - len(" 0\n") - nth, mode="clip") - ord("0")) * (nth < digits)
+        is_empty &= digit <= 9
+        frame += digit.astype(np.int64) * 10**nth
+    cells = text[np.repeat(~is_empty, length)].tobytes().decode().split()
+    line, width = np.arange(1, len(end) + 1), width[~is_empty]
+    first, files = width.cumsum() - width, np.full(len(width), file)
+    rows = RowBatch(
+        context.files.paths, " ", [*cells, ""], first, width, files, line[~is_empty], {}
+    )
+    return [(rows, _EmptyRows(frame[is_empty], line[is_empty]))]
+
+
+def _read_text(context: ReadContext, file: int) -> Iterator[tuple[RowBatch, _EmptyRows]]:
+    """Reads one file in any dialect. Every row is split."""
+    paths, none = context.files.paths, np.zeros(0, np.int64)
+    alone = replace(context, files=SourceFiles([paths[file]], [""]), progress=Progress())
+    for rows in row_batches(alone, ExpectedTable(_BEFORE_BOXES)):
+        decimals = {file: rows.decimals[0]} if rows.decimals else {}
+        rows = replace(rows, paths=paths, file=rows.file + file, decimals=decimals)
+        yield rows, _EmptyRows(none, none)
 
 
 def _sound_rows(context: ReadContext, rows: RowBatch) -> tuple[RowBatch, Ints]:

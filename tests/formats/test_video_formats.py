@@ -1,6 +1,7 @@
 """The formats whose rows are frames of a video."""
 
 import json
+import random
 from fractions import Fraction
 
 import pytest
@@ -108,6 +109,25 @@ def test_drone_vs_bird(data):
     assert loaded.truths == ["v/000001 drone -1 2 9 22", "v/000001 bird 5 5 6 6"]
     assert loaded.detections == ["v/000002 drone 1 2 11 22"]
     assert loaded.set.track is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_drone_vs_bird_reads_spaces_as_it_reads_tabs(data, seed):
+    """Plain text takes a quicker path, which must give the same frames and the same errors."""
+    rng = random.Random(seed)
+    kinds = ["{} 0", "{} 0", "{} 0 ", "{} 1 -1 2 10 0 drone", "{} 2 1 2 3 4.5 a 5 6 7 8 b0"]
+    rows = [rng.choice(kinds).format(n) for n in range(0, 1200, rng.choice([1, 7]))]
+    if seed % 2:
+        rows[rng.randrange(len(rows))] = rng.choice(["x 0", "1.5 0", "-3 0", "7", "9 00", "5 10"])
+
+    def outcome(separator):
+        data.write({"truth/v.txt": "\r\n".join(rows).replace(" ", separator)})
+        if seed % 2:
+            return data.error(DRONE_VS_BIRD)
+        loaded = data.read(DRONE_VS_BIRD)
+        return list(loaded.set.images.ids), loaded.truths, loaded.set.places.line.tolist()
+
+    assert outcome(" ") == outcome("\t")
 
 
 def test_drone_vs_bird_at_a_step_and_over_several_batches(data):

@@ -88,7 +88,8 @@ def _read_rows(context: ReadContext, files: Sequence[VideoFile], label: str) -> 
     regions = {at: file.regions for at, file in enumerate(files) if file.regions}
     paths = [*(file.video.path for file in files), *regions.values()]
     ids = [*(file.id for file in files), *regions.values()]
-    context = replace(context, files=SourceFiles(paths, ids))
+    options = replace(context.options, inclusive=False)  # A width is the same either way.
+    context = replace(context, options=options, files=SourceFiles(paths, ids))
     columns = (*_BOX, *(_OF_A_TRUTH if context.is_truth else _OF_A_DETECTION), "skip")
     parsed = read_table(context, ColumnLayout(columns, optional=4, file_labels=[label] * len(ids)))
     check_last_rows(context)
