@@ -254,11 +254,11 @@ def test_a_model_that_calls_a_rare_class_by_a_common_name_is_no_mix_up(project):
 
 
 def test_a_mix_up_in_some_classes_does_not_hide_a_weak_baseline_in_another(project):
-    export, found, swapped = swapped_scene(project, {1: 2, 2: 1}, images=30)
+    export, found, swapped = swapped_scene(project, {1: 2, 2: 1}, images=60)
     poor = [box for box in swapped if box.label != 3 or box.image % 5 == 0]
     result = (
         export.coco(found)
-        .coco(poor + [Box(n, 4, 0, 0, 2, 2, 0.1) for n in range(31)], key="baseline")
+        .coco(poor + [Box(n, 4, 0, 0, 2, 2, 0.1) for n in range(61)], key="baseline")
         .evaluate([{"class": ["dog", "hen"], "max_misses_increase": 0}])
     )
     assert [gate.message.partition(":")[0] for gate in result.gates] == ["misread", "weak"]

@@ -57,11 +57,11 @@ def shifted_videos(
     remedy = change_export(source, f"put the boxes of these videos one frame {way}")
     if not move.is_worse.any():
         remedy = _set_first_frame(run, source, move.step) or remedy
+    effect = f"a sample would have {counted(after, 'miss', 'misses')}, where it has {before:,} now"
     return (
         f"{rows_of(run)} seem to fit better one frame {way} in {len(videos):,} of "
-        f"{counted(len(names), 'video')} ({first_few(picked(names, videos))}): read that way, a "
-        f"sample of them would have {counted(after, 'miss', 'misses')}, where it has {before:,} "
-        f"now. {remedy}"
+        f"{counted(len(names), 'video')} ({first_few(picked(names, videos))}): read that way, "
+        f"{effect if after < before else 'most boxes would lie closer to their truths'}. {remedy}"
     )
 
 
