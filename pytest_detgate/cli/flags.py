@@ -69,6 +69,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action
     group = parser.add_argument_group("video")
     add("--fps", dest="video.fps", metavar="RATE", type=rate,
         help="frames per second where no file states it, as 25 or 30000/1001")  # fmt: skip
+    add("--confirm", dest="video.confirm", metavar="'M of N'",
+        help="the hits in so many frames that confirm a target or an alarm")  # fmt: skip
     add("--sequence", metavar="folder|REGEX", help="finds the video's name in an image's name")
     add("--metadata", metavar="FILE", type=path, help="a CSV with each video's frames and fps")
     add("--frame-step", dest="truth.frame_step", metavar="N", type=int,

@@ -7,6 +7,12 @@ import pytest
 WIDTH, HEIGHT = 640, 512
 FRAMES = 30
 TODAY = (55, 5, 2)
+LIMITS = {
+    "max_missed_targets": 0,
+    "max_time_to_detect": "0.2s",
+    "max_dropout": "0.3s",
+    "max_false_alarms_per_hour": 600,
+}
 FPS = "--fps", "10"
 SIZE = "--image-size", f"{WIDTH}x{HEIGHT}"
 KITTI = "{f0} {track} UAV 0 0 -10 {x} {y} {x2} {y2} -1 -1 -1 -1000 -1000 -1000 -10"
@@ -116,6 +122,10 @@ def init(folder, *flags):
     return folder.init(*flags, score=("--min-score", "0"))
 
 
+def video_limits(folder, gate=0):
+    return {key: value for key, value in folder.spec()["gates"][gate].items() if key in LIMITS}
+
+
 def tables(footage, truth="{f1}", found="{f1}"):
     header, row = "video,frame,class,left,top,w,h", "{video},%s,UAV,{x},{y},{w},{h}"
     footage.rows("truth", "a.csv", row % truth, header)
@@ -133,6 +143,7 @@ def test_each_format_of_video(folder, footage, truth, found):
     spec = folder.spec()
     assert truth.startswith(spec["truth"]["format"])
     assert found.startswith(spec["predictions"]["format"])
+    assert video_limits(folder) == LIMITS
 
 
 def test_visdrone_video(folder, footage):
@@ -241,3 +252,102 @@ def test_a_rate_for_single_images_asks_which_video_each_is_in(folder, footage):
     assert run.asked == ["--sequence"]
     assert r"--sequence '(.*)[_-]\d+'" in run.err
     assert folder.counts(init(folder, *FPS, *SIZE, "--sequence", r"(.*)[_-]\d+")) == TODAY
+    assert video_limits(folder) == LIMITS
+
+
+def mot(footage):
+    footage.rows("truth", "{video}/gt/gt.txt", MOT_TRUTH)
+    PREDICTIONS["mot"](footage)
+
+
+def test_a_rate_is_never_assumed(folder, footage):
+    mot(footage)
+    run = init(folder)
+    assert folder.counts(run) == TODAY
+    assert video_limits(folder) == {"max_missed_targets": 0}
+    assert "video" not in folder.spec()
+    assert run.out.count("times need a frame rate") == run.out.count("--fps") == 1
+
+
+def test_the_rate_that_the_files_state_needs_no_flag(folder, footage):
+    mot(footage)
+    for video in ("east", "west"):
+        folder.write(f"truth/{video}/seqinfo.ini", "[Sequence]\nframeRate=10\nseqLength=30")
+    assert folder.counts(init(folder)) == TODAY
+    assert video_limits(folder) == LIMITS
+
+
+@pytest.mark.parametrize("fps", ["10", "29.97", "30000/1001", "7000"])
+@pytest.mark.parametrize(
+    ("lost", "added", "breached"),
+    [
+        (("east", 2), [], "max_time_to_detect"),
+        (("west", 13), [], "max_dropout"),
+        (None, [("east", 20, 500, 50)], "max_false_alarms_per_hour"),
+    ],
+)
+def test_one_more_frame_or_alarm_fails(folder, footage, fps, lost, added, breached):
+    mot(footage)
+    assert folder.counts(init(folder, "--fps", fps)) == TODAY
+    footage.detections = sorted([box for box in footage.detections if box[:2] != lost] + added)
+    mot(footage)
+    gates = folder.project.gates(name="model").values()
+    assert {gate.key for gate in gates if gate.outcome != "passed"} & set(LIMITS) == {breached}
+
+
+def test_confirmation_changes_the_limits(folder, footage):
+    mot(footage)
+    assert folder.counts(init(folder, *FPS, "--confirm", "3 of 5")) == TODAY
+    changed = {"max_time_to_detect": "0.4s", "max_false_alarms_per_hour": 0}
+    assert video_limits(folder) == LIMITS | changed
+
+
+def test_a_target_that_is_never_found_leaves_no_limit_on_the_time_to_detect(folder, footage):
+    footage.truths += [("east", n, 50, 400) for n in range(4)]
+    mot(footage)
+    assert folder.counts(init(folder, *FPS)) == (55, 9, 2)
+    limits = {"max_missed_targets": 1, "max_dropout": "0.4s", "max_false_alarms_per_hour": 600}
+    assert video_limits(folder) == limits
+
+
+def test_two_objects_with_no_track_ids_leave_only_the_limit_on_alarms(folder, footage):
+    footage.truths += [("east", n, 50, 400) for n in range(4)]
+    tables(footage)
+    run = init(folder, *FPS)
+    assert folder.counts(run) == (55, 9, 2)
+    assert video_limits(folder) == {"max_false_alarms_per_hour": 600}
+    assert "needs a track id" in run.out
+
+
+def test_uneven_frames_leave_no_limit_in_time(folder, footage):
+    for boxes in (footage.truths, footage.detections):
+        boxes[:] = [box for box in boxes if box[1] != 20]
+    footage.rows("truth", "{video}/{f1}.txt", YOLO)
+    footage.rows("found", "{video}/{f1}.txt", YOLO + " {score}")
+    run = init(folder, *FPS, *SIZE, "--sequence", "folder")
+    assert folder.counts(run) == (53, 5, 2)
+    assert video_limits(folder) == {"max_missed_targets": 0}
+    assert "evenly spaced" in run.out
+
+
+def test_fractions_of_an_unknown_size_leave_no_limit_on_alarms(folder, footage):
+    footage.rows("truth", "{video}/{f1}.txt", YOLO)
+    footage.rows("found", "{video}/{f1}.txt", YOLO + " {score}")
+    run = init(folder, *FPS, "--sequence", "folder")
+    assert folder.counts(run) == TODAY
+    assert set(LIMITS) - set(video_limits(folder)) == {"max_false_alarms_per_hour"}
+    assert "--image-size" in run.out
+
+
+@pytest.mark.parametrize("flags", [(), ("--sizes", "10")])
+def test_each_class_has_its_own_video_limits(folder, footage, flags):
+    tables(footage)
+    for role, score in (("truth", ""), ("found", ",0.9")):
+        rows = (f"east,{n},bird,{50 + len(score)},400,40,40{score}\n" for n in range(1, 6))
+        with (folder.path / role / "a.csv").open("a") as table:
+            table.writelines(rows)
+    assert folder.counts(init(folder, *FPS, *flags)) == (60, 5, 2)
+    gates = enumerate(folder.spec()["gates"])
+    limits = {gate["class"]: video_limits(folder, at) for at, gate in gates if "size" not in gate}
+    assert limits["all"] == limits["UAV"] == LIMITS
+    assert limits["bird"] == dict(zip(LIMITS, (0, "0s", "0s", 0), strict=True))

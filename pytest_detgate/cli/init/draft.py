@@ -52,8 +52,7 @@ class Draft:
 
     def ask(self, flag: str, question: str, suggestion: str = "") -> None:
         """Records a question that the flag would answer."""
-        lines = textwrap.wrap(question, 88, break_long_words=False, break_on_hyphens=False)
-        lines += [f"  {suggestion}"] if suggestion else []
+        lines = wrapped(question) + ([f"  {suggestion}"] if suggestion else [])
         self.questions.append("\n      ".join([f"  {flag}", *lines]))
 
     def file_format(self, role: str) -> Format | None:
@@ -112,3 +111,7 @@ class Draft:
         mapping.update({key: self._as_written(own, section or key) for key, own in value.items()})
         mapping.lines = {key: place_of(section or key).line for key in value}
         return mapping
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 88, break_long_words=False, break_on_hyphens=False)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.cli.init.limits import DraftGate, gates_on_counts
+from pytest_detgate.cli.init.video_limits import with_video_limits
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.dataset import Loader
@@ -34,6 +35,8 @@ def measure(draft: Draft) -> list[DraftGate]:
     if not run.truths.counted.any() and spec.truth.absent != "background":
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
     gates = list(gates_on_counts(summarise(spec, Comparison(run))))
+    if run.dataset.images.video is not None:
+        gates = with_video_limits(draft, run, gates)
     _check_sanity(draft, run, gates)
     if misses.any() and not hits.any():
         raise _cannot_set_limits(

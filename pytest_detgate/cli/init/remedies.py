@@ -28,7 +28,7 @@ _NAMED_SOURCE = re.compile(rf"{_PLACE}|`(?P<role>truth|predictions)`")
 # A column of a table may have the name of a key, as in "`fps` in `metadata`".
 _KEY = re.compile(
     r"`(?P<key>\w+)(?:: (?P<value>[^`]+))?`(?! column| in `(?!truth|predictions))"
-    r"(?: (?:on|in|of) `(?:truth|predictions)`)?"
+    r"(?: (?:on|in|of|to) (?:`truth`|`predictions`|the spec))?"
 )
 
 
@@ -49,8 +49,11 @@ def told_in_flags(role: str) -> Iterator[None]:
 
 def in_flags(message: str, role: str) -> str:
     """Gives a message with flags in place of keys, and without the places of a draft's keys."""
-    lines = (_line_in_flags(line, role) for line in message.split("\n"))
-    return re.sub(rf" at {_PLACE}|<flags>(?::\d)?: ", "", "\n".join(lines))
+    return without_places("\n".join(_line_in_flags(line, role) for line in message.split("\n")))
+
+
+def without_places(message: str) -> str:
+    return re.sub(r" at <flags>(:\d)?|<flags>(:\d)?: ", "", message)
 
 
 def _line_in_flags(line: str, role: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.draft import Draft, wrapped
 from pytest_detgate.cli.init.limits import DraftGate
 from pytest_detgate.core.wording import printable
 
@@ -56,5 +56,7 @@ def _gate_lines(gate: DraftGate) -> Iterator[str]:
         yield f"  {' ' if nth else '-'} {key}: {_yaml(name)}"
     indent = "    " if gate.scope else "  "
     for key, value, comment in gate.lines:
-        limit = _commented(f"{indent}{key}: {value}", comment)
-        yield limit if key else f"{indent}# {printable(comment)}"
+        if key:
+            yield _commented(f"{indent}{key}: {value}", comment)
+        else:
+            yield from (f"{indent}# {line}" for line in wrapped(printable(comment)))

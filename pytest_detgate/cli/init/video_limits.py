@@ -1,0 +1,97 @@
+"""Adds the limits on targets and alarms to a first spec, wherever the set can measure them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+
+from pytest_detgate.cli.init.draft import Draft
+from pytest_detgate.cli.init.limits import DraftGate, Line, rounded_up
+from pytest_detgate.cli.init.remedies import in_flags, without_places
+from pytest_detgate.core.wording import counted
+from pytest_detgate.gates.checks import Verdict
+from pytest_detgate.gates.judge import judge_all
+from pytest_detgate.metrics import METRICS
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.model_run import ModelRun
+from pytest_detgate.pipeline import make_plan
+from pytest_detgate.spec.section import ALL
+
+_GATED = ("missed_targets", "time_to_detect", "dropout", "false_alarms_per_hour")
+# The judge is given limits that any model meets, to learn each value or why there is none.
+_PROBES = {
+    f"max_{name}": "999999999h" if METRICS[name].unit == "time" else "999999999"
+    for name in (*_GATED, "targets", "false_alarms")
+}
+
+
+def with_video_limits(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -> list[DraftGate]:
+    """Gives the gates with video limits for the pool, and for each class if there are several."""
+    gates = list(gates)
+    whole: dict[str, DraftGate] = {}
+    for gate in gates[: None if len(run.dataset.classes) > 1 else 1]:
+        if gate.scope and (name := gate.scope["class"]) not in whole:
+            scope = {key: value for key, value in gate.scope.items() if key != "size"}
+            whole[name] = gate if scope == gate.scope else DraftGate(scope, [])
+    today = _probe(draft, run, list(whole.values()))
+    fastest = max(filter(None, run.dataset.images.fps), default=Fraction(1))
+    for name, gate in whole.items():
+        is_new = not gate.lines
+        gate.lines.extend(_limits(today[name], 1 / fastest))
+        if is_new and any(line.key for line in gate.lines):
+            gates.append(gate)
+    if left_out := list(_left_out(today[ALL], has_truths=bool(run.truths.counted.any()))):
+        whole[ALL].lines.extend(Line(comment=without_places(text)) for text in left_out)
+        draft.notes += [in_flags(text, "truth") for text in left_out]
+        draft.notes.append("To get those limits, do that, delete the spec and run init again.")
+    return gates
+
+
+def _probe(
+    draft: Draft, run: ModelRun, gates: Sequence[DraftGate]
+) -> dict[str, dict[str, Verdict]]:
+    """Gives the verdict on each video metric, by class and then by the metric's name."""
+    spec = draft.spec(gates=[gate.as_written() | _PROBES for gate in gates])
+    verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
+    for check, verdict in judge_all(
+        make_plan(spec, draft.loader, "").checks, Comparison(run)
+    ).items():
+        verdicts[check.class_name or ALL][check.key.metric.name] = verdict
+    return verdicts
+
+
+def _limits(verdicts: Mapping[str, Verdict], frame: Fraction) -> Iterator[Line]:
+    """Gives each limit that holds today, and that one more frame, target or alarm would breach."""
+    today = {
+        name: Fraction(verdict.value)
+        for name, verdict in verdicts.items()
+        if verdict.status == "held" and verdict.value is not None and math.isfinite(verdict.value)
+    }
+    if today.keys() >= {"targets", "missed_targets"}:
+        missed, targets = int(today["missed_targets"]), int(today["targets"])
+        if missed == targets:
+            yield Line(comment=f"No limit on targets, as none is found of {targets:,}.")
+            today.pop("dropout", None)
+        else:
+            yield Line("max_missed_targets", str(missed), f"of {counted(targets, 'target')}")
+        if 0 < missed < targets and "dropout" in today:
+            yield Line(comment="No limit on the time to detect, which a missed target breaches.")
+    for name in ("time_to_detect", "dropout"):
+        if name in today:
+            yield Line(f"max_{name}", f"{rounded_up(today[name], frame, decimals=3)}s")
+    if today.keys() >= {"false_alarms", "false_alarms_per_hour"}:
+        alarms, rate = int(today["false_alarms"]), today["false_alarms_per_hour"]
+        limit = rounded_up(rate, step=rate / max(alarms, 1))
+        yield Line("max_false_alarms_per_hour", limit, f"{counted(alarms, 'alarm')} in all")
+
+
+def _left_out(verdicts: Mapping[str, Verdict], has_truths: bool) -> Iterator[str]:
+    """Says which limits the set cannot measure, with the reason and the remedy."""
+    labels = defaultdict(list)
+    for name in _GATED:
+        if verdicts[name].status == "error" and (has_truths or not METRICS[name].needs_truths):
+            labels[verdicts[name].message].append(METRICS[name].label)
+    for reason, (*others, last) in labels.items():
+        yield f"No limit on {', '.join(others)}{' or ' * bool(others)}{last}: {reason}"
