@@ -23,7 +23,8 @@ from benchmarks.scenes import AWKWARD, WORKLOADS
 # Each part is a function of that name in a module, and yields Markdown.
 PARTS = {
     **dict.fromkeys(("matching", "runs", "folders", "ap", "awkward"), "against_peers"),
-    **dict.fromkeys(("criteria", "features", "readers", "commands"), "against_itself"),
+    "video": "on_video",
+    **dict.fromkeys(("criteria", "features", "checks", "readers", "commands"), "against_itself"),
     "models": "models",
     "calibration": "calibration",
 }

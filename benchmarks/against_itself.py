@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from benchmarks import writers
+from benchmarks import sanity, writers
 from benchmarks.against_peers import LIMITS, LOOSE, gate_spec
 from benchmarks.jobs import (
     PYTEST,
@@ -15,9 +15,9 @@ from benchmarks.jobs import (
     Job,
     check_agreement,
     pytest_run,
-    run,
     spec_file,
     step,
+    stored_baseline,
 )
 from benchmarks.scenes import WORKLOADS, Shape
 from benchmarks.tables import cost, ratio, seconds, table
@@ -36,7 +36,6 @@ FEATURE_COSTS = {
 
 READER_SHAPE = Shape(10_000, 10, 100_000, 100_000)
 MANY_GATES_SHAPE = Shape(1_000, 250, 20_000, 50_000)
-STORED = "gate.detgate.baseline.json"
 DETGATE = ("-c", "import sys; from pytest_detgate.cli import main; sys.exit(main())")
 
 
@@ -61,12 +60,6 @@ def _slices(data):
     return {camera: {"images": f"{camera}_*"} for camera in data.scene.cameras}
 
 
-def _stored_baseline(spec):
-    with tempfile.TemporaryDirectory() as folder:
-        run(pytest_run(spec, "--detgate-update"), Path(folder))
-        return {STORED: Path(folder, STORED).read_text()}
-
-
 def _feature_jobs(data, released):
     def spec(*gates, **keys):
         plain = gate_spec(data.sources(), **keys)
@@ -78,7 +71,7 @@ def _feature_jobs(data, released):
         {"slice": "each", "max_new_misses": LOOSE, "max_new_false_positives": LOOSE},
     )
     sliced = spec(*regression, slices=_slices(data))
-    stored = _stored_baseline(sliced | {"predictions": baseline})
+    stored = stored_baseline(sliced | {"predictions": baseline})
     videos = {"sequence": r"(.*)_\d+"}
     bound = {"min_recall": 0.0001, "confidence": 0.95}
     # Only a breach is tested for significance, so this baseline has far fewer false positives.
@@ -121,6 +114,12 @@ def features(bench):
         small = measure(shape.scaled(0.01))
     plain = large["passing"]
     yield table("What each feature adds to a pytest run", map(row, large))
+
+
+def checks(bench):
+    with tempfile.TemporaryDirectory() as folder:
+        lines = sanity.cost(Path(folder), bench.scale, rounds=1 + bench.repeats)
+        yield "\n".join(["### The CPU time that the sanity checks add", "", *lines, ""])
 
 
 def _read_both_sizes(bench, side, file_format):

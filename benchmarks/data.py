@@ -1,4 +1,4 @@
-"""The files of a scene, written when first asked for and kept under one folder."""
+"""The files of a scene or of footage, written when first asked for and kept under one folder."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import scenes, writers
+from benchmarks import footage, scenes, writers
 
-_CODE = b"".join(Path(module.__file__).read_bytes() for module in (scenes, writers))
+_CODE = b"".join(Path(module.__file__).read_bytes() for module in (footage, scenes, writers))
+
+
+def _folder_for(root, *recipe):
+    return root / hashlib.sha256(repr(recipe).encode() + _CODE).hexdigest()[:12]
 
 
 class Data:
     def __init__(self, root, shape, seed, model=0):
         self.shape, self._recipe = shape, (shape, seed, model)
-        self._folder = root / hashlib.sha256(repr(self._recipe).encode() + _CODE).hexdigest()[:12]
+        self._folder = _folder_for(root, *self._recipe)
 
     @cached_property
     def scene(self):
@@ -54,3 +58,19 @@ class Data:
             np.savez(partial, **{name: getattr(boxes, name) for name in names})
             partial.replace(path)
         return str(path)
+
+
+def video_sources(root, shape, seed, model=0):
+    """The spec's keys for some footage and one model's detections in it."""
+
+    def source(write, *recipe):
+        folder = _folder_for(root, *recipe)
+        if not folder.exists():
+            write(*recipe, partial := folder.with_suffix(".partial"))
+            partial.replace(folder)
+        return {"format": "mot", "path": str(folder)}
+
+    return {
+        "truth": source(footage.write_truths, shape, seed),
+        "predictions": source(footage.write_detections, shape, seed, model),
+    }

@@ -16,6 +16,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 SPEC = "gate.detgate.yaml"
+STORED = "gate.detgate.baseline.json"
 PYTEST = ("-m", "pytest", "-q")
 WITHOUT_PLUGIN = ("-p", "no:detgate")
 
@@ -88,6 +89,13 @@ def run(job, folder, mode="time"):
     values = found.get("values", {gate["id"].split("::", 1)[1]: gate["value"] for gate in gates})
     added = max(found["peak"] - found.get("resident", 0), mmap.PAGESIZE)
     return Measured(found["seconds"], found["peak"] / 1e6, added / 1e6, values)
+
+
+def stored_baseline(spec):
+    """Gives the file that an update writes, as a job's `files`."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(pytest_run(spec, "--detgate-update"), Path(folder))
+        return {STORED: Path(folder, STORED).read_text()}
 
 
 def _read(path):

@@ -146,7 +146,12 @@ def _near(xyxy, looseness, shape, random):
     far_corner = (xyxy[:, 2:] + shift[:, 2:]).clip(corner + 1, shape.image_size)
     moved = np.hstack([corner, far_corner]).round(2)
     # On the threshold itself, a format's rounding would decide the count.
-    shared = np.minimum(moved[:, 2:], xyxy[:, 2:]) - np.maximum(moved[:, :2], xyxy[:, :2])
+    return np.where((abs(iou_of(xyxy, moved) - IOU) < 0.002)[:, None], xyxy, moved)
+
+
+def iou_of(one, other):
+    """Gives the IoU of two arrays of boxes, row by row."""
+    shared = np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
     overlap = shared.clip(0).prod(axis=1)
-    union = size.prod(axis=1) + (moved[:, 2:] - moved[:, :2]).prod(axis=1) - overlap
-    return np.where((abs(overlap / union - IOU) < 0.002)[:, None], xyxy, moved)
+    areas = sum((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1) for xyxy in (one, other))
+    return overlap / (areas - overlap)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ pytest.importorskip("psutil")
 if sys.platform == "win32":
     pytest.skip("the benchmark needs os.wait4", allow_module_level=True)
 
-from benchmarks import against_peers, peers, writers
+from benchmarks import against_peers, footage, on_video, peers, writers
 from benchmarks.__main__ import main
 from benchmarks.jobs import BenchmarkError, Job, run
 from benchmarks.scenes import AWKWARD, WORKLOADS, make_scene
+from pytest_detgate.metrics import METRICS
 
 needs_peer = pytest.mark.skipif(not peers.installed(), reason="the benchmark extra is absent")
 
@@ -37,6 +39,29 @@ def benchmark(part, workload="coco-like"):
 def test_a_part_agrees_on_counts_and_prints_its_floors(capsys, part, workload, expected):
     benchmark(part, workload)
     assert expected in capsys.readouterr().out
+
+
+def test_video_is_timed_beside_trackeval_or_says_that_it_is_missing(capsys):
+    benchmark("video")
+    output = capsys.readouterr().out
+    assert ("(at least 6x: " if find_spec("trackeval") else "TrackEval is missing") in output
+    assert "(under 1000 MB: met)" in output
+
+
+@pytest.mark.parametrize("gates", [on_video.GREEN, on_video.RED])
+def test_the_video_part_gates_every_video_metric(gates):
+    gated = {key.partition("_")[2] for gate in gates for key in gate}
+    assert {name for name, metric in METRICS.items() if metric.needs_video} <= gated
+
+
+@pytest.mark.parametrize("shape", [footage.HALF_AN_HOUR, footage.HUNDRED_HOURS])
+def test_footage_has_the_stated_size_and_depends_on_its_seed_alone(shape):
+    truths = footage.truths_of(shape, seed=1, video=0)
+    assert (len(truths), len(set(truths[:, footage.TRACK]))) == (shape.truths, shape.targets)
+    assert set(truths[:, footage.FRAME]) <= set(range(1, shape.frames + 1))
+    first, again, second = (footage.detections_of(shape, 1, 0, model) for model in (0, 0, 1))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, second)
 
 
 def test_readers_return_what_was_written(capsys, monkeypatch):
