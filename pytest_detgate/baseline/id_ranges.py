@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.dataset import Images
-from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, LazyList, Video, numbers_in
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, LazyList, Video
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**18)]
 _PARTS = re.compile(r"(.*[^0-9]|)([0-9]{1,18})([^0-9]*)", re.DOTALL)
@@ -70,24 +70,6 @@ def ids_in(ranges: Sequence[IdRange]) -> Sequence[str]:
         return f"{before}{int(digits) + rise:0{len(digits)}}{after}" if digits else before
 
     return LazyList(starts[-1], image)
-
-
-def positions_in(ours: Sequence[str], theirs: Sequence[str]) -> Ints:
-    """Gives each of their ids its position among ours, or -1. Only an exact match counts."""
-    if not (isinstance(ours, FrameIds) and isinstance(theirs, FrameIds)) or ours.added:
-        position = {image: at for at, image in enumerate(ours)}
-        return np.fromiter((position.get(image, -1) for image in theirs), np.int32, len(theirs))
-    found = np.full(len(theirs), -1, np.int32)
-    numbers = {video.prefix: number for number, video in enumerate(ours.videos)}
-    for video, start in zip(theirs.videos, theirs.starts, strict=False):
-        if (number := numbers.get(video.prefix)) is None:
-            continue
-        own = found[start : start + len(video.frames)]
-        if video.frames == ours.videos[number].frames:
-            own[:] = numbers_in(range(*ours.starts[number : number + 2]))
-        else:
-            own[:] = ours.positions(np.array([number]), numbers_in(video.frames)).clip(-1)
-    return found
 
 
 def _split(image: str) -> tuple[str, str, str]:

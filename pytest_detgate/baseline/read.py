@@ -14,13 +14,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.baseline.id_ranges import positions_in
 from pytest_detgate.baseline.image_lines import ImageFile, ImageReader
 from pytest_detgate.baseline.stored import RESTORE, REWRITE, Contents, Settings
 from pytest_detgate.baseline.video_lines import VideoFile, read_videos
 from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.dataset import Places
 from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.image_ids import positions_in
 from pytest_detgate.core.wording import printable
 from pytest_detgate.dataset.pictures import in_pixels
 from pytest_detgate.formats.parsed import ParsedSource

@@ -92,6 +92,8 @@ class Dataset(Struct, frozen=True, dict=True):
     """Each slice has one flag per image."""
     class_of_label: Mapping[str, int] = {}
     """The class that each known label counts as. It is negative for a label that is ignored."""
+    class_of_other_labels: int | None = None
+    """Any other label counts as this class, in footage that has neither labels nor classes."""
     names: Mapping[int, str] = {}
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
@@ -113,7 +115,8 @@ class Dataset(Struct, frozen=True, dict=True):
 
     def classes_of(self, labels: Iterable[str | None]) -> Ints:
         """Gives the class that each label counts as, or -1 if it counts as none."""
-        found = [self.class_of_label.get(label or "", -1) for label in labels]
+        other = -1 if self.class_of_other_labels is None else self.class_of_other_labels
+        found = [self.class_of_label.get(label or "", other) for label in labels]
         return np.array(found, np.int64).clip(-1)
 
     def per_class(self, value: float | Mapping[str, float] | None) -> Floats:

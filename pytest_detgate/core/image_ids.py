@@ -7,11 +7,14 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
+from urllib.parse import unquote
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints
-from pytest_detgate.core.frames import FrameIds, split_number
+from pytest_detgate.core.frames import FrameIds, numbers_in, split_number
 from pytest_detgate.core.wording import listing
 
 UNKNOWN = -1
@@ -40,6 +43,29 @@ def image_id(name: str) -> str:
     return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
 
 
+def url_decoded(name: str) -> str:
+    """Gives ``gate two`` for ``gate%20two``, and for ``gate%2520two``, which was encoded twice."""
+    if "%" not in name:
+        return name
+    return tidy(unquote(unquote(name, errors="surrogateescape"), errors="surrogateescape"))
+
+
+class Rename(Struct, frozen=True):
+    """A source's ``rename``: regular expressions with their replacements, applied in order."""
+
+    rules: tuple[tuple[str, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
+
+    def __call__(self, name: str) -> str:
+        """Gives the new id, or the name as written if no rule changes it."""
+        new = old = image_id(name)
+        for pattern, replacement in self.rules:
+            new = re.sub(pattern, replacement, new)
+        return name if new == old else image_id(new)
+
+
 def video_name(name: str) -> str:
     """Gives the name of a video without its file's extension, and with ordinary spaces."""
     return _VIDEO_SUFFIX.sub("", tidy(name).replace("\xa0", " "))
@@ -52,6 +78,24 @@ def find_videos(videos: Sequence[str], names: Sequence[str]) -> Ints:
     if (found == UNKNOWN).any():  # Ultralytics saves `day/1` as `day_1`.
         flat = ImageIndex([video.replace("/", "_") for video in videos])
         found = np.where(found == UNKNOWN, flat.find_all(names), found)
+    return found
+
+
+def positions_in(ours: Sequence[str], theirs: Sequence[str]) -> Ints:
+    """Gives each of their ids its position among ours, or -1. Only an exact match counts."""
+    if not (isinstance(ours, FrameIds) and isinstance(theirs, FrameIds)) or ours.added:
+        position = {image: at for at, image in enumerate(ours)}
+        return np.fromiter((position.get(image, -1) for image in theirs), np.int32, len(theirs))
+    found = np.full(len(theirs), -1, np.int32)
+    numbers = {video.prefix: number for number, video in enumerate(ours.videos)}
+    for video, start in zip(theirs.videos, theirs.starts, strict=False):
+        if (number := numbers.get(video.prefix)) is None:
+            continue
+        own = found[start : start + len(video.frames)]
+        if video.frames == ours.videos[number].frames:
+            own[:] = numbers_in(range(*ours.starts[number : number + 2]))
+        else:
+            own[:] = ours.positions(np.array([number]), numbers_in(video.frames)).clip(-1)
     return found
 
 
@@ -80,10 +124,11 @@ class ImageIndex:
     """Finds images by name among a list of ids.
 
     It tries a name as written, then without a picture's extension, then by the end of its path.
+    Last, it undoes URL encoding on both sides, and applies the ``rename`` that made the ids.
     """
 
-    def __init__(self, ids: Sequence[str]) -> None:
-        self.ids = ids
+    def __init__(self, ids: Sequence[str], rename: Rename | None = None) -> None:
+        self.ids, self.rename = ids, rename or Rename()
         # Frames are found by their video and number, and only other ids need to be in a table.
         self._frames = ids if isinstance(ids, FrameIds) else FrameIds([])
         self._others = ids.added if isinstance(ids, FrameIds) else ids
@@ -119,6 +164,34 @@ class ImageIndex:
 
     def _find(self, name: str, any_padding: bool) -> tuple[int, bool]:
         """Gives the name's index, and whether the name and the id are in different folders."""
+        found = self._find_as_spelt(name, any_padding)
+        for index, spelling in self._other_spellings(name) if found[0] == UNKNOWN else ():
+            if (other := index._find_as_spelt(spelling, any_padding))[0] != UNKNOWN:
+                return other
+        return found
+
+    def _other_spellings(self, name: str) -> Iterator[tuple[ImageIndex, str]]:
+        """Gives each other way to spell a name, with the index in which to look for it."""
+        bare = image_id(name) if self.rename else name
+        # A rule is written for ids, and a list may put more folders before them.
+        renamed = (bare.removesuffix(tail) + self.rename(tail) for tail in _tails(bare))
+        for spelling in dict.fromkeys([name, *(renamed if self.rename else ())]):
+            if spelling != name:
+                yield self, spelling
+            if "%" in spelling or self._decoded is not None:
+                yield self._decoded or self, url_decoded(spelling)
+
+    @cached_property
+    def _decoded(self) -> ImageIndex | None:
+        """Indexes the same images by their URL-decoded ids. It is None if no id is encoded."""
+        videos = self._frames.videos
+        if "%" not in "".join([*self._others, *(video.prefix for video in videos)]):
+            return None
+        others = list(map(url_decoded, self._others))
+        videos = [replace(video, prefix=url_decoded(video.prefix)) for video in videos]
+        return ImageIndex(FrameIds(videos, others) if videos else others)
+
+    def _find_as_spelt(self, name: str, any_padding: bool) -> tuple[int, bool]:
         if any_padding and name.isdecimal() and (name == "0" or not name.startswith("0")):
             found = self._one_of(self._by_number.get(name.lstrip("0")), name)
             return UNKNOWN if found is None else found, False
@@ -138,7 +211,7 @@ class ImageIndex:
             # `night/1` is never `day/1` in a set that has both folders, nor `train/1` `val/1`.
             folder = _folder_above(bare, tail)
             is_other = folder in self._folders or (
-                found >= 0 and _are_two_splits(folder, _folder_above(self.ids[found], tail))
+                found >= 0 and are_two_splits(folder, _folder_above(self.ids[found], tail))
             )
             return UNKNOWN if is_other else found, True
         return UNKNOWN, False
@@ -200,7 +273,8 @@ def _folder_above(name: str, tail: str) -> str:
     return name.removesuffix(tail).rstrip("/").rpartition("/")[2]
 
 
-def _are_two_splits(*folders: str) -> bool:
+def are_two_splits(*folders: str) -> bool:
+    """Says whether two of the words name different splits, such as ``train`` and ``val2017``."""
     return len({split[1].lower() for split in map(_SPLIT.fullmatch, folders) if split}) > 1
 
 

@@ -13,6 +13,7 @@ from pytest_detgate.core.errors import Problems
 from pytest_detgate.dataset.build import LoadedTruth, TruthSettings, build_truth
 from pytest_detgate.dataset.detections import join_detections
 from pytest_detgate.dataset.pictures import PictureFolder, agreed_sizes, picture_per_image
+from pytest_detgate.dataset.renaming import renamed
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.reading import find_source, read_source
@@ -148,7 +149,9 @@ class Loader:
             self._parsed[options] = (parsed, found)
         parsed, found = self._parsed[options] = self._parsed.pop(options)
         problems.include(found)
-        return parsed
+        with problems.noted():
+            return renamed(parsed, source)
+        return None
 
     def _forget_old_sources(self) -> None:
         cache = self._parsed

@@ -33,6 +33,8 @@ from pytest_detgate.dataset.pictures import (
     in_pixels,
     picture_per_image,
 )
+from pytest_detgate.dataset.renaming import renamed_pictures
+from pytest_detgate.dataset.unlabelled import check_no_labels_are_meant
 from pytest_detgate.dataset.video_table import with_stated_videos
 from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
 from pytest_detgate.formats.parsed import ParsedSource
@@ -56,12 +58,16 @@ class TruthSettings(Struct, frozen=True):
     picture_folders: tuple[PictureFolder, ...]
     """The models' folders of pictures give the image sizes that are missing."""
     metadata: Path | None
+    model_paths: tuple[Path, ...]
+    """A truth without labels must not take the models' files there for mislaid ones."""
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
         folders = tuple(filter(None, map(PictureFolder.of, spec.sources[1:])))
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
-        return cls(spec.truth, *keys, folders, spec.metadata)
+        others = spec.sources[1:] if spec.truth.absent == "background" else ()
+        paths = tuple(path for source in others for path in source.path)
+        return cls(spec.truth, *keys, folders, spec.metadata, paths)
 
 
 class LoadedTruth(Struct, frozen=True):
@@ -80,18 +86,19 @@ def build_truth(
     settings: TruthSettings, whole: ParsedSource, problems: Problems, terminal: TextIO | None
 ) -> LoadedTruth:
     """Chooses the images and the classes, and puts the parsed truths on them."""
-    source = settings.source
+    source, is_unlabelled = settings.source, not whole.images
     whole = with_stated_videos(source, settings.metadata, whole)
     is_video = isinstance(whole.images, FrameIds)
     for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
         raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")
-    is_all_background = source.absent == "background" and source.names_its_images
-    if not whole.images and not (is_all_background and whole.places.files):
-        place = Place((source.path or whole.places.files)[0])
-        empty = f"{place}: holds no images of the truth. Check the path."
-        raise DataError(f"{source.at('path')}: {empty}")
     folder = PictureFolder.of(source)
-    pictures = folder.pictures() if folder else whole.pictures
+    if folder:
+        pictures = folder.pictures(whole.images)
+    else:
+        place = source.at("rename")
+        pictures = renamed_pictures(whole.pictures or {}, source.renaming, place, whole.images)
+    if not whole.images:
+        check_no_labels_are_meant(source, whole, pictures, settings.model_paths)
     chosen = choose_images(source, whole, pictures, problems)
     check_all_labelled(source, whole, chosen, problems)
     check_no_image_is_called_classes(source, chosen, problems)
@@ -101,7 +108,12 @@ def build_truth(
         check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)
     classes = choose_classes(
-        settings.classes, settings.ignore_classes, whole, label_map, source.file_format.ignores_case
+        settings.classes,
+        settings.ignore_classes,
+        whole,
+        label_map,
+        source.file_format.ignores_case,
+        is_unlabelled,
     )
 
     outside = "outside the set" if source.image_list else "without a picture"
@@ -120,7 +132,7 @@ def build_truth(
         ignored=parsed.boxes.ignored & (not drops_ignore_flags),
     )
 
-    picture = picture_per_image(chosen, pictures or {}, Problems())
+    picture = picture_per_image(chosen, pictures, Problems())
     images = with_own_videos(Images(chosen.ids, _stated_sizes(whole, chosen), picture), chosen)
     fallbacks = settings.picture_folders, settings.image_size
     all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
@@ -144,6 +156,7 @@ def build_truth(
         track=parsed.track,
         fields=Fields(whole.entries, chosen.position, len(images)),
         class_of_label=classes.class_of,
+        class_of_other_labels=classes.of_other_labels,
         names=label_map.names,
         left_out=picked(chosen.known.ids, np.flatnonzero(chosen.position < 0)),
         not_counted={**parsed.dropped, **{reason: n for reason, n in flagged.items() if n}},

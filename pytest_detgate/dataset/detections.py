@@ -17,6 +17,7 @@ from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
 from pytest_detgate.dataset.frames_as_stills import as_still_images, videos_without_results
 from pytest_detgate.dataset.labels import DROPPED, name_detections
+from pytest_detgate.dataset.padding import PADDING_REASON, padding_rows
 from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.predicted_frames import (
     BETWEEN_REASON,
@@ -24,12 +25,14 @@ from pytest_detgate.dataset.predicted_frames import (
     on_the_truths_frames,
 )
 from pytest_detgate.dataset.predicted_images import (
+    PADDING,
     check_covered,
     check_unproven,
     find_exactly,
     find_images,
 )
 from pytest_detgate.dataset.videos import notes_on_unseen
+from pytest_detgate.formats.odd_boxes import FOUR_ZEROS, are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.files import shared_file
 from pytest_detgate.spec.root import Spec
@@ -49,22 +52,31 @@ def join_detections(
     # position is each parsed image's index in the set, or negative if it is outside the set.
     if parsed.complete:
         position = find_exactly(truth.images, parsed)
+        parsed = parsed.drop(are_zeros(parsed.boxes.xyxy), FOUR_ZEROS)  # An old baseline has them.
     else:
         assert source
         check_not_the_truth(truth, parsed)
         parsed, position = _on_the_set(spec, truth, source, parsed, problems)
+        is_per_class = source.file_format.one_file_per == "class"
+        if (is_padding := padding_rows(parsed, position, is_per_class)) is not None:
+            parsed = parsed.drop(is_padding, PADDING_REASON)
+        check_exact_sizes(truth, parsed, position, problems)
         if source is spec.predictions:
             check_unproven(truth.images, position, problems)
     if source:
         check_no_image_is_called_classes(source, truth.images, problems)
         check_none_skipped(truth, source, parsed, position, problems)
-        check_covered(truth.images, source, problems)
+        check_covered(truth.images, images, source, problems)
     label_map = name_detections(source, parsed, spec, truth.label_map, problems)
 
     is_whole = parsed.complete or parsed.video_files is not None
     seen = np.full(len(images), is_whole or bool(source and source.image_list))
     if parsed.image_files:
         seen[position[position >= 0]] = True
+    elif not is_whole and not isinstance(parsed.images, FrameIds):
+        # A row that names an image and has no box says that nothing was found there.
+        stated = np.delete(position, parsed.boxes.image)
+        seen[stated[stated >= 0]] = True
     outside: Sequence[str] = []
     if (position < 0).any():
         has_results = np.bincount(parsed.boxes.image, minlength=len(position)) > 0
@@ -128,9 +140,10 @@ def _on_the_set(
         elif source.first_frame is not None and not isinstance(ours, FrameIds):
             idle = "`first_frame` does nothing where neither side holds video. Remove it."
             raise DataError(f"{source.at('first_frame')}: {idle}")
-        position = find_images(truth.images, truth.parsed, parsed, source, problems)
-        if (position == BETWEEN).any():
-            parsed = parsed.drop((position == BETWEEN)[parsed.boxes.image], BETWEEN_REASON)
+        position = find_images(spec, truth.images, truth.parsed, parsed, source, problems)
+        for mark, reason in ((BETWEEN, BETWEEN_REASON), (PADDING, PADDING_REASON)):
+            if (position == mark).any():
+                parsed = parsed.drop((position == mark)[parsed.boxes.image], reason)
         if isinstance(theirs, FrameIds) and theirs.added:  # The file lists its images itself.
             parsed = replace(parsed, video_files=None)
         elif parsed.video_files is not None:
@@ -161,6 +174,22 @@ def _in_truths_units(
     sizes = truth.all_sizes()
     check_sizes(boxes, sizes, truth.parsed, truth.images, problems)
     return in_pixels(boxes, sizes)
+
+
+def check_exact_sizes(
+    truth: LoadedTruth, parsed: ParsedSource, position: Ints, problems: Problems
+) -> None:
+    """Refuses a mask of another size than its image, since its objects would be misplaced."""
+    if not parsed.has_exact_sizes or parsed.image_sizes is None:
+        return
+    own, sizes = parsed.image_sizes, truth.all_sizes()[position.clip(0)]
+
+    def tell(image: int) -> tuple[Place, str]:
+        one, other = ("{:g}x{:g}".format(*size[image]) for size in (own, sizes))
+        return Place(parsed.image_files[image]), f"is {one}, and its image is {other}"
+
+    differs = (position >= 0) & (np.abs(own - sizes) > 0).any(axis=1)
+    problems.add_each(np.flatnonzero(differs), tell, "Save each mask at the size of its image.")
 
 
 def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,16 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import FileError, Place, Problems
 from pytest_detgate.core.frames import FrameIds
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, image_id, same_image
+from pytest_detgate.core.image_ids import (
+    AMBIGUOUS,
+    UNKNOWN,
+    ImageIndex,
+    image_id,
+    same_image,
+    url_decoded,
+)
 from pytest_detgate.core.wording import first_few, quoted
+from pytest_detgate.dataset.renaming import LABEL_STUDIO_PREFIX, ROBOFLOW_SUFFIX, rename_advice
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import Locate
@@ -54,13 +62,16 @@ def choose_images(
     """Takes the set from the ``list``, else from the pictures, else from the labels."""
     _check_distinct(parsed, problems)
     ids, is_chosen = parsed.images, bool(pictures or source.image_list)
-    known, labelled = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids)), len(ids)
+    known = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids), source.renaming)
+    labelled = len(ids)
     if isinstance(ids, FrameIds) and not (ids.added or is_chosen):
         return ImageSet(ids, known, np.arange(labelled, dtype=np.int32), {})
+    decoded: dict[int, str] = {}
     chosen: _Chosen = {} if is_chosen else dict.fromkeys(range(labelled), ("", None))
     if pictures:
         found = find_pictures_in(known, pictures, problems)
         known, found = _extended(known, list(pictures), found)
+        decoded = _decoded_ids(known, list(pictures), found)
         paths = zip(found.tolist(), pictures.values(), strict=True)
         chosen = {at: (path, None) for at, path in paths if at >= 0}
     pictured = set(chosen if pictures else ())
@@ -70,16 +81,26 @@ def choose_images(
     absent = [image for image in chosen if image >= labelled]
     if absent:
         _check_absent(source, parsed, known, absent, chosen, pictured, problems)
-    order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=known.ids.__getitem__)
+    id_of = {image: decoded.get(image) or known.ids[image] for image in chosen}
+    order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=id_of.__getitem__)
     position = np.full(len(known.ids), LEFT_OUT, np.int32)
     position[order] = np.arange(len(order))
     unproven = {}
-    if source.absent != "background":
+    # Names that have failed to join must not be called background.
+    if source.absent != "background" and not (problems and absent):
         unproven = {at: Place(*chosen[at]) for at in absent if at not in pictured}
         if not (pictures or source.image_list):
             unproven = {known.find(name): place for name, place in parsed.bare_names.items()}
     by_position = {int(position[at]): place for at, place in unproven.items()}
-    return ImageSet([known.ids[image] for image in order], known, position, by_position)
+    return ImageSet([id_of[image] for image in order], known, position, by_position)
+
+
+def _decoded_ids(known: ImageIndex, pictures: Sequence[str], found: Ints) -> dict[int, str]:
+    """Gives the picture's own spelling for each image whose label file has a URL-encoded name."""
+    if isinstance(known.ids, FrameIds) or "%" not in "".join(known.ids):
+        return {}
+    pairs = ((at, name) for at, name in zip(found.tolist(), pictures, strict=True) if at >= 0)
+    return {at: name for at, name in pairs if url_decoded(known.ids[at]) == name}
 
 
 def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:
@@ -122,7 +143,6 @@ def _listed(
     def locate(row: int) -> Place:
         return Place(path, lines[row])
 
-    check_unambiguous(known, names, found, locate, problems)
     # A spreadsheet saves 000012 as 12.
     listed = set(found.tolist())
     for row in np.flatnonzero(found == UNKNOWN).tolist():
@@ -132,11 +152,17 @@ def _listed(
     # A new image's id loses the folders that the list puts before the known ones.
     row = int(found.argmax())
     first = image_id(names[row])
-    prefix = first.removesuffix(known.ids[found[row]]) if found[row] >= 0 else first
+    folders = first.split("/")[: -1 - known.ids[found[row]].count("/")] if found[row] >= 0 else []
+    prefix = "/".join([*folders, ""])
+    if found[row] >= 0 and not same_image(
+        known.rename(first[len(prefix) :]), known.ids[found[row]]
+    ):
+        prefix = ""
     ids = list(names)
     for row in np.flatnonzero(found == UNKNOWN).tolist():
-        ids[row] = image_id(names[row]).removeprefix(prefix if prefix != first else "")
+        ids[row] = known.rename(image_id(names[row]).removeprefix(prefix))
     known, found = _extended(known, ids, found)
+    check_unambiguous(known, names, found, locate, problems)
     rows = zip(found.tolist(), lines, strict=True)
     return known, {at: (path, line) for at, line in rows if at >= 0}
 
@@ -147,8 +173,8 @@ def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[Ima
     for row in np.flatnonzero(found == UNKNOWN).tolist():
         found[row] = new.setdefault(names[row], len(known.ids) + len(new))
     if isinstance(ids := known.ids, FrameIds):
-        return ImageIndex(FrameIds(ids.videos, [*ids.added, *new], ids.stills)), found
-    return ImageIndex([*ids, *new]) if new else known, found
+        return ImageIndex(FrameIds(ids.videos, [*ids.added, *new], ids.stills), known.rename), found
+    return ImageIndex([*ids, *new], known.rename) if new else known, found
 
 
 def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
@@ -184,32 +210,71 @@ def _check_absent(
         what = f"the image {quoted(known.ids[image])} has no labels in `truth`"
         return Place(*chosen[image]), what
 
-    left_out = set(np.unique(parsed.boxes.image).tolist()) - chosen.keys() - pictured
-    strays = {_plainly(known.ids[image]): known.ids[image] for image in sorted(left_out)}
-    # A table of rows has no other way to state a background image.
-    is_usual = source.file_format.absent_is_background or not parsed.image_files
-    if source.absent == "background":
-        for image in absent if strays else ():
-            if meant := strays.get(_plainly(known.ids[image])):
-                place, what = tell(image)
-                problems.add(place, f"{what}, which has {quoted(meant)}", "Spell them alike.")
+    joined = chosen.keys() | pictured
+    left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
+    strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
+    is_background = source.absent == "background"
+    if is_background and source.rename == {}:
+        return
+    if parsed.images and min(joined) >= len(parsed.images):
+        advice = rename_advice(parsed.images, names, "`truth`", (source, source))
+        remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
+            advice or "Check that `path` holds this set's labels. If it has none, remove `path`."
+        )
+        problems.add_each(absent, tell, remedy)
+    elif strays and is_background:
+        _check_no_lookalikes(source, strays, names, lambda nth: tell(absent[nth]), problems)
     elif strays:
+        advice = rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
         remedy = (
-            f"The labels of {first_few(list(strays.values()))} have no image in the set, so a name "
-            "may be misspelt. If none is, state `absent: background`."
+            f"The labels of {first_few(strays)} have no image in the set, so a name may be "
+            f"misspelt. {advice or 'If none is, state `absent: background`.'}"
         )
         problems.add_each(absent, tell, remedy)
-    elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
-        remedy = (
-            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
-            "`absent: background`. If the line is a title or a header, remove it."
+    elif not is_background:
+        # A table of rows has no other way to state a background image.
+        is_usual = source.file_format.absent_is_background or not parsed.image_files
+        if source.absent == "error" or not is_usual or len(absent) == len(chosen):
+            remedy = (
+                f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
+                "`absent: background`. If the line is a title or a header, remove it."
+            )
+            problems.add_each(absent, tell, remedy)
+
+
+def _check_no_lookalikes(
+    source: TruthSource,
+    strays: Sequence[str],
+    backgrounds: Sequence[str],
+    tell: Callable[[int], tuple[Place, str]],
+    problems: Problems,
+) -> None:
+    """Refuses a background image that some labels outside the set seem to be meant for."""
+    stray_of = {_plainly(name): name for name in strays}
+    meant = [stray_of.get(_plainly(name)) for name in backgrounds]
+    alike = [nth for nth, stray in enumerate(meant) if stray]
+    # A few matches among many labels of another split are chance.
+    if not alike and len(strays) > len(backgrounds):
+        return
+    advice = rename_advice(strays, backgrounds, "`truth`", (source, source), one_sided=not alike)
+    otherwise = "If they are other images, state `rename: {}`."
+    if alike:
+        problems.add_each(
+            alike,
+            lambda nth: (tell(nth)[0], f"{tell(nth)[1]}, which has {quoted(meant[nth] or '')}"),
+            f"{advice or 'Spell them alike.'} {otherwise}",
         )
-        problems.add_each(absent, tell, remedy)
+    elif advice:
+        what = f"the labels of {first_few(strays)} have no image in the set"
+        what += f", and the images {first_few(backgrounds)} have no labels"
+        problems.add(source.at("path"), what, f"{advice} {otherwise}")
 
 
 def _plainly(image: str) -> str:
-    """Gives an id without its letter case, its leading zeros and the kind of its marks."""
-    return re.sub(r"[\s_.-]+", "_", re.sub(r"(?<!\d)0+(?=\d)", "", image.casefold()))
+    """Gives an id without a tool's marks, letter case, leading zeros and the kind of its gaps."""
+    folder, slash, stem = url_decoded(image).rpartition("/")
+    image = folder + slash + LABEL_STUDIO_PREFIX.sub("", ROBOFLOW_SUFFIX.sub("", stem))
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<!\d)0+(?=\d)", "", image_id(image).casefold()))
 
 
 def _repeats(found: Ints) -> list[int]:

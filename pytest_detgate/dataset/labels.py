@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import EVERY_CLASS, Ints
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.wording import did_you_mean, listing, quoted
+from pytest_detgate.formats.odd_boxes import FOUR_ZEROS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.scopes import REST
@@ -19,6 +21,7 @@ from pytest_detgate.spec.section import blamed_on, one_spelling
 from pytest_detgate.spec.sources import PredictionSource, Source
 
 _CLASS_ID = re.compile(r"(-?\d{1,15})(?:\.0*)?")
+_ANY_CLASS = "object"
 
 DROPPED = -2
 """This class stands for a label that is left out."""
@@ -33,6 +36,8 @@ class LabelMap(Struct):
     """The source declares these names for class ids, or borrows them from the truth."""
     first_id: int | None = None
     is_by_id: bool = False
+    by_row_name: Mapping[str, str] = {}
+    """A truth's rows give these names beside ids, which are its labels."""
 
     def __post_init__(self) -> None:
         self.labels = [label and one_spelling(label) for label in self.labels]
@@ -42,7 +47,14 @@ class LabelMap(Struct):
 def name_truths(source: Source, parsed: ParsedSource, problems: Problems) -> LabelMap:
     """Names the truth's class ids, by the spec's ``names`` or else by the files' own."""
     names = _stated_names(source) or _shifted(parsed.names, source.first_id)
-    return _named(source, parsed, names, bool(source.names), problems)
+    if names:
+        return _named(
+            source, parsed, names, bool(source.names), problems, _given(source, parsed, names)
+        )
+    label_map = _named(source, parsed, names, False, problems)
+    pairs = zip(map(one_spelling, parsed.label_names), label_map.labels, strict=False)
+    label_map.by_row_name = {name: label for name, label in pairs if name and label}
+    return label_map
 
 
 def name_detections(
@@ -52,11 +64,19 @@ def name_detections(
     truth: LabelMap,
     problems: Problems,
 ) -> LabelMap:
-    """Names a model's class ids, by its own names or else by the truth's."""
+    """Names a model's class ids, by the names in its rows, its own names or the truth's."""
     if source is None or (source.file_format.declares_class_ids and not parsed.is_coco_results):
         return LabelMap(list(parsed.labels), parsed.names)
+    knows_only_ids = (
+        truth.labels
+        and not (truth.names or truth.by_row_name)
+        and all(as_class_id(label or "") is not None for label in truth.labels)
+    )
+    if any(parsed.label_names) and not source.names and not knows_only_ids:
+        return _named_by_rows(source, parsed, truth, problems)
     truth_has_ids = spec.truth.file_format.declares_class_ids
     is_stated = source.first_id is not None or isinstance(source.names, dict)
+    is_stated |= not (truth.labels or truth.names or source.names or spec.classes)  # No id matters.
     if parsed.is_coco_results and not truth_has_ids and not is_stated and class_ids(parsed):
         ids = sorted(class_ids(parsed))
         raise DataError(
@@ -64,7 +84,9 @@ def name_detections(
             f"since exporters disagree. The class ids here run from {ids[0]} to {ids[-1]}."
         )
     if own := _stated_names(source) or _shifted(parsed.names, source.first_id):
-        return _named(source, parsed, own, bool(source.names), problems)
+        return _named(
+            source, parsed, own, bool(source.names), problems, _given(source, parsed, own)
+        )
     if not truth.names:
         # With no names anywhere the id is the name, counted as the truth counts.
         shift = 0 if source.first_id is None else (spec.truth.first_id or 0) - source.first_id
@@ -75,6 +97,25 @@ def name_detections(
     # Where the truth has a class named 7, a 7 in a column of text is that name.
     reads_ids = all(as_class_id(name) in (None, number) for number, name in names.items())
     return _named(source, parsed, names, reads_ids, problems)
+
+
+def _named_by_rows(
+    source: Source, parsed: ParsedSource, truth: LabelMap, problems: Problems
+) -> LabelMap:
+    """Takes each label from the name in its rows, since the ids beside them are the model's own."""
+    given = [truth.by_row_name.get(one_spelling(name), name) for name in parsed.label_names]
+    pairs = zip(map(as_class_id, parsed.labels), given, strict=True)
+    names = dict(sorted((number, name) for number, name in pairs if name and number is not None))
+    return LabelMap(_named(source, parsed, names, True, problems, given).labels, names)
+
+
+def _given(source: Source, parsed: ParsedSource, names: Mapping[int, str]) -> list[str]:
+    """Gives each label the name in its rows if ``names`` has it too, and else "".
+
+    Other names are being replaced, and so are all of them by a map.
+    """
+    known = () if isinstance(source.names, dict) else set(map(one_spelling, names.values()))
+    return [name if one_spelling(name) in known else "" for name in parsed.label_names]
 
 
 def _stated_names(source: Source) -> dict[int, str]:
@@ -123,10 +164,12 @@ def _named(
     names: Mapping[int, str],
     reads_ids: bool,
     problems: Problems,
+    given: Sequence[str] = (),
 ) -> LabelMap:
     """Replaces each class id with its name, and adds a problem for an id that has none.
 
-    With ``reads_ids``, a number in a column of text is an id too.
+    With ``reads_ids``, a number in a column of text is an id too. A label with a name in
+    ``given`` takes that name, whatever its id.
     """
     if not parsed.numbered and not (reads_ids and class_ids(parsed)):
         return LabelMap(list(parsed.labels), names)
@@ -138,6 +181,7 @@ def _named(
         else names.get(number, None if names else str(number))
         for label, number in zip(parsed.labels, numbers, strict=True)
     ]
+    labels = [name or label for name, label in zip_longest(given, labels)]
     if None in labels:
         nameless = np.array([label is None for label in labels] + [False])
         problems.add_each(
@@ -148,7 +192,7 @@ def _named(
             ),
             _advice_on_ids(source, class_ids(parsed), names),
         )
-    can_shift = names and not isinstance(source.names, dict)
+    can_shift = names and not isinstance(source.names, dict) and not any(given)
     return LabelMap(labels, names, min(names) if can_shift else None, is_by_id=True)
 
 
@@ -180,8 +224,9 @@ def as_class_id(label: str) -> int | None:
 
 
 def class_ids(parsed: ParsedSource) -> set[int]:
-    """Gives the numbers among a source's labels."""
-    return {number for number in map(as_class_id, parsed.labels) if number is not None}
+    """Gives the numbers among a source's labels. A row of four zeros has no class."""
+    labels = parsed.labels_in_use(parsed.labels) if FOUR_ZEROS in parsed.dropped else parsed.labels
+    return {number for number in map(as_class_id, labels) if number is not None}
 
 
 class Classes(Struct, frozen=True):
@@ -194,6 +239,8 @@ class Classes(Struct, frozen=True):
     declared: frozenset[str]
     """The truth declares these labels, so ``ignore_classes: rest`` may drop them."""
     ignores_case: bool = False
+    of_other_labels: int | None = None
+    """Footage with no labels and no stated classes has one class, which takes any label."""
 
     def find(self, label: str | None, declared: Collection[str] = ()) -> int | None:
         """Gives a label's class, DROPPED, or None if the label is unknown."""
@@ -205,7 +252,7 @@ class Classes(Struct, frozen=True):
         if label in self.class_of:
             return self.class_of[label]
         is_declared = label in self.declared or label in declared
-        return DROPPED if self.ignores_rest and is_declared else None
+        return DROPPED if self.ignores_rest and is_declared else self.of_other_labels
 
     def of(self, parsed: ParsedSource, label_map: LabelMap, problems: Problems) -> Ints:
         """Gives each box its class, EVERY_CLASS or DROPPED. An unknown label becomes a problem."""
@@ -238,6 +285,8 @@ class Classes(Struct, frozen=True):
         remedy = "Add it to `classes` or `ignore_classes`."
         if labels and all(as_class_id(label) is not None for label in labels):
             remedy = "If it is a class id, check `names` and `first_id`. Else add it to `classes`."
+        if set(labels) & set(parsed.label_names):
+            remedy += " To go by the rows' ids and not by their names, state `names`."
         known = f"The classes are {listing(self.names, 12)}."
         if not self.names:
             known = "The truth has no objects to take the classes from."
@@ -251,6 +300,7 @@ def choose_classes(
     parsed: ParsedSource,
     label_map: LabelMap,
     ignores_case: bool = False,
+    is_unlabelled: bool = False,
 ) -> Classes:
     """Takes the classes from the spec if it states them.
 
@@ -264,6 +314,8 @@ def choose_classes(
         names, left_out = (*label_map.names.values(), *found), set(map(fold, ignored))
         merged = {name: () for name in names if fold(name) not in left_out}
     class_of = dict.fromkeys(ignored, DROPPED)
+    if is_unlabelled and not merged and not label_map.names:
+        return Classes([_ANY_CLASS], class_of, False, frozenset(), of_other_labels=0)
     for position, (name, labels) in enumerate(merged.items()):
         class_of.update(dict.fromkeys((name, *labels), position))
     declared = frozenset((*label_map.names.values(), *parsed.other_labels))

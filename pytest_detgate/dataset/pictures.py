@@ -13,9 +13,11 @@ from pytest_detgate.core.boxes import Boxes, Floats, Mask
 from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.frames import FrameIds, LazyList
+from pytest_detgate.core.image_ids import Rename
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.images import ImageSet, find_pictures_in
+from pytest_detgate.dataset.renaming import renamed_pictures
 from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import find_pictures, picture_size
@@ -33,19 +35,26 @@ class PictureFolder(Struct, frozen=True):
     path: Path
     place: Place
     format: Format
+    rename: Rename
 
     @classmethod
     def of(cls, source: Source) -> PictureFolder | None:
-        path = source.images
-        return cls(path, source.at("images"), source.file_format) if path else None
+        if not source.images:
+            return None
+        return cls(source.images, source.at("images"), source.file_format, source.renaming)
 
-    def pictures(self) -> Mapping[str, str]:
-        """Gives the path of every picture in the folder, by its image id."""
+    def pictures(self, labelled: Sequence[str] = ()) -> Mapping[str, str]:
+        """Gives the path of every picture in the folder, by its image id.
+
+        A picture is not renamed if it already has one of the ``labelled`` ids.
+        """
         try:
             pictures = find_pictures(self.path)
         except DataError as error:
             raise DataError(f"{self.place}: {error}") from None
-        return dict(zip(self.format.frame_ids(list(pictures)), pictures.values(), strict=True))
+        ids = self.format.frame_ids(list(pictures))
+        pictures = dict(zip(ids, pictures.values(), strict=True))
+        return renamed_pictures(pictures, self.rename, self.place, labelled)
 
 
 def picture_per_image(

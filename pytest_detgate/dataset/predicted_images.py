@@ -9,51 +9,61 @@ from itertools import repeat
 import numpy as np
 
 from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError, Place, Problems
-from pytest_detgate.core.frames import BETWEEN, FrameIds, numbers_in, picked
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex
+from pytest_detgate.core.frames import BETWEEN, FrameIds, picked
+from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, find_videos, positions_in
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.images import (
-    LEFT_OUT,
     ImageSet,
     check_unambiguous,
 )
+from pytest_detgate.dataset.padding import padding_images
 from pytest_detgate.dataset.predicted_frames import REFUSED, frames_by_name
+from pytest_detgate.dataset.renaming import rename_advice
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import Source
 
+PADDING = -5
+"""This stands for an image that an earlier shard has too."""
+
 
 def find_images(
+    spec: Spec,
     images: ImageSet,
     truth: ParsedSource,
     parsed: ParsedSource,
-    source: Source | None,
+    source: Source,
     problems: Problems,
 ) -> Ints:
-    """Gives each image of the predictions its index in the set, LEFT_OUT or BETWEEN."""
+    """Gives each image of the predictions its index in the set, LEFT_OUT, BETWEEN or PADDING."""
     is_coco_id = np.zeros(len(parsed.images), bool)
     if parsed.is_coco_results:
         is_coco_id = np.fromiter(map(bool, parsed.coco_ids), bool, len(is_coco_id))
     found = np.empty(len(is_coco_id), np.int32)
     for are_coco_ids in (False, True):
         if len(rows := np.flatnonzero(is_coco_id == are_coco_ids)):
-            found[rows] = _find(images.known, truth, parsed, rows, are_coco_ids, source, problems)
-    return np.where(found == BETWEEN, BETWEEN, images.positions_of(found))
+            found[rows] = _find(
+                spec, images.known, truth, parsed, rows, are_coco_ids, source, problems
+            )
+    return np.where(np.isin(found, (BETWEEN, PADDING)), found, images.positions_of(found))
 
 
 def _find(
+    spec: Spec,
     known: ImageIndex,
     truth: ParsedSource,
     parsed: ParsedSource,
     rows: Ints,
     are_coco_ids: bool,
-    source: Source | None,
+    source: Source,
     problems: Problems,
 ) -> Ints:
     """Finds the images at ``rows`` of ``parsed.images`` in ``known``, all by id or all by name."""
-    names, by_id, stated = parsed.images, None, source.image_ids if source else None
+    names, by_id, stated = parsed.images, None, source.image_ids
     if len(rows) < len(names):
         names = [names[row] for row in rows]
     if are_coco_ids and truth.coco_ids and stated != "stems":
@@ -65,26 +75,49 @@ def _find(
     found, locate = _by_name(known, names, are_coco_ids), _locator(parsed, rows)
     has_boxes = np.bincount(parsed.boxes.image, minlength=len(parsed.images))[rows] > 0
     if isinstance(known.ids, FrameIds):
-        first = source.first_frame if source else None
+        first = source.first_frame
         found = frames_by_name(known.ids, names, found, first, has_boxes, locate, problems)
-    theirs = f"The truth's images are {first_few(known.ids)}"
+    ids, theirs = known.ids, f"The truth's images are {first_few(known.ids)}"
     # Where no rule finds every image, the message is about the one that comes nearest.
     if by_id is not None and (
         stated or (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names)
     ):
         found, known = by_id, ImageIndex(truth.coco_ids)
         theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
+    if parsed.image_files:
+        found[padding_images(parsed, found)] = PADDING
     check_unambiguous(known, names, found, locate, problems, strict=bool(parsed.image_files))
     is_unknown = found == UNKNOWN
     if is_unknown.any() and not is_unknown.all() and parsed.image_files:
         # An empty file predicts nothing.
         found[is_unknown & ~has_boxes] = REFUSED
-    problems.add_each(
-        np.flatnonzero(found == UNKNOWN),
-        lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
-        f"{theirs}. If it is a background image, add it with `list` or `images` on `truth`.",
-    )
+    if len(unknown := np.flatnonzero(found == UNKNOWN)):
+        problems.add_each(
+            unknown,
+            lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
+            f"{theirs}. {_advice(spec, source, ids, names, some_join=bool((found >= 0).any()))}",
+        )
     return found
+
+
+def _advice(
+    spec: Spec, source: Source, ids: Sequence[str], names: Sequence[str], some_join: bool
+) -> str:
+    """Says what to do about predicted names that are not among the truth's ids."""
+    truth, advice = spec.truth, None
+    if truth.is_data_yaml:
+        from pytest_detgate.formats.data_yaml import advice_on_splits
+
+        advice = advice_on_splits(truth.path[0], truth.split, truth.encoding, names)
+    role = "`baseline`" if source is spec.baseline else "`predictions`"
+    if advice := advice or rename_advice(ids, names, role, (truth, source), one_sided=some_join):
+        return advice
+    if some_join:
+        return "If it is a background image, add it with `list` or `images` on `truth`."
+    return (
+        "No name joins. Check that both are of the same set. If a tool has changed the names, "
+        "change them back with `rename`, whose patterns see no extension."
+    )
 
 
 def _by_name(known: ImageIndex, names: Sequence[str], are_coco_ids: bool) -> Ints:
@@ -158,15 +191,10 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
     ours, theirs = images.known.ids, parsed.images
     if theirs is images.ids:
         return np.arange(len(theirs), dtype=np.int32)
-    if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not ours.added:
-        position: Ints = np.full(len(theirs), LEFT_OUT, np.int32)
-        numbers = {video.prefix: number for number, video in enumerate(ours.videos)}
-        for video, start in zip(theirs.videos, theirs.starts, strict=False):
-            if video.prefix in numbers:
-                found = ours.positions(np.array([numbers[video.prefix]]), numbers_in(video.frames))
-                position[start : start + len(found)] = images.positions_of(found)
+    if isinstance(ours, FrameIds):
+        position = images.positions_of(positions_in(ours, theirs))
     else:
-        position = _positions(images.ids, theirs)  # UNKNOWN is the same number as LEFT_OUT.
+        position = positions_in(images.ids, theirs)
     is_seen = np.zeros(len(images.ids) + 1, bool)  # The last entry serves LEFT_OUT.
     is_seen[position] = True
     if missing := picked(images.ids, np.flatnonzero(~is_seen[:-1])):
@@ -181,15 +209,22 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
     return position
 
 
-def check_covered(images: ImageSet, source: Source, problems: Problems) -> None:
-    """Refuses predictions whose ``list`` lacks an image of the set."""
+def check_covered(images: ImageSet, table: Images, source: Source, problems: Problems) -> None:
+    """Refuses predictions whose ``list`` lacks an image of the set. A line may name a video."""
     if not source.image_list:
         return
+    known = ImageIndex(images.known.ids, source.renaming) if source.rename else images.known
     with blamed_on(source, "list"):
-        lines = read_image_list(source.image_list, images.known, source.encoding)
-    found = images.known.find_all([name for _, name in lines])
-    if missing := np.setdiff1d(np.flatnonzero(images.position >= 0), found).tolist():
+        lines = read_image_list(source.image_list, known, source.encoding)
+    listed = [name for _, name in lines]
+    position = images.positions_of(known.find_all(listed))
+    is_seen = np.zeros(len(images.ids) + 1, bool)  # The last entry serves LEFT_OUT.
+    is_seen[position] = True
+    if table.video is not None:
+        others = [source.renaming(listed[row]) for row in np.flatnonzero(position < 0).tolist()]
+        is_seen[:-1] |= np.isin(table.video, find_videos(table.video_names, others))
+    if missing := picked(images.ids, np.flatnonzero(~is_seen[:-1])):
         unseen = f"{counted(len(missing), 'image')} of the validation set"
-        names = listing((images.known.ids[image] for image in missing), 5)
+        names = first_few(missing)
         remedy = "Run it on the whole set, and list them all."
         problems.add(Place(source.image_list), f"this model never saw {unseen}: {names}", remedy)

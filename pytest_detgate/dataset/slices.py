@@ -23,6 +23,7 @@ from pytest_detgate.dataset.video_table import VideoTable
 from pytest_detgate.dataset.videos import with_rates, with_sequences
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import Source
 
 
 def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
@@ -39,7 +40,7 @@ def _slices(spec: Spec, dataset: Dataset, table: VideoTable | None) -> dict[str,
     if not spec.slices:
         return {}
     images = dataset.images.ids
-    fields = read_fields(spec, dataset, ImageIndex(images), table)
+    fields = read_fields(spec, dataset, ImageIndex(images, spec.truth.renaming), table)
     slices, problems = {}, Problems()
     for name, rules in spec.slices.items():
         slices[name] = members = np.ones(len(images), dtype=bool)
@@ -47,18 +48,18 @@ def _slices(spec: Spec, dataset: Dataset, table: VideoTable | None) -> dict[str,
             if rules.images:
                 members &= _fitting_any(rules.images, images, rules.at("images"))
             if rules.image_list:
-                members &= _listed(rules.image_list, dataset, spec.truth.encoding, problems)
+                members &= _listed(rules.image_list, dataset, spec.truth, problems)
             for field, values in rules.where.items():
                 members &= fields[field].is_one_of(values, rules.at("where"))
     problems.raise_any()
     return slices
 
 
-def _listed(path: Path, dataset: Dataset, encoding: str | None, problems: Problems) -> Mask:
+def _listed(path: Path, dataset: Dataset, truth: Source, problems: Problems) -> Mask:
     """Gives one flag per image. The list may also name images that the set leaves out."""
     images = dataset.images.ids
-    index = ImageIndex([*images, *dataset.left_out] if dataset.left_out else images)
-    lines, names = zip(*read_image_list(path, index, encoding), strict=True)
+    index = ImageIndex([*images, *dataset.left_out] if dataset.left_out else images, truth.renaming)
+    lines, names = zip(*read_image_list(path, index, truth.encoding), strict=True)
     found = index.find_all(names, any_padding=True)
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),

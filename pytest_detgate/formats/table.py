@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
-from pytest_detgate.core.frames import MAX_FRAMES, Video
+from pytest_detgate.core.frames import MAX_FRAMES
 from pytest_detgate.core.image_ids import has_extension, image_id, video_name
 from pytest_detgate.core.wording import quoted
+from pytest_detgate.formats.odd_boxes import are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.columns import (
+    BOX_COLUMNS,
+    CLASS_NAME,
     ColumnLayout,
     Headers,
     Numbers,
@@ -30,6 +33,7 @@ from pytest_detgate.formats.parsing.frames import new_video, on_frames, track_id
 from pytest_detgate.formats.parsing.merged_videos import MergedVideos
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import (
+    is_number,
     parse_numbers,
     read_flags,
     read_numbers,
@@ -37,9 +41,8 @@ from pytest_detgate.formats.parsing.values import (
 )
 from pytest_detgate.formats.recognition import FileSample
 
-_NOT_PLAIN_NUMBERS = ("image", "video", "class", "score", "difficult")
+_NOT_PLAIN_NUMBERS = ("image", "video", "class", "score", "difficult", CLASS_NAME)
 
-_BOX = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
 
@@ -50,10 +53,14 @@ _FEWEST_IN_A_TRACK = 20
 
 def read(context: ReadContext) -> ParsedSource:
     """Reads a table whose columns the spec states."""
-    reader = _TableReader(context, stated_layout(context))
-    parsed, columns = reader.read(), context.options.columns
+    parsed, columns = read_table(context, stated_layout(context)), context.options.columns
     if "frame" in columns:
-        return on_frames(context, parsed, reader.videos(parsed))
+        videos = video_per_file(context)
+        if "video" in columns:
+            videos = [new_video(context, name) for name in parsed.images]
+        for at, last in parsed.last_empty_frames.items():
+            videos[at] = replace(videos[at], frames=range(last + 1))
+        return on_frames(context, parsed, videos)
     is_only_boxes = context.is_truth and columns == ("x", "y", "w", "h")
     if is_only_boxes and follow_each_other(parsed.boxes.xyxy, parsed.places.file):
         context.problems.add(
@@ -113,9 +120,14 @@ class _TableReader:
             images = collector.spelt("image", video_name)
         with context.problems.noted():
             self.merged.refuse()
+        labels, label_names = self._labels(collector)
+        keys = images if "video" in layout.columns else range(len(images))
+        last_empty = (self.last_empty.get(key) for key in (keys if self.last_empty else ()))
         parsed = collector.parsed(
             images,
-            collector.spelt("label", class_number if layout.numbered else str),
+            labels,
+            label_names=label_names,
+            last_empty_frames={at: last for at, last in enumerate(last_empty) if last is not None},
             numbered=layout.numbered,
             normalized=layout.normalized,
             image_files=() if by_rows else context.files.paths,
@@ -129,17 +141,19 @@ class _TableReader:
             parsed = replace(parsed, track=track_ids(parsed.attributes["track"]))
         return parsed
 
-    def videos(self, parsed: ParsedSource) -> list[Video]:
-        """Gives the videos that were read, each as long as its rows without a box show."""
-        context = self.context
-        keys: Sequence[str | int] = range(len(parsed.images))
-        videos = video_per_file(context)
-        if "video" in self.layout.columns:
-            keys, videos = parsed.images, [new_video(context, name) for name in parsed.images]
-        stops = (self.last_empty.get(key, -1) + 1 for key in keys)
-        return [
-            replace(video, frames=range(stop)) for video, stop in zip(videos, stops, strict=True)
-        ]
+    def _labels(self, collector: BoxCollector) -> tuple[list[str], list[str]]:
+        """Gives the labels, and the names that their rows give beside a class id, if any do."""
+        spell = class_number if self.layout.numbered else str
+
+        def pair(label: str | tuple[str, str]) -> tuple[str, str]:
+            return (spell(label), "") if isinstance(label, str) else (spell(label[0]), label[1])
+
+        named = {both for both in map(pair, collector.codes["label"]) if both[1]}
+        is_sure = bool(self.headers and self.headers.surely_names_classes)
+        if not _are_ids_and_names(named, is_sure):
+            return collector.spelt("label", lambda label: pair(label)[0]), []
+        pairs = collector.spelt("label", pair)
+        return [label for label, _ in pairs], [name for _, name in pairs]
 
     def _note_empty_frames(self, rows: RowBatch, at: Positions, is_empty: Mask) -> None:
         """Notes how far the rows with only a video and a frame reach."""
@@ -156,14 +170,44 @@ class _TableReader:
             self.last_empty[name] = max(self.last_empty.get(name, -1), int(frame))
 
     def _batch(self, rows: RowBatch) -> BoxBatch:
-        """Gives the boxes in some rows, and notes the images that have no box or extension."""
+        """Gives the boxes in some rows."""
         context, layout = self.context, self.layout
         rows, at = self.headers.below(rows) if self.headers else by_position(context, layout, rows)
-        names = {
+        names: dict[str, Categorical] = {
             name: Categorical.of(rows.column(at[name]))
             for name in ("image", "video", "class")
             if name in at
         }
+        kept = self._are_objects(rows, at, names)
+        if "class" not in names:
+            files, file = np.unique(rows.file, return_inverse=True)
+            names["class"] = Categorical([layout.file_labels[n] for n in files.tolist()], file)
+        if not kept.all():
+            rows, at = rows[kept], {k: n if isinstance(n, int) else n[kept] for k, n in at.items()}
+            names = {name: _of_rows(column, kept) for name, column in names.items()}
+        if CLASS_NAME in at:
+            names["class"] = _paired(names["class"], Categorical.of(rows.column(at[CLASS_NAME])))
+        numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
+        xyxy, ignored = _edges(numbers), None
+        if "frame" in at and (is_nothing := are_zeros(xyxy)).any():
+            self._note_empty_frames(rows, at, is_nothing & ~np.isnan(numbers["frame"]))
+        if "difficult" in at:
+            flags = rows.column(at["difficult"])
+            ignored = read_flags(context.problems, flags, "difficult", rows.place)
+        return BoxBatch(
+            xyxy,
+            score=numbers.pop("score", None),
+            attributes=numbers,
+            image=names.get("image", names.get("video", rows.file)),
+            label=names["class"],
+            file=rows.file,
+            line=rows.line,
+            ignored=ignored,
+        )
+
+    def _are_objects(self, rows: RowBatch, at: Positions, names: Mapping[str, Categorical]) -> Mask:
+        """Flags the rows that have a box and its names, and notes the images that have no box."""
+        context = self.context
         kept, is_table = np.ones(len(rows), bool), context.options.format.needs_columns
         if is_table:
             self.merged.watch(rows, at, self.headers.video_column if self.headers else None)
@@ -180,29 +224,7 @@ class _TableReader:
                 if not has_extension(name := images[image[row]]):
                     self.bare_names[image_id(name)] = rows.place(row)
             kept &= has_box
-        if "class" in names:
-            kept = self._are_filled(rows, names["class"], kept, "class")
-        else:
-            files, file = np.unique(rows.file, return_inverse=True)
-            names["class"] = Categorical([layout.file_labels[n] for n in files.tolist()], file)
-        if not kept.all():
-            rows, at = rows[kept], {k: n if isinstance(n, int) else n[kept] for k, n in at.items()}
-            names = {name: _of_rows(column, kept) for name, column in names.items()}
-        numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
-        ignored = None
-        if "difficult" in at:
-            flags = rows.column(at["difficult"])
-            ignored = read_flags(context.problems, flags, "difficult", rows.place)
-        return BoxBatch(
-            _edges(numbers),
-            score=numbers.pop("score", None),
-            attributes=numbers,
-            image=names.get("image", names.get("video", rows.file)),
-            label=names["class"],
-            file=rows.file,
-            line=rows.line,
-            ignored=ignored,
-        )
+        return self._are_filled(rows, names["class"], kept, "class") if "class" in names else kept
 
     def _are_filled(self, rows: RowBatch, names: Categorical, needed: Mask, column: str) -> Mask:
         """Gives one flag per row. An empty name in a ``needed`` row becomes a problem."""
@@ -235,6 +257,24 @@ def _of_rows(names: Categorical, kept: Mask) -> Categorical:
     return Categorical(
         list(filter(None, names.values)), (is_filled.cumsum() - 1)[names.position[kept]]
     )
+
+
+def _paired(one: Categorical, other: Categorical) -> Categorical:
+    """Gives a column whose value in each row is the pair of the two columns' values."""
+    count = len(other.values)
+    used, position = np.unique(
+        one.position.astype(np.int64) * count + other.position, return_inverse=True
+    )
+    pairs = [(one.values[at // count], other.values[at % count]) for at in used.tolist()]
+    return Categorical(pairs, position)
+
+
+def _are_ids_and_names(pairs: set[tuple[str, str]], is_sure: bool) -> bool:
+    """Says whether these are class ids and their names. Unless sure, they must be one to one."""
+    ids, names = {number for number, _ in pairs}, {name for _, name in pairs}
+    if not pairs or not all(map(is_number, ids)) or all(map(is_number, names)):
+        return False
+    return is_sure or (len(ids) == len(names) == len(pairs) and not any(map(has_extension, names)))
 
 
 def _edges(numbers: Numbers) -> Floats:
@@ -308,7 +348,7 @@ def _decimal_per_row(rows: RowBatch, columns: Mapping[str, list[str]]) -> list[s
     for row, file in enumerate(rows.file.tolist()):
         if decimals[row] == UNSETTLED:
             cells_of.setdefault(file, []).extend(
-                columns[name][row] for name in _BOX & columns.keys()
+                columns[name][row] for name in BOX_COLUMNS & columns.keys()
             )
     # A file of whole numbers says nothing about the marks in the others.
     marked = (cells for cells in cells_of.values() if not "".join(cells).isdecimal())

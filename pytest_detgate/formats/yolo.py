@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,13 +16,14 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout, Numbers, stated_layout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
-from pytest_detgate.formats.parsing.frames import track_ids
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import parse_numbers, read_numbers
 from pytest_detgate.formats.recognition import FileSample, is_whole
 from pytest_detgate.formats.table import numbers_in, read_table, with_points
 
 _BOX = ("cx", "cy", "w", "h")
+_POLYGON = "polygon"
+_NOWHERE = -1.0  # A segment of no points is a detection that can find nothing.
 
 IN_A_BOX = 4
 _IN_AN_ORIENTED_BOX = 8
@@ -35,14 +37,20 @@ def read(context: ReadContext) -> ParsedSource:
     if context.options.columns:
         return read_table(context, stated_layout(context, normalized=True, numbered=True))
     shapes = _Shapes(context)
-    layout = ColumnLayout(("class", *_BOX), normalized=True, numbered=True, numbers=shapes.numbers)
+    layout = ColumnLayout(
+        ("class", *_BOX),
+        normalized=True,
+        numbered=True,
+        numbers=shapes.numbers,
+        takes_short_rows=lambda: shapes.are_segments,
+    )
     parsed = read_table(context, layout)
-    if shapes.are_polygons and not (context.is_truth or context.problems):
-        parsed = _with_short_segments(parsed, np.concatenate(shapes.are_polygons))
-    scores = parsed.boxes.score
-    if scores is None or context.problems:
-        return parsed
-    return _less_false_scores(context, parsed, scores)
+    is_polygon = parsed.attributes.get(_POLYGON)
+    if is_polygon is not None and not (context.is_truth or context.problems):
+        parsed = _with_short_segments(parsed, is_polygon == 1)
+    if parsed.boxes.score is not None and len(parsed.boxes):
+        _check_scores(context, parsed, parsed.boxes.score)
+    return replace(parsed, attributes={})
 
 
 def recognise(sample: FileSample) -> bool:
@@ -60,13 +68,38 @@ class _Shapes:
         self.context = context
         self.keypoints = context.options.keypoints
         self.may_be_poses = self.keypoints is None
-        self.are_polygons: list[Mask] = []
 
     def numbers(self, rows: RowBatch) -> Numbers:
-        """Gives the columns of each row's box, and its score."""
-        if self.keypoints or (rows.width > 1 + IN_A_BOX + 1).any():
-            return self._any_shapes(rows)
-        self.are_polygons.append(np.zeros(len(rows), bool))
+        """Gives the columns of each row's box, its score, and a track id that follows no score."""
+        spare = rows.width - 1 - IN_A_BOX
+        are_boxes = not self.keypoints and ((spare == 0) | (spare == 1)).all()
+        numbers = self._boxes(rows) if are_boxes else self._any_shapes(rows)
+        is_tracked = self.context.options.track_ids and "score" in numbers
+        if is_tracked and (self.context.is_truth or not self._has_scores):
+            is_id = numbers["score"] % 1 == 0
+            numbers["track"] = np.where(is_id, numbers["score"], np.nan)
+            numbers["score"][is_id] = np.nan
+        return numbers
+
+    @cached_property
+    def are_segments(self) -> bool:
+        """Says whether a model wrote polygons, some of which may have fewer than three points."""
+        if self.context.is_truth or self.keypoints:
+            return False
+        return any(
+            ((count > IN_A_BOX + 2) | ((count == IN_A_BOX + 2) & (last % 1 > 0))).any()
+            for _, count, last in self._read_ahead()
+        )
+
+    def _read_ahead(self) -> Iterator[tuple[RowBatch, Ints, Floats]]:
+        """Gives the source's rows of a box or more, with their count of numbers and last number."""
+        unheard = replace(self.context, problems=Problems(), progress=Progress())
+        for all_rows in row_batches(unheard, ExpectedTable(1 + IN_A_BOX)):
+            rows = all_rows[all_rows.width > IN_A_BOX]
+            count = rows.width - 1
+            yield rows, count, parse_numbers(with_points(rows, rows.column(count)))
+
+    def _boxes(self, rows: RowBatch) -> Numbers:
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
         if (scored := rows.width > 1 + IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
@@ -92,6 +125,7 @@ class _Shapes:
             "a coordinate",
             lambda cell: rows.place(row_of[cell]),
         )
+        values = np.append(values, 0.0)  # A row may have no number at all.
         if self.keypoints:
             in_shape = self._numbers_in_poses(rows, self.keypoints)
         else:
@@ -99,17 +133,19 @@ class _Shapes:
             in_shape = count // 2 * 2
         score = np.nan_to_num(values.take(start + in_shape, mode="clip"))
         score[count <= in_shape] = np.nan
-        box = values[start[:, None] + np.arange(IN_A_BOX)]
+        box = values.take(start[:, None] + np.arange(IN_A_BOX), mode="clip")
         low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
-        is_polygon = (in_shape > IN_A_BOX) & (not self.keypoints)
-        self.are_polygons.append(is_polygon)
-        if is_polygon.any():
+        is_polygon = (in_shape != IN_A_BOX) & (not self.keypoints)
+        if is_polygon.any() and in_shape.min() >= IN_A_BOX:
             self._check_not_poses(rows, values, start, count)
-            points = values[(within < in_shape[row_of]) & is_polygon[row_of]].reshape(-1, 2)
-            corners = in_shape[is_polygon] // 2
-            low[is_polygon] = np.minimum.reduceat(points, corners.cumsum() - corners)
-            high[is_polygon] = np.maximum.reduceat(points, corners.cumsum() - corners)
-        return dict(zip(("x1", "y1", "x2", "y2", "score"), (*low.T, *high.T, score), strict=True))
+        low[is_polygon] = high[is_polygon] = _NOWHERE
+        if (has_points := is_polygon & (in_shape > 0)).any():
+            points = values[:-1][(within < in_shape[row_of]) & has_points[row_of]].reshape(-1, 2)
+            corners = in_shape[has_points] // 2
+            low[has_points] = np.minimum.reduceat(points, corners.cumsum() - corners)
+            high[has_points] = np.maximum.reduceat(points, corners.cumsum() - corners)
+        columns = (*low.T, *high.T, score, is_polygon.astype(float))
+        return dict(zip(("x1", "y1", "x2", "y2", "score", _POLYGON), columns, strict=True))
 
     def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
         """Gives how many numbers make each row's shape. A detection may be a plain box."""
@@ -125,23 +161,21 @@ class _Shapes:
     def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
         if self.context.is_truth:
             return np.zeros(len(count), bool)
-        sure, unclear = _track_ids_after_scores(count, last)
+        is_short = (count > 0) & (count <= IN_A_BOX) & (last % 1 == 0) & (last > 0)
+        fewest = 2 if is_short.any() and self.are_segments else IN_A_BOX + 2
+        sure, unclear = _track_ids_after_scores(count, last, fewest)
         return sure | unclear if unclear.any() and self._has_scores else sure
 
     @cached_property
     def _has_scores(self) -> bool:
         """Says whether the rows end in a score and a track id, by reading ahead until some show it.
 
-        It is asked only when a row is unclear.
+        It is asked only when a row is unclear, or the source states ``track_ids``.
         """
         stated, first = self.context.options.track_ids, None
         if stated is False:
             return False
-        unheard = replace(self.context, problems=Problems(), progress=Progress())
-        for all_rows in row_batches(unheard, ExpectedTable(1 + IN_A_BOX)):
-            rows = all_rows[all_rows.width > IN_A_BOX]
-            count = rows.width - 1
-            last = parse_numbers(with_points(rows, rows.column(count)))
+        for rows, count, last in self._read_ahead():
             sure, unclear = _track_ids_after_scores(count, last)
             if not unclear.all():
                 return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
@@ -184,23 +218,22 @@ def _with_short_segments(parsed: ParsedSource, is_polygon: Mask) -> ParsedSource
     return replace(parsed, boxes=parsed.boxes.with_columns(xyxy=xyxy))
 
 
-def _track_ids_after_scores(count: Ints, last: Floats) -> tuple[Mask, Mask]:
+def _track_ids_after_scores(
+    count: Ints, last: Floats, fewest: int = IN_A_BOX + 2
+) -> tuple[Mask, Mask]:
     """Gives two flags per row: it surely ends in a score and a track id, and it may do so.
 
     A last 0 or 1 is unclear, because it may also be a polygon's corner on the edge of the frame.
     """
-    fits = (count > IN_A_BOX) & (count % 2 == 0) & (last % 1 == 0)
+    fits = (count >= fewest) & (count % 2 == 0) & (last % 1 == 0)
     return fits & (last > 1), fits & (last <= 1)
 
 
-def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Floats) -> ParsedSource:
-    """Drops the scores if they are really track ids, and adds a problem if that is unclear."""
+def _check_scores(context: ReadContext, parsed: ParsedSource, scores: Floats) -> None:
+    """Adds a problem for scores that may be track ids, and for any in a truth."""
     are_whole, stated = (scores % 1 == 0).all(), context.options.track_ids
-    if are_whole and stated:
-        track = track_ids(scores) if context.is_truth else None
-        return replace(parsed, boxes=parsed.boxes.with_columns(score=None), track=track)
     place = parsed.places.of(int(scores.argmax()))
-    if context.is_truth:
+    if context.is_truth and (scores.any() or not context.problems):
         context.problems.add(
             place,
             "this truth has a score or a track id",
@@ -213,7 +246,6 @@ def _less_false_scores(context: ReadContext, parsed: ParsedSource, scores: Float
             "the numbers after the boxes are all whole, like track ids",
             "State `track_ids: true` if they are, or `track_ids: false` if they are scores.",
         )
-    return parsed
 
 
 def look_like_poses(table: Floats) -> bool:

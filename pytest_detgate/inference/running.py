@@ -215,6 +215,7 @@ def _join(
     counts = [len(found.rows) // ROW_TYPE.itemsize for found in results]
     image = np.repeat(np.arange(len(results), dtype=np.int32), counts)
     classes = rows[:, 5].astype(np.int64)
+    names = _names_of_ids(seen) if numbered else {}
     class_id: Ints
     if numbered:
         ids, class_id = np.unique(classes, return_inverse=True)
@@ -242,7 +243,8 @@ def _join(
         labels,
         places,
         numbered=numbered,
-        names=info.names or (_names_of_ids(seen) if numbered else {}),
+        names=info.names,
+        label_names=[names.get(int(label), "") for label in labels] if names else (),
         complete=True,
         notes=info.notes,
     )

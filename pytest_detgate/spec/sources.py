@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import re
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Tag
 
+from pytest_detgate.core.image_ids import Rename
+from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats import FORMATS, MODEL_OUTPUT
 from pytest_detgate.formats.format import YAML_SUFFIXES, Format, ReadOptions
 from pytest_detgate.spec.scopes import Values
@@ -64,9 +68,9 @@ _KEYS_OF_MODEL = {
 }
 _KEYS_WITHOUT_LABELS = (
     "absent", "list", "images", "image_size", "names", "first_id", "first_frame", "encoding",
-    "fingerprint",
+    "fingerprint", "format", "rename",
 )  # fmt: skip
-_SHARED_WITH_FILES = ("images", "names", "first_id", "encoding", "min_score")
+_SHARED_WITH_FILES = ("images", "rename", "names", "first_id", "encoding", "min_score")
 
 
 def _known_encoding(name: str) -> str:
@@ -77,6 +81,18 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _sound_rules(rules: dict[str, str]) -> dict[str, str]:
+    for pattern, replacement in rules.items():
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                re.sub(pattern, replacement, "")
+        except (re.error, Warning, IndexError, OverflowError, RecursionError) as error:
+            rule = f"{quoted(pattern)}: {quoted(replacement)}"
+            raise ValueError(f"has a wrong regular expression in {rule}: {error}.") from None
+    return rules
+
+
 class Source(Section):
     """The keys that say where some boxes are, and how their files are written."""
 
@@ -85,6 +101,9 @@ class Source(Section):
     split: Name = Field("val", description="Which split of a YOLO data.yaml to read.")
     image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
     images: SpecPath | None = Field(None, description="The folder of pictures.")
+    rename: Annotated[dict[str, str], AfterValidator(_sound_rules)] | None = Field(
+        None, description="Regular expressions and their replacements, applied to the image ids."
+    )
     image_size: tuple[PositiveInt, PositiveInt] | None = Field(
         None, description="[width, height], for normalised coordinates when no file states it."
     )
@@ -124,6 +143,10 @@ class Source(Section):
     def file_format(self) -> Format:
         """Gives the row of the format that ``format`` names. A model has MODEL_OUTPUT."""
         return FORMATS[self.format] if self.format else MODEL_OUTPUT
+
+    @property
+    def renaming(self) -> Rename:
+        return Rename(tuple((self.rename or {}).items()))
 
     @property
     def is_data_yaml(self) -> bool:
@@ -296,9 +319,9 @@ class TruthSource(Source):
         return (rule and rule.min_height) or 0
 
     def _check(self) -> None:
-        if self.absent == "background" and not self.states("format") and not self.states("path"):
+        if self.absent == "background" and not self.states("path"):
             for key in set(self.valid_keys()) - set(_KEYS_WITHOUT_LABELS):
-                self._refuse_if(key, True, "without `format` and `path`")
+                self._refuse_if(key, True, "without `path`")
             return
         if labels := self.file_format.results_for:
             advice = f"For {labels.upper()} labels, use {labels}."
@@ -331,7 +354,7 @@ def check_pairing(truth: TruthSource, other: Source) -> None:
     if other.file_format.is_results_for(truth.file_format):
         return
     for source in (truth, other):
-        if source.file_format.ambiguous_pixels and source.pixels is None:
+        if source.path and source.file_format.ambiguous_pixels and source.pixels is None:
             raise KeyMistakes(
                 {
                     source.at("format"): f"a {source.format} source must state `pixels` here: "
@@ -371,6 +394,8 @@ class PredictionSource(Source):
             self._refuse_if("frame_step", True, "anywhere but on `truth`")
             is_by_row = self.file_format.has_a_row_per_frame
             self._refuse_if("first_frame", is_by_row, "for results with no frame numbers")
+        else:
+            self._refuse_if("rename", not self.images, "for a model without its own `images`")
         allowed = (kind, *_KEYS_OF_MODEL[kind]) if kind else Source.valid_keys()
         for key in filter(self.states, self.valid_keys()):
             if key not in (*allowed, *_SHARED_WITH_FILES):

@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from pytest_detgate.baseline.id_ranges import IdRange, ids_in, positions_in, ranges_by_video
+from pytest_detgate.baseline.id_ranges import IdRange, ids_in, ranges_by_video
 from pytest_detgate.baseline.packing import Table, from_text, pack, to_text, unpack
 from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.frames import FrameIds, Video
+from pytest_detgate.core.image_ids import positions_in
 
 EXTREMES = [0.0, -0.0, 5e-324, -1.7976931348623157e308, 1e6, 1e6 + 0.5, 2.0**63, 0.1 + 0.2]
 NUMBERS = {

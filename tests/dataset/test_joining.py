@@ -100,7 +100,7 @@ def test_names_join(data, written, image):
         (["night/2"], "out.csv:1: the image 'night/2' is not in the truth"),
         (["x/2", "y/2"], "out.csv:2: 'y/2' and 'x/2' (out.csv:1) are both the image 'day/2'"),
         (["3"], "The truth's images are 'day/1', 'day/2', 'night/1'"),
-        (["3"], "`list` or `images`"),
+        (["2", "3"], "`list` or `images`"),
     ],
 )
 def test_names_that_do_not_join(data, written, expected):

@@ -97,14 +97,13 @@ def test_predictions_have_the_keypoints_of_the_data_yaml(data):
     "key", ["list: val.txt", "images: images", "list: val.txt, images: images"]
 )
 @pytest.mark.parametrize(
-    ("image", "slip"), [("IMG_1", "img_1"), ("a_01", "a-1"), ("Day/1", "day/01"), ("a%20b", "a b")]
+    ("image", "slip"), [("IMG_1", "img_1"), ("a_01", "a-1"), ("Day/1", "day/01"), ("a+b", "a b")]
 )
 def test_a_slip_does_not_swap_an_image_for_a_background(data, key, image, slip):
     data.write({**labels(image, "b2"), **pictures(f"images/{slip}", "images/b2")})
     data.write({"val.txt": f"{slip}\nb2", f"out/{slip}.txt": T})
     assert f"The labels of {image!r} have no image" in data.error(plus(YOLO, key), YOLO_OUT)
-    if "%" not in image:
-        assert f"which has {image!r}" in data.error(plus(YOLO, f"{key}, absent: background"))
+    assert f"which has {image!r}" in data.error(plus(YOLO, f"{key}, absent: background"))
 
 
 @pytest.mark.parametrize(("image", "listed"), [("0999", "999"), ("day/01", "1")])

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from tests.formats.samples import YOLO, YOLO_OUT, T, plus
@@ -102,3 +103,62 @@ def test_a_truth_may_cross_the_edge_but_not_lie_far_outside(data):
     assert data.write({"truth/a.txt": "0 1.05 .5 .2 .2"}).read(YOLO).truths == ["a 0 95 40 115 60"]
     error = data.write({"truth/a.txt": f"{T}\n0 1.5 .5 .2 .2"}).error(YOLO)
     assert "a.txt:2: the box runs from 1.4,0.4 to 1.6,0.6. Normalised" in error
+
+
+@pytest.mark.parametrize("shape", [T, SQUARE])
+@pytest.mark.parametrize("score", ["", " .9"])
+@pytest.mark.parametrize("track", [1, 7])
+def test_a_tracker_may_leave_out_the_id(data, shape, score, track):
+    predicted(data, f"{shape}{score}\n{shape}{score} {track}\n{shape}{score}")
+    loaded = data.read(YOLO, plus(YOLO_OUT, "track_ids: true"))
+    assert loaded.detections == [f"{BOX}{score.replace('.', '0.')}"] * 3
+
+
+def test_some_ids_without_scores_need_the_key(data):
+    assert "State `track_ids: true`" in predicted(data, f"{T}\n{T} 7").error(YOLO, YOLO_OUT)
+    tracked = plus(YOLO_OUT, "track_ids: true")
+    assert "this box has no score" in predicted(data, f"{T}\n{T} .9").error(YOLO, tracked)
+
+
+def test_only_some_truths_have_track_ids(data):
+    data.write({"truth/a.txt": f"{T}\n{T} 3", "truth/b.txt": T})
+    assert data.read(plus(YOLO, "track_ids: true")).set.track.tolist() == [-1, 3, -1]
+
+
+@pytest.mark.parametrize("end", ["", " .9", " .9 1", " .9 7"])
+@pytest.mark.parametrize(
+    ("points", "box"),
+    [("", "-100 -100 -100 -100"), (" .7 .8", "70 80 70 80"), (" .7 .8 .75 .9", "70 80 75 90")],
+)
+def test_segments_of_fewer_than_three_points(data, points, box, end):
+    others = f"{SQUARE}{end.replace('1', '2')}\n" * 2
+    data.write({"truth/a.txt": T, "truth/b.txt": "", "out/a.txt": others})
+    data.write({"out/b.txt": f"0{points}{end}\n"})
+    assert data.read(YOLO, YOLO_OUT).detections[2] == f"b 0 {box}{' 0.9' * bool(end)}"
+    assert data.counts(YOLO, YOLO_OUT) == (1, 0, 2)
+
+
+def test_a_short_row_is_an_error_among_boxes_and_in_a_truth(data):
+    assert "a.txt:2: expected 5 cells" in predicted(data, f"{T} .9\n0 .5 .5 .9").error(
+        YOLO, YOLO_OUT
+    )
+    assert "a.txt:2: expected 5" in data.write({"truth/a.txt": f"{SQUARE}\n0 .5 .5"}).error(YOLO)
+
+
+def test_four_zeros_among_polygons(data):
+    loaded = predicted(data, f"0 0 0 0 0 0\n{SQUARE} .9\n{SQUARE} .8").read(YOLO, YOLO_OUT)
+    assert loaded.detections == [f"{BOX} 0.9", f"{BOX} 0.8"]
+
+
+@pytest.mark.parametrize("end", ["", " .9", " .9 2"])
+@pytest.mark.parametrize("rows", [1, 3, 30])
+def test_oriented_boxes_are_their_enclosing_boxes_wherever_they_lie(data, rows, end):
+    random = np.random.default_rng(rows)
+    for _ in range(40):
+        centre = random.uniform(0.05, 0.95, (rows, 1, 2)) @ [1, 1j]
+        half = random.uniform(0.01, 0.3, (rows, 1, 2)) * [[1, 1], [1, -1], [-1, -1], [-1, 1]]
+        corners = centre + half @ [1, 1j] * np.exp(1j * random.uniform(0, np.pi, (rows, 1)))
+        points = np.stack([corners.real, corners.imag], axis=2).round(4)
+        predicted(data, "".join(f"0 {' '.join(map(str, row.flat))}{end}\n" for row in points))
+        expected = 100 * np.hstack([points.min(axis=1), points.max(axis=1)])
+        assert data.read(YOLO, YOLO_OUT).found.boxes.xyxy == pytest.approx(expected)

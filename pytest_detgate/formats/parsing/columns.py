@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
@@ -25,10 +26,17 @@ Numbers = dict[str, Floats]
 Positions = dict[str, int | Ints]
 """Each column's name maps to its position. That is one number for all rows, or one per row."""
 
-NOT_OF_A_BOX = ("image", "video", "frame")
+BOX_COLUMNS = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
+CLASS_NAME = "class name"
+"""This column is found by its header alone, and names the class that ``class`` numbers."""
+
+NOT_OF_A_BOX = ("image", "video", "frame", CLASS_NAME)
 """A row that fills in only these columns states an image without objects."""
 
 _LATEST_HEADER = 100
+_NO_COLUMN = 2**30
+_SURE_NAME_HEADERS = ("classname", "categoryname", "labelname")
+_NAME_HEADERS = (*_SURE_NAME_HEADERS, "name", "label", "class", "category")
 
 
 class ColumnLayout(Struct, frozen=True):
@@ -46,6 +54,8 @@ class ColumnLayout(Struct, frozen=True):
     """Each file has the label of all its rows. It is needed if no column holds the class."""
     numbers: Callable[[RowBatch], Numbers] | None = None
     """This function reads the numbers of a format whose rows may be longer than ``columns``."""
+    takes_short_rows: Callable[[], bool] = bool
+    """This function says whether ``numbers`` reads shorter rows too. It is asked if one is met."""
     remedy: str = "Check the `format`, and that `path` holds nothing but its files."
 
     @property
@@ -93,6 +103,8 @@ def by_position(
         fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
     elif "frame" in at and not fits.all() and is_table:
         fits |= ~have_boxes(rows, at)
+    elif not fits.all():
+        fits |= layout.takes_short_rows()
     if not layout.numbers:
         fits &= rows.width <= len(columns)
     expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
@@ -119,12 +131,19 @@ def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch)
 
 
 def have_boxes(rows: RowBatch, at: Positions) -> Mask:
-    """Gives one flag per row, which is set if any column that describes a box has a value."""
+    """Gives one flag per row, which is set if any column that describes a box has a value.
+
+    A row of four zeros that lacks its class or its score has no box.
+    """
     has_box = np.zeros(len(rows), bool)
     for position in (position for name, position in at.items() if name not in NOT_OF_A_BOX):
         has_box |= np.fromiter(rows.column(position), bool, len(rows))
         if has_box.all():
             break
+    for cells in (rows.column(at[name]) for name in ("class", "score") if name in at):
+        if "" in cells:
+            edges = [parse_numbers(rows.column(at[name])) for name in BOX_COLUMNS & at.keys()]
+            has_box &= np.fromiter(cells, bool, len(cells)) | np.any(edges, axis=0)
     return has_box
 
 
@@ -182,8 +201,11 @@ class Headers:
         self.context = context
         self.names = names
         self.wanted = [plain_header(name) for name in names.values()]
-        # Each file has the position of each wanted column, then its header's width and line.
-        self.found = np.full((len(context.files.paths), len(names) + 2), -1)
+        # Each file has the position of each wanted column and of CLASS_NAME, and then its header's
+        # width and line.
+        self.found = np.full((len(context.files.paths), len(names) + 3), -1)
+        self.surely_names_classes = False
+        """A header such as ``class_name`` was found. One such as ``name`` may mean anything."""
         self.searched: set[int] = set()
         self.video_column: int | None = None
         """The latest header has a name that starts with ``video`` at this position."""
@@ -207,9 +229,10 @@ class Headers:
         )
         data = rows[is_data & (rows.width <= width)]
         positions = self.found[data.file, :-2]
+        names = [*self.names, CLASS_NAME] if (positions[:, -1] < _NO_COLUMN).any() else self.names
         if len(data) and (positions == positions[0]).all():
-            return data, dict(zip(self.names, positions[0].tolist(), strict=True))
-        return data, dict(zip(self.names, positions.T, strict=True))
+            return data, dict(zip(names, positions[0].tolist(), strict=False))
+        return data, dict(zip(names, positions.T, strict=False))
 
     def _search(self, rows: RowBatch, file: int, candidates: range) -> None:
         nearest: tuple[int, int, list[str]] = (-1, 0, [])
@@ -224,9 +247,18 @@ class Headers:
         if odd := [name for name in self.wanted if cells.count(name) != 1]:
             self._complain(rows.place(row), odd, cells)
         else:
-            self.found[file] = [*map(cells.index, self.wanted), len(cells), rows.line[row]]
+            columns = *map(cells.index, self.wanted), self._class_name_column(cells)
+            self.found[file] = [*columns, len(cells), rows.line[row]]
             videos = (at for at, cell in enumerate(cells) if cell.startswith("video"))
             self.video_column = next(videos, None)
+
+    def _class_name_column(self, cells: list[str]) -> int:
+        titles = ["" if cell in self.wanted else re.sub("[ _-]", "", cell) for cell in cells]
+        found = next((title for title in _NAME_HEADERS if title in titles), None)
+        if found is None or "class" not in self.names:
+            return _NO_COLUMN
+        self.surely_names_classes |= found in _SURE_NAME_HEADERS
+        return titles.index(found)
 
     def _complain(self, place: Place, odd: list[str], cells: list[str]) -> None:
         what = f"the header has {odd[0]!r} twice"

@@ -21,7 +21,7 @@ Locate: TypeAlias = Callable[[int], Place]
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 _FLAGS = {
-    **dict.fromkeys(("", "0", "0.0", "false", "no", "none", "unspecified"), False),
+    **dict.fromkeys(("", "0", "0.0", "-1", "false", "no", "none", "unspecified"), False),
     **dict.fromkeys(("1", "1.0", "true", "yes", "difficult"), True),
 }
 

@@ -1,0 +1,107 @@
+"""Finds the images that were run twice to give every GPU an equal share, so that they count once.
+
+A distributed sampler fills up its last shards with the first images of the set.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_detgate.core.boxes import Boxes, Ints, Mask
+from pytest_detgate.formats.parsed import ParsedSource
+
+PADDING_REASON = "repeated to pad a shard"
+
+_MOST_REPEATED_SHARE = 1 / 3
+_BEST_ROWS_COMPARED = 20
+# In another batch, a model gives the same picture slightly different numbers.
+_SHARE_OF_A_SIDE = 0.05
+_SCORE_TOLERANCE = 0.05
+
+
+def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Mask | None:
+    """Flags the rows that repeat an image, where rows name their images. It may give None.
+
+    ``position`` is each parsed image's index in the set. A *run* is some neighbouring rows of one
+    file and one image. Every further run of an image must repeat the first, or none is padding.
+    """
+    boxes, file = parsed.boxes, parsed.places.file
+    if parsed.image_files or len(boxes) < 2:
+        return None
+    is_start = (boxes.image[1:] != boxes.image[:-1]) | (file[1:] != file[:-1])
+    starts = np.append(0, np.flatnonzero(is_start) + 1)
+    image, run_file = position[boxes.image[starts]].astype(np.int64), file[starts]
+    key = image * len(parsed.labels) + boxes.class_id[starts] if is_per_class else image
+    runs = np.flatnonzero(image >= 0)
+    images = int(np.count_nonzero(np.bincount(image[runs])))
+    shards = 0 if is_per_class else len(parsed.places.files)
+    if len(runs) == images or not (is_per_class or _are_few(len(runs) - images, images, shards)):
+        return None
+    # Padding comes late in its shard, and the image that it repeats comes early in its own.
+    nth_in_file = np.arange(len(starts)) - np.searchsorted(run_file, run_file)
+    runs = runs[np.lexsort((nth_in_file[runs], key[runs]))]
+    is_first = np.diff(key[runs], prepend=-1) != 0
+    copies, originals = runs[~is_first], runs[is_first][is_first.cumsum() - 1][~is_first]
+    if not nth_in_file[copies].all() or not _are_few(len(copies), int(is_first.sum()), shards):
+        return None
+    ends, is_padding = np.append(starts[1:], len(boxes)), np.zeros(len(boxes), bool)
+    for copy, original in zip(copies.tolist(), originals.tolist(), strict=True):
+        one, other = (boxes[starts[run] : ends[run]] for run in (copy, original))
+        # One row that is written again just where a shard was cut is a duplicate like any other.
+        if len(one) == 1 and image[copy] == image[run_file == run_file[copy]].max():
+            return None
+        is_one_file = run_file[copy] == run_file[original]
+        if not (_are_equal(one, other) or (not is_one_file and _are_alike(one, other))):
+            return None
+        is_padding[starts[copy] : ends[copy]] = True
+    return is_padding
+
+
+def padding_images(parsed: ParsedSource, found: Ints) -> list[int]:
+    """Gives the parsed images that repeat an earlier one exactly, where each has a file or entry.
+
+    ``found`` is each one's index among the truth's. Either every repeat is padding, or none is.
+    """
+    known = np.flatnonzero(found >= 0)
+    _, first, kind = np.unique(found[known], return_index=True, return_inverse=True)
+    is_copy = known != known[first[kind]]
+    copies, originals = known[is_copy].tolist(), known[first[kind]][is_copy].tolist()
+    if not copies or not _are_few(len(copies), len(first), 0):
+        return []
+    order = np.argsort(parsed.boxes.image, kind="stable")
+    starts = parsed.boxes.image[order].searchsorted(np.arange(len(found) + 1))
+
+    def boxes_of(image: int) -> Boxes:
+        return parsed.boxes[order[starts[image] : starts[image + 1]]]
+
+    are_equal = map(_are_equal, map(boxes_of, copies), map(boxes_of, originals))
+    return copies if all(are_equal) else []
+
+
+def _are_few(copies: int, images: int, shards: int) -> bool:
+    return copies <= _MOST_REPEATED_SHARE * images or copies < min(shards, images)
+
+
+def _are_equal(one: Boxes, other: Boxes) -> bool:
+    return (
+        np.array_equal(one.xyxy, other.xyxy)
+        and np.array_equal(one.class_id, other.class_id)
+        and (one.score is None or np.array_equal(one.score, np.asarray(other.score)))
+    )
+
+
+def _are_alike(one: Boxes, other: Boxes) -> bool:
+    """Says whether most of the best detections of each are nearly the same as one of the other."""
+    one, other = _best(one), _best(other)
+    sides = np.tile(one.xyxy[:, 2:] - one.xyxy[:, :2], 2)[:, None]
+    is_near = (np.abs(one.xyxy[:, None] - other.xyxy) <= _SHARE_OF_A_SIDE * sides).all(axis=2)
+    is_near &= one.class_id[:, None] == other.class_id
+    if one.score is not None and other.score is not None:
+        is_near &= np.abs(one.score[:, None] - other.score) <= _SCORE_TOLERANCE
+    return bool(is_near.any(axis=0).mean() >= 0.5 <= is_near.any(axis=1).mean())
+
+
+def _best(boxes: Boxes) -> Boxes:
+    if boxes.score is None:
+        return boxes[:_BEST_ROWS_COMPARED]
+    return boxes[np.argsort(-boxes.score, kind="stable")[:_BEST_ROWS_COMPARED]]

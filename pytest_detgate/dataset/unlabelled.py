@@ -1,0 +1,77 @@
+"""Tells footage that has no labels at all from labels that the spec has failed to find."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, url_decoded
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.text import read_lines
+from pytest_detgate.spec.sources import TruthSource
+
+_LABEL_SUFFIXES = (".txt", ".xml", ".json")
+
+
+def check_no_labels_are_meant(
+    source: TruthSource, parsed: ParsedSource, pictures: Mapping[str, str], models: Sequence[Path]
+) -> None:
+    """Refuses a truth in which no image has labels, unless the spec says that all are background.
+
+    Even then, a data.yaml or an empty folder must have no label files in some other place nearby.
+    ``models`` are the paths of the models' files, which are named after the pictures too.
+    """
+    place = Place((source.path or parsed.places.files)[0])
+    if source.absent != "background" or not source.names_its_images:
+        raise DataError(
+            f"{source.at('path')}: {place}: holds no images of the truth. Check the path."
+        )
+    if source.path and not parsed.places.files:
+        for file in _files_named_after(list(pictures.values())):
+            if not any(_is_under(file, path) for path in models) and _holds_labels(file):
+                raise DataError(
+                    f"{source.at('path')}: {place}: gives no label file, but {Place(file)} looks "
+                    "like one. Give its folder as `path`. If the pictures have no objects, give "
+                    "them as `images`, and remove `path`."
+                )
+
+
+def _files_named_after(pictures: Sequence[str]) -> Iterator[Path]:
+    """Gives files with a picture's stem, among the pictures or up to two folders below their set.
+
+    It leaves out the labels of other splits, which may number their pictures in the same way.
+    """
+    stems = {Path(picture).stem for picture in pictures}
+    for folder in [Path(os.path.abspath(picture)).parent for picture in pictures[:1]]:
+        top = next((at for at in (folder, folder.parent) if at.name == "images"), folder)
+        for file in (*folder.glob("*"), *top.parent.glob("*/*"), *top.parent.glob("*/*/*")):
+            if file.suffix.lower() in _LABEL_SUFFIXES and url_decoded(file.stem) in stems:
+                others = {file.parent, top / file.parent.name, file.parent.parent / top.name}
+                if not any(_has_picture(at, file) for at in others - {folder}):
+                    yield file
+
+
+def _has_picture(folder: Path, labels: Path) -> bool:
+    return any((folder / f"{labels.stem}{suffix}").exists() for suffix in PICTURE_SUFFIXES)
+
+
+def _is_under(file: Path, path: Path) -> bool:
+    """Says whether a file is at a source's path, which may be a folder or a glob."""
+    pattern = os.path.abspath(path)
+    return any(str(at) == pattern or fnmatch(str(at), pattern) for at in (file, *file.parents))
+
+
+def _holds_labels(file: Path) -> bool:
+    """Says whether a file describes some object, and is not the scored output of a model."""
+    with suppress(DataError):
+        for _, line in read_lines(file):
+            # A class and then pairs of coordinates make an odd number of cells.
+            if file.suffix.lower() == ".txt":
+                return len(line.split()) % 2 == 1 and len(line.split()) >= 5
+            if "<object" in line or '"points"' in line:
+                return True
+    return False

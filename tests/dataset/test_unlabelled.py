@@ -1,0 +1,96 @@
+"""Footage with no labels at all counts false alarms. A wrong path is never such footage."""
+
+import pytest
+
+from pytest_detgate.core.errors import SpecError
+from tests.dataset.test_near_misses import DATA_YAML, labels, pictures
+from tests.formats.samples import COCO_OUT, YOLO_OUT, T, coco_row, plus, voc_file, voc_object
+
+UNLABELLED = plus(DATA_YAML, "absent: background")
+PICTURES = "{images: images/val, absent: background}"
+
+
+@pytest.fixture
+def footage(data):
+    data.write(pictures(*(f"images/val/f{number}" for number in range(4))))
+    return data.write({"data.yaml": "val: images/val\nnames: [uav]", "out/f1.txt": T})
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        UNLABELLED,
+        PICTURES,
+        plus(PICTURES, "names: [uav]"),
+        plus(PICTURES, "format: voc"),
+        plus(PICTURES, "format: yolo, path: empty"),
+        plus(PICTURES, "format: coco, path: empty"),
+        "{list: val.txt, absent: background, image_size: [100, 100]}",
+    ],
+)
+def test_every_detection_is_false(footage, truth):
+    footage.write({"empty/": None, "val.txt": "f0\nf1\nf2\nf3"})
+    footage.project.spec(
+        f"truth: {truth}\npredictions: {YOLO_OUT}\ngates: [{{min_fppi: 0.25, max_fppi: 0.25}}]"
+    )
+    assert [gate.outcome for gate in footage.project.evaluate().gates] == ["passed"] * 2
+
+
+def test_without_classes_every_label_is_one_class(footage):
+    footage.write({"out.json": [coco_row("f0", 3, score=0.9), coco_row("f1", 7, score=0.9)]})
+    assert footage.read(PICTURES, COCO_OUT).set.classes == ["object"]
+    assert footage.counts(PICTURES, COCO_OUT) == (0, 0, 2)
+    assert footage.counts(PICTURES, COCO_OUT, rest="ignore_classes: ['3']") == (0, 0, 1)
+
+
+def test_a_baseline_is_stored_and_compared(footage):
+    footage.project.spec(
+        f"truth: {PICTURES}\npredictions: {YOLO_OUT}\ngates: [{{max_false_positives_increase: 0}}]"
+    )
+    footage.project.evaluate(update=True)
+    assert footage.project.evaluate().gates[0].outcome == "passed"
+    assert footage.write({"out/f2.txt": T}).project.evaluate().gates[0].outcome == "failed"
+
+
+def test_it_must_be_stated(footage):
+    assert "`absent: background`" in footage.error(DATA_YAML, YOLO_OUT)
+    empty = "{format: yolo, path: empty, images: images/val}"
+    assert "holds no images of the truth" in footage.write({"empty/": None}).error(empty)
+    with pytest.raises(SpecError, match="`format` is missing"):
+        footage.read("{images: images/val}")
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("lables", "does not exist"),
+        ("'labels/*.txt'", "matches no file"),
+        ("images", "holds no .txt file"),
+        ("truth", "No image has any: the labels are for 'other'"),
+    ],
+)
+def test_a_wrong_path_is_no_such_footage(footage, path, expected):
+    truth = plus(PICTURES, f"format: yolo, path: {path}")
+    assert expected in footage.write(labels("other")).error(truth, YOLO_OUT)
+
+
+@pytest.mark.parametrize("truth", [UNLABELLED, plus(PICTURES, "format: yolo, path: nothing")])
+@pytest.mark.parametrize(
+    "file",
+    ["label/val/f2.txt", "labels/valid/f2.txt", "labels/f2.txt", "images/val/f2.txt", "xml/f2.xml"],
+)
+def test_nor_are_labels_in_the_wrong_place(footage, file, truth):
+    footage.write({file: T if file.endswith("txt") else voc_file(voc_object())})
+    assert f"but {file} looks like one" in footage.error(truth, YOLO_OUT)
+    assert footage.counts(PICTURES, YOLO_OUT) == (0, 0, 1)
+
+
+def test_other_splits_and_other_models_are_not_mislaid_labels(footage):
+    footage.write({**pictures("images/train/f0"), "labels/train/f0.txt": T})
+    assert footage.write({"old/f1.txt": f"{T} .9"}).counts(UNLABELLED, YOLO_OUT) == (0, 0, 1)
+
+
+def test_videos_from_metadata_need_no_classes(data):
+    data.write({"videos.csv": "video,frames\nsky,100", "out/sky.txt": "7,1,1,1,9,9,.9"})
+    sources = "{absent: background}", "{format: mot, path: out}"
+    assert data.counts(*sources, rest="metadata: videos.csv") == (0, 0, 1)
