@@ -14,6 +14,7 @@ from pytest_detgate.dataset.build import LoadedTruth, TruthSettings, build_truth
 from pytest_detgate.dataset.detections import join_detections
 from pytest_detgate.dataset.pictures import PictureFolder, agreed_sizes, picture_per_image
 from pytest_detgate.dataset.renaming import renamed
+from pytest_detgate.dataset.videos import check_no_later_pictures
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.reading import find_source, read_source
@@ -51,7 +52,9 @@ class Loader:
             return images
         if (key := (folder, source.is_model)) not in self._own_pictures:
             problems = Problems()
-            own = picture_per_image(truth.images, folder.pictures(), problems)
+            own = picture_per_image(truth.images, pictures := folder.pictures(), problems)
+            if source.is_model:
+                check_no_later_pictures(truth.images.ids, pictures)
             if source.is_model and any(images.picture) and own != images.picture:
                 # A model answers in the pixels of the picture that it sees.
                 agreed_sizes(

@@ -22,6 +22,7 @@ from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.predicted_frames import (
     BETWEEN_REASON,
     as_empty_videos,
+    last_frames,
     on_the_truths_frames,
 )
 from pytest_detgate.dataset.predicted_images import (
@@ -31,7 +32,8 @@ from pytest_detgate.dataset.predicted_images import (
     find_exactly,
     find_images,
 )
-from pytest_detgate.dataset.videos import notes_on_unseen
+from pytest_detgate.dataset.sequence_frames import by_sequence
+from pytest_detgate.dataset.videos import after_a_cut, notes_on_unseen
 from pytest_detgate.formats.odd_boxes import FOUR_ZEROS, are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.files import shared_file
@@ -49,6 +51,7 @@ def join_detections(
     problems: Problems,
 ) -> Detections:
     """Gives each parsed box its image and class in the set, and the truths' units."""
+    stated = parsed.images
     # position is each parsed image's index in the set, or negative if it is outside the set.
     if parsed.complete:
         position = find_exactly(truth.images, parsed)
@@ -69,14 +72,7 @@ def join_detections(
         check_covered(truth.images, images, source, problems)
     label_map = name_detections(source, parsed, spec, truth.label_map, problems)
 
-    is_whole = parsed.complete or parsed.video_files is not None
-    seen = np.full(len(images), is_whole or bool(source and source.image_list))
-    if parsed.image_files:
-        seen[position[position >= 0]] = True
-    elif not is_whole and not isinstance(parsed.images, FrameIds):
-        # A row that names an image and has no box says that nothing was found there.
-        stated = np.delete(position, parsed.boxes.image)
-        seen[stated[stated >= 0]] = True
+    seen = _surely_seen(truth, source, parsed, position, stated)
     outside: Sequence[str] = []
     if (position < 0).any():
         has_results = np.bincount(parsed.boxes.image, minlength=len(position)) > 0
@@ -94,6 +90,12 @@ def join_detections(
         images = replace(images, size=truth.all_sizes())
     labelled = _in_truths_units(truth, parsed, boxes, problems)
     check_one_run(truth, parsed, labelled)
+    if (
+        source
+        and parsed.video_files
+        and not (source.image_list or source.file_format.has_a_row_per_frame)
+    ):
+        seen &= ~after_a_cut(truth.dataset, labelled)
 
     class_id = truth.classes.of(parsed, label_map, problems)
     is_dropped = class_id == DROPPED
@@ -129,6 +131,8 @@ def _on_the_set(
     may_be_videos = source.file_format.first_frame is not None and not source.columns
     if isinstance(ours, FrameIds) and may_be_videos and not len(parsed.boxes):
         parsed = as_empty_videos(parsed)
+    if spec.sequence and not isinstance(ours, FrameIds):
+        parsed = by_sequence(spec, truth.images.known, source, parsed, problems)
     theirs = parsed.images
     if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not theirs.added:
         parsed, paired = on_the_truths_frames(spec.truth, ours, source, parsed, problems)
@@ -137,7 +141,7 @@ def _on_the_set(
     else:
         if isinstance(theirs, FrameIds):
             parsed = as_still_images(truth.images.ids, source, parsed)
-        elif source.first_frame is not None and not isinstance(ours, FrameIds):
+        elif source.first_frame is not None and not (spec.sequence or isinstance(ours, FrameIds)):
             idle = "`first_frame` does nothing where neither side holds video. Remove it."
             raise DataError(f"{source.at('first_frame')}: {idle}")
         position = find_images(spec, truth.images, truth.parsed, parsed, source, problems)
@@ -158,6 +162,30 @@ def _on_the_set(
         "Export it. If the model found nothing in it, give it an empty file.",
     )
     return parsed, position
+
+
+def _surely_seen(
+    truth: LoadedTruth,
+    source: Source | None,
+    parsed: ParsedSource,
+    position: Ints,
+    stated: Sequence[str],
+) -> Mask:
+    """Flags each image that the model saw, as a run, a list, a file or a row without a box shows.
+
+    ``stated`` are the results' own images, from before they were joined.
+    """
+    is_whole = parsed.complete or parsed.video_files is not None
+    seen = np.full(len(truth.images.ids), is_whole or bool(source and source.image_list))
+    ours = truth.images.known.ids
+    if is_whole or parsed.image_files:
+        shown = position if parsed.image_files else position[:0]
+    elif isinstance(stated, FrameIds) and isinstance(ours, FrameIds):
+        shown = truth.images.positions_of(last_frames(ours, stated))
+    else:
+        shown = np.delete(position, parsed.boxes.image)
+    seen[shown[shown >= 0]] = True
+    return seen
 
 
 def _in_truths_units(
