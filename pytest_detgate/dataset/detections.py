@@ -177,12 +177,13 @@ def _surely_seen(
     """
     is_whole = parsed.complete or parsed.video_files is not None
     seen = np.full(len(truth.images.ids), is_whole or bool(source and source.image_list))
-    ours = truth.images.known.ids
-    if is_whole or parsed.image_files:
-        shown = position if parsed.image_files else position[:0]
-    elif isinstance(stated, FrameIds) and isinstance(ours, FrameIds):
-        shown = truth.images.positions_of(last_frames(ours, stated))
-    else:
+    ours, shown = truth.images.known.ids, position[:0]
+    if parsed.image_files:
+        shown = position
+    elif isinstance(stated, FrameIds) and isinstance(ours, FrameIds) and not is_whole:
+        last = last_frames(ours, stated)
+        shown = truth.images.positions_of(last[~np.isin(last, parsed.boxes.image)])
+    elif not is_whole:
         shown = np.delete(position, parsed.boxes.image)
     seen[shown[shown >= 0]] = True
     return seen

@@ -13,6 +13,9 @@ from pytest_detgate.formats.parsed import ParsedSource
 PADDING_REASON = "repeated to pad a shard"
 
 _MOST_REPEATED_SHARE = 1 / 3
+# In shards that were joined, more repeats than this are a second run that appended its rows.
+_MOST_SHARE_IN_ONE_FILE = 0.03
+_MOST_IN_A_SMALL_FILE = 7
 _BEST_ROWS_COMPARED = 20
 # In another batch, a model gives the same picture slightly different numbers.
 _SHARE_OF_A_SIDE = 0.05
@@ -43,6 +46,9 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
     is_first = np.diff(key[runs], prepend=-1) != 0
     copies, originals = runs[~is_first], runs[is_first][is_first.cumsum() - 1][~is_first]
     if not nth_in_file[copies].all() or not _are_few(len(copies), int(is_first.sum()), shards):
+        return None
+    in_one_file = np.count_nonzero(run_file[copies] == run_file[originals])
+    if in_one_file > max(_MOST_IN_A_SMALL_FILE, _MOST_SHARE_IN_ONE_FILE * images):
         return None
     ends, is_padding = np.append(starts[1:], len(boxes)), np.zeros(len(boxes), bool)
     for copy, original in zip(copies.tolist(), originals.tolist(), strict=True):

@@ -159,7 +159,7 @@ def test_a_rename_that_merges_two_videos(data):
     [
         (plus(YOLO_OUT, "rename: {'(': ''}"), "wrong regular expression in '('"),
         (plus(YOLO_OUT, r"rename: {a: '\2'}"), "invalid group reference"),
-        (plus(YOLO_OUT, "rename: {a: }"), "rename"),
+        (plus(YOLO_OUT, "rename: {a: }"), "`a` is empty"),
         (plus(YOLO_OUT, "rename: _jpg"), "rename"),
         ("{fixture: m, rename: {a: b}}", "`rename` does nothing"),
     ],
