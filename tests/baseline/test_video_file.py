@@ -190,10 +190,10 @@ def test_a_long_video_is_a_short_line_and_makes_no_id_for_each_frame(project, mo
     made, frame_id = [], Video.frame_id
     monkeypatch.setattr(Video, "frame_id", lambda *own: made.append(own) or frame_id(*own))
     project.evaluate(update=True)
-    assert len(made) < 100
     total = project.evaluate().summary.total
     assert (total.baseline.true_positives, total.baseline.misses) == (19_999, 1)
     assert (project.path / STORED).stat().st_size < 10 * len(frames)
+    assert len(made) < 100
 
 
 def test_fractions_follow_an_image_size_that_is_corrected(project):
