@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from pytest_detgate.core.boxes import Boxes, Floats, Mask
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted
-from pytest_detgate.formats.pictures import open_picture
+from pytest_detgate.formats.pictures import open_picture, upright
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import Crop, Outline, Rectangle, Role
 
@@ -179,9 +179,8 @@ class Window:
 
 def open_upright(path: Path) -> Image.Image:
     """Opens a picture as its labels see it: turned by its EXIF tag, and at its full bit depth."""
-    with open_picture(path) as picture:
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
+    with open_picture(path) as stored:
+        picture = upright(stored)
         keeps_depth = picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16")
         return picture if keeps_depth else picture.convert("RGB")
 

@@ -1,13 +1,13 @@
-"""Finds pictures, and opens them within a limit on their size."""
+"""Finds pictures, opens them within a limit on their size, and says which way is up."""
 
 from __future__ import annotations
 
 import struct
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pytest_detgate.core.errors import DataError, FileError, Place
 from pytest_detgate.core.image_ids import PICTURE_SUFFIXES
@@ -18,8 +18,12 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 175_000_000
 
-_WIDTH, _HEIGHT, _ORIENTATION = 0x0100, 0x0101, 0x0112  # EXIF tags.
+_WIDTH, _HEIGHT, ORIENTATION = 0x0100, 0x0101, 0x0112  # EXIF tags.
 _ON_ITS_SIDE = (5, 6, 7, 8)
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270",
+    7: "TRANSVERSE", 8: "ROTATE_90",
+}  # fmt: skip
 
 
 def find_pictures(*folders: Path) -> dict[str, str]:
@@ -58,13 +62,40 @@ def open_picture(path: str | Path) -> Iterator[Image]:
         raise FileError(Place(path), "cannot be read as a picture", remedy) from None
 
 
+def orientation_of(picture: Image) -> int:
+    """Gives the EXIF orientation in a picture's header, from 1 to 8. Call it before loading pixels.
+
+    Sizes, crops and models all go by this. Pillow's own reading would also take one that is only in
+    XMP, which browsers and OpenCV pass over. In a TIFF, Pillow cannot be kept from that.
+    """
+    from PIL.Image import Exif
+
+    tags = Exif()
+    with suppress(SyntaxError, ValueError, TypeError, struct.error):  # Broken EXIF turns nothing.
+        if picture.format == "TIFF":
+            tags = picture.getexif()
+        elif "exif" in picture.info:
+            tags.load(picture.info["exif"])
+        if (found := tags.get(ORIENTATION)) in _TURNS:
+            return int(found)
+    return 1
+
+
 def picture_size(path: str | Path) -> tuple[int, int]:
     """Gives the width and height of the upright picture, which is what labels refer to."""
     with open_picture(path) as picture:
-        # Pillow would decode a whole PNG to look for EXIF that its header does not have.
-        is_tiff = picture.format == "TIFF"
-        tags: Mapping[int, Any] = picture.getexif() if is_tiff or "exif" in picture.info else {}
         width, height = picture.size
-        if is_tiff:  # Only some releases of Pillow turn it by themselves.
+        if picture.format == "TIFF":  # Only some releases of Pillow give its upright size.
+            tags = picture.getexif()
             width, height = int(tags.get(_WIDTH, width)), int(tags.get(_HEIGHT, height))
-        return (height, width) if tags.get(_ORIENTATION) in _ON_ITS_SIDE else (width, height)
+        return (height, width) if orientation_of(picture) in _ON_ITS_SIDE else (width, height)
+
+
+def upright(picture: Image) -> Image:
+    """Loads the pixels of a picture that was just opened, and turns them upright."""
+    from PIL.Image import Transpose
+
+    # Pillow turns a TIFF as it loads it.
+    turn = None if picture.format == "TIFF" else _TURNS.get(orientation_of(picture))
+    picture.load()
+    return picture.transpose(Transpose[turn]) if turn else picture

@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.formats import pictures
 from pytest_detgate.formats.parsing.files import walk
 from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.detector import Detector, DetectorFactory, digest_of, file_digest
@@ -175,7 +176,8 @@ def _callable_id(function: object) -> str:
 @cache
 def _own_code_digest() -> str:
     """Our own code prepares the pictures and reads the output, so it is in each key."""
-    return digest_of(*map(file_digest, sorted(Path(__file__).parent.rglob("*.py"))))
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(pictures.__file__)]
+    return digest_of(*map(file_digest, files))
 
 
 def _files_matching(pattern: Path) -> dict[tuple[int, str], Path]:

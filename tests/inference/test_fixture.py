@@ -328,3 +328,13 @@ def test_a_baseline_that_sees_pictures_of_another_size_is_an_error(lab, size, er
     result = lab.project.run()
     result.assert_outcomes(errors=errors, passed=1 - errors)
     assert ("a.png is 60x40 when upright, not 120x80" in result.stdout.str()) == bool(errors)
+
+
+def test_a_rare_reversed_box_is_false_and_four_zeros_are_nothing(lab):
+    others = [[40, 30, 50, 35, 0.1, "car"]] * 5
+    rows = {"a": [[9, 9, 8, 12, 0.9, "car"]], "b": [[0, 0, 0, 0, 0.9, "none"]]}
+    assert lab.counts(model=lambda path: [[*BOX, 0.9, "car"], *others, *rows[path.stem]]) == (
+        2,
+        0,
+        1,
+    )

@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from pytest_detgate.core.errors import SpecError
+from pytest_detgate.diagnose.crops import open_upright
+from pytest_detgate.formats.pictures import picture_size
 from tests.inference.graphs import CELLS, HEIGHT, WIDTH, colour_finder, constant_model
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -211,15 +213,59 @@ def test_grey_and_16_bit_pictures(lab, channels, name, dtype, dim, bright):
     assert lab.counts() == (channels, 0, 0)
 
 
-def test_a_photo_is_turned_upright(lab):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    upright = painted(192, 82, [(20, 10, 60, 30)])
-    lab.picture("a.jpg", np.rot90(upright), exif=exif, quality=100, subsampling=0)
+AS_STORED = {
+    1: lambda pixels: pixels,
+    2: np.fliplr,
+    3: lambda pixels: np.rot90(pixels, 2),
+    4: np.flipud,
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
+    8: lambda pixels: np.rot90(pixels, -1),
+}
+LOSSLESS = {
+    "jpg": {"quality": 100, "subsampling": 0},
+    "png": {},
+    "webp": {"lossless": True},
+    "tif": {},
+    "avif": {"quality": 100, "subsampling": "4:4:4"},
+}
+XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+
+
+def assert_one_reading(lab, path):
+    """The red box is at 20 10 60 30 in a picture of 192x82, for the size, a crop and the model."""
+    assert picture_size(path) == (192, 82)
+    assert open_upright(path).getchannel("R").point(lambda red: red > 127).getbbox() == (
+        20,
+        10,
+        60,
+        30,
+    )
     lab.project.tables("truth", {"a": ["red 20 10 60 30"]})
     colour_finder(lab.path / "model.onnx", "yolov8", ULTRALYTICS)
     lab.spec("onnx: model.onnx", EXACT)
     assert lab.counts() == (1, 0, 0)
+
+
+@pytest.mark.parametrize("suffix", LOSSLESS)
+@pytest.mark.parametrize("orientation", AS_STORED)
+def test_sizes_crops_and_models_turn_a_picture_alike(lab, suffix, orientation):
+    if f".{suffix}" not in Image.registered_extensions() or not cv2.haveImageWriter(f"a.{suffix}"):
+        pytest.skip(f"this Pillow or OpenCV has no {suffix}")
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = AS_STORED[orientation](painted(192, 82, [(20, 10, 60, 30)]))
+    lab.picture(f"a.{suffix}", stored, exif=exif, **LOSSLESS[suffix])
+    assert_one_reading(lab, lab.path / f"images/a.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "webp"])
+@pytest.mark.parametrize("exif", [b"", b"Exif\0\0II*\0\x08\0\0\0\0\0", b"Exif\0\0broken"])
+def test_an_orientation_that_is_only_in_xmp_turns_nothing(lab, suffix, exif):
+    pixels = painted(192, 82, [(20, 10, 60, 30)])
+    lab.picture(f"a.{suffix}", pixels, exif=exif, xmp=XMP, **LOSSLESS[suffix])
+    assert_one_reading(lab, lab.path / f"images/a.{suffix}")
 
 
 def test_a_picture_of_another_size_than_stated_is_an_error(blank):

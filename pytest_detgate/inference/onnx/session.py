@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import onnxruntime
 
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.formats.pictures import ORIENTATION, open_picture, orientation_of
 from pytest_detgate.inference.detector import (
     ImageDetections,
     ModelInfo,
@@ -70,7 +72,7 @@ class OnnxDetector:
     ) -> Iterator[Letterboxed]:
         ahead: deque[Future[Letterboxed]] = deque()
         for picture in pictures:
-            ahead.append(pool.submit(_letterbox, picture, self._signature))
+            ahead.append(pool.submit(_letterbox, picture, _turn_needed(picture), self._signature))
             if len(ahead) > self._signature.batch + _DECODING_THREADS:
                 yield ahead.popleft().result()
         while ahead:
@@ -156,8 +158,16 @@ class Letterboxed(NamedTuple):
         return rounded.reshape(-1, 4)
 
 
-def _letterbox(picture: Picture, signature: ModelSignature) -> Letterboxed:
-    pixels = _decode(picture, signature.channels)
+def _turn_needed(picture: Picture) -> int:
+    """Gives the orientation that is left to undo once OpenCV has decoded a picture as stored."""
+    with suppress(DataError), open_picture(picture.path) as header:  # OpenCV reads more kinds.
+        # OpenCV always turns a TIFF by its own tag.
+        return 1 if ORIENTATION in getattr(header, "tag_v2", ()) else orientation_of(header)
+    return 1
+
+
+def _letterbox(picture: Picture, orientation: int, signature: ModelSignature) -> Letterboxed:
+    pixels = _turned(_decode(picture, signature.channels), orientation)
     height, width = pixels.shape[:2]
     full_width, full_height = signature.size
     ratio = min(full_width / width, full_height / height)
@@ -182,13 +192,14 @@ def _letterbox(picture: Picture, signature: ModelSignature) -> Letterboxed:
 
 
 def _decode(picture: Picture, channels: int) -> Array:
-    """Gives upright 8-bit pixels, as ``cv2.imread`` gave them in training.
+    """Gives 8-bit pixels, as ``cv2.imread`` gave them in training.
 
     Their shape is (height, width, 3) in BGR order, or (height, width) for a grey model.
     """
     content = np.frombuffer(picture.read(), np.uint8)
+    colours = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE
     try:
-        pixels = cv2.imdecode(content, cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE)
+        pixels = cv2.imdecode(content, colours | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
         pixels = None
     if pixels is None or pixels.dtype != np.uint8:
@@ -196,6 +207,14 @@ def _decode(picture: Picture, channels: int) -> Array:
             picture, "cannot be decoded. It is damaged, or not an 8- or 16-bit picture."
         )
     return pixels
+
+
+def _turned(pixels: Array, orientation: int) -> Array:
+    """Turns pixels upright. EXIF's 5 to 8 are its 1 to 4 after rows and columns change places."""
+    if orientation > 4:
+        pixels = cv2.transpose(pixels)
+    flip = (None, 1, -1, 0)[(orientation - 1) % 4]
+    return pixels if flip is None else cv2.flip(pixels, flip)
 
 
 def _read_output(
