@@ -14,8 +14,20 @@ Rectangle = tuple[float, float, float, float]
 """It is the left, top, width and height, in hundredths of a crop's side."""
 
 
+class Span(Struct, frozen=True):
+    """Some frames of one video in which one thing went wrong."""
+
+    video: str
+    first: int
+    last: int
+    seconds: float | None
+    """It is None if the frame rate is not known."""
+    what: str
+    """Examples are ``lost`` and ``2 false alarms``."""
+
+
 class Mistake(Struct, frozen=True):
-    """One miss or one false positive."""
+    """One miss or one false positive. With a ``span``, it is an example of that span's."""
 
     image: str
     class_name: str
@@ -25,6 +37,16 @@ class Mistake(Struct, frozen=True):
     cause: str
     detail: str
     """These numbers show the cause, such as ``0.38, was 0.80``."""
+    span: Span | None = None
+
+
+class VideoCount(Struct, frozen=True):
+    """One video's part of a group's total."""
+
+    video: str
+    total: int
+    baseline: int | None = None
+    """It is given for false alarms, which have no group of new ones."""
 
 
 class MistakeGroup(Struct, frozen=True):
@@ -36,6 +58,15 @@ class MistakeGroup(Struct, frozen=True):
     causes: dict[str, int]
     """These counts add up to ``total``."""
     first: tuple[Mistake, ...]
+    videos: tuple[VideoCount, ...] = ()
+    """The worst video comes first."""
+    spans: int | None = None
+    """There are this many spans, if ``first`` lists spans."""
+
+    @property
+    def entries(self) -> int:
+        """Counts all that ``first`` could list."""
+        return self.total if self.spans is None else self.spans
 
 
 class GateResult(Struct, frozen=True):
@@ -100,6 +131,28 @@ class Cell(Struct, frozen=True):
     baseline: Tally | None = None
 
 
+class VideoTally(Struct, frozen=True):
+    """One model's values on all videos. One that the set cannot give is None."""
+
+    missed_targets: int | None
+    dropout: float | None
+    false_alarms: int | None
+    false_alarms_per_hour: float | None
+
+
+class VideoSummary(Struct, frozen=True):
+    """How much video the set has, and how each model does on it."""
+
+    videos: int
+    hours: float | None
+    targets: int | None
+    too_short: int
+    """This many more targets have too few frames to be confirmed, and are left out."""
+    rules: str
+    candidate: VideoTally
+    baseline: VideoTally | None = None
+
+
 class Summary(Struct, frozen=True):
     """The table of counts that every report shows, whether the gates pass or not."""
 
@@ -111,6 +164,7 @@ class Summary(Struct, frozen=True):
     mean_miss_rate: float | None
     """It is the mean over the whole set's cells that have truths."""
     baseline_mean_miss_rate: float | None = None
+    video: VideoSummary | None = None
 
 
 class RaisedCheck(Struct, frozen=True):
@@ -231,6 +285,7 @@ class TradeOff(Struct, frozen=True):
     class_name: str
     size: str
     slice: str
+    video: str
     failed: bool
     truths: int
     images: int
@@ -281,6 +336,7 @@ class Exhibit(Struct, frozen=True):
     class_name: str
     size: str
     slices: tuple[str, ...]
+    video: str
     image: str
     where: str
     cause: str

@@ -102,5 +102,6 @@ def modules_that_load_once():
     import lxml.etree  # noqa: F401
     import msgspec  # noqa: F401
     import PIL.Image  # noqa: F401
+    import scipy.ndimage  # noqa: F401
 
     import pytest_detgate.plugin.collection  # noqa: F401

@@ -79,6 +79,12 @@ def places_in_runs(starts: Mask) -> Ints:
     return index - np.maximum.accumulate(index * starts)
 
 
+def indexes_in(starts: Ints, lengths: Ints) -> Ints:
+    """Return every index of some runs, each given by its start and its length."""
+    shifts: Ints = np.repeat(starts + lengths - np.cumsum(lengths), lengths)
+    return shifts + np.arange(len(shifts))
+
+
 def slices_from(starts: Ints, end: int) -> Iterator[slice]:
     """Yield a slice from each distinct start to the next one. The last slice stops at ``end``."""
     return (slice(*ends) for ends in pairwise([*starts[run_starts(starts)].tolist(), end]))

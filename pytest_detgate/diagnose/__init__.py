@@ -11,14 +11,15 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import printable
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.summary import rules_text
+from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.gates.checks import Check, Plan
 from pytest_detgate.gates.judge import Verdicts
 from pytest_detgate.gates.passing_scores import PassingScores
 from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
-from pytest_detgate.model_run import ModelRun
-from pytest_detgate.result import Evidence, GateResult, MistakeGroup
+from pytest_detgate.model_run import ModelRun, Scope
+from pytest_detgate.result import Evidence, GateResult, Kind, MistakeGroup
 from pytest_detgate.sanity.copies import repeated_rows
 from pytest_detgate.sanity.misread import MixUp, likely_mix_up
 
@@ -37,6 +38,7 @@ class Diagnosis:
         self._plan, self._runs, self._verdicts = plan, runs, verdicts
         self._selected, self._most_listed = selected, most_listed
         self._explainer = cache(Explainer)
+        self._on_video = cache(lambda runs: VideoExplainer(self._explainer(runs), most_listed))
         self._mix_ups = cache(self._find_mix_ups)
 
     def describe(self, check: Check) -> GateResult:
@@ -45,7 +47,7 @@ class Diagnosis:
         if verdict.without_detections:
             own = runs.baseline_alone if verdict.without_detections == "baseline" else runs
             scope = replace(check.scope_in(runs.dataset), size=None)
-            misses = self._explainer(own).misses(scope, self._most_listed)
+            misses = self._groups(own, "miss", scope)
             return replace(result, mistakes=misses, advice=self._hints(own.candidate, check))
         if verdict.status in ("error", "empty"):
             return result
@@ -87,16 +89,23 @@ class Diagnosis:
 
     def _mistakes(self, check: Check) -> tuple[MistakeGroup, ...]:
         key, metric, scope = check.key, check.key.metric, check.scope_in(self._runs.dataset)
+        if metric.needs_video:
+            return self._on_video(self._runs).of_video_metric(check)
         lists_misses, lists_false = metric.about_misses, metric.about_false_positives
         if metric.better == "neither" and metric.detecting_less_improves:
             # Too many detections point to false positives, and too few to misses.
             lists_misses, lists_false = not key.stops_a_rise, key.stops_a_rise
-        explainer, groups = self._explainer(self._runs), list[MistakeGroup]()
+        groups: list[MistakeGroup] = []
         if lists_misses or self._verdicts[check].candidate is None:
-            groups += explainer.misses(scope, self._most_listed)
+            groups += self._groups(self._runs, "miss", scope)
         if lists_false:
-            groups += explainer.false_positives(scope, self._most_listed)
+            groups += self._groups(self._runs, "false positive", scope)
         return tuple(groups)
+
+    def _groups(self, runs: Comparison, kind: Kind, scope: Scope) -> tuple[MistakeGroup, ...]:
+        if runs.dataset.images.video is None:
+            return self._explainer(runs).groups(kind, scope, self._most_listed)
+        return self._on_video(runs).groups(kind, scope)
 
     def _advice(self, check: Check) -> tuple[str, ...]:
         closing = self._passing_scores.advice(check), interval_advice(check, self._runs)

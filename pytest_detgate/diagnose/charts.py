@@ -73,6 +73,7 @@ def _trade_off(
         class_name=_class_name(candidate, scope),
         size=scope.size or ALL,
         slice=scope.slice or ALL,
+        video=ALL if scope.video is None else candidate.dataset.images.video_names[scope.video],
         failed=any(gate.outcome == "failed" for gate in gates.values()),
         truths=truths,
         images=images,

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.frames import picked
 from pytest_detgate.core.wording import printable
 from pytest_detgate.diagnose.charts import GatesByScope
 from pytest_detgate.diagnose.crops import CropSubject, draw_scenes
@@ -32,7 +33,11 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
         by_kind = [_mistakes(kind, candidate, explainer, gated) for kind in _KINDS]
     except DataError as error:  # Causes compare more boxes than matching does.
         return Gallery((), (), (f"The causes could not be worked out. {error}",))
-    pictured = np.array([bool(path) for path in candidate.output.images.picture])
+    pictured = np.zeros(len(candidate.dataset.images), bool)
+    with_mistakes = np.unique(np.concatenate([own.image for own in by_kind]))
+    pictured[with_mistakes] = list(
+        map(bool, picked(candidate.output.images.picture, with_mistakes))
+    )
     shown = _choose(by_kind, pictured, candidate.dataset.slices.values())
     kinds = [_KINDS[number] for number in shown.kind]
     subjects = [
@@ -48,13 +53,15 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
 
     def exhibit(index: int, kind: Kind) -> Exhibit:
         mistake, (outlines, crop) = next(in_words[kind]), scenes[index]
+        images, image = candidate.dataset.images, shown.image[index]
         return Exhibit(
             kind=kind,
             is_new=bool(shown.is_new[index]),
             in_failed_gate=bool(shown.in_failed_gate[index]),
             class_name=mistake.class_name,
             size=sizes[shown.size[index]],
-            slices=tuple(name for name, images in slices.items() if images[shown.image[index]]),
+            slices=tuple(name for name, members in slices.items() if members[image]),
+            video="" if images.video is None else images.video_names[images.video[image]],
             image=printable(mistake.image),
             where=mistake.where,
             cause=mistake.cause,

@@ -39,14 +39,7 @@ class Explainer:
         self._of_misses = cache(
             lambda size: causes_of_misses(runs.candidate, size, self._of_false())
         )
-        self._groups = cache(self._make_groups)
-
-    def misses(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
-        """Groups the scope's misses, with the new ones first. Each group lists ``most`` of them."""
-        return self._groups("miss", scope, most)
-
-    def false_positives(self, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
-        return self._groups("false positive", scope, most)
+        self.groups = cache(self._make_groups)
 
     def boxes(self, kind: Kind) -> Boxes:
         """Gives the boxes that the rows of this kind of mistake refer to."""
@@ -75,20 +68,24 @@ class Explainer:
         of_kind = details.of_misses if kind == "miss" else details.of_false_positives
         return tuple(of_kind(self.causes(kind, size), rows))
 
-    def _make_groups(self, kind: Kind, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
+    def parts(self, kind: Kind, scope: Scope) -> dict[str, Ints]:
+        """Gives the ``rows`` under each title that has any, with the new ones first."""
         plain, newly, also = _TITLES[kind]
         rows = self.rows(kind, scope)
         parts = {plain: rows}
         if self.runs.baseline:
             new = self.new_rows(kind, scope)
             parts = {newly: new, also: np.delete(rows, np.searchsorted(rows, new))}
+        return {title: some for title, some in parts.items() if len(some)}
+
+    def _make_groups(self, kind: Kind, scope: Scope, most: int) -> tuple[MistakeGroup, ...]:
+        """Gives a group for each of ``parts``, which lists ``most`` of its mistakes."""
         groups = []
-        for title, some in parts.items():
-            if len(some):
-                reasons = self.causes(kind, scope.size).reason[some]
-                shown = _most_telling(self.boxes(kind), some, reasons, most)
-                first = self.describe(kind, shown, scope.size)
-                groups.append(MistakeGroup(title, len(some), count_by_cause(reasons), first))
+        for title, rows in self.parts(kind, scope).items():
+            reasons = self.causes(kind, scope.size).reason[rows]
+            shown = _most_telling(self.boxes(kind), rows, reasons, most)
+            first = self.describe(kind, shown, scope.size)
+            groups.append(MistakeGroup(title, len(rows), count_by_cause(reasons), first))
         return tuple(groups)
 
 

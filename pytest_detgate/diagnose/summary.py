@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, printable, score_text
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.metrics import METRICS
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.curves import interpolation_of
 from pytest_detgate.metrics.metric import Options
-from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Cell, ModelRecord, Record, Summary, Tally
+from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.model_run import WHOLE_SET, ModelRun, Scope
+from pytest_detgate.result import (
+    Cell,
+    ModelRecord,
+    Record,
+    Summary,
+    Tally,
+    VideoSummary,
+    VideoTally,
+)
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.scopes import CriteriaKeys, Size
 from pytest_detgate.spec.section import ALL
@@ -29,13 +42,48 @@ def summarise(spec: Spec, runs: Comparison) -> Summary:
     means = [
         one.measure(METRICS["miss_rate"], Scope(), Options("cells")).value for one in runs.each
     ]
-    return Summary(
+    summary = Summary(
         len(runs.dataset.images),
         rules_text(spec, runs.candidate),
         tuple(cells),
         Cell(ALL, ALL, ALL, *totals),
         *(None if mean is None else float(mean) for mean in means),
     )
+    return replace(summary, video=_video_summary(spec, runs))
+
+
+def _video_summary(spec: Spec, runs: Comparison) -> VideoSummary | None:
+    """Videos that no gate measures in time, and that have no rate, only serve the statistics."""
+    images, run, rules = runs.dataset.images, runs.candidate, spec.video_rules
+    if images.video is None or not (spec.has_video_metrics or any(images.fps)):
+        return None
+
+    def value(one: Comparison, name: str) -> Any:
+        metric, options = METRICS[name], Options(video=rules)
+        with suppress(DataError):  # The gates on this metric, if any, say why.
+            if not metric.lack(one, WHOLE_SET, options):
+                measured = one.measure(metric, WHOLE_SET, options).value or 0
+                return int(measured) if metric.unit == "count" else float(measured)
+        return None
+
+    timeline, targets = runs.footage.timeline, value(runs, "targets")
+    hours = timeline.hours_of(run.images_per_unit(WHOLE_SET))
+    return VideoSummary(
+        len(images.video_names),
+        float(hours) if all(timeline.durations) else None,
+        targets,
+        0 if targets is None else runs.footage.targets(run, WHOLE_SET, rules).too_short,
+        ", ".join(_video_rules(rules)),
+        *(
+            VideoTally(*(value(one, name) for name in VideoTally.__struct_fields__))
+            for one in runs.each
+        ),
+    )
+
+
+def _video_rules(rules: VideoRules, for_alarms: bool = True) -> list[str]:
+    alarms = [f"realarm {float(rules.realarm):g} s", f"radius {rules.radius:g} px"]
+    return [f"confirm {rules.hits} of {rules.window}", *alarms * for_alarms]
 
 
 def _cells(models: list[ModelRun], slice_name: str | None) -> list[Cell]:
@@ -79,6 +127,8 @@ def rules_text(spec: Spec, run: ModelRun, check: Check | None = None) -> str:
         rules.append(f"{spec.match.protocol} protocol")
     if check and check.key.metric.accepts("interpolation"):
         rules.append(f"{interpolation_of(run, check.gate.options)} interpolation")
+    if check and check.key.metric.needs_video:
+        rules += _video_rules(spec.video_rules, check.key.metric.about_false_positives)
     sizes = [size] if size else [] if check else list(spec.sizes)[:-1]
     rules += [f"{printable(name)}: {_size_text(spec.sizes, name)}" for name in sizes]
     if check and check.slice:

@@ -128,12 +128,14 @@ _DEFINITIONS = (
     ),
     TargetTime(
         name="time_to_detect", label="time to detect", unit="time", better="lower",
-        frames=lambda targets: targets.wait, takes=("percentile",),
+        frames=lambda targets: targets.wait, starts=lambda targets: targets.starts,
+        span_word="not yet confirmed", takes=("percentile",),
         detecting_less_improves=False, about_misses=True,
     ),
     TargetTime(
         name="dropout", label="dropout", unit="time", better="lower",
-        frames=lambda targets: targets.longest_gap, takes=("percentile",),
+        frames=lambda targets: targets.longest_gap, starts=lambda targets: targets.gap_starts,
+        span_word="lost", takes=("percentile",),
         detecting_less_improves=False, about_misses=True,
     ),
     FalseAlarms(

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Mask
+from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.wording import counted, length_text
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
@@ -146,6 +146,11 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
     """A time that each target has. The value is that of the worst, or of a percentile."""
 
     frames: Callable[[Targets], Floats]
+    """Gives the time in frames."""
+    starts: Callable[[Targets], Ints]
+    """Gives the index in the targets' ``rows`` at which the time starts."""
+    span_word: str
+    """A failure says that a target is this, during the time."""
 
     def label_for(self, options: Options) -> str:
         among = " of the targets that the baseline confirms" if options.confirmed_by else ""
@@ -161,8 +166,11 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
             return replace(options, confirmed_by=runs.baseline)
         return options
 
-    def seconds(self, targets: Targets, runs: Comparison, scope: Scope, options: Options) -> Floats:
-        """Gives each target's time, or NaN for one that is left out."""
+    def seconds(
+        self, runs: Comparison, scope: Scope, options: Options, targets: Targets | None = None
+    ) -> Floats:
+        """Gives the time of each of the candidate's targets, or NaN for one that is left out."""
+        targets = _targets(runs, scope, options) if targets is None else targets
         seconds = self.frames(targets) * runs.footage.timeline.seconds[targets.video]
         if options.confirmed_by:
             before = runs.footage.targets(options.confirmed_by, scope, options.video)
@@ -170,7 +178,7 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
         return seconds
 
     def of(self, targets: Targets, runs: Comparison, scope: Scope, options: Options) -> Measurement:
-        seconds = self.seconds(targets, runs, scope, options)
+        seconds = self.seconds(runs, scope, options, targets)
         if not (count := int(np.count_nonzero(~np.isnan(seconds)))):
             return Measurement(Fraction(0) if len(targets) else None)
         chosen = np.argsort(seconds)[_rank(count, options)]
@@ -184,9 +192,7 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
     def change_under_swaps(
         self, runs: Comparison, scope: Scope, options: Options
     ) -> ChangeUnderSwaps:
-        new, old = (
-            self.seconds(_targets(one, scope, options), one, scope, options) for one in runs.each
-        )
+        new, old = (self.seconds(one, scope, options) for one in runs.each)
         is_kept = ~np.isnan(new)
         new, old, video = new[is_kept], old[is_kept], _targets(runs, scope, options).video[is_kept]
         differing = np.unique(video[new != old])

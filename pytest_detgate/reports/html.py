@@ -17,7 +17,7 @@ import jinja2
 
 from pytest_detgate.core.wording import counted, format_value
 from pytest_detgate.metrics import METRICS
-from pytest_detgate.reports import contents
+from pytest_detgate.reports import contents, text
 from pytest_detgate.result import (
     Bound,
     Curve,
@@ -35,7 +35,7 @@ _MOST_BYTES = 10_000_000
 _MOST_ROWS = 2000
 
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
-_FILTERS = ("kind", "class", "size", "slice", "cause", "only")
+_FILTERS = ("kind", "class", "size", "slice", "video", "cause", "only")
 
 _MISS_RATE_AXES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_TICK_GAP = 34
@@ -74,6 +74,9 @@ def _page() -> jinja2.Template:
         GalleryLayout=GalleryLayout,
         bar_scale=bar_scale,
         item_name=contents.item_name,
+        mistake_cells=text.mistake_cells,
+        videos_line=text.videos_line,
+        video_lines=text.video_lines,
         STATUS_WORDS=contents.STATUS_WORDS,
         UPDATE_WORDS=contents.UPDATE_WORDS,
         style=_asset("report.css"),
@@ -119,6 +122,7 @@ class GalleryLayout:
         """Gives a failed gate's mistakes, and the filter values that select them."""
         metric = METRICS[gate.metric]
         scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
+        scope["video"] = gate.video
         wanted = {(name, value) for name, value in scope.items() if value != ALL}
         wanted.add(("only", _ONLY_NEW if metric.needs_baseline else _ONLY_FAILED))
         if metric.about_misses != metric.about_false_positives:
@@ -136,6 +140,7 @@ def _tags(exhibit: Exhibit) -> set[tuple[str, str]]:
         ("class", exhibit.class_name),
         ("size", exhibit.size),
         *(("slice", name) for name in exhibit.slices),
+        ("video", exhibit.video),
         ("cause", exhibit.cause),
         ("only", _ONLY_NEW if exhibit.is_new else ""),
         ("only", _ONLY_FAILED if exhibit.in_failed_gate else ""),

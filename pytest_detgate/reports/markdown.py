@@ -22,7 +22,7 @@ from pytest_detgate.reports.contents import (
     name_text,
     render_to_fit,
 )
-from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows
+from pytest_detgate.reports.text import closing_line, gate_text, inert, summary_rows, video_lines
 from pytest_detgate.result import GateResult, RunResult, Summary
 from pytest_detgate.spec.gates import LIMIT_KEYS
 
@@ -104,6 +104,7 @@ def _counts(summary: Summary, left_out: int) -> Iterator[str]:
     ]
     yield from _details("Counts by class and size", paragraphs, len(rows) <= _MOST_ROWS_UNFOLDED)
     yield f"**{closing_line(summary)}**"
+    yield from video_lines(summary)
 
 
 def _other_gates(spec: SpecContents) -> Iterator[str]:

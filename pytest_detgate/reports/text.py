@@ -6,11 +6,21 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pytest_detgate.core.wording import counted, format_value, printable
+from pytest_detgate.core.wording import counted, format_value, length_text, printable
+from pytest_detgate.metrics import METRICS
 from pytest_detgate.reports.record import record_rows
-from pytest_detgate.result import Cell, GateResult, MistakeGroup, SpecResult, Summary, Tally
+from pytest_detgate.result import (
+    Cell,
+    GateResult,
+    Mistake,
+    MistakeGroup,
+    SpecResult,
+    Summary,
+    Tally,
+)
 
 _MOST_ROWS = 60
+_MOST_VIDEOS = 6
 _WIDEST = 64
 # GitHub Actions, Azure Pipelines and TeamCity run such text as a command if it is in a log.
 _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
@@ -54,7 +64,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     lines += _aligned(rows, left=rows[0].index("truths"))
     if left_out:
         lines.append(f"(-v shows {left_out:,} more rows: slices, or cells with nothing in them)")
-    return inert("\n".join([*lines, closing_line(summary)]))
+    return inert("\n".join([*lines, closing_line(summary), *video_lines(summary)]))
 
 
 def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
@@ -91,6 +101,51 @@ def closing_line(summary: Summary) -> str:
     return f"mean miss rate {mean}, total false positives {total}"
 
 
+def video_lines(summary: Summary) -> list[str]:
+    """Gives a line on the set's videos and one on the models' values, or none for still images."""
+    if not (video := summary.video):
+        return []
+    facts = [counted(video.videos, "video")]
+    if video.hours is not None:
+        facts.append(f"{video.hours:,.{1 if video.hours >= 10 else 3}f} hours")
+    if video.targets is not None:
+        short = f" ({video.too_short:,} too short to confirm, and left out)" * bool(video.too_short)
+        facts.append(counted(video.targets, "target") + short)
+    values = []
+    for name in video.candidate.__struct_fields__:
+        metric, new = METRICS[name], getattr(video.candidate, name)
+        if new is not None:
+            old = video.baseline and format_value(getattr(video.baseline, name), metric.unit)
+            was = f" (baseline {old})" if old else ""
+            values.append(f"{metric.label} {format_value(new, metric.unit)}{was}")
+    return [f"{', '.join(facts)}; {video.rules}", *([", ".join(values)] if values else [])]
+
+
+def mistake_cells(mistake: Mistake, with_class: bool) -> list[str]:
+    """Gives the row that lists a mistake, or a span with one of its mistakes as the example."""
+    class_name, span = [mistake.class_name] * with_class, mistake.span
+    if span is None:
+        return [mistake.image, *class_name, mistake.where, mistake.cause, mistake.detail]
+    frames = f"frames {span.first}-{span.last}" if span.first < span.last else f"frame {span.last}"
+    frames += "" if span.seconds is None else f" ({length_text(span.seconds / 3600)})"
+    example = ", ".join(filter(None, (mistake.where, mistake.detail)))
+    return [span.video, frames, span.what, *class_name, mistake.cause, example]
+
+
+def videos_line(group: MistakeGroup) -> str:
+    """Gives the worst videos with their counts, unless the group's list says it all."""
+    if len(group.videos) < 2 or len(group.first) == len(group.videos) == group.total:
+        return ""
+    counts = [
+        f"{one.video} {one.total:,}" + ("" if one.baseline is None else f" (was {one.baseline:,})")
+        for one in group.videos[:_MOST_VIDEOS]
+    ]
+    if others := group.videos[_MOST_VIDEOS:]:
+        rest = sum(one.total for one in others)
+        counts.append(f"and {rest:,} in {counted(len(others), 'other video')}")
+    return f"By video: {', '.join(counts)}"
+
+
 def inert(text: str) -> str:
     """Gives the text with terminal codes and CI commands escaped, so that it is safe to print."""
     lines = (printable(line) for line in text.split("\n"))
@@ -99,14 +154,14 @@ def inert(text: str) -> str:
 
 def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
     yield f"{group.title} ({group.total:,})"
-    rows = [
-        [one.image, *([one.class_name] if with_class else []), one.where, one.cause, one.detail]
-        for one in group.first
-    ]
-    yield from (f"  {line}" for line in _aligned(rows, left=5))
-    if group.total > len(rows):
+    rows = [mistake_cells(mistake, with_class) for mistake in group.first]
+    yield from (f"  {line}" for line in _aligned(rows, left=6))
+    if (more := group.entries - len(rows)) > 0:
         causes = ", ".join(f"{cause} {count:,}" for cause, count in group.causes.items())
-        yield f"  ... and {group.total - len(rows):,} more (-v shows more). In all: {causes}"
+        left_out = f"{more:,} more" if group.spans is None else counted(more, "more span")
+        yield f"  ... and {left_out} (-v shows more). In all: {causes}"
+    if by_video := videos_line(group):
+        yield f"  {by_video}"
 
 
 def _worth_showing(cells: Sequence[Cell]) -> Sequence[Cell]:

@@ -58,7 +58,7 @@ class Targets(Struct, frozen=True, eq=False, dict=True):
         return np.maximum.reduceat(self._missed_in_a_row, self.starts).astype(np.float64)
 
     @property
-    def longest_gap_starts(self) -> Ints:
+    def gap_starts(self) -> Ints:
         """Gives the index in ``rows`` at which the first such run starts."""
         ends = np.flatnonzero(self._missed_in_a_row == np.repeat(self.longest_gap, self.lengths))
         return ends[ends.searchsorted(self.starts)] + 1 - self.longest_gap.astype(np.int64)
@@ -87,6 +87,18 @@ class Tracks:
         rows = order[packed >> 1]
         video = self._timeline.video[self._dataset.truths.image[rows[is_first]]]
         return Targets(rows, packed & 1 > 0, is_first, video, int(is_short.sum()), rules)
+
+    @cached_property
+    def ticks(self) -> Ints:
+        """Numbers the counted truths so that a target's next frame has the next number.
+
+        Truths with no id in one frame share a number, and two targets never have neighbouring ones.
+        """
+        truths, (order, rank, target) = self._dataset.truths, self._sorted
+        counted = np.flatnonzero(truths.counted[order])
+        steps = 2 * run_starts(target).astype(np.int64)
+        steps[counted] += run_starts(truths.image[order[counted]])
+        return np.cumsum(steps)[rank]
 
     def check_ids(self, classes: Iterable[int], rules: VideoRules) -> None:
         """Raises NotMeasurable if the truths of one of these classes cannot be told apart."""

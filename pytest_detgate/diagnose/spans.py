@@ -1,0 +1,96 @@
+"""Chooses which spans of frames a failure lists, and puts each into words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.ordering import run_starts
+from pytest_detgate.diagnose.causes import CAUSE_OF, Reason
+from pytest_detgate.diagnose.mistakes import Explainer
+from pytest_detgate.result import Kind, Mistake, Span
+
+_NO_MISS = len(Reason)
+_CAUSE_OF = CAUSE_OF | {_NO_MISS: "too few frames"}
+
+
+class Spans(Struct, frozen=True, dict=True, kw_only=True):
+    """Some spans of frames. ``rows`` has their boxes, and each other array has an entry a span."""
+
+    explainer: Explainer
+    kind: Kind
+    size: str | None
+    """The causes come from the matching pass that serves this size."""
+    rows: Ints
+    """They come span by span, and in time order within each."""
+    lengths: Ints
+    frames: Ints
+    """Each span lasts this many frames. Those in which its target is out of view do not count."""
+    count: Ints
+    """Each span holds this many of the things that its group counts. With none it is not listed."""
+    badness: Floats
+    what: Callable[[int], str]
+    """It words what happens in the span with an index."""
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def video(self) -> Ints:
+        images = self.explainer.boxes(self.kind).image[self.rows[self.starts]]
+        return self.explainer.runs.footage.timeline.video[images]
+
+    def causes(self) -> dict[str, int]:
+        """Adds up ``count`` by each span's commonest cause, with the largest sum first."""
+        causes: Counter[str] = Counter()
+        for reason, count in enumerate(np.bincount(self._commonest, self.count)):
+            causes[_CAUSE_OF[reason]] += int(count)
+        return dict((+causes).most_common())
+
+    def worst(self, most: int, video_badness: Floats | Ints) -> tuple[Mistake, ...]:
+        """Lists the worst spans by video. Half of the list is kept for one from each bad video."""
+        order = np.lexsort((-self.badness, self.video, -video_badness[self.video]))
+        order = order[self.count[order] > 0]
+        priority = self.badness[order]
+        priority[np.flatnonzero(run_starts(self.video[order]))[: (most + 1) // 2]] = np.inf
+        shown = order[np.sort(np.argsort(-priority, kind="stable")[:most])]
+        return tuple(map(self._describe, shown.tolist()))
+
+    def _describe(self, span: int) -> Mistake:
+        """Words a span. Its example is the first box that has the span's commonest cause."""
+        own = slice(self.starts[span], self.starts[span] + self.lengths[span])
+        rows, reason, runs = self.rows[own], self._commonest[span], self.explainer.runs
+        typical = rows[self._reasons[own] == reason]
+        (example,) = self.explainer.describe(self.kind, typical[:1], self.size)
+        if reason == _NO_MISS:
+            example = replace(example, cause=_CAUSE_OF[reason], detail="")
+        timeline, ends = runs.footage.timeline, self.explainer.boxes(self.kind).image[rows[[0, -1]]]
+        duration = timeline.durations[self.video[span]]
+        name, (first, last) = (
+            runs.dataset.images.video_names[self.video[span]],
+            timeline.frame[ends],
+        )
+        seconds = None if duration is None else float(int(self.frames[span]) * duration)
+        return replace(example, span=Span(name, int(first), int(last), seconds, self.what(span)))
+
+    @cached_property
+    def _reasons(self) -> Ints:
+        reasons = self.explainer.causes(self.kind, self.size).reason[self.rows]
+        if self.kind == "miss":
+            reasons[self.explainer.runs.candidate.per_truth(self.size).is_hit[self.rows]] = _NO_MISS
+        return reasons
+
+    @cached_property
+    def _commonest(self) -> Ints:
+        """Gives each span the reason that most of its mistakes have."""
+        spans, kinds = len(self.lengths), len(_CAUSE_OF)
+        cell = np.repeat(np.arange(spans) * kinds, self.lengths) + self._reasons
+        votes = np.bincount(cell, self._reasons != _NO_MISS, spans * kinds).reshape(spans, kinds)
+        return np.where(votes.any(axis=1), votes.argmax(axis=1), _NO_MISS)
