@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from pytest_detgate.spec import load_spec
+from tests.videos import target, write
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,3 +72,19 @@ def test_the_readme_shows_the_real_failure(pytester, monkeypatch):
     )
     for excerpt in shown.split("[...]\n"):
         assert excerpt in result.stdout.str()
+
+
+WORKED_TARGETS = re.findall(
+    r"^\| `([Hm.]+)` \| `(\d of \d)` \| (\d) \| (.+?)(?: s)? \| (.+?) s \|$",
+    (ROOT / "docs/video.md").read_text(encoding="utf-8"),
+    re.MULTILINE,
+)
+
+
+@pytest.mark.parametrize("row", range(5))
+def test_the_worked_examples_of_targets_are_right(project, row):
+    letters, confirm, *shown = WORKED_TARGETS[row]
+    limits = "max_missed_targets: 0, max_time_to_detect: 0s, max_dropout: 0s"
+    write(project, [target("a", letters)], f"video: {{confirm: {confirm}}}\ngates: [{{{limits}}}]")
+    values = [gate.value for gate in project.evaluate().gates]
+    assert values == [float(text.replace("infinite", "inf")) for text in shown]

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, printable, score_text
@@ -39,17 +38,17 @@ def summarise(spec: Spec, runs: Comparison) -> Summary:
     models = [one.candidate for one in runs.each]
     cells = [cell for name in (None, *runs.dataset.slices) for cell in _cells(models, name)]
     totals = [Tally(*run.total(Scope())[:3]) for run in models]
-    means = [
-        one.measure(METRICS["miss_rate"], Scope(), Options("cells")).value for one in runs.each
-    ]
-    summary = Summary(
-        len(runs.dataset.images),
-        rules_text(spec, runs.candidate),
-        tuple(cells),
-        Cell(ALL, ALL, ALL, *totals),
-        *(None if mean is None else float(mean) for mean in means),
+    means = [one.measure(METRICS["miss_rate"], WHOLE_SET, Options("cells")) for one in runs.each]
+    new_mean, *old_mean = (None if mean.value is None else float(mean.value) for mean in means)
+    return Summary(
+        images=len(runs.dataset.images),
+        rules=rules_text(spec, runs.candidate),
+        cells=tuple(cells),
+        total=Cell(ALL, ALL, ALL, *totals),
+        mean_miss_rate=new_mean,
+        baseline_mean_miss_rate=old_mean[0] if old_mean else None,
+        video=_video_summary(spec, runs),
     )
-    return replace(summary, video=_video_summary(spec, runs))
 
 
 def _video_summary(spec: Spec, runs: Comparison) -> VideoSummary | None:

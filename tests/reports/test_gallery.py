@@ -275,7 +275,9 @@ def test_xdist_writes_the_same_reports(project, report):
 def test_boxes_too_dense_to_explain_cost_no_verdict(project, report):
     truths = {"a": [f"x 0 0 {200 + n / 1000} 200" for n in range(7200)]}
     found = {"a": ["x 0.9 0 0 200 200", *(f"y 0.9 0 0 200 {200 + n / 1000}" for n in range(7200))]}
-    project.scene(truths, found, "classes: [x, y]\ngates: [{max_misses: 7200}]")
+    project.scene(
+        truths, found, "classes: [x, y]\naccept: {misread: made so}\ngates: [{max_misses: 7200}]"
+    )
     shown = report()
     assert shown.run.specs[0].passed
     (gallery,) = shown.texts("//section[@class='gallery']")
