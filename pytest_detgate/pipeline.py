@@ -110,11 +110,11 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
     try:
         if plan.error:
             raise DataError(plan.error)
-        dataset = loader.dataset(spec)
-        result = replace(result, fingerprint=(found := fingerprint(dataset)))
+        dataset = with_slices_and_videos(spec, loader.dataset(spec))
+        found = fingerprint(dataset, spec.has_video_metrics)
+        result = replace(result, fingerprint=found)
         check_fingerprint(spec, found)
         _check_fits(spec, dataset)
-        dataset = with_slices_and_videos(spec, dataset)
         runs, is_new = _run_models(spec, dataset, loader, host, shown)
 
         raised, objections = run_sanity_checks(spec, runs, plan.inputs_in(dataset), is_new, stores)

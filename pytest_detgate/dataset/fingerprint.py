@@ -13,6 +13,7 @@ from pytest_detgate.core.boxes import Boxes
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.frames import FrameIds, numbers_in
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.spec.root import Spec
 
 Words = NDArray[np.uint64]
@@ -21,8 +22,12 @@ _CHUNK = 1 << 14
 _MOST_SORTED = 1_000_000
 
 
-def fingerprint(dataset: Dataset) -> str:
-    """Hashes the image ids, and each truth's image, class, box and flags, in any order."""
+def fingerprint(dataset: Dataset, for_video_metrics: bool = False) -> str:
+    """Hashes the image ids, and each truth's image, class, box and flags, in any order.
+
+    Video metrics also depend on the videos, their rates and the tracks. Those get a second part,
+    so that the first is the same for every spec.
+    """
     truths, images = dataset.truths, dataset.images.ids
     if isinstance(images, FrameIds) and _keep_their_order(images):
         texts = _frames_as_text(images)
@@ -38,25 +43,54 @@ def fingerprint(dataset: Dataset) -> str:
     class_words = np.frombuffer(
         b"".join(hashlib.sha256(_encoded(name)).digest()[:8] for name in names), "<u8"
     )
-    total = sum(
-        _sum_of_hashes(truths[start : start + _CHUNK], class_words)
-        for start in range(0, len(truths), _CHUNK)
-    )
-    digest = hashlib.sha256(str(total % 2**64).encode())
+    hashes = np.empty(len(truths), np.uint64)
+    for start in range(0, len(truths), _CHUNK):
+        hashes[start : start + _CHUNK] = _hashes(truths[start : start + _CHUNK], class_words)
+    digest = hashlib.sha256(str(hashes.sum()).encode())  # A sum is the same in any order.
     for text in texts:
         digest.update(text)
-    return digest.hexdigest()[:16]
+    first_part = digest.hexdigest()[:16]
+    return f"{first_part}-{_video_part(dataset, hashes)}" if for_video_metrics else first_part
 
 
 def check_fingerprint(spec: Spec, found: str) -> None:
     """Raises DataError if the spec pins another fingerprint than the one that was found."""
     pinned = spec.truth.fingerprint
-    if pinned is not None and pinned.strip().lower() != found:
+    if pinned is None:
+        return
+    first, _, second = pinned.strip().lower().partition("-")
+    if found in (first, f"{first}-{second}"):
+        return
+    place, remedy = spec.truth.at("fingerprint"), f"write `fingerprint: {found}`."
+    is_same_set = found.startswith(f"{first}-")
+    if is_same_set and not second:
         raise DataError(
-            f"{spec.truth.at('fingerprint')}: the validation set is not the one that the "
-            f"fingerprint {pinned!r} pins: its images, classes, boxes or ignore flags differ. "
-            f"If the change is meant, write `fingerprint: {found}`."
+            f"{place}: the fingerprint {pinned!r} fits, but it does not cover the tracks and the "
+            f"frame rates, on which video metrics depend. To pin those too, {remedy}"
         )
+    parts = (
+        "videos, tracks or frame rates" if is_same_set else "images, classes, boxes or ignore flags"
+    )
+    raise DataError(
+        f"{place}: the validation set is not the one that the fingerprint {pinned!r} pins: its "
+        f"{parts} differ. If the change is meant, {remedy}"
+    )
+
+
+def _video_part(dataset: Dataset, hashes: Words) -> str:
+    """Hashes each video's name, length and rate, and which counted truths make one track."""
+    images, truths = dataset.images, dataset.truths
+    digest, rows = hashlib.sha256(), np.flatnonzero(truths.counted)
+    if images.video is not None:
+        track = np.full(len(rows), -1) if dataset.track is None else dataset.track[rows]
+        keys = np.stack([track, truths.class_id[rows], images.video[truths.image[rows]]])
+        order = np.lexsort(keys)
+        starts = np.flatnonzero(np.any([run_starts(key[order]) for key in keys], axis=0))
+        digest.update(str(_mix(np.add.reduceat(hashes[rows[order]], starts)).sum()).encode())
+        lengths = np.bincount(images.video, minlength=len(images.fps))
+        for video in sorted(zip(images.video_names, lengths, map(str, images.fps), strict=True)):
+            digest.update(_encoded("\0{}\0{}\0{}".format(*video)))
+    return digest.hexdigest()[:8]
 
 
 def _encoded(text: str) -> bytes:
@@ -89,15 +123,15 @@ def _frames_as_text(ids: FrameIds) -> Iterator[bytes]:
             yield text.tobytes()
 
 
-def _sum_of_hashes(truths: Boxes, class_words: Words) -> int:
-    """Adds up one hash per truth, so that the order of the rows does not matter."""
+def _hashes(truths: Boxes, class_words: Words) -> Words:
+    """Gives each truth one hash of its image, class, box and flags."""
     flags = np.where(truths.crowd, 2, truths.ignored).astype(np.uint64)
     hashes = _mix(class_words[truths.class_id] ^ (truths.image.astype(np.uint64) * 4 + flags))
     for edge in truths.xyxy.T:
         # Rounding hides the noise of x + w, and adding 0 turns -0.0 into 0.0.
         hashes ^= (np.rint(edge * 1e7) + 0.0).view(np.uint64)
         hashes = _mix(hashes)
-    return int(hashes.sum())
+    return hashes
 
 
 def _mix(words: Words) -> Words:
