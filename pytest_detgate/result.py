@@ -24,6 +24,8 @@ class Span(Struct, frozen=True):
     """It is None if the frame rate is not known."""
     what: str
     """Examples are ``lost`` and ``2 false alarms``."""
+    track: int | None = None
+    """It is the id of the target, if the labels have several ids."""
 
 
 class Mistake(Struct, frozen=True):

@@ -6,7 +6,8 @@ detection has a low score, and `.` one without it.
 
 import textwrap
 
-COLUMNS = "video, frame, %s, class, x1, y1, x2, y2"
+TRUTH_KEYS = "absent: background, columns: [video, frame, track, class, x1, y1, x2, y2]"
+MODEL_KEYS = "columns: [frame, score, class, x1, y1, x2, y2]"
 
 
 def target(video, letters, track=1, name="UAV"):
@@ -33,7 +34,7 @@ def write(project, candidate, rest, baseline=None, frames=600):
         "videos.csv", "video,frames,fps\n" + "".join(f"{v},{frames},10\n" for v in videos)
     )
     lines = [
-        f"truth: {{format: table, path: truth.csv, absent: background, columns: [{COLUMNS % 'track'}]}}",
+        f"truth: {{format: table, path: truth.csv, {TRUTH_KEYS}}}",
         "metadata: videos.csv",
         "min_score: 0.5",
     ]
@@ -44,6 +45,5 @@ def write(project, candidate, rest, baseline=None, frames=600):
                 found = (text for kind, text in own if kind == "found")
                 texts = (text.partition(",")[2] for text in found if text.startswith(f"{video},"))
                 project.write(f"{model}/{video}.txt", "".join(f"{text}\n" for text in texts))
-            columns = (COLUMNS % "score").removeprefix("video, ")
-            lines.append(f"{model}: {{format: table, path: {model}, columns: [{columns}]}}")
+            lines.append(f"{model}: {{format: table, path: {model}, {MODEL_KEYS}}}")
     return project.spec("\n".join([*lines, textwrap.dedent(rest).strip(), ""]))

@@ -66,19 +66,25 @@ class Spans(Struct, frozen=True, dict=True, kw_only=True):
     def _describe(self, span: int) -> Mistake:
         """Words a span. Its example is the first box that has the span's commonest cause."""
         own = slice(self.starts[span], self.starts[span] + self.lengths[span])
-        rows, reason, runs = self.rows[own], self._commonest[span], self.explainer.runs
+        rows, reason, footage = self.rows[own], self._commonest[span], self.explainer.runs.footage
         typical = rows[self._reasons[own] == reason]
         (example,) = self.explainer.describe(self.kind, typical[:1], self.size)
         if reason == _NO_MISS:
             example = replace(example, cause=_CAUSE_OF[reason], detail="")
-        timeline, ends = runs.footage.timeline, self.explainer.boxes(self.kind).image[rows[[0, -1]]]
-        duration = timeline.durations[self.video[span]]
-        name, (first, last) = (
-            runs.dataset.images.video_names[self.video[span]],
-            timeline.frame[ends],
+        ends = self.explainer.boxes(self.kind).image[rows[[0, -1]]]
+        first, last = footage.timeline.frame[ends].tolist()
+        duration = footage.timeline.durations[self.video[span]]
+        return replace(
+            example,
+            span=Span(
+                video=footage.timeline.dataset.images.video_names[self.video[span]],
+                first=first,
+                last=last,
+                seconds=None if duration is None else float(int(self.frames[span]) * duration),
+                what=self.what(span),
+                track=footage.tracks.telling_id(rows[0]) if self.kind == "miss" else None,
+            ),
         )
-        seconds = None if duration is None else float(int(self.frames[span]) * duration)
-        return replace(example, span=Span(name, int(first), int(last), seconds, self.what(span)))
 
     @cached_property
     def _reasons(self) -> Ints:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -68,14 +68,6 @@ class VideoExplainer:
         starts = np.flatnonzero(np.diff(ticks, prepend=-2) > 1)
         lengths = np.diff(starts, append=len(rows))
 
-        def what(span: int) -> str:
-            is_lost = kind == "miss"
-            return (
-                "lost" + self._track(rows[starts[span]])
-                if is_lost
-                else counted(lengths[span], kind)
-            )
-
         score = np.zeros(len(rows)) if boxes.score is None else boxes.score[rows]
         return Spans(
             explainer=self._explainer,
@@ -86,7 +78,7 @@ class VideoExplainer:
             frames=ticks[starts + lengths - 1] - ticks[starts] + 1,
             count=lengths,
             badness=_tie_break(np.maximum.reduceat(score, starts)),
-            what=what,
+            what=lambda span: "lost" if kind == "miss" else counted(lengths[span], kind),
         )
 
     def _alarms(self, scope: Scope, rules: VideoRules) -> MistakeGroup:
@@ -175,7 +167,7 @@ class VideoExplainer:
             frames=frames[chosen],
             count=np.ones_like(target),
             badness=frames[chosen].astype(np.float64),
-            what=lambda span: what(target[span]) + self._track(truths[starts[target[span]]]),
+            what=lambda span: what(target[span]),
         )
 
     def _group(
@@ -210,14 +202,6 @@ class VideoExplainer:
         )
         order = np.argsort(-badness, kind="stable").tolist()
         return tuple(VideoCount(self._names[at], counts[at], old[at]) for at in order if counts[at])
-
-    def _track(self, truth: int) -> str:
-        track = self._footage.tracks.track[truth]
-        return f" (track {track})" if track >= 0 and self._has_several_tracks else ""
-
-    @cached_property
-    def _has_several_tracks(self) -> bool:
-        return bool(np.ptp(self._footage.tracks.track))
 
 
 def _tie_break(values: Floats | Ints) -> Floats:

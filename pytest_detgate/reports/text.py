@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from pytest_detgate.core.wording import counted, format_value, length_text, printable
 from pytest_detgate.metrics import METRICS
@@ -129,7 +130,8 @@ def mistake_cells(mistake: Mistake, with_class: bool) -> list[str]:
     frames = f"frames {span.first}-{span.last}" if span.first < span.last else f"frame {span.last}"
     frames += "" if span.seconds is None else f" ({length_text(span.seconds / 3600)})"
     example = ", ".join(filter(None, (mistake.where, mistake.detail)))
-    return [span.video, frames, span.what, *class_name, mistake.cause, example]
+    which = " ".join([*class_name, "" if span.track is None else f"track {span.track}"]).strip()
+    return [span.video, frames, span.what, which, mistake.cause, example]
 
 
 def videos_line(group: MistakeGroup) -> str:
@@ -194,7 +196,9 @@ def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
         padding = " " * (widths[index] - _width(text))
         return text + padding if index < left else padding + text
 
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in texts]
+    used = [any(column) for column in zip(*texts, strict=True)]
+    cells = (compress(enumerate(row), used) for row in texts)
+    return ["  ".join(padded(*cell) for cell in row).rstrip() for row in cells]
 
 
 def _width(text: str) -> int:

@@ -39,11 +39,13 @@ def test_misses_are_spans_with_the_worst_video_first(project):
 def test_a_span_goes_on_while_its_target_is_out_of_view_and_ends_with_its_target(project):
     videos = [target("a", "Hm....mm"), target("a", "........mH", track=2), target("b", "mH")]
     write(project, videos, "gates: [{max_misses: 0}]")
-    assert listed(only_gate(project)) == [
-        ("a", 2, 8, 0.3, "lost (track 1)"),
-        ("a", 9, 9, 0.1, "lost (track 2)"),
-        ("b", 1, 1, 0.1, "lost (track 1)"),
+    gate = only_gate(project)
+    assert [span[:4] for span in listed(gate)] == [
+        ("a", 2, 8, 0.3),
+        ("a", 9, 9, 0.1),
+        ("b", 1, 1, 0.1),
     ]
+    assert "frame 9 (0.1 s)     lost  UAV track 2  not detected" in gate_text(gate)
 
 
 def test_one_video_with_many_spans_does_not_crowd_out_the_others(project):

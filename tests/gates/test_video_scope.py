@@ -10,7 +10,7 @@ def three_videos():
     return [
         target("a", "HHHm"),
         target("b", "mmHH"),
-        false_box("b", [9]),
+        false_box("b", [9, 10]),
         false_box("sky", [1, 300]),
     ]
 
@@ -20,7 +20,7 @@ def test_each_video_gets_a_test_whose_id_has_it_after_the_slice(project):
         slices: {early: {images: '*/00000[12]'}}
         gates:
           - {video: each, max_misses: 1, max_false_alarms: 1}
-          - {slice: early, video: [b], max_fppi: 0}
+          - {slice: early, video: [a], max_fppi: 0}
     """
     write(project, three_videos(), rest)
     assert {name: (gate.outcome, gate.value) for name, gate in project.gates().items()} == {
@@ -30,7 +30,7 @@ def test_each_video_gets_a_test_whose_id_has_it_after_the_slice(project):
         "all::b-max_false_alarms": ("passed", 1),
         "all::sky-max_misses": ("skipped", None),
         "all::sky-max_false_alarms": ("failed", 2),
-        "all::early-b-max_fppi": ("passed", 0),
+        "all::early-a-max_fppi": ("passed", 0),
     }
 
 

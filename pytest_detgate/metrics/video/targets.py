@@ -120,6 +120,14 @@ class Tracks:
                 "Export the labels with track ids, or use limits on misses and false alarms.",
             )
 
+    def telling_id(self, truth: int) -> int | None:
+        """Gives a truth's track id, unless it has none or all truths have the same."""
+        return int(self.track[truth]) if self.track[truth] >= 0 and self._ids_differ else None
+
+    @cached_property
+    def _ids_differ(self) -> bool:
+        return bool(np.ptp(self.track))
+
     @cached_property
     def track(self) -> Ints:
         """Gives each truth its track id, or -1."""
