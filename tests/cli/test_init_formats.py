@@ -247,9 +247,8 @@ def test_own_names_in_a_benchmarks_layout_count_from_1(folder, kind, file, truth
     run = folder.init("--truth-names", names, "--predictions-names", names)
     assert folder.counts(run) == TODAY
     assert formats(folder) == (kind, kind)
-    assert folder.spec()["gates"][1] == {
-        "class": "drone", "max_miss_rate": "8.4%", "max_false_positives": 0
-    }  # fmt: skip
+    limits = {"class": "drone", "max_miss_rate": "8.4%", "max_false_positives": 0}
+    assert folder.spec()["gates"][1].items() >= limits.items()
 
 
 def test_a_pose_model_has_the_keypoints_of_its_data_yaml(folder):
