@@ -61,15 +61,15 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readme_shows_the_real_failure(pytester, monkeypatch):
-    (shown,) = (block.values[0] for block in blocks("text", [ROOT / "README.md"]))
+@pytest.mark.parametrize("number", [0, 1], ids=["still images", "video"])
+def test_the_readme_shows_the_real_failure(pytester, monkeypatch, number):
+    commands = [block.values[0] for block in blocks("sh", [ROOT / "README.md"])]
+    command = [text for text in commands if "--detgate-predictions" in text][number]
+    shown = list(blocks("text", [ROOT / "README.md"]))[number].values[0]
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("COLUMNS", "80")
-    result = pytester.runpytest_subprocess(
-        "example_project/drones.detgate.yaml",
-        "--detgate-predictions=example_project/predictions/retrained",
-        "-pno:cacheprovider",
-    )
+    arguments = [word for word in command.split() if "example_project" in word]
+    result = pytester.runpytest_subprocess(*arguments, "-pno:cacheprovider")
     for excerpt in shown.split("[...]\n"):
         assert excerpt in result.stdout.str()
 

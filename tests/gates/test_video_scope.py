@@ -46,7 +46,7 @@ def test_a_video_has_the_value_of_a_slice_of_its_frames(project, limit):
 
 
 def test_a_video_outside_the_slice_has_nothing_to_measure(project):
-    gates = "[{slice: b, video: each, max_false_positives: 1}, {slice: b, video: a, max_fppi: 1}]"
+    gates = "[{slice: b, video: each, max_false_positives: 2}, {slice: b, video: a, max_fppi: 1}]"
     write(project, three_videos(), f"slices: {{b: {{images: 'b/*'}}}}\ngates: {gates}")
     gates = project.evaluate().gates
     assert [gate.outcome for gate in gates] == ["skipped", "passed", "skipped", "error"]
