@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from pytest_detgate.core.image_ids import (
     url_decoded,
 )
 from pytest_detgate.core.wording import first_few, quoted
-from pytest_detgate.dataset.renaming import LABEL_STUDIO_PREFIX, ROBOFLOW_SUFFIX, rename_advice
+from pytest_detgate.dataset.lookalikes import check_no_lookalikes, rename_advice
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import Locate
@@ -206,75 +205,40 @@ def _check_absent(
 ) -> None:
     """Refuses the set's images that have no labels, unless they can only be background."""
 
-    def tell(image: int) -> tuple[Place, str]:
-        what = f"the image {quoted(known.ids[image])} has no labels in `truth`"
-        return Place(*chosen[image]), what
+    def tell(nth: int) -> tuple[Place, str]:
+        what = f"the image {quoted(names[nth])} has no labels in `truth`"
+        return Place(*chosen[absent[nth]]), what
 
-    joined = chosen.keys() | pictured
-    left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
-    strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
-    is_background = source.absent == "background"
+    is_background, joined = source.absent == "background", chosen.keys() | pictured
     if is_background and source.rename == {}:
         return
-    if parsed.images and min(joined) >= len(parsed.images):
-        advice = rename_advice(parsed.images, names, "`truth`", (source, source))
+    labelled = sum(image < len(parsed.images) for image in joined)
+    left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
+    strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
+    # A table of rows has no other way to state a background image.
+    is_usual = source.file_format.absent_is_background or not parsed.image_files
+    if parsed.images and not labelled:
         remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
-            advice or "Check that `path` holds this set's labels. If it has none, remove `path`."
+            rename_advice(parsed.images, names, "`truth`", (source, source))
+            or "Check that `path` holds this set's labels. If it has none, remove `path`."
         )
-        problems.add_each(absent, tell, remedy)
-    elif strays and is_background:
-        _check_no_lookalikes(source, strays, names, lambda nth: tell(absent[nth]), problems)
+    elif is_background:
+        check_no_lookalikes(source, strays, names, labelled, tell, problems)
+        return
     elif strays:
         advice = rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
         remedy = (
             f"The labels of {first_few(strays)} have no image in the set, so a name may be "
             f"misspelt. {advice or 'If none is, state `absent: background`.'}"
         )
-        problems.add_each(absent, tell, remedy)
-    elif not is_background:
-        # A table of rows has no other way to state a background image.
-        is_usual = source.file_format.absent_is_background or not parsed.image_files
-        if source.absent == "error" or not is_usual or len(absent) == len(chosen):
-            remedy = (
-                f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
-                "`absent: background`. If the line is a title or a header, remove it."
-            )
-            problems.add_each(absent, tell, remedy)
-
-
-def _check_no_lookalikes(
-    source: TruthSource,
-    strays: Sequence[str],
-    backgrounds: Sequence[str],
-    tell: Callable[[int], tuple[Place, str]],
-    problems: Problems,
-) -> None:
-    """Refuses a background image that some labels outside the set seem to be meant for."""
-    stray_of = {_plainly(name): name for name in strays}
-    meant = [stray_of.get(_plainly(name)) for name in backgrounds]
-    alike = [nth for nth, stray in enumerate(meant) if stray]
-    # A few matches among many labels of another split are chance.
-    if not alike and len(strays) > len(backgrounds):
-        return
-    advice = rename_advice(strays, backgrounds, "`truth`", (source, source), one_sided=not alike)
-    otherwise = "If they are other images, state `rename: {}`."
-    if alike:
-        problems.add_each(
-            alike,
-            lambda nth: (tell(nth)[0], f"{tell(nth)[1]}, which has {quoted(meant[nth] or '')}"),
-            f"{advice or 'Spell them alike.'} {otherwise}",
+    elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
+        remedy = (
+            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
+            "`absent: background`. If the line is a title or a header, remove it."
         )
-    elif advice:
-        what = f"the labels of {first_few(strays)} have no image in the set"
-        what += f", and the images {first_few(backgrounds)} have no labels"
-        problems.add(source.at("path"), what, f"{advice} {otherwise}")
-
-
-def _plainly(image: str) -> str:
-    """Gives an id without a tool's marks, letter case, leading zeros and the kind of its gaps."""
-    folder, slash, stem = url_decoded(image).rpartition("/")
-    image = folder + slash + LABEL_STUDIO_PREFIX.sub("", ROBOFLOW_SUFFIX.sub("", stem))
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<!\d)0+(?=\d)", "", image_id(image).casefold()))
+    else:
+        return
+    problems.add_each(range(len(absent)), tell, remedy)
 
 
 def _repeats(found: Ints) -> list[int]:

@@ -18,9 +18,9 @@ from pytest_detgate.dataset.images import (
     ImageSet,
     check_unambiguous,
 )
+from pytest_detgate.dataset.lookalikes import rename_advice
 from pytest_detgate.dataset.padding import padding_images
 from pytest_detgate.dataset.predicted_frames import REFUSED, frames_by_name
-from pytest_detgate.dataset.renaming import rename_advice
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec

@@ -305,3 +305,13 @@ def test_a_name_as_written_wins_over_its_decoded_form(data):
 def test_url_encoded_videos(data):
     data.write({"truth/my%20clip.txt": "1,1,1,1,9,9,1,1,1", "out/my clip.txt": "1,1,1,1,9,9,.9"})
     assert data.counts(MOT, MOT_OUT) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("changed", ["b (1)", "Copy of b", "b.final"])
+@pytest.mark.parametrize("is_the_picture", [False, True])
+def test_one_changed_name_among_labels_that_have_lost_their_pictures(data, changed, is_the_picture):
+    label, picture = ("b", changed) if is_the_picture else (changed, "b")
+    data.write(labels(*"uvw", "lost", "gone", label))
+    data.write(pictures(*(f"images/{name}" for name in (*"uvw", picture))))
+    message = data.error(plus(YOLO, "images: images, absent: background"))
+    assert f"{picture!r} has no labels in `truth`, which has {label!r}" in message
