@@ -81,6 +81,8 @@ class Video(Struct, frozen=True):
     """This file holds the video's boxes and no others. It is empty if there is no such file."""
     has_length: bool = False
     """Something states where the video ends. Otherwise it ends at its last row."""
+    boxed: range = range(0)
+    """These frames run from its first box to its last, where rows have frame numbers."""
     is_later_part: bool = False
     """It is cut from later in some footage and numbered anew, unlike the footage's pictures."""
     fps: Fraction | None = None

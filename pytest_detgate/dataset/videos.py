@@ -23,6 +23,8 @@ from pytest_detgate.spec.root import Spec
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
 _SEVERAL_TRUTHS = 3
+_FEWEST_IN_A_CLIP = 10
+_LONGEST_WAIT = 60  # Seconds.
 _NEXT = 1_000  # This many frames after a video's end are looked for among the pictures.
 
 
@@ -160,7 +162,29 @@ def with_rates(spec: Spec, images: Images, table: VideoTable | None) -> Images:
     """Gives each video the rate in its files, or else in ``metadata``, or else under ``video``."""
     stated = table.rates(images.video_names) if table else [None] * len(images.fps)
     rates = [own or row or spec.video.fps for own, row in zip(images.fps, stated, strict=True)]
+    if isinstance(images.ids, FrameIds) and not spec.truth.states("first_frame"):
+        _check_no_late_start(spec, images.ids, dict(zip(images.video_names, rates, strict=True)))
     return replace(images, fps=rates)
+
+
+def _check_no_late_start(spec: Spec, ids: FrameIds, rates: Mapping[str, Fraction | None]) -> None:
+    """Refuses a video that ends at its last box, and whose first box comes after most of it.
+
+    It may be a clip that keeps the frame numbers of longer footage. The frames before it would
+    then add hours in which no alarm can be raised.
+    """
+    for video in ids.videos:
+        boxed, fps = video.boxed, rates.get(video.name)
+        if not fps or video.has_length or len(boxed) < _FEWEST_IN_A_CLIP:
+            continue
+        before = boxed.start - (video.first or 0)
+        if video.frames[-1] == boxed[-1] and before > max(len(boxed), int(_LONGEST_WAIT * fps)):
+            raise DataError(
+                f"{spec.truth.at()}: the first box of the video "
+                f"{quoted(video.name)} is in frame {boxed.start}, and nothing states its length. "
+                "If it has all the frames before, state its `frames` in `metadata`. If it is a "
+                "clip that starts later, state `first_frame`, or give `truth` a `list` of its frames."
+            )
 
 
 def last_numbers(ids: Sequence[str]) -> Ints:

@@ -178,6 +178,12 @@ def test_a_files_rate_wins_over_the_specs(data):
     assert data.videos(MOT, rest="video: {fps: 10}").images.fps == [Fraction(2997, 100), 10]
 
 
+@pytest.mark.parametrize("line", ["frameRate=25 fps", "seqLength=1,200", "imWidth=wide"])
+def test_a_seqinfo_with_no_number_names_its_key(data, line):
+    data.write({"truth/a/gt/gt.txt": "1,1,1,1,9,9,1,1,1", "truth/a/seqinfo.ini": f"[Sequence]\n{line}"})
+    assert "seqinfo.ini: {} is '{}'".format(*line.split("=")) in data.error(MOT)
+
+
 def test_yolo_track_ids_with_sequence(data):
     data.write({"truth/cam2_07.txt": f"{T} 3\n{T} 4", "truth/cam2_08.txt": f"{T} 3"})
     found = data.videos(plus(YOLO, "track_ids: true"), rest="sequence: '(.*)_'\nvideo: {fps: 5}")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, Video
+from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.frames import chosen, frame_rate
@@ -22,6 +23,9 @@ _LATER_HALF = re.compile(r"val.half|half.val")
 _USUAL_NAME = re.compile(r"(?:^|/)(?:gt/gt|det/det|gt|det)$")
 _OWN_FOLDER = re.compile(r"([^/]+)/(?:gt/gt|det/det)$")
 _UAVDT_LABELS = re.compile(r"(?<=[^/])_gt(?:_whole)?$")
+_SEQINFO = ("frameRate", "seqLength", "imWidth", "imHeight")
+_WHOLE = re.compile(r"[0-9]{1,18}")
+_UNKNOWN = ("", "0", "-1")
 
 
 class VideoFile(Struct, frozen=True):
@@ -115,16 +119,21 @@ def _with_seqinfo(video: Video) -> Video:
     info = path.parent.parent / "seqinfo.ini"
     if path.parent.name != "gt" or not info.is_file():
         return video
-    parser = configparser.ConfigParser()
+    parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_file(line for _, line in read_lines(info))
-        length, width, height = (
-            min(max(parser.getint("Sequence", key, fallback=0), 0), MAX_FRAMES + 1)
-            for key in ("seqLength", "imWidth", "imHeight")
-        )
-        video = replace(video, fps=frame_rate(parser.get("Sequence", "frameRate", fallback="")))
-    except (configparser.Error, ValueError):
+    except configparser.Error:
         raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
+
+    texts = {key: parser.get("Sequence", key, fallback="").strip("\"'") for key in _SEQINFO}
+    for key, text in texts.items():
+        is_number = frame_rate(text) if key == "frameRate" else _WHOLE.fullmatch(text)
+        if text not in _UNKNOWN and not is_number:
+            remedy = "Write a number such as 30, or remove the line."
+            raise FileError(Place(info), f"{key} is {quoted(text)}", remedy)
+    rate, *counts = texts.values()
+    length, width, height = (min(max(int(text or 0), 0), MAX_FRAMES + 1) for text in counts)
+    video = replace(video, fps=frame_rate(rate))
     if path.stem != "gt":  # A half has the rate of the whole, and not its length.
         return video
     frames = range(first, first + length)

@@ -115,7 +115,7 @@ def on_frames(context: ReadContext, parsed: ParsedSource, videos: Sequence[Video
         frames = range(start, max(own.frames.stop, most + 1, start), step)
         if not own.has_length:  # The last labelled frame lasts a whole step too.
             frames = range(start, start + step * len(frames), step)
-        return replace(own, frames=frames)
+        return replace(own, frames=frames, boxed=range(least, most + 1))
 
     ids = FrameIds(list(map(lengthened, videos, least.tolist(), most.tolist())))
     if len(ids) > MAX_FRAMES:
