@@ -16,6 +16,7 @@ from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.frames import BETWEEN, NO_FRAME, FrameIds, Video, split_number
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos, image_id
 from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.dataset.renaming import rename_advice
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.spec.sources import Source
@@ -46,14 +47,20 @@ def on_the_truths_frames(
         paired[:] = 0
     if (is_lost := paired[own] < 0).any():
         row = int(is_lost.argmax())
-        raise _unknown_video(ours, theirs.videos[own[row]], paired[own[row]], parsed.places.of(row))
-    shift = np.zeros(len(paired), np.int64)
+        lost, known = theirs.videos[own[row]], first_few([video.name for video in ours.videos])
+        fault = "fits several in" if paired[own[row]] == AMBIGUOUS else "is not in"
+        raise DataError(
+            f"{Place(lost.path) if lost.path else parsed.places.of(row)}: the video "
+            f"{quoted(lost.name)} {fault} the truth, which has {known}. "
+            f"{_remedy_for_names(truth, ours, source, theirs, paired)}"
+        )
+    shift, wrong_lengths = np.zeros(len(paired), np.int64), Problems()
     for at in np.flatnonzero(paired >= 0).tolist():
         video, other = ours.videos[paired[at]], theirs.videos[at]
         shift[at] = _shift(video, other)
         if source.file_format.has_a_row_per_frame and other.has_length:
-            _check_length(video, other, problems)
-    problems.raise_any()
+            _check_length(video, other, wrong_lengths)
+    wrong_lengths.raise_any()
     if source.format == truth.format:
         parsed = _as_the_truth_is_written(source, parsed, ours, theirs, paired)
     image = _positions(ours, paired[own], frame, shift[own], parsed.places.of, problems)
@@ -193,21 +200,22 @@ def _is_lone_pair(truth: Source, ours: FrameIds, source: Source, theirs: FrameId
     return not one.folder or (bool(truth.path) and all(map(os.path.isfile, paths)))
 
 
-def _unknown_video(ours: FrameIds, video: Video, found: int, place: Place) -> DataError:
-    known = first_few([own.name for own in ours.videos])
-    if not video.path:
-        remedy = "Name it as the truth does."
-    else:
-        place = Place(video.path)
+def _remedy_for_names(
+    truth: Source, ours: FrameIds, source: Source, theirs: FrameIds, paired: Ints
+) -> str:
+    """Says how to join the results' videos. Only if some do join can the others be unlabelled."""
+    known, names = ([video.name for video in ids.videos] for ids in (ours, theirs))
+    remedy = "Name it as the truth does."
+    if theirs.videos[0].path:
         remedy = (
             "Name each file after its video, and narrow `path` to the truth's. To pair two lone "
             "files whatever their names, give each file itself as `path`."
         )
-    fault = "fits several in" if found == AMBIGUOUS else "is not in"
-    return DataError(
-        f"{place}: the video {quoted(video.name)} {fault} the truth, which has {known}. {remedy} "
-        "A video with no labels needs its `frames` in `metadata`, and `absent: background`."
-    )
+    remedy = rename_advice(known, names, sources=(truth, source)) or remedy
+    if (paired >= 0).any():
+        remedy += " A video with no labels needs its `frames` in `metadata`, "
+        remedy += "and `absent: background`."
+    return remedy
 
 
 def _check_length(video: Video, results: Video, problems: Problems) -> None:

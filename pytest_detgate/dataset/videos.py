@@ -180,10 +180,10 @@ def _check_no_late_start(spec: Spec, ids: FrameIds, rates: Mapping[str, Fraction
         before = boxed.start - (video.first or 0)
         if video.frames[-1] == boxed[-1] and before > max(len(boxed), int(_LONGEST_WAIT * fps)):
             raise DataError(
-                f"{spec.truth.at()}: the first box of the video "
-                f"{quoted(video.name)} is in frame {boxed.start}, and nothing states its length. "
-                "If it has all the frames before, state its `frames` in `metadata`. If it is a "
-                "clip that starts later, state `first_frame`, or give `truth` a `list` of its frames."
+                f"{spec.truth.at()}: the first box of the video {quoted(video.name)} is in frame "
+                f"{boxed.start}, and nothing states its length. If it has all the frames before, "
+                "state its `frames` in `metadata`. If it is a clip that starts later, state "
+                "`first_frame`, or give `truth` a `list` of its frames."
             )
 
 

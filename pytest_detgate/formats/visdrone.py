@@ -35,7 +35,7 @@ def read(context: ReadContext) -> ParsedSource:
         ("counted", ("truncation", "occlusion")) if context.is_truth else ("score", ("skip",) * 2)
     )
     columns: tuple[str, ...] = ("x", "y", "w", "h", flag, "class", *rest)
-    if is_video := len(first_row(context, len(columns) - 2)) >= len(columns) + 2:
+    if is_video := len(first_row(context, len(columns) - 2)) > len(columns):
         columns = ("frame", "track", *columns)
     parsed = read_table(
         context, ColumnLayout(columns, optional=0 if context.is_truth else 2, numbered=True)

@@ -2,6 +2,7 @@
 
 import fnmatch
 import random
+import re
 import tracemalloc
 from fractions import Fraction
 
@@ -134,6 +135,15 @@ def test_rows_that_name_their_video(data):
     )
     data.write({"out.csv": "a,1,0,0,9,9\nc,1,0,0,9,9"})
     assert "out.csv:2: the video 'c' is not in the truth" in data.error(UAVS, BY_ROW)
+
+
+def test_videos_that_differ_only_in_name_are_offered_a_rename(data):
+    data.write({f"truth/{name}.txt": labels(1) for name in ("north", "south")})
+    data.write({f"out/{name}_pred.txt": results(1) for name in ("north", "south")})
+    message = data.error(MOT, MOT_OUT)
+    assert "background" not in message
+    rename = re.search("`(rename: .*?)`", message)[1]
+    assert len(data.read(MOT, plus(MOT_OUT, rename)).detections) == 2
 
 
 def test_video_results_against_a_truth_of_named_images(data):

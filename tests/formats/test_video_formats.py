@@ -180,7 +180,9 @@ def test_a_files_rate_wins_over_the_specs(data):
 
 @pytest.mark.parametrize("line", ["frameRate=25 fps", "seqLength=1,200", "imWidth=wide"])
 def test_a_seqinfo_with_no_number_names_its_key(data, line):
-    data.write({"truth/a/gt/gt.txt": "1,1,1,1,9,9,1,1,1", "truth/a/seqinfo.ini": f"[Sequence]\n{line}"})
+    data.write(
+        {"truth/a/gt/gt.txt": "1,1,1,1,9,9,1,1,1", "truth/a/seqinfo.ini": f"[Sequence]\n{line}"}
+    )
     assert "seqinfo.ini: {} is '{}'".format(*line.split("=")) in data.error(MOT)
 
 
@@ -234,7 +236,7 @@ def test_a_column_that_names_each_box_is_no_video(data):
 def test_one_track_is_never_twice_in_a_frame(data):
     data.write({"truth/v.txt": "1,4,1,1,9,9,1,1,1\n2,4,1,1,9,9,1,1,1\n1,4,50,1,9,9,1,1,1"})
     expected = "v.txt:3: the track 4 is in the frame 'v/000001' twice, here and at truth/v.txt:1"
-    assert expected in data.error(MOT)
+    assert data.write({"out/v.txt": ""}).error(MOT, predictions(MOT)).count(expected) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,56 @@
+"""Nothing at the end of a video, or between its labels, is left out in the model's favour."""
+
+import pytest
+
+from pytest_detgate.core.errors import DataError
+from tests.dataset.test_frames import METADATA, MOT_OUT, labels, results
+from tests.formats.samples import plus
+from tests.formats.test_other_formats import MOT
+from tests.formats.test_yolo import picture
+
+
+def test_a_model_is_run_on_the_pictures_after_the_last_row(data, project):
+    data.write({"truth/v.txt": labels(1, 2), "videos.csv": "video,frames\nv,3"})
+    data.write({f"pictures/v/img1/00000{n}.jpg": picture((8 + n, 8)) for n in (1, 2, 3)})
+
+    def judged(rest=""):
+        data.spec(MOT, "{fixture: model, images: pictures}", rest=f"{rest}\nmin_score: 0")
+        return project.evaluate(fixtures={"model": lambda _: [[0, 0, 9, 8, 0.5, "pedestrian"]]})
+
+    assert "000003.jpg: comes after the last row of the video 'v'" in judged().gates[0].message
+    assert judged(METADATA).summary.total.candidate.false_positives == 1
+
+
+@pytest.mark.parametrize(("objects", "outcome"), [(1, "passed"), (3, "error")])
+def test_results_that_stop_while_several_objects_are_in_view(data, project, objects, outcome):
+    data.write({"truth/v.txt": "".join(labels(*range(1, 41), track=n) for n in range(objects))})
+    data.write({"out/v.txt": results(*range(1, 31))})
+    data.spec(MOT, MOT_OUT, rest="min_score: 0")
+    (gate,) = project.evaluate().gates
+    assert (gate.outcome, "v/000031" in (gate.message or "")) == (outcome, outcome == "error")
+    data.spec(MOT, MOT_OUT, rest="min_score: 0\naccept: {gaps: the camera was covered}")
+    assert project.evaluate().gates[0].outcome == "passed"
+
+
+def test_a_file_that_breaks_off_in_a_row(data):
+    data.write({"truth/v.txt": labels(5), "out/v.txt": results(1, 2, 3, 4)[:-1]})
+    assert len(data.read(MOT, MOT_OUT).detections) == 4
+    data.write({"out/v.txt": results(1, 2, 3, 4)[:-8]})
+    assert "out/v.txt: breaks off in its last row" in data.error(MOT, MOT_OUT)
+
+
+def test_labels_at_a_step_must_say_what_lies_between(data):
+    data.write({"truth/v.txt": labels(*range(1, 60, 5), 71)})
+    assert "all a multiple of 5 apart" in data.error(MOT)
+    assert len(data.videos(plus(MOT, "frame_step: 5")).images) == 15
+    assert len(data.videos(plus(MOT, "frame_step: 1")).images) == 71
+
+
+def test_a_clip_that_keeps_its_numbers_gains_no_hours(data):
+    data.write({"truth/v.txt": labels(*range(9001, 9021)), "videos.csv": "video,frames\nv,9020"})
+    rate = "video: {fps: 25}"
+    with pytest.raises(DataError, match="the first box of the video 'v' is in frame 9001"):
+        data.videos(MOT, rest=rate)
+    assert len(data.videos(plus(MOT, "first_frame: 9001"), rest=rate).images) == 20
+    assert len(data.videos(MOT, rest=f"{rate}\n{METADATA}").images) == 9020
+    assert len(data.videos(MOT).images) == 9020
