@@ -16,7 +16,7 @@ from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.frames import BETWEEN, NO_FRAME, FrameIds, Video, split_number
 from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos, image_id
 from pytest_detgate.core.wording import counted, first_few, quoted
-from pytest_detgate.dataset.renaming import rename_advice
+from pytest_detgate.dataset.lookalikes import rename_advice
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.spec.sources import Source
