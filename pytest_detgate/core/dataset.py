@@ -64,6 +64,8 @@ class Images(Struct, frozen=True):
     """Each image's frame number in its video, or -1 if it has none. It comes with ``video``."""
     fps: Sequence[Fraction | None] = ()
     """It gives each video's frame rate, by its number, or None where nothing states one."""
+    step: Sequence[int] = ()
+    """It gives the step at which each video's source labels frames. It is empty if none says."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -78,6 +78,7 @@ def test_pictures_with_no_folder_of_labels(data, split):
 
 def test_a_listed_picture_at_the_root_of_the_disk(data):
     data.write({"data.yaml": "val: val.txt", "val.txt": "a.jpg\n/lost.jpg", "a.txt": T})
+    data.write({"a.jpg": "no picture"})
     assert "a.jpg: cannot be read as a picture" in data.error(DATA_YAML)
 
 
