@@ -1,5 +1,7 @@
 """The stored baseline of a set of videos, as a file."""
 
+import base64
+import hashlib
 import json
 import random
 import shutil
@@ -214,3 +216,27 @@ def test_a_spec_with_video_metrics_stores_those_that_the_set_allows(project, sto
     assert (
         json.loads(stored.read_bytes())["videos"][1] == {"video": "sky"} | counts | targets | alarms
     )
+
+
+def test_the_manual_says_enough_to_unpack_a_file(project, stored):
+    """This follows docs/baselines.md, and does not use the package to read it."""
+    project.write("results/sky-2.txt", MOT_RESULTS + "3,-1,1.1,20,2.2,6,0.5,-1,-1,-1\n")
+    project.evaluate(update=True)
+    document = json.loads(stored.read_bytes(), parse_int=float)
+    content = json.dumps(document | {"checksum": ""}, sort_keys=True)
+    assert hashlib.sha256(content.encode()).hexdigest().startswith(document["checksum"])
+    numbers, folded, shift = [], 0, 0
+    for char in document["detections"][0]["boxes"][0]:
+        digit = base64.b64decode(f"AAA{char}")[2]
+        folded, shift = folded + (digit % 32 << shift), shift + 5
+        if digit < 32:
+            numbers.append(~(folded // 2) if folded % 2 else folded // 2)
+            folded = shift = 0
+    (rows, edge_scale, score_scale), rest = numbers[:3], numbers[3 + 6 * numbers[0] :]
+    image, x, y, w, h, score = np.reshape(numbers[3 : 3 + 6 * rows], (6, rows)).cumsum(axis=1)
+    rare = np.zeros(8 * rows, np.int64)
+    rare[np.cumsum(rest[: len(rest) // 2])] = rest[len(rest) // 2 :]
+    values = np.vstack([np.array([x, y, x + w, y + h]) / edge_scale, score / score_scale])
+    values = (values.view(np.int64) + rare.reshape(8, rows)[3:]).view(np.float64)
+    assert image.tolist() == [1, 0, 0, 3, 2]
+    assert values[:, -1].tolist() == [1.1 - 1, 19, 1.1 + 2.2 - 1, 25, 0.5]
