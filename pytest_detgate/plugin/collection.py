@@ -124,12 +124,13 @@ class SpecFile(pytest.Module):
         if not all(map(self.config.getoption, ("detgate_update", "detgate_predictions"))):
             return None
         files = dict.fromkeys(item.file for item in self._every_gate())
-        other = next((file for file in files if file._own_model != self._own_model), None)
+        first = next(iter(files))
+        other = next((file for file in files if file._own_model != first._own_model), None)
         if other is None:
             return None
         return (
             "--detgate-update would store the model of --detgate-predictions for every spec, but "
-            f"{Place(self.path)} and {Place(other.path)} name different `predictions`. Give "
+            f"{Place(first.path)} and {Place(other.path)} name different `predictions`. Give "
             "pytest the path of the one spec that this model is for."
         )
 

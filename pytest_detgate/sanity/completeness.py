@@ -14,6 +14,7 @@ from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
 
 _ENOUGH_HITS = 10
 _FEWEST_HITS_IN_A_POOL = 3
+_OTHER_SCOPES = "other class or slice", "other classes or slices"
 
 
 def weak(subject: Subject) -> Iterator[Doubt]:
@@ -44,7 +45,7 @@ def weak(subject: Subject) -> Iterator[Doubt]:
         return any(s.slice == own.slice and own.class_id in (None, s.class_id) for s in findings)
 
     first, *others = findings.values()
-    more = f" The same holds in {counted(len(others), 'more scope')}." if others else ""
+    more = f" It is as poor in {counted(len(others), *_OTHER_SCOPES)}." if others else ""
     remedy = "Check that its export is whole, and its class names. If it is only old, "
     if subject.spec.baseline:
         remedy += "point `baseline` at the model that is released now."

@@ -39,7 +39,7 @@ def gaps(subject: Subject) -> Iterator[Doubt]:
 def _remedy(subject: Subject) -> str:
     if subject.source is None:
         return "Export the released model on the whole set, and run `pytest --detgate-update`."
-    kind = "images or videos" if _has_own_videos(subject) else "images"
+    kind = "videos" if _has_own_videos(subject) else "images"
     proof = f"give `{subject.run.name}` a `list` of the {kind} that it saw"
     return f"Export the whole set again. If the model did see them, {proof}."
 

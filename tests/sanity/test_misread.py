@@ -248,6 +248,22 @@ def test_a_name_that_is_swapped_with_one_that_has_no_truths(project, ignored):
     assert (gate.outcome, "'cat' lands on 'dog'" in gate.message) == ("error", True)
 
 
+def test_a_swap_is_noticed_where_the_two_classes_often_share_a_box(project):
+    truths, _ = scene(images=40, labels=(1, 1, 3, 3, 3, 3), sides=(30, 40))
+    dogs = [box for box in truths if box.label == 1]
+    on_dogs = relabelled((box.scaled(1, 1, 3, 3) for box in dogs[:6]), lambda _: 2)
+    truths += on_dogs + scene(1, images=3, labels=(2,))[0]
+    export, swapped = Export(project, truths), relabelled(truths, [0, 2, 1, 3].__getitem__)
+    assert "'dog' lands on 'fox', 'fox' lands on 'dog'" in export.coco(swapped).refusal()
+
+
+def test_a_class_that_is_still_found_shows_that_not_every_id_is_shifted(project):
+    truths, found = scene(images=60, labels=(1, 1, 3, 3, 3, 3, 3, 4, 4, 4, 4, 4))
+    export = Export(project, truths).coco(relabelled(found, lambda own: own - (own > 2)))
+    assert "one too low from id 2 on" in export.refusal()
+    assert export.miss_rate_after(export.refusal()) < MENDED
+
+
 def test_a_model_that_calls_a_rare_class_by_a_common_name_is_no_mix_up(project):
     export, _, confused = swapped_scene(project, {1: 3, 2: 3}, images=60)
     assert export.coco(confused).advice() == ""

@@ -109,6 +109,16 @@ def test_a_table_that_lacks_a_part_has_gaps(project, model, rows, finding):
     assert finding in result.gates[1].message
 
 
+def test_a_row_without_a_box_or_a_list_shows_that_a_video_was_seen(project):
+    rows = without(FOUND, "b")
+    assert evaluate(project, [*rows, ("b", FRAMES, "", "", "", "")]).passed
+    assert "a `list` of the videos that it saw" in evaluate(project, rows).gates[0].message
+    project.write("seen.txt", "a\nb\nc\n")
+    spec = project.path / "gate.detgate.yaml"
+    spec.write_text(spec.read_text().replace("new.csv", "new.csv, list: seen.txt"))
+    assert project.evaluate().passed
+
+
 def test_one_short_video_among_many_needs_a_row_too(project):
     truths = [*flights(), *flight("d")[:5]]
     assert raised(evaluate(project, FOUND, truths=truths)) == [("gaps", "predictions")]

@@ -20,6 +20,7 @@ from pytest_detgate.spec.root import Spec
 # Shares of the confident detections that match.
 _ALMOST_NOTHING = 0.25
 _WORTH_A_LOOK = 0.6
+_ENOUGH_TRUTHS = 10
 
 _SPARE = 20  # In a small set, a few false positives with high scores must not hide the hits.
 _MANY, _STEP = 20_000, 37  # In a large set, a sample of the scores is enough.
@@ -48,35 +49,56 @@ class FirstLook(NamedTuple):
         """Flags each class of which almost nothing is found."""
         return self.hits < _ALMOST_NOTHING * self.truths
 
+    @property
+    def is_found(self) -> Mask:
+        """Flags each class of which most is found."""
+        return 2 * self.hits > self.truths
+
 
 def misread(subject: Subject) -> Iterator[Doubt]:
     """Is raised when a known mix-up explains the misses beyond doubt."""
-    if mix_up := _mix_up(subject.spec, subject.run, must_be_certain=True):
-        gates = subject.gates_on(mix_up.classes)
-        if gates:
+    for mix_up in _mix_ups(subject.spec, subject.run, must_be_certain=True):
+        if gates := subject.gates_on(mix_up.classes):
             yield Doubt("seems to be misread", mix_up.text, frozenset(gates).__contains__)
+            return
 
 
 def likely_mix_up(spec: Spec, run: ModelRun) -> MixUp | None:
     """Gives a hint for a gate that is red anyway, so it needs less proof and looks further."""
-    return _mix_up(spec, run, must_be_certain=False)
+    return next(_mix_ups(spec, run, must_be_certain=False), None)
 
 
-def _mix_up(spec: Spec, run: ModelRun, must_be_certain: bool) -> MixUp | None:
-    look, source, text = _first_look(run), spec.source_of(run.name), None
-    if source and run.dataset.images.video is not None:
+def _mix_ups(spec: Spec, run: ModelRun, must_be_certain: bool) -> Iterator[MixUp]:
+    """Gives the explanations that hold, the likeliest first."""
+    look, kinds = _first_look(run), [_of_every_row, _of_some_labels]
+    if (look.is_found & (look.truths >= _ENOUGH_TRUTHS)).any():  # Then some rows are read rightly.
+        kinds.reverse()
+    return filter(None, (kind(spec, run, look, must_be_certain) for kind in kinds))
+
+
+def _of_every_row(
+    spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bool
+) -> MixUp | None:
+    source, text = spec.source_of(run.name), None
+    if source is None or not len(run.output.labelled):  # A stored baseline is our own file.
+        return None
+    if run.dataset.images.video is not None:
         from pytest_detgate.sanity.misread.frames import shifted_videos
 
         text = shifted_videos(run, source, look, must_be_certain)
-    if source and not text and look.share <= _WORTH_A_LOOK and len(run.output.labelled):
+    if not text and look.share <= _WORTH_A_LOOK:
         from pytest_detgate.sanity.misread.choosing import certain_reading, clear_reading
 
         if must_be_certain:
             text = certain_reading(spec, run, source)
         else:
             text = clear_reading(spec, run, source, look.share <= _ALMOST_NOTHING)
-    if text:
-        return MixUp(text, np.ones(len(look.hits), bool))
+    return MixUp(text, np.ones(len(look.hits), bool)) if text else None
+
+
+def _of_some_labels(
+    spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bool
+) -> MixUp | None:
     if not look.is_lost.any():
         return None
     from pytest_detgate.sanity.misread.labels import wrong_labels
@@ -87,7 +109,8 @@ def _mix_up(spec: Spec, run: ModelRun, must_be_certain: bool) -> MixUp | None:
 def _first_look(run: ModelRun) -> FirstLook:
     truths, detections, found_by = run.truths, run.detections, run.per_truth().found_by
     per_class = run.per_class().truths
-    least, total = _least_confident(detections, int(per_class.sum())), int(per_class.sum())
+    total = int(per_class.sum())
+    least = _least_confident(detections, total)
     found = np.flatnonzero(found_by >= 0)
     if detections.score is not None:
         found = found[detections.score[found_by[found]] >= least]

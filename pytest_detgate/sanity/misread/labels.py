@@ -21,36 +21,37 @@ from pytest_detgate.sanity.misread.sample import hits_of, in_one_class, rows_in
 from pytest_detgate.spec.root import Spec
 
 _TRUTHS_PER_CLASS = 50
-_TIMES_THE_HITS, _TIMES_THE_HITS_IF_PURE = 4, 20
 _LEAST_EXPLAINED = 0.2
+# The other reading must multiply the hits by this much.
+_GAIN_OF_A_SWAP, _GAIN_AMONG_MANY, _GAIN_OF_ONE_NAME = 3, 10, 20
+# This many truths of the sample must lie under wrong labels.
 _CERTAIN, _CLEAR = 10, 4
-"""This many truths of the sample must lie under wrong labels."""
 
 
 class _Landing(NamedTuple):
-    """A label, and the class that its boxes lie on."""
+    """A label, and another class than its own on which most of its boxes lie."""
 
     label: int
+    own_class: int
+    """It is -1 for a label that is ignored."""
     class_id: int
     sampled: int
     """It lies on this many truths of the sample, which stand for ``truths`` in the whole set."""
     truths: float
-    is_pure: bool
-    """Next to nothing is found under either name."""
+    hits: int
+    """The two classes have this many hits together, as they are read."""
 
 
 def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bool) -> MixUp | None:
     """Names the labels that stand for other classes than their names say, if any do."""
     dataset, labels = run.dataset, run.output.labels
-    own = dataset.classes_of(labels)
     needed, lost = _CERTAIN if must_be_certain else _CLEAR, look.truths[look.is_lost].sum()
-    landings = _landings(run, look, own) if lost >= needed else []
-    # Unless some other label lies on its own class, the model may just confuse the two.
-    taken = {one.class_id for one in landings}
-    landings = [one for one in landings if one.is_pure or own[one.label] in taken]
+    on_class = _landings(run, look) if look.truths[~look.is_found].sum() >= needed else {}
+    landings = sorted(one for one in on_class.values() if _gains(one, on_class, _GAIN_OF_A_SWAP))
     # Among many classes that it cannot find, a poor model gets a few wrong in this way by chance.
     if 2 * look.truths[[one.class_id for one in landings]].sum() < lost:
-        landings = [one for one in landings if one.sampled >= 2 * needed]
+        large = (one for one in landings if one.sampled >= 2 * needed)
+        landings = [one for one in large if _gains(one, on_class, _GAIN_AMONG_MANY)]
     if sum(one.sampled for one in landings) < needed:
         return None
     meant = {labels[one.label]: dataset.classes[one.class_id] for one in landings}
@@ -59,36 +60,45 @@ def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bo
     text = (
         f"{rows_of(run)} seem to {finding}: read that way, about "
         f"{sum(one.truths for one in landings):,.0f} of the {look.truths[found].sum():,} truths of "
-        f"{listing(dataset.classes[at] for at in found)} would be found, where "
-        f"{look.hits[found].sum():,} are now. {remedy}"
+        f"{listing(dataset.classes[at] for at in found)} would be found, and not "
+        f"{look.hits[found].sum():,}. {remedy}"
     )
-    spoilt = [*found, *(own[one.label] for one in landings)]
+    spoilt = [*found, *(one.own_class for one in landings)]
     return MixUp(text, np.isin(np.arange(len(dataset.classes)), spoilt))
 
 
-def _landings(run: ModelRun, look: FirstLook, own: Ints) -> list[_Landing]:
-    """Gives each wrong label once, with a class of its own. ``own`` has each label's class."""
+def _landings(run: ModelRun, look: FirstLook) -> dict[int, _Landing]:
+    """Maps some classes to the label that lies on them more than their own does."""
+    own, classes = run.dataset.classes_of(run.output.labels), len(look.hits)
     # The last entries serve the labels that are ignored.
-    own_hits, own_truths = (np.append(counts, 0)[own] for counts in (look.hits, look.truths))
-    truths, labelled = run.truths[_some_truths(run, look.is_lost)], run.output.labelled
+    own_hits, is_right = (np.append(column, 0)[own] for column in (look.hits, look.is_found))
+    truths, labelled = run.truths[_some_truths(run, ~look.is_found)], run.output.labelled
     rows = rows_in(labelled, truths.image, len(run.dataset.images), look.least_score)
-    boxes = labelled[rows[(2 * own_hits <= own_truths)[labelled.class_id[rows]]]]
-    hits, classes = hits_of(run, in_one_class(truths), in_one_class(boxes)), len(look.hits)
+    boxes = labelled[rows[is_right[labelled.class_id[rows]] == 0]]
+    hits = hits_of(run, in_one_class(truths), in_one_class(boxes))
     cell = boxes.class_id[hits.detection].astype(np.int64) * classes + truths.class_id[hits.truth]
-    cells, sampled = np.unique(cell, return_counts=True)
+    cells, first, kind, sampled = np.unique(
+        cell, return_index=True, return_inverse=True, return_counts=True
+    )
+    image = truths.image[hits.truth]
     label, class_id = np.divmod(cells, classes)
     in_all = sampled * look.truths[class_id] / np.bincount(truths.class_id)[class_id]
-    found_now = np.maximum(look.hits[class_id], own_hits[label])
-    is_pure = in_all >= _TIMES_THE_HITS_IF_PURE * found_now
-    is_wrong = (
-        (sampled > 1)  # Any one box lies on something.
+    lands = (
+        (np.bincount(kind, image != image[first[kind]]) > 0)  # One image may be an odd one.
+        & (class_id != own[label])
         & (2 * in_all > np.bincount(label, in_all)[label])
-        & (in_all >= _LEAST_EXPLAINED * look.truths[class_id])
-        & (in_all >= _TIMES_THE_HITS * found_now)
+        & (in_all >= np.maximum(_LEAST_EXPLAINED * look.truths, look.hits)[class_id])
     )
-    columns = (column[is_wrong].tolist() for column in (label, class_id, sampled, in_all, is_pure))
-    fewest_first = sorted(map(_Landing, *columns), key=lambda one: one.truths)
-    return sorted({one.class_id: one for one in fewest_first}.values())
+    columns = label, own[label], class_id, sampled, in_all, look.hits[class_id] + own_hits[label]
+    landings = map(_Landing, *(column[lands].tolist() for column in columns))
+    return {one.class_id: one for one in sorted(landings, key=lambda one: one.truths)}
+
+
+def _gains(one: _Landing, on_class: Mapping[int, _Landing], gain: int) -> bool:
+    """Asks for more if no label lies on this one's own class, as the model may be confused."""
+    if other := on_class.get(one.own_class):
+        return one.truths + other.truths >= gain * one.hits
+    return one.truths >= _GAIN_OF_ONE_NAME * one.hits
 
 
 def _some_truths(run: ModelRun, classes: Mask) -> Ints:
