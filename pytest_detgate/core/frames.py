@@ -87,6 +87,8 @@ class Video(Struct, frozen=True):
     """It is cut from later in some footage and numbered anew, unlike the footage's pictures."""
     fps: Fraction | None = None
     size: tuple[float, float] = (0, 0)
+    is_from_cvat: bool = False
+    """It is CVAT's MOT export, whose name is only that of the folder that it was unpacked in."""
     first_pixel: int | None = None
     """A MOT file gives this number to the first pixel. It is None where nothing says which."""
     only_class: str | None = None
@@ -96,6 +98,11 @@ class Video(Struct, frozen=True):
     def folder(self) -> str:
         """Gives the folder in its frames' ids. It is empty for a lone video that has no name."""
         return dirname(self.prefix)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Says whether results for it may have any name, if it is the only video."""
+        return self.is_from_cvat or not self.folder
 
     def frame_id(self, number: int) -> str:
         return f"{self.prefix}{number:06d}"

@@ -146,13 +146,17 @@ def _split_names(
     stems = [_BEFORE_CVAT_NUMBER.sub("/", text) for text in heads]
     is_clip = np.array([stem.endswith("_") and not is_padded for stem in stems], bool)
     paired = paired_videos(ours, [stem.removesuffix("_").removesuffix("/") for stem in stems])
-    if len(heads) == len(ours.videos) == 1 and not ours.videos[0].folder:
+    if len(heads) == len(ours.videos) == 1 and ours.videos[0].is_unnamed:
         is_spelt_alike = heads[0].rpartition("/")[2] == ours.videos[0].prefix
         paired[0] = 0 if is_clip[0] or is_spelt_alike or first_frame is not None else paired[0]
     video = np.where(number < 0, UNKNOWN, paired[head])
     first = np.array([own.first or 0 for own in ours.videos] or [0], np.int64)[video.clip(0)]
-    shift = (first - 1) * is_clip[head] if first_frame is None else first - first_frame
-    return video, number, shift, is_clip[head]
+    if first_frame is not None:
+        return video, number, first - first_frame, is_clip[head]
+    # CVAT's MOT export numbers from 1 the frames that its other exports call `frame_000000` on.
+    from_zero = np.array([stem != text for stem, text in zip(stems, heads, strict=True)], bool)
+    from_zero &= all(own.is_from_cvat for own in ours.videos)
+    return video, number, (first - 1) * is_clip[head] + first * from_zero[head], is_clip[head]
 
 
 def last_frames(ours: FrameIds, theirs: FrameIds) -> Ints:
@@ -194,10 +198,11 @@ def _is_lone_pair(truth: Source, ours: FrameIds, source: Source, theirs: FrameId
     if not len(ours.videos) == len(theirs.videos) == 1:
         return False
     (one,), (other,) = ours.videos, theirs.videos
-    if not (one.path or other.path) or Path(one.path).parent.name == "gt":
+    is_in_its_folder = Path(one.path).parent.name == "gt" and not one.is_from_cvat
+    if not (one.path or other.path) or is_in_its_folder:
         return False
     paths = (*truth.path, *source.path)
-    return not one.folder or (bool(truth.path) and all(map(os.path.isfile, paths)))
+    return one.is_unnamed or (bool(truth.path) and all(map(os.path.isfile, paths)))
 
 
 def _remedy_for_names(

@@ -44,7 +44,8 @@ def with_own_videos(images: Images, chosen: ImageSet) -> Images:
         video = (is_used.cumsum(dtype=np.int32) - 1)[video]
     videos = picked(known.videos, np.flatnonzero(is_used))
     names, rates = [own.name for own in videos], [own.fps for own in videos]
-    return replace(images, video=video, video_names=names, frame=frame, fps=rates)
+    steps = [own.frames.step for own in videos]
+    return replace(images, video=video, video_names=names, frame=frame, fps=rates, step=steps)
 
 
 def notes_on_lengths(chosen: ImageSet) -> Iterator[str]:
@@ -154,7 +155,7 @@ def with_sequences(spec: Spec, dataset: Dataset) -> Dataset:
     if track is not None and len(parts) > len(names):  # Each merged video has its own track 1.
         pairs = np.stack([old.video[dataset.truths.image], track], axis=1)
         track = np.where(track < 0, -1, np.unique(pairs, axis=0, return_inverse=True)[1].ravel())
-    images = replace(old, video=video, video_names=names, fps=agreed)
+    images = replace(old, video=video, video_names=names, fps=agreed, step=())
     return replace(dataset, images=images, track=track)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import EVERY_CLASS, Floats, IgnoreRule, Mask
+from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.regions import MAX_REGIONS, half_covered
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
@@ -53,9 +54,12 @@ def read(context: ReadContext) -> ParsedSource:
 def recognise(sample: FileSample) -> bool:
     """Says whether most rows are a box, a score, a category and two flags.
 
-    A video's rows start with the frame and the track id.
+    A video's rows start with the frame and the track id. Against the videos of another data set,
+    such rows are a tracker's MOT rows with a class.
     """
-    return sample.mostly(_is_visdrone_row) or sample.mostly(_is_video_row)
+    truth = sample.truth
+    is_other = truth and isinstance(truth.images, FrameIds) and truth.names != _NAMES
+    return sample.mostly(_is_visdrone_row) or (sample.mostly(_is_video_row) and not is_other)
 
 
 def _labelled(parsed: ParsedSource, *labels: str) -> Mask:

@@ -107,6 +107,12 @@ def test_frames_between_the_labelled_ones_are_dropped_and_counted(data):
     assert "v.txt:2: the frame is 15" in data.error(plus(MOT, "frame_step: 4"))
 
 
+def test_a_video_with_one_labelled_frame_keeps_its_step(data):
+    data.write({"truth/v.txt": labels(5), "truth.xml": cvat_video(1, step=3)})
+    assert data.videos(plus(MOT, "frame_step: 5")).images.step == [5]
+    assert data.videos(CVAT).images.step == [3]
+
+
 def test_a_model_that_saw_every_frame_of_a_video_labelled_at_a_step(data):
     data.write({"truth/v.txt": labels(5, 10), "out/v.txt": results(*range(1, 15))})
     assert images_of(data.read(plus(MOT, "frame_step: 5"), MOT_OUT)) == ["v/000005", "v/000010"]
@@ -175,7 +181,9 @@ def test_a_second_half_does_not_take_the_first_halfs_pictures(data):
 
 def test_metadata_gives_rates_lengths_and_fields(data):
     data.write({"truth/a.txt": labels(1), "truth/b.txt": labels(2)})
-    data.write({"videos.csv": "Sky;Video;FPS;frames\nfog;b.mp4;12,5;3\nclear;a;;\nfog;other;1;1"})
+    data.write(
+        {"videos.csv": "Sky;Video;FPS;frames\nfog;b.mp4;1,25E+01;3\nclear;a;;\nfog;other;1;1"}
+    )
     rest = f"{METADATA}\nvideo: {{fps: 25}}\nslices: {{fog: {{where: {{sky: fog}}}}}}"
     found = data.videos(MOT, rest=rest)
     assert found.images.fps == [25, Fraction(25, 2)]

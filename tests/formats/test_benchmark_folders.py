@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.dataset.test_frames import MOT_OUT, labels
+from pytest_detgate.dataset import Loader
+from pytest_detgate.formats.recognition import formats_at
+from pytest_detgate.spec import load_spec
+from tests.dataset.test_frames import BY_FILE, MOT_OUT, images_of, labels
 from tests.formats.samples import plus
 from tests.formats.test_other_formats import KITTI, MOT, VISDRONE, kitti_row, predictions
 from tests.formats.test_yolo import picture
@@ -59,6 +62,27 @@ def test_mot_results_are_read_as_their_truth_is_written(data):
     assert " 9 9 13 13" in data.read(MOT, plus(MOT_OUT, "pixels: inclusive")).detections[0]
     loaded = data.read(plus(MOT, "pixels: inclusive"), MOT_OUT)
     assert (loaded.truths[0][-9:], loaded.detections[0][-13:]) == ("9 9 13 13", "9 9 13 13 0.9")
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "source"),
+    [
+        ("tracker", found_at("0,0,9,9"), MOT_OUT),
+        ("clip_1", "0 0 9 9", BY_FILE),
+        ("frame_000000", "0 0 9 9", BY_FILE),
+        ("000001", "0 0 9 9", BY_FILE),
+    ],
+)
+def test_the_first_frame_of_cvats_mot_export(data, name, row, source):
+    data.write({"truth/gt/gt.txt": labels(1, 2), "truth/gt/labels.txt": "uav"})
+    assert images_of(data.write({f"out/{name}.txt": row}).read(MOT, source)) == ["truth/000001"]
+
+
+def test_uavdt_and_a_trackers_classes_are_recognised(uavdt, project):
+    uavdt.write({"out/M1.txt": "1,1,5,5,9,9,0.8,2,-1,-1"})
+    truth = Loader().parsed(load_spec(uavdt.spec(MOT)).truth)
+    assert [row.name for row in formats_at(project.path / "truth", None, None)] == ["mot"]
+    assert [row.name for row in formats_at(project.path / "out", None, truth)] == ["mot"]
 
 
 def test_pixels_overrules_mots_count_from_1(data):

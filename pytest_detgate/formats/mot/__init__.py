@@ -61,7 +61,8 @@ def read(context: ReadContext) -> ParsedSource:
 
 def recognise(sample: FileSample) -> bool:
     """Says whether most rows are a frame, a track id, a box and MOT's further columns."""
-    return sample.mostly(_is_mot_row)
+    is_uavdt = any(name.endswith("_gt_whole") for name in sample.file_ids)
+    return sample.mostly(_is_mot_row) or (is_uavdt and sample.mostly(lambda row: len(row) == 9))
 
 
 def frame_id(picture: str) -> str:
@@ -204,6 +205,6 @@ def _is_mot_row(row: Floats) -> bool:
             return bool(track == -1)
         case [_flag, category, visibility]:
             return is_whole(category, -1) and -1 <= visibility <= 1
-        case [_score, world_x, _, _]:  # VisDrone's videos have a category in this column.
-            return bool(world_x == -1 or world_x % 1 > 0)
+        case [_score, world_x, world_y, world_z]:  # Trackers put a class in the first of these.
+            return bool(world_x == -1 or world_x % 1 > 0 or world_y == world_z == -1)
     return False

@@ -58,6 +58,7 @@ def video_files(context: ReadContext) -> list[VideoFile]:
             first=context.options.first_frame or 0,
             path=path,
             is_later_part=bool(_LATER_HALF.search(Path(path).stem)),
+            is_from_cvat=bool(names),
             first_pixel=_first_pixel(context.options.pixels, is_from_cvat=bool(names)),
         )
         video = _with_seqinfo(video) if context.is_truth else video

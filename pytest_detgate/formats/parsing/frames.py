@@ -23,7 +23,7 @@ from pytest_detgate.formats.parsing.dialect import ExpectedTable
 from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.rows import read_rows
 
-_RATE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,20}|/[1-9][0-9]{0,8})?")
+_RATE = re.compile(r"[0-9]{1,9}(?:(?:\.[0-9]{1,20})?(?:[eE][-+]?0?[0-9])?|/[1-9][0-9]{0,8})")
 _END_OF_A_FILE = 4_096
 _ROWS_COMPARED = 3
 
