@@ -1,0 +1,150 @@
+"""On random videos in real files, each metric equals the plain loop and moves only one way."""
+
+import itertools
+import math
+from collections import defaultdict
+from fractions import Fraction
+
+import pytest
+
+from tests.gates.test_passing_scores import suggested
+from tests.metrics.video.scenes import LAYOUTS, PROTOCOLS, SCORES, Model, Scene, Scope, centred
+
+# No value breaches these limits, unless it is infinite.
+LOOSE = {
+    "missed_targets": 999,
+    "missed_target_rate": "100%",
+    "false_alarms": 999,
+    "false_alarms_per_hour": "1e9",
+    "time_to_detect": "1h",
+    "dropout": "1h",
+}
+TIMES = ["time_to_detect", "dropout"]
+OF_TARGETS = ["missed_targets", "missed_target_rate", *TIMES]
+SCOPES = [
+    "class: [all, each], size: [all, each]",
+    "slice: each, size: [all, small]",
+    "video: each, slice: [all, patchy]",
+]
+# The coco protocol compares floats as they fall, which normalised boxes would blur.
+KINDS = [kind for kind in itertools.product(LAYOUTS, PROTOCOLS) if kind != ("yolo", "coco")]
+
+
+def limits(metrics, suffixes=("",)):
+    return ", ".join(f"max_{name}{end}: {LOOSE[name]}" for name in metrics for end in suffixes)
+
+
+def every_gate(scene):
+    """The limit on misses lets a class with no detections in a scope pass the others."""
+    both = "", "_increase"
+    counts = "min_targets: 0, max_new_missed_targets: 999, max_misses: 999"
+    for scope in SCOPES:
+        yield f"{scope}, {counts}, {limits(LOOSE, both)}"
+        percentile = scene.random.choice([1, 25, 33.4, 50, 75, 90])
+        yield f"{scope}, name: rank, percentile: {percentile}, {limits(TIMES, both)}"
+
+
+def assert_equal_to_the_loop(result, candidate, baseline):
+    gates = [gate for gate in result.gates if gate.metric != "misses"]
+    assert sum(bool(gate.value) for gate in gates) > 50, gates[0].message
+    for gate in gates:
+        expected = candidate.gated(gate, baseline)
+        assert gate.value == (None if expected is None else float(expected)), gate
+
+
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)), ids=str)
+def test_every_metric_and_its_rise_equal_the_plain_loop(project, seed, kind):
+    scene = Scene(seed, *kind)
+    candidate, baseline = scene.model(), scene.model(min_score=0.2)
+    scene.write(project, every_gate(scene), candidate, baseline)
+    assert_equal_to_the_loop(project.evaluate(), candidate, baseline)
+
+
+@pytest.mark.parametrize(("seed", "layout"), list(enumerate(LAYOUTS, 20)))
+def test_a_stored_baseline_gives_the_same(project, seed, layout):
+    scene = Scene(seed, layout)
+    candidate, baseline = scene.model(), scene.model(min_score=0.4)
+    scene.write(project, [limits(["dropout"], ["_increase"])], baseline)
+    assert project.evaluate(update=True).update == "written"
+    scene.write(project, every_gate(scene), candidate)
+    assert_equal_to_the_loop(project.evaluate(), candidate, baseline)
+
+
+def series_of(project, scene, gates, steps):
+    """Measures copies of the first video, each with the next of some lists of detections."""
+    scene.videos = [scene.videos[0]._replace(name=f"copy{at:03}") for at in range(len(steps))]
+    model = Model(scene, {v.name: boxes for v, boxes in zip(scene.videos, steps, strict=True)}, 0)
+    scopes = "video: each, size: [all, each], slice: [all, patchy]"
+    scene.write(project, [f"{scopes}, {gate}" for gate in gates], model)
+    series = defaultdict(list)
+    for gate in project.evaluate().gates:
+        if gate.value is not None and gate.metric != "misses":
+            series[gate.id.replace(gate.video, "")].append(gate.value)
+    assert all(len(values) == len(steps) for values in series.values())
+    assert any(values[0] != values[-1] for values in series.values())
+    return series.values()
+
+
+@pytest.mark.parametrize("seed", range(30, 36))
+def test_one_more_false_positive_never_lowers_the_false_alarms(project, seed):
+    scene = Scene(seed)
+    rng, frames = scene.random, scene.videos[0].frames
+    # They crowd into one corner, far from every truth, and so confirm each other.
+    false_positives = [
+        centred(*rng.choices(range(20, 50), k=2), 4, rng.choice([4, 20]))._replace(image=place)
+        for place in rng.choices(range(frames), k=40)
+    ]
+    steps = [false_positives[:count] for count in range(1, 41)]
+    for values in series_of(project, scene, ["max_false_alarms: 999, max_misses: 999"], steps):
+        assert values == sorted(values)
+
+
+@pytest.mark.parametrize("seed", range(40, 44))
+def test_one_hit_less_never_improves_a_target_metric(project, seed):
+    scene = Scene(seed)
+    hits = [box for box in scene.videos[0].truths if not box.ignored][:30]
+    gates = [limits(OF_TARGETS), f"name: median, percentile: 50, {limits(TIMES)}"]
+    steps = [hits[count:] for count in range(len(hits) + 1)]
+    for values in series_of(project, scene, gates, steps):
+        assert values == sorted(values)
+
+
+def advice_case(scene, metric):
+    """Gives a gate whose limits the model just meets at two scores, and the scores that pass."""
+    rng, candidate, baseline = scene.random, scene.model(), scene.model(min_score=0.35)
+    scope = Scope("uav", *map(rng.choice, [["all", "large"], ["all", "patchy"], ["all", "cam9"]]))
+    percentile = rng.choice([50, 100]) if metric in TIMES else None
+    gate, passing = f"class: uav, size: {scope.size}, slice: {scope.slice}", set(SCORES)
+    gate += f", video: {scope.video}" + f", percentile: {percentile}" * bool(percentile)
+    models = {score: candidate.at(score) for score in SCORES}
+    for name in metric, rng.choice(["false_alarms", "false_alarms_per_hour"]):
+        is_rise = name != "new_missed_targets" and rng.random() < 0.4
+        measure = Model.rise if is_rise else Model.value
+        values = {at: measure(models[at], name, scope, percentile, baseline) for at in SCORES}
+        if None in values.values():
+            return None
+        # A limit is written with six decimals, and is neither negative nor infinite.
+        limit = min(max(values[rng.choice(SCORES[1:7])], 0), 10**6)
+        limit = Fraction(math.ceil(limit * 10**6), 10**6)
+        written = f"{float(limit * 100):.4f}%" if name.endswith("rate") else f"{float(limit):.6f}"
+        gate += f", max_{name}{'_increase' * is_rise}: {written}{'s' * (name in TIMES)}"
+        passing -= {score for score, value in values.items() if value > limit}
+    return gate, candidate, baseline, sorted(passing)
+
+
+@pytest.mark.parametrize("metric", [*OF_TARGETS, "new_missed_targets"])
+def test_the_advice_on_min_score_is_the_range_that_passes(project, metric):
+    seen = set()
+    for seed in range(8):
+        scene = Scene(f"{metric} {seed}", protocol=PROTOCOLS[seed % 4])
+        if not (case := advice_case(scene, metric)):
+            continue
+        gate, candidate, baseline, passing = case
+        for score in SCORES[seed % 3 :: 3]:
+            scene.write(project, [gate], candidate.at(score), baseline)
+            result = project.evaluate()
+            assert result.passed == (score in passing), result.gates
+            for failed in (gate for gate in result.gates if gate.outcome == "failed"):
+                assert suggested(" ".join(failed.advice)) == passing, failed.advice
+                seen.add(bool(passing))
+    assert True in seen
