@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -15,6 +16,9 @@ _MOST_NEEDED = 10**9
 _FEWEST_DRAWS = 10_000
 _MOST_DRAWS = 200_000
 _BATCH_VALUES = 1 << 18
+_NEARLY_NORMAL = 100_000
+_NO_BURSTS: Floats = np.zeros(0)
+_GROWTH = 7  # It was chosen by simulation: see docs/statistics.md.
 
 
 def bound(successes: Ints, trials: Ints, confidence: float, upper: bool, by_video: bool) -> float:
@@ -48,47 +52,68 @@ def videos_needed(successes: Ints, trials: Ints, limit: float, confidence: float
     return _enough(proves, present)
 
 
-def hourly_bound(events: Floats, hours: Floats, confidence: float, upper: bool) -> float:
-    """Gives the one-sided bound on the events per hour. The arrays have an entry per video.
+def hourly_bound(
+    events: Floats, hours: Floats, confidence: float, upper: bool, bursts: Floats = _NO_BURSTS
+) -> float:
+    """Gives the one-sided bound on the events per hour. It is Poisson's if they do not bunch.
 
-    It is the exact Poisson bound if the videos differ by no more than chance explains.
+    ``events`` and ``hours`` have an entry per video. ``bursts`` has the number of events in each
+    group that has one cause, such as a long false lock.
     """
-    total, variance, bunch = _bunching(events, hours)
+    (total, variance, largest), present = _bunching(events, hours, bursts), float(hours.sum())
     if upper:
-        return _gamma_quantile(total + bunch, variance + bunch**2, confidence) / float(hours.sum())
-    return _gamma_quantile(total, variance, 1 - confidence) / float(hours.sum()) if total else 0
+        return _most_events(total, variance, largest, confidence) / present
+    return _gamma_quantile(total, variance, 1 - confidence) / present if total else 0
 
 
-def hours_needed(events: Floats, hours: Floats, limit: float, confidence: float) -> float | None:
+def hours_needed(
+    events: Floats, hours: Floats, limit: float, confidence: float, bursts: Floats = _NO_BURSTS
+) -> float | None:
     """Estimates how many hours like these would bring the upper bound within the limit."""
-    (total, variance, bunch), present = _bunching(events, hours), float(hours.sum())
+    (total, variance, largest), present = _bunching(events, hours, bursts), float(hours.sum())
     if total >= limit * present:
         return None
 
     def proves(minutes: int) -> bool:
         times = minutes / 60 / present
-        most = _gamma_quantile(times * total + bunch, times * variance + bunch**2, confidence)
+        most = _most_events(times * total, times * variance, largest, confidence)
         return most <= limit * minutes / 60
 
     minutes = _enough(proves, math.ceil(60 * present))
     return None if minutes is None else minutes / 60
 
 
-def _bunching(events: Floats, hours: Floats) -> tuple[float, float, float]:
+def _bunching(events: Floats, hours: Floats, bursts: Floats) -> tuple[float, float, float]:
     """Gives the total, its variance, and the size of the largest bunch of events.
 
-    The Poisson bound is a gamma quantile that allows for one more event than was seen. Fay and
-    Feuer's allows for one more of the heaviest, which here is a video's excess over its share.
+    A bunch is a burst, or what one video has beyond the rate of the others.
     """
-    total = float(events.sum())
+    total, bessel = float(events.sum()), len(events) / max(len(events) - 1, 1)
     excess = events - hours * total / hours.sum()
-    between_videos = float(excess @ excess) * len(excess) / max(len(excess) - 1, 1)
-    return total, max(total, between_videos), max(1, float(excess.max()))
+    # At worst each video's events are one bunch, so lone events never count as bunched.
+    between_videos = min(bessel * excess @ excess, events @ events)
+    largest = max(np.minimum(bessel * excess, events).max(), bursts.max(initial=1))
+    return total, float(max(total, between_videos, bursts @ bursts)), float(largest)
+
+
+def _most_events(total: float, variance: float, largest: float, confidence: float) -> float:
+    """Gives the upper bound on the expected number of events.
+
+    The Poisson bound is a gamma quantile that allows for one more event than was seen, and Fay
+    and Feuer's for one more of the largest bunch. But a set whose events are in few bunches often
+    lacks the large ones, so the extra bunch grows with the largest one's share of the events.
+    """
+    extra = 1 + (largest - 1) * (1 + _GROWTH * largest / max(total, largest))
+    poisson = _gamma_quantile(total + 1, total + 1, confidence)  # It can be higher near 50%.
+    return max(poisson, _gamma_quantile(total + extra, variance + extra**2, confidence))
 
 
 def _gamma_quantile(mean: float, variance: float, level: float) -> float:
     """Gives a quantile of the gamma distribution that has this mean and this variance."""
     shape = mean**2 / variance
+    if shape > _NEARLY_NORMAL:  # Wilson and Hilferty's cube is then right to eight digits.
+        spread = 1 / math.sqrt(9 * shape)
+        return mean * (1 - spread**2 + spread * NormalDist().inv_cdf(level)) ** 3
     steps = shape + np.arange(1, 200 + 25 * math.sqrt(shape))
     low, high = 0.0, shape + 10 * math.sqrt(shape) + 40
     for _ in range(60):
