@@ -137,6 +137,7 @@ class VideoTally(Struct, frozen=True):
     """One model's values on all videos. One that the set cannot give is None."""
 
     missed_targets: int | None
+    time_to_detect: float | None
     dropout: float | None
     false_alarms: int | None
     false_alarms_per_hour: float | None

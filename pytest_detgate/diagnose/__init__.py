@@ -13,7 +13,7 @@ from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.summary import rules_text
 from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.gates.checks import Check, Plan
-from pytest_detgate.gates.judge import Verdicts
+from pytest_detgate.gates.judge import Verdicts, meets_limit
 from pytest_detgate.gates.passing_scores import PassingScores
 from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.metrics.comparison import Comparison
@@ -108,8 +108,11 @@ class Diagnosis:
         return self._on_video(runs).groups(kind, scope)
 
     def _advice(self, check: Check) -> tuple[str, ...]:
-        closing = self._passing_scores.advice(check), interval_advice(check, self._runs)
-        verdict, last_line = self._verdicts[check], " ".join(filter(None, closing))
+        verdict, last_line = self._verdicts[check], ""
+        # Where only the confidence bound is over the limit, its own advice says it all.
+        if not (check.gate.confidence and meets_limit(check, self._runs, verdict.candidate)):
+            closing = self._passing_scores.advice(check), interval_advice(check, self._runs)
+            last_line = " ".join(filter(None, closing))
         hints = self._hints(self._runs.candidate, check)
         news = [hint for hint in hints if not any(hint in said for said in verdict.objections)]
         return tuple(filter(None, (*verdict.objections, *news, *verdict.advice, last_line)))

@@ -74,7 +74,9 @@ def _trade_off(
         size=scope.size or ALL,
         slice=scope.slice or ALL,
         video=ALL if scope.video is None else candidate.dataset.images.video_names[scope.video],
-        failed=any(gate.outcome == "failed" for gate in gates.values()),
+        failed=any(
+            gates[one].outcome == "failed" for one in gates if not one.key.metric.needs_video
+        ),
         truths=truths,
         images=images,
         candidate=_curve(candidate, scope, ranking),

@@ -17,7 +17,7 @@ from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.result import Kind, Mistake, Span
 
 _NO_MISS = len(Reason)
-_CAUSE_OF = CAUSE_OF | {_NO_MISS: "too few frames"}
+_CAUSE_OF = CAUSE_OF | {_NO_MISS: "`confirm` needs more frames"}
 
 
 class Spans(Struct, frozen=True, dict=True, kw_only=True):

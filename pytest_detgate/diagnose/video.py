@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
-from pytest_detgate.core.ordering import indexes_in
+from pytest_detgate.core.ordering import indexes_in, run_starts
 from pytest_detgate.core.wording import counted, format_value
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.spans import Spans
@@ -87,20 +87,29 @@ class VideoExplainer:
             self._footage.alarms(one.candidate, scope, rules) for one in self._runs.each
         )
         starts, ticks = np.flatnonzero(alarms.follows_a_pause), self._ticks(alarms.rows)
-        count, lengths = (
-            np.add.reduceat(alarms.raises_alarm, starts),
-            np.diff(starts, append=len(alarms.rows)),
-        )
+        lengths = np.diff(starts, append=len(ticks))
+        first, last = ticks[starts], ticks[starts + lengths - 1]
+        count, false_frames = np.add.reduceat([alarms.raises_alarm, run_starts(ticks)], starts, 1)
+        is_new = np.zeros(len(starts), bool)
+        if old:
+            earlier = self._ticks(old[0].rows)
+            is_new = earlier.searchsorted(first) == earlier.searchsorted(last, "right")
+
+        def what(span: int) -> str:
+            text = counted(count[span], "new false alarm" if is_new[span] else "false alarm")
+            is_scattered = false_frames[span] <= last[span] - first[span]
+            return f"{text} from {counted(false_frames[span], 'frame')}" if is_scattered else text
+
         spans = Spans(
             explainer=self._explainer,
             kind="false positive",
             size=scope.size,
             rows=alarms.rows,
             lengths=lengths,
-            frames=ticks[starts + lengths - 1] - ticks[starts] + 1,
+            frames=last - first + 1,
             count=count,
-            badness=count + _tie_break(lengths),
-            what=lambda span: counted(count[span], "false alarm"),
+            badness=is_new * len(alarms) + count + _tie_break(false_frames),
+            what=what,
         )
         now = alarms.per_video(len(self._names))
         before = old[0].per_video(len(self._names)) if old else None

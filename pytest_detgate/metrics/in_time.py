@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
-from pytest_detgate.core.wording import counted, length_text
+from pytest_detgate.core.wording import counted, length_text, printable
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
 from pytest_detgate.metrics.video.alarms import Alarms, away_from_truths, find_alarms
@@ -183,7 +183,8 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
             return Measurement(Fraction(0) if len(targets) else None)
         chosen = np.argsort(seconds)[_rank(count, options)]
         which = f"percentile {float(options.percentile):g}" if options.percentile else "the worst"
-        basis = f"{which} of {count:,} targets" if count > 1 else ""
+        video = printable(runs.dataset.images.video_names[targets.video[chosen]])
+        basis = f"in {video}" + (f", {which} of {count:,} targets" if count > 1 else "")
         if math.isinf(frames := self.frames(targets)[chosen]):
             return Measurement(math.inf, basis=basis)
         duration = runs.footage.timeline.durations[targets.video[chosen]]

@@ -103,23 +103,24 @@ def closing_line(summary: Summary) -> str:
 
 
 def video_lines(summary: Summary) -> list[str]:
-    """Gives a line on the set's videos and one on the models' values, or none for still images."""
+    """Gives a line each on the set's videos, the targets and the alarms, if there is video."""
     if not (video := summary.video):
         return []
     facts = [counted(video.videos, "video")]
     if video.hours is not None:
-        facts.append(f"{video.hours:,.{1 if video.hours >= 10 else 3}f} hours")
+        facts.append(f"{video.hours:{',.0f' if video.hours >= 100 else '#.3g'}} hours")
     if video.targets is not None:
         short = f" ({video.too_short:,} too short to confirm, and left out)" * bool(video.too_short)
         facts.append(counted(video.targets, "target") + short)
-    values = []
+    values: tuple[list[str], list[str]] = [], []
     for name in video.candidate.__struct_fields__:
         metric, new = METRICS[name], getattr(video.candidate, name)
         if new is not None:
             old = video.baseline and format_value(getattr(video.baseline, name), metric.unit)
-            was = f" (baseline {old})" if old else ""
-            values.append(f"{metric.label} {format_value(new, metric.unit)}{was}")
-    return [f"{', '.join(facts)}; {video.rules}", *([", ".join(values)] if values else [])]
+            before = f"{old} -> " if old else ""
+            text = f"{metric.label} {before}{format_value(new, metric.unit)}"
+            values[metric.about_false_positives].append(text)
+    return [f"{', '.join(facts)}; {video.rules}", *filter(None, map(", ".join, values))]
 
 
 def mistake_cells(mistake: Mistake, with_class: bool) -> list[str]:
@@ -129,7 +130,7 @@ def mistake_cells(mistake: Mistake, with_class: bool) -> list[str]:
         return [mistake.image, *class_name, mistake.where, mistake.cause, mistake.detail]
     frames = f"frames {span.first}-{span.last}" if span.first < span.last else f"frame {span.last}"
     frames += "" if span.seconds is None else f" ({length_text(span.seconds / 3600)})"
-    example = ", ".join(filter(None, (mistake.where, mistake.detail)))
+    example = "; ".join(filter(None, (mistake.where, mistake.detail)))
     which = " ".join([*class_name, "" if span.track is None else f"track {span.track}"]).strip()
     return [span.video, frames, span.what, which, mistake.cause, example]
 
@@ -158,6 +159,8 @@ def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
     yield f"{group.title} ({group.total:,})"
     rows = [mistake_cells(mistake, with_class) for mistake in group.first]
     yield from (f"  {line}" for line in _aligned(rows, left=6))
+    if group.spans == 0:
+        yield "  These are in the spans above."
     if (more := group.entries - len(rows)) > 0:
         causes = ", ".join(f"{cause} {count:,}" for cause, count in group.causes.items())
         left_out = f"{more:,} more" if group.spans is None else counted(more, "more span")

@@ -31,7 +31,7 @@ def test_misses_are_spans_with_the_worst_video_first(project):
     ]
     text = gate_text(gate)
     assert "  b  frames 4-6 (0.3 s)  lost  UAV  not detected  10x10 at 100,0\n" in text
-    assert "  b  frame 8 (0.1 s)     lost  UAV  low score     10x10 at 100,0, 0.30\n" in text
+    assert "  b  frame 8 (0.1 s)     lost  UAV  low score     10x10 at 100,0; 0.30\n" in text
     assert "By video: b 6, a 4" in text
     assert "95% interval of this rate over 2 videos" in text
 
@@ -83,7 +83,7 @@ def test_a_dropout_lists_the_longest_gap_of_each_target_over_the_limit(project):
     write(project, new, "gates: [{max_dropout: 200ms}]", baseline=old)
     gate = only_gate(project)
     assert gate.message == (
-        "dropout 0.4 s (the worst of 3 targets) is over the limit of 0.2 s; baseline 0.1 s"
+        "dropout 0.4 s (in b, the worst of 3 targets) is over the limit of 0.2 s; baseline 0.1 s"
     )
     assert listed(gate) == [("b", 2, 5, 0.4, "lost, was 0.1 s"), ("a", 3, 5, 0.3, "lost, was 0 s")]
     assert gate.mistakes[0].causes == {"low score": 1, "not detected": 1}
@@ -94,13 +94,13 @@ def test_a_time_to_detect_lists_the_frames_before_the_confirmation(project):
     videos = [target("a", "HHHH"), target("b", "HmmHmm"), target("c", "mHHH")]
     write(project, videos, "video: {confirm: 3 of 5}\ngates: [{max_time_to_detect: 0s}]")
     gate = only_gate(project)
-    assert gate.message.startswith("time to detect infinite (the worst of 3 targets) is over")
+    assert gate.message.startswith("time to detect infinite (in b, the worst of 3 targets) is over")
     assert listed(gate) == [
         ("b", 1, 6, 0.6, "never confirmed"),
         ("c", 1, 3, 0.3, "not yet confirmed"),
         ("a", 1, 2, 0.2, "not yet confirmed"),
     ]
-    assert gate.mistakes[0].causes == {"not detected": 2, "too few frames": 1}
+    assert gate.mistakes[0].causes == {"not detected": 2, "`confirm` needs more frames": 1}
 
 
 def test_missed_targets_are_split_by_what_the_baseline_did(project):
@@ -119,15 +119,15 @@ def test_missed_targets_are_split_by_what_the_baseline_did(project):
 
 def test_alarms_name_the_video_that_gained_most(project):
     def lock():
-        return [target("a", "H"), false_box("a", range(1, 251))]
+        return [target("a", "H"), false_box("a", range(1, 250, 2))]
 
     new = [*lock(), false_box("b", [5, 6, 400])]
     write(project, new, "gates: [{max_false_alarms_increase: 0}]", baseline=lock())
     gate = only_gate(project)
     assert listed(gate) == [
-        ("b", 5, 6, 0.2, "1 false alarm"),
-        ("b", 400, 400, 0.1, "1 false alarm"),
-        ("a", 1, 250, 25.0, "3 false alarms"),
+        ("b", 5, 6, 0.2, "1 new false alarm"),
+        ("b", 400, 400, 0.1, "1 new false alarm"),
+        ("a", 1, 249, 24.9, "3 false alarms from 125 frames"),
     ]
     assert "By video: b 2 (was 0), a 3 (was 3)" in gate_text(gate)
 
@@ -146,10 +146,10 @@ def test_the_summary_has_hours_targets_and_alarms(project):
     old = [target("a", "HHHHH"), target("b", "HH")]
     write(project, new, "video: {confirm: 3 of 5}\ngates: [{max_misses: 2}]", baseline=old)
     assert video_lines(project.evaluate().summary) == [
-        "2 videos, 0.033 hours, 1 target (1 too short to confirm, and left out); confirm 3 of 5, "
+        "2 videos, 0.0333 hours, 1 target (1 too short to confirm, and left out); confirm 3 of 5, "
         "realarm 10 s, radius 16 px",
-        "missed targets 0 (baseline 0), dropout 0.2 s (baseline 0 s), false alarms 1 (baseline 0), "
-        "false alarms per hour 30.00 (baseline 0.00)",
+        "missed targets 0 -> 0, time to detect 0.2 s -> 0.2 s, dropout 0 s -> 0.2 s",
+        "false alarms 0 -> 1, false alarms per hour 0.00 -> 30.00",
     ]
 
 
@@ -164,7 +164,7 @@ def test_every_report_shows_the_spans_and_keeps_a_name_as_text(project, workers)
     markdown, html = ((project.path / f"r.{kind}").read_text("utf-8") for kind in ("md", "html"))
     for text in (result.stdout.str(), markdown, html):
         assert "frames 1-4 (0.4 s)" in text
-        assert "2 videos, 0.033 hours, 2 targets" in text
+        assert "2 videos, 0.0333 hours, 2 targets" in text
     assert name not in html
     (spec,) = json.loads((project.path / "r.json").read_text("utf-8"))["specs"]
     gate = spec["gates"][0]

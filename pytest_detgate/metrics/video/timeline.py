@@ -11,7 +11,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.core.frames import picked
+from pytest_detgate.core.frames import MAX_FRAMES, picked
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.model_run import ModelRun, Scope
@@ -75,7 +75,8 @@ class Timeline:
     def is_even(self) -> Mask:
         """Flags each video whose frames are numbered and evenly spaced."""
         shortest, longest = self._steps
-        return np.asarray(self._is_ordered & (shortest == longest))
+        is_counted = self.frame[self.image_at(self.starts[1:] - 1)] <= MAX_FRAMES
+        return np.asarray(self._is_ordered & is_counted & (shortest == longest))
 
     @cached_property
     def durations(self) -> list[Fraction | None]:
@@ -120,16 +121,7 @@ class Timeline:
         self.check_order(run, scope, rules)
         in_scope, names = run.images_per_unit(scope) > 0, self._images.video_names
         for video in np.flatnonzero(in_scope & ~self.is_even).tolist():
-            images = self._images_of(video)
-            steps = np.diff(self.frame[images])
-            first, second = images[steps.argmax() :][:2]
-            raise NotMeasurable(
-                rules,
-                f"times need evenly spaced frames, and in the video {quoted(names[video])} the "
-                f"step is {steps.min():,} in one place and {steps.max():,} from "
-                f"{self._name(first)} to {self._name(second)}. Put the frames between into the "
-                "set, even those with no object, or use limits that count frames.",
-            )
+            raise NotMeasurable(rules, self._why_uneven(video))
         if len(unknown := np.flatnonzero(in_scope & np.isnan(self.seconds))):
             raise NotMeasurable(
                 rules,
@@ -137,6 +129,23 @@ class Timeline:
                 f"{counted(len(unknown), 'video')}: {first_few(picked(names, unknown))}. Add "
                 "`video: {fps: ...}` to the spec, or an `fps` column to `metadata`.",
             )
+
+    def _why_uneven(self, video: int) -> str:
+        images, name = self._images_of(video), quoted(self._images.video_names[video])
+        if self.frame[images[-1]] > MAX_FRAMES:
+            return (
+                f"times need frame numbers, and the last number in {self._name(images[-1])} is too "
+                "large to be one. If it is a time stamp, name the images by their frames."
+            )
+        steps, (shortest, longest) = np.diff(self.frame[images]), self._steps
+        first, second = images[steps.argmax() :][:2]
+        other = shortest[video] if shortest[video] < steps.max() else longest[video]
+        return (
+            f"times need evenly spaced frames, and in the video {name} the step is "
+            f"{steps.max():,} from {self._name(first)} to {self._name(second)}, and {other:,} "
+            "elsewhere. Put the frames between into the set, even those with no object, or use "
+            "limits that count frames."
+        )
 
     @cached_property
     def _order(self) -> Ints | None:
@@ -155,11 +164,18 @@ class Timeline:
 
     @cached_property
     def _steps(self) -> tuple[Ints, Ints]:
-        """Gives the shortest and the longest step in each video. A lone frame has a step of 1."""
+        """Gives the shortest and the longest step in each video.
+
+        Any two frames look evenly spaced. So a video of under three frames also has the step that
+        its source states, or else the one that all longer videos share, or else 1.
+        """
         frame, firsts, lasts = self._in_order(self.frame), self.starts[:-1], self.starts[1:] - 1
-        steps = np.empty_like(frame)
+        steps, is_short = np.zeros_like(frame), lasts - firsts < 2
         np.subtract(frame[1:], frame[:-1], out=steps[:-1])
-        steps[lasts] = np.where(firsts < lasts, steps[firsts], 1)
+        shared = np.unique(steps[firsts[~is_short]])
+        stated = np.array(self._images.step or [1])
+        usual = np.where((stated == 1) & (len(shared) == 1), shared.max(initial=1), stated)
+        steps[lasts] = np.where(is_short, usual, steps[firsts])
         return np.minimum.reduceat(steps, firsts), np.maximum.reduceat(steps, firsts)
 
     @cached_property
