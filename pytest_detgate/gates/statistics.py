@@ -27,13 +27,13 @@ def with_confidence(check: Check, runs: Comparison, verdict: Verdict) -> Verdict
         return verdict
     limit, upper = float(check.limit.value), check.key.bound == "max"
     parts, by_video = _parts(check, runs), runs.dataset.images.video is not None
-    bound = _bound(metric, parts, level, upper, by_video)
+    bound = _bound(check, runs, parts, level, upper)
     shown = f"its {level * 100:g}% {'upper' if upper else 'lower'} bound"
     shown += f", {format_value(bound, metric.unit, unlike=limit)},"
     if bound <= limit if upper else bound >= limit:
         return replace(verdict, message=f"{verdict.message}, and {shown} is too")
     if metric.is_per_hour:
-        advice = (_hours_needed(parts, limit, level),) if upper else ()
+        advice = (_hours_needed(parts, _bursts(check, runs), limit, level),) if upper else ()
     else:
         successes, trials = parts.astype(np.int64)
         advice = (_trials_needed(check, successes, trials, by_video),)
@@ -47,15 +47,20 @@ def _parts(check: Check, runs: Comparison) -> Floats:
     return parts[:, parts[1] > 0]
 
 
-def _bound(metric: Metric, parts: Floats, level: float, upper: bool, by_video: bool) -> float:
-    if metric.is_per_hour:
-        return bounds.hourly_bound(parts[0], parts[1], level, upper)
+def _bursts(check: Check, runs: Comparison) -> Floats:
+    scope = check.scope_in(runs.dataset)
+    return runs.footage.alarms(runs.candidate, scope, check.options.video).bursts
+
+
+def _bound(check: Check, runs: Comparison, parts: Floats, level: float, upper: bool) -> float:
+    if check.key.metric.is_per_hour:
+        return bounds.hourly_bound(parts[0], parts[1], level, upper, _bursts(check, runs))
     successes, trials = parts.astype(np.int64)
-    return bounds.bound(successes, trials, level, upper, by_video)
+    return bounds.bound(successes, trials, level, upper, runs.dataset.images.video is not None)
 
 
-def _hours_needed(parts: Floats, limit: float, level: float) -> str:
-    needed, present = bounds.hours_needed(parts[0], parts[1], limit, level), parts[1].sum()
+def _hours_needed(parts: Floats, bursts: Floats, limit: float, level: float) -> str:
+    needed, present = bounds.hours_needed(parts[0], parts[1], limit, level, bursts), parts[1].sum()
     if needed is None:
         return "At this rate, no length of video would prove the limit."
     return (
@@ -88,6 +93,10 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
     if not (level := check.gate.significance):
         return verdict
     metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
+    # One video decides the worst time, and no paired test can find one video beyond chance.
+    if metric.accepts("percentile") and (check.gate.percentile or 100) == 100:
+        untested = "`significance` needs a `percentile`, so the worst target is judged without"
+        return replace(verdict, message=f"{verdict.message} ({untested})")
     candidate, baseline = runs.both
     before = baseline.per_image(scope)
     at_risk, units = (
@@ -160,7 +169,7 @@ def interval_advice(check: Check, runs: Comparison) -> str | None:
     units = parts.shape[1]
     if units < (2 if by_video and metric.is_proportion else 1):  # One video proves no proportion.
         return None
-    ends = (_bound(metric, parts, 0.975, upper, by_video) for upper in (False, True))
+    ends = (_bound(check, runs, parts, 0.975, upper) for upper in (False, True))
     low, high = (format_value(end, metric.unit) for end in ends)
     over = f" over {counted(units, 'video')}" if by_video else ""
     return f"95% interval of this rate{over}: {low} to {high}."

@@ -29,6 +29,11 @@ class Alarms(Struct, frozen=True):
     def __len__(self) -> int:
         return int(np.count_nonzero(self.raises_alarm))
 
+    @property
+    def bursts(self) -> Floats:
+        """Counts the alarms from each pause to the next, which one false lock may have raised."""
+        return np.bincount(self.follows_a_pause.cumsum(), self.raises_alarm).astype(np.float64)
+
     def per_video(self, videos: int) -> Ints:
         return np.bincount(self.video[self.raises_alarm], minlength=videos)
 
