@@ -15,10 +15,10 @@ from pytest_detgate.formats import FORMATS
 
 
 class Entries(argparse.Action):
-    """A flag that may be repeated, and adds one entry to a map each time."""
+    """A flag that may be repeated, and adds to a map each time."""
 
-    def __call__(self, _: Any, flags: argparse.Namespace, entry: Any, __: Any = None) -> None:
-        setattr(flags, self.dest, dict([*(getattr(flags, self.dest) or {}).items(), entry]))
+    def __call__(self, _: Any, flags: argparse.Namespace, entries: Any, __: Any = None) -> None:
+        setattr(flags, self.dest, (getattr(flags, self.dest) or {}) | entries)
 
 
 def add_init_flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
@@ -82,6 +82,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action
     add_both("format", "FORMAT", f"{', '.join(formats)} or {last}")
     add_both("names", "A,B|FILE", "class names in id order, as 1=A,3=B, or in a file", type=names)
     add_both("first_id", "ID", "the id of the first of those names", type=int)
+    add_both("rename", "REGEX=TEXT", "changes its images' names; may be repeated", type=rename,
+        action=Entries)  # fmt: skip
     add_both("pixels", "inclusive|edges", "whether a box's width is x2 - x1 + 1 or x2 - x1")
     add_both("columns", "A,B", "a table's, as class,x,y,w,h or image=file,x=left,...", type=columns)
     add_both("normalized", "true|false", "whether a table's boxes are fractions", type=boolean)
@@ -148,9 +150,17 @@ def merge(text: str) -> tuple[str, list[str]]:
     return name, _split(labels, ",")
 
 
-def accept(text: str) -> tuple[str, str]:
+def rename(text: str) -> dict[str, str]:
+    """Splits at the last ``=``, since a pattern may hold one. No text gives the empty map."""
+    if not text:
+        return {}
+    pattern, replacement = text.rsplit("=", 1)
+    return {pattern: replacement}
+
+
+def accept(text: str) -> dict[str, str]:
     check, reason = text.split("=", 1)
-    return check.strip(), reason.strip()
+    return {check.strip(): reason.strip()}
 
 
 def columns(text: str) -> list[str] | dict[str, str]:

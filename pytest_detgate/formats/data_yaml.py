@@ -60,6 +60,12 @@ def read_split(
     located, paths = _picture_paths(document, key, encoding)
     if not paths:
         raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
+    if not any(map(os.path.lexists, paths)):  # CVAT exports none by default.
+        raise DataError(
+            f"{place}: no picture of the split {split!r} exists, such as {Place(paths[0])}. "
+            f"Without them, give the labels' folder as `path`, this file as `names`, and "
+            f"{Place(located[0])} as `list`. For pixels, state `image_size` too."
+        )
     named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
     folders = {file.rpartition(os.sep)[0] or os.sep for file in paths}
     try:
@@ -86,6 +92,10 @@ def read_split(
     ordered = sorted(labels)
     files = SourceFiles(ordered, [labels[file] for file in ordered])
     return Split(pictures, files, _names(document), _keypoints(document))
+
+
+def has_splits(path: Path, encoding: str | None) -> bool:
+    return bool(_splits(_load(path, encoding)))
 
 
 def advice_on_splits(
@@ -151,7 +161,7 @@ def _names(document: YamlMap) -> dict[int, str]:
         names = {_whole(number): name for number, name in written.items()}
     valid = {n: name for n, name in names.items() if n is not None and isinstance(name, str)}
     if len(valid) != len(written) or not valid:
-        raise DataError(f"{place}: `names` must be a list of names, or a map from id to name.")
+        raise DataError(f"{place}: 'names' must be a list of names, or a map from id to name.")
     if count not in (None, len(valid)):
         raise DataError(f"{place}: has {len(valid)} names, and `nc` is {count}. Correct one.")
     return dict(sorted(valid.items()))

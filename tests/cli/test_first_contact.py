@@ -6,6 +6,8 @@ from tests.cli.conftest import NAMES
 
 TODAY = (35, 1, 1)
 
+REST = "predictions: {format: yolo, path: found}\nmin_score: 0.25\ngates: [max_misses: 1]"
+
 UNREAD = {
     "darknet's log": (
         "result.txt",
@@ -47,6 +49,18 @@ def test_init_names_a_format_that_it_does_not_read(folder, what, is_folder):
     folder.yolo_found()
     message = folder.init(truth="truth" if is_folder else f"truth/{file}").err
     assert f"truth/{file}: is {what}, which detgate does not read" in message
+    assert way_in in message
+
+
+@pytest.mark.parametrize("what", UNREAD)
+@pytest.mark.parametrize("reader", ["coco", "yolo", "voc, pixels: edges", "kitti"])
+def test_a_spec_that_points_a_reader_at_such_files(folder, what, reader):
+    file, content, way_in = UNREAD[what]
+    folder.write(f"truth/{file}", content.encode())
+    folder.yolo_found()
+    folder.project.spec(f"truth: {{format: {reader}, path: truth}}\n{REST}")
+    message = folder.project.error()
+    assert message.startswith(f"truth/{file}: is {what}, which detgate does not read")
     assert way_in in message
 
 
@@ -108,16 +122,46 @@ def test_a_lost_split_is_not_taken_from_another_set_above(folder, sign):
     assert "sets/night/images/val does not exist" in message
 
 
-def test_the_lists_of_cvat_start_with_data(folder):
-    yolo_set(folder, "set", "Validation")
+def test_predictions_for_another_split(folder):
+    yolo_set(folder, "set", "test")
+    folder.write("set/labels/val/other.txt", "0 .5 .5 .2 .2")
+    folder.pictures("set/images/val", ["other"])
+    splits = "train: not/on/this/machine\nval: images/val\ntest: images/test"
+    folder.write("set/data.yaml", f"{splits}\nnames: {NAMES}")
+    folder.yolo_found()
+    folder.project.spec(f"truth: {{format: yolo, path: set/data.yaml}}\n{REST}")
+    assert "state `split: test` on `truth`" in folder.project.error()
+    assert "state --split test." in folder.init(truth="set").err
+    assert folder.counts(folder.init("--split", "test", truth="set")) == TODAY
+
+    folder.write("found/stray.txt", "0 .5 .5 .2 .2 .9")
+    assert "split" not in folder.project.error()
+
+
+@pytest.fixture
+def from_cvat(folder):
+    folder.yolo_truth("set/labels/Validation")
+    folder.write("set/labels/Train/other.txt", "0 .5 .5 .2 .2")
     lines = (f"data/images/Validation/{image}.png\n" for image in folder.images)
     folder.write("set/Validation.txt", "".join(lines))
-    folder.write(
-        "set/data.yaml", f"Train: a.txt\nValidation: Validation.txt\npath: .\nnames: {NAMES}"
-    )
+    splits = "Train: Train.txt\nValidation: Validation.txt"
+    folder.write("set/data.yaml", f"{splits}\npath: .\nnames: {NAMES}")
     folder.yolo_found()
-    assert "It has 'Train', 'Validation'" in folder.init(truth="set/data.yaml").err
-    assert folder.counts(folder.init("--split", "Validation", truth="set/data.yaml")) == TODAY
+    return folder
+
+
+def test_the_lists_of_cvat_start_with_data(from_cvat):
+    from_cvat.pictures("set/images/Validation")
+    assert "as in --split Validation" in from_cvat.init(truth="set").err
+    assert from_cvat.counts(from_cvat.init("--split", "Validation", truth="set")) == TODAY
+
+
+def test_a_list_of_pictures_that_were_not_exported(from_cvat):
+    message = from_cvat.init("--split", "Validation", truth="set").err
+    assert message.count(".png") == 1
+    assert "this file as --truth-names, and set/Validation.txt as --list" in message
+    flags = "--truth-names", "set/data.yaml", "--list", "set/Validation.txt"
+    assert from_cvat.counts(from_cvat.init(*flags, truth="set/labels/Validation")) == TODAY
 
 
 def test_the_header_of_open_images_is_labels(folder):
@@ -127,7 +171,7 @@ def test_the_header_of_open_images_is_labels(folder):
     )
     for boxes in (folder.truths, folder.detections):
         boxes[:] = [(*box[:2], [edge / 640 for edge in box[2]], box[3]) for box in boxes]
-    row = "{image},xclick,/m/0{id},1,{x1},{x2},{y1},{y2},0,1,0,0,0"
+    row = "{image},xclick,/m/0{id},1,{x1},{x2},{y1},{y2},0,1,-1,0,0"
     group = "000001,xclick,/m/00,1,0.9,1,0.9,1,0,0,1,0,0\n"
     folder.rows(folder.truths, "truth/validation-annotations-bbox.csv", row, header + group)
     row = "{image},/m/0{id},{score},{x1},{x2},{y1},{y2}"

@@ -1,6 +1,10 @@
 """`detgate init` knows video in every format, and writes the gates that its files can support."""
 
 import json
+import re
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -351,3 +355,16 @@ def test_each_class_has_its_own_video_limits(folder, footage, flags):
     limits = {gate["class"]: video_limits(folder, at) for at, gate in gates if "size" not in gate}
     assert limits["all"] == limits["UAV"] == LIMITS
     assert limits["bird"] == dict(zip(LIMITS, (0, "0s", "0s", 0), strict=True))
+
+
+def test_the_quick_start_shows_what_happens_on_video(folder):
+    top = Path(__file__).parents[2]
+    for name in ("data/video", "predictions/video"):
+        shutil.copytree(top / "example_project" / name, folder.path / name)
+    page = (top / "docs/quickstart.md").read_text(encoding="utf-8").partition("## Video")[2]
+    command, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    assert folder.detgate(*shlex.split(command.replace("\\\n", ""))[1:]).code == 0
+    assert shown in (folder.path / "flights.detgate.yaml").read_text()
+    gates = folder.project.evaluate("flights", predictions="predictions/video/retrained").gates
+    failed = [gate.key for gate in gates if gate.outcome != "passed"]
+    assert failed == ["max_dropout", "max_false_alarms_per_hour"]

@@ -8,6 +8,7 @@ import pytest
 
 from pytest_detgate.cli.flags import add_init_flags
 from pytest_detgate.cli.init.remedies import in_flags, place_of
+from pytest_detgate.spec.sources import TruthSource
 from tests.cli.conftest import NAMES
 
 TODAY = (35, 1, 1)
@@ -30,6 +31,8 @@ TRUTH, PREDICTIONS = place_of("truth"), place_of("predictions")
         ("Set `names: {1: 'a b', 3: c}`.", "Set --predictions-names '1=a b,3=c'."),
         ("State `video: {fps: 25}`.", "State --fps 25."),
         ("Add `accept: {cut: a, leak: b}`.", "Add --accept cut=a --accept leak=b."),
+        (r"State `rename: {'-\d+$': ''}`.", r"State --predictions-rename='-\d+$='."),
+        ("State `rename: {}` on `truth`.", "State --truth-rename ''."),
         ("State its `fps` in `metadata`.", "State its `fps` in --metadata."),
         ("`class` does nothing beside a `class` column.",
          "--predictions-class does nothing beside a `class` column."),
@@ -71,6 +74,18 @@ def test_the_remedy_for_a_mix_up_can_be_pasted_and_is_said_once(folder):
     run = folder.init()
     assert run.err.count("another order") == run.err.count("--accept misread") == 1
     assert folder.counts(folder.init(*remedy(run, "--predictions-names"))) == TODAY
+
+
+def test_names_that_a_tool_has_changed(folder):
+    file = "truth/{image}_jpg.rf.0123456789abcdef0123456789abcdef.txt"
+    folder.rows(folder.truths, file, "{id} {cx} {cy} {nw} {nh}")
+    folder.yolo_found()
+    assert folder.counts(folder.init(*remedy(folder.init(), "--truth-rename"))) == TODAY
+
+
+def test_every_key_of_a_source_of_files_has_a_flag():
+    flags = {dest.rpartition(".")[2] for dest in add_init_flags(argparse.ArgumentParser())}
+    assert set(TruthSource.valid_keys()) - flags == {"count_if", "fingerprint"}
 
 
 def test_a_split_that_is_not_there(folder):

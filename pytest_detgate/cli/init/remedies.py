@@ -93,7 +93,7 @@ def _flag(section: str, key: str, value: Any) -> str | None:
     texts = value if isinstance(value, list) else [value]
     if isinstance(value, dict):
         texts = [f"{own}={entry}" for own, entry in value.items()]
-    if not isinstance(flag, Entries):
+    if not (texts and isinstance(flag, Entries)):
         texts = [",".join(map(str, texts))]
     return " ".join(f"{name}{'=' if text[:1] == '-' else ' '}{shlex.quote(text)}" for text in texts)
 

@@ -13,7 +13,7 @@ from pytest_detgate.cli.init.frames import settle_truths_first_frame
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.formats import FORMAT_OF_COLUMNS, FORMAT_OF_DATA_YAML, FORMATS
-from pytest_detgate.formats.data_yaml import read_split
+from pytest_detgate.formats.data_yaml import has_splits
 from pytest_detgate.formats.format import YAML_SUFFIXES
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.files import find_files
@@ -63,10 +63,10 @@ def _borrow_class(draft: Draft, truth: ParsedSource) -> None:
 def _find_data_yaml(draft: Draft) -> None:
     keys = draft.keys["truth"]
     # A data set's own folder holds the training labels too, which its data.yaml keeps apart.
-    with suppress(DataError):
-        split, needs_labels = keys.get("split", "val"), keys.get("absent") != "background"
-        read_split(keys["path"] / "data.yaml", split, keys.get("encoding"), needs_labels)
-        keys["path"] /= "data.yaml"
+    path = keys["path"] / "data.yaml"
+    with suppress(DataError, OSError):
+        if has_splits(path, keys.get("encoding")) and any(map(Path.is_dir, path.parent.iterdir())):
+            keys["path"] = path
     if keys["path"].suffix.lower() in YAML_SUFFIXES:
         draft.set("truth", "format", FORMAT_OF_DATA_YAML.name, "a data.yaml")
 
