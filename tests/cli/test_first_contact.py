@@ -180,3 +180,18 @@ def test_the_header_of_open_images_is_labels(folder):
     run = folder.init()
     assert folder.counts(run) == TODAY
     assert "Open Images labels only some classes" in run.out
+
+
+def test_footage_with_nothing_to_find(folder):
+    folder.truths = []
+    folder.coco_truth()
+    folder.coco_found()
+    assert "has no boxes" in folder.init().err
+    folder.pictures("set/images/val")
+    folder.write("set/data.yaml", f"val: images/val\nnames: {NAMES}")
+    flags = "--absent", "background", "--predictions-first-id", "1"
+    assert folder.counts(folder.init(*flags, truth="set")) == (0, 0, 36)
+    flags += "--sequence", "(0)", "--fps", "1", "-o", "video.detgate.yaml"
+    run = folder.init(*flags, truth="set")
+    assert "max_false_alarms_per_hour" in folder.spec("video")["gates"][0]
+    assert "No limit" not in run.out

@@ -33,6 +33,8 @@ TRUTH, PREDICTIONS = place_of("truth"), place_of("predictions")
         ("Add `accept: {cut: a, leak: b}`.", "Add --accept cut=a --accept leak=b."),
         (r"State `rename: {'-\d+$': ''}`.", r"State --predictions-rename='-\d+$='."),
         ("State `rename: {}` on `truth`.", "State --truth-rename ''."),
+        ("State `class: a` on `truth` and `class: b` on this source.",
+         "State --truth-class a and --predictions-class b."),
         ("State its `fps` in `metadata`.", "State its `fps` in --metadata."),
         ("`class` does nothing beside a `class` column.",
          "--predictions-class does nothing beside a `class` column."),

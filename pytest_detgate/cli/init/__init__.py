@@ -48,6 +48,11 @@ def _survey(draft: Draft) -> None:
     """Runs the steps, each of which sets keys or asks for what it cannot tell."""
     with told_in_flags("truth"):
         truth = read_source(draft, "truth")
+    if truth and not len(truth.boxes) and draft.keys["truth"].get("absent") != "background":
+        raise DetgateError(
+            f"{Place(draft.keys['truth']['path'])}: has no boxes. Check TRUTH. If every detection "
+            "in this set is false, add --absent background."
+        )
     predictions = read_source(draft, "predictions", truth)
     if predictions:
         settle_score(draft, predictions)

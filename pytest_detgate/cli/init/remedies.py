@@ -24,11 +24,11 @@ ROLES = ("truth", "predictions")
 """A draft has these two sources."""
 
 _PLACE = r"<flags>(?::(?P<line>\d))?"
-_NAMED_SOURCE = re.compile(rf"{_PLACE}|`(?P<role>truth|predictions)`")
+_NAMED_SOURCE = re.compile(rf"{_PLACE}|`(?P<role>truth|predictions)`|(?P<this>this source)")
 # A column of a table may have the name of a key, as in "`fps` in `metadata`".
 _KEY = re.compile(
     r"`(?P<key>\w+)(?:: (?P<value>[^`]+))?`(?! column| in `(?!truth|predictions))"
-    r"(?: (?:on|in|of|to) (?:`truth`|`predictions`|the spec))?"
+    r"(?: (?:on|in|of|to) (?:`truth`|`predictions`|this source|the spec))?"
 )
 
 
@@ -58,9 +58,9 @@ def without_places(message: str) -> str:
 
 def _line_in_flags(line: str, role: str) -> str:
     sources = {
-        found.start(): found["role"] or ROLES[int(found["line"]) - 1]
+        found.start(): ROLES[int(found["line"]) - 1] if found["line"] else found["role"] or role
         for found in _NAMED_SOURCE.finditer(line)
-        if found["role"] or found["line"]
+        if found.lastgroup
     }
 
     def reworded(found: re.Match[str]) -> str:
