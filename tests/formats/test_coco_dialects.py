@@ -1,6 +1,7 @@
 """What tools and data sets mean by COCO's keys, and the keys that they add."""
 
 import math
+import random
 
 import pytest
 
@@ -49,6 +50,18 @@ def test_a_box_that_ends_at_its_masks_last_pixel_covers_it(data, bbox, box):
     assert data.read(plus(COCO, "crowds: objects")).truths == [f"a uav {box}"]
 
 
+@pytest.mark.parametrize("key", ["category_name", "class_name", "category", "label"])
+def test_the_name_in_a_result_wins_over_its_id(data, key):
+    rows = [coco_row(1, 1, score=1) | {key: "bird"}, coco_row(1, 0, score=1) | {key: "uav"}]
+    data.write({"truth.json": coco_file(categories=("uav", "bird")), "out.json": rows})
+
+    def classes(*sources):
+        return [row.split()[1] for row in data.read(*sources).detections]
+
+    assert classes(COCO, COCO_OUT) == ["bird", "uav"]
+    assert classes(COCO, plus(COCO_OUT, "names: [bird, uav]")) == ["uav", "bird"]
+
+
 @pytest.mark.parametrize(
     ("outline", "box"),
     [
@@ -91,6 +104,49 @@ def lvis_file(rows, lists, categories="xyz"):
         keys = zip(("neg_category_ids", "not_exhaustive_category_ids"), own, strict=True)
         image.update((key, ids) for key, ids in keys if ids is not None)
     return document
+
+
+STRAYS = [coco_row(1, category, (50, 50, 9, 9), score=0.5) for category in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("lists", "rest", "false_positives"),
+    [
+        (([2], [1]), "", 1),
+        (([], []), "", 1),
+        (([2, 3, 99], []), "", 3),
+        ((None, [1]), "", 2),
+        ((None, None), "", 3),
+        (([2], []), "classes: {x: [y], z: []}", 2),
+        (([3], []), "classes: {x: [y], z: []}", 1),
+        (([2], [1]), "ignore_classes: [y]", 0),
+        (([2], [1]), "match: {protocol: coco}", 1),
+    ],
+)
+def test_a_detection_is_false_only_if_its_class_is_labelled_in_full(
+    data, lists, rest, false_positives
+):
+    data.write(
+        {"truth.json": lvis_file([coco_row()], [lists]), "out.json": [coco_row(score=1), *STRAYS]}
+    )
+    assert data.counts(COCO, COCO_OUT, rest=rest) == (1, 0, false_positives)
+
+
+def test_partly_labelled_images_against_a_plain_loop(data):
+    rng, images, categories = random.Random(0), range(1, 9), range(1, 4)
+    cells = [(image, category) for image in images for category in categories]
+    state = {cell: rng.choice(["full", "partly", "absent", "unknown"]) for cell in cells}
+    lists = [
+        [[n for n in categories if state[image, n] == word] for word in ("absent", "partly")]
+        for image in images
+    ]
+    truths = [coco_row(*cell) for cell in cells if state[cell] in ("full", "partly")]
+    rows = [coco_row(*cell, score=1) for cell in cells] * 2
+    data.write({"truth.json": lvis_file(truths, lists), "out.json": rows, "some.txt": "h\nb\nc\ne"})
+    words = [state[cell] for cell in cells if cell[0] in (2, 3, 5, 8)]
+    hits = words.count("full") + words.count("partly")
+    expected = (hits, 0, words.count("full") + 2 * words.count("absent"))
+    assert data.counts(plus(COCO, "list: some.txt"), COCO_OUT) == expected
 
 
 def test_an_lvis_image_is_named_by_its_url(data):

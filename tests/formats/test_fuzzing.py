@@ -26,6 +26,9 @@ from tests.formats.samples import (
     voc_file,
     voc_object,
 )
+from tests.formats.test_coco_dialects import lvis_file, mask_row
+from tests.formats.test_label_studio import LABEL_STUDIO, LABEL_STUDIO_OUT, RECTANGLE, result, task
+from tests.formats.test_masks import BINARY, MASKS, MASKS_OUT, png
 from tests.formats.test_other_formats import (
     CORNERS,
     CVAT,
@@ -37,6 +40,7 @@ from tests.formats.test_other_formats import (
     kitti_row,
     predictions,
 )
+from tests.formats.test_shapes import DUMPED, LEFT, cvat_video
 from tests.formats.test_tables import HEADER, NAMED
 from tests.formats.test_video_formats import ANTI_UAV, DRONE_VS_BIRD, VIDEO_TABLE
 from tests.formats.test_yolo import POLYGON, POSE, picture
@@ -50,17 +54,27 @@ TRACK = (
 SHAPES = (
     f'<box label="uav" {CORNERS}><attribute name="occlusion">0</attribute></box>'
     '<polygon label="bird" points="1,2;3,4;5,1"/><ellipse label="uav" cx="9" cy="9" rx="2" ry="3"/>'
+    '<mask label="uav" group_id="1" rle="1, 2, 1" left="1" top="1" width="2" height="2"/>'
 )
 CIRCLE = {
     "label": "uav",
     "points": [[5, 5], [9, 9]],
     "shape_type": "circle",
     "flags": {},
+    "group_id": 1,
     "score": 1,
 }
 DOCUMENT = coco_file(
     coco_row(area=9, iscrowd=0, occlusion=0), coco_row(2, 2), images="ab", categories="xy"
 )
+TRACKED = {"occluded": False, "rotation": 30, "track_id": 1, "keyframe": True, "outside": False}
+OUTLINES = {"poly": [1, 1, 9, 9], "rbox": [5, 5, 4, 2, 0.5], "segmentation": [[1, 1, 9, 9]]}
+GROUPED_TRACKS = cvat_video(*[('group_id="1"', LEFT, "HHo")] * 2, meta="job", dumped=DUMPED)
+REGIONS = [
+    result(shape=RECTANGLE | {"rotation": 30}, score=0.9),
+    result("polygon", {"points": [[1, 1], [9, 9]]}, labels=(), id="p", score=0.9),
+    result("labels", {}, id="p"),
+]
 
 SCENES = {
     "voc": (
@@ -127,6 +141,34 @@ SCENES = {
             name: {"shapes": [CIRCLE] * 2, "imageWidth": 9}
             for name in ("truth/a.json", "out/a.json")
         },
+    ),
+    "drawn coco": (
+        (plus(COCO, "crowds: objects"), COCO_OUT),
+        {
+            "truth.json": lvis_file(
+                [mask_row(attributes=TRACKED), coco_row(attributes=TRACKED | {"track_id": 2})],
+                [([2], [1])],
+            ),
+            "out.json": [
+                {"image_id": 1, "category_id": 1, "score": 1, "category_name": "x", key: numbers}
+                for key, numbers in OUTLINES.items()
+            ],
+        },
+    ),
+    "cvat groups": (
+        (CVAT, predictions(CVAT)),
+        dict.fromkeys(("truth.xml", "out.xml"), GROUPED_TRACKS["truth.xml"]),
+    ),
+    "label-studio": (
+        (LABEL_STUDIO, LABEL_STUDIO_OUT),
+        {
+            "truth.json": [task(*REGIONS), task(image="s3://set/b.jpg")],
+            "out.json": [task(*REGIONS, key="predictions")],
+        },
+    ),
+    "masks": (
+        (MASKS, plus(MASKS_OUT, "threshold: 0.5")),
+        {"truth/a.png": png(BINARY["palette"]), "out/a.png": png(BINARY["16 bits"])},
     ),
     "kitti": (
         (plus(KITTI, OCCLUSION), predictions(KITTI)),

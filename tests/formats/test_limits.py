@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 
+import numpy as np
 import pytest
 
 from tests.formats.samples import (
@@ -20,6 +21,8 @@ from tests.formats.samples import (
     voc_file,
     voc_object,
 )
+from tests.formats.test_label_studio import LABEL_STUDIO
+from tests.formats.test_masks import MASKS, png
 from tests.formats.test_other_formats import CVAT, LABELME, MOT, VISDRONE
 
 CAPPED = """
@@ -78,6 +81,18 @@ CASES = {
         [plus(YOLO, "images: a.png")],
         {"truth/a.txt": T, "a.png": png_header(50_000)},
         "limit of 175,000,000 pixels",
+    ),
+    "label-studio nesting": (
+        [LABEL_STUDIO],
+        {"truth.json": '[{"a":' * 1_000_000},
+        "limit for JSON",
+    ),
+    "label-studio problems": ([LABEL_STUDIO], {"truth.json": [{}] * 300_000}, "299,999 more like"),
+    "mask size": ([MASKS], {"truth/a.png": png_header(10_000)}, "limit of 50,000,000 pixels"),
+    "mask objects": (
+        [MASKS],
+        {"truth/a.png": png(np.tile([[True, False], [False, False]], (3_500, 3_500)))},
+        "limit of 100,000 objects",
     ),
     "frames": (
         [MOT],

@@ -47,6 +47,14 @@ def kitti_row(label, box, occlusion=0, score=""):
             '<mask label="uav" rle="0, 800" left="10" top="20" width="20" height="40"/>',
             "10 20 30 60",
         ),
+        (
+            '<mask label="uav" rle="41, 2, 18, 3, 36" left="10" top="20" width="20" height="5"/>',
+            "11 22 14 24",
+        ),
+        (
+            '<mask label="uav" rle="0, 0, 38, 4, 58" left="10" top="20" width="20" height="5"/>',
+            "10 21 30 23",
+        ),
     ],
 )
 def test_cvat_shapes(data, shape, box):

@@ -179,6 +179,7 @@ def test_frames_that_cvat_left_out_are_no_background(data, tracks, options, fram
     message = data.error(CVAT)
     assert message.startswith(f"truth.xml: the frame 'frame_00000{frame}' has no shape")
     assert "CVAT for images" in message
+    assert len(data.read(plus(CVAT, "absent: background")).set.images) == 6
     seen = [
         f"frame_00000{at}" for frames in tracks for at, state in enumerate(frames) if state == "H"
     ]

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.formats.parsing.geometry import Edges, around, enclosing, rotate
+from pytest_detgate.formats.parsing.geometry import Edges, around, around_runs, enclosing, rotate
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -56,10 +56,8 @@ def cover_mask(edges: Floats, segmentation: msgspec.Raw) -> None:
 
     supervision and older releases of Datumaro write such boxes, which matters for tiny objects.
     """
-    with suppress(msgspec.DecodeError, ValueError):
+    with suppress(msgspec.DecodeError):
         mask = _decode_mask(segmentation)
-        ends, height = np.cumsum(mask.counts), max(mask.size[0], 1)
-        x, y = np.divmod(ends[1::2] - 1, height)
-        spans_columns = ends[:-1:2] // height < x
-        if (x.max(), np.where(spans_columns, height - 1, y).max()) == tuple(edges[2:]):
+        y1, x1, y2, x2 = around_runs(mask.counts, *mask.size) or (0, 0, 0, 0)
+        if (x1, y1, x2 - 1, y2 - 1) == tuple(edges):
             edges[2:] += 1

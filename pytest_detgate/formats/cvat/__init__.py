@@ -166,7 +166,9 @@ class _CvatFile:
     def _read_track(self, track: Element) -> None:
         frames = [_frame(self.path, shape, shape.get("frame")) for shape in track]
         are_visible = list(map(is_visible, track))
-        if track.find("*[@keyframe]") is not None:  # Other writers may give only some frames.
+        # Datumaro, whose mode is always this one, and scripts do not end a track before a gap.
+        marks_gaps = self.is_cvats_own or self.meta.findtext("*/mode") != "annotation"
+        if marks_gaps and track.find("*[@keyframe]") is not None:
             self.gaps.add(frames, are_visible)
         track_id = self._track_id(track, list(compress(frames, are_visible)))
         for shape, frame in compress(zip(track, frames, strict=True), are_visible):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from pytest_detgate.formats.parsing.geometry import Edges, around_ellipse, enclosing
+from pytest_detgate.formats.parsing.geometry import Edges, around_ellipse, around_runs, enclosing
+from pytest_detgate.formats.parsing.values import parse_numbers
 from pytest_detgate.formats.parsing.xml import Element
 
 
@@ -42,12 +43,19 @@ def edges_of(shape: Element) -> Edges:
         x, y, rx, ry = _numbers(shape, "cx", "cy", "rx", "ry")
         return around_ellipse(x, y, rx, ry, rotation_of(shape))
     if kind == "mask":
-        x, y, width, height = _numbers(shape, "left", "top", "width", "height")
-        return x, y, x + width, y + height
+        return _around_mask(shape)
     if kind in ("polygon", "polyline", "points", "skeleton"):
         points = _joints(shape) if kind == "skeleton" else shape.get("points", "").split(";")
         return enclosing([list(map(float, point.split(","))) for point in points])
     raise ValueError
+
+
+def _around_mask(mask: Element) -> Edges:
+    """Gives the box round the mask's pixels, since Datumaro's mask is as large as the image."""
+    x, y, width, height = _numbers(mask, "left", "top", "width", "height")
+    lengths = parse_numbers(mask.get("rle", "").split(",")).tolist()
+    x1, y1, x2, y2 = edges = around_runs(lengths, width, height) or (0, 0, width, height)
+    return (x + x1, y + y1, x + x2, y + y2) if any(edges) else edges
 
 
 def _numbers(shape: Element, *keys: str) -> list[float]:

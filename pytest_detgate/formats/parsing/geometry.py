@@ -32,6 +32,23 @@ def around_ellipse(x: float, y: float, rx: float, ry: float, degrees: float) -> 
     return around(x, y, math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos))
 
 
+def around_runs(lengths: Sequence[float], width: float, height: float) -> Edges | None:
+    """Gives the box round a mask whose rows are run lengths, which start with the background.
+
+    It gives None if the runs do not fill a mask of this size, and four zeros if none is an object.
+    """
+    ends = np.cumsum(lengths, dtype=np.float64)
+    if not len(ends) or min(*lengths, width - 1) < 0 or ends[-1] != width * height:
+        return None
+    starts, stops = ends[:-1:2], ends[1::2]
+    (top, left), (bottom, right) = (divmod(at[starts < stops], width) for at in (starts, stops - 1))
+    if not len(top):
+        return 0, 0, 0, 0
+    if (top < bottom).any():  # A run that goes on in the next row touches both sides.
+        return 0, top[0], width, bottom[-1] + 1
+    return left.min(), top[0], right.max() + 1, bottom[-1] + 1
+
+
 def rotate(xyxy: Floats, degrees: Floats) -> None:
     """Replaces each box with the one round it once it is rotated about its centre.
 
