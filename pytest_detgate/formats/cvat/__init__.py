@@ -212,8 +212,9 @@ class _CvatFile:
         ignored, group = is_set(attributes.get("difficult", "")), self._group(owner)
         if group < 0 and owner is not shape:
             group = self._group(shape)
-        kept = {"occluded": shape.get("occluded", "0"), **attributes}
-        kept = kept if context.options.wants_attributes else {}
+        kept = {}
+        if context.options.wants_attributes:
+            kept = {"occluded": shape.get("occluded", "0"), **attributes}
         self.drawings.add(
             Shape(
                 edges, image, label, self.file, line, score, ignored, kept, track, group, rotation

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import repeat
 
 from pytest_detgate.formats.parsing.geometry import Edges, around_ellipse, around_runs, enclosing
 from pytest_detgate.formats.parsing.values import parse_numbers
@@ -59,7 +60,7 @@ def _around_mask(mask: Element) -> Edges:
 
 
 def _numbers(shape: Element, *keys: str) -> list[float]:
-    values = [float(shape.get(key, "")) for key in keys]
+    values = list(map(float, map(shape.get, keys, repeat(""))))
     if not math.isfinite(sum(values)):
         raise ValueError
     return values
