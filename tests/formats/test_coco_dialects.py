@@ -59,7 +59,7 @@ def test_the_name_in_a_result_wins_over_its_id(data, key):
         return [row.split()[1] for row in data.read(*sources).detections]
 
     assert classes(COCO, COCO_OUT) == ["bird", "uav"]
-    assert classes(COCO, plus(COCO_OUT, "names: [bird, uav]")) == ["uav", "bird"]
+    assert classes(COCO, plus(COCO_OUT, "names: {0: bird, 1: uav}")) == ["uav", "bird"]
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,9 @@ class Region(list[Result]):
             ) from None
 
     def label(self, default: str | None) -> str:
-        lists = (own.value.get(own.type) for own in self if own.type.endswith("labels"))
+        lists = (
+            names for own in self for key, names in own.value.items() if key.endswith("labels")
+        )
         labels = {str(label): None for own in lists if isinstance(own, list) for label in own}
         if len(labels) > 1:
             what = f"a region of this task has the labels {listing(labels)}"
