@@ -15,7 +15,7 @@ from pytest_detgate.core.errors import DataError, FileError, Place
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.pictures import open_picture
+from pytest_detgate.formats.pictures import open_picture, upright
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
@@ -86,10 +86,11 @@ def _each_file(context: ReadContext) -> Iterator[tuple[int, str]]:
 
 def _levels(path: str) -> Levels:
     """Gives the level of each pixel. A colour has that of its brightest channel."""
-    with open_picture(path) as picture:
-        if picture.width * picture.height > MAX_MASK_PIXELS:
+    with open_picture(path) as stored:
+        if stored.width * stored.height > MAX_MASK_PIXELS:
             over = f"is over the limit of {MAX_MASK_PIXELS:,} pixels for a mask"
             raise FileError(Place(path), over, "Cut it into tiles.")
+        picture = upright(stored)
         if picture.mode.startswith("I"):
             return np.asarray(picture).astype(np.uint16)
         if picture.mode in ("1", "L"):

@@ -106,6 +106,13 @@ def test_a_threshold_that_no_pixel_could_pass(data, white, threshold):
     assert "`threshold`" in data.error(plus(MASKS, f"threshold: {threshold}"))
 
 
+def test_a_mask_is_turned_upright_as_its_picture_would_be(data):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data.write({"truth/a.png": png(np.rot90(painted(255)), exif=exif)})
+    assert data.read(MASKS).truths == [f"a object {box}" for box in BOXES]
+
+
 def test_sirsts_suffix_is_no_part_of_the_name(data):
     data.write({"truth/Misc_1_pixels0.png": png(IS_OBJECT), "out/Misc_1.png": png(IS_OBJECT)})
     assert data.counts(MASKS, MASKS_OUT) == (6, 0, 0)
