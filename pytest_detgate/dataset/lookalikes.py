@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _BETWEEN_WORDS = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _MOST_CUTS = 8
 _MOST_WORDS_ADDED = 4
 _MOST_NAMES = 1_000_000
-_NAMES_TRIED = 200
+_NAMES_TRIED = 40
 
 _Rules = tuple[tuple[str, str], ...]
 
@@ -112,61 +113,85 @@ def _as_yaml(rules: Mapping[str, str]) -> str:
 def _plain_renames(
     ours: list[str], theirs: Sequence[str], one_sided: bool
 ) -> tuple[_Rules, _Rules] | None:
-    """Gives the shortest rules for each side that join most of the fewer names that do not join."""
+    """Gives rules for each side that join more of the names, and neither merge nor part any."""
     found = ImageIndex(ours).find_all(theirs)
     spare = [ours[at] for at in np.setdiff1d(np.arange(len(ours)), found).tolist()]
     lost = [theirs[at] for at in np.flatnonzero(found < 0).tolist()]
-    if not spare or not lost:
+    order = 1 if len(spare) < len(lost) else -1
+    few, many = (spare, lost)[::order]
+    if not few or not (best := _shortest_rules(few, many, one_sided)):
         return None
-    fewest = min(len(spare), len(lost), _NAMES_TRIED) / 2
-    is_ours_small = len(spare) < len(lost)
-    few, many = (spare, lost) if is_ours_small else (lost, spare)
-    tried, best = list(_candidates(few, many, _NAMES_TRIED)), None
-    for big_rules, big_cuts, big_stems in _candidates(many, few):
-        for small_rules, small_cuts, small_stems in tried:
-            if (one_sided and big_rules and small_rules) or are_two_splits(
-                *re.findall(r"[^\W\d_]+", f"{big_cuts} {small_cuts}")
-            ):
-                continue
-            shortness = -len(big_rules + small_rules), -len(big_cuts + small_cuts)
-            rank = len(small_stems & big_stems), shortness
-            if rank[0] > fewest and (best is None or rank > best[0]):
-                best = rank, (small_rules, big_rules) if is_ours_small else (big_rules, small_rules)
-    if best is None:
-        return None
+    our_rules, their_rules = best[::order]
     new_ours, new_theirs = (
-        list(map(Rename(rules), names))
-        for rules, names in zip(best[1], (ours, theirs), strict=True)
+        list(map(Rename(our_rules), ours)),
+        list(map(Rename(their_rules), theirs)),
     )
     merges = any(
         len(set(map(image_id, new))) < len(set(map(image_id, old)))
         for old, new in ((ours, new_ours), (theirs, new_theirs))
     )
     joins = ImageIndex(new_ours).find_all(new_theirs) >= 0
-    return best[1] if not merges and joins[found >= 0].all() and joins[found < 0].any() else None
+    is_sound = not merges and joins[found >= 0].all() and joins[found < 0].any()
+    return (our_rules, their_rules) if is_sound else None
 
 
-def _candidates(
-    names: Sequence[str], others: Sequence[str], most: int | None = None
-) -> Iterator[tuple[_Rules, str, set[str]]]:
-    """Gives each plain way to shorten some names: its rules, the text that all of the names lose,
-    and what is left of the first ``most``.
-    """
+class _Shortening(NamedTuple):
+    """One plain way to shorten some names: some rules, and then a cut at each end."""
+
+    rules: _Rules
+    """They include those for the two cuts."""
+    prefix: str
+    suffix: str
+    stems: Mapping[str, None]
+    """These are the names' stems, in order, with all but the cuts applied."""
+
+    @property
+    def cut(self) -> str:
+        return f"{self.prefix} {self.suffix}"
+
+
+def _shortest_rules(
+    few: Sequence[str], many: Sequence[str], one_sided: bool
+) -> tuple[_Rules, _Rules] | None:
+    """Gives the shortest rules for each side under which most of the few are among the many."""
+    ranked, others = [], list(_shortenings(many, few))
+    for own in _shortenings(few, many):
+        sample = list(islice(own.stems, 0, None, 1 + len(own.stems) // _NAMES_TRIED))
+        cores = [stem[len(own.prefix) : len(stem) - len(own.suffix)] for stem in sample]
+        for other in others:
+            joined = sum(
+                f"{other.prefix}{core}{other.suffix}" in other.stems for core in cores if core
+            )
+            is_two_sided = own.rules and other.rules
+            if 2 * joined > len(cores) and not (
+                is_two_sided and (one_sided or _tell_images_apart(own.cut, other.cut))
+            ):
+                lengths = len(own.rules + other.rules), len(own.cut + other.cut)
+                ranked.append((-joined / len(cores), lengths, (own.rules, other.rules)))
+    return min(ranked)[2] if ranked else None
+
+
+def _tell_images_apart(*cuts: str) -> bool:
+    """Says whether two texts may be what makes other images, as in ``clip1`` and ``clip2``."""
+    are_numbered = all(re.search(r"\d", cut) for cut in cuts)
+    return are_numbered or are_two_splits(*re.findall(r"[^\W\d_]+", " ".join(cuts)))
+
+
+def _shortenings(names: Sequence[str], others: Sequence[str]) -> Iterator[_Shortening]:
     stems, theirs = _stems(names), _stems(others)
     start = "(?<![^/])" if any("/" in name or "\\" in name for name in names) else "^"
     of_tools = tuple(_rules_of_tools(stems, start))
     tried: list[list[str]] = []
-    for rules in ((), of_tools, *((*of_tools, rule) for rule in _RESPELLINGS)):
+    for rules in dict.fromkeys([(), of_tools, *((*of_tools, rule) for rule in _RESPELLINGS)]):
         if (bare := list(map(Rename(rules), stems)) if rules else stems) in tried:
             continue
         tried.append(bare)
-        suffixes = _common_starts(*([stem[::-1] for stem in side] for side in (bare, theirs)))
-        for prefix, suffix in product(_common_starts(bare, theirs), (s[::-1] for s in suffixes)):
+        decoded = dict.fromkeys(map(url_decoded, bare))
+        endings = _common_starts(*([stem[::-1] for stem in side] for side in (bare, theirs)))
+        for prefix, suffix in product(_common_starts(bare, theirs), (end[::-1] for end in endings)):
             cuts = prefix and start + re.escape(prefix), suffix and f"{re.escape(suffix)}$"
-            left = {
-                url_decoded(stem[len(prefix) : len(stem) - len(suffix)]) for stem in bare[:most]
-            }
-            yield (*rules, *((cut, "") for cut in cuts if cut)), f"{prefix} {suffix}", left - {""}
+            every = (*rules, *((cut, "") for cut in cuts if cut))
+            yield _Shortening(every, url_decoded(prefix), url_decoded(suffix), decoded)
 
 
 def _stems(names: Sequence[str]) -> list[str]:
@@ -192,4 +217,10 @@ def _common_starts(stems: list[str], others: list[str]) -> list[str]:
     ends = [found.start() for found in _BETWEEN_WORDS.finditer(stems[0], 0, len(common) + 1)]
     words = [common[:end] for end in ends[:_MOST_CUTS]]
     unshared = common.removesuffix(theirs)
-    return list(dict.fromkeys(["", *words, common, unshared]))
+    starts = dict.fromkeys(["", *words, common, unshared])
+    # Without some of its digits, a number would be that of another image.
+    return [
+        text
+        for text in starts
+        if not re.fullmatch(r"\d\d", stems[0][len(text) - 1 : len(text) + 1])
+    ]

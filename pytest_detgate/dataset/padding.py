@@ -32,6 +32,9 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
     if parsed.image_files or len(boxes) < 2:
         return None
     is_start = (boxes.image[1:] != boxes.image[:-1]) | (file[1:] != file[:-1])
+    most_keys = len(position) * (len(parsed.labels) if is_per_class else 1)
+    if np.count_nonzero(is_start) > 2 * most_keys:  # The rows are not grouped by image.
+        return None
     starts = np.append(0, np.flatnonzero(is_start) + 1)
     image, run_file = position[boxes.image[starts]].astype(np.int64), file[starts]
     key = image * len(parsed.labels) + boxes.class_id[starts] if is_per_class else image

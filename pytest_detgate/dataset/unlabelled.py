@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
 from pytest_detgate.core.errors import DataError, Place
@@ -30,7 +31,7 @@ def check_no_labels_are_meant(
         raise DataError(
             f"{source.at('path')}: {place}: holds no images of the truth. Check the path."
         )
-    if source.path and not parsed.places.files:
+    if source.path and pictures and not parsed.places.files:
         for file in _files_named_after(list(pictures.values())):
             if not any(_is_under(file, path) for path in models) and _holds_labels(file):
                 raise DataError(
@@ -41,18 +42,21 @@ def check_no_labels_are_meant(
 
 
 def _files_named_after(pictures: Sequence[str]) -> Iterator[Path]:
-    """Gives files with a picture's stem, among the pictures or up to two folders below their set.
+    """Gives files with a picture's stem, among the first pictures or in folders beside `images`.
 
     It leaves out the labels of other splits, which may number their pictures in the same way.
     """
-    stems = {Path(picture).stem for picture in pictures}
-    for folder in [Path(os.path.abspath(picture)).parent for picture in pictures[:1]]:
-        top = next((at for at in (folder, folder.parent) if at.name == "images"), folder)
-        for file in (*folder.glob("*"), *top.parent.glob("*/*"), *top.parent.glob("*/*/*")):
-            if file.suffix.lower() in _LABEL_SUFFIXES and url_decoded(file.stem) in stems:
-                others = {file.parent, top / file.parent.name, file.parent.parent / top.name}
-                if not any(_has_picture(at, file) for at in others - {folder}):
-                    yield file
+    paths = [Path(os.path.abspath(picture)) for picture in pictures]
+    stems, folders = {path.stem for path in paths}, {path.parent for path in paths}
+    folder = paths[0].parent
+    top = next((at for at in (folder, *folder.parents[:2]) if at.name == "images"), folder)
+    levels = range(1, 1 + max(2, len(folder.relative_to(top.parent).parts)))
+    for file in chain(folder.glob("*"), *(top.parent.glob("*/" * n + "*") for n in levels)):
+        if file.suffix.lower() in _LABEL_SUFFIXES and url_decoded(file.stem) in stems:
+            mirrored = top.joinpath(*file.parent.relative_to(top.parent).parts[1:])
+            others = {file.parent, mirrored, file.parent.parent / top.name}
+            if not any(_has_picture(at, file) for at in others - folders):
+                yield file
 
 
 def _has_picture(folder: Path, labels: Path) -> bool:

@@ -141,6 +141,15 @@ def test_a_list_on_predictions_must_cover_the_set(data):
     assert not data.read(TABLE, TABLE_OUT).found.seen.all()
 
 
+def test_a_list_on_predictions_may_name_whole_videos(data):
+    data.write(dict.fromkeys(("truth/a.txt", "truth/b.txt"), "3,1,1,1,9,9,1,1,1"))
+    sources = "{format: mot, path: truth}", plus(TABLE_OUT, "list: seen.txt")
+    assert "never saw 2 images" in data.write({"out/": None, "seen.txt": "a.mp4\nb/2"}).error(
+        *sources
+    )
+    assert data.write({"seen.txt": "a.mp4\nb"}).read(*sources).found.seen.all()
+
+
 def test_missing_and_empty_paths(data):
     assert "yaml:1: truth: holds no images" in data.write({"truth/": None}).error(TABLE)
     assert "yaml:2: out: does not exist" in data.write(labels("a")).error(TABLE, TABLE_OUT)

@@ -224,9 +224,11 @@ def test_an_offer_keeps_the_rules_that_are_stated(data):
     [
         (["cat", "dog"], ["sea", "sky"]),
         (["val_1", "val_2"], ["train_1", "train_2"]),
+        (["clip1_1", "clip1_2"], ["clip2_1", "clip2_2"]),
+        (["f1", "f2"], ["f11", "f12"]),
         (roboflow("aab"), ["a", "b"]),
     ],
-    ids=["other images", "another split", "it would merge two"],
+    ids=["other images", "another split", "another video", "later frames", "it would merge two"],
 )
 def test_no_rename_is_offered_where_none_would_be_right(data, ours, theirs):
     message = refusal(data.write({**labels(*ours), **found(*theirs)}), YOLO, YOLO_OUT)

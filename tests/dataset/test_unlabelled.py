@@ -85,6 +85,13 @@ def test_nor_are_labels_in_the_wrong_place(footage, file, truth):
     assert footage.counts(PICTURES, YOLO_OUT) == (0, 0, 1)
 
 
+def test_nor_are_they_where_each_video_has_a_folder(data):
+    data.write({**pictures("images/val/a/1", "images/val/b/1"), "label/val/b/1.txt": T})
+    assert "label/val/b/1.txt looks" in data.write({"data.yaml": "val: images/val"}).error(
+        UNLABELLED
+    )
+
+
 def test_other_splits_and_other_models_are_not_mislaid_labels(footage):
     footage.write({**pictures("images/train/f0"), "labels/train/f0.txt": T})
     assert footage.write({"old/f1.txt": f"{T} .9"}).counts(UNLABELLED, YOLO_OUT) == (0, 0, 1)
