@@ -83,6 +83,7 @@ def _find(
         stated or (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names)
     ):
         found, known = by_id, ImageIndex(truth.coco_ids)
+        ids = () if stated or (by_id >= 0).any() else ids  # No `rename` mends a COCO id.
         theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
     if parsed.image_files:
         found[padding_images(parsed, found)] = PADDING

@@ -237,6 +237,13 @@ def test_no_rename_is_offered_where_none_would_be_right(data, ours, theirs):
     assert "background" not in message
 
 
+def test_nor_for_a_coco_id_that_the_truth_lacks(data):
+    data.write({"truth.json": coco_file(images=["img_3.jpg", "img_1.jpg"])})
+    assert "rename" not in refusal(
+        data.write({"out.json": [coco_row(1), coco_row(3)]}), COCO, COCO_OUT
+    )
+
+
 def test_names_that_only_some_files_have_changed(data):
     data.write({**labels("a", *label_studio("bc")), **found(*"abc")})
     message = refusal(data, YOLO, YOLO_OUT)
