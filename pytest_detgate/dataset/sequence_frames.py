@@ -78,10 +78,8 @@ class _SequenceVideos:
     @classmethod
     def of(cls, spec: Spec, known: ImageIndex) -> _SequenceVideos | None:
         """Gives None unless each image has a frame number of its own in its video."""
-        (video, names), frame = (
-            videos_by_id(spec.sequence or "", known.ids),
-            last_numbers(known.ids),
-        )
+        video, names = videos_by_id(spec.sequence or "", known.ids)
+        frame = last_numbers(known.ids)
         if not len(frame) or frame.min() < 0 or frame.max() > MAX_FRAMES:
             return None
         # CVAT calls the frames of any video `frame_000012`.

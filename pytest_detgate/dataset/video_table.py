@@ -121,6 +121,7 @@ def with_stated_videos(
     adds_videos = source.absent == "background" and not source.names_its_images
     ids = truth.images
     _check_no_unstated_step(source, truth)
+    _check_cvats_first_id(source, ids)
     if adds_videos and not (ids or isinstance(ids, FrameIds)):
         ids = FrameIds([])
     table = VideoTable.read(metadata, source.encoding) if isinstance(ids, FrameIds) else None
@@ -175,6 +176,17 @@ def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
             f"{source.at()}: the labelled frames are all a multiple of {step} apart. If only "
             f"those were labelled, state `frame_step: {step}`. If the frames between have no "
             "objects, state `frame_step: 1`."
+        )
+
+
+def _check_cvats_first_id(source: TruthSource, ids: Sequence[str]) -> None:
+    """Refuses names that count from 0 for CVAT's MOT export, as each class would get the next."""
+    is_from_cvat = isinstance(ids, FrameIds) and any(video.is_from_cvat for video in ids.videos)
+    is_list = source.names and not isinstance(source.names, dict)
+    if is_from_cvat and is_list and source.first_id is None:
+        raise DataError(
+            f"{source.at('names')}: CVAT's MOT export counts its classes from 1. Remove `names`, "
+            "so that its labels.txt is read, or state `first_id: 1`."
         )
 
 

@@ -102,6 +102,7 @@ def test_each_cvat_export_has_its_own_names(data):
         "kite 0 0 9 9",
         "small drone 0 0 5 5 ignored",
     ]
+    assert "state `first_id: 1`" in data.error(plus(MOT, "names: [bird, small drone, kite]"))
     data.write({"truth/a/gt/labels.txt": "bird"})
     assert "a/gt/gt.txt:1: the class is 2. The labels.txt" in data.error(MOT)
 
