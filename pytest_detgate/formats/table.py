@@ -41,7 +41,7 @@ from pytest_detgate.formats.parsing.values import (
 )
 from pytest_detgate.formats.recognition import FileSample
 
-_NOT_PLAIN_NUMBERS = ("image", "video", "class", "score", "difficult", CLASS_NAME)
+_NOT_NUMBERS = ("image", "video", "class", "difficult", CLASS_NAME)
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
@@ -238,7 +238,10 @@ class _TableReader:
 
     def _numbers(self, rows: RowBatch, at: Positions) -> Numbers:
         context, layout = self.context, self.layout
-        columns = {name: rows.column(at[name]) for name in at if name not in _NOT_PLAIN_NUMBERS}
+        plain = {name: rows.numbers(at[name]) for name in at if name not in _NOT_NUMBERS}
+        known = {name: numbers for name, numbers in plain.items() if numbers is not None}
+        at = {name: at[name] for name in plain if name not in known}
+        columns = {name: rows.column(at[name]) for name in at if name != "score"}
         for name in columns.keys() & {"track", *layout.columns[layout.least :]}:
             columns[name] = [cell or "-1" for cell in columns[name]]
         numbers = {name: numbers_in(context, rows, cells, name) for name, cells in columns.items()}
@@ -248,7 +251,7 @@ class _TableReader:
             numbers["score"] = read_scores(
                 context.problems, with_points(rows, rows.column(at["score"])), rows.place
             )
-        return numbers
+        return known | numbers
 
 
 def _of_rows(names: Categorical, kept: Mask) -> Categorical:

@@ -107,6 +107,8 @@ class _Shapes:
         return numbers
 
     def _column(self, rows: RowBatch, position: int, name: str) -> Floats:
+        if (numbers := rows.numbers(position)) is not None:
+            return numbers
         return numbers_in(self.context, rows, rows.column(position), name)
 
     def _any_shapes(self, rows: RowBatch) -> Numbers:

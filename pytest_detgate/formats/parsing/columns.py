@@ -167,7 +167,7 @@ def with_whole_names(
             cells[at : at + length] = [" ".join(words[:length])]
         rows.cells[rows.first[row] : rows.first[row] + len(cells)] = cells
         width[row] = len(cells)
-    return replace(rows, width=width)
+    return replace(rows, contents=rows.cells, width=width)
 
 
 def _words_in_name(context: ReadContext, words: list[str], columns: Sequence[str]) -> int | None:

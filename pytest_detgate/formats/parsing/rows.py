@@ -1,4 +1,4 @@
-"""Splits line-based files into batches of rows, with the standard library's ``csv`` module."""
+"""Splits line-based files into batches of rows. What is not plain goes to the ``csv`` module."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints, Mask
+from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.formats.parsing.context import FileBatch, ReadContext
 from pytest_detgate.formats.parsing.dialect import (
@@ -22,11 +22,11 @@ from pytest_detgate.formats.parsing.dialect import (
     find_decimal,
     find_dialect,
 )
-from pytest_detgate.formats.parsing.text import as_utf8, each_line, read_bytes
+from pytest_detgate.formats.parsing.plain import ORDINARY_BYTES, PlainCells, split_plain
+from pytest_detgate.formats.parsing.text import as_utf8, each_line, line_blocks, read_bytes
 
 _ROWS_IN_BATCH = 5_000
-# These are the line feed and the printable ASCII characters, without quotes and separators.
-_ORDINARY_BYTES = bytes({ord("\n"), *range(ord("!"), ord("~") + 1)} - set(b'",;'))
+_USUAL_ROW_LENGTH = 50
 
 
 class RowBatch(Struct, frozen=True, dict=True):
@@ -34,8 +34,7 @@ class RowBatch(Struct, frozen=True, dict=True):
 
     paths: Sequence[str]
     separator: str
-    cells: list[str]
-    """The cells of all rows stand end to end, and one empty cell follows them."""
+    contents: list[str] | PlainCells
     first: Ints
     """The row starts at this index of ``cells``."""
     width: Ints
@@ -54,6 +53,18 @@ class RowBatch(Struct, frozen=True, dict=True):
             return self
         first, width = self.first[rows], self.width[rows]
         return replace(self, first=first, width=width, file=self.file[rows], line=self.line[rows])
+
+    @property
+    def cells(self) -> list[str]:
+        """Gives the cells of all rows end to end, and then one empty cell."""
+        return self.contents.strings if isinstance(self.contents, PlainCells) else self.contents
+
+    def numbers(self, position: int | Ints) -> Floats | None:
+        """Gives each row's number at a position, or None if the cells must be read as text."""
+        if self.decimals or isinstance(self.contents, list) or (position >= self.width).any():
+            return None
+        numbers = self.contents.numbers
+        return None if numbers is None else numbers[self.first + position].astype(np.float64)
 
     def place(self, row: int) -> Place:
         return Place(self.paths[self.file[row]], int(self.line[row]))
@@ -116,11 +127,9 @@ def _read_one_file(
         dialect = find_dialect(data, path, expected)
         needs_care = dialect.decimal != "." or (b'"' if dialect.separator == "," else b",") in data
         decimals = {file: dialect.decimal} if needs_care else {}
-        for rows in _split(data, path, dialect.separator, _ROWS_IN_BATCH):
-            context.progress.update(len(rows.line) / max(lines, rows.line[-1]))
-            yield _as_batch(
-                context, rows, np.full(len(rows.line), file), dialect.separator, decimals
-            )
+        for rows in _batches(context, file, data, dialect.separator, decimals):
+            context.progress.update(len(rows) / max(lines, rows.line[-1]))
+            yield rows
 
 
 def _read_small_files(
@@ -153,8 +162,9 @@ def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | Non
     if len(files) == 1:
         return None
     texts = [data.replace(b"\r\n", b"\n") if b"\r" in data else data for data in files.values()]
-    joined = b"\n".join(texts)
-    marks = joined.translate(None, _ORDINARY_BYTES).decode("latin-1") or " "
+    texts = [text.rstrip(b"\n") for text in texts]
+    joined = b"\n".join(filter(None, texts))
+    marks = joined.translate(None, ORDINARY_BYTES + b"\n").decode("latin-1") or " "
     separator = marks[0]
     if marks.strip(separator) or separator not in SEPARATORS or b"sep=" in joined:
         return None
@@ -163,15 +173,32 @@ def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | Non
     decimals = {}
     if separator in "\t;":
         decimals = {file: find_decimal(data, separator) for file, data in files.items()}
-    line_counts = np.array([text.count(b"\n") + 1 for text in texts])
+    line_counts = np.array([text.count(b"\n") + bool(text) for text in texts])
     lines_before = line_counts.cumsum() - line_counts
     batches = []
-    for rows in _split(joined, context.files.paths[min(files)], separator):
-        line = np.fromiter(rows.line, np.int64, len(rows.line))
-        nth = lines_before.searchsorted(line) - 1
-        batch = _as_batch(context, rows, np.fromiter(files, np.int32)[nth], separator, decimals)
-        batches.append(replace(batch, line=line - lines_before[nth]))
+    for rows in _batches(context, min(files), joined, separator, decimals):
+        nth = lines_before.searchsorted(rows.line) - 1
+        file = np.fromiter(files, np.int32)[nth]
+        batches.append(replace(rows, file=file, line=rows.line - lines_before[nth]))
     return batches
+
+
+def _batches(
+    context: ReadContext, file: int, data: bytes, separator: str, decimals: Mapping[int, str]
+) -> Iterator[RowBatch]:
+    """Splits a text the quick way for as long as it is plain, and the rest with ``csv``."""
+    paths, done = context.files.paths, 0
+    for block in line_blocks(data, paths[file], _ROWS_IN_BATCH * _USUAL_ROW_LENGTH):
+        if not (plain := split_plain(block, separator)):
+            for rows in _split(data, paths[file], separator, _ROWS_IN_BATCH, after=done):
+                yield _as_batch(context, rows, np.full(len(rows.line), file), separator, decimals)
+            return
+        cells, width = plain
+        first, line = width.cumsum() - width, done + 1 + np.arange(len(width))
+        yield RowBatch(
+            paths, separator, cells, first, width, np.full(len(line), file), line, decimals
+        )
+        done += len(line)
 
 
 def _as_batch(
@@ -184,34 +211,34 @@ def _as_batch(
 
 
 def _split(
-    data: bytes, path: str | Path, separator: str, at_once: int | None = None
+    data: bytes, path: str | Path, separator: str, at_once: int | None = None, after: int = 0
 ) -> Iterator[_SplitRows]:
     """Splits a text into rows of stripped cells, and gives up to ``at_once`` rows at a time.
 
-    Empty cells at the end of a row are left out, and so are empty rows.
+    The first ``after`` lines are left out, and so are empty rows and empty cells at a row's end.
     """
-    lines: Iterable[str] = each_line(data, path)
+    lines: Iterable[str] = islice(each_line(data, path), after, None)
     # Most files have nothing to clean, and cleaning would cost as much as splitting.
-    is_clean = not data.translate(None, _ORDINARY_BYTES + separator.encode() + b"\r")
+    is_clean = not data.translate(None, ORDINARY_BYTES + separator.encode() + b"\r\n")
     is_clean &= not data.startswith(b"sep=")
     if separator == " " and not is_clean:
         lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line, first_line = 1, 0
+    line, first_line = after + 1, 0
     while line > first_line:
         first_line = line
         cells, widths, line_numbers = list[str](), [], []
         try:
             for row in islice(reader, at_once):
                 if not is_clean:
-                    row = _cleaned(row, separator, line, reader.line_num)
+                    row = _cleaned(row, separator, line, after + reader.line_num)
                 while row and not row[-1]:
                     row.pop()
                 if row:
                     cells += row
                     widths.append(len(row))
                     line_numbers.append(line)
-                line = reader.line_num + 1
+                line = after + reader.line_num + 1
         except csv.Error as error:
             what = f"is not a row of a table: {error}"
             raise FileError(Place(path, line), what, "Check its quotes.") from None
