@@ -136,6 +136,13 @@ def test_a_rotation_attribute_turns_the_box_about_its_centre(data, name, rotatio
     assert [row.partition(" uav ")[2] for row in data.write(files).read(source).truths] == [box]
 
 
+@pytest.mark.parametrize("is_document", [False, True])
+def test_a_detection_in_coco_is_turned_too(data, is_document):
+    row = coco_row(bbox=(10, 20, 20, 40), score=1, attributes={"rotation": 90})
+    data.write({"truth.json": coco_file(), "out.json": coco_file(row) if is_document else [row]})
+    assert data.read(COCO, predictions(COCO)).detections == ["a uav 0 30 40 50 1"]
+
+
 def test_in_cvats_own_xml_a_rotation_attribute_is_the_users(data):
     text = with_attributes(rotation=90)["cvat"][1]["truth.xml"]
     data.write({"truth.xml": text.replace("</meta>", "<dumped>today</dumped></meta>")})

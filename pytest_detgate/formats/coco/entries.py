@@ -174,7 +174,8 @@ def _decode(options: ReadOptions, are_results: bool, data: bytes) -> _Piece:
     if options.wants_attributes:
         batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
     is_from_cvat = False
-    if options.crowds == "objects" or (not are_results and b"attributes" in data):
+    is_plain_result = numbers and not options.is_truth  # This spares the search of a long file.
+    if options.crowds == "objects" or (not is_plain_result and b"attributes" in data):
         is_from_cvat = _read_drawn(batch, _decode_drawn(data), options.crowds == "objects")
     return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 

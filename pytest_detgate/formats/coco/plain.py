@@ -31,12 +31,13 @@ class _Result(msgspec.Struct, gc=False):
     image_id: float
     category_id: float
     score: float
-    # This type refuses a result that names its image or its class, since the name would decide.
+    # This type refuses a result with a key that would decide its image, its class or its box.
     file_name: UnsetType = UNSET
     category_name: UnsetType = UNSET
     class_name: UnsetType = UNSET
     category: UnsetType = UNSET
     label: UnsetType = UNSET
+    attributes: UnsetType = UNSET
 
 
 class _Annotation(msgspec.Struct, gc=False):
