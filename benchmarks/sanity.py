@@ -304,8 +304,9 @@ def main(names: list[str]) -> None:
     tables = {table.__name__: table for table in (caught, refused, cost)}
     with tempfile.TemporaryDirectory() as folder:
         for name in names or tables:
-            for line in (*tables[name](Path(folder)), ""):
-                print(line)
+            for line in tables[name](Path(folder)):
+                print(line, flush=True)
+            print()
 
 
 if __name__ == "__main__":
