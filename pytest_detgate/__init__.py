@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pytest_detgate.api import evaluate
     from pytest_detgate.core.boxes import Boxes
     from pytest_detgate.core.errors import DataError, DetgateError, SpecError
     from pytest_detgate.matching import Matches, match
-    from pytest_detgate.pipeline import evaluate
     from pytest_detgate.result import GateResult, SpecResult
 
 __all__ = [
@@ -31,7 +31,7 @@ _MODULE_OF = {
     "Matches": "matching",
     "SpecError": "core.errors",
     "SpecResult": "result",
-    "evaluate": "pipeline",
+    "evaluate": "api",
     "match": "matching",
 }
 

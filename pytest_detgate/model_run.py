@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.ordering import best_first, order_by, run_starts
+from pytest_detgate.core.waivers import Covered
 from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.rules import MatchCache, MatchRules
 
@@ -119,6 +120,7 @@ class ModelRun:
         self._passes = MatchCache(
             rules, self.truths, self.detections, self.criteria, self.may_be_false
         )
+        self._waived = cache(self._apply_waivers)
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
         self._rows_by_video = cache(self._group_by_video)
@@ -155,8 +157,31 @@ class ModelRun:
 
     def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
         """Gives a matching pass at every score. ``iou`` replaces the spec's criteria."""
+        if self.dataset.waivers:
+            return self._waived(self.matched_size(size), iou)
+        return self.before_waivers(size, iou)
+
+    def before_waivers(self, size: str | None = None, iou: float | None = None) -> Matches:
         with self.naming_images():
             return self._passes.matches(self.matched_size(size), iou)
+
+    @cached_property
+    def waived_false_positives(self) -> Covered:
+        assert self.dataset.waivers
+        false = np.flatnonzero(self.before_waivers().is_false)
+        return self.dataset.waivers.false_positives.best_scored(self.detections, false)
+
+    def _apply_waivers(self, size: str | None, iou: float | None) -> Matches:
+        """Takes the waived objects out after matching, so that no neighbour's outcome changes."""
+        assert self.dataset.waivers
+        truth_of, detection_of, is_hit, is_false, is_missed = map(
+            np.array, astuple(self.before_waivers(size, iou))
+        )
+        truths = self.dataset.waivers.truths.rows
+        finders = detection_of[truths][detection_of[truths] >= 0]
+        truth_of[finders], detection_of[truths] = -1, -1
+        is_hit[finders] = is_missed[truths] = is_false[self.waived_false_positives.rows] = False
+        return Matches(truth_of, detection_of, is_hit, is_false, is_missed)
 
     def matched_size(self, size: str | None) -> str | None:
         """Names the pass that serves a size. None is the one pass over all sizes."""

@@ -1,15 +1,12 @@
 """Runs the steps from a spec to its result, for pytest, the ``detgate`` command and the API.
 
-Start reading the package at ``run_plan``.
+Start reading the package at ``_judge``.
 """
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -19,14 +16,16 @@ from pytest_detgate.baseline import open_stored_baseline, run_stored_baseline
 from pytest_detgate.baseline.read import stored_path
 from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.dataset import Dataset, Origin
-from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.wording import listing
+from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.wording import as_id, listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.fingerprint import check_fingerprint, fingerprint
 from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.dataset.videos import with_sequences
+from pytest_detgate.dataset.waivers import with_waivers
 from pytest_detgate.diagnose import Diagnosis
-from pytest_detgate.diagnose.summary import record_of, summarise
+from pytest_detgate.diagnose.record import record_of
+from pytest_detgate.diagnose.summary import summarise
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
 from pytest_detgate.gates.judge import judge_all, withhold_passes
 from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
@@ -36,7 +35,6 @@ from pytest_detgate.metrics.video.timeline import NO_VIDEOS
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult
 from pytest_detgate.sanity import run_sanity_checks
-from pytest_detgate.spec import load_spec
 from pytest_detgate.spec.root import BASELINE, CANDIDATE, Spec, unknown_name
 from pytest_detgate.spec.section import EACH
 
@@ -52,30 +50,24 @@ class Request(Struct, frozen=True):
     """It asks for the charts and crops of the HTML report."""
 
 
-def evaluate(
-    spec: str | Path,
-    *,
-    predictions: str | Path | None = None,
-    fixtures: Mapping[str, Any] | None = None,
-    update: bool = False,
-) -> SpecResult:
-    """Judge every gate of a spec file, reading its data afresh.
+class Judged(Struct, frozen=True):
+    """The result of one plan, with its diagnosis unless the data could not be read."""
 
-    ``predictions`` and ``update`` act like ``--detgate-predictions`` and ``--detgate-update``.
-    ``fixtures`` gives the detectors and executors that the spec names. A mistake in the spec
-    raises SpecError; a problem with the data gives gates whose outcome is ``error``.
-    """
+    result: SpecResult
+    diagnosis: Diagnosis | None = None
 
-    def fixture(name: str) -> Any:
-        if name not in (fixtures or {}):
-            raise DataError(f"there is no fixture {name!r}. Pass it to evaluate() in `fixtures`.")
-        return (fixtures or {})[name]
+    def with_mistakes(self) -> SpecResult:
+        table = self.diagnosis.mistake_table() if self.diagnosis else None
+        return replace(self.result, mistake_table=table)
 
-    loader = Loader()
-    plan = make_plan(load_spec(spec, predictions), loader, name=Path(spec).name)
-    with tempfile.TemporaryDirectory(prefix="detgate-") as folder:
-        host = ModelHost(fixture, fixture_key=str, cache_dir=None, run_dir=Path(folder))
-        return run_plan(plan, loader, host, Request(update=update))
+
+def make_plans(specs: Mapping[str | None, Spec], loader: Loader, name: str) -> list[Plan]:
+    """Gives a plan for each candidate. They have the same checks. Raises SpecError."""
+    plan = make_plan(next(iter(specs.values())), loader, name)
+    return [
+        replace(plan, name=f"{name}::{as_id(own)}" if own else name, spec=spec, candidate=own)
+        for own, spec in specs.items()
+    ]
 
 
 def make_plan(spec: Spec, loader: Loader, name: str) -> Plan:
@@ -97,6 +89,21 @@ def make_plan(spec: Spec, loader: Loader, name: str) -> Plan:
 
 
 def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> SpecResult:
+    return _judge(plan, _Reference(loader), host, request).result
+
+
+def run_plans(jobs: Sequence[tuple[Plan, ModelHost, Request]], loader: Loader) -> Iterator[Judged]:
+    """Runs the candidates of one spec, which share its set and its baseline."""
+    reference = _Reference(loader)
+    for plan, host, request in jobs:
+        if request.update and jobs[1:]:
+            names = listing(other.candidate for other, _, _ in jobs)
+            error = f"an update stores one model, and this run has {names}. Select one of them."
+            plan = replace(plan, error=f"{Place(plan.spec.path)}: {error}")
+        yield _judge(plan, reference, host, request)
+
+
+def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request) -> Judged:
     """Loads, matches, judges and describes. A problem with the data is an error in every gate."""
     spec = plan.spec
     shown = [check for check in plan.checks if not request.selected or check.id in request.selected]
@@ -105,19 +112,22 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
     )
     deselected = tuple(f"{plan.name}::{check.id}" for check in left_out)
     result = SpecResult(plan.name, None, (), accept=spec.accept.reasons, deselected=deselected)
+    result = replace(result, candidate=plan.candidate)
     unstored = nothing_to_store(spec) if request.update else None
     stores = request.update and not unstored
     try:
         if plan.error:
             raise DataError(plan.error)
-        dataset = with_slices_and_videos(spec, loader.dataset(spec))
-        found = fingerprint(dataset, spec.has_video_metrics)
+        dataset, found = reference.dataset(spec)
         result = replace(result, fingerprint=found)
         check_fingerprint(spec, found)
         _check_fits(spec, dataset)
-        runs, is_new = _run_models(spec, dataset, loader, host, shown)
+        candidate = run_source(CANDIDATE, spec, dataset, reference.loader, host)
+        baseline = reference.baseline(spec, host, shown)
+        runs = Comparison(candidate, baseline.run, baseline.why_none)
 
-        raised, objections = run_sanity_checks(spec, runs, plan.inputs_in(dataset), is_new, stores)
+        inputs = plan.inputs_in(dataset)
+        raised, objections = run_sanity_checks(spec, runs, inputs, baseline.is_new, stores)
         verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, objections)
         update = update_baseline(spec, runs.candidate, verdicts, objections) if stores else None
 
@@ -128,9 +138,11 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
     except DataError as error:
         errors = tuple(plan.result_of(check, "error", str(error)) for check in shown)
         refused = (refusal(spec, "the evaluation has an error."),) if stores else ()
-        return replace(result, gates=errors, notes=refused, update="refused" if stores else None)
+        return Judged(
+            replace(result, gates=errors, notes=refused, update="refused" if stores else None)
+        )
     notes = (*_notes(spec, runs, stores), unstored, update.note if update else None)
-    return replace(
+    result = replace(
         result,
         gates=tuple(gates.values()),
         summary=summary,
@@ -140,6 +152,7 @@ def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> S
         sanity=tuple(raised),
         evidence=diagnosis.evidence(gates) if request.evidence else None,
     )
+    return Judged(result, diagnosis)
 
 
 def _check_fits(spec: Spec, dataset: Dataset) -> None:
@@ -153,25 +166,52 @@ def _check_fits(spec: Spec, dataset: Dataset) -> None:
         )
 
 
-def _run_models(
-    spec: Spec, dataset: Dataset, loader: Loader, host: ModelHost, shown: Sequence[Check]
-) -> tuple[Comparison, Mask | None]:
-    """Gives the runs, and flags each image that the stored baseline lacks if there is one."""
-    candidate, is_new = run_source(CANDIDATE, spec, dataset, loader, host), None
-    if spec.baseline:
+class _Baseline(Struct, frozen=True):
+    run: ModelRun | None = None
+    why_none: str = ""
+    """It is the error for the gates that need a baseline."""
+    is_new: Mask | None = None
+    """It flags each image that a stored baseline lacks."""
+
+
+class _Reference:
+    """What the candidates of a spec are judged against: the set and the baseline, made once."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader = loader
+        self._loaded: Dataset | None = None
+        self._baseline: _Baseline | None = None
+
+    def dataset(self, spec: Spec) -> tuple[Dataset, str]:
+        """Gives the set and its fingerprint."""
+        # A candidate that states the size or the folder of the images may give another set.
+        if (loaded := self.loader.dataset(spec)) is not self._loaded:
+            self._dataset = dataset = with_waivers(spec, with_slices_and_videos(spec, loaded))
+            self._fingerprint = fingerprint(dataset, spec.has_video_metrics)
+            self._loaded, self._baseline = loaded, None
+        return self._dataset, self._fingerprint
+
+    def baseline(self, spec: Spec, host: ModelHost, shown: Sequence[Check]) -> _Baseline:
         # Running a model only to fill a column of the summary is not worth the wait.
-        if spec.baseline.is_model and not any(check.key.needs_baseline for check in shown):
-            return Comparison(candidate), None
-        return Comparison(candidate, run_source(BASELINE, spec, dataset, loader, host)), None
-    if not spec.compares_with_baseline and not stored_path(spec).exists():
-        return Comparison(candidate), None
-    try:
-        stored = open_stored_baseline(spec, dataset, loader)
-        is_new = ~stored.has_image
-        return Comparison(candidate, run_stored_baseline(spec, dataset, loader, stored)), is_new
-    except DataError as error:
-        # The other gates still give verdicts, which an update needs in order to replace the file.
-        return Comparison(candidate, why_no_baseline=str(error)), is_new
+        is_needed = any(check.key.needs_baseline for check in shown)
+        if spec.baseline and spec.baseline.is_model and not is_needed:
+            return _Baseline()
+        self._baseline = self._baseline or self._run_baseline(spec, host)
+        return self._baseline
+
+    def _run_baseline(self, spec: Spec, host: ModelHost) -> _Baseline:
+        dataset, loader, is_new = self._dataset, self.loader, None
+        if spec.baseline:
+            return _Baseline(run_source(BASELINE, spec, dataset, loader, host))
+        if not spec.compares_with_baseline and not stored_path(spec).exists():
+            return _Baseline()
+        try:
+            stored = open_stored_baseline(spec, dataset, loader)
+            is_new = ~stored.has_image
+            return _Baseline(run_stored_baseline(spec, dataset, loader, stored), is_new=is_new)
+        except DataError as error:
+            # The other gates still give verdicts, which an update needs to replace the file.
+            return _Baseline(None, str(error), is_new)
 
 
 def run_source(
@@ -181,6 +221,7 @@ def run_source(
     source = spec.source_of(name)
     assert source
     min_score, at, key = spec.min_score_of(source)
+    min_score = spec.min_score_by_class(min_score, dataset.classes)
     for class_name in min_score if isinstance(min_score, Mapping) else ():
         if class_name not in dataset.class_ids:
             raise DataError(f"{at}: {unknown_name('class', class_name, dataset.classes)}")

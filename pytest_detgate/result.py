@@ -122,6 +122,11 @@ class Tally(Struct, frozen=True):
     def miss_rate(self) -> float | None:
         return self.misses / self.truths if self.truths else None
 
+    @property
+    def precision(self) -> float | None:
+        detections = self.true_positives + self.false_positives
+        return self.true_positives / detections if detections else None
+
 
 class Cell(Struct, frozen=True):
     """One row of the summary. The name ``all`` stands for every class, size or slice."""
@@ -199,6 +204,22 @@ class ModelRecord(Struct, frozen=True):
     """These are all the other rows, counted by their reason."""
 
 
+class WaiverRecord(Struct, frozen=True):
+    """Says what the waivers took out of the counts. A waiver is known by its line in the file."""
+
+    source: str
+    digest: str
+    waivers: int
+    """This many apply today."""
+    truths: int
+    misses: int
+    """The candidate misses this many of those truths."""
+    false_positives: int
+    expired: tuple[int, ...]
+    unneeded: tuple[int, ...]
+    """The candidate does not make these mistakes."""
+
+
 class Record(Struct, frozen=True):
     """Says what was judged, so that a reader can tell what a verdict covers."""
 
@@ -208,10 +229,42 @@ class Record(Struct, frozen=True):
     not_counted: dict[str, int]
     """These are all the other truths that were read, counted by their reason."""
     models: tuple[ModelRecord, ...]
+    waivers: WaiverRecord | None = None
+
+
+class MistakeImage(Struct, frozen=True, array_like=True, gc=False):
+    """An image that has a mistake. Its sides are 0 if they are not known."""
+
+    id: str
+    picture: str | None
+    stated_name: str | None
+    """The truth gives its file this name."""
+    width: int
+    height: int
+    video: str | None
+    frame: int | None
+
+
+class MistakeTable(Struct, frozen=True, kw_only=True):
+    """Every miss and false positive. The lists from ``image`` on have an entry for each."""
+
+    classes: list[str]
+    images: list[MistakeImage]
+    image: list[int]
+    class_id: list[int]
+    size: list[str | None]
+    mistake: list[str]
+    x1: list[float]
+    y1: list[float]
+    x2: list[float]
+    y2: list[float]
+    score: list[float | None]
+    cause: list[str | None]
+    is_new: list[bool | None]
 
 
 class SpecResult(Struct, frozen=True):
-    """Everything that the evaluation of one spec found."""
+    """Everything that the evaluation of one spec found for one model under test."""
 
     path: str
     fingerprint: str | None
@@ -230,6 +283,14 @@ class SpecResult(Struct, frozen=True):
     """These gates of the spec did not run, as after ``-k``. Each has its id."""
     evidence: Evidence | None = None
     """It is worked out only for the HTML report."""
+    candidate: str | None = None
+    """It is the model's name, if it has one. ``path`` then ends with that, as test ids do."""
+    mistake_table: MistakeTable | None = None
+    """It is worked out only for the file of mistakes."""
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("::")[0] if self.candidate else self.path
 
     @property
     def passed(self) -> bool:

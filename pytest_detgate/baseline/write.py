@@ -36,7 +36,8 @@ def write_stored(spec: Spec, run: ModelRun) -> bool:
 
 def _content(spec: Spec, run: ModelRun) -> bytes:
     """Gives the whole file: version 1 for still images, and version 2 for videos."""
-    dataset, boxes, min_score = run.dataset, run.output.labelled, spec.min_score
+    dataset, boxes = run.dataset, run.output.labelled
+    min_score = spec.min_score_by_class(spec.min_score, dataset.classes)
     if isinstance(min_score, Mapping):  # It is stored by label, since a label may change class.
         labels = {
             label: score for name, score in min_score.items() for label in spec.labels_of(name)

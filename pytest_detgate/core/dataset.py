@@ -13,6 +13,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.federated import FederatedLabels
+from pytest_detgate.core.waivers import Waivers
 
 FindLine = Callable[[str, int], int | None]
 """Gives the line on which the nth entry of an XML or JSON file starts."""
@@ -105,6 +106,7 @@ class Dataset(Struct, frozen=True, dict=True):
     notes: tuple[str, ...] = ()
     federated: FederatedLabels | None = None
     """It is None if every image is labelled for every class, as in any set but LVIS's kind."""
+    waivers: Waivers | None = None
 
     @cached_property
     def class_ids(self) -> dict[str, int]:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import difflib
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import groupby
 from typing import SupportsFloat
 
 
@@ -78,3 +81,10 @@ def length_text(hours: SupportsFloat) -> str:
 def score_text(score: float) -> str:
     """Prints a score with two decimals, or with all that it has."""
     return f"{score:.2f}" if round(float(score), 2) == score else f"{score:.12g}"
+
+
+@cache
+def as_id(name: str) -> str:
+    """Makes a name safe in a test id, where brackets, spaces and `::` break --lf and -k."""
+    runs = groupby(name, lambda char: char in "_.-" or unicodedata.category(char)[0] in "LMN")
+    return "".join("".join(run) if allowed else "_" for allowed, run in runs)

@@ -6,7 +6,7 @@ later. Tags are never acted on.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -28,13 +28,32 @@ class YamlMap(dict[str, "Node"]):
     def __init__(self, place: Place) -> None:
         self.place = place
         self.lines: dict[str, int] = {}
+        self._files: dict[str, str | Path] = {}
+
+    def place_of(self, key: str | None) -> Place:
+        """Gives the file and line of a key, or else of the mapping."""
+        key = key or ""
+        return Place(self._files.get(key, self.place.path), self.lines.get(key, self.place.line))
+
+    def put(self, key: str, value: Node, place: Place) -> None:
+        """Sets a key that was written elsewhere."""
+        self[key], self._files[key] = value, place.path
+        if place.line:
+            self.lines[key] = place.line
+
+    def without(self, *keys: str) -> YamlMap:
+        """Gives a copy that lacks these keys."""
+        copy = YamlMap(self.place)
+        for key in (key for key in self if key not in keys):
+            copy.put(key, self[key], self.place_of(key))
+        return copy
 
 
 class YamlList(list["Node"]):
-    """A YAML list that knows the line of each entry."""
+    """A YAML list that knows the file and line of each entry."""
 
     def __init__(self) -> None:
-        self.lines: dict[int, int] = {}
+        self.places: dict[int, Place] = {}
 
 
 Node: TypeAlias = YamlMap | YamlList | str | None
@@ -61,6 +80,22 @@ def load_yaml(path: Path, encoding: str | None = None) -> Node:
         offset = getattr(error, "position", getattr(error, "start", 0))
         place = Place(path, data.count(b"\n", 0, offset) + 1)
         raise SpecError(f"{place}: is not {encoding or 'UTF-8'} text. Save it as UTF-8.") from None
+
+
+def as_yaml(value: object, place: Place, depth: int = 0) -> Node:
+    """Gives Python's dicts, lists and values as if they had been read from a file."""
+    if depth > MAX_DEPTH:
+        raise SpecError(f"{place}: {_TOO_DEEP}")
+    if isinstance(value, Mapping):
+        mapping = YamlMap(place)
+        mapping.update({str(key): as_yaml(own, place, depth + 1) for key, own in value.items()})
+        return mapping
+    if isinstance(value, list | tuple):
+        entries = YamlList()
+        entries.extend(as_yaml(entry, place, depth + 1) for entry in value)
+        entries.places = dict.fromkeys(range(len(entries)), place)
+        return entries
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
@@ -108,7 +143,7 @@ class _TreeBuilder:
         elif isinstance(event, yaml.SequenceStartEvent):
             node = YamlList()
             while not isinstance(entry := next(self.events), yaml.SequenceEndEvent):
-                node.lines[len(node)] = _line(entry)
+                node.places[len(node)] = Place(self.path, _line(entry))
                 node.append(self.node(entry, depth + 1))
         else:
             node = event.value if event.value or event.style else None

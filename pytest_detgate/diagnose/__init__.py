@@ -11,6 +11,7 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import printable
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.summary import rules_text
+from pytest_detgate.diagnose.table import mistake_table
 from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.gates.checks import Check, Plan
 from pytest_detgate.gates.judge import Verdicts, meets_limit
@@ -19,7 +20,7 @@ from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Evidence, GateResult, Kind, MistakeGroup
+from pytest_detgate.result import Evidence, GateResult, Kind, MistakeGroup, MistakeTable
 from pytest_detgate.sanity.copies import repeated_rows
 from pytest_detgate.sanity.misread import MixUp, likely_mix_up
 
@@ -86,6 +87,9 @@ class Diagnosis:
             *size_profiles(candidate, baseline, gated),
             gallery(self._explainer(self._runs), gated),
         )
+
+    def mistake_table(self) -> MistakeTable:
+        return mistake_table(self._explainer(self._runs))
 
     def _mistakes(self, check: Check) -> tuple[MistakeGroup, ...]:
         key, metric, scope = check.key, check.key.metric, check.scope_in(self._runs.dataset)

@@ -1,4 +1,4 @@
-"""Works out what every report shows: the table of counts, the rules, and what was judged."""
+"""Works out what every report shows: the table of counts, and the rules in force."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ from pytest_detgate.metrics.video.timeline import VideoRules
 from pytest_detgate.model_run import WHOLE_SET, ModelRun, Scope
 from pytest_detgate.result import (
     Cell,
-    ModelRecord,
-    Record,
     Summary,
     Tally,
     VideoSummary,
@@ -29,8 +27,6 @@ from pytest_detgate.result import (
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.scopes import CriteriaKeys, Size
 from pytest_detgate.spec.section import ALL
-
-_DIGEST_LENGTH = 12
 
 
 def summarise(spec: Spec, runs: Comparison) -> Summary:
@@ -168,40 +164,3 @@ def _size_text(sizes: dict[str, Size], name: str) -> str:
     position = list(sizes).index(name)
     above = [f"above {printable(list(sizes)[position - 1])}"] if position else []
     return " and ".join(above + bounds) or "every box"
-
-
-def record_of(runs: Comparison) -> Record:
-    """Says what was judged: which set, which models, and what was left out of the counts."""
-    dataset, models = runs.dataset, filter(None, (runs.candidate, runs.baseline))
-    truths = int(np.count_nonzero(dataset.truths.counted))
-    return Record(
-        len(dataset.images), truths, dict(dataset.not_counted), tuple(map(_model, models))
-    )
-
-
-def _model(run: ModelRun) -> ModelRecord:
-    origin, detections = run.output.origin, run.total(Scope()).detections
-    deployed, capped = map(np.count_nonzero, (run.is_deployed, run.past_the_cap))
-    unlabelled = 0
-    if run.may_be_false is not None:
-        is_unmatched = run.is_deployed & ~run.past_the_cap & (run.per_detection().finds < 0)
-        unlabelled = int(np.count_nonzero(is_unmatched & ~run.may_be_false))
-    dropped = {
-        **run.output.dropped,
-        "below min_score": len(run.detections) - deployed,
-        "past max_detections": capped,
-        "of a class that its image does not label in full": unlabelled,
-        "on a truth that is not counted": deployed - capped - unlabelled - detections,
-    }
-    by_class = zip(run.dataset.classes, run.min_scores.tolist(), strict=True)
-    scores = {name: score for name, score in by_class if math.isfinite(score)}
-    return ModelRecord(
-        name=run.name,
-        source=origin.description,
-        digest=origin.digest and origin.digest[:_DIGEST_LENGTH],
-        min_score=scores if len(set(scores.values())) > 1 else next(iter(scores.values()), None),
-        from_cache=origin.from_cache,
-        images_without_rows=int(np.count_nonzero(~run.has_rows)),
-        detections=detections,
-        dropped={reason: int(count) for reason, count in dropped.items() if count},
-    )

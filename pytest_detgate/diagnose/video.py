@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.ordering import indexes_in, run_starts
 from pytest_detgate.core.wording import counted, format_value
 from pytest_detgate.diagnose.mistakes import Explainer
@@ -62,7 +62,7 @@ class VideoExplainer:
     def _in_a_row(self, kind: Kind, scope: Scope) -> Spans:
         """Finds the runs of frames in which a target is missed, or a class has false positives."""
         boxes, rows = self._explainer.boxes(kind), self._explainer.rows(kind, scope)
-        ticks = self._footage.tracks.ticks[rows] if kind == "miss" else self._ticks(rows)
+        ticks = self._footage.tracks.ticks[rows] if kind == "miss" else self._ticks(boxes, rows)
         order = np.argsort(ticks, kind="stable")
         rows, ticks = rows[order], ticks[order]
         starts = np.flatnonzero(np.diff(ticks, prepend=-2) > 1)
@@ -86,13 +86,16 @@ class VideoExplainer:
         alarms, *old = (
             self._footage.alarms(one.candidate, scope, rules) for one in self._runs.each
         )
-        starts, ticks = np.flatnonzero(alarms.follows_a_pause), self._ticks(alarms.rows)
+        starts, ticks = (
+            np.flatnonzero(alarms.follows_a_pause),
+            self._ticks(self._runs.candidate.detections, alarms.rows),
+        )
         lengths = np.diff(starts, append=len(ticks))
         first, last = ticks[starts], ticks[starts + lengths - 1]
         count, false_frames = np.add.reduceat([alarms.raises_alarm, run_starts(ticks)], starts, 1)
         is_new = np.zeros(len(starts), bool)
         if old:
-            earlier = self._ticks(old[0].rows)
+            earlier = self._ticks(self._runs.both[1].detections, old[0].rows)
             is_new = earlier.searchsorted(first) == earlier.searchsorted(last, "right")
 
         def what(span: int) -> str:
@@ -192,10 +195,10 @@ class VideoExplainer:
             spans=len(spans.count),
         )
 
-    def _ticks(self, detections: Ints) -> Ints:
+    def _ticks(self, detections: Boxes, rows: Ints) -> Ints:
         """Numbers detections so that the next frame of a class and video has the next number."""
-        boxes, timeline = self._runs.candidate.detections, self._timeline
-        image, class_id = boxes.image[detections], boxes.class_id[detections].astype(np.int64)
+        timeline, image = self._timeline, detections.image[rows]
+        class_id = detections.class_id[rows].astype(np.int64)
         ticks: Ints = timeline.position_of(image) + timeline.video[image]
         return ticks + class_id * (len(timeline.video) + len(self._names))
 

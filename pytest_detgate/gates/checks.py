@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-import unicodedata
 from collections.abc import Collection, Hashable, Sequence
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
+from pytest_detgate.core.wording import as_id
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Options, Value
 from pytest_detgate.metrics.video.timeline import NO_VIDEOS
@@ -91,13 +91,13 @@ class Check(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def group(self) -> str:
-        return slug(self.class_name or ALL)
+        return as_id(self.class_name or ALL)
 
     @cached_property
     def name(self) -> str:
         gate = self.gate
         parts = gate.name, self.size, self.slice, self.video, gate.average, str(self.key)
-        return "-".join(slug(part) for part in parts if part)
+        return "-".join(as_id(part) for part in parts if part)
 
     @property
     def id(self) -> str:
@@ -138,11 +138,12 @@ class Plan(Struct, frozen=True):
     """The checks of a spec. pytest collects them before anything is matched."""
 
     name: str
-    """This is the file part of the test ids."""
+    """The test ids start with this: the file, and the candidate if it has a name."""
     spec: Spec
     checks: Sequence[Check]
     error: str | None = None
     """It says why `each` could not be expanded. The checks then have that word as a name."""
+    candidate: str | None = None
 
     def inputs_in(self, dataset: Dataset) -> list[GateInput]:
         """Lists the evidence that the checks are judged on, leaving out any unknown name."""
@@ -176,7 +177,7 @@ def expand_gates(spec: Spec, classes: Sequence[str], videos: Sequence[str] = ())
     checks: dict[str, Check] = {}
     for gate in spec.gates:
         axes = [
-            _entries(gate.classes, classes),
+            _entries(gate.classes, _but_excepted(gate, classes)),
             _entries(gate.sizes, spec.sizes),
             _entries(gate.slices, spec.slices),
             _entries(gate.videos, videos),
@@ -198,6 +199,15 @@ def expand_gates(spec: Spec, classes: Sequence[str], videos: Sequence[str] = ())
     return list(itertools.chain(*groups.values()))
 
 
+def _but_excepted(gate: Gate, classes: Sequence[str]) -> list[str]:
+    for name in gate.excepted if list(classes) != [EACH] else ():
+        if name not in classes:
+            raise SpecError(f"{gate.at('except')}: {unknown_name('class', name, classes)}")
+    if not (kept := [name for name in classes if name not in gate.excepted]):
+        raise SpecError(f"{gate.at('except')}: `except` leaves no class to gate.")
+    return kept
+
+
 def _entries(written: Sequence[str], known: Collection[str]) -> list[tuple[str | None, str]]:
     meanings: dict[str, Collection[str | None]] = {ALL: [None], EACH: known}
     return [(name, entry) for entry in written for name in meanings.get(entry, [entry])]
@@ -214,12 +224,8 @@ def _collision(first: Check, second: Check) -> str:
         )
     else:
         remedy = "Give one of the gates a `name`."
-    again = f"is already made on line {first.place.line}"
+    is_inherited = first.place.path != second.place.path
+    again = "is already made " + (
+        f"at {first.place}" if is_inherited else f"on line {first.place.line}"
+    )
     return f"{second.place}: the test id {second.id} {again}. {remedy}"
-
-
-@cache
-def slug(name: str) -> str:
-    """Makes a name safe in a test id, where brackets, spaces and `::` break --lf and -k."""
-    runs = itertools.groupby(name, lambda c: c in "_.-" or unicodedata.category(c)[0] in "LMN")
-    return "".join("".join(run) if allowed else "_" for allowed, run in runs)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
+MISTAKE_FILES = (".csv", ".json")
 
 _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
@@ -31,7 +32,8 @@ def add_options(parser: pytest.Parser) -> None:
         "--detgate-predictions",
         action="append",
         metavar="PATH",
-        help="Use these predictions, or this ONNX model, in place of the spec's.",
+        help="Use these predictions, or this ONNX model, in place of the spec's. Repeat it to "
+        "compare several.",
     )
     group.addoption(
         "--detgate-update",
@@ -42,6 +44,11 @@ def add_options(parser: pytest.Parser) -> None:
     group.addoption("--detgate-require", action="store_true", help=require)
     for kind, name in REPORTS.items():
         group.addoption(f"--detgate-{kind}", metavar="PATH", help=f"Write the results as {name}.")
+    group.addoption(
+        "--detgate-mistakes",
+        metavar="PATH",
+        help="Write every miss and false positive, as a .csv table or a COCO .json.",
+    )
     parser.addini("detgate_require", require, type="bool", default=False)
     parser.addini(
         "detgate_files",
@@ -53,15 +60,14 @@ def add_options(parser: pytest.Parser) -> None:
 
 def check_options(config: pytest.Config) -> None:
     """Raises UsageError for an option that could let a run pass with nothing checked."""
-    names = [f"--detgate-{name}" for name in ("predictions", *REPORTS)]
+    names = [f"--detgate-{name}" for name in ("predictions", "mistakes", *REPORTS)]
     for name in names:
-        if config.getoption(name) in ("", [""]):
+        if (value := config.getoption(name)) == "" or (isinstance(value, list) and "" in value):
             raise pytest.UsageError(f"{name} needs a path, and is empty.")
-    if len(given := config.getoption("detgate_predictions") or ()) > 1:
-        raise pytest.UsageError(
-            f"--detgate-predictions is given {len(given)} times ({', '.join(map(repr, given))}), "
-            "and a run judges one model. Run pytest once for each."
-        )
+    if (mistakes := config.getoption("detgate_mistakes")) and not mistakes.lower().endswith(
+        MISTAKE_FILES
+    ):
+        raise pytest.UsageError(f"--detgate-mistakes writes a .csv or a .json, and not {mistakes}.")
     # pytest looks for its ini file before it knows our options, so it takes a value after a space
     # for a test path. If that path exists elsewhere, `detgate_require` could be silently lost.
     spaced = [name for name in names if name in config.invocation_params.args]

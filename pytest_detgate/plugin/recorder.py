@@ -1,29 +1,23 @@
-"""Gathers the run's results, and writes the summary and the report files."""
+"""Gathers the run's results, and prints the summary."""
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from importlib import import_module
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_detgate.plugin.options import REPORTS, is_misnamed_spec, is_spec
+from pytest_detgate.plugin.options import is_misnamed_spec, is_spec
+from pytest_detgate.plugin.report_files import ReportFiles
 from pytest_detgate.plugin.workspace import WORKSPACE, SpecKey
 
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult, SpecResult
-
-_BYTES_INSPECTED = 65_536
-_BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
-_COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
-_TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
 
 _SECONDS_FOR_GIT = 10
 
@@ -114,7 +108,7 @@ class Recorder:
         from pytest_detgate.result import GateResult, SpecResult
 
         decode, ran = Decoder(GateResult).decode, self.gates.get(file, {})
-        result = SpecResult(file[1], None, ())
+        result = SpecResult(file[2], None, ())
         if file in self.results:
             result = Decoder(SpecResult).decode(self.results[file])
         # Whatever kept a gate from running, be it another plugin, it was not checked.
@@ -150,7 +144,8 @@ class Recorder:
         if self.run is None:
             return
         from pytest_detgate.reports.record import left_out_lines, run_text
-        from pytest_detgate.reports.text import inert, record_text, summary_text
+        from pytest_detgate.reports.side_by_side import side_by_side
+        from pytest_detgate.reports.text import inert, record_text, side_by_side_text, summary_text
 
         for file, spec in zip(sorted(self.gates), self.run.specs, strict=True):
             terminalreporter.write_sep("-", inert(f"detgate: {spec.path}"))
@@ -159,6 +154,9 @@ class Recorder:
             if record := record_text(spec):
                 terminalreporter.write_line(record)
             terminalreporter.write_line(summary_text(spec, terminalreporter.verbosity > 0))
+        for table in side_by_side(self.run):
+            terminalreporter.write_sep("-", inert(f"detgate: {table.path}, side by side"))
+            terminalreporter.write_line(side_by_side_text(table))
         if self.run.specs:
             terminalreporter.write_line(run_text(self.run))
         if left_out := list(left_out_lines(self.run)):
@@ -201,75 +199,3 @@ def _git(folder: Path, *arguments: str) -> bytes | None:
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-
-
-class ReportFiles:
-    """Empties the report files before the run, so that no old verdict survives in them.
-
-    A bad path is then also found before any time is spent.
-    """
-
-    def __init__(self, config: pytest.Config) -> None:
-        self.renderers: dict[Path, Callable[[RunResult], str]] = {}
-        for kind in REPORTS:
-            option, written = f"--detgate-{kind}", config.getoption(f"detgate_{kind}")
-            if written is None:
-                continue
-            path = config.invocation_params.dir / Path(written).expanduser()
-            if _is_input(path, config) or any(_same_file(path, other) for other in self.renderers):
-                raise pytest.UsageError(f"{option} would overwrite {written}. Name another file.")
-            try:
-                module = import_module(f"pytest_detgate.reports.{kind}")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(b"")
-            except ModuleNotFoundError as error:
-                raise pytest.UsageError(
-                    f"{option} needs {error.name}. Install pytest-detgate with its `{kind}` "
-                    f"extra: pip install '.[{kind}]' in its clone."
-                ) from None
-            except OSError as error:
-                raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
-            self.renderers[path] = getattr(module, f"render_{kind}")
-
-    def write(self, run: RunResult) -> Iterator[str]:
-        """Writes the reports, and yields a message for each that could not be written."""
-        for path, render in self.renderers.items():
-            try:
-                path.write_bytes(render(run).encode(errors="backslashreplace"))
-            except OSError as error:
-                yield f"{path} could not be written: {error.strerror}."
-
-
-def _is_input(path: Path, config: pytest.Config) -> bool:
-    """Says whether the file is a spec, a stored baseline or a COCO file.
-
-    The content counts as well as the name, because a link can give a file any other name.
-    """
-    names = (path, Path(os.path.realpath(path)))
-    if any(is_spec(name, config) or name.name.endswith(".baseline.json") for name in names):
-        return True
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        start = file.read(_BYTES_INSPECTED)
-    is_json = any(name.suffix == ".json" for name in names)
-    return bool(
-        _BASELINE_START.match(start)
-        or (is_json and _COCO_KEY.search(start))
-        or (_TRUTH_KEY.search(start) and _holds_spec(path))
-    )
-
-
-def _holds_spec(path: Path) -> bool:
-    from pytest_detgate.core.errors import DetgateError
-    from pytest_detgate.core.yaml import load_yaml
-
-    try:
-        content = load_yaml(path)
-    except DetgateError:
-        return False
-    return isinstance(content, dict) and "truth" in content
-
-
-def _same_file(path: Path, existing: Path) -> bool:
-    return os.path.exists(path) and path.samefile(existing)

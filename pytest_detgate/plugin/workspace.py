@@ -15,8 +15,8 @@ import pytest
 if TYPE_CHECKING:
     from pytest_detgate.dataset import Loader
 
-SpecKey = tuple[str, str]
-"""A spec is known by its path and its node id."""
+SpecKey = tuple[str, int, str]
+"""A spec's candidate is known by the spec's path, its own position there, and its node id."""
 
 
 class Workspace:
@@ -57,7 +57,7 @@ class Workspace:
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         # This hook sees even a spec that --lf then passes over without collecting it.
         if hasattr(collector, "detgate_ids"):
-            self.gate_ids[str(collector.path), collector.nodeid] = collector.detgate_ids()
+            self.gate_ids |= collector.detgate_ids()
             if self.is_worker:
                 vars(self.config)["workeroutput"]["detgate_ids"] = self.gate_ids
 

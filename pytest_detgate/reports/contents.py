@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from pytest_detgate.core.wording import counted, printable
 from pytest_detgate.reports.problems import checks_on, without_repeats
 from pytest_detgate.reports.record import left_out_lines, record_rows, run_text
+from pytest_detgate.reports.side_by_side import SideBySide, side_by_side
 from pytest_detgate.result import (
     Cell,
     GateResult,
@@ -79,6 +80,7 @@ class RunContents(Struct, frozen=True):
     """Each line names the gates of one spec that did not run."""
     when: str
     errors: Truncated[str]
+    side_by_side: Truncated[SideBySide]
     specs: Truncated[SpecContents]
 
 
@@ -133,6 +135,7 @@ def _run_contents(run: RunResult, rows: int) -> RunContents:
         not_run=_truncate(left_out_lines(run), most_lines),
         when=run_text(run),
         errors=_truncate(run.errors, most_lines),
+        side_by_side=_truncate(side_by_side(run), rows // 40),
         specs=Truncated(contents, specs.left_out),
     )
 

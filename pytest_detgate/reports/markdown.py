@@ -51,6 +51,12 @@ def _paragraphs(run: RunContents) -> Iterator[str]:
     yield from _left_out(run.not_run.left_out, "more spec")
     yield from map(_code_fence, run.errors.shown)
     yield from _left_out(run.errors.left_out, "more error")
+    for table in run.side_by_side.shown:
+        header, *rows = table.as_text()
+        yield f"### {_code_span(table.path)}: side by side"
+        cells = ([_code_span(name), *map(_marked, values)] for name, *values in rows)
+        yield _table([name and _code_span(name) for name in header], cells, 1)
+    yield from _left_out(run.side_by_side.left_out, "more table")
     for spec in run.specs.shown:
         yield f"### {_SIGNS[spec.status]} {_code_span(spec.result.path)}: {spec.outcome_counts}"
         yield from _errors_and_failures(spec)
@@ -66,6 +72,10 @@ def _paragraphs(run: RunContents) -> Iterator[str]:
         if spec.listed:
             yield from _other_gates(spec)
     yield from _left_out(run.specs.left_out, "more spec")
+
+
+def _marked(cell: str) -> str:
+    return re.sub("^(FAILED|ERROR)", rf"{_SIGNS['failed']} \1", cell)
 
 
 def _errors_and_failures(spec: SpecContents) -> Iterator[str]:

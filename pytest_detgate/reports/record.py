@@ -5,25 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_detgate.core.wording import counted, printable, score_text
-from pytest_detgate.result import ModelRecord, RunResult, SpecResult
+from pytest_detgate.result import ModelRecord, RunResult, SpecResult, WaiverRecord
 
 _MOST_NAMED = 8
 _COMMIT_LENGTH = 12
 
 
 def record_rows(spec: SpecResult) -> list[tuple[str, str]]:
-    """Gives a label and one line for each model, for the set and for each ``accept``."""
+    """Gives a label and one line for each model, the set, the waivers and each ``accept``."""
     record, rows = spec.record, list[tuple[str, str]]()
     if record:
         rows += [(model.name, _model_text(model, record.images)) for model in record.models]
         size = f"{counted(record.images, 'image')}, {counted(record.truths, 'truth')}"
         left_out = _by_reason("not counted", record.not_counted)
         rows.append(("set", f"fingerprint {spec.fingerprint}; {size}{left_out}"))
+        rows += _waiver_rows(record.waivers) if record.waivers else ()
     for check, reason in spec.accept.items():
         findings = [one.message.partition(": ")[2] for one in spec.sanity if one.check == check]
         state = f"raised: {' '.join(findings)}" if findings else "not raised"
         rows.append((f"accept {check}", f'"{reason}"; {state if record else "not checked"}'))
     return [(label, printable(text)) for label, text in rows]
+
+
+def _waiver_rows(record: WaiverRecord) -> Iterator[tuple[str, str]]:
+    misses = counted(record.misses, "miss", "misses")
+    waived = f"{misses} and {counted(record.false_positives, 'false positive')} waived"
+    in_force = f"{counted(record.waivers, 'waiver')} in force"
+    yield "waivers", f"{record.source}, hash {record.digest}; {in_force}, {waived}"
+    for label, lines in (("expired", record.expired), ("no longer needed", record.unneeded)):
+        if lines:
+            at = f"line{'s' * (len(lines) > 1)} {_some_of(list(map(str, lines)))}"
+            yield label, f"{counted(len(lines), 'waiver')}: {record.source}, {at}"
 
 
 def _model_text(model: ModelRecord, images: int) -> str:

@@ -9,7 +9,9 @@ from itertools import compress
 
 from pytest_detgate.core.wording import counted, format_value, length_text, printable
 from pytest_detgate.metrics import METRICS
+from pytest_detgate.reports.contents import item_name
 from pytest_detgate.reports.record import record_rows
+from pytest_detgate.reports.side_by_side import SideBySide
 from pytest_detgate.result import (
     Cell,
     GateResult,
@@ -50,9 +52,14 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     """Gives a spec's notes and its table of counts. ``every_row`` keeps a long table whole."""
     lines = [*spec.notes]
     lines += [
-        f"{gate.id.partition('::')[2]}: {gate.message}; {gate.remark}"
+        f"{item_name(spec, gate)}: {gate.message}; {gate.remark}"
         for gate in spec.gates
         if gate.remark and gate.outcome == "passed"
+    ]
+    curves = [  # The table shows what the other metrics are made of.
+        f"{item_name(spec, gate)}: {gate.message}"
+        for gate in spec.gates
+        if gate.outcome == "passed" and not gate.remark and METRICS[gate.metric].needs_all_scores
     ]
     summary = spec.summary
     if summary is None:
@@ -63,16 +70,22 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     left_out = len(summary.cells) - len(cells)
     rows = summary_rows(summary, cells)
     lines += _aligned(rows, left=rows[0].index("truths"))
+    if curves[_MOST_ROWS:] and not every_row:
+        curves[_MOST_ROWS:] = [f"(-v shows {len(curves) - _MOST_ROWS:,} more)"]
     if left_out:
         lines.append(f"(-v shows {left_out:,} more rows: slices, or cells with nothing in them)")
-    return inert("\n".join([*lines, closing_line(summary), *video_lines(summary)]))
+    return inert("\n".join([*lines, closing_line(summary), *video_lines(summary), *curves]))
+
+
+def side_by_side_text(table: SideBySide) -> str:
+    return inert("\n".join(_aligned(table.as_text(), left=1)))
 
 
 def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
     """Gives a header row and one row for each cell. The columns before ``truths`` hold names."""
     cells = summary.cells if cells is None else cells
     sliced = any(cell.slice != "all" for cell in cells)
-    header = ["class", "size", "truths", "misses", "miss rate", "false positives"]
+    header = ["class", "size", "truths", "misses", "miss rate", "false positives", "precision"]
     rows = [["slice"] * sliced + header]
     for cell in cells:
         new, old = cell.candidate, cell.baseline or cell.candidate
@@ -86,6 +99,7 @@ def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[
                 _change_text(old.misses, new.misses, "count", compared),
                 _change_text(old.miss_rate, new.miss_rate, "rate", compared),
                 _change_text(old.false_positives, new.false_positives, "count", compared),
+                _precision_text(new, cell.baseline),
             ]
         )
     return rows
@@ -186,6 +200,11 @@ def _change_text(old: float | None, new: float | None, unit: str, compared: bool
     return (
         f"{format_value(old, unit)} -> {format_value(new, unit)} ({change if new != old else '='})"
     )
+
+
+def _precision_text(new: Tally, old: Tally | None) -> str:
+    shown = (format_value(tally.precision, "rate") for tally in (old, new) if tally)
+    return " -> ".join(shown)
 
 
 def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:

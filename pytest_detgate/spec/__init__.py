@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from pydantic_core import ErrorDetails
 from pytest_detgate.core.errors import Place, SpecError
 from pytest_detgate.core.wording import did_you_mean, printable
 from pytest_detgate.core.yaml import YamlList, YamlMap, load_yaml
+from pytest_detgate.spec.candidates import one_per_candidate
+from pytest_detgate.spec.extending import with_extended
 from pytest_detgate.spec.root import Spec
-from pytest_detgate.spec.section import KeyMistakes
+from pytest_detgate.spec.section import InheritedText, KeyMistakes
 
 _MOST_MISTAKES = 20
 
@@ -31,18 +34,37 @@ _MUST_BE = {
 }
 
 
-def load_spec(path: str | Path, predictions: str | Path | None = None) -> Spec:
-    """Reads and checks a spec. Raises SpecError.
+def load_spec(path: str | Path) -> Spec:
+    """Reads and checks a spec, and gives it for its first model. Raises SpecError."""
+    return next(iter(load_specs(path).values()))
 
-    ``predictions`` replaces ``predictions.path``, or the ``onnx`` file.
+
+def load_specs(path: str | Path, predictions: Sequence[str | Path] = ()) -> dict[str | None, Spec]:
+    """Reads and checks a spec, and gives it once for each candidate. Raises SpecError.
+
+    ``predictions`` replace the files of the spec's own models. A lone model has the name None.
     """
     path = Path(path).absolute()
-    written = load_yaml(path)
-    if not isinstance(written, YamlMap):
+    if not isinstance(written := load_yaml(path), YamlMap):
         raise SpecError(f"{Place(path, 1)}: a spec needs `truth`, `predictions` and `gates`.")
-    if predictions is not None:
-        _replace_predictions(written, Path(predictions).absolute())
-    return validate_spec(written)
+    return specs_of(written, predictions)
+
+
+def specs_of(written: YamlMap, predictions: Sequence[str | Path]) -> dict[str | None, Spec]:
+    """Does what ``load_specs`` does, for a spec that is already parsed."""
+    paths = [Path(path).absolute() for path in predictions]
+    specs = one_per_candidate(with_extended(written), paths)
+    return {name: validate_spec(own) for name, own in specs.items()}
+
+
+def own_model(path: Path) -> str | None:
+    """Gives the file that --detgate-predictions replaces in a valid spec. It need not exist."""
+    written: Any = load_yaml(path)
+    source: Any = next(iter(one_per_candidate(with_extended(written), ()).values()))["predictions"]
+    if not isinstance(text := source.get("onnx") or source.get("path"), str):
+        return None
+    folder = text.folder if isinstance(text, InheritedText) else path.parent
+    return os.path.realpath(folder / os.path.expandvars(os.path.expanduser(text)))
 
 
 def validate_spec(written: YamlMap) -> Spec:
@@ -51,44 +73,37 @@ def validate_spec(written: YamlMap) -> Spec:
         return Spec.model_validate(written, context={"folder": Path(written.place.path).parent})
     except ValidationError as error:
         mistakes = [found for details in error.errors() for found in _mistakes(written, details)]
-    mistakes = sorted(dict.fromkeys(mistakes), key=lambda mistake: mistake[0].line or 0)
+    mistakes = sorted(
+        dict.fromkeys(mistakes), key=lambda mistake: (str(mistake[0].path), mistake[0].line or 0)
+    )
     lines = [f"{place}: {message}" for place, message in mistakes[:_MOST_MISTAKES]]
     if len(mistakes) > _MOST_MISTAKES:
         lines.append(f"... and {len(mistakes) - _MOST_MISTAKES:,} more mistakes.")
     raise SpecError("\n".join(lines))
 
 
-def _replace_predictions(written: YamlMap, replacement: Path) -> None:
-    source = written.get("predictions")
-    if not isinstance(source, YamlMap):
-        return
-    if "fixture" in source:
-        place = Place(written.place.path, source.lines["fixture"])
-        raise SpecError(f"{place}: --detgate-predictions replaces a file, and this is a fixture.")
-    # A copy, since `baseline` may be an alias of the same mapping.
-    copy: Any = YamlMap(source.place)
-    copy.lines = source.lines
-    copy.update(source, **{"onnx" if "onnx" in source else "path": replacement})
-    written["predictions"] = copy
-
-
 def _mistakes(written: YamlMap, details: ErrorDetails) -> Iterator[tuple[Place, object]]:
     node: Any = written
-    line, key = written.place.line, "the spec"
+    place, key = written.place, "the spec"
     for step in details["loc"]:
         # Steps that are not in the file are pydantic's own, such as the tag of a union.
-        if isinstance(node, YamlMap | YamlList) and step in (lines := dict[Any, int](node.lines)):
-            line, node = lines[step], node[step]  # type: ignore[index]
-            key = f"`{printable(step)}`" if isinstance(step, str) else key
+        if isinstance(node, YamlMap) and step in node:
+            place, node, key = (
+                node.place_of(str(step)),
+                node[str(step)],
+                f"`{printable(str(step))}`",
+            )
+        elif isinstance(node, YamlList) and step in node.places:
+            place, node = node.places[int(step)], node[int(step)]
     error = details.get("ctx", {}).get("error")
     if isinstance(error, KeyMistakes):
         for at, message in error.by_key.items():
             if isinstance(at, str):
-                at = Place(written.place.path, getattr(node, "lines", {}).get(at, line))
+                at = node.place_of(at) if isinstance(node, YamlMap) and at in node else place
             yield at, message
     elif details["type"] != "too_short" or not node or details["ctx"]["field_type"] != "Tuple":
         # Left out: a list that is too short only because its entries had errors of their own.
-        yield Place(written.place.path, line), f"{key} {error or _complaint(details)}"
+        yield place, f"{key} {error or _complaint(details)}"
 
 
 def _complaint(details: ErrorDetails) -> str:

@@ -17,6 +17,7 @@ from pytest_detgate.metrics import METRICS
 from pytest_detgate.metrics.metric import Metric, Options
 from pytest_detgate.spec.section import (
     ALL,
+    EACH,
     ClassName,
     KeyMistakes,
     Name,
@@ -175,6 +176,7 @@ class Gate(Section):
     model_config = ConfigDict(extra="allow", json_schema_extra=_describe_limits)
 
     classes: OneOrMore[ClassName] = Field((ALL,), alias="class", description="Names, each or all.")
+    excepted: OneOrMore[ClassName] = Field((), alias="except", description="Not among each.")
     sizes: OneOrMore[Name] = Field((ALL,), alias="size", description="Names, each or all.")
     slices: OneOrMore[Name] = Field((ALL,), alias="slice", description="Names, each or all.")
     videos: OneOrMore[Name] = Field((ALL,), alias="video", description="Names, each or all.")
@@ -237,6 +239,8 @@ class Gate(Section):
             raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
         if self.xfail and not is_a_reason(self.xfail):
             raise KeyMistakes({"xfail": "`xfail` takes the reason. To turn it off, remove it."})
+        if self.excepted and EACH not in self.classes:
+            raise KeyMistakes({"except": "`except` leaves classes out of `class: each`. Add that."})
         self._check_limits()
         self._check_options()
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import did_you_mean, listing
@@ -100,8 +100,24 @@ class Accept(Section):
         return {check: reason for check, reason in self if reason}
 
 
+def _describe_earlier_keys(schema: dict[str, Any]) -> None:
+    """Tells editors of the keys that are applied before a spec is checked."""
+    keys = schema["properties"]
+    keys["extends"] = {"type": "string", "description": "A file with defaults and first gates."}
+    keys["candidates"] = {
+        "type": "object",
+        "additionalProperties": {"$ref": keys["baseline"]["anyOf"][0]["$ref"]},
+        "description": "Several models under test, by name, in place of predictions.",
+    }
+    models = [{"required": [key, "truth", "gates"]} for key in ("predictions", "candidates")]
+    schema["anyOf"] = [*models, {"required": ["extends"]}]
+    del schema["required"]
+
+
 class Spec(Section):
     """A pytest-detgate spec: a validation set, a model's predictions, and limits on them."""
+
+    model_config = ConfigDict(json_schema_extra=_describe_earlier_keys)
 
     truth: TruthSource = Field(description="The labels of the validation set.")
     predictions: PredictionSource = Field(description="The model under test, or its output.")
@@ -118,7 +134,12 @@ class Spec(Section):
     match: MatchKeys = Field(default_factory=lambda: MatchKeys.model_validate({}))
     video: VideoKeys = Field(default_factory=lambda: VideoKeys.model_validate({}))
     accept: Accept = Field(default_factory=lambda: Accept.model_validate({}))
+    waivers: SpecPath | None = Field(None, description="A CSV of reviewed mistakes to leave out.")
     gates: tuple[Gate, ...] = Field(description="Each scope and limit becomes one test.")
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        return [*super().valid_keys(), "candidates", "extends"]
 
     @property
     def path(self) -> Path:
@@ -194,6 +215,14 @@ class Spec(Section):
             return own, source.at("min_score"), "`min_score` in `baseline`"
         place = self.at("min_score" if self.min_score is not None else "predictions")
         return self.min_score, place, "`min_score`"
+
+    @staticmethod
+    def min_score_by_class(score: MinScore | None, classes: Iterable[str]) -> MinScore | None:
+        """Gives a map's `rest` to each class that it does not name."""
+        if not isinstance(score, dict) or REST not in score:
+            return score
+        named = {name: own for name, own in score.items() if name != REST}
+        return dict.fromkeys(classes, score[REST]) | named
 
     def labels_of(self, class_name: str) -> tuple[str, ...]:
         """Gives a class's own name, and the labels that are merged into it."""

@@ -62,8 +62,7 @@ class Section(BaseModel):
 
     def at(self, key: str | None = None) -> Place:
         """Gives the file and line of a key, or else of this section."""
-        start = self._written.place
-        return Place(start.path, self._written.lines.get(key or "", start.line))
+        return self._written.place_of(key)
 
     def states(self, key: str) -> bool:
         return key in self._written
@@ -105,7 +104,14 @@ class Section(BaseModel):
         return section
 
 
-def _expand_path(text: Any, info: ValidationInfo) -> Any:
+class InheritedText(str):
+    """A text from a file that a spec extends. As a path, it starts from that file's folder."""
+
+    folder: Path
+
+
+def expanded_path(text: Any, folder: Path) -> Path:
+    """Makes a path absolute, with ``~`` and ``${VAR}`` expanded. Raises ValueError."""
     if isinstance(text, Path):
         return text
     if not isinstance(text, str) or not text or "\0" in text:
@@ -118,7 +124,11 @@ def _expand_path(text: Any, info: ValidationInfo) -> Any:
 
     # A spec written on Windows has to work in CI too.
     expanded = os.path.expanduser(re.sub(r"\$\{([^}]*)\}", variable, text.replace("\\", "/")))
-    return Path((info.context or {})["folder"], expanded)
+    return Path(text.folder if isinstance(text, InheritedText) else folder, expanded)
+
+
+def _expand_path(text: Any, info: ValidationInfo) -> Path:
+    return expanded_path(text, (info.context or {})["folder"])
 
 
 def one_spelling(label: str) -> str:
@@ -164,7 +174,7 @@ Name = Annotated[
 ClassName = Annotated[Name, AfterValidator(one_spelling)]
 ScopeName = Annotated[Name, AfterValidator(_not_reserved)]
 SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type": "string"})]
-"""A path is made absolute, with ``~`` and ``${VAR}`` expanded. It may hold a glob."""
+"""A path may hold a glob."""
 Positive = Annotated[float, Field(gt=0)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 

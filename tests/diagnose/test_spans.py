@@ -132,6 +132,16 @@ def test_alarms_name_the_video_that_gained_most(project):
     assert "By video: b 2 (was 0), a 3 (was 3)" in gate_text(gate)
 
 
+def test_an_alarm_is_new_unless_the_baseline_has_one_there(project):
+    old = [target("a", "HHHH"), false_box("a", [100, 300, 500])]
+    new = [target("a", "H"), target("a", ".mmm"), false_box("a", [200, 500])]
+    write(project, new, "gates: [{max_false_alarms: 0}]", baseline=old)
+    assert [span[1::3] for span in listed(only_gate(project))] == [
+        (200, "1 new false alarm"),
+        (500, "1 false alarm"),
+    ]
+
+
 def test_sampled_frames_are_listed_one_by_one(project):
     truths = dict.fromkeys(["a_1", "a_2", "a_9", "b_1"], ("UAV 0 0 9 9",))
     rest = "sequence: '(.*)_'\ngates: [{max_misses: 0}]"

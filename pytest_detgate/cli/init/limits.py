@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from pytest_detgate.gates.checks import slug
+from pytest_detgate.core.wording import as_id
 from pytest_detgate.result import Summary, Tally
 from pytest_detgate.spec.section import ALL, EACH
 
@@ -40,7 +40,7 @@ def gates_on_counts(today: Summary) -> Iterator[DraftGate]:
         for cell in cells
         if cell.candidate.true_positives or cell.candidate.false_positives
     }
-    ids = Counter(slug(name) for name in {cell.class_name for cell in cells})
+    ids = Counter(as_id(name) for name in {cell.class_name for cell in cells})
     for number, cell in enumerate(cells, 1):
         name = cell.class_name
         if name not in detected:
@@ -51,7 +51,7 @@ def gates_on_counts(today: Summary) -> Iterator[DraftGate]:
         elif name not in (ALL, EACH):
             scope = {"class": name} | ({} if cell.size == ALL else {"size": cell.size})
             # Two names may differ only in characters that a test id leaves out.
-            apart = {"name": f"gate{number}"} if ids[slug(name)] > 1 else {}
+            apart = {"name": f"gate{number}"} if ids[as_id(name)] > 1 else {}
             yield DraftGate(scope | apart, list(_limits(cell.candidate)))
 
 

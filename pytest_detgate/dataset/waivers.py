@@ -1,0 +1,245 @@
+"""Reads the table of waivers, and finds the image and the truth that each row is about."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Sequence
+from datetime import date
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.cells import dates_meant, from_cell
+from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.core.errors import DataError, Place, Problems, short_path
+from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, find_videos
+from pytest_detgate.core.waivers import Covered, WaiverBoxes, Waivers
+from pytest_detgate.core.wording import first_few, listing, quoted
+from pytest_detgate.dataset.images import check_one_fits
+from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
+from pytest_detgate.formats.parsing.rows import read_rows
+from pytest_detgate.formats.parsing.text import read_bytes, sharing_encoding
+from pytest_detgate.formats.parsing.values import read_numbers
+from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.section import blamed_on, is_a_reason, one_spelling
+
+MAX_WAIVERS = 100_000
+MAX_WAIVED_FRAMES = 2_000_000
+
+_EDGES = ("x1", "y1", "x2", "y2")
+_NEEDED = ("class", "mistake", *_EDGES, "reason")
+_COLUMNS = ("image", "video", "frames", *_NEEDED, "until")
+_IS_MISS = {"miss": True, "false positive": False}
+_FRAMES = re.compile(r"(\d{1,9})(?:\s*(?:-|\N{EN DASH}|\.\.|to)\s*(\d{1,9}))?")
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+
+
+def with_waivers(spec: Spec, dataset: Dataset) -> Dataset:
+    """Gives the set the spec's waivers that apply today. Raises DataError."""
+    if spec.waivers is None:
+        return dataset
+    with blamed_on(spec, "waivers"):
+        whole = _Table.read(spec.waivers, spec.truth.encoding)
+    is_expired = _is_expired(whole)
+    table = whole.rows_where(~is_expired)  # An expired row may be about an image that has gone.
+    _check_reasons(table)
+    is_miss, class_id, edges = _is_miss(table), _classes(table, dataset), _edges(table)
+    images = _images(table, dataset)
+    table.problems.raise_any()
+
+    row = np.repeat(np.arange(len(images)), list(map(len, images)))
+    entries = Boxes(edges[row], np.concatenate([row[:0], *images]), class_id[row])
+    line = np.array(table.lines, np.int64)[row]
+    misses, false = (_of_kind(entries[own], line[own]) for own in (is_miss[row], ~is_miss[row]))
+    waivers = Waivers(
+        path=short_path(spec.waivers),
+        digest=hashlib.sha256(read_bytes(spec.waivers)).hexdigest(),
+        lines=table.lines,
+        expired=whole.rows_where(is_expired).lines,
+        truths=_truths(misses, dataset, table, spec.match.protocol),
+        false_positives=false,
+    )
+    return replace(dataset, waivers=waivers)
+
+
+class _Table:
+    """Some rows of the file, whose columns are found by name."""
+
+    def __init__(
+        self, path: Path, header: list[str], rows: list[tuple[int, list[str]]], problems: Problems
+    ) -> None:
+        self.path, self._header, self._rows, self.problems = path, header, rows, problems
+        self.lines = [line for line, _ in rows]
+
+    @classmethod
+    def read(cls, path: Path, encoding: str | None) -> _Table:
+        with sharing_encoding(encoding):
+            rows = read_rows(path, encoding, ExpectedTable(4, headers=_COLUMNS, has_boxes=False))
+            for line, cells in islice(rows, MOST_TITLE_ROWS):
+                if len(set(header := list(map(plain_header, cells))) & set(_COLUMNS)) > 1:
+                    _check_header(header, Place(path, line))
+                    table = cls(path, header, list(islice(rows, MAX_WAIVERS + 1)), Problems())
+                    if len(table.lines) > MAX_WAIVERS:
+                        raise DataError(
+                            f"{Place(path)}: is over the limit of {MAX_WAIVERS:,} waivers."
+                        )
+                    return table
+        raise DataError(f"{Place(path)}: needs the header image,{','.join(_NEEDED)}.")
+
+    def rows_where(self, chosen: Mask) -> _Table:
+        rows = [row for row, is_chosen in zip(self._rows, chosen, strict=True) if is_chosen]
+        return _Table(self.path, self._header, rows, self.problems)
+
+    def column(self, name: str) -> list[str]:
+        """Gives a cell for each row, which is empty where the row or the header lacks it."""
+        if name not in self._header:
+            return [""] * len(self._rows)
+        at = self._header.index(name)
+        return [from_cell(cells[at]) if at < len(cells) else "" for _, cells in self._rows]
+
+    def place(self, row: int) -> Place:
+        return Place(self.path, self.lines[row])
+
+    def refuse(self, is_wrong: Sequence[bool] | Mask, name: str, fault: str, remedy: str) -> None:
+        """Notes a problem with one column's cell in each flagged row."""
+        cells = self.column(name)
+
+        def tell(row: int) -> tuple[Place, str]:
+            what = f"{quoted(cells[row])} {fault}" if cells[row] else "is empty"
+            return self.place(row), f"`{name}` {what}"
+
+        self.problems.add_each(np.flatnonzero(is_wrong), tell, remedy)
+
+
+def _check_header(header: list[str], place: Place) -> None:
+    where = () if {"video", "frames"} <= set(header) else ("image",)
+    if lacking := [name for name in (*where, *_NEEDED) if name not in header]:
+        raise DataError(f"{place}: the header of the waivers lacks {listing(lacking)}. Add that.")
+    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise DataError(f"{place}: the header has {listing(twice)} twice. Rename one.")
+
+
+def _is_expired(table: _Table) -> Mask:
+    cells, today = table.column("until"), date.today()
+    meant = list(map(cache(dates_meant), cells))
+    remedy = "Write it as year-month-day, such as 2030-01-31, or leave it empty."
+    is_unread = [bool(cell) and not dates for cell, dates in zip(cells, meant, strict=True)]
+    table.refuse(is_unread, "until", "is no date", remedy)
+    table.refuse(
+        [len(dates) > 1 for dates in meant], "until", "may have day or month first", remedy
+    )
+    return np.array([len(dates) == 1 and dates[0] < today for dates in meant], bool)
+
+
+def _check_reasons(table: _Table) -> None:
+    remedy = "Say in words why this mistake is accepted, or remove the row."
+    is_lacking = [not is_a_reason(cell) for cell in table.column("reason")]
+    table.refuse(is_lacking, "reason", "is no reason", remedy)
+
+
+def _is_miss(table: _Table) -> Mask:
+    kinds = [
+        _IS_MISS.get(plain_header(re.sub("[-_]", " ", cell))) for cell in table.column("mistake")
+    ]
+    remedy = "Write miss or false_positive."
+    table.refuse([kind is None for kind in kinds], "mistake", "is not known", remedy)
+    return np.array(kinds, bool)
+
+
+def _classes(table: _Table, dataset: Dataset) -> Ints:
+    known = {**dataset.class_of_label, **dataset.class_ids}
+    found = np.array(
+        [known.get(one_spelling(cell), -1) for cell in table.column("class")], np.int64
+    )
+    remedy = f"The classes are {listing(dataset.classes, 20)}."
+    table.refuse(found < 0, "class", "is no class of the set", remedy)
+    return found
+
+
+def _edges(table: _Table) -> Floats:
+    columns = [table.column(name) for name in _EDGES]
+    has_decimal_comma = any(
+        "," in cell and not _MAY_BE_THOUSANDS.fullmatch(cell) for cells in columns for cell in cells
+    )
+    numbers = []
+    for name, cells in zip(_EDGES, columns, strict=True):
+        is_unclear = ["," in cell and not has_decimal_comma for cell in cells]
+        table.refuse(is_unclear, name, "may have decimals or thousands", "Write it with no comma.")
+        with_points = [cell.replace(",", ".") for cell in cells]
+        numbers.append(read_numbers(table.problems, with_points, f"`{name}`", table.place))
+    edges = np.column_stack(numbers)
+    for low, high in ((0, 2), (1, 3)):
+        remedy = "A box is its left, top, right and bottom edge, and not a width and a height."
+        table.refuse(
+            edges[:, high] < edges[:, low], _EDGES[high], f"is under `{_EDGES[low]}`", remedy
+        )
+    return edges
+
+
+def _images(table: _Table, dataset: Dataset) -> list[Ints]:
+    """Gives the images of each row: one, or those of a span of frames."""
+    is_span = np.array(list(map(bool, table.column("frames"))), bool)
+    single, index = table.rows_where(~is_span), ImageIndex(dataset.images.ids)
+    names = single.column("image")
+    found = index.find_all(names)
+    if (lost := np.flatnonzero(found == UNKNOWN)).size:  # A spreadsheet drops leading zeros.
+        found[lost] = index.find_all([names[row] for row in lost], any_padding=True)
+    remedy = f"Correct it, or remove the row. The set's ids are {first_few(index.ids)}."
+    single.refuse(found == UNKNOWN, "image", "is no image of the set", remedy)
+    check_one_fits(index, names, found, single.place, table.problems)
+    singles, spans = iter(found[:, None]), iter(_spans(table.rows_where(is_span), dataset))
+    return [next(spans if flag else singles) for flag in is_span]
+
+
+def _spans(table: _Table, dataset: Dataset) -> list[Ints]:
+    images, spans, total = dataset.images, list[Ints](), 0
+    videos = find_videos(images.video_names, table.column("video"))
+    remedy = f"The videos are {first_few(images.video_names)}."
+    table.refuse(videos < 0, "video", "is not one video of the set", remedy)
+    ends = list(map(_FRAMES.fullmatch, table.column("frames")))
+    remedy = "Write the first and the last frame, as in 120-180. In a spreadsheet, make it text."
+    table.refuse([not found for found in ends], "frames", "is no span of frames", remedy)
+    frames_of = cache(lambda video: np.flatnonzero(images.unit == video))
+    is_outside = np.zeros(len(ends), bool)
+    for row, (video, found) in enumerate(zip(videos.tolist(), ends, strict=True)):
+        own = frames_of(video)
+        if found and len(own) and images.frame is not None:
+            first, last, frame = int(found[1]), int(found[2] or found[1]), images.frame[own]
+            own = own[(first <= frame) & (frame <= last)]
+            is_outside[row] = not len(own)
+            if (total := total + len(own)) > MAX_WAIVED_FRAMES:
+                limit = f"the limit of {MAX_WAIVED_FRAMES:,} frames"
+                raise DataError(f"{table.place(row)}: the waivers up to here are over {limit}.")
+        spans.append(own)
+    table.refuse(
+        is_outside, "frames", "has no frame of its video", "Correct it, or remove the row."
+    )
+    return spans
+
+
+def _of_kind(entries: Boxes, line: Ints) -> WaiverBoxes:
+    whole = np.column_stack([entries.image, entries.class_id, entries.xyxy])
+    order, is_repeat = np.lexsort(whole.T), np.zeros(len(entries), bool)
+    is_repeat[order[1:]] = (whole[order[1:]] == whole[order[:-1]]).all(axis=1)
+    return WaiverBoxes(entries, line, is_repeat)
+
+
+def _truths(misses: WaiverBoxes, dataset: Dataset, table: _Table, protocol: str) -> Covered:
+    """Finds the counted truths that are waived. A waiver with no truth at all is an error."""
+    truths = dataset.truths
+    # Of a truth that is labelled twice, the matcher leaves the first. Under voc it leaves the last.
+    rows = np.flatnonzero(~truths.crowd)[:: -1 if protocol == "voc" else 1]
+    covered = misses.nearest_truths(truths, rows)
+    table.problems.add_each(
+        np.setdiff1d(misses.line[~misses.is_repeat], covered.lines),
+        lambda line: (Place(table.path, line), "no truth of that class has its centre in the box"),
+        "If the label was corrected, remove the row.",
+    )
+    table.problems.raise_any()
+    is_counted = truths.counted[covered.rows]
+    return Covered(covered.rows[is_counted], covered.lines[is_counted])

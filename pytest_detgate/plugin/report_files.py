@@ -1,0 +1,111 @@
+"""Writes the report files, and never over a file that is the user's own."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_detgate.plugin.options import REPORTS, is_spec
+
+if TYPE_CHECKING:
+    from pytest_detgate.result import RunResult
+
+_BYTES_INSPECTED = 65_536
+_BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
+_COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
+_TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
+
+
+class ReportFiles:
+    """Empties the report files before the run, so that no old verdict survives in them.
+
+    A bad path is then also found before any time is spent.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.renderers: dict[Path, Callable[[RunResult], str]] = {}
+        for kind in (*REPORTS, "mistakes"):
+            option, written = f"--detgate-{kind}", config.getoption(f"detgate_{kind}")
+            if written is None:
+                continue
+            path = config.invocation_params.dir / Path(written).expanduser()
+            is_precious = (
+                _is_not_our_mistakes(path) if kind == "mistakes" else _is_input(path, config)
+            )
+            if is_precious or any(_same_file(path, other) for other in self.renderers):
+                raise pytest.UsageError(f"{option} would overwrite {written}. Name another file.")
+            try:
+                module = import_module(f"pytest_detgate.reports.{kind}")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(b"")
+            except ModuleNotFoundError as error:
+                raise pytest.UsageError(
+                    f"{option} needs {error.name}. Install pytest-detgate with its `{kind}` "
+                    f"extra: pip install '.[{kind}]' in its clone."
+                ) from None
+            except OSError as error:
+                raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
+            if kind == "mistakes":
+                kind = "csv" if path.suffix.lower() == ".csv" else "coco"
+            self.renderers[path] = getattr(module, f"render_{kind}")
+
+    def write(self, run: RunResult) -> Iterator[str]:
+        """Writes the reports, and yields a message for each that could not be written."""
+        for path, render in self.renderers.items():
+            try:
+                path.write_bytes(render(run).encode(errors="backslashreplace"))
+            except OSError as error:
+                yield f"{path} could not be written: {error.strerror}."
+
+
+def _is_not_our_mistakes(path: Path) -> bool:
+    """Labels, predictions and waivers look much like the mistakes, so only ours are replaced."""
+    from pytest_detgate.reports.mistakes import STARTS
+
+    start = _start_of(path)
+    return bool(start) and not start.startswith(STARTS)
+
+
+def _start_of(path: Path) -> bytes:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return b""
+    with path.open("rb") as file:
+        return file.read(_BYTES_INSPECTED)
+
+
+def _is_input(path: Path, config: pytest.Config) -> bool:
+    """Says whether the file is a spec, a stored baseline or a COCO file.
+
+    The content counts as well as the name, because a link can give a file any other name.
+    """
+    names = (path, Path(os.path.realpath(path)))
+    if any(is_spec(name, config) or name.name.endswith(".baseline.json") for name in names):
+        return True
+    start = _start_of(path)
+    is_json = any(name.suffix == ".json" for name in names)
+    return bool(
+        _BASELINE_START.match(start)
+        or (is_json and _COCO_KEY.search(start))
+        or (_TRUTH_KEY.search(start) and _holds_spec(path))
+    )
+
+
+def _holds_spec(path: Path) -> bool:
+    from pytest_detgate.core.errors import DetgateError
+    from pytest_detgate.core.yaml import load_yaml
+
+    try:
+        content = load_yaml(path)
+    except DetgateError:
+        return False
+    return isinstance(content, dict) and "truth" in content
+
+
+def _same_file(path: Path, existing: Path) -> bool:
+    return os.path.exists(path) and path.samefile(existing)

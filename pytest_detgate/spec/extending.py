@@ -1,0 +1,65 @@
+"""The key `extends`: a spec takes another file's keys as defaults, and that file's gates first."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from pytest_detgate.core.errors import Place, SpecError
+from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
+from pytest_detgate.spec.section import InheritedText, expanded_path
+
+_MOST_FILES = 20
+_MODEL_KEYS = {"predictions", "candidates"}
+
+
+def with_extended(written: YamlMap, children: tuple[str, ...] = ()) -> YamlMap:
+    """Gives the spec with the keys of every file that it extends. Raises SpecError."""
+    if "extends" not in written:
+        return written
+    own, place = written.without("extends"), written.place_of("extends")
+    try:
+        path = expanded_path(written["extends"], Path(place.path).parent)
+    except ValueError as error:
+        raise SpecError(f"{place}: `extends` {error}") from None
+    chain = (*children, os.path.realpath(place.path))
+    if os.path.realpath(path) in chain:
+        cycle = " extends ".join(str(Place(file)) for file in (*chain, str(path)))
+        raise SpecError(f"{place}: `extends` goes round in a cycle: {cycle}.")
+    if len(chain) >= _MOST_FILES:
+        raise SpecError(f"{place}: `extends` goes through more than {_MOST_FILES} files.")
+    if not os.path.isfile(path):
+        raise SpecError(f"{place}: `extends` names {Place(path)}, which is no file.")
+    base = _inherited(load_yaml(path), path.parent)
+    if not isinstance(base, YamlMap):
+        raise SpecError(f"{Place(path, 1)}: a file that is extended must hold keys of a spec.")
+    base = with_extended(base, chain)
+    replaced = own.keys() | (_MODEL_KEYS if _MODEL_KEYS & own.keys() else set())
+    for key in base.keys() - replaced:
+        own.put(key, base[key], base.place_of(key))
+    if "gates" in base and "gates" in written:
+        own["gates"] = _joined(base, written)
+    return own
+
+
+def _inherited(node: Node, folder: Path) -> Node:
+    """Marks every text with its file's folder, since any of them may be a path."""
+    if isinstance(node, YamlMap):
+        node.update({key: _inherited(value, folder) for key, value in node.items()})
+    elif isinstance(node, YamlList):
+        node[:] = [_inherited(entry, folder) for entry in node]
+    elif node is not None:
+        node = InheritedText(node)
+        node.folder = folder
+    return node
+
+
+def _joined(*specs: YamlMap) -> YamlList:
+    gates = YamlList()
+    for spec in specs:
+        if not isinstance(own := spec["gates"], YamlList):
+            raise SpecError(f"{spec.place_of('gates')}: `gates` must be a list.")
+        for index, gate in enumerate(own):
+            gates.places[len(gates)] = own.places[index]
+            gates.append(gate)
+    return gates
