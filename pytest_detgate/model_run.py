@@ -109,6 +109,7 @@ class ModelRun:
         rules: MatchRules,
         min_scores: Floats,
         has_all_scores: bool = True,
+        passes: MatchCache | None = None,
     ) -> None:
         self.name, self.dataset, self.output, self.rules = name, dataset, output, rules
         self.truths, self.detections = dataset.truths, output.boxes
@@ -117,7 +118,7 @@ class ModelRun:
         self.has_all_scores = has_all_scores
         federated = dataset.federated
         self.may_be_false = federated.in_full(self.detections) if federated else None
-        self._passes = MatchCache(
+        self._passes = passes or MatchCache(
             rules, self.truths, self.detections, self.criteria, self.may_be_false
         )
         self._waived = cache(self._apply_waivers)
@@ -134,6 +135,17 @@ class ModelRun:
         """Gives a run in which exactly these detections count, whatever their scores are."""
         output, none = replace(self.output, boxes=detections), self.dataset.per_class(None)
         return ModelRun(self.name, self.dataset, output, self.rules, none)
+
+    def at(self, min_scores: Floats, score: Floats | None = None) -> ModelRun:
+        """Gives the run at other ``min_scores``, without matching again.
+
+        ``score`` replaces the scores, and must keep their order within each class.
+        """
+        boxes = self.detections if score is None else self.detections.with_columns(score=score)
+        output, whole = replace(self.output, boxes=boxes), self.has_all_scores
+        return ModelRun(
+            self.name, self.dataset, output, self.rules, min_scores, whole, self._passes
+        )
 
     # The outcome of each box
 

@@ -175,6 +175,40 @@ class Summary(Struct, frozen=True):
     video: VideoSummary | None = None
 
 
+class OperatingPoint(Struct, frozen=True):
+    """The counts on the whole set at one ``min_score``."""
+
+    min_score: float
+    counts: Tally
+
+
+class ClassTuning(Struct, frozen=True):
+    """The choice of ``min_score`` for one class that has detections."""
+
+    class_name: str
+    best_f1: OperatingPoint | None
+    """It is None if the class has no hit at any score."""
+    passing: tuple[OperatingPoint, OperatingPoint] | None
+    """These are the ends of a range in which the gates on this class and on all classes pass, while
+    the other classes keep their present scores."""
+    has_other_ranges: bool = False
+
+
+class Tuning(Struct, frozen=True):
+    """What ``--detgate-tune`` found."""
+
+    classes: tuple[ClassTuning, ...] = ()
+    min_score: dict[str, float] | None = None
+    """The gates were judged at this map, and passed. It is None if no such map was found."""
+    total: Tally | None = None
+    """These are the counts of all classes at that map."""
+    baseline_min_score: float | dict[str, float] | None = None
+    """``baseline`` has to state this beside the map, or it would follow the new scores."""
+    left_aside: tuple[str, ...] = ()
+    """These gates are red at any ``min_score``, so the ranges and the map do not pass them."""
+    why_no_map: str = ""
+
+
 class RaisedCheck(Struct, frozen=True):
     """A sanity check that was raised about one model."""
 
