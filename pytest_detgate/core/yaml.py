@@ -98,6 +98,14 @@ def as_yaml(value: object, place: Place, depth: int = 0) -> Node:
     return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def on_one_line(value: object) -> str:
+    """Writes a value, with quotes where YAML would read a name as something else."""
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=float("inf")
+    )
+    return text.strip()[1:-1]
+
+
 def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may notice first.

@@ -45,7 +45,7 @@ def gate_text(gate: GateResult) -> str:
 
 def record_text(spec: SpecResult) -> str:
     """Gives the lines that say what was judged."""
-    return inert("\n".join(_aligned(record_rows(spec), left=2)))
+    return inert("\n".join(aligned(record_rows(spec), left=2)))
 
 
 def summary_text(spec: SpecResult, every_row: bool) -> str:
@@ -69,7 +69,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     cells = summary.cells if every_row else _worth_showing(summary.cells)
     left_out = len(summary.cells) - len(cells)
     rows = summary_rows(summary, cells)
-    lines += _aligned(rows, left=rows[0].index("truths"))
+    lines += aligned(rows, left=rows[0].index("truths"))
     if curves[_MOST_ROWS:] and not every_row:
         curves[_MOST_ROWS:] = [f"(-v shows {len(curves) - _MOST_ROWS:,} more)"]
     if left_out:
@@ -78,7 +78,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
 
 
 def side_by_side_text(table: SideBySide) -> str:
-    return inert("\n".join(_aligned(table.as_text(), left=1)))
+    return inert("\n".join(aligned(table.as_text(), left=1)))
 
 
 def summary_rows(summary: Summary, cells: Sequence[Cell] | None = None) -> list[list[str]]:
@@ -172,7 +172,7 @@ def inert(text: str) -> str:
 def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:
     yield f"{group.title} ({group.total:,})"
     rows = [mistake_cells(mistake, with_class) for mistake in group.first]
-    yield from (f"  {line}" for line in _aligned(rows, left=6))
+    yield from (f"  {line}" for line in aligned(rows, left=6))
     if group.spans == 0:
         yield "  These are in the spans above."
     if (more := group.entries - len(rows)) > 0:
@@ -207,7 +207,7 @@ def _precision_text(new: Tally, old: Tally | None) -> str:
     return " -> ".join(shown)
 
 
-def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
     """Gives the rows as lines. The first ``left`` columns align left, and the others right."""
     texts = [[printable(text) for text in row] for row in rows]
     # A very long name overflows its own row, so that it does not widen all the others.
