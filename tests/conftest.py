@@ -30,7 +30,7 @@ class Project:
 
     def tables(self, folder, rows_by_image):
         """One file per image. Rows are `class [score] x1 y1 x2 y2`."""
-        (self.path / folder).mkdir(exist_ok=True)
+        (self.path / folder).mkdir(parents=True, exist_ok=True)
         for image, rows in rows_by_image.items():
             self.write(f"{folder}/{image}.txt", "".join(f"{row}\n" for row in rows))
 

@@ -1,0 +1,118 @@
+"""Every mistake of a run, as a CSV table, as COCO JSON and through the API."""
+
+import csv
+import json
+
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+import pytest_detgate
+from tests.conftest import SOURCE
+from tests.videos import target, write
+
+TRUTHS = {"day/a": ["UAV 0 0 10 10", "UAV 20 0 30 10", "bird 40 0 50 10"], "b": ["UAV 0 0 10 10"]}
+FOUND = {"day/a": ["UAV 0.9 0 0 10 10", "UAV 0.1 20 0 30 10", "UAV 0.75 40 0 50 10.5"]}
+FOUND["b"] = ["UAV 0.9 0 0 10 10"]
+
+
+@pytest.fixture
+def green(project):
+    """A run that passes, with pictures on disk and a baseline that also misses the bird."""
+    old = {**FOUND, "day/a": ["UAV 0.9 0 0 10 10", "UAV 0.9 20 0 30 10"]}
+    spec = project.scene(TRUTHS, FOUND, "gates: [{max_misses: 9}]", old)
+    spec.write_text(spec.read_text().replace("path: truth,", "path: truth, images: pictures,"))
+    for name in ("day/a.JPG", "b.png"):
+        Image.new("L", (64, 48)).save(project.write(f"pictures/{name}"))
+    return project
+
+
+def table(project):
+    with (project.path / "out.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["serial", "xdist"])
+def test_a_green_run_writes_every_mistake(green, workers):
+    result = green.pytester.runpytest_subprocess("--detgate-mistakes=out.csv", *workers)
+    result.assert_outcomes(passed=1)
+    rows = table(green)
+    assert {(row["spec"], row["image"], row["file"]) for row in rows} == {
+        ("gate.detgate.yaml", "day/a", "pictures/day/a.JPG")
+    }
+    names = "class", "mistake", "x1", "y2", "score", "cause", "new"
+    assert [tuple(row[name] for name in names) for row in rows] == [
+        ("UAV", "miss", "20.0", "10.0", "", "low score", "true"),
+        ("bird", "miss", "40.0", "10.0", "", "wrong class", "false"),
+        ("UAV", "false_positive", "40.0", "10.5", "0.75", "wrong class", "true"),
+    ]
+
+
+def test_the_api_gives_the_same_table_with_real_types(green):
+    green.run("--detgate-mistakes=out.csv")
+    rows = green.evaluate().mistakes
+    as_text = [{k: "" if v is None else str(v) for k, v in row.items()} for row in rows]
+    assert [row | {"new": row["new"].lower()} for row in as_text] == table(green)
+    assert [(row["score"], row["new"]) for row in rows[1:]] == [(None, False), (0.75, True)]
+
+
+def test_the_coco_file_loads_in_pycocotools(green):
+    green.run("--detgate-mistakes=out.json").assert_outcomes(passed=1)
+    coco = COCO(str(green.path / "out.json"))
+    assert list(coco.imgs.values()) == [
+        {"id": 1, "file_name": "day/a.JPG", "width": 64, "height": 48}
+    ]
+    *misses, false = coco.loadAnns(coco.getAnnIds(imgIds=1))
+    assert [coco.cats[miss["category_id"]]["name"] for miss in misses] == ["UAV", "bird"]
+    assert (false["bbox"], false["area"]) == ([40, 0, 10, 10.5], 105)
+    assert false["attributes"] == {
+        "mistake": "false_positive",
+        "spec": "gate.detgate.yaml",
+        "cause": "wrong class",
+        "score": 0.75,
+        "new": True,
+    }
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json"])
+def test_its_own_file_is_replaced_and_no_other(green, name):
+    for _ in range(2):
+        green.run(f"--detgate-mistakes={name}").assert_outcomes(passed=1)
+    reviewed = (
+        (green.path / name).read_bytes().replace(b"new", b"new,reason").replace(b"info", b"x")
+    )
+    green.write(name, reviewed)
+    green.run(f"--detgate-mistakes={name}").stderr.fnmatch_lines(["*would overwrite out.*"])
+    assert (green.path / name).read_bytes() == reviewed
+
+
+def test_another_kind_of_file_is_refused(green):
+    green.run("--detgate-mistakes=out.xlsx").stderr.fnmatch_lines(["*writes a .csv or a .json*"])
+
+
+def test_a_coco_truth_gives_the_file_names_and_nothing_is_new_without_a_baseline(project):
+    images = [{"id": 1, "file_name": "a.PNG", "width": 9, "height": 9}]
+    boxes = [{"id": n, "image_id": 1, "category_id": 1, "bbox": [n, 0, 1, 1]} for n in (1, 5)]
+    categories = [{"id": 1, "name": "UAV"}]
+    project.write("t.json", {"images": images, "annotations": boxes, "categories": categories})
+    project.tables("p", {"a": ["UAV 0.9 1 0 2 1"]})
+    truth = "truth: {format: coco, path: t.json}\nmin_score: 0\ngates: [{max_misses: 0}]"
+    project.spec(f"{truth}\npredictions: {SOURCE % 'p'}")
+    assert [(row["file"], row["new"]) for row in project.evaluate().mistakes] == [("a.PNG", None)]
+
+
+def test_a_frame_has_its_video_and_number(project):
+    write(project, [target("fog", "HHm")], "gates: [{max_misses: 0}]")
+    (row,) = project.evaluate().mistakes
+    assert (row["image"], row["video"], row["frame"]) == ("fog/000003", "fog", 3)
+
+
+def test_data_that_cannot_be_read_gives_no_empty_table(green):
+    green.write("truth/b.txt", "UAV 0 0 ten 10")
+    with pytest.raises(pytest_detgate.DataError, match=r"b\.txt:1"):
+        _ = green.evaluate().mistakes
+
+
+def test_the_json_report_does_not_hold_the_table(green):
+    green.run("--detgate-mistakes=out.csv", "--detgate-json=r.json")
+    assert "mistake_table" not in json.loads((green.path / "r.json").read_text())["specs"][0]

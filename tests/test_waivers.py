@@ -1,0 +1,259 @@
+"""Waivers take one reviewed object out of the counts, for every model, and earn no other pass."""
+
+import csv
+import json
+import random
+from collections import Counter
+from datetime import date, timedelta
+
+import pytest
+
+from tests.videos import false_box, target, write
+
+HEADER = "image,class,mistake,x1,y1,x2,y2,reason,until\n"
+GATES = "waivers: waivers.csv\ngates: [{max_misses: 0, max_false_positives: 0}]"
+FOUND = "UAV 0.9 200 0 210 10"
+
+
+def waive(project, *rows, header=HEADER):
+    project.write("waivers.csv", header + "".join(f"{row}\n" for row in rows))
+
+
+def scene(project, truths, detections, rest=GATES, baseline=None):
+    """One image, with one more truth that every model finds."""
+    old = None if baseline is None else {"007": [FOUND, *baseline]}
+    project.scene({"007": ["UAV 200 0 210 10", *truths]}, {"007": [FOUND, *detections]}, rest, old)
+
+
+def left(project):
+    return [(row["mistake"], row["x1"]) for row in project.evaluate().mistakes]
+
+
+def test_a_miss_waiver_covers_the_truth_nearest_its_centre(project):
+    scene(project, ["UAV 0 0 10 10", "UAV 12 0 22 10", "bird 11 0 21 10"], [])
+    waive(project, "007,UAV,miss,2,0,30,10,a cloud")
+    assert left(project) == [("miss", 0), ("miss", 11)]
+
+
+def test_a_false_positive_waiver_covers_the_best_scored_in_its_box(project):
+    scene(project, [], ["UAV 0.5 10 0 20 10", "UAV 0.8 0 0 9 9", "UAV 0.9 50 0 60 10"])
+    waive(project, "007,UAV,false_positive,0,0,30,10,not labelled")
+    assert left(project) == [("false_positive", 10), ("false_positive", 50)]
+
+
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])
+def test_a_waived_truth_forgives_no_duplicate_and_frees_no_detection(project, protocol):
+    truths = ["UAV 0 0 10 10", "UAV 50 0 60 10", "UAV 52 0 62 10"]
+    found = ["UAV 0.9 0 0 10 10", "UAV 0.8 1 0 10 10", "UAV 0.9 50 0 60 10"]
+    scene(project, truths, found, f"match: {{protocol: {protocol}}}\n{GATES}")
+    waive(project, "007,UAV,miss,0,0,10,10,a cloud", "007,UAV,miss,50,0,60,10,a cloud")
+    assert left(project) == [("miss", 52), ("false_positive", 1)]
+
+
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])
+def test_a_truth_that_is_labelled_twice_can_be_waived(project, protocol):
+    rest = f"match: {{protocol: {protocol}}}\n{GATES}"
+    scene(project, ["UAV 0 0 10 10"] * 2, ["UAV 0.9 0 0 10 10"], rest)
+    waive(project, "007,UAV,miss,0,0,10,10,labelled twice")
+    assert project.counts()["total"] == (2, 0, 0)
+
+
+def test_a_row_that_is_pasted_twice_covers_no_neighbour(project):
+    scene(project, ["UAV 0 0 20 20", "UAV 5 5 9 9"], ["UAV 0.9 50 0 70 20", "UAV 0.8 55 5 59 9"])
+    waive(project, *["007,UAV,miss,0,0,20,20,a cloud", "007,UAV,false positive,50,0,70,20,ok"] * 2)
+    assert left(project) == [("miss", 5), ("false_positive", 55)]
+
+
+def random_week(seed):
+    rng = random.Random(seed)
+
+    def box():
+        x, y, side = rng.randrange(0, 40, 4), rng.randrange(0, 12, 4), rng.choice([0, 8, 8, 12, 30])
+        return f"{x + 0.125} {y} {x + side + 0.125} {y + side}"
+
+    def rows(score, most):
+        return {
+            f"i{image}": [f"a {score()} 200 0 210 10"]
+            + [f"{rng.choice('ab')} {score()} {box()}" for _ in range(rng.randrange(most))]
+            for image in range(6)
+        }
+
+    return rows(str, 6), *(rows(lambda: rng.choice([0.1, 0.5, 0.5, 0.9]), 9) for _ in range(2))
+
+
+def mistakes_of(project, model):
+    rows = project.evaluate(predictions=project.path / model).mistakes
+    return [tuple(row[name] for name in HEADER.split(",")[:7]) for row in rows]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_waiver_takes_at_most_one_mistake_from_each_model_and_adds_none(project, seed):
+    truths, candidate, baseline = random_week(seed)
+    protocol = ["size-split", "voc", "coco", "caltech"][seed % 4]
+    project.scene(truths, candidate, f"match: {{protocol: {protocol}}}\n{GATES}", baseline)
+    waive(project)
+    before = {model: mistakes_of(project, model) for model in ("predictions", "baseline")}
+    chosen = random.Random(seed).sample(before["predictions"], 5)
+    waive(project, *(",".join(map(str, row)) + ",reviewed" for row in chosen))
+    for model, old in before.items():
+        new = Counter(mistakes_of(project, model))
+        assert not new - Counter(old)
+        gone = Counter(row[:3] for row in (Counter(old) - new).elements())
+        assert not gone - Counter(row[:3] for row in chosen)
+    result = project.evaluate()
+    counted = result.record.waivers.misses + result.record.waivers.false_positives
+    assert counted == len(before["predictions"]) - len(result.mistakes) == 5
+    assert result.summary.total.candidate.truths == result.summary.total.baseline.truths
+
+    waive(project, *(",".join(map(str, row)) + ",reviewed" for row in before["predictions"]))
+    assert not mistakes_of(project, "predictions")
+
+
+def test_a_waiver_hides_no_regression_elsewhere(project):
+    rest = (
+        "waivers: waivers.csv\ngates: [{max_misses_increase: 0, max_false_positives_increase: 0}]"
+    )
+    old, new = (
+        ["UAV 0.9 20 0 30 10", "UAV 0.9 90 0 99 9"],
+        ["UAV 0.9 90 0 99 9", "UAV 0.9 70 0 79 9"],
+    )
+    scene(project, ["UAV 0 0 10 10", "UAV 20 0 30 10"], new, rest, old)
+    waive(project, "007,UAV,miss,0,0,10,10,a cloud", "007,UAV,false_positive,90,0,99,9,a drone")
+    assert [(gate.outcome, gate.value) for gate in project.evaluate().gates] == [("failed", 1)] * 2
+
+
+def test_waivers_change_neither_the_fingerprint_nor_what_is_stored(project):
+    gates = "gates: [{max_new_false_positives: 0}]"
+    scene(project, ["UAV 0 0 10 10"], ["UAV 0.9 90 0 99 9"], f"waivers: waivers.csv\n{gates}")
+    waive(project, "007,UAV,miss,0,0,10,10,a cloud", "007,UAV,false_positive,90,0,99,9,a drone")
+    waived = project.evaluate(update=True)
+    scene(project, ["UAV 0 0 10 10"], ["UAV 0.9 90 0 99 9"], gates)
+    plain = project.evaluate()
+    assert (waived.update, plain.passed, plain.fingerprint) == ("written", True, waived.fingerprint)
+
+
+def test_curves_and_the_advice_on_min_score_leave_out_what_is_waived(project):
+    rest = "waivers: waivers.csv\ngates: [{min_ap: 100%, max_false_positives: 0, max_misses: 0}]"
+    scene(project, ["UAV 0 0 10 10"], ["UAV 0.95 90 0 99 9", "UAV 0.4 70 0 79 9"], rest)
+    waive(project, "007,UAV,miss,0,0,10,10,a cloud", "007,UAV,false_positive,90,0,99,9,a drone")
+    curve, false_positives, _ = project.evaluate().gates
+    assert curve.outcome == "passed"
+    assert "A min_score from 0.41 to 0.90 passes" in false_positives.advice[-1]
+
+
+def test_every_report_counts_the_waived_and_lists_what_can_go(project):
+    today = date.today()
+    scene(project, ["UAV 0 0 10 10", "UAV 20 0 30 10"], ["UAV 0.9 90 0 99 9"])
+    waive(
+        project,
+        f"007,UAV,miss,0,0,10,10,a cloud,{today + timedelta(1)}",
+        "007,UAV,false_positive,90,0,99,9,a drone",
+        f"007,UAV,miss,20,0,30,10,fixed soon,{today - timedelta(1)}",
+        f"gone,UAV,miss,20,0,30,10,fixed soon,{today - timedelta(1)}",
+        "007,UAV,miss,200,0,210,10,found by now",
+    )
+    files = {"json": "r.json", "markdown": "r.md", "html": "r.html"}
+    result = project.run("--junitxml=r.xml", *(f"--detgate-{k}={v}" for k, v in files.items()))
+    result.assert_outcomes(failed=1, passed=1)
+    for text in (
+        result.stdout.str(),
+        *((project.path / f).read_text("utf-8") for f in ("r.md", "r.html")),
+    ):
+        assert "3 waivers in force, 1 miss and 1 false positive waived" in text
+        assert "2 waivers: waivers.csv, lines 4, 5" in text
+        assert "1 waiver: waivers.csv, line 6" in text
+    assert '<property name="waived" value="2"' in (project.path / "r.xml").read_text()
+    record = json.loads((project.path / "r.json").read_text())["specs"][0]["record"]
+    assert (record["waivers"]["expired"], record["waivers"]["unneeded"]) == ([4, 5], [6])
+    assert (record["truths"], record["not_counted"]) == (1, {"waived": 2})
+    assert record["models"][0]["dropped"] == {"waived": 1, "on a truth that is not counted": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Reviewed in May\n\nIMAGE;Class;Mistake;X1;Y1;X2;Y2;Reason;Until\n;;;\n"
+        "7;UAV;Miss;0,5;0;10,5;10;a cloud, surely;31.01.2099\n",
+        "\ufeffreason\tnote\tx1\ty1\tx2\ty2\tmistake\tclass\timage\tuntil\r\n"
+        "a cloud\t\t0.5\t0\t10.5\t10\tmiss\tUAV\t007.png\t1/31/2099 0:00\r\n",
+        HEADER + '"007","UAV","miss",0.5,0,10.5,10,"a ""cloud""","Jan 31, 2099"\n',
+        HEADER + "007 , UAV , miss , 0.5 , 0 , 10.5 , 10 , a cloud , 31-Jan-2099,,\n",
+    ],
+)
+def test_a_table_is_read_as_a_spreadsheet_saves_it(project, text):
+    scene(project, ["UAV 0.5 0 10.5 10"], [])
+    project.write("waivers.csv", text.encode())
+    result = project.evaluate()
+    assert result.passed, result.gates[0].message
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("007,UAV,miss,0,0,10,10", "`reason` is empty"),
+        ("007,UAV,miss,0,0,10,10,yes", "`reason` 'yes' is no reason"),
+        ("008,UAV,miss,0,0,10,10,a cloud", "`image` '008' is no image of the set"),
+        ("007,uva,miss,0,0,10,10,a cloud", "`class` 'uva' is no class of the set"),
+        ("007,UAV,hit,0,0,10,10,a cloud", "`mistake` 'hit' is not known"),
+        ("007,UAV,miss,50,0,60,10,a cloud", "no truth of that class has its centre in the box"),
+        ("007,UAV,miss,0,0,ten,10,a cloud", "`x2` is 'ten'"),
+        ("007,UAV,miss,50,0,10,10,a cloud", "`x2` '10' is under `x1`"),
+        ('007,UAV,miss,0,0,"1,200",10,a cloud', "`x2` '1,200' may have decimals or thousands"),
+        ("007,UAV,miss,0,0,10,10,a cloud,soon", "`until` 'soon' is no date"),
+        ("007,UAV,miss,0,0,10,10,a cloud,46100", "`until` '46100' is no date"),
+        ("007,UAV,miss,0,0,10,10,a cloud,01/02/2099", "`until` '01/02/2099' may have day or month"),
+    ],
+)
+def test_a_bad_row_is_an_error_with_its_line(project, row, message):
+    scene(project, ["UAV 0 0 10 10"], [])
+    waive(project, row)
+    assert f"waivers.csv:2: {message}" in project.error()
+
+
+def test_a_missing_file_or_column_is_an_error(project):
+    scene(project, [], [])
+    assert "gate.detgate.yaml:3: waivers.csv: cannot be read" in project.error()
+    waive(project, header="image,class,mistake,x1,y1,x2,y2\n")
+    assert "waivers.csv:1: the header of the waivers lacks 'reason'" in project.error()
+
+
+def test_a_span_of_frames_waives_a_dropout_and_an_alarm(project):
+    videos = [target("a", "HHmmm.mmHm"), false_box("a", range(20, 31)), target("b", "HHmm")]
+    write(
+        project,
+        videos,
+        "waivers: waivers.csv\ngates: [{video: each, max_dropout: 0s, max_false_alarms: 0}]",
+    )
+    header = "video,frames,class,mistake,x1,y1,x2,y2,reason\n"
+    lost, false = (
+        "a,3-8,UAV,miss,0,0,640,99,behind a tree",
+        "a,%s,UAV,false_positive,490,290,510,310,a kite",
+    )
+    waive(project, lost, false % "20-30", header=header)
+    assert [gate.value for gate in project.evaluate().gates] == [0.1, 0, 0.2, 0]
+    waive(project, lost, false % "20 - 29", header=header)
+    assert [gate.value for gate in project.evaluate().gates] == [0.1, 1, 0.2, 0]
+    waive(project, false % "700-800", false % "3-Aug", lost.replace("a,", "c,", 1), header=header)
+    for fault in (
+        "has no frame of its video",
+        "is no span of frames",
+        "is not one video of the set",
+    ):
+        assert fault in project.error()
+
+
+def test_rows_of_the_file_of_mistakes_are_waivers_once_they_have_a_reason(project):
+    truths = {"=cmd": ["@bird 0 0 10 10", "@bird 90 0 99 9"], "-1": ["+ 0 0 0.3 0.1"]}
+    found = {"=cmd": ["@bird 0.9 90 0 99 9", "@bird 0.9 50 0 59 9"], "-1": ["+ 0.9 5 5 6 6"]}
+    project.scene(truths, found, GATES)
+    waive(project)
+    project.run("--detgate-mistakes=mistakes.csv").assert_outcomes(failed=2)
+    header, *rows = csv.reader((project.path / "mistakes.csv").read_text().splitlines())
+    assert len(rows) == 4
+    assert not any(cell.startswith(("=", "@", "+", "-")) for row in rows for cell in row)
+    waive(
+        project,
+        *(",".join([*row, "reviewed"]) for row in rows),
+        header=",".join([*header, "reason\n"]),
+    )
+    assert project.evaluate().passed
