@@ -230,7 +230,7 @@ def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
             return Verdict(
                 "error",
                 f"{rules.place}: the coco protocol counts only the best {rules.max_detections} "
-                f"detections of each image and class. That drops {len(dropped):,} of {run.name} "
+                f"detections of each image and class. That drops {len(dropped):,} in `{run.name}` "
                 "at or above `min_score`, so the counts are too low. State `max_detections` under "
                 f"`match`: a higher number to count them, or {rules.max_detections} to drop them.",
             )

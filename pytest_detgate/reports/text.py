@@ -203,8 +203,9 @@ def _change_text(old: float | None, new: float | None, unit: str, compared: bool
 
 
 def _precision_text(new: Tally, old: Tally | None) -> str:
+    """Gives one value if both models have the same, which keeps the table narrow."""
     shown = (format_value(tally.precision, "rate") for tally in (old, new) if tally)
-    return " -> ".join(shown)
+    return " -> ".join(dict.fromkeys(shown))
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:

@@ -156,10 +156,9 @@ def test_an_empty_predictions_option_is_refused(road):
     assert road.run("--detgate-predictions=").ret == pytest.ExitCode.USAGE_ERROR
 
 
-def test_predictions_given_twice_are_refused(road):
+def test_predictions_given_twice_are_both_judged(road):
     result = road.run("--detgate-predictions=bad", "--detgate-predictions=predictions")
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*given 2 times ('bad', 'predictions')*once for each*"])
+    result.stdout.fnmatch_lines(["FAILED *::predictions::car::*", "ERROR *::bad::car::*"])
 
 
 @pytest.mark.parametrize("name", ["night-detgate.yaml", "DetGate.yml", "night.detgate.yaml.txt"])
