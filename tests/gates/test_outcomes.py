@@ -273,7 +273,7 @@ def test_detections_past_cocos_cap_are_an_error_unless_it_is_stated(
     project.scene({"a": truths}, {"a": found + false}, rest)
     (gate,) = project.evaluate().gates
     assert gate.outcome == outcome
-    assert ("That drops 100 of predictions" in gate.message) == (outcome == "error")
+    assert ("That drops 100 in `predictions`" in gate.message) == (outcome == "error")
 
 
 @pytest.mark.parametrize(("other", "outcome"), [("", "passed"), (", max_misses: 0", "error")])
