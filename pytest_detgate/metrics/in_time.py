@@ -38,8 +38,13 @@ class VideoMetric(Metric, frozen=True, kw_only=True):
         """Finds where the value passes ``most`` by bisection, and gives the value on each side."""
         measure = self.measure_above(runs, scope, options)
         value_at = cache(lambda threshold: float(measure(threshold).value or 0))
-        falls = self.detecting_less_improves
-        turn = bisect_left(thresholds, True, key=lambda at: (value_at(at) > most) != falls)
+
+        def has_turned(threshold: float) -> bool:
+            return (value_at(threshold) > most) != self.detecting_less_improves
+
+        turn = len(thresholds)
+        if turn and has_turned(thresholds[-1]):  # The highest is quickest, and often settles it.
+            turn = bisect_left(thresholds, True, key=has_turned)
         nearest = np.where(np.arange(len(thresholds)) < turn, turn - 1, turn)
         sides, side = np.unique(nearest, return_inverse=True)
         return np.array([value_at(threshold) for threshold in thresholds[sides]])[side]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
+from msgspec.structs import replace
+
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.metrics.video.alarms import Alarms, away_from_truths, find_alarms
 from pytest_detgate.metrics.video.targets import Targets, Tracks
@@ -22,6 +24,7 @@ class Footage:
         self.tracks = Tracks(self.timeline)
         self.targets = cache(self._find_targets)
         self.alarms = cache(self._find_alarms)
+        self._alarms_of_every_video = cache(self._search)
 
     def _find_targets(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Targets:
         self.timeline.check_order(run, scope, rules)
@@ -30,5 +33,9 @@ class Footage:
 
     def _find_alarms(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Alarms:
         self.timeline.check_times(run, scope, rules)
+        alarms = self._alarms_of_every_video(run, replace(scope, video=None), rules)
+        return alarms if scope.video is None else alarms.in_video(scope.video)
+
+    def _search(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Alarms:
         lone = away_from_truths(self.timeline, run, run.select(scope).false_positives, rules)
         return find_alarms(self.timeline, run, lone, rules)

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.ordering import order_by
@@ -33,6 +34,10 @@ class Alarms(Struct, frozen=True):
     def bursts(self) -> Floats:
         """Counts the alarms from each pause to the next, which one false lock may have raised."""
         return np.bincount(self.follows_a_pause.cumsum(), self.raises_alarm).astype(np.float64)
+
+    def in_video(self, video: int) -> Alarms:
+        own = np.flatnonzero(self.video == video)
+        return Alarms(*(column[own] for column in astuple(self)))
 
     def per_video(self, videos: int) -> Ints:
         return np.bincount(self.video[self.raises_alarm], minlength=videos)
@@ -80,24 +85,24 @@ def find_alarms(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules
 class _Spots(Struct, frozen=True):
     """Some boxes, each as its centre and its longer side."""
 
-    centre: Floats
+    x: Floats
+    y: Floats
     side: Floats
     image: Ints
     class_id: Ints
 
     @classmethod
     def of(cls, boxes: Boxes, rows: Ints) -> _Spots:
-        starts, ends = np.hsplit(boxes.xyxy[rows].clip(-_FARTHEST, _FARTHEST), 2)
-        side = np.maximum(*(ends - starts).T)
-        return cls((starts + ends) / 2, side, boxes.image[rows], boxes.class_id[rows])
+        x1, y1, x2, y2 = boxes.xyxy.take(rows, axis=0).clip(-_FARTHEST, _FARTHEST).T
+        side = np.maximum(x2 - x1, y2 - y1)
+        return cls((x1 + x2) / 2, (y1 + y2) / 2, side, boxes.image[rows], boxes.class_id[rows])
 
-    def some(self, indexes: Ints, image: Ints | None = None) -> _Spots:
-        """Gives some of the spots, which ``image`` moves to other images."""
-        image = self.image[indexes] if image is None else image
-        return _Spots(self.centre[indexes], self.side[indexes], image, self.class_id[indexes])
+    def some(self, indexes: Ints) -> _Spots:
+        return _Spots(*(column[indexes] for column in astuple(self)))
 
     def squares(self, half_side: Floats | float) -> Boxes:
-        edges = np.hstack([self.centre - half_side, self.centre + half_side])
+        x, y = self.x, self.y
+        edges = np.column_stack([x - half_side, y - half_side, x + half_side, y + half_side])
         return Boxes(edges, self.image, self.class_id)
 
 
@@ -110,8 +115,8 @@ def _is_confirmed(timeline: Timeline, false: _Spots, rules: VideoRules) -> Mask:
         undecided = np.flatnonzero((needed > 0) & (needed <= rules.window - back))
         if not len(undecided):
             break
-        kept = np.flatnonzero(back < frames_left)
-        earlier = false.some(kept, timeline.image_at(position[kept] + back))
+        kept = np.flatnonzero((back < frames_left) & np.isin(position + back, position[undecided]))
+        earlier = replace(false.some(kept), image=timeline.image_at(position[kept] + back))
         needed[undecided] -= _is_near_any(false.some(undecided), earlier, back, rules.radius)
     return needed <= 0
 
@@ -119,10 +124,10 @@ def _is_confirmed(timeline: Timeline, false: _Spots, rules: VideoRules) -> Mask:
 def _is_near_any(spots: _Spots, others: _Spots, reaches: int, radius: float) -> Mask:
     """Flags each spot that has another of its class and image within so many reaches."""
     is_near = np.zeros(len(spots.side), bool)
-    farthest = reaches * np.maximum(spots.side, radius)[:, None]
+    farthest = reaches * np.maximum(spots.side, radius)
     for pairs in candidate_pairs(others.squares(1), spots.squares(farthest + 1), Reach(iou=0)):
         own, other = pairs.detection, pairs.truth
         reach = np.maximum(np.minimum(spots.side[own], others.side[other]), radius)
-        distance = np.hypot(*(spots.centre[own] - others.centre[other]).T)
-        is_near[own[distance <= reaches * reach + NOISE]] = True
+        squared = (spots.x[own] - others.x[other]) ** 2 + (spots.y[own] - others.y[other]) ** 2
+        is_near[own[squared <= (reaches * reach + NOISE) ** 2]] = True
     return is_near
