@@ -38,6 +38,8 @@ def test_every_spec_shown_loads(block, tmp_path, monkeypatch):
     for variable in re.findall(r"\$\{(\w+)\}", block):
         monkeypatch.setenv(variable, "set")
     missing = {key: value for key, value in SURROUNDINGS.items() if key not in shown}
+    if "candidates" in shown:
+        del missing["predictions"]
     path = tmp_path / "shown.detgate.yaml"
     path.write_text(block + (yaml.dump(missing) if missing else ""), encoding="utf-8")
     assert load_spec(path).gates
