@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import sys
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -18,6 +17,8 @@ from pytest_detgate.core.wording import printable
 
 MODEL_INFO_KEY = "model-info"
 ROW_TYPE = np.dtype(("<f8", 6))
+
+Pixels = NDArray[Any]
 
 
 class Detector(Protocol):
@@ -40,6 +41,10 @@ class Picture(NamedTuple):
     key: str
     """The picture's results are cached under this key."""
 
+    @property
+    def place(self) -> str:
+        return str(Place(self.path))
+
     def read(self) -> bytes:
         """Gives the file's bytes. It raises PictureError if they do not match the digest."""
         try:
@@ -57,16 +62,29 @@ class Picture(NamedTuple):
         return content
 
 
+class Frame(NamedTuple):
+    """A picture or a frame of a video, already decoded."""
+
+    pixels: Pixels
+    """They are upright and RGB, of shape (height, width, 3), and uint8 or uint16."""
+    path: Path
+    number: int | None = None
+    """The truth gives a video's frame this number."""
+
+    @property
+    def place(self) -> str:
+        return f"{Place(self.path)}{'' if self.number is None else f', frame {self.number}'}"
+
+
 class PictureError(DataError):
     """The model failed on one picture. A spec without this picture can still run."""
 
-    def __init__(self, picture: Picture, problem: str) -> None:
-        super().__init__(picture, problem)  # A worker pickles these arguments.
-        self.picture = picture
-        self.problem = problem
+    def __init__(self, picture: Picture | Frame, problem: str) -> None:
+        super().__init__(f"{picture.place}: {problem}")
 
-    def __str__(self) -> str:
-        return f"{Place(self.picture.path)}: {self.problem}"
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker sends back only the message, and no pixels."""
+        return self.__new__, (type(self), *self.args)
 
 
 class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
@@ -150,8 +168,9 @@ def digest_of(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            if sys.version_info >= (3, 11):
-                return hashlib.file_digest(file, "sha256").hexdigest()
-            return hashlib.sha256(file.read()).hexdigest()
+            digest = hashlib.sha256()
+            while block := file.read(1 << 18):
+                digest.update(block)
+            return digest.hexdigest()
     except OSError as error:
         raise unreadable(path, error) from None
