@@ -91,11 +91,16 @@ def run(job, folder, mode="time"):
     return Measured(found["seconds"], found["peak"] / 1e6, added / 1e6, values)
 
 
+def written_by(job, name):
+    """Runs a job, and gives the text of a file that it writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(job, Path(folder))
+        return Path(folder, name).read_text()
+
+
 def stored_baseline(spec):
     """Gives the file that an update writes, as a job's `files`."""
-    with tempfile.TemporaryDirectory() as folder:
-        run(pytest_run(spec, "--detgate-update"), Path(folder))
-        return {STORED: Path(folder, STORED).read_text()}
+    return {STORED: written_by(pytest_run(spec, "--detgate-update"), STORED)}
 
 
 def _read(path):

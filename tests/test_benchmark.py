@@ -33,6 +33,8 @@ def benchmark(part, workload="coco-like"):
         ("folders", "drones", "(at least 5x: "),
         ("criteria", "drones", "(at most 1.5x: "),
         ("features", "coco-like", "(at most 2.5x: "),
+        ("checks", "coco-like", "| crowds | weak | "),
+        ("workflow", "coco-like", "(at most 1.1x: "),
         ("commands", "coco-like", "| `detgate init`, "),
     ],
 )
