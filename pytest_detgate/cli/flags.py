@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ def add_init_flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action
 
     group = parser.add_argument_group("what to gate")
     add("--min-score", metavar="SCORE", type=number, help="the deployed confidence")
+    add("--slack", metavar="PERCENT", type=percent, default=Fraction(0),
+        help="leave room for so many more mistakes, as 10%%, and for at least one")  # fmt: skip
     add("--iou", dest="match.iou", metavar="IOU", type=number, default=0.5,
         help="the least overlap of a hit (default: 0.5)")  # fmt: skip
     add("--sizes", metavar="SIDE", type=sizes, help="gate small objects apart: their greatest "
@@ -109,6 +112,13 @@ def path(text: str) -> Path:
 
 def number(text: str) -> float:
     return int(text) if text.isdecimal() else float(text)
+
+
+def percent(text: str) -> Fraction:
+    """Needs the sign, since 0.1 could mean 10% or 0.1%."""
+    if not re.fullmatch(r"\d{1,4}(\.\d{1,6})? *%|0", text):
+        raise argparse.ArgumentTypeError(f"takes a percentage, such as 10%, not {text!r}")
+    return Fraction(text.rstrip("% ")) / 100
 
 
 def rate(text: str) -> float | str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -47,18 +47,14 @@ class PassingScores:
 
     def _advise(self, class_name: str | None) -> str:
         every, spec = self._checks_on[class_name], self._spec
-        checks = [check for check in every if self._is_tried(check)]
+        checks = list(filter(self._is_tried, every))
         gates = "every gate" if class_name is None else f"every {printable(class_name)} gate"
         gates += " outright" if any(check.gate.significance for check in checks) else ""
-        scores = self._scores_to_try(class_name)
-        passing = np.arange(len(scores))
-        for check in checks:
-            passing = passing[self._passes(check, scores[passing])] if len(passing) else passing
-        if not len(passing):
+        scores = self.scores_to_try(class_name)
+        if not len(passing := self.passing(checks, scores)):
             has_several = class_name is None and isinstance(spec.min_score, Mapping)
             return f"No {'single ' if has_several else ''}min_score passes {gates}."
-        source = spec.predictions
-        ranges = _ranges(scores, passing, source.score_floor if source.onnx else -math.inf)
+        ranges = _ranges(scores, passing, lowest_score(spec))
         if scores[passing[-1]] == np.inf and self._run.total(Scope()).truths:
             ranges = f"{ranges.rstrip(',')}, for this class alone,"
         left_out = {
@@ -73,24 +69,33 @@ class PassingScores:
             gates += ", once `baseline` states today's as its own"
         return f"A min_score {ranges} {'meets' if aside else 'passes'} {gates}."
 
-    def _passes(self, check: Check, thresholds: Floats) -> Mask:
+    def passing(self, checks: Sequence[Check], scores: Floats, alone: int | None = None) -> Ints:
+        """Gives the index of each of the rising scores at which all the checks pass outright.
+
+        Every class takes the score, unless ``alone`` is given: the others then keep their own.
+        """
+        runs, checks = self._runs, list(filter(self._is_tried, checks))
+        if alone is not None and checks:
+            runs, scores = _with_others_held(runs, alone, scores)
+        passing = np.arange(len(scores))
+        for check in checks:
+            if len(passing):
+                passing = passing[self._passes(check, runs, scores[passing])]
+        return passing
+
+    def _passes(self, check: Check, runs: Comparison, thresholds: Floats) -> Mask:
         """Flags the thresholds at which the check would pass or be skipped."""
-        runs, values = self._runs, self._values(check, thresholds)
+        values = _values(check, runs, thresholds)
         is_undefined, if_undefined = np.isnan(values), meets_limit(check, runs, None)
         holds: Mask = np.where(is_undefined, bool(if_undefined), meets_limit(check, runs, values))
-        best = self._run.best_scores(check.slice, check.scope_in(runs.dataset).video)
+        best = runs.candidate.best_scores(check.slice, check.scope_in(runs.dataset).video)
         holds &= thresholds <= weakest_needed(check, runs, self._limited, best)
         for cell in cells_that_need_a_value(check, runs):
-            holds &= ~np.isnan(self._values(cell, thresholds))
+            holds &= ~np.isnan(_values(cell, runs, thresholds))
         # A cell with nothing to measure is skipped if another from its `each` has something.
         if if_undefined is None and check.family in self._families_with_truths:
             holds |= is_undefined
         return holds
-
-    def _values(self, check: Check, thresholds: Floats) -> Floats:
-        runs, scope = self._runs, check.scope_in(self._runs.dataset)
-        options, most = check.options_in(runs), turning_point(check, runs)
-        return check.key.metric.at_thresholds(runs, scope, options, thresholds, most)
 
     def _is_tried(self, check: Check) -> bool:
         # An empty cell gets a precision as soon as a lower min_score lets a false positive in.
@@ -99,7 +104,8 @@ class PassingScores:
         may_fill &= self._run.total(check.scope_in(self._run.dataset)).images > 0
         return (may_fill or status in ("breached", "held")) and not check.gate.xfail
 
-    def _scores_to_try(self, class_name: str | None) -> Floats:
+    def scores_to_try(self, class_name: str | None) -> Floats:
+        """Gives the distinct scores of a class, or of all, in rising order."""
         run = self._run
         assert run.detections.score is not None
         rows = run.rows_of_class(None if class_name is None else run.dataset.class_ids[class_name])
@@ -134,6 +140,39 @@ class PassingScores:
             for check in self._verdicts
             if self._status(check) != "error" and run.total(check.scope_in(run.dataset)).truths
         }
+
+
+def lowest_score(spec: Spec) -> float:
+    """Gives the lowest ``min_score`` that the spec allows."""
+    return spec.predictions.score_floor if spec.predictions.onnx else -math.inf
+
+
+def with_scores(runs: Comparison, min_scores: Floats, score: Floats | None = None) -> Comparison:
+    """Gives the same comparison with the candidate at other scores. The baseline keeps its own."""
+    return Comparison(runs.candidate.at(min_scores, score), runs.baseline, runs.why_no_baseline)
+
+
+def _values(check: Check, runs: Comparison, thresholds: Floats) -> Floats:
+    scope, options = check.scope_in(runs.dataset), check.options_in(runs)
+    return check.key.metric.at_thresholds(
+        runs, scope, options, thresholds, turning_point(check, runs)
+    )
+
+
+def _with_others_held(
+    runs: Comparison, class_id: int, thresholds: Floats
+) -> tuple[Comparison, Floats]:
+    """Gives runs and thresholds under which only one class's detections come and go.
+
+    Each score becomes its rank. Those of other classes then move above or below every threshold.
+    """
+    run = runs.candidate
+    assert run.detections.score is not None
+    distinct, rank = np.unique(run.detections.score, return_inverse=True)
+    moved = np.where(run.is_deployed, len(distinct), -len(distinct))
+    score = (rank + moved * (run.detections.class_id != class_id)).astype(np.float64)
+    held = with_scores(runs, np.zeros(len(run.min_scores)), score)
+    return held, distinct.searchsorted(thresholds).astype(np.float64)
 
 
 def _ranges(scores: Floats, passing: Ints, lowest: float) -> str:

@@ -218,7 +218,7 @@ def test_column_order_is_never_assumed(folder):
     folder.rows(folder.detections, "found/{image}.txt", "{name} {score} {x1} {y1} {w} {h}")
     assert folder.init().asked == ["--truth-columns", "--predictions-columns"]
     flags = "--truth-columns", "class,x1,y1,x2,y2", "--predictions-columns", "class,score,x,y,w,h"
-    assert folder.init(*flags, score=()).asked == ["--min-score", "--truth-pixels"]
+    assert folder.init(*flags, score=()).asked == ["--truth-pixels", "--min-score"]
     assert folder.counts(folder.init(*flags, "--truth-pixels", "edges")) == TODAY
 
 

@@ -13,9 +13,25 @@ def test_all_questions_come_at_once(folder):
     folder.voc()
     folder.yolo_found()
     run = folder.init(score=())
-    assert run.asked == ["--min-score", "--truth-pixels", "--predictions-names"]
+    assert run.asked == ["--truth-pixels", "--predictions-names", "--min-score"]
     assert "--predictions-names drone,bird,plane\n" in run.err
     assert folder.counts(folder.init(*EDGES, "--predictions-names", "drone,bird,plane")) == TODAY
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_the_question_on_the_score_shows_what_each_would_give(folder, scale):
+    folder.detections = [(*box[:3], round(box[3] * scale, 2)) for box in folder.detections]
+    folder.coco_truth()
+    folder.coco_found()
+    run = folder.init(score=())
+    assert run.asked == ["--min-score"]
+    rows = [line.split() for line in run.err.partition("F1\n")[2].splitlines() if "%" in line]
+    assert len(rows) >= 8
+    assert rows[0][1:5] == ["1", "13", "72.9%", "97.2%"]
+    assert [row[1:3] for row in rows if row[-1] == "F1"] == [["1", "1"]]
+    for nth, (score, misses, false, *_) in enumerate(rows):
+        run = folder.init("-o", f"{nth}.detgate.yaml", score=("--min-score", score))
+        assert folder.counts(run, str(nth))[1:] == (int(misses), int(false))
 
 
 def test_predictions_without_scores_need_no_score(folder):
@@ -91,6 +107,14 @@ def test_results_that_count_from_0_on_coco_truth(folder):
     folder.coco_truth()
     folder.coco_found(first_id=0)
     assert folder.counts(folder.init()) == TODAY
+
+
+def test_results_that_name_their_classes_need_no_names(folder):
+    folder.voc()
+    rows = folder.coco_rows(folder.detections, 7)
+    named = [row | {"category_name": NAMES[row["category_id"] - 7]} for row in rows]
+    folder.write("found/results.json", named)
+    assert folder.counts(folder.init(*EDGES)) == TODAY
 
 
 def test_files_of_names_that_disagree_are_a_question(folder):

@@ -299,6 +299,12 @@ def test_one_more_frame_or_alarm_fails(folder, footage, fps, lost, added, breach
     assert {gate.key for gate in gates if gate.outcome != "passed"} & set(LIMITS) == {breached}
 
 
+def test_slack_allows_one_more_frame_or_alarm_and_no_missed_target(folder, footage):
+    mot(footage)
+    assert folder.counts(init(folder, *FPS, "--slack", "10%")) == TODAY
+    assert list(video_limits(folder).values()) == [0, "0.3s", "0.4s", 1200]
+
+
 def test_confirmation_changes_the_limits(folder, footage):
     mot(footage)
     assert folder.counts(init(folder, *FPS, "--confirm", "3 of 5")) == TODAY

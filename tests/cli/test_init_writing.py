@@ -42,6 +42,24 @@ def test_one_more_miss_or_false_positive_fails(coco):
     }
 
 
+@pytest.mark.parametrize(("more", "fails"), [(1, False), (2, True)])
+def test_slack_allows_at_least_one_more_mistake(coco, more, fails):
+    assert coco.counts(coco.init("--slack", "10%")) == TODAY
+    planes = [at for at, box in enumerate(coco.detections) if box[1] == 2]
+    for at in planes[:more]:
+        coco.detections[at] = (coco.detections[at][0], 2, (1, 1, 9, 9), 0.9)
+    coco.coco_found()
+    keys = "max_miss_rate", "max_false_positives"
+    assert failures(coco) == {f"{c}::{key}" for c in ("all", "plane") for key in keys if fails}
+
+
+def test_slack_is_a_share_of_the_mistakes_and_never_allows_every_miss(coco):
+    coco.init("--slack", "50%", score=("--min-score", "0.1"))
+    assert coco.spec()["gates"][0]["max_false_positives"] == 20
+    coco.init("--slack", "9000%", "-o", "loose.detgate.yaml")
+    assert coco.spec("loose")["gates"][0]["max_miss_rate"] == "97.3%"
+
+
 def test_the_limit_is_tight_on_thousands_of_truths(coco):
     boxes = [(10 * x, 10 * y, 10 * x + 8, 10 * y + 8) for x in range(60) for y in range(45)]
     coco.truths = [("000001", 0, box, None) for box in boxes]
@@ -140,6 +158,7 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
         (["--list", "missing.txt"], "missing.txt: cannot be read"),
         (["--predictions-columns", "class,x,y,w,h"], "holds no .csv"),
         (["--image-size", "0x9"], "--image-size must be greater than 0"),
+        (["--slack", "0.1"], "takes a percentage, such as 10%"),
         (["--merge", "bird"], "invalid merge"),
         (["--truth-pixels", "edges"], "--truth-pixels does nothing for coco"),
     ],

@@ -14,8 +14,9 @@ from pytest_detgate.cli.init.frames import settle_frames
 from pytest_detgate.cli.init.images import settle_images
 from pytest_detgate.cli.init.measuring import measure, refuse_objections, run_spec
 from pytest_detgate.cli.init.remedies import told_in_flags
+from pytest_detgate.cli.init.score import settle_score
 from pytest_detgate.cli.init.sources import read_source
-from pytest_detgate.cli.init.units import settle_image_size, settle_pixels, settle_score
+from pytest_detgate.cli.init.units import settle_image_size, settle_pixels
 from pytest_detgate.cli.init.writing import key_lines, spec_text
 from pytest_detgate.core.errors import DetgateError, Place, short_path
 from pytest_detgate.core.wording import counted
@@ -54,8 +55,6 @@ def _survey(draft: Draft) -> None:
             "in this set is false, add --absent background."
         )
     predictions = read_source(draft, "predictions", truth)
-    if predictions:
-        settle_score(draft, predictions)
     if truth and predictions:
         settle_pixels(draft)
         settle_frames(draft, truth, predictions)
@@ -64,6 +63,8 @@ def _survey(draft: Draft) -> None:
         settle_image_size(draft, truth, predictions)
         if settle_names(draft, truth, predictions):
             settle_classes(draft, truth, predictions)
+    if predictions:
+        settle_score(draft, predictions)
 
 
 def _check_output(output: Path) -> None:

@@ -27,10 +27,11 @@ def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -
     """Sets ``names`` and ``first_id``, and says whether every box now has a label."""
     asked_before = len(draft.questions)
     model_lacks_names = _has_bare_ids(predictions) and "names" not in draft.keys["predictions"]
-    if _has_bare_ids(truth):
-        if "names" not in draft.keys["truth"]:
-            _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
-    elif model_lacks_names and not truth.names:
+    if _has_bare_ids(truth) and "names" not in draft.keys["truth"]:
+        _find_truth_names(draft, class_ids(truth), ids_will_do=model_lacks_names)
+    truth_has_names = not _has_bare_ids(truth) or "names" in draft.keys["truth"]
+    goes_by_rows = model_lacks_names and truth_has_names and any(predictions.label_names)
+    if model_lacks_names and not (goes_by_rows or truth.names or _has_bare_ids(truth)):
         _ask_for_model_names(draft, truth.labels_in_use(truth.labels), class_ids(predictions))
     for role, parsed in (("truth", truth), ("predictions", predictions)):
         keys = draft.keys[role]
@@ -38,7 +39,7 @@ def settle_names(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -
         if has_order and (meaning := FORMATS[keys["format"]].meaning_of_id_zero):
             draft.set(role, "first_id", 1, f"0 is {meaning}")
         is_numbered = "first_id" in keys or isinstance(keys.get("names"), dict)
-        if _has_bare_ids(parsed) and not is_numbered:
+        if _has_bare_ids(parsed) and not (is_numbered or (goes_by_rows and parsed is predictions)):
             _settle_first_id(draft, role, parsed, truth)
     return len(draft.questions) == asked_before
 

@@ -50,9 +50,9 @@ class Draft:
         if value is not None and key not in self.keys[section]:
             self.keys[section][key], self.reasons[section, key] = value, reason
 
-    def ask(self, flag: str, question: str, suggestion: str = "") -> None:
-        """Records a question that the flag would answer."""
-        lines = wrapped(question) + ([f"  {suggestion}"] if suggestion else [])
+    def ask(self, flag: str, question: str, *shown: str) -> None:
+        """Records a question that the flag would answer. The ``shown`` lines are not wrapped."""
+        lines = [*wrapped(question), *(f"  {line}" for line in shown if line)]
         self.questions.append("\n      ".join([f"  {flag}", *lines]))
 
     def file_format(self, role: str) -> Format | None:

@@ -1,4 +1,4 @@
-"""Chooses the gates of a first spec, with each limit at today's value."""
+"""Chooses the gates of a first spec, with each limit at today's value and some slack."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ class DraftGate(NamedTuple):
         return self.scope | {line.key: line.value for line in self.lines if line.key}
 
 
-def gates_on_counts(today: Summary) -> Iterator[DraftGate]:
+def gates_on_counts(today: Summary, slack: Fraction) -> Iterator[DraftGate]:
     """Gives a gate on the misses and false positives of the pool, and one for each cell."""
-    yield DraftGate({"class": ALL}, list(_limits(today.total.candidate)))
+    yield DraftGate({"class": ALL}, list(_limits(today.total.candidate, slack)))
     cells = today.cells if len(today.cells) > 1 else ()
     detected = {
         cell.class_name
@@ -52,17 +52,27 @@ def gates_on_counts(today: Summary) -> Iterator[DraftGate]:
             scope = {"class": name} | ({} if cell.size == ALL else {"size": cell.size})
             # Two names may differ only in characters that a test id leaves out.
             apart = {"name": f"gate{number}"} if ids[as_id(name)] > 1 else {}
-            yield DraftGate(scope | apart, list(_limits(cell.candidate)))
+            yield DraftGate(scope | apart, list(_limits(cell.candidate, slack)))
 
 
-def _limits(tally: Tally) -> Iterator[Line]:
+def _limits(tally: Tally, slack: Fraction) -> Iterator[Line]:
     if tally.true_positives:
-        one_miss = Fraction(100, tally.truths)
-        percent = rounded_up(tally.misses * one_miss, one_miss)
-        yield Line("max_miss_rate", f"{percent}%", f"{tally.misses:,} of {tally.truths:,}")
+        # A limit that allows every miss could never fail.
+        misses = min(with_slack(tally.misses, slack), tally.truths - 1)
+        percent = rounded_up(Fraction(100 * misses, tally.truths), Fraction(100, tally.truths))
+        today = f"today {tally.misses:,}" if slack else f"{tally.misses:,}"
+        yield Line("max_miss_rate", f"{percent}%", f"{today} of {tally.truths:,}")
     elif tally.truths:
         yield Line(comment=f"No limit on misses, as none is found of {tally.truths:,}.")
-    yield Line("max_false_positives", str(tally.false_positives))
+    false = tally.false_positives
+    yield Line(
+        "max_false_positives", str(with_slack(false, slack)), f"today {false:,}" * bool(slack)
+    )
+
+
+def with_slack(mistakes: int, slack: Fraction) -> int:
+    """Gives how many mistakes to allow. Any slack allows at least one more, so it acts on 0 too."""
+    return max(math.ceil(mistakes * (1 + slack)), mistakes + bool(slack))
 
 
 def rounded_up(value: Fraction, step: Fraction, decimals: int = 1) -> str:

@@ -27,14 +27,19 @@ from pytest_detgate.spec.section import REASON_PLACEHOLDER
 _NO_MODELS = ModelHost(fixture=str, fixture_key=str, cache_dir=None, run_dir=Path())
 
 
+def run_draft(draft: Draft, **replaced: object) -> ModelRun:
+    """Matches the predictions with the truths, under the draft's keys and any ``replaced`` ones."""
+    return run_source(CANDIDATE, draft.spec(**replaced), draft.dataset(), draft.loader, _NO_MODELS)
+
+
 def measure(draft: Draft) -> list[DraftGate]:
     """Gives the gates at today's values. It raises DataError if they would rest on a bad export."""
     spec = draft.spec()
-    run = run_source(CANDIDATE, spec, draft.dataset(), draft.loader, _NO_MODELS)
+    run = run_draft(draft)
     hits, misses, *_ = run.per_class()
     if not run.truths.counted.any() and spec.truth.absent != "background":
         raise DataError("The validation set has no truths to find. Check TRUTH and --list.")
-    gates = list(gates_on_counts(summarise(spec, Comparison(run))))
+    gates = list(gates_on_counts(summarise(spec, Comparison(run)), draft.flags.slack))
     if run.dataset.images.video is not None:
         gates = with_video_limits(draft, run, gates)
     _check_sanity(draft, run, gates)

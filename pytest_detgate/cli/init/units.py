@@ -1,4 +1,4 @@
-"""Decides what the numbers mean: the deployed score, how pixels are counted, and the image size."""
+"""Decides what the numbers mean: how pixels are counted, and the image size."""
 
 from __future__ import annotations
 
@@ -10,17 +10,6 @@ from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.parsed import ParsedSource
 
 _ENOUGH_BOXES_AT_THE_BORDER = 3
-
-
-def settle_score(draft: Draft, predictions: ParsedSource) -> None:
-    """Asks for ``min_score``. It is never inferred, because an export usually goes far below it."""
-    scores = predictions.boxes.score
-    if scores is not None and len(scores) and draft.flags.min_score is None:
-        draft.ask(
-            "--min-score SCORE",
-            "The confidence at which the model is deployed, or 0 to count every detection. "
-            f"The scores run from {scores.min():.3g} to {scores.max():.3g}.",
-        )
 
 
 def settle_pixels(draft: Draft) -> None:

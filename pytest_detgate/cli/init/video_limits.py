@@ -8,14 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from pytest_detgate.cli.init.draft import Draft
-from pytest_detgate.cli.init.limits import DraftGate, Line, rounded_up
+from pytest_detgate.cli.init.limits import DraftGate, Line, rounded_up, with_slack
 from pytest_detgate.cli.init.remedies import in_flags, without_places
 from pytest_detgate.core.wording import counted
 from pytest_detgate.gates.checks import Verdict
 from pytest_detgate.gates.judge import judge_all
 from pytest_detgate.metrics import METRICS
 from pytest_detgate.metrics.comparison import Comparison
-from pytest_detgate.model_run import ModelRun
+from pytest_detgate.metrics.video.timeline import Timeline
+from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.pipeline import make_plan
 from pytest_detgate.spec.section import ALL
 
@@ -35,11 +36,15 @@ def with_video_limits(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -
         if gate.scope and (name := gate.scope["class"]) not in whole:
             scope = {key: value for key, value in gate.scope.items() if key != "size"}
             whole[name] = gate if scope == gate.scope else DraftGate(scope, [])
-    today = _probe(draft, run, list(whole.values()))
-    fastest = max(filter(None, run.dataset.images.fps), default=Fraction(1))
+    runs, slack = Comparison(run), draft.flags.slack
+    today, timeline = _probe(draft, runs, list(whole.values())), runs.footage.timeline
     for name, gate in whole.items():
         is_new = not gate.lines
-        gate.lines.extend(_limits(today[name], 1 / fastest))
+        values = _values(today[name])
+        gate.lines.extend(_limits_on_targets(values, slack, timeline))
+        if "false_alarms_per_hour" in values:
+            hours = timeline.hours_of(run.images_per_unit(Scope()))
+            gate.lines.append(_limit_on_alarms(int(values["false_alarms"]), hours, slack))
         if is_new and any(line.key for line in gate.lines):
             gates.append(gate)
     if left_out := list(_left_out(today[ALL], has_truths=bool(run.truths.counted.any()))):
@@ -50,41 +55,51 @@ def with_video_limits(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -
 
 
 def _probe(
-    draft: Draft, run: ModelRun, gates: Sequence[DraftGate]
+    draft: Draft, runs: Comparison, gates: Sequence[DraftGate]
 ) -> dict[str, dict[str, Verdict]]:
     """Gives the verdict on each video metric, by class and then by the metric's name."""
     spec = draft.spec(gates=[gate.as_written() | _PROBES for gate in gates])
     verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
-    for check, verdict in judge_all(
-        make_plan(spec, draft.loader, "").checks, Comparison(run)
-    ).items():
+    for check, verdict in judge_all(make_plan(spec, draft.loader, "").checks, runs).items():
         verdicts[check.class_name or ALL][check.key.metric.name] = verdict
     return verdicts
 
 
-def _limits(verdicts: Mapping[str, Verdict], frame: Fraction) -> Iterator[Line]:
-    """Gives each limit that holds today, and that one more frame, target or alarm would breach."""
-    today = {
+def _values(verdicts: Mapping[str, Verdict]) -> dict[str, Fraction]:
+    """Gives the value of each metric on which a limit can hold."""
+    return {
         name: Fraction(verdict.value)
         for name, verdict in verdicts.items()
-        if verdict.status == "held" and verdict.value is not None and math.isfinite(verdict.value)
+        if verdict.status == "held" and verdict.value is not None
     }
-    if today.keys() >= {"targets", "missed_targets"}:
-        missed, targets = int(today["missed_targets"]), int(today["targets"])
-        if missed == targets:
-            yield Line(comment=f"No limit on targets, as none is found of {targets:,}.")
-            today.pop("dropout", None)
-        else:
-            yield Line("max_missed_targets", str(missed), f"of {counted(targets, 'target')}")
-        if 0 < missed < targets and "dropout" in today:
-            yield Line(comment="No limit on the time to detect, which a missed target breaches.")
-    for name in ("time_to_detect", "dropout"):
-        if name in today:
-            yield Line(f"max_{name}", f"{rounded_up(today[name], frame, decimals=3)}s")
-    if today.keys() >= {"false_alarms", "false_alarms_per_hour"}:
-        alarms, rate = int(today["false_alarms"]), today["false_alarms_per_hour"]
-        limit = rounded_up(rate, step=rate / max(alarms, 1))
-        yield Line("max_false_alarms_per_hour", limit, f"{counted(alarms, 'alarm')} in all")
+
+
+def _limits_on_targets(
+    today: Mapping[str, Fraction], slack: Fraction, timeline: Timeline
+) -> Iterator[Line]:
+    if "missed_targets" not in today:
+        return
+    missed, targets = int(today["missed_targets"]), int(today["targets"])
+    if missed == targets:
+        yield Line(comment=f"No limit on targets, as none is found of {targets:,}.")
+        return
+    # A whole target that is never seen is no noise, so its slack is rounded down.
+    most = min(math.floor(missed * (1 + slack)), targets - 1)
+    comment = f"today {missed:,} " * bool(slack) + f"of {counted(targets, 'target')}"
+    yield Line("max_missed_targets", str(most), comment)
+    if missed and "dropout" in today:
+        yield Line(comment="No limit on the time to detect, which a missed target breaches.")
+    for name in filter(today.__contains__, ("time_to_detect", "dropout")):
+        frames = list(filter(None, timeline.durations))
+        seconds = max(today[name] * (1 + slack), today[name] + max(frames) * bool(slack))
+        limit, now = (rounded_up(time, min(frames), decimals=3) for time in (seconds, today[name]))
+        yield Line(f"max_{name}", f"{limit}s", f"today {now}s" * bool(slack))
+
+
+def _limit_on_alarms(alarms: int, hours: Fraction, slack: Fraction) -> Line:
+    limit = rounded_up(with_slack(alarms, slack) / hours, step=1 / hours)
+    comment = "today " * bool(slack) + f"{counted(alarms, 'alarm')} in all"
+    return Line("max_false_alarms_per_hour", limit, comment)
 
 
 def _left_out(verdicts: Mapping[str, Verdict], has_truths: bool) -> Iterator[str]:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from pytest_detgate.cli.init.draft import Draft, wrapped
 from pytest_detgate.cli.init.limits import DraftGate
 from pytest_detgate.core.wording import printable
+from pytest_detgate.core.yaml import on_one_line
 
 _COMMENT_COLUMN = 34
-_OPENING = """\
-# Written by `detgate init`. Run it with pytest. Paths are relative to this file.
-# The limits are today's values, so one more mistake fails. Loosen them to what you require."""
+_OPENING = "# Written by `detgate init`. Run it with pytest. Paths are relative to this file."
 _CLOSING = """\
   # To compare later models with this one, add this gate and run `pytest --detgate-update`:
   # - class: each
@@ -26,7 +21,11 @@ _CLOSING = """\
 
 def spec_text(draft: Draft, gates: Sequence[DraftGate]) -> str:
     lines = (line for gate in gates for line in _gate_lines(gate))
-    return "\n".join([_OPENING, *key_lines(draft), "", "gates:", *lines, _CLOSING, ""])
+    room = ", so one more mistake fails. Loosen"
+    if slack := draft.flags.slack:
+        room = f", with room for {float(slack) * 100:g}% more mistakes. Set"
+    limits = f"# The limits are today's values{room} them to what you require."
+    return "\n".join([_OPENING, limits, *key_lines(draft), "", "gates:", *lines, _CLOSING, ""])
 
 
 def key_lines(draft: Draft) -> Iterator[str]:
@@ -35,16 +34,8 @@ def key_lines(draft: Draft) -> Iterator[str]:
         yield f"{section}:" if section else ""
         for key in sorted(keys, key=lambda key: key != "format"):
             value = draft.relative(keys[key]) if isinstance(keys[key], Path) else keys[key]
-            line = f"{'  ' if section else ''}{key}: {_yaml(value)}"
+            line = f"{'  ' if section else ''}{key}: {on_one_line(value)}"
             yield _commented(line, draft.reasons[section, key])
-
-
-def _yaml(value: Any) -> str:
-    """Gives a value on one line, with quotes where YAML would read a name as something else."""
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=math.inf
-    )
-    return text.strip()[1:-1]
 
 
 def _commented(line: str, comment: str) -> str:
@@ -53,7 +44,7 @@ def _commented(line: str, comment: str) -> str:
 
 def _gate_lines(gate: DraftGate) -> Iterator[str]:
     for nth, (key, name) in enumerate(gate.scope.items()):
-        yield f"  {' ' if nth else '-'} {key}: {_yaml(name)}"
+        yield f"  {' ' if nth else '-'} {key}: {on_one_line(name)}"
     indent = "    " if gate.scope else "  "
     for key, value, comment in gate.lines:
         if key:
