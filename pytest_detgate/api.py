@@ -47,10 +47,11 @@ def evaluate(
     predictions: str | Path | Sequence[str | Path] | None = None,
     fixtures: Mapping[str, Any] | None = None,
     update: bool = False,
+    tune: bool = False,
 ) -> Evaluation:
     """Judge every gate of a spec, which is a file or a dict. Its data is read afresh.
 
-    ``predictions`` and ``update`` act like ``--detgate-predictions`` and ``--detgate-update``.
+    ``predictions``, ``update`` and ``tune`` act like pytest's ``--detgate-`` options of that name.
     ``fixtures`` gives the detectors and executors that the spec names. A mistake in the spec
     raises SpecError; a problem with the data gives gates whose outcome is ``error``.
     """
@@ -68,8 +69,8 @@ def evaluate(
     loader = Loader()
     with tempfile.TemporaryDirectory(prefix="detgate-") as folder:
         host = ModelHost(fixture, fixture_key=str, cache_dir=None, run_dir=Path(folder))
-        plans = make_plans(specs, loader, name)
-        judged = list(run_plans([(plan, host, Request(update=update)) for plan in plans], loader))
+        plans, request = make_plans(specs, loader, name), Request(update=update, tune=tune)
+        judged = list(run_plans([(plan, host, request) for plan in plans], loader))
     evaluation = _as_one(name, [one.result for one in judged])
     vars(evaluation)["_judged"] = judged  # It is no field, so that a result stays plain data.
     return evaluation

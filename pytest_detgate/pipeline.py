@@ -26,6 +26,7 @@ from pytest_detgate.dataset.waivers import with_waivers
 from pytest_detgate.diagnose import Diagnosis
 from pytest_detgate.diagnose.record import record_of
 from pytest_detgate.diagnose.summary import summarise
+from pytest_detgate.diagnose.tuning import tune
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
 from pytest_detgate.gates.judge import judge_all, withhold_passes
 from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
@@ -48,6 +49,7 @@ class Request(Struct, frozen=True):
     most_listed: int = 10
     evidence: bool = False
     """It asks for the charts and crops of the HTML report."""
+    tune: bool = False
 
 
 class Judged(Struct, frozen=True):
@@ -123,7 +125,7 @@ def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request)
         check_fingerprint(spec, found)
         _check_fits(spec, dataset)
         candidate = run_source(CANDIDATE, spec, dataset, reference.loader, host)
-        baseline = reference.baseline(spec, host, shown)
+        baseline = reference.baseline(spec, host, plan.checks if request.tune else shown)
         runs = Comparison(candidate, baseline.run, baseline.why_none)
 
         inputs = plan.inputs_in(dataset)
@@ -151,6 +153,7 @@ def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request)
         record=record_of(runs),
         sanity=tuple(raised),
         evidence=diagnosis.evidence(gates) if request.evidence else None,
+        tuning=tune(plan, runs, baseline.is_new) if request.tune else None,
     )
     return Judged(result, diagnosis)
 

@@ -321,6 +321,8 @@ class SpecResult(Struct, frozen=True):
     """It is the model's name, if it has one. ``path`` then ends with that, as test ids do."""
     mistake_table: MistakeTable | None = None
     """It is worked out only for the file of mistakes."""
+    tuning: Tuning | None = None
+    """It is worked out only for ``--detgate-tune``."""
 
     @property
     def file(self) -> str:

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.errors import DataError
 from pytest_detgate.diagnose.operating_points import OperatingPoints
 from pytest_detgate.gates.checks import Check, Plan, Verdict
 from pytest_detgate.gates.judge import judge, judge_all, withhold_passes
@@ -35,7 +36,10 @@ def tune(plan: Plan, runs: Comparison, is_new: Mask | None = None) -> Tuning:
     boxes = runs.candidate.detections
     if boxes.score is None or not len(boxes):
         return Tuning(why_no_map="The model gives no scores, so there is no min_score to choose.")
-    return _Tuner(plan, runs, is_new).tuning()
+    try:
+        return _Tuner(plan, runs, is_new).tuning()
+    except DataError as error:  # Low scores let in more boxes than the gates had to compare.
+        return Tuning(why_no_map=f"Other scores could not be tried. {error}")
 
 
 class _Tuner:

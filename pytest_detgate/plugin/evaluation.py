@@ -80,6 +80,7 @@ class SpecRun:
             selected={check.id for check in candidate.selected},
             most_listed=_MOST_LISTED[min(max(self._config.getoption("verbose"), 0), 2)],
             evidence=self._option("html") is not None,
+            tune=self._option("tune"),
         )
         plan = replace(plan, error=self._mixed_models() or plan.error)
         return plan, model_host(plan.spec, request), wanted

@@ -40,6 +40,11 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="Store the predictions as the baseline, if the spec's absolute gates pass.",
     )
+    group.addoption(
+        "--detgate-tune",
+        action="store_true",
+        help="Show each class's range of min_score that passes the gates, and a map to paste.",
+    )
     require = "Fail the run if no gate gave a verdict."
     group.addoption("--detgate-require", action="store_true", help=require)
     for kind, name in REPORTS.items():

@@ -154,6 +154,11 @@ class Recorder:
             if record := record_text(spec):
                 terminalreporter.write_line(record)
             terminalreporter.write_line(summary_text(spec, terminalreporter.verbosity > 0))
+            if spec.tuning:
+                from pytest_detgate.reports.tuning import tuning_text
+
+                terminalreporter.write_sep("-", inert(f"detgate: {spec.path}, choosing a score"))
+                terminalreporter.write_line(tuning_text(spec.tuning))
         for table in side_by_side(self.run):
             terminalreporter.write_sep("-", inert(f"detgate: {table.path}, side by side"))
             terminalreporter.write_line(side_by_side_text(table))

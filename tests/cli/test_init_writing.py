@@ -1,6 +1,8 @@
 """The file that `detgate init` writes, and when it writes none."""
 
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -219,3 +221,16 @@ def test_leaked_labels_never_set_the_limits(coco):
     assert "takes the reason in words" in coco.init("--accept", "leak=yes").err
     assert coco.counts(coco.init("--accept", "leak=it is an oracle"))[0] == 36
     assert coco.spec()["accept"] == {"leak": "it is an oracle"}
+
+
+def test_the_quick_start_shows_what_tuning_prints(folder):
+    top = Path(__file__).parents[2]
+    for name in ("data/Annotations", "predictions/released"):
+        shutil.copytree(top / "example_project" / name, folder.path / name)
+    page = (top / "docs/quickstart.md").read_text(encoding="utf-8")
+    command = re.findall(r"^detgate (init (?:.*\\\n)*.*)", page, re.MULTILINE)[1]
+    assert folder.detgate(*command.replace("\\\n", "").split()).code == 0
+    with open("model.detgate.yaml", "a") as spec:
+        spec.write(re.search(r"<<'EOF'\n(.*?)EOF", page, re.DOTALL)[1])
+    shown = re.search(r"## Choosing a score.*?```text\n(.*?)```", page, re.DOTALL)[1]
+    assert shown in folder.project.run("--detgate-tune").stdout.str()

@@ -5,8 +5,6 @@ import random
 
 import pytest
 
-from pytest_detgate import pipeline
-from pytest_detgate.diagnose.tuning import tune
 from pytest_detgate.reports.tuning import tuning_text
 
 STEPS = [0.2, 0.4, 0.6, 0.8]
@@ -47,20 +45,8 @@ def random_scene(rng):
 
 
 @pytest.fixture
-def tuning_of(project, monkeypatch):
-    def tuning_of():
-        found = []
-
-        def diagnosis(plan, runs, *rest, real=pipeline.Diagnosis):
-            found.append(tune(plan, runs))
-            return real(plan, runs, *rest)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(pipeline, "Diagnosis", diagnosis)
-            project.evaluate()
-        return found[0]
-
-    return tuning_of
+def tuning_of(project):
+    return lambda: project.evaluate(tune=True).tuning
 
 
 def run_at(project, text, scores, baseline=0.5):
@@ -182,3 +168,29 @@ def test_gates_on_video(project, tuning_of):
     (uav,) = (one for one in tuning.classes if one.class_name == "uav")
     assert [end.min_score for end in uav.passing] == [0.46, 0.6]
     assert tuning.min_score == {"uav": 0.5, "bird": 0.25}
+
+
+def test_a_waived_false_positive_counts_at_no_score(project, tuning_of):
+    project.write("waivers.csv", "image,class,mistake,x1,y1,x2,y2,reason\n"
+                  "a,no,false_positive,70,0,79,9,a real one")  # fmt: skip
+    rest = "min_score: 0.7\nwaivers: waivers.csv\ngates: [{max_misses: 1, max_false_positives: 0}]"
+    project.scene(TRUTHS, FOUND, rest)
+    ends = {one.class_name: [end.min_score for end in one.passing] for one in tuning_of().classes}
+    assert ends == {"no": [0.2, 0.8], "uav": [0.21, 0.9]}
+
+
+@pytest.mark.parametrize("options", [(), ("-k", "max_misses"), ("-n", "1")])
+def test_the_option_tunes_for_every_gate_and_leaves_the_verdicts(project, options):
+    project.scene(TRUTHS, FOUND, "min_score: 0.7\ngates: [{max_misses: 0, max_false_positives: 0}]")
+    run = project.run("--detgate-tune", *options)
+    assert run.parseoutcomes()["failed"] == 1
+    run.stdout.fnmatch_lines(
+        ["*choosing a score*", "uav *passes from *0.21 *", "  min_score: {*0.31}"]
+    )
+    project.run().stdout.no_fnmatch_line("*choosing a score*")
+
+
+def test_a_model_without_scores(project, tuning_of):
+    path = project.scene(TRUTHS, {"a": ["uav 1 0 9 9"]}, "min_score: 0\ngates: [max_misses: 2]")
+    path.write_text(path.read_text().replace("score, x1", "x1"))
+    assert "gives no scores" in tuning_text(tuning_of())
