@@ -7,17 +7,24 @@ from pathlib import Path
 
 from pytest_detgate.core.errors import Place, SpecError
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
+from pytest_detgate.spec.scopes import CriteriaKeys
 from pytest_detgate.spec.section import InheritedText, expanded_path
 
 _MOST_FILES = 20
-_MODEL_KEYS = {"predictions", "candidates"}
+_MERGED = ("match", "video", "slices")
+"""Taken key by key, or a spec that adds its `fps` would lose the other file's `confirm`."""
+_ALTERNATIVES = {
+    None: [{"predictions", "candidates"}],
+    "match": [set(CriteriaKeys.valid_keys()), {"protocol", "max_detections"}],
+}
+"""A spec that states one key of such a group takes none of the others."""
 
 
 def with_extended(written: YamlMap, children: tuple[str, ...] = ()) -> YamlMap:
     """Gives the spec with the keys of every file that it extends. Raises SpecError."""
     if "extends" not in written:
         return written
-    own, place = written.without("extends"), written.place_of("extends")
+    place = written.place_of("extends")
     try:
         path = expanded_path(written["extends"], Path(place.path).parent)
     except ValueError as error:
@@ -34,12 +41,22 @@ def with_extended(written: YamlMap, children: tuple[str, ...] = ()) -> YamlMap:
     if not isinstance(base, YamlMap):
         raise SpecError(f"{Place(path, 1)}: a file that is extended must hold keys of a spec.")
     base = with_extended(base, chain)
-    replaced = own.keys() | (_MODEL_KEYS if _MODEL_KEYS & own.keys() else set())
-    for key in base.keys() - replaced:
-        own.put(key, base[key], base.place_of(key))
+    own = _with_defaults(written.without("extends"), base)
+    for key in _MERGED:
+        keys, defaults = written.get(key), base.get(key)
+        if isinstance(keys, YamlMap) and isinstance(defaults, YamlMap):
+            own[key] = _with_defaults(keys, defaults, key)
     if "gates" in base and "gates" in written:
         own["gates"] = _joined(base, written)
     return own
+
+
+def _with_defaults(own: YamlMap, base: YamlMap, section: str | None = None) -> YamlMap:
+    stated = (group for group in _ALTERNATIVES.get(section, ()) if group & own.keys())
+    replaced, merged = set(own).union(*stated), own.without()
+    for key in (key for key in base if key not in replaced):
+        merged.put(key, base[key], base.place_of(key))
+    return merged
 
 
 def _inherited(node: Node, folder: Path) -> Node:

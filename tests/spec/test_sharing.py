@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from pytest_detgate import SpecError, evaluate
+from pytest_detgate.spec import load_spec
 from tests.conftest import SOURCE, TRUTH
 
 TRUTHS = {"a": ["UAV 0 0 10 10", "bird 20 0 30 10", "kite 40 0 50 10"]}
@@ -73,6 +74,30 @@ def test_a_mistake_in_the_other_file_has_that_files_line(team, old, new, message
 def test_a_spec_cannot_loosen_an_inherited_gate(team):
     with pytest.raises(SpecError, match=r"already made at shared/common.yaml:6"):
         evaluate(child(team, "gates: [{slice: day, max_misses: 9}]"))
+
+
+def test_a_spec_that_adds_a_slice_keeps_the_gates_on_the_other_files_slices(team):
+    common = team.path / "shared/common.yaml"
+    common.write_text(common.read_text().replace("slice: day", "slice: each"))
+    result = evaluate(child(team, "slices: {first: {images: a}}"))
+    assert {gate.slice for gate in result.gates} == {"day", "first"}
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ("match: {protocol: voc}", ("voc", 100, 0.75, None)),
+        ("match: {iou: 0.6}", ("coco", 300, 0.6, None)),
+        ("match: {center_distance: 2}", ("coco", 300, None, 2)),
+    ],
+)
+def test_match_and_video_are_taken_key_by_key(team, own, expected):
+    shared = "match: {protocol: coco, max_detections: 300, iou: 0.75}\nvideo: {confirm: 3 of 5}"
+    team.write("middle.yaml", f"extends: shared/common.yaml\n{shared}\n")
+    spec = load_spec(child(team, f"{own}\nvideo: {{fps: 30}}", "../middle.yaml"))
+    match = spec.match
+    assert (match.protocol, match.max_detections, match.iou, match.center_distance) == expected
+    assert (spec.video.confirm, spec.video.fps) == ((3, 5), 30)
 
 
 def test_except_leaves_classes_out_of_each(project):
