@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.ordering import places_in_runs, run_starts
 from pytest_detgate.core.wording import counted, format_value, length_text
 from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.gates.wording import scope_text
@@ -132,24 +133,37 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
 
 
 def _doubled_mistakes(check: Check, runs: Comparison, level: float) -> str | None:
-    """Names the videos, if the mistakes more than double and that is beyond chance by frame.
+    """Names the videos, if the mistakes more than double and that is beyond chance one by one.
 
     With few videos the test cannot reach its level unless nearly all get worse, however much.
+    The mistakes are the alarms or the targets that the metric counts, or else boxes.
     """
-    metric, images = check.key.metric, runs.dataset.images
-    new, old = (
-        counts.misses * metric.about_misses + counts.false_positives * metric.about_false_positives
-        for counts in (run.per_image(check.scope_in(runs.dataset)) for run in runs.both)
-    )
+    metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
+    if metric.needs_video and metric.unit != "time":
+        per_video = (metric.parts_per_unit(one, scope, check.options)[0] for one in runs.each)
+        new, old, unit = one_by_one(*(counts.astype(np.int64) for counts in per_video))
+    else:
+        new, old = (
+            own.misses * metric.about_misses + own.false_positives * metric.about_false_positives
+            for own in (run.per_image(scope) for run in runs.both)
+        )
+        unit = images.unit
     if not permutation_test.has_doubled(new, old, level):
         return None
-    extra = np.bincount(images.unit, weights=new - old).astype(np.int64)
+    extra = np.bincount(unit, weights=new - old).astype(np.int64)
     worst = [
         video for video in np.argsort(-extra, kind="stable")[:_VIDEOS_NAMED] if extra[video] > 0
     ]
     names = ", ".join(f"{images.video_names[video]!r} (+{extra[video]:,})" for video in worst)
     rise = f"from {old.sum():,} to {new.sum():,}"
     return f"The mistakes more than doubled, {rise}, most of all in {names}."
+
+
+def one_by_one(new: Ints, old: Ints) -> tuple[Ints, Ints, Ints]:
+    """Turns two models' counts per video into a 1 or a 0 for each mistake, and gives its video."""
+    video = np.repeat(np.arange(len(new)), np.maximum(new, old))
+    place = places_in_runs(run_starts(video))
+    return (place < new[video]).astype(np.int64), (place < old[video]).astype(np.int64), video
 
 
 def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
