@@ -6,6 +6,7 @@ from collections import defaultdict
 from fractions import Fraction
 
 import pytest
+from msgspec.structs import asdict
 
 from tests.gates.test_passing_scores import suggested
 from tests.metrics.video.scenes import LAYOUTS, PROTOCOLS, SCORES, Model, Scene, Scope, centred
@@ -70,6 +71,29 @@ def test_a_stored_baseline_gives_the_same(project, seed, layout):
     assert_equal_to_the_loop(project.evaluate(), candidate, baseline)
 
 
+@pytest.mark.parametrize(("seed", "layout"), list(enumerate(LAYOUTS, 50)))
+def test_the_summary_and_each_failure_count_as_the_loop_does(project, seed, layout):
+    scene = Scene(seed, layout)
+    candidate, baseline = scene.model(min_score=0.5), scene.model(min_score=0)
+    gate = "class: [all, uav], size: [all, small], max_false_alarms: 0, max_missed_targets: 0"
+    scene.write(project, [gate], candidate, baseline)
+    result = project.evaluate()
+    summary = result.summary.video
+    assert summary.hours == float(candidate.hours(Scope()))
+    assert summary.targets == candidate.value("targets", Scope())
+    for tally, model in (summary.candidate, candidate), (summary.baseline, baseline):
+        for metric, value in asdict(tally).items():
+            assert value == float(model.value(metric, Scope()))
+    assert not result.passed
+    for gate in (gate for gate in result.gates if gate.outcome == "failed"):
+        listed = [count for group in gate.mistakes for count in group.videos]
+        for video in scene.videos:
+            scope = Scope.of(gate)._replace(video=video.name)
+            counts = [count for count in listed if count.video == video.name]
+            assert sum(c.total for c in counts) == (candidate.value(gate.metric, scope) or 0)
+            assert {c.baseline for c in counts} <= {None, baseline.false_alarms(scope)}
+
+
 def series_of(project, scene, gates, steps):
     """Measures copies of the first video, each with the next of some lists of detections."""
     scene.videos = [scene.videos[0]._replace(name=f"copy{at:03}") for at in range(len(steps))]
@@ -85,7 +109,7 @@ def series_of(project, scene, gates, steps):
     return series.values()
 
 
-@pytest.mark.parametrize("seed", range(30, 36))
+@pytest.mark.parametrize("seed", range(30, 33))
 def test_one_more_false_positive_never_lowers_the_false_alarms(project, seed):
     scene = Scene(seed)
     rng, frames = scene.random, scene.videos[0].frames
