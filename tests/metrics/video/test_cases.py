@@ -106,10 +106,10 @@ def test_a_loose_box_on_a_target_raises_no_alarm(project, x, alarms):
 
 
 def test_rounding_does_not_put_a_box_out_of_reach(project):
-    starts = list(enumerate([step / 10 for step in range(1, 60)], 1))
+    starts = list(enumerate([step / 10 for step in range(10_100, 10_200)], 1))
     truths = [("clip", frame, 1, "uav", x, 0, round(x + 4, 1), 4) for frame, x in starts]
     boxes = [(round(x + 16, 1), 0, round(x + 20, 1), 4) for _, x in starts]
-    write_clips(project, truths, false_rows(boxes), "max_false_alarms: 0, max_misses: 99")
+    write_clips(project, truths, false_rows(boxes), "max_false_alarms: 0, max_misses: 100")
     assert project.evaluate().passed
 
 
