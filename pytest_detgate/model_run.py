@@ -147,6 +147,16 @@ class ModelRun:
             self.name, self.dataset, output, self.rules, min_scores, whole, self._passes
         )
 
+    @cached_property
+    def unwaived(self) -> ModelRun:
+        """Gives the run as it would be with no waivers, without matching again."""
+        if not self.dataset.waivers:
+            return self
+        dataset, whole = replace(self.dataset, waivers=None), self.has_all_scores
+        return ModelRun(
+            self.name, dataset, self.output, self.rules, self.min_scores, whole, self._passes
+        )
+
     # The outcome of each box
 
     def per_truth(self, size: str | None = None) -> TruthOutcomes:
@@ -171,23 +181,20 @@ class ModelRun:
         """Gives a matching pass at every score. ``iou`` replaces the spec's criteria."""
         if self.dataset.waivers:
             return self._waived(self.matched_size(size), iou)
-        return self.before_waivers(size, iou)
-
-    def before_waivers(self, size: str | None = None, iou: float | None = None) -> Matches:
         with self.naming_images():
             return self._passes.matches(self.matched_size(size), iou)
 
     @cached_property
     def waived_false_positives(self) -> Covered:
         assert self.dataset.waivers
-        false = np.flatnonzero(self.before_waivers().is_false)
+        false = np.flatnonzero(self.unwaived.matches().is_false)
         return self.dataset.waivers.false_positives.best_scored(self.detections, false)
 
     def _apply_waivers(self, size: str | None, iou: float | None) -> Matches:
         """Takes the waived objects out after matching, so that no neighbour's outcome changes."""
         assert self.dataset.waivers
         truth_of, detection_of, is_hit, is_false, is_missed = map(
-            np.array, astuple(self.before_waivers(size, iou))
+            np.array, astuple(self.unwaived.matches(size, iou))
         )
         truths = self.dataset.waivers.truths.rows
         finders = detection_of[truths][detection_of[truths] >= 0]
@@ -230,12 +237,14 @@ class ModelRun:
     @cached_property
     def has_no_detections(self) -> bool:
         """The set has truths, and no detection reaches ``min_score``."""
-        return self.total(Scope()).truths > 0 and not self.is_deployed.any()
+        return not self.is_deployed.any() and self.unwaived.total(Scope()).truths > 0
 
     def _find_best_scores(self, slice_name: str | None, video: int | None = None) -> Floats:
         """Gives each class its best score, which is -inf with no detection and 0 with no scores."""
         boxes, best = self.detections, np.full(len(self.min_scores), -np.inf)
         inside = self._detections_in(Scope(None, None, slice_name, video))
+        if self.dataset.waivers:
+            inside = inside[~np.isin(inside, self.waived_false_positives.rows)]
         np.maximum.at(
             best, boxes.class_id[inside], 0 if boxes.score is None else boxes.score[inside]
         )

@@ -19,6 +19,10 @@ def waive(project, *rows, header=HEADER):
     project.write("waivers.csv", header + "".join(f"{row}\n" for row in rows))
 
 
+def waive_all(project, rows):
+    waive(project, *(",".join(map(str, row)) + ",reviewed" for row in rows))
+
+
 def scene(project, truths, detections, rest=GATES, baseline=None):
     """One image, with one more truth that every model finds."""
     old = None if baseline is None else {"007": [FOUND, *baseline]}
@@ -94,7 +98,7 @@ def test_each_waiver_takes_at_most_one_mistake_from_each_model_and_adds_none(pro
     waive(project)
     before = {model: mistakes_of(project, model) for model in ("predictions", "baseline")}
     chosen = random.Random(seed).sample(before["predictions"], 5)
-    waive(project, *(",".join(map(str, row)) + ",reviewed" for row in chosen))
+    waive_all(project, chosen)
     for model, old in before.items():
         new = Counter(mistakes_of(project, model))
         assert not new - Counter(old)
@@ -105,7 +109,7 @@ def test_each_waiver_takes_at_most_one_mistake_from_each_model_and_adds_none(pro
     assert counted == len(before["predictions"]) - len(result.mistakes) == 5
     assert result.summary.total.candidate.truths == result.summary.total.baseline.truths
 
-    waive(project, *(",".join(map(str, row)) + ",reviewed" for row in before["predictions"]))
+    waive_all(project, before["predictions"])
     assert not mistakes_of(project, "predictions")
 
 
@@ -257,3 +261,59 @@ def test_rows_of_the_file_of_mistakes_are_waivers_once_they_have_a_reason(projec
         header=",".join([*header, "reason\n"]),
     )
     assert project.evaluate().passed
+
+
+@pytest.mark.parametrize("others", [[], ["UAV 0.9 0 0 10 10"]])
+def test_a_waived_false_positive_does_not_show_that_the_model_detects(project, others):
+    detections = [*others, "bird 0.9 90 0 99 9"]
+    rest = "waivers: waivers.csv\ngates: [{class: bird, max_false_positives: 0}]"
+    project.scene({"007": ["UAV 0 0 10 10", "bird 20 0 30 10"]}, {"007": detections}, rest)
+    waive(project, "007,bird,false_positive,90,0,99,9,not labelled")
+    assert "the model detects nothing for class 'bird'" in project.error()
+
+
+def test_an_empty_export_is_an_error_though_every_truth_is_waived(project):
+    project.scene({"007": ["UAV 0 0 10 10"]}, {"007": []}, GATES)
+    waive(project, "007,UAV,miss,0,0,10,10,a cloud")
+    assert "the model has no detections, and the set has 1 truth" in project.error()
+
+
+def box_of(image, side):
+    x = 7 * image + 300 * side
+    return f"{x} {image} {x + 20 + image} {image + 20}"
+
+
+def rows_of(images, score="", names=("UAV", "bird"), rest=()):
+    return {
+        f"i{image}": rest
+        if image not in images
+        else [f"{name} {score} {box_of(image, side)}" for side, name in enumerate(names)]
+        for image in range(12)
+    }
+
+
+@pytest.mark.parametrize(
+    ("check", "candidate", "baseline"),
+    [
+        ("leak", rows_of(range(12), 1), None),
+        ("misread", rows_of(range(12), 0.9, ("bird", "UAV")), None),
+        ("weak", rows_of(range(12), 0.9), rows_of(range(2), 0.9, rest=["UAV 0.9 0 90 9 99"])),
+    ],
+)
+def test_waivers_silence_no_sanity_check(project, check, candidate, baseline):
+    limit = "max_misses_increase" if baseline else "max_misses"
+    rest = f"waivers: waivers.csv\ngates: [{{{limit}: 99}}]"
+    project.scene(rows_of(range(12)), candidate, rest, baseline)
+    waive(project)
+    before = project.evaluate().sanity
+    assert [raised.check for raised in before] == [check]
+    truths = [
+        (f"i{image}", name, "miss", *box_of(image, side).split())
+        for image in range(2, 12)
+        for side, name in enumerate(("UAV", "bird"))
+    ]
+    waive_all(
+        project, truths + [row for row in mistakes_of(project, "predictions") if row[2] != "miss"]
+    )
+    assert project.evaluate().sanity == before
+    assert project.error().startswith(check)

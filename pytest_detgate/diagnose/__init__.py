@@ -132,7 +132,7 @@ class Diagnosis:
         return tuple(one.text for one in found if class_id is None or one.classes[class_id])
 
     def _find_mix_ups(self, run: ModelRun) -> list[MixUp]:
-        found = (look(self._plan.spec, run) for look in (likely_mix_up, repeated_rows))
+        found = (look(self._plan.spec, run.unwaived) for look in (likely_mix_up, repeated_rows))
         return list(filter(None, found))
 
 

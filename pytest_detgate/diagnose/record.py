@@ -26,7 +26,7 @@ def record_of(runs: Comparison) -> Record:
 
 def _waivers(waivers: Waivers, run: ModelRun) -> WaiverRecord:
     truths, false = waivers.truths, run.waived_false_positives
-    is_missed = ~np.append(run.is_deployed, False)[run.before_waivers().detection_of[truths.rows]]
+    is_missed = ~np.append(run.is_deployed, False)[run.unwaived.matches().detection_of[truths.rows]]
     is_deployed = run.is_deployed[false.rows]
     needed = np.append(truths.lines[is_missed], false.lines[is_deployed])
     return WaiverRecord(

@@ -195,7 +195,7 @@ def _fault_of(
 ) -> Verdict | None:
     who, boxes = "the baseline" if role == "baseline" else "the model", run.detections
     if run.has_no_detections:
-        unfound = f"the set has {counted(run.total(Scope()).truths, 'truth')}"
+        unfound = f"the set has {counted(run.unwaived.total(Scope()).truths, 'truth')}"
         message = f"{who} has no detections, and {unfound}. Check its export, or its settings."
         if boxes.score is not None and len(boxes):
             message = (

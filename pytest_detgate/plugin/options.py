@@ -17,7 +17,7 @@ MISTAKE_FILES = (".csv", ".json")
 
 _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
-_GATES_KEY = re.compile(rb"""(?:^|[{,])\s*["']?gates["']?\s*:""", re.MULTILINE)
+_GATES_KEY = re.compile(rb"""(?:^|[{,])\s*["']?(?:gates|extends)["']?\s*:""", re.MULTILINE)
 _MOST_SPEC_BYTES = 2_000_000
 # Code and documents may quote a spec, editors and git leave copies, and a baseline has its name.
 _NOT_SPECS = (
@@ -108,7 +108,7 @@ def is_spec(path: Path, config: pytest.Config) -> bool:
 
 
 def is_misnamed_spec(path: Path) -> bool:
-    """Says whether a file has ``detgate`` in its name and a ``gates`` key at its top level."""
+    """Says whether a file has ``detgate`` in its name and ``gates`` or ``extends`` at its top."""
     name = path.name.lower()
     if "detgate" not in name or name.startswith("._") or name.endswith(_NOT_SPECS):
         return False
@@ -128,6 +128,6 @@ def is_misnamed_spec(path: Path) -> bool:
     from pytest_detgate.core.yaml import load_yaml
 
     try:
-        return isinstance(written := load_yaml(path), dict) and "gates" in written
+        return isinstance(keys := load_yaml(path), dict) and ("gates" in keys or "extends" in keys)
     except SpecError:
         return b"\ngates:" in b"\n" + content

@@ -49,7 +49,8 @@ def run_sanity_checks(
 
     ``is_new`` flags each image that the stored baseline lacks.
     """
-    candidate, baseline = runs.candidate, runs.baseline
+    # A waiver accepts a mistake of the model, and says nothing on whether its export is sound.
+    candidate, baseline = runs.candidate.unwaived, runs.baseline and runs.baseline.unwaived
     judging = [gate for gate in gates if gate.uses_detections]
     subjects = [Subject(spec, candidate, baseline, judging, False, is_update, is_new)]
     if baseline and (comparing := [gate for gate in gates if gate.uses_baseline]):

@@ -71,6 +71,11 @@ def test_a_mistake_in_the_other_file_has_that_files_line(team, old, new, message
         evaluate(child(team, "gates: [{min_truths: 1}]"))
 
 
+def test_a_misnamed_spec_that_only_inherits_its_gates_is_not_passed_over(team):
+    child(team).rename(team.path / "models/new_detgate.yaml")
+    team.run().stdout.fnmatch_lines(["*new_detgate.yaml: has `gates`, but they would never run*"])
+
+
 def test_a_spec_cannot_loosen_an_inherited_gate(team):
     with pytest.raises(SpecError, match=r"already made at shared/common.yaml:6"):
         evaluate(child(team, "gates: [{slice: day, max_misses: 9}]"))
