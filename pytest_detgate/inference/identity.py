@@ -36,7 +36,7 @@ _callables: WeakValueDictionary[str, object] = WeakValueDictionary()
 def identify(source: PredictionSource, host: ModelHost) -> ModelIdentity:
     """Identifies the source's model. It runs a fixture, but does not load an ONNX file."""
     if source.fixture is not None:
-        return _identify_fixture(source.fixture, source, host)
+        return identify_fixture("fixture", source, host)
     assert source.onnx is not None
     return _identify_onnx(source.onnx, source, host)
 
@@ -82,9 +82,14 @@ class DependsOn:
 
 
 def _identify_onnx(path: Path, source: PredictionSource, host: ModelHost) -> ModelIdentity:
-    providers = source.providers or ("CPUExecutionProvider",)
     options = OnnxOptions(
-        source.layout, source.input_size, source.nms_iou, source.score_floor, providers
+        layout=source.layout,
+        family=source.family,
+        needs_names=source.layout == "detr" and not source.names and source.first_id is None,
+        input_size=source.input_size,
+        nms_iou=source.nms_iou,
+        score_floor=source.score_floor,
+        providers=source.providers or ("CPUExecutionProvider",),
     )
     try:
         content = _onnx_content(path)
@@ -118,9 +123,10 @@ def _load_same_onnx(path: Path, options: OnnxOptions, content: tuple[str, ...]) 
     return detector
 
 
-def _identify_fixture(name: str, source: PredictionSource, host: ModelHost) -> ModelIdentity:
-    depends_on = DependsOn(source.depends_on)
-    function = _load_fixture(name, source, host, depends_on)
+def identify_fixture(key: str, source: PredictionSource, host: ModelHost) -> ModelIdentity:
+    """Runs and identifies the fixture that this key of the source names."""
+    name, depends_on = getattr(source, key), DependsOn(source.depends_on)
+    function = _load_fixture(key, source, host, depends_on)
     code = digest_of(name, host.fixture_key(name), _own_code_digest())
     content = digest_of(depends_on.digests) if source.depends_on else None
     # A test may have loaded the model before this run wrote its files.
@@ -128,7 +134,7 @@ def _identify_fixture(name: str, source: PredictionSource, host: ModelHost) -> M
     paths = ", ".join(str(Place(path)) for path in source.depends_on)
     return ModelIdentity(
         make_detector=partial(FixtureDetector, name, function),
-        place=source.at("fixture"),
+        place=source.at(key),
         weights=f"fixture {name} ({paths})" if paths else f"fixture {name}",
         weights_digest=None if is_rewritten else content,
         run_key=digest_of(code, _callable_id(function), is_rewritten and content),
@@ -140,19 +146,20 @@ def _identify_fixture(name: str, source: PredictionSource, host: ModelHost) -> M
 
 
 def _load_fixture(
-    name: str, source: PredictionSource, host: ModelHost, depends_on: DependsOn
-) -> Callable[[Path], Any]:
+    key: str, source: PredictionSource, host: ModelHost, depends_on: DependsOn
+) -> Callable[[Any], Any]:
     if None in depends_on.digests:
         absent = Place(source.depends_on[depends_on.digests.index(None)])
         raise DataError(
             f"{source.at('depends_on')}: there is no file at {absent}. "
             "`depends_on` lists the files that decide the fixture's results."
         )
-    function: Callable[[Path], Any] = host.fixture(name)
+    name = getattr(source, key)
+    function: Callable[[Any], Any] = host.fixture(name)
     if not callable(function):
         raise DataError(
-            f"{source.at('fixture')}: the fixture {name!r} must give a callable that takes a "
-            f"picture's path, not {type(function).__name__}."
+            f"{source.at(key)}: the fixture {name!r} must give a callable, "
+            f"not {type(function).__name__}."
         )
     if depends_on.has_changed():
         raise DataError(

@@ -180,8 +180,8 @@ class _SpecFixtures:
         return next(
             source.at(key)
             for source in _models(self._spec)
-            for key in ("fixture", "executor")
-            if getattr(source, key) == name
+            for key in ("fixture", "transform", "executor")
+            if getattr(source, key, None) == name
         )
 
 

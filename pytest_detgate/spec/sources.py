@@ -55,7 +55,7 @@ _BOXES = (
     {"cx", "cy", "w", "h"},
 )
 
-OnnxLayout = Literal["yolov5", "yolov8", "end-to-end", "yolox"]
+OnnxLayout = Literal["yolov5", "yolov8", "end-to-end", "yolox", "detr"]
 MinScore = Annotated[
     Annotated[float, Tag("<one>")] | Annotated[dict[ClassName, float], Tag("<map>")],
     by_shape("a number, or a map from class to number"),
@@ -64,7 +64,7 @@ _InputSide = Annotated[PositiveInt, Field(le=16_384)]
 
 _KEYS_OF_MODEL = {
     "fixture": ("depends_on", "executor"),
-    "onnx": ("layout", "input_size", "nms_iou", "score_floor", "providers", "executor"),
+    "onnx": ("layout", "family", "input_size", "nms_iou", "score_floor", "providers", "executor"),
 }
 _KEYS_WITHOUT_LABELS = (
     "absent", "list", "images", "image_size", "names", "first_id", "first_frame", "encoding",
@@ -373,6 +373,9 @@ class PredictionSource(Source):
     )
     onnx: SpecPath | None = Field(None, description="An ONNX model to run.")
     layout: OnnxLayout | None = Field(None, description="The ONNX model's output layout.")
+    family: Literal["detr", "rt-detr", "rf-detr"] | None = Field(
+        None, description="The kind of model behind `layout: detr`, unless its metadata says."
+    )
     input_size: tuple[_InputSide, _InputSide] | None = Field(
         None, description="[width, height], for an ONNX model that does not state it."
     )
@@ -396,6 +399,7 @@ class PredictionSource(Source):
             self._refuse_if("first_frame", is_by_row, "for results with no frame numbers")
         else:
             self._refuse_if("rename", not self.images, "for a model without its own `images`")
+            self._refuse_if("family", self.layout != "detr", "without `layout: detr`")
         allowed = (kind, *_KEYS_OF_MODEL[kind]) if kind else Source.valid_keys()
         for key in filter(self.states, self.valid_keys()):
             if key not in (*allowed, *_SHARED_WITH_FILES):

@@ -24,10 +24,22 @@ class Graph:
         self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
         return self.constants[-1].name
 
-    def save(self, path, output, shape, metadata=None, dtype=TensorProto.FLOAT, **options):
-        self.nodes.append(helper.make_node("Cast", [output], ["output0"], to=dtype))
+    def save(
+        self,
+        path,
+        output,
+        shape,
+        metadata=None,
+        dtype=TensorProto.FLOAT,
+        extra_inputs=(),
+        **options,
+    ):
+        """The output is one value, or a map from names to values."""
+        named = output if isinstance(output, dict) else {"output0": output}
+        self.nodes += [helper.make_node("Cast", [named[name]], [name], to=dtype) for name in named]
         inputs = [helper.make_tensor_value_info("images", dtype, shape)]
-        outputs = [helper.make_tensor_value_info("output0", dtype, None)]
+        inputs += [helper.make_tensor_value_info(*extra) for extra in extra_inputs]
+        outputs = [helper.make_tensor_value_info(name, dtype, None) for name in named]
         graph = helper.make_graph(self.nodes, "detector", inputs, outputs, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 12)], ir_version=8)
         helper.set_model_props(model, {key: str(value) for key, value in (metadata or {}).items()})
@@ -35,10 +47,27 @@ class Graph:
 
 
 def constant_model(path, output, metadata=None, shape=(1, 3, HEIGHT, WIDTH), **options):
-    """Gives the same output for every picture."""
+    """Gives the same output for every picture. Several outputs are a map from their names."""
     graph = Graph()
-    zero = graph("Mul", graph("ReduceMax", "images", keepdims=0), 0)
-    graph.save(path, graph("Add", zero, [output]), shape, metadata, **options)
+    zero = graph(
+        "Mul", graph("ReduceMax", graph("Cast", "images", to=TensorProto.FLOAT), keepdims=0), 0
+    )
+    named = output if isinstance(output, dict) else {"output0": output}
+    outputs = {name: graph("Add", zero, [value]) for name, value in named.items()}
+    graph.save(path, outputs, shape, metadata, **options)
+
+
+def scored_model(path, boxes, scores, labels):
+    """Scales corners by a second input of [width, height], as RT-DETR's own exports do."""
+    graph = Graph()
+    sizes = graph("Cast", "orig_target_sizes", to=TensorProto.FLOAT)
+    outputs = {
+        "labels": graph.constant([labels]),
+        "boxes": graph("Mul", graph("Concat", sizes, sizes, axis=1), [boxes]),
+        "scores": graph.constant([scores]),
+    }
+    extra = ("orig_target_sizes", TensorProto.INT64, ["batch", 2])
+    graph.save(path, outputs, ("batch", 3, HEIGHT, WIDTH), extra_inputs=[extra])
 
 
 def colour_finder(path, layout, metadata=None, shape=(1, 3, HEIGHT, WIDTH), **options):

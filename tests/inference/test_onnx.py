@@ -13,6 +13,8 @@ from PIL import Image
 from pytest_detgate.core.errors import SpecError
 from pytest_detgate.diagnose.crops import open_upright
 from pytest_detgate.formats.pictures import picture_size
+from pytest_detgate.inference.detector import Frame
+from pytest_detgate.inference.onnx import OnnxOptions, load_onnx
 from tests.inference.graphs import CELLS, HEIGHT, WIDTH, colour_finder, constant_model
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -325,8 +327,8 @@ def test_an_output_that_does_not_fit_is_an_error(blank, layout, rows, words):
     ("keys", "options", "words"),
     [
         ("", {"metadata": {"task": "obb"}}, "its task is 'obb'"),
-        ("", {"metadata": {"head": "RTDETRDecoder"}}, "RT-DETR"),
-        ("", {"metadata": {"description": "Ultralytics rt-detr-l model"}}, "RT-DETR"),
+        ("", {"metadata": {"head": "RTDETRDecoder"}}, "says detr, not yolov5"),
+        ("", {"metadata": {"description": "Ultralytics rt-detr-l model"}}, "says detr, not"),
         ("", {"metadata": {"end2end": True}}, "says end-to-end, not yolov5"),
         ("", {"metadata": {"names": "car, bus"}}, "neither a list nor a map"),
         ("", {"shape": (1, HEIGHT, WIDTH, 3)}, "[batch, 1 or 3, height, width]"),
@@ -403,6 +405,27 @@ def test_the_picture_is_padded_as_in_training(blank, inferences, layout, rows, c
     expected = np.full((HEIGHT, WIDTH, 3), 114)
     expected[rows] = colour
     np.testing.assert_allclose(inferences[0][0].transpose(1, 2, 0), expected / white, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, HEIGHT, WIDTH), (2, 3, HEIGHT, WIDTH)])
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_frames_come_back_in_order_though_they_share_a_buffer(tmp_path, shape, depth):
+    colour_finder(tmp_path / "model.onnx", "yolov8", ULTRALYTICS, shape)
+    options = OnnxOptions(None, None, False, None, None, 0.01, ("CPUExecutionProvider",))
+    buffer, pulled = np.zeros((HEIGHT, WIDTH, 3), depth), []
+
+    def frames():
+        for x in range(51):
+            buffer[:] = painted(WIDTH, HEIGHT, [(x, 5, x + 9, 22)]) * depth(
+                np.iinfo(depth).max // 255
+            )
+            pulled.append(x)
+            yield Frame(buffer, tmp_path, x)
+
+    for x, found in enumerate(load_onnx(tmp_path / "model.onnx", options).detect(frames())):
+        assert found.table.tolist() == [[x, 5, x + 9, 22, 0.8, 0]]
+        assert len(pulled) < x + 20
+    assert x == 50
 
 
 def test_float32_noise_does_not_move_a_box_to_another_size(blank):

@@ -35,6 +35,9 @@ class OnnxOptions(NamedTuple):
     """The keys of a spec that say how to run its ONNX file."""
 
     layout: str | None
+    family: str | None
+    needs_names: bool
+    """It is True if nothing in the spec says which class a DETR model's ids stand for."""
     input_size: tuple[int, int] | None
     nms_iou: float | None
     score_floor: float

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 ImageSize = tuple[int, int]
 """A size is a width and a height, in pixels."""
+Resizing = Literal["rounded", "unrounded", "antialiased"]
+"""All are bilinear: OpenCV's on 8 bits, torch's on floats, and Pillow's."""
 
-_FEWEST_PIXELS = 16
+FEWEST_PIXELS = 16
 _MOST_INPUTS_WIDE = 100
 _LAST_ROWS = 100
 
@@ -30,6 +32,19 @@ class DecodedBoxes(NamedTuple):
     class_ids: Array
 
 
+class Preprocessing(Struct, frozen=True):
+    """Says how a picture became a tensor when the model was trained."""
+
+    fit: Literal["centred", "top-left", "stretched"] = "centred"
+    """Unless it is stretched, a picture keeps its shape and lies at this place in the padding."""
+    resizing: Resizing = "rounded"
+    means: tuple[float, ...] = ()
+    deviations: tuple[float, ...] = ()
+    white: int = 255
+    """Pixels are divided by this, before any means and deviations apply."""
+    is_bgr: bool = False
+
+
 class OutputLayout(Struct, frozen=True):
     """A layout says how a family of models takes a picture, and how its output is read."""
 
@@ -43,18 +58,18 @@ class OutputLayout(Struct, frozen=True):
     """A row has this many values before its one score per class."""
     nms_iou: float | None
     transposed: bool = False
-    ultralytics_input: bool = True
-    """If this is True the input is RGB from 0 to 1, centred in the padding. Otherwise it is BGR
-    from 0 to 255, at the top left.
-    """
+    preprocessing: Preprocessing = Preprocessing()
+    has_pixels: bool = True
+    """It is True if the rows hold their boxes in pixels, before they are decoded."""
+    is_detr: bool = False
 
 
 def _yolov8(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     scores = rows[:, 4:].max(axis=1)
-    kept = _rows_reaching(scores, floor)
+    kept = rows_reaching(scores, floor)
     rows = rows[kept]
     return DecodedBoxes(
-        _corners(rows[:, :2], rows[:, 2:4]), scores[kept], rows[:, 4:].argmax(axis=1)
+        corners_of(rows[:, :2], rows[:, 2:4]), scores[kept], rows[:, 4:].argmax(axis=1)
     )
 
 
@@ -62,9 +77,9 @@ def _yolov5(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     kept, scores, classes = _with_objectness(rows, floor)
     last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
     is_whole_network = len(last) == _LAST_ROWS and last.all()
-    if is_whole_network and np.vstack([last, rows[kept, :4]]).max() < _FEWEST_PIXELS:
+    if is_whole_network and np.vstack([last, rows[kept, :4]]).max() < FEWEST_PIXELS:
         raise ValueError("its boxes are not in pixels; it may be yolox")
-    return DecodedBoxes(_corners(rows[kept, :2], rows[kept, 2:4]), scores, classes)
+    return DecodedBoxes(corners_of(rows[kept, :2], rows[kept, 2:4]), scores, classes)
 
 
 def _yolox(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
@@ -76,24 +91,24 @@ def _yolox(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     # Decoded a second time, boxes land far outside the input, or dwarf it.
     if (centres > 2 * max(size)).any() or (sizes > _MOST_INPUTS_WIDE * max(size)).any():
         raise ValueError("its boxes are already decoded; export it without --decode_in_inference")
-    return DecodedBoxes(_corners(centres, sizes), scores, classes)
+    return DecodedBoxes(corners_of(centres, sizes), scores, classes)
 
 
 def _end_to_end(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
-    rows = rows[_rows_reaching(rows[:, 4], floor)]
+    rows = rows[rows_reaching(rows[:, 4], floor)]
     return DecodedBoxes(rows[:, :4].astype(float), rows[:, 4], rows[:, 5])
 
 
 def _with_objectness(rows: Array, floor: float) -> tuple[Array, Array, Array]:
     """Gives the index, score and class id of each row that is kept, each of shape (n,)."""
-    likely = _rows_reaching(rows[:, 4], floor)
+    likely = rows_reaching(rows[:, 4], floor)
     class_scores = rows[likely, 5:]
     scores = rows[likely, 4] * class_scores.max(axis=1)
-    kept = _rows_reaching(scores, floor)
+    kept = rows_reaching(scores, floor)
     return likely[kept], scores[kept], class_scores[kept].argmax(axis=1)
 
 
-def _rows_reaching(scores: Array, floor: float) -> Array:
+def rows_reaching(scores: Array, floor: float) -> Array:
     """Gives the indices of the scores that reach the floor. A score of 0 is padding."""
     odd = scores[(scores < -0.001) | (scores > 1.001)]
     if len(odd):
@@ -101,7 +116,7 @@ def _rows_reaching(scores: Array, floor: float) -> Array:
     return np.flatnonzero((scores >= floor) & (scores > 0))
 
 
-def _corners(centres: Array, sizes: Array) -> Array:
+def corners_of(centres: Array, sizes: Array) -> Array:
     """Turns centres and sizes, each of shape (n, 2), into corners of shape (n, 4)."""
     halves = sizes.astype(float) / 2
     return np.hstack([centres - halves, centres + halves])
@@ -124,6 +139,7 @@ def _grid(size: ImageSize, rows: int) -> tuple[Array, Array]:
     return grid[:, :2], grid[:, 2:]
 
 
+_RAW = Preprocessing("top-left", white=1, is_bgr=True)
 LAYOUTS = {
     layout.name: layout
     for layout in (
@@ -131,7 +147,13 @@ LAYOUTS = {
         OutputLayout("yolov8", "[batch, 4 + classes, boxes]", _yolov8, 4, 0.7, transposed=True),
         OutputLayout("end-to-end", "[batch, boxes, 6]", _end_to_end, None, None),
         OutputLayout(
-            "yolox", "[batch, cells, 5 + classes]", _yolox, 5, 0.45, ultralytics_input=False
+            "yolox",
+            "[batch, cells, 5 + classes]",
+            _yolox,
+            5,
+            0.45,
+            preprocessing=_RAW,
+            has_pixels=False,
         ),
     )
 }

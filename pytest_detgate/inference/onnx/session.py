@@ -1,22 +1,25 @@
-"""Runs an ONNX file as a detector. It prepares each picture and reads the output."""
+"""Runs an ONNX file as a detector, on several pictures at once, and reads its output."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import Any
 
 import cv2
+import loky
 import numpy as np
 import onnxruntime
 
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.formats.pictures import ORIENTATION, open_picture, orientation_of
 from pytest_detgate.inference.detector import (
+    Frame,
     ImageDetections,
     ModelInfo,
     Picture,
@@ -26,16 +29,23 @@ from pytest_detgate.inference.detector import (
     pack_rows,
 )
 from pytest_detgate.inference.onnx import OnnxOptions
-from pytest_detgate.inference.onnx.layouts import Array, DecodedBoxes, ImageSize
+from pytest_detgate.inference.onnx.detr import NATURAL_SIZE
+from pytest_detgate.inference.onnx.inputs import ModelInput, pixels_later, prepare
+from pytest_detgate.inference.onnx.layouts import Array, DecodedBoxes
 from pytest_detgate.inference.onnx.signature import ModelSignature, signature_of
 
-_DECODING_THREADS = 4
-_PADDING = 114
+_MOST_THREADS = 4  # Each holds a network's activations in memory.
 _LARGEST_FRACTION = 1.5  # If no coordinate is above this, they are fractions and not pixels.
+
+_Job = tuple[Picture | Frame, Callable[[], Array]]
+"""A picture, and a function that gives its pixels."""
 
 
 class OnnxDetector:
-    """Runs an onnxruntime session, while threads decode the next pictures."""
+    """Runs an onnxruntime session. Each of a few threads takes a batch from pixels to boxes.
+
+    Cores that each have a picture of their own do not wait for one another between layers.
+    """
 
     def __init__(self, path: Path, options: OnnxOptions) -> None:
         # Another package's build of OpenCV can replace the extra's.
@@ -45,81 +55,97 @@ class OnnxDetector:
                 "Upgrade it to 4.11 or later."
             )
         self._path, self._options = path, options
-        self._session = _open(path, options)
+        cores, is_on_cpu = loky.cpu_count(), options.providers == ("CPUExecutionProvider",)
+        self._threads = min(cores, _MOST_THREADS) if is_on_cpu else _MOST_THREADS
+        # Some providers, such as DirectML, allow only one run at a time.
+        self._turn = nullcontext() if is_on_cpu else Lock()
+        self._session = _open(path, options, spare_cores=max(0, cores - self._threads))
         try:
             self._signature = signature_of(self._session, options)
         except ValueError as error:
             raise DataError(f"{Place(path)} cannot be run: {error}") from None
         self.info = ModelInfo(self._signature.names, (self._note(),))
 
-    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
-        batch = self._signature.batch
-        with ThreadPoolExecutor(_DECODING_THREADS) as pool:
-            inputs = self._decode_ahead(pool, pictures)
-            for start in range(0, len(pictures), batch):
-                some = pictures[start : start + batch]
-                ready = [next(inputs) for _ in some]
-                outputs = self._infer(some[0], ready)
-                for picture, letterboxed, output in zip(some, ready, outputs, strict=False):
-                    try:
-                        found = _read_output(output, letterboxed, self._signature)
-                    except ValueError as error:
-                        raise self._misfit(picture, outputs, str(error)) from None
-                    yield found
+    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
+        channels = self._signature.channels
+        remaining = ((picture, pixels_later(picture, channels)) for picture in pictures)
+        pool = ThreadPoolExecutor(self._threads)
+        running: deque[Future[list[ImageDetections]]] = deque()
+        try:
+            while batch := list(islice(remaining, self._signature.batch)):
+                running.append(pool.submit(self._detect_batch, batch))
+                if len(running) > 2 * self._threads:
+                    yield from running.popleft().result()
+            while running:
+                yield from running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
-    def _decode_ahead(
-        self, pool: ThreadPoolExecutor, pictures: Sequence[Picture]
-    ) -> Iterator[Letterboxed]:
-        ahead: deque[Future[Letterboxed]] = deque()
-        for picture in pictures:
-            ahead.append(pool.submit(_letterbox, picture, _turn_needed(picture), self._signature))
-            if len(ahead) > self._signature.batch + _DECODING_THREADS:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    def _detect_batch(self, jobs: Sequence[_Job]) -> list[ImageDetections]:
+        inputs = [prepare(pixels(), self._signature) for _, pixels in jobs]
+        outputs, results = self._infer(jobs[0][0], inputs), []
+        for (picture, _), given, output in zip(jobs, inputs, outputs, strict=False):
+            try:
+                results.append(_read_output(output, given, self._signature))
+            except ValueError as error:
+                raise self._misfit(picture, [outputs], str(error)) from None
+        return results
 
-    def _infer(self, first: Picture, inputs: Sequence[Letterboxed]) -> Array:
+    def _infer(self, first: Picture | Frame, inputs: Sequence[ModelInput]) -> Array:
         """Runs one batch. The output has three dimensions, and the first is the batch."""
         signature = self._signature
-        tensors = [letterboxed.tensor for letterboxed in inputs]
+        tensors = [given.tensor for given in inputs]
         tensors += tensors[-1:] * (signature.batch - len(tensors))
-        batch = np.stack(tensors) if len(tensors) > 1 else tensors[0][None]
+        feed = {signature.input_name: np.stack(tensors) if len(tensors) > 1 else tensors[0][None]}
+        for extra in signature.extra_inputs:
+            feed[extra.name] = extra.value(signature.batch, inputs[0].size)
         try:
-            [raw] = self._session.run([signature.output_name], {signature.input_name: batch})
-            outputs = np.asarray(raw, dtype=np.float32)
+            with self._turn:
+                raw = self._session.run(signature.output_names, feed)
+            outputs = [np.asarray(output, dtype=np.float32) for output in raw]
         except Exception as error:  # onnxruntime's errors share no base of their own.
             raise PictureError(first, f"onnxruntime failed: {describe_error(error)}") from None
-        if outputs.ndim != 3 or len(outputs) != signature.batch:
+        if not _fit_together(outputs, signature):
             raise self._misfit(first, outputs, f"it should be {signature.layout.shape}")
-        return outputs
+        return np.dstack(outputs) if outputs[1:] else outputs[0]
 
-    def _misfit(self, picture: Picture, outputs: Array, problem: str) -> PictureError:
+    def _misfit(
+        self, picture: Picture | Frame, outputs: Sequence[Array], problem: str
+    ) -> PictureError:
+        shapes = " and ".join(str(list(output.shape)) for output in outputs)
         return PictureError(
             picture,
-            f"the output of {Place(self._path)}, {list(outputs.shape)}, cannot be read "
+            f"the output of {Place(self._path)}, {shapes}, cannot be read "
             f"as {self._signature.layout.name}: {problem}. Check `layout` and the export.",
         )
 
     def _note(self) -> str:
         """Every report shows this note, which states the options in force."""
         signature, options = self._signature, self._options
+        cap = "its own cap" if signature.layout.is_detr else "no cap"
+        if signature.most_boxes:
+            cap = f"its own cap of {counted(signature.most_boxes, 'box', 'boxes')}"
         parts = [
             f"layout {signature.layout.name}",
-            "input {}x{}".format(*signature.size),
+            "input {}x{}".format(*signature.size) if signature.size else NATURAL_SIZE,
             f"nms_iou {signature.nms_iou:g}" if signature.nms_iou else "no NMS added",
             f"score_floor {signature.score_floor:g}",
-            f"its own cap of {signature.most_boxes:,} boxes" if signature.most_boxes else "no cap",
+            cap,
             f"on {' then '.join(options.providers)}",
         ]
         own_floor = " Boxes under the confidence it was exported with never appear."
         return f"ONNX model: {', '.join(parts)}.{own_floor if signature.has_own_floor else ''}"
 
 
-def _open(path: Path, options: OnnxOptions) -> Any:
+def _open(path: Path, options: OnnxOptions, spare_cores: int) -> Any:
     _require_providers(options.providers, onnxruntime.get_available_providers(), "has")
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1 + spare_cores  # The thread that calls `run` is the first.
+    # A thread that spins while it waits would take its core from decoding.
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         session = onnxruntime.InferenceSession(
-            path, providers=list(options.providers), enable_fallback=0
+            path, settings, providers=list(options.providers), enable_fallback=0
         )
     except Exception as error:
         raise DataError(f"onnxruntime cannot load {Place(path)}: {describe_error(error)}") from None
@@ -137,106 +163,36 @@ def _require_providers(wanted: Sequence[str], present: Sequence[str], verb: str)
         )
 
 
-class Letterboxed(NamedTuple):
-    """A picture that is scaled and padded to the size of the model's input."""
-
-    tensor: Array
-    """The tensor has shape (channels, height, width)."""
-    size: ImageSize
-    """The size of the upright picture before it was scaled."""
-    offset: tuple[int, int]
-    scale: tuple[float, float]
-
-    def to_picture(self, xyxy: Array) -> Array:
-        """Moves boxes of shape (n, 4) from the input's pixels to the picture's.
-
-        They are clipped, and rounded so that float32's noise cannot move a box to another size.
-        """
-        corners = (xyxy.reshape(-1, 2, 2) - self.offset) / self.scale
-        is_reversed = corners[:, 1:] < corners[:, :1]  # Clipping could hide that.
-        rounded: Array = np.where(is_reversed, corners, corners.clip(0, self.size)).round(2)
-        return rounded.reshape(-1, 4)
-
-
-def _turn_needed(picture: Picture) -> int:
-    """Gives the orientation that is left to undo once OpenCV has decoded a picture as stored."""
-    with suppress(DataError), open_picture(picture.path) as header:  # OpenCV reads more kinds.
-        # OpenCV always turns a TIFF by its own tag.
-        return 1 if ORIENTATION in getattr(header, "tag_v2", ()) else orientation_of(header)
-    return 1
-
-
-def _letterbox(picture: Picture, orientation: int, signature: ModelSignature) -> Letterboxed:
-    pixels = _turned(_decode(picture, signature.channels), orientation)
-    height, width = pixels.shape[:2]
-    full_width, full_height = signature.size
-    ratio = min(full_width / width, full_height / height)
-    centred = signature.layout.ultralytics_input
-    whole = round if centred else int
-    new_width, new_height = max(1, whole(width * ratio)), max(1, whole(height * ratio))
-    if (new_width, new_height) != (width, height):
-        pixels = cv2.resize(pixels, (new_width, new_height), interpolation=cv2.INTER_LINEAR)
-    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
-    if centred:
-        left, top = (full_width - new_width) // 2, (full_height - new_height) // 2
-        scale = (new_width / width, new_height / height)
-        planes, white = planes[::-1], np.float32(255)  # OpenCV gives BGR.
-    else:
-        left, top, scale, white = 0, 0, (ratio, ratio), np.float32(1)
-    tensor = np.full((signature.channels, full_height, full_width), _PADDING / white, np.float32)
-    inside = tensor[:, top : top + new_height, left : left + new_width]
-    np.divide(planes, white, out=inside, dtype=np.float32)
-    return Letterboxed(
-        tensor.astype(signature.input_type, copy=False), (width, height), (left, top), scale
+def _fit_together(outputs: Sequence[Array], signature: ModelSignature) -> bool:
+    """Several outputs are a row's box, and then either its logits or its score and label."""
+    first, *others = outputs
+    if first.ndim != 3 or len(first) != signature.batch:
+        return False
+    rank = 3 if len(others) == 1 else 2
+    return all(
+        first.shape[2] == 4 and other.ndim == rank and other.shape[:2] == first.shape[:2]
+        for other in others
     )
 
 
-def _decode(picture: Picture, channels: int) -> Array:
-    """Gives 8-bit pixels, as ``cv2.imread`` gave them in training.
-
-    Their shape is (height, width, 3) in BGR order, or (height, width) for a grey model.
-    """
-    content = np.frombuffer(picture.read(), np.uint8)
-    colours = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE
-    try:
-        pixels = cv2.imdecode(content, colours | cv2.IMREAD_IGNORE_ORIENTATION)
-    except cv2.error:
-        pixels = None
-    if pixels is None or pixels.dtype != np.uint8:
-        raise PictureError(
-            picture, "cannot be decoded. It is damaged, or not an 8- or 16-bit picture."
-        )
-    return pixels
-
-
-def _turned(pixels: Array, orientation: int) -> Array:
-    """Turns pixels upright. EXIF's 5 to 8 are its 1 to 4 after rows and columns change places."""
-    if orientation > 4:
-        pixels = cv2.transpose(pixels)
-    flip = (None, 1, -1, 0)[(orientation - 1) % 4]
-    return pixels if flip is None else cv2.flip(pixels, flip)
-
-
-def _read_output(
-    output: Array, letterboxed: Letterboxed, signature: ModelSignature
-) -> ImageDetections:
+def _read_output(output: Array, given: ModelInput, signature: ModelSignature) -> ImageDetections:
     """Reads one picture's output. It raises ValueError if that does not fit the layout."""
     layout = signature.layout
     rows = output.T if layout.transposed else output
     _check_columns(rows.shape[1], signature)
     if not np.isfinite(output).all():
         raise ValueError("it holds NaN or infinity")
-    boxes = layout.decode(rows, signature.score_floor, signature.size)
-    if len(boxes.xyxy) and layout.ultralytics_input and rows[:, :4].max() <= _LARGEST_FRACTION:
+    boxes = layout.decode(rows, signature.score_floor, given.size)
+    if len(boxes.xyxy) and layout.has_pixels and rows[:, :4].max() <= _LARGEST_FRACTION:
         raise ValueError("its boxes are fractions of the picture, as RT-DETR's are, not pixels")
     pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a row that is no detection.
     kept = _nms(boxes, signature.nms_iou)
     columns = (
-        letterboxed.to_picture(boxes.xyxy[kept]),
+        given.to_picture(boxes.xyxy[kept]),
         as_float64(boxes.scores[kept]),
         boxes.class_ids[kept],
     )
-    return ImageDetections(pack_rows(np.column_stack(columns)), size=letterboxed.size)
+    return ImageDetections(pack_rows(np.column_stack(columns)), size=given.picture_size)
 
 
 def _check_columns(columns: int, signature: ModelSignature) -> None:
@@ -245,7 +201,8 @@ def _check_columns(columns: int, signature: ModelSignature) -> None:
         fits = columns == 6
     else:
         classes = columns - layout.before_classes
-        fits = classes == len(names) if names else classes > 0
+        # A DETR may have logits without a name, such as that for "no object".
+        fits = classes == len(names) if names and not layout.is_detr else classes > 0
     if not fits:
         named = f", and its metadata has {counted(len(names), 'name')}" if names else ""
         raise ValueError(f"it should be {layout.shape}{named}")
