@@ -53,7 +53,8 @@ def constant_model(path, output, metadata=None, shape=(1, 3, HEIGHT, WIDTH), **o
         "Mul", graph("ReduceMax", graph("Cast", "images", to=TensorProto.FLOAT), keepdims=0), 0
     )
     named = output if isinstance(output, dict) else {"output0": output}
-    outputs = {name: graph("Add", zero, [value]) for name, value in named.items()}
+    batch = shape[0] if isinstance(shape[0], int) else 1
+    outputs = {name: graph("Add", zero, [value] * batch) for name, value in named.items()}
     graph.save(path, outputs, shape, metadata, **options)
 
 
