@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from itertools import chain, repeat
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from pytest_detgate.core.cells import as_cell
 from pytest_detgate.core.errors import DataError
@@ -23,7 +24,10 @@ COLUMNS = (
     "x1", "y1", "x2", "y2", "score", "cause", "new",
 )  # fmt: skip
 _DESCRIPTION = "The misses and false positives that pytest-detgate found"
-_FLAGS = {True: "true", False: "false", None: None}
+_AT_ONCE = 10_000
+
+_Writer = Callable[[Sequence[Any]], Iterator[Any]]
+"""This function gives the cells of a column."""
 
 STARTS = (
     f"{','.join(COLUMNS)}\r\n".encode(),
@@ -34,49 +38,54 @@ STARTS = (
 
 def mistake_rows(spec: SpecResult) -> list[dict[str, Any]]:
     """Gives a spec's mistakes, each as a map from the names of the columns."""
-    return [dict(zip(COLUMNS, row, strict=True)) for row in _rows(spec, for_spreadsheet=False)]
+    return [dict(zip(COLUMNS, row, strict=True)) for row in _rows(spec, iter, iter)]
 
 
 def render_csv(run: RunResult) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(COLUMNS)
-    for spec in run.specs:
-        writer.writerows(_rows(spec, for_spreadsheet=True))
-    return text.getvalue()
+    rows = chain([COLUMNS], *(_rows(spec, _text_cells, _number_cells) for spec in run.specs))
+    return "\r\n".join([*map(",".join, rows), ""])
 
 
-def _rows(spec: SpecResult, for_spreadsheet: bool) -> Iterator[tuple[Any, ...]]:
+def _rows(spec: SpecResult, texts: _Writer, numbers: _Writer) -> Iterator[tuple[Any, ...]]:
     if (table := spec.mistake_table) is None:
         return iter(())
 
-    @cache
-    def name(text: str | None) -> str | None:
-        return as_cell(text) if text and for_spreadsheet else text
-
-    def each(values: Sequence[Any], indexes: Sequence[int]) -> Iterator[Any]:
-        return map(values.__getitem__, indexes)
+    def each(values: Iterable[Any], indexes: Sequence[int]) -> Iterator[Any]:
+        return map(list(values).__getitem__, indexes)
 
     images, count = table.images, len(table.image)
     return zip(
-        [name(spec.file)] * count,
-        [name(spec.candidate)] * count,
-        each([name(image.id) for image in images], table.image),
-        each([name(image.picture or image.stated_name) for image in images], table.image),
-        each([name(image.video) for image in images], table.image),
-        each([image.frame for image in images], table.image),
-        each(list(map(name, table.classes)), table.class_id),
-        map(name, table.size),
-        table.mistake,
-        table.x1,
-        table.y1,
-        table.x2,
-        table.y2,
-        table.score,
-        table.cause,
-        map(_FLAGS.get, table.is_new) if for_spreadsheet else table.is_new,
+        *(repeat(cell, count) for cell in texts([spec.file, spec.candidate])),
+        each(texts([image.id for image in images]), table.image),
+        each(texts([image.picture or image.stated_name for image in images]), table.image),
+        each(texts([image.video for image in images]), table.image),
+        each(numbers([image.frame for image in images]), table.image),
+        each(texts(table.classes), table.class_id),
+        texts(table.size),
+        texts(table.mistake),
+        *map(numbers, (table.x1, table.y1, table.x2, table.y2)),
+        numbers(table.score),
+        texts(table.cause),
+        numbers(table.is_new),
         strict=True,
     )
+
+
+def _text_cells(texts: Sequence[str | None]) -> Iterator[str]:
+    """Quotes each distinct text once, which is far quicker than a ``csv`` writer for every row."""
+
+    def cell(text: str) -> str:
+        csv.writer(line := io.StringIO()).writerow([as_cell(text)])
+        return line.getvalue().removesuffix("\r\n")
+
+    return map({text: cell(text) if text else "" for text in set(texts)}.__getitem__, texts)
+
+
+def _number_cells(values: Sequence[float | bool | None]) -> Iterator[str]:
+    """Writes numbers and flags as JSON does, and None as an empty cell."""
+    parts = (values[at : at + _AT_ONCE] for at in range(0, len(values), _AT_ONCE))
+    lists = (msgspec.json.encode(part).decode().replace("null", "") for part in parts)
+    return chain.from_iterable(text[1:-1].split(",") for text in lists)
 
 
 def render_coco(run: RunResult) -> str:
@@ -96,7 +105,7 @@ def render_coco(run: RunResult) -> str:
         "images": [_coco_image(image, number) for image, number in images.items()],
         "annotations": annotations,
     }
-    return msgspec.json.encode(document).decode() + "\n"
+    return msgspec.json.Encoder().encode_lines([document]).decode()
 
 
 class _Attributes(msgspec.Struct, omit_defaults=True, gc=False):
@@ -122,23 +131,17 @@ class _Annotation(msgspec.Struct, gc=False):
 def _annotations(
     spec: SpecResult, table: MistakeTable, image_ids: list[int], class_ids: list[int], first: int
 ) -> Iterator[_Annotation]:
-    file = spec.file
-    for row, (x1, y1, x2, y2) in enumerate(
-        zip(table.x1, table.y1, table.x2, table.y2, strict=True)
-    ):
-        width, height = round(x2 - x1, DECIMALS), round(y2 - y1, DECIMALS)
-        attributes = _Attributes(
-            table.mistake[row],
-            file,
-            table.cause[row],
-            table.score[row],
-            table.is_new[row],
-            spec.candidate,
-        )
-        image, category = image_ids[table.image[row]], class_ids[table.class_id[row]]
-        yield _Annotation(
-            first + row, image, category, (x1, y1, width, height), width * height, attributes
-        )
+    width, height = np.subtract([table.x2, table.y2], [table.x1, table.y1]).round(DECIMALS)
+    about = table.mistake, repeat(spec.file), table.cause, table.score, table.is_new
+    return map(
+        _Annotation,
+        range(first, first + len(width)),
+        map(image_ids.__getitem__, table.image),
+        map(class_ids.__getitem__, table.class_id),
+        zip(table.x1, table.y1, width.tolist(), height.tolist(), strict=True),
+        (width * height).tolist(),
+        map(_Attributes, *about, repeat(spec.candidate)),
+    )
 
 
 def _coco_image(image: MistakeImage, number: int) -> dict[str, object]:
