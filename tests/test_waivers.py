@@ -11,6 +11,7 @@ import pytest
 from tests.videos import false_box, target, write
 
 HEADER = "image,class,mistake,x1,y1,x2,y2,reason,until\n"
+SPAN_HEADER = "video,frames,class,mistake,x1,y1,x2,y2,reason\n"
 GATES = "waivers: waivers.csv\ngates: [{max_misses: 0, max_false_positives: 0}]"
 FOUND = "UAV 0.9 200 0 210 10"
 
@@ -66,6 +67,33 @@ def test_a_row_that_is_pasted_twice_covers_no_neighbour(project):
     scene(project, ["UAV 0 0 20 20", "UAV 5 5 9 9"], ["UAV 0.9 50 0 70 20", "UAV 0.8 55 5 59 9"])
     waive(project, *["007,UAV,miss,0,0,20,20,a cloud", "007,UAV,false positive,50,0,70,20,ok"] * 2)
     assert left(project) == [("miss", 5), ("false_positive", 55)]
+
+
+def test_a_waiver_for_an_image_in_another_folder_is_an_error(project):
+    project.scene({"night/1": ["UAV 0 0 10 10", "UAV 200 0 210 10"]}, {"night/1": [FOUND]}, GATES)
+    waive(project, "day/1,UAV,miss,0,0,10,10,a cloud")
+    assert "`image` 'day/1' is no image of the set" in project.error()
+    waive(project, "images\\night\\1.jpg,UAV,miss,0,0,10,10,a cloud")
+    assert project.evaluate().passed
+
+
+def test_a_part_of_the_set_passes_over_the_waivers_of_the_rest(project):
+    truths = {name: ["UAV 0 0 10 10", "UAV 200 0 210 10"] for name in ("1", "day/1")}
+    spec = project.scene(truths, dict.fromkeys(truths, (FOUND,)), GATES)
+    spec.write_text(spec.read_text().replace("path: truth,", "path: truth, list: part.txt,"))
+    project.write("part.txt", "1\n")
+    waive(project, "day/1,UAV,miss,0,0,10,10,a cloud")
+    result = project.evaluate()
+    assert (len(result.mistakes), result.record.waivers.waivers) == (1, 0)
+    assert "waivers.csv: passed over 1 waiver of images that the set leaves out." in result.notes
+
+
+def test_a_counted_truth_is_waived_before_a_copy_that_is_not_counted(project):
+    spec = project.scene({}, {"007": [FOUND]}, GATES)
+    project.tables("truth", {"007": ["UAV 0 0 9 9 1", "UAV 0 0 9 9 0", "UAV 200 0 210 10 0"]})
+    spec.write_text(spec.read_text().replace("y2]", "y2, difficult]", 1))
+    waive(project, "007,UAV,miss,0,0,9,9,a cloud")
+    assert project.evaluate().record.waivers.truths == 1
 
 
 def random_week(seed):
@@ -228,22 +256,40 @@ def test_a_span_of_frames_waives_a_dropout_and_an_alarm(project):
         videos,
         "waivers: waivers.csv\ngates: [{video: each, max_dropout: 0s, max_false_alarms: 0}]",
     )
-    header = "video,frames,class,mistake,x1,y1,x2,y2,reason\n"
     lost, false = (
         "a,3-8,UAV,miss,0,0,640,99,behind a tree",
         "a,%s,UAV,false_positive,490,290,510,310,a kite",
     )
-    waive(project, lost, false % "20-30", header=header)
+    waive(project, lost, false % "20-30", header=SPAN_HEADER)
     assert [gate.value for gate in project.evaluate().gates] == [0.1, 0, 0.2, 0]
-    waive(project, lost, false % "20 - 29", header=header)
+    waive(project, lost, false % "20 - 29", header=SPAN_HEADER)
     assert [gate.value for gate in project.evaluate().gates] == [0.1, 1, 0.2, 0]
-    waive(project, false % "700-800", false % "3-Aug", lost.replace("a,", "c,", 1), header=header)
+    waive(
+        project, false % "700-800", false % "3-Aug", lost.replace("a,", "c,", 1), header=SPAN_HEADER
+    )
     for fault in (
         "has no frame of its video",
         "is no span of frames",
         "is not one video of the set",
     ):
         assert fault in project.error()
+
+
+def test_a_span_that_covers_two_tracks_says_so(project):
+    write(project, [target("a", "Hmm.."), target("a", "HHHHm", track=2)], GATES)
+    waive(project, "a,2-5,UAV,miss,0,0,220,20,a tree", header=SPAN_HEADER)
+    assert "waivers.csv:2: this waiver covers truths of 2 tracks" in project.evaluate().notes[-1]
+    waive(project, "a,2-5,UAV,miss,0,0,120,20,a tree", header=SPAN_HEADER)
+    assert not any("tracks" in note for note in project.evaluate().notes)
+
+
+def test_a_span_of_a_video_that_the_set_leaves_out_is_passed_over(project):
+    spec = write(project, [target("a", "Hm"), target("b", "Hm")], GATES, frames=2)
+    spec.write_text(spec.read_text().replace("truth.csv,", "truth.csv, list: part.txt,"))
+    project.write("part.txt", "a/000001\na/000002\n")
+    waive(project, "b,1-2,UAV,miss,0,0,120,20,a tree", header=SPAN_HEADER)
+    result = project.evaluate()
+    assert ([row["video"] for row in result.mistakes], result.record.waivers.waivers) == (["a"], 0)
 
 
 def test_rows_of_the_file_of_mistakes_are_waivers_once_they_have_a_reason(project):

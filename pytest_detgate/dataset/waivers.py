@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from posixpath import dirname
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,9 +18,9 @@ from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.cells import dates_meant, from_cell
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place, Problems, short_path
-from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, find_videos
+from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, find_videos, tidy
 from pytest_detgate.core.waivers import Covered, WaiverBoxes, Waivers
-from pytest_detgate.core.wording import first_few, listing, quoted
+from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import read_rows
@@ -59,12 +60,13 @@ def with_waivers(spec: Spec, dataset: Dataset) -> Dataset:
     waivers = Waivers(
         path=short_path(spec.waivers),
         digest=hashlib.sha256(read_bytes(spec.waivers)).hexdigest(),
-        lines=table.lines,
+        lines=np.unique(line).tolist(),
         expired=whole.rows_where(is_expired).lines,
         truths=_truths(misses, dataset, table, spec.match.protocol),
         false_positives=false,
     )
-    return replace(dataset, waivers=waivers)
+    notes = (*dataset.notes, *_notes(table, waivers, dataset.track))
+    return replace(dataset, waivers=waivers, notes=notes)
 
 
 class _Table:
@@ -182,23 +184,43 @@ def _edges(table: _Table) -> Floats:
 
 
 def _images(table: _Table, dataset: Dataset) -> list[Ints]:
-    """Gives the images of each row: one, or those of a span of frames."""
+    """Gives the images of each row: one, those of a span, or none if the set leaves them out."""
     is_span = np.array(list(map(bool, table.column("frames"))), bool)
-    single, index = table.rows_where(~is_span), ImageIndex(dataset.images.ids)
-    names = single.column("image")
+    singles = iter(_single_images(table.rows_where(~is_span), dataset))
+    spans = iter(_spans(table.rows_where(is_span), dataset))
+    return [next(spans if flag else singles) for flag in is_span]
+
+
+def _single_images(table: _Table, dataset: Dataset) -> list[Ints]:
+    ids, names = dataset.images.ids, table.column("image")
+    index = ImageIndex([*ids, *dataset.left_out] if dataset.left_out and names else ids)
     found = index.find_all(names)
     if (lost := np.flatnonzero(found == UNKNOWN)).size:  # A spreadsheet drops leading zeros.
         found[lost] = index.find_all([names[row] for row in lost], any_padding=True)
-    remedy = f"Correct it, or remove the row. The set's ids are {first_few(index.ids)}."
-    single.refuse(found == UNKNOWN, "image", "is no image of the set", remedy)
-    check_one_fits(index, names, found, single.place, table.problems)
-    singles, spans = iter(found[:, None]), iter(_spans(table.rows_where(is_span), dataset))
-    return [next(spans if flag else singles) for flag in is_span]
+    found = _in_their_own_folders(found, names, index.ids)
+    remedy = f"Correct it, or remove the row. The set's ids are {first_few(ids)}."
+    table.refuse(found == UNKNOWN, "image", "is no image of the set", remedy)
+    check_one_fits(index, names, found, table.place, table.problems)
+    return [one[one < len(ids)] for one in found[:, None]]
+
+
+def _in_their_own_folders(found: Ints, names: Sequence[str], known: Sequence[str]) -> Ints:
+    """Keeps a waiver for `day/1` off `night/1`, in a set that has no folder `day`."""
+
+    def fits(name: str, at: int) -> bool:
+        ours, theirs = (dirname(text).split("/")[::-1] for text in (known[at], tidy(name)))
+        return all(own == other for own, other in zip(ours, theirs, strict=False) if own and other)
+
+    pairs = zip(names, found.tolist(), strict=True)
+    return np.array([at if at < 0 or fits(name, at) else UNKNOWN for name, at in pairs], np.int64)
 
 
 def _spans(table: _Table, dataset: Dataset) -> list[Ints]:
     images, spans, total = dataset.images, list[Ints](), 0
-    videos = find_videos(images.video_names, table.column("video"))
+    known, names = images.video_names, table.column("video")
+    if known and names:  # The videos that the set leaves out come last, and have no frames.
+        known = list(dict.fromkeys([*known, *filter(None, map(dirname, dataset.left_out))]))
+    videos = _in_their_own_folders(find_videos(known, names), names, known)
     remedy = f"The videos are {first_few(images.video_names)}."
     table.refuse(videos < 0, "video", "is not one video of the set", remedy)
     ends = list(map(_FRAMES.fullmatch, table.column("frames")))
@@ -233,7 +255,8 @@ def _truths(misses: WaiverBoxes, dataset: Dataset, table: _Table, protocol: str)
     """Finds the counted truths that are waived. A waiver with no truth at all is an error."""
     truths = dataset.truths
     # Of a truth that is labelled twice, the matcher leaves the first. Under voc it leaves the last.
-    rows = np.flatnonzero(~truths.crowd)[:: -1 if protocol == "voc" else 1]
+    step, others = -1 if protocol == "voc" else 1, ~(truths.counted | truths.crowd)
+    rows = np.append(np.flatnonzero(truths.counted)[::step], np.flatnonzero(others))
     covered = misses.nearest_truths(truths, rows)
     table.problems.add_each(
         np.setdiff1d(misses.line[~misses.is_repeat], covered.lines),
@@ -243,3 +266,17 @@ def _truths(misses: WaiverBoxes, dataset: Dataset, table: _Table, protocol: str)
     table.problems.raise_any()
     is_counted = truths.counted[covered.rows]
     return Covered(covered.rows[is_counted], covered.lines[is_counted])
+
+
+def _notes(table: _Table, waivers: Waivers, track: Ints | None) -> Iterator[str]:
+    if outside := len(table.lines) - len(waivers.lines):
+        passed_over = counted(outside, "waiver")
+        yield f"{waivers.path}: passed over {passed_over} of images that the set leaves out."
+    if track is not None:
+        pairs = np.column_stack([waivers.truths.lines, track[waivers.truths.rows]])
+        lines, tracks = np.unique(np.unique(pairs, axis=0)[:, 0], return_counts=True)
+        for line, count in list(zip(lines[tracks > 1], tracks[tracks > 1], strict=True))[:5]:
+            yield (
+                f"{Place(table.path, line)}: this waiver covers truths of {count} tracks. If it is "
+                "about one, make its box or its span smaller."
+            )

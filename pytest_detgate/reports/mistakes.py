@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
+from os.path import splitext
 from pathlib import PurePath
 from typing import Any
 
@@ -28,6 +30,7 @@ _AT_ONCE = 10_000
 
 _Writer = Callable[[Sequence[Any]], Iterator[Any]]
 """This function gives the cells of a column."""
+_NumberedImage = tuple[int, SpecResult, MistakeImage]
 
 STARTS = (
     f"{','.join(COLUMNS)}\r\n".encode(),
@@ -90,19 +93,22 @@ def _number_cells(values: Sequence[float | bool | None]) -> Iterator[str]:
 
 def render_coco(run: RunResult) -> str:
     """Gives the mistakes as boxes of their own classes, on the images that have any."""
-    images: dict[MistakeImage, int] = {}
+    images: dict[Hashable, _NumberedImage] = {}
     classes: dict[str, int] = {}
     annotations: list[_Annotation] = []
     for spec in run.specs:
         if table := spec.mistake_table:
-            image_ids = [images.setdefault(image, len(images) + 1) for image in table.images]
+            image_ids = [
+                images.setdefault(_identity(spec, image), (len(images) + 1, spec, image))[0]
+                for image in table.images
+            ]
             class_ids = [classes.setdefault(name, len(classes) + 1) for name in table.classes]
             annotations += _annotations(spec, table, image_ids, class_ids, len(annotations) + 1)
     document = {
         "info": {"description": _DESCRIPTION},
         "licenses": [],
         "categories": [{"id": number, "name": name} for name, number in classes.items()],
-        "images": [_coco_image(image, number) for image, number in images.items()],
+        "images": list(_coco_images(images.values())),
         "annotations": annotations,
     }
     return msgspec.json.Encoder().encode_lines([document]).decode()
@@ -144,12 +150,29 @@ def _annotations(
     )
 
 
-def _coco_image(image: MistakeImage, number: int) -> dict[str, object]:
+def _identity(spec: SpecResult, image: MistakeImage) -> Hashable:
+    """Two specs mean the same image if it has one picture, or one id in one set."""
+    return image.picture or ((spec.fingerprint or "").partition("-")[0], image.id)
+
+
+def _coco_images(images: Collection[_NumberedImage]) -> Iterator[dict[str, object]]:
+    """Labelling tools know an image by its name less the extension, so no two may share that."""
+    names = [_file_name(image) for _, _, image in images]
+    stems = Counter(splitext(name)[0] for name in names)
+    for (number, spec, image), name in zip(images, names, strict=True):
+        if stems[splitext(name)[0]] > 1:
+            name = PurePath(image.picture or f"{spec.file}/{name}").as_posix()
+        size = image.width, image.height
+        if image.picture and not all(size):
+            with suppress(DataError):
+                size = picture_size(image.picture)
+        sides = {"width": size[0], "height": size[1]} if all(size) else {}
+        yield {"id": number, "file_name": name, **sides}
+
+
+def _file_name(image: MistakeImage) -> str:
     """Names a picture from the folder at which the ids start, as a labelling tool's task does."""
-    name, size = image.stated_name or image.id, (image.width, image.height)
     if image.picture:
-        name = "/".join(PurePath(image.picture).parts[-1 - image.id.count("/") :])
-        with suppress(DataError):
-            size = size if all(size) else picture_size(image.picture)
-    sides = {"width": size[0], "height": size[1]} if all(size) else {}
-    return {"id": number, "file_name": name, **sides}
+        return "/".join(PurePath(image.picture).parts[-1 - image.id.count("/") :])
+    # A tool would take the end of an id such as `a_jpg.rf.9f3c` for its extension.
+    return image.stated_name or (f"{image.id}.jpg" if splitext(image.id)[1] else image.id)

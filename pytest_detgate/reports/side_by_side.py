@@ -40,7 +40,7 @@ class SideBySide(Struct, frozen=True):
         """Gives a header and the rows as plain text."""
         rows = [*self.totals, *self.gates[:_MOST_GATES]]
         has_baseline = any(row.baseline is not None for row in rows)
-        verdicts = ["passed" if passed else "FAILED" for passed in self.passed]
+        verdicts = map(self._verdict, range(len(self.candidates)))
         table = [["", "baseline", *self.candidates], ["verdict", "", *verdicts]]
         for row in rows:
             outcomes = row.outcomes or ["passed"] * len(row.values)
@@ -49,6 +49,12 @@ class SideBySide(Struct, frozen=True):
         if more := len(self.gates[_MOST_GATES:]):
             table.append([f"... and {more:,} more gates", *[""] * (len(self.candidates) + 1)])
         return table if has_baseline else [[row[0], *row[2:]] for row in table]
+
+    def _verdict(self, column: int) -> str:
+        outcomes = {row.outcomes[column] for row in self.gates if row.outcomes}
+        if self.passed[column]:
+            return "passed in part" if None in outcomes else "passed"
+        return "FAILED" if "failed" in outcomes else "ERROR" if "error" in outcomes else "skipped"
 
 
 def side_by_side(run: RunResult) -> Iterator[SideBySide]:
@@ -70,6 +76,10 @@ def _totals(specs: Sequence[SpecResult]) -> Iterator[Row]:
             if any(value is not None for value in values):
                 metric = METRICS[name]
                 yield Row(metric.label, metric.unit, _value(baseline, name), values)
+    waivers = [spec.record.waivers if spec.record else None for spec in specs]
+    if any(waivers):
+        waived = [own.misses + own.false_positives if own else None for own in waivers]
+        yield Row("mistakes waived", "count", None, list(waived))
 
 
 def _value(tally: Tally | VideoTally | None, name: str) -> float | None:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from pytest_detgate import SpecError
 from pytest_detgate.model_run import ModelRun
@@ -73,7 +74,44 @@ def test_the_truth_and_the_baseline_are_matched_once(project, monkeypatch):
 def test_a_broken_candidate_stops_only_its_own_gates(project):
     spec(project, {"lost": SOURCE % "nowhere", "fp32": SOURCE % "fp32"})
     assert list(outcomes(project.evaluate()).values()) == ["error", "error", "passed", "passed"]
-    project.run().stdout.re_match_lines([r"UAV::max_misses +0 +ERROR +0$"])
+    lines = [r"verdict +ERROR +passed$", r"UAV::max_misses +0 +ERROR +0$"]
+    project.run().stdout.re_match_lines(lines)
+
+
+def test_the_table_says_what_was_waived_and_what_did_not_run(project):
+    spec(project, rest=f"baseline: {SOURCE % 'released'}\nwaivers: w.csv\n{GATES}")
+    project.write("w.csv", "image,class,mistake,x1,y1,x2,y2,reason\na,UAV,miss,20,0,30,10,dust\n")
+    result = project.run("--deselect=gate.detgate.yaml::int8::UAV::max_misses")
+    lines = [r"verdict +passed in part +passed$", r"mistakes waived +- +1 +0$"]
+    result.stdout.re_match_lines(lines)
+
+
+def test_each_candidate_has_its_own_fixture_and_cached_results(project):
+    model = "{fixture: %s, images: pictures, names: [UAV], depends_on: conftest.py}"
+    rest = "min_score: 0.5\ngates: [{max_misses: 0, max_false_positives: 0}]"
+    spec(project, {name: model % name for name in ("one", "both")}, rest)
+    project.write("truth/b.txt", (project.path / "truth/a.txt").read_text())
+    for shade, name in enumerate("ab"):
+        Image.new("L", (64, 48), shade).save(project.write(f"pictures/{name}.png"))
+    fixtures = """
+        import pytest
+
+        BOXES = [[0, 0, 10, 10, 0.9, 0], [20, 0, 30, 10, 0.9, 0]]
+
+        @pytest.fixture(scope="session")
+        def one():
+            return lambda picture: BOXES[:1]
+
+        @pytest.fixture(scope="session")
+        def both():
+            return lambda picture: BOXES
+    """
+    project.write("conftest.py", fixtures)
+    for _ in range(2):
+        result = project.run()
+        result.assert_outcomes(passed=3, failed=1)
+        result.stdout.fnmatch_lines(["FAILED gate.detgate.yaml::one::all::max_misses*"])
+    assert result.stdout.str().count("1 of 2 results from the cache") == 2
 
 
 def test_one_candidate_can_be_selected_and_the_report_says_so(project):

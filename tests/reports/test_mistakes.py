@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 from PIL import Image
@@ -72,6 +73,29 @@ def test_the_coco_file_loads_in_pycocotools(green):
         "score": 0.75,
         "new": True,
     }
+
+
+def file_names(project):
+    project.run("--detgate-mistakes=out.json")
+    return [image["file_name"] for image in COCO(str(project.path / "out.json")).imgs.values()]
+
+
+def test_specs_share_an_image_only_if_it_is_the_same_picture(green):
+    text = (green.path / "gate.detgate.yaml").read_text()
+    green.spec(text, "same")
+    assert file_names(green) == ["day/a.JPG"]
+    shutil.copytree(green.path / "pictures", green.path / "infrared")
+    green.spec(text.replace("pictures", "infrared"), "other")
+    assert file_names(green) == ["pictures/day/a.JPG", "infrared/day/a.JPG"]
+
+
+def test_images_with_no_picture_get_names_that_a_labelling_tool_tells_apart(project):
+    truths = {name: ["UAV 0 0 10 10"] for name in ("a.rf.1", "a.rf.2", "b")}
+    spec = project.scene(truths, {"b": ["UAV 0.9 50 0 60 10"]}, "gates: [{max_misses: 9}]")
+    assert file_names(project) == ["a.rf.1.jpg", "a.rf.2.jpg", "b"]
+    project.tables("second", {"b": ["UAV 5 5 9 9"]})
+    project.spec(spec.read_text().replace("path: truth", "path: second"), "other")
+    assert file_names(project)[2:] == ["gate.detgate.yaml/b", "other.detgate.yaml/b"]
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.json"])
