@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -131,6 +132,88 @@ def test_a_worse_model_does_not_pass_on_the_good_models_results(lab, monkeypatch
     lab.project.run(*options, "--detgate-json=out.json").assert_outcomes(failed=2)
     gates = json.loads((lab.path / "out.json").read_text())["specs"][0]["gates"]
     assert [gate["value"] for gate in gates] == [20, 20]
+
+
+LAZY = """
+    from functools import cache
+
+    @pytest.fixture(scope="session")
+    def detector():
+        load = cache(lambda: int((HERE / "weights.bin").read_text()))
+        # Only a picture that the check does not choose tells the two weights apart.
+        return lambda path: find(path) * (load() if path.stem == "12" else 1)
+"""
+
+
+@pytest.mark.parametrize("then", ["", "; detector(Path('12')); weights.write_text('1')"])
+def test_weights_that_a_test_replaces_before_their_first_use_are_not_taken_for_the_old(lab, then):
+    lab.conftest(LAZY)
+    lab.project.run().assert_outcomes(passed=2)
+    lab.project.write(
+        "swap.py",
+        f"""
+        import time
+        from pathlib import Path
+
+        def test(detector):
+            time.sleep(0.05)  # A file's date is coarser than the clock.
+            weights = Path("weights.bin")
+            weights.write_text("2"){then}
+        """,
+    )
+    lab.project.run("swap.py", "gate.detgate.yaml").assert_outcomes(passed=2, failed=1)
+    lab.project.write("weights.bin", "1")
+    lab.project.run().assert_outcomes(passed=2)
+
+
+def test_a_model_that_varies_in_its_last_digit_runs_on_every_picture_in_every_run(lab):
+    lab.conftest("""
+        @pytest.fixture(scope="session")
+        def detector():
+            noise = float(os.environ["NOISE"])
+            return lambda path: [[*row[:4], row[4] + noise, row[5]] for row in find(path)]
+    """)
+    for noise in ("0", "2e-16", "0"):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("NOISE", noise)
+            assert lab.seen_by_passing_run() == NAMES
+
+
+def with_candidates(lab, **sources):
+    text = (lab.path / "gate.detgate.yaml").read_text()
+    listed = ", ".join(f"{name}: {{{source}}}" for name, source in sources.items())
+    lab.project.spec(re.sub("predictions: .*", f"candidates: {{{listed}}}", text))
+
+
+@pytest.mark.parametrize("depends_on", ["", ", depends_on: weights.bin"])
+def test_candidates_and_specs_with_the_same_callable_share_one_pass(lab, depends_on):
+    lab.conftest()
+    source = f"fixture: detector{depends_on}"
+    with_candidates(lab, first=source, second=source)
+    lab.spec(source, name="other")
+    seen = lab.seen_by_passing_run(passed=6)
+    assert seen == sorted([*NAMES, "00", "00"])  # Two of the three only check the results.
+
+
+@pytest.mark.parametrize("depends_on", ["", ", depends_on: weights.bin"])
+def test_candidates_with_different_callables_share_nothing_however_alike(lab, depends_on):
+    lab.conftest("""
+        def model(copies):
+            return lambda path: find(path) * (copies if path.stem == "12" else 1)
+
+        @pytest.fixture(scope="session")
+        def good():
+            return model(1)
+
+        @pytest.fixture(scope="session")
+        def bad():
+            return model(2)
+    """)
+    with_candidates(lab, good=f"fixture: good{depends_on}", bad=f"fixture: bad{depends_on}")
+    for _ in range(2):
+        result = lab.project.run()
+        result.assert_outcomes(passed=3, failed=1)
+        result.stdout.fnmatch_lines(["FAILED *::bad::*max_false_positives*"])
 
 
 def test_a_callable_that_was_changed_between_two_specs_is_run_again(lab):
