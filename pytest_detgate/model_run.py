@@ -372,10 +372,15 @@ class ModelRun:
 
     def per_unit(self, scope: Scope) -> Counts:
         """Gives counts whose fields have one entry per video, or per image if there are none."""
-        unit, images = self.dataset.images.unit, self.images_per_unit(scope)
-        keys = unit.take(self.truths.image), unit.take(self.detections.image)
-        hits, misses, false_positives = self._count(scope, *keys, len(images))
+        images = self.images_per_unit(scope)
+        hits, misses, false_positives = self._count(scope, *self._units, len(images))
         return Counts(hits, misses, false_positives, images)
+
+    @cached_property
+    def _units(self) -> tuple[Ints, Ints]:
+        """Gives the unit of each truth, and of each detection."""
+        unit = self.dataset.images.unit
+        return unit.take(self.truths.image), unit.take(self.detections.image)
 
     def images_per_unit(self, scope: Scope) -> Ints:
         """Counts the scope's frames in each video. A still image has a count of 1 or 0."""
@@ -433,7 +438,7 @@ class ModelRun:
         )
         for counts, (key, rows) in zip(table, kinds, strict=True):
             for start in range(0, len(rows), _COUNTED_AT_ONCE):
-                counts += np.bincount(key[rows[start : start + _COUNTED_AT_ONCE]], minlength=bins)
+                np.add.at(counts, key[rows[start : start + _COUNTED_AT_ONCE]], 1)
         return table
 
 

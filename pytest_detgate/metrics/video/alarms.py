@@ -52,7 +52,8 @@ def away_from_truths(timeline: Timeline, run: ModelRun, rows: Ints, rules: Video
             "size. Give `truth` an `image_size: [width, height]` or an `images` folder.",
         )
     false, truths = _Spots.of(run.detections, rows), run.truths
-    beside = np.flatnonzero(np.isin(truths.image, false.image) & (truths.class_id >= 0))
+    has_false = np.isin(truths.image, false.image, kind="table")
+    beside = np.flatnonzero(has_false & (truths.class_id >= 0))
     with run.naming_images():
         return rows[~_is_near_any(false, _Spots.of(truths, beside), 1, rules.radius)]
 
@@ -115,7 +116,8 @@ def _is_confirmed(timeline: Timeline, false: _Spots, rules: VideoRules) -> Mask:
         undecided = np.flatnonzero((needed > 0) & (needed <= rules.window - back))
         if not len(undecided):
             break
-        kept = np.flatnonzero((back < frames_left) & np.isin(position + back, position[undecided]))
+        is_wanted = np.isin(position + back, position[undecided], kind="table")
+        kept = np.flatnonzero(is_wanted & (back < frames_left))
         earlier = replace(false.some(kept), image=timeline.image_at(position[kept] + back))
         needed[undecided] -= _is_near_any(false.some(undecided), earlier, back, rules.radius)
     return needed <= 0
