@@ -82,7 +82,9 @@ class Recorder:
 
         specs = tuple(map(self._spec_result, sorted(self.gates)))
         self.complaints = list(self._complaints(specs, fails_anyway=bool(session.exitstatus)))
+        has_every_spec = not self.errors
         if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            has_every_spec &= collected == self.gates.keys()
             self.errors.append("The run stopped early, so some gates may not have run.")
         commit, has_changes = _git_state(self.config.rootpath) if specs else (None, None)
         self.run = RunResult(
@@ -97,7 +99,7 @@ class Recorder:
             commit=commit,
             has_uncommitted_changes=has_changes,
         )
-        self.complaints += self.files.write(self.run)
+        self.complaints += self.files.write(self.run, has_every_spec)
         if self.complaints and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -30,6 +30,7 @@ class ReportFiles:
 
     def __init__(self, config: pytest.Config) -> None:
         self.renderers: dict[Path, Callable[[RunResult], str]] = {}
+        self._mistakes: Path | None = None
         for kind in (*REPORTS, "mistakes"):
             option, written = f"--detgate-{kind}", config.getoption(f"detgate_{kind}")
             if written is None:
@@ -52,12 +53,21 @@ class ReportFiles:
             except OSError as error:
                 raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
             if kind == "mistakes":
-                kind = "csv" if path.suffix.lower() == ".csv" else "coco"
+                self._mistakes, kind = path, "csv" if path.suffix.lower() == ".csv" else "coco"
             self.renderers[path] = getattr(module, f"render_{kind}")
 
-    def write(self, run: RunResult) -> Iterator[str]:
+    def write(self, run: RunResult, has_every_spec: bool) -> Iterator[str]:
         """Writes the reports, and yields a message for each that could not be written."""
-        for path, render in self.renderers.items():
+        renderers = dict(self.renderers)
+        # A list of mistakes cannot say that it lacks some, and a header alone would say "none".
+        unlisted = [spec for spec in run.specs if spec.mistake_table is None]
+        has_error = any(gate.outcome == "error" for spec in unlisted for gate in spec.gates)
+        is_partial = has_error or not has_every_spec
+        if self._mistakes and (is_partial or len(unlisted) == len(run.specs)):
+            del renderers[self._mistakes]
+            if is_partial:
+                yield f"{self._mistakes.name} was left empty, as not every spec was evaluated."
+        for path, render in renderers.items():
             try:
                 path.write_bytes(render(run).encode(errors="backslashreplace"))
             except OSError as error:

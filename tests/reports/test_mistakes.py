@@ -137,6 +137,31 @@ def test_data_that_cannot_be_read_gives_no_empty_table(green):
         _ = green.evaluate().mistakes
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        ("path: predictions", "path: nowhere", []),
+        ("max_misses", "max_mises", ["--continue-on-collection-errors"]),
+        ("max_misses: 9", "max_misses: 0", ["-x"]),
+    ],
+    ids=["unread data", "a mistake in a spec", "stopped early"],
+)
+def test_the_file_holds_the_mistakes_of_every_selected_spec_or_nothing(green, old, new, options):
+    green.spec((green.path / "gate.detgate.yaml").read_text().replace(old, new), "first")
+    result = green.run("--detgate-mistakes=out.csv", *options)
+    result.stdout.fnmatch_lines(["out.csv was left empty, as not every spec was evaluated."])
+    assert (green.path / "out.csv").read_bytes() == b""
+
+
+def test_a_stop_in_the_last_spec_loses_no_mistake_and_no_spec_gives_no_header(green):
+    text = (green.path / "gate.detgate.yaml").read_text()
+    green.spec(text.replace("max_misses: 9", "max_misses: 0, max_false_positives: 9"))
+    green.run("--detgate-mistakes=out.csv", "-x").assert_outcomes(failed=1)
+    assert len(table(green)) == 3
+    green.run("--detgate-mistakes=out.csv", "-k", "nothing")
+    assert (green.path / "out.csv").read_bytes() == b""
+
+
 def test_the_json_report_does_not_hold_the_table(green):
     green.run("--detgate-mistakes=out.csv", "--detgate-json=r.json")
     assert "mistake_table" not in json.loads((green.path / "r.json").read_text())["specs"][0]
