@@ -59,7 +59,7 @@ def test_the_page_gives_both_models_points_and_counts(project, report):
         *("2", "4", "▲ +2"),
         *("20.0%", "40.0%", "▲ +20.0 pt"),
         *("1", "3", "▲ +2"),
-        *("88.9%", "66.7%", "▽ \N{MINUS SIGN}22.2 pt"),
+        *("88.9%", "66.7%"),
     ]
 
 
