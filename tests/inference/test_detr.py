@@ -83,6 +83,11 @@ def test_each_family_scores_in_its_own_way(lab, name, min_score, counts):
     assert lab.counts() == counts
 
 
+def test_log_probabilities_are_logits_too(lab):
+    use(lab, family("detr"), {"logits": np.log([[0.7, 0.2, 0.1]]), "pred_boxes": [CAR]}, 0.69)
+    assert lab.counts() == (1, 0, 0)
+
+
 def test_extreme_logits_do_not_overflow(lab):
     for name in ("detr", "rt-detr"):
         use(lab, family(name), {"logits": [[9e3, -9e3, -9e3]], "pred_boxes": [CAR]}, min_score=1)
@@ -259,6 +264,7 @@ def test_a_doubt_about_the_graph_is_an_error(lab, keys, options, words):
         ({"dets": [CAR], "labels": [[5, NO]] * 2}, "it should be boxes [batch, queries, 4]"),
         ({"dets": [CAR], "labels": [[0.9, 0.1]]}, "they are scores already"),
         ({"dets": [[40, 15, 40, 10]], "labels": [[5, NO]]}, "its boxes are in pixels"),
+        ({"dets": [CAR] * 3, "labels": [[2, -4], [-3, -7], [-6, -4]]}, "it may be rt-detr"),
         ({"dets": [CAR], "labels": [[5]]}, "it has one logit"),
         ({"dets": [CAR], "labels": [[5, np.nan]]}, "NaN"),
     ],

@@ -79,7 +79,12 @@ def _by_softmax(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     logits = _logits(rows)
     if logits.shape[1] < 2:
         raise ValueError('it has one logit, and DETR has one more than its classes for "no object"')
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    best = logits.max(axis=1, keepdims=True)
+    odds = np.exp(logits - best)
+    # Softmax would turn a sigmoid model's idle queries into sure boxes. Only log-probabilities,
+    # which sum to 1, are also negative throughout.
+    if np.median(best) < 0 and not np.allclose(np.log(odds.sum(axis=1)), -best[:, 0], atol=0.01):
+        raise ValueError("most queries have only negative logits; it may be rt-detr or rf-detr")
     scores = (odds / odds.sum(axis=1, keepdims=True))[:, :-1].astype(np.float32)
     return _in_pixels(rows, scores.max(axis=1), scores.argmax(axis=1), floor, size)
 
@@ -89,10 +94,12 @@ def _by_sigmoid(
 ) -> DecodedBoxes:
     """The best pairs of a query and a class are kept, so one query can give several classes."""
     logits = _logits(rows)
-    best = np.argsort(-logits, axis=None, kind="stable")[: most or len(rows)]
+    with np.errstate(over="ignore"):
+        scores = (1 / (1 + np.exp(-logits))).astype(np.float32).ravel()
+    pairs = rows_reaching(scores, floor)
+    best = pairs[np.argsort(-scores[pairs], kind="stable")[: most or len(rows)]]
     queries, classes = np.unravel_index(best, logits.shape)
-    scores = np.exp(-np.logaddexp(0, -logits[queries, classes])).astype(np.float32)
-    return _in_pixels(rows[queries], scores, classes, floor, size)
+    return _in_pixels(rows[queries], scores[best], classes, floor, size)
 
 
 def _ultralytics(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:

@@ -113,10 +113,11 @@ class OnnxDetector:
         self, picture: Picture | Frame, outputs: Sequence[Array], problem: str
     ) -> PictureError:
         shapes = " and ".join(str(list(output.shape)) for output in outputs)
+        key = "family" if self._options.family else "layout"
         return PictureError(
             picture,
             f"the output of {Place(self._path)}, {shapes}, cannot be read "
-            f"as {self._signature.layout.name}: {problem}. Check `layout` and the export.",
+            f"as {self._signature.layout.name}: {problem}. Check `{key}` and the export.",
         )
 
     def _note(self) -> str:
