@@ -68,7 +68,7 @@ def _beside_trackeval(bench):
             cells["speed-up"] = ratio(peer.seconds / ours.seconds, at_least=goal)
         return cells
 
-    yield table(_title("Busy video", footage), map(row, results, results.values()))
+    yield table(_title("`busy`", footage), map(row, results, results.values()))
 
 
 def _mostly_empty(bench):
@@ -82,12 +82,12 @@ def _mostly_empty(bench):
 
     footage = HUNDRED_HOURS.scaled(bench.scale)
     results = _measure(bench, _runs(bench, footage))
-    yield table(_title("Mostly empty video", footage), map(row, results, results.values()))
+    yield table(_title("`mostly empty`", footage), map(row, results, results.values()))
 
 
 def _title(kind, footage):
     frames, truths = footage.videos * footage.frames, footage.videos * footage.truths
-    return f"{kind}: {frames:,} frames and {truths:,} truths, a whole pytest run"
+    return f"Video, {kind}: a whole pytest run on {frames:,} frames and {truths:,} truths"
 
 
 def video(bench):
