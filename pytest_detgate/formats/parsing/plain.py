@@ -37,7 +37,7 @@ class PlainCells:
         # NumPy reads MessagePack's floats in one step, and a list's one by one.
         packed = msgspec.msgpack.encode(numbers)
         start = len(packed) - len(numbers) * _PACKED_FLOAT.itemsize
-        return np.frombuffer(packed, _PACKED_FLOAT, offset=start)["value"]
+        return np.frombuffer(packed, _PACKED_FLOAT, offset=start)["value"].astype(np.float64)
 
 
 def split_plain(lines: str, separator: str) -> tuple[PlainCells, Ints] | None:

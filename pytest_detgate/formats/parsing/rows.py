@@ -64,7 +64,7 @@ class RowBatch(Struct, frozen=True, dict=True):
         if self.decimals or isinstance(self.contents, list) or (position >= self.width).any():
             return None
         numbers = self.contents.numbers
-        return None if numbers is None else numbers[self.first + position].astype(np.float64)
+        return None if numbers is None else numbers.take(self.first + position)
 
     def place(self, row: int) -> Place:
         return Place(self.paths[self.file[row]], int(self.line[row]))
