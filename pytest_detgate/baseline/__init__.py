@@ -9,6 +9,8 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
+from pytest_detgate.baseline.first_release import as_mot_results
+from pytest_detgate.baseline.image_lines import ImageFile
 from pytest_detgate.baseline.read import StoredBaseline, first_frame_of, read_stored, stored_path
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.dataset import Dataset, Origin
@@ -45,6 +47,16 @@ def run_stored_baseline(
             return run.matches().true_positives
         return 0
 
+    is_old_mot = isinstance(settings, ImageFile) and spec.truth.format == "mot"
+    if is_old_mot and (moved := as_mot_results(stored.parsed, loader.parsed(spec.truth))):
+        # The file does not say which format its detections had. It is likely that of the spec.
+        if spec.predictions.format == "mot" and not spec.predictions.pixels:
+            stored = replace(stored, parsed=moved)
+        elif hits(moved) > hits(stored.parsed):
+            raise DataError(
+                f"{Place(path)}: was stored when CVAT's MOT export was read one pixel off, and "
+                f"its detections seem to be one pixel off too. {_UPDATE}"
+            )
     # Either the labels were exported again under new ids, or their names were corrected. Only in
     # the first case do the stored names still hold, and then they find no fewer truths.
     if (renamed := stored.renamed(dataset.names)) and hits(renamed) > hits(stored.parsed):

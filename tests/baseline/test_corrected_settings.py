@@ -79,3 +79,37 @@ def test_a_label_is_never_judged_at_the_score_of_another_class(project, classes,
     gate = project.gates()["all::max_new_misses"]
     assert gate.outcome == outcome
     assert outcome == "failed" or "no single min_score for 'car'" in gate.message
+
+
+def stored_by_the_first_release(project, left):
+    """Writes CVAT's MOT export, and the file that the release stored from boxes at `left`."""
+    project.write("export/gt/gt.txt", "1,1,10,10,3,3,1,1,1\n2,1,10,10,3,3,1,1,1\n")
+    project.write("export/gt/labels.txt", "drone")
+    rows = [["pedestrian", 0.9, left, left, left + 3, left + 3]]
+    images = [{"id": f"export/00000{frame}", "detections": rows} for frame in (1, 2)]
+    keys = {"version": 1, "min_score": 0.25, "units": "pixels", "all_scores": False}
+    project.write("gate.detgate.baseline.json", {**keys, "images": images})
+
+
+@pytest.mark.parametrize("name", ["", ", class: pedestrian"])
+def test_the_first_releases_mot_results_follow_cvats_pixels(project, name):
+    stored_by_the_first_release(project, left=9)
+    project.write("found.txt", "1,-1,10,10,3,3,0.9,-1,-1,-1\n2,-1,50,50,3,3,0.9,-1,-1,-1\n")
+    project.spec(
+        f"truth: {{format: mot, path: export{name}}}\npredictions: {{format: mot, path: found.txt}}"
+        "\nmin_score: 0.25\ngates: [{max_new_misses: 0}]"
+    )
+    assert project.gates()["all::max_new_misses"].value == 1
+
+
+def test_the_first_releases_other_results_stay_unless_they_seem_a_pixel_off(project):
+    project.write("found.txt", "000001,0.9,10,10,3,3\n000002,0.9,50,50,3,3\n")
+    project.spec(
+        "truth: {format: mot, path: export, class: pedestrian}\npredictions: {format: table, "
+        "path: found.txt, columns: [image, score, x, y, w, h], class: pedestrian}"
+        "\nmin_score: 0.25\ngates: [{max_new_misses: 0}]"
+    )
+    stored_by_the_first_release(project, left=10)
+    assert project.gates()["all::max_new_misses"].value == 1
+    stored_by_the_first_release(project, left=9)
+    assert "seem to be one pixel off" in project.error()
