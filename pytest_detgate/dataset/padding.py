@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Boxes, Ints, Mask
+from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
+from pytest_detgate.core.duplicates import duplicate_groups, first_copies
 from pytest_detgate.formats.parsed import ParsedSource
 
 PADDING_REASON = "repeated to pad a shard"
@@ -20,17 +21,58 @@ _BEST_ROWS_COMPARED = 20
 # In another batch, a model gives the same picture slightly different numbers.
 _SHARE_OF_A_SIDE = 0.05
 _SCORE_TOLERANCE = 0.05
+# Within one file, more than this may be a duplicate that the model itself gave.
+_NOISE_OF_A_SIDE = 0.01
+_SCORE_NOISE = 0.005
 
 
 def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Mask | None:
-    """Flags the rows that repeat an image, where rows name their images. It may give None.
+    """Flags the rows that repeat an image. It may give None.
 
-    ``position`` is each parsed image's index in the set. A *run* is some neighbouring rows of one
-    file and one image. Every further run of an image must repeat the first, or none is padding.
+    ``position`` is each parsed image's index in the set.
+    """
+    boxes = parsed.boxes
+    if len(boxes) < 2:
+        return None
+    found = None if parsed.image_files else _repeated_runs(parsed, position, is_per_class)
+    if found is None and boxes.score is not None:
+        found = _doubled_rows(boxes, boxes.image)
+        if found is None and position.min() >= 0:  # The sampler may have had the set's order.
+            found = _doubled_rows(boxes, position[boxes.image])
+    return found
+
+
+def _doubled_rows(boxes: Boxes, rank: Ints) -> Mask | None:
+    """Flags each second copy, if the first few images have every detection exactly twice.
+
+    That is what is left of padding once the rows are sorted, or appended to each image's file.
+    ``rank`` puts the rows' images in order.
+    """
+    if not _are_pairs(boxes[np.flatnonzero(rank == rank.min())]).all():
+        return None
+    images = np.unique(rank)
+    most = min(_most_in_one_file(len(images)), int(_MOST_REPEATED_SHARE * len(images)))
+    rows = np.flatnonzero(rank <= images[most])
+    single = rank[rows][~_are_pairs(boxes[rows])]
+    rows = rows[rank[rows] < single.min()] if len(single) else rows[:0]
+    copies = rows[first_copies(boxes[rows], by_score=True) < np.arange(len(rows))]
+    # One row that is written twice is a duplicate like any other.
+    return np.isin(np.arange(len(boxes)), copies) if len(copies) > 1 else None
+
+
+def _are_pairs(boxes: Boxes) -> Mask:
+    """Flags each detection that has exactly one copy, with the same score."""
+    group = duplicate_groups(boxes, by_score=True)
+    flags: Mask = np.bincount(group)[group] == 2
+    return flags
+
+
+def _repeated_runs(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Mask | None:
+    """Flags the later runs of an image, if each repeats the first.
+
+    A *run* is some neighbouring rows of one file and one image.
     """
     boxes, file = parsed.boxes, parsed.places.file
-    if parsed.image_files or len(boxes) < 2:
-        return None
     is_start = (boxes.image[1:] != boxes.image[:-1]) | (file[1:] != file[:-1])
     most_keys = len(position) * (len(parsed.labels) if is_per_class else 1)
     if np.count_nonzero(is_start) > 2 * most_keys:  # The rows are not grouped by image.
@@ -51,7 +93,7 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
     if not nth_in_file[copies].all() or not _are_few(len(copies), int(is_first.sum()), shards):
         return None
     in_one_file = np.count_nonzero(run_file[copies] == run_file[originals])
-    if in_one_file > max(_MOST_IN_A_SMALL_FILE, _MOST_SHARE_IN_ONE_FILE * images):
+    if in_one_file > _most_in_one_file(images):
         return None
     ends, is_padding = np.append(starts[1:], len(boxes)), np.zeros(len(boxes), bool)
     for copy, original in zip(copies.tolist(), originals.tolist(), strict=True):
@@ -60,7 +102,7 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
         if len(one) == 1 and image[copy] == image[run_file == run_file[copy]].max():
             return None
         is_one_file = run_file[copy] == run_file[original]
-        if not (_are_equal(one, other) or (not is_one_file and _are_alike(one, other))):
+        if not (_are_nearly_equal if is_one_file else _are_alike)(one, other):
             return None
         is_padding[starts[copy] : ends[copy]] = True
     return is_padding
@@ -87,6 +129,10 @@ def padding_images(parsed: ParsedSource, found: Ints) -> list[int]:
     return copies if all(are_equal) else []
 
 
+def _most_in_one_file(images: int) -> int:
+    return max(_MOST_IN_A_SMALL_FILE, int(_MOST_SHARE_IN_ONE_FILE * images))
+
+
 def _are_few(copies: int, images: int, shards: int) -> bool:
     return copies <= _MOST_REPEATED_SHARE * images or copies < min(shards, images)
 
@@ -99,10 +145,26 @@ def _are_equal(one: Boxes, other: Boxes) -> bool:
     )
 
 
+def _are_nearly_equal(one: Boxes, other: Boxes) -> bool:
+    """Says whether two runs differ row by row only as a model's do in another batch."""
+    if one.score is None or other.score is None or len(one) != len(other):
+        return _are_equal(one, other)
+    return bool(
+        np.array_equal(one.class_id, other.class_id)
+        and np.allclose(one.score, other.score, rtol=0, atol=_SCORE_NOISE)
+        and (np.abs(one.xyxy - other.xyxy) <= _NOISE_OF_A_SIDE * _sides(one)).all()
+    )
+
+
+def _sides(boxes: Boxes) -> Floats:
+    """Gives the width, height, width and height of each box, to go with its four edges."""
+    return np.tile(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2], 2)
+
+
 def _are_alike(one: Boxes, other: Boxes) -> bool:
     """Says whether most of the best detections of each are nearly the same as one of the other."""
     one, other = _best(one), _best(other)
-    sides = np.tile(one.xyxy[:, 2:] - one.xyxy[:, :2], 2)[:, None]
+    sides = _sides(one)[:, None]
     is_near = (np.abs(one.xyxy[:, None] - other.xyxy) <= _SHARE_OF_A_SIDE * sides).all(axis=2)
     is_near &= one.class_id[:, None] == other.class_id
     if one.score is not None and other.score is not None:

@@ -58,6 +58,10 @@ def as_one_table(shards):
     return {"out/all.txt": "".join(map(table, shards))}, TABLE_OUT
 
 
+def as_one_noisy_table(shards):
+    return {"out/all.txt": "".join(table(own, n / 100) for n, own in enumerate(shards))}, TABLE_OUT
+
+
 def as_class_files(shards):
     files = {f"out/{n}/uav.txt": table(shard).replace(" uav", "") for n, shard in enumerate(shards)}
     return files, "{format: voc-results, path: 'out/*/uav.txt', pixels: edges}"
@@ -71,7 +75,7 @@ def as_image_files(shards):
 
 WRITERS = (
     as_results, as_documents, as_tables, as_noisy_tables, as_one_table, as_class_files,
-    as_image_files,
+    as_image_files, as_one_noisy_table,
 )  # fmt: skip
 
 
@@ -121,11 +125,22 @@ def test_a_second_run_is_no_padding(data, write, second):
     ("rows", "false_positives"),
     [
         (table(range(9)) * 2, 18),
-        (table([0, 0, *range(1, 9)]), 2),
-        (table(range(9)) + table([0], 0.1), 2),
+        (table([0, 1, 1, *range(2, 9)]), 2),
+        (table([0], lefts=[10]) + table(range(9)), 1),
+        (table([0, 0, 0, *range(1, 9)]), 4),
+        (table(sorted([*range(4), *range(9)])), 8),
+        (table(range(9)) + table([0], 0.5), 2),
         (table(range(9)) + table([0], lefts=[10]), 1),
     ],
-    ids=["a run appended", "no suppression", "nearly the same", "one of two rows"],
+    ids=[
+        "a run appended",
+        "not the first",
+        "one row",
+        "three times",
+        "too many",
+        "nearly the same",
+        "one of two rows",
+    ],
 )
 def test_other_duplicates_in_one_file_are_false_positives(data, rows, false_positives):
     data.write({**truth(9), "out/all.txt": rows})
@@ -136,3 +151,25 @@ def test_an_image_that_is_cut_between_two_shards_keeps_both_parts(data):
     first, second = table([4], lefts=[10]) + table(range(5, 9)), table(range(4))
     data.write({**truth(9), "out/0.txt": first, "out/1.txt": second + table([4], lefts=[50])})
     assert data.counts(COCO, TABLE_OUT) == (18, 0, 0)
+
+
+@pytest.mark.parametrize("write", [as_results, as_tables, as_class_files])
+@pytest.mark.parametrize("gpus", [2, 4, 8])
+def test_padding_that_was_merged_and_sorted_by_image(data, write, gpus):
+    files, source = write([sorted(n for shard in dealt(25, gpus) for n in shard)])
+    assert data.write({**truth(25), **files}).counts(COCO, source) == (50, 0, 0)
+    assert data.read(COCO, source).found.dropped == {PADDING: 2 * (-25 % gpus)}
+
+
+def test_padding_that_was_appended_to_each_images_file(data):
+    files, source = as_image_files([range(9)])
+    data.write({**truth(9), **files})
+    data.write({name: f"{files[name]}\n{files[name]}" for name in list(files)[:3]})
+    assert data.counts(COCO, source) == (18, 0, 0)
+    data.write({name: f"{rows}\n{rows}" for name, rows in files.items()})
+    assert data.counts(COCO, source) == (18, 0, 18)
+
+
+def test_a_lone_detection_that_is_written_twice_is_a_duplicate(data):
+    data.write({**truth(9), "out/all.txt": table([0, *range(9)], lefts=[10])})
+    assert data.counts(COCO, TABLE_OUT) == (9, 9, 1)
