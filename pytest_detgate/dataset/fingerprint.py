@@ -9,9 +9,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_detgate.core.boxes import Boxes
+from pytest_detgate.core.boxes import Boxes, Ints
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.federated import FederatedLabels
 from pytest_detgate.core.frames import FrameIds, numbers_in
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.spec.root import Spec
@@ -28,7 +29,7 @@ def fingerprint(dataset: Dataset, for_video_metrics: bool = False) -> str:
     Video metrics also depend on the videos, their rates and the tracks. Those get a second part,
     so that the first is the same for every spec.
     """
-    truths, images = dataset.truths, dataset.images.ids
+    truths, images, image_ranks = dataset.truths, dataset.images.ids, None
     if isinstance(images, FrameIds) and _keep_their_order(images):
         texts = _frames_as_text(images)
     else:
@@ -49,6 +50,8 @@ def fingerprint(dataset: Dataset, for_video_metrics: bool = False) -> str:
     digest = hashlib.sha256(str(hashes.sum()).encode())  # A sum is the same in any order.
     for text in texts:
         digest.update(text)
+    if dataset.federated:
+        digest.update(_labelled_in_full(dataset.federated, image_ranks, class_words))
     first_part = digest.hexdigest()[:16]
     return f"{first_part}-{_video_part(dataset, hashes)}" if for_video_metrics else first_part
 
@@ -91,6 +94,14 @@ def _video_part(dataset: Dataset, hashes: Words) -> str:
         for video in sorted(zip(images.video_names, lengths, map(str, images.fps), strict=True)):
             digest.update(_encoded("\0{}\0{}\0{}".format(*video)))
     return digest.hexdigest()[:8]
+
+
+def _labelled_in_full(labels: FederatedLabels, ranks: Ints | None, class_words: Words) -> bytes:
+    """Hashes the classes that each image labels in full, on which false positives depend."""
+    ranks = np.arange(len(labels.lists_the_full)) if ranks is None else ranks
+    images = _mix(ranks.astype(np.uint64) * 2 + labels.lists_the_full)
+    cells = _mix(class_words[labels.class_id] ^ images[labels.image])
+    return f"\0{images.sum()}\0{cells.sum()}".encode()
 
 
 def _encoded(text: str) -> bytes:

@@ -1,6 +1,8 @@
 import pytest
 
+from pytest_detgate.dataset.fingerprint import fingerprint
 from tests.baseline.scenes import HIT
+from tests.formats.samples import COCO, coco_file, coco_row
 
 TRUTHS = {
     "a": ["UAV 100 100 106 106 0", "bird 0 0 20.3 20 0"],
@@ -71,3 +73,15 @@ def test_a_changed_set_is_an_error_that_shows_the_new_value(project, change):
 
 def test_count_if_changes_it(project):
     assert write(project, keys="count_if: {min_side: 3}").fingerprint != PINNED
+
+
+def test_lvis_lists_are_part_of_the_set(data):
+    def pinned(absent, partly=(), order=1):
+        truth = coco_file(coco_row(), images=["a.jpg", "b.jpg"], categories=["uav", "bird"])
+        truth["images"][0] |= {"neg_category_ids": [], "not_exhaustive_category_ids": partly}
+        truth["images"][1] |= {"neg_category_ids": absent[::order]}
+        truth["images"] = truth["images"][::order]
+        return fingerprint(data.write({"truth.json": truth}).read(COCO).set)
+
+    assert len({pinned([]), pinned([1]), pinned([2]), pinned([1, 2]), pinned([1], [1])}) == 5
+    assert pinned([1, 2]) == pinned([1, 2], order=-1)
