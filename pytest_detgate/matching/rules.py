@@ -112,9 +112,10 @@ class MatchCache:
         takes_part = self.within_cap
         if truths.ignore_rule is not None:
             takes_part = _both(takes_part, ~in_regions(truths, detections))
+        self._is_low = None
         if rules.min_false_height:
-            is_high = detections.height >= rules.min_false_height - _SIZE_TOLERANCE
-            may_be_false = _both(may_be_false, is_high)
+            self._is_low = detections.height < rules.min_false_height - _SIZE_TOLERANCE
+            may_be_false = _both(may_be_false, ~self._is_low)
         self._rules, self._may_be_false = rules, may_be_false
         self._own = Matcher(truths, detections, criteria, rules.protocol, takes_part)
         self._done: dict[tuple[str | None, float | None], Matches] = {}
@@ -133,10 +134,12 @@ class MatchCache:
         least_iou, distance = matcher.criteria.reach
         if len(self._done) > 1 and distance is None and (least_iou or 0) >= self._least_iou:
             matcher = replace(matcher, known_pairs=self._pairs_at_any_iou)
-        if size is None:
-            return matcher.match(None, self._may_be_false)
-        truths, detections = (ranges[size] for ranges in self._coco_sizes)
-        return matcher.match(truths, _both(self._may_be_false, detections))
+        in_range, may_be_false = None, self._may_be_false
+        if size is not None:
+            in_range, detections = (ranges[size] for ranges in self._coco_sizes)
+            may_be_false = _both(may_be_false, detections)
+        matches = matcher.match(in_range, may_be_false)
+        return matches if self._is_low is None else _sparing_taller(matcher, matches, self._is_low)
 
     def _at(self, iou: float) -> Matcher:
         criteria = TruthCriteria.same_for_all(Criteria(iou), len(self._own.truths))
@@ -150,6 +153,16 @@ class MatchCache:
     def _coco_sizes(self) -> tuple[dict[str, Mask], dict[str, Mask]]:
         truths, sizes_of = self._own.truths, self._rules.coco_sizes
         return sizes_of(truths, truths.stated_area), sizes_of(self._own.detections)
+
+
+def _sparing_taller(matcher: Matcher, matches: Matches, is_low: Mask) -> Matches:
+    """Drops one false positive on each truth that a low detection took first.
+
+    KITTI's devkit gives such a truth to the taller detection, and passes over the low one.
+    """
+    truths = np.sort(matches.truth_of[matches.is_hit & is_low])
+    is_spared = matcher.pair_off(truths, np.flatnonzero(matches.is_false)).truth_of >= 0
+    return replace(matches, is_false=matches.is_false & ~is_spared)
 
 
 def _both(one: Mask | None, other: Mask) -> Mask:

@@ -188,3 +188,12 @@ def test_visdrones_regions_together_absorb_a_detection(data):
     data.write({"truth/a.txt": "0,0,13,50,0,0,0,0\n17,0,13,50,0,0,0,0\n60,0,9,9,1,4,0,0"})
     data.write({"out.csv": "a,car,0.9,10,0,20,10\na,bus,0.9,12,0,18,10"})
     assert data.counts(VISDRONE, CORNERS) == (0, 1, 1)
+
+
+@pytest.mark.parametrize("scores", [(0.9, 0.8, 0.7), (0.8, 0.9, 0.7), (0.7, 0.8, 0.9)])
+def test_a_low_kitti_detection_makes_no_taller_one_false(data, scores):
+    rows = [f"a,car,{score},0,0,30,{y}" for score, y in zip(scores, (24, 26, 27), strict=True)]
+    truth = plus(KITTI, "count_if: {min_height: 25}")
+    data.write({"truth/a.txt": kitti_row("car", "0 0 30 26"), "out.csv": "\n".join(rows[:2])})
+    assert data.counts(truth, CORNERS) == (1, 0, 0)
+    assert data.write({"out.csv": "\n".join(rows)}).counts(truth, CORNERS) == (1, 0, 1)
