@@ -223,7 +223,8 @@ def check_exact_sizes(
 
 def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
     """Refuses predictions that are the truth's own files, because they would pass every gate."""
-    if shared := shared_file(parsed.places.files, truth.parsed.places.files):
+    files = () if parsed.is_apart_from_labels else parsed.places.files
+    if shared := shared_file(files, truth.parsed.places.files):
         raise DataError(
             f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
             "compare the labels with themselves. Point `path` at the model's output."

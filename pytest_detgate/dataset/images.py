@@ -21,7 +21,7 @@ from pytest_detgate.core.image_ids import (
     url_decoded,
 )
 from pytest_detgate.core.wording import first_few, quoted
-from pytest_detgate.dataset.lookalikes import check_no_lookalikes, rename_advice
+from pytest_detgate.dataset.lookalikes import differing_in_case, refuse_lookalikes, rename_advice
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import Locate
@@ -60,6 +60,7 @@ def choose_images(
 ) -> ImageSet:
     """Takes the set from the ``list``, else from the pictures, else from the labels."""
     _check_distinct(parsed, problems)
+    _check_one_spelling(source, parsed, problems)
     ids, is_chosen = parsed.images, bool(pictures or source.image_list)
     known = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids), source.renaming)
     labelled = len(ids)
@@ -194,6 +195,18 @@ def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
         seen.add(image)
 
 
+def _check_one_spelling(source: TruthSource, parsed: ParsedSource, problems: Problems) -> None:
+    """Refuses two videos of a table whose names differ only in letter case, as they may be one."""
+    ids, is_typed = parsed.images, "video" in (source.columns or ()) and source.rename != {}
+    names = [video.name for video in ids.videos] if is_typed and isinstance(ids, FrameIds) else []
+    if twins := differing_in_case(names):
+        problems.add(
+            Place(parsed.places.files[0]),
+            "the videos {} and {} differ only in letter case".format(*map(quoted, twins)),
+            "Spell them alike. If they are two videos, state `rename: {}`.",
+        )
+
+
 def _check_absent(
     source: TruthSource,
     parsed: ParsedSource,
@@ -217,20 +230,26 @@ def _check_absent(
     strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
     # A table of rows has no other way to state a background image.
     is_usual = source.file_format.absent_is_background or not parsed.image_files
+    # Among the many labels of other splits, neither a lost picture nor a like name says much.
+    are_few = len(strays) <= max(labelled, len(absent))
+    lack_pictures = bool(strays and pictured and are_few and not source.image_list)
     if parsed.images and not labelled:
         remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
             rename_advice(parsed.images, names, "`truth`", (source, source))
             or "Check that `path` holds this set's labels. If it has none, remove `path`."
         )
-    elif is_background:
-        check_no_lookalikes(source, strays, names, labelled, tell, problems)
+    elif is_background and refuse_lookalikes(source, strays, names, are_few, tell, problems):
         return
-    elif strays:
+    elif strays and (lack_pictures or not is_background):
         advice = rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
+        keys = ["`absent: background`"] * (not is_background)
+        keys += ["a `list` of the set" if source.rename else "`rename: {}`"] * lack_pictures
         remedy = (
             f"The labels of {first_few(strays)} have no image in the set, so a name may be "
-            f"misspelt. {advice or 'If none is, state `absent: background`.'}"
+            f"misspelt. {advice or 'If none is, state {}.'.format(' and '.join(keys))}"
         )
+    elif is_background:
+        return
     elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
             f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import EVERY_CLASS, Ints
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.wording import did_you_mean, listing, quoted
+from pytest_detgate.dataset.lookalikes import differing_in_case
 from pytest_detgate.formats.odd_boxes import FOUR_ZEROS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
@@ -302,17 +303,15 @@ def choose_classes(
     ignores_case: bool = False,
     is_unlabelled: bool = False,
 ) -> Classes:
-    """Takes the classes from the spec if it states them.
-
-    Otherwise they are the names that the truth declares, in its order, and then its other labels.
-    """
+    """Takes the classes from the spec if it states them, and else from the truth."""
     ignores_rest = tuple(ignore_classes) == (REST,)
     ignored = () if ignores_rest else ignore_classes
     if not merged:
-        found = sorted(parsed.labels_in_use(label_map.labels), key=_natural_order)
         fold = str.casefold if ignores_case else str
-        names, left_out = (*label_map.names.values(), *found), set(map(fold, ignored))
+        names, left_out = own_classes(parsed, label_map), set(map(fold, ignored))
         merged = {name: () for name in names if fold(name) not in left_out}
+        if not (label_map.names or ignores_case):
+            _check_one_spelling(parsed, label_map, merged)
     class_of = dict.fromkeys(ignored, DROPPED)
     if is_unlabelled and not merged and not label_map.names:
         return Classes([_ANY_CLASS], class_of, False, frozenset(), of_other_labels=0)
@@ -320,6 +319,26 @@ def choose_classes(
         class_of.update(dict.fromkeys((name, *labels), position))
     declared = frozenset((*label_map.names.values(), *parsed.other_labels))
     return Classes(list(merged), class_of, ignores_rest, declared, ignores_case)
+
+
+def own_classes(truth: ParsedSource, label_map: LabelMap) -> list[str]:
+    """Gives the names that the truth declares, in its order, and then its other labels."""
+    found = sorted(truth.labels_in_use(label_map.labels), key=_natural_order)
+    if truth.images and not (len(truth.boxes) or truth.numbered):
+        found = list(filter(None, label_map.labels))  # The format or the source names the class.
+    return list(dict.fromkeys([*label_map.names.values(), *found]))
+
+
+def _check_one_spelling(parsed: ParsedSource, label_map: LabelMap, names: Iterable[str]) -> None:
+    """Refuses two classes that no file declares and that differ only in letter case."""
+    if twins := differing_in_case(names):
+        one, other = map(quoted, twins)
+        row = int((parsed.boxes.class_id == label_map.labels.index(twins[0])).argmax())
+        raise DataError(
+            f"{parsed.places.of(row)}: the labels {one} and {other} differ only in letter case. "
+            f"If they are one class, spell them alike or merge them, as in `classes: {{{other}: "
+            f"[{one}]}}`. If they are two, list both in `classes`."
+        )
 
 
 def _natural_order(label: str) -> tuple[float, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from pytest_detgate.spec.sources import Source, TruthSource
 
 _ROBOFLOW_SUFFIX = re.compile(r"(?:_([A-Za-z]{3,4}))?\.rf\.\w+$")
 _LABEL_STUDIO_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
-_RESPELLINGS = ((r"(?<!\d)0+(?=\d)", ""), (" ", "_"))
+_RESPELLINGS = ((r"(?<!\d)0+(?=\d)", ""), (" ", "_"), (r"\+", " "))
 _BETWEEN_WORDS = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _MOST_CUTS = 8
 _MOST_WORDS_ADDED = 4
@@ -33,25 +33,24 @@ _NAMES_TRIED = 40
 _Rules = tuple[tuple[str, str], ...]
 
 
-def check_no_lookalikes(
+def refuse_lookalikes(
     source: TruthSource,
     strays: Sequence[str],
     backgrounds: Sequence[str],
-    labelled: int,
+    are_few: bool,
     tell: Callable[[int], tuple[Place, str]],
     problems: Problems,
-) -> None:
-    """Refuses a background image that some labels outside the set seem to be meant for.
+) -> bool:
+    """Refuses a background image that labels outside the set seem meant for, and says if it did.
 
-    ``strays`` are the ids of those labels, and ``labelled`` counts the set's images with labels.
+    ``strays`` are the ids of those labels. If they ``are_few``, a name may also have words added.
     """
     if not strays:
-        return
+        return False
     stray_of = {_plainly(name): name for name in strays}
     plain = list(map(_plainly, backgrounds))
     meant = list(map(stray_of.get, plain))
-    # Among the many labels of other splits, a name may hold another by chance.
-    if len(strays) <= max(labelled, len(backgrounds)):
+    if are_few:
         longer = {part: name for whole, name in stray_of.items() for part in _parts(whole)}
         for nth, name in enumerate(plain):
             shorter = next(filter(None, map(stray_of.get, _parts(name))), None)
@@ -63,6 +62,14 @@ def check_no_lookalikes(
             lambda nth: (tell(nth)[0], f"{tell(nth)[1]}, which has {quoted(meant[nth] or '')}"),
             f"{advice or 'Spell them alike.'} If they are other images, state `rename: {{}}`.",
         )
+    return bool(alike)
+
+
+def differing_in_case(names: Iterable[str]) -> tuple[str, str] | None:
+    """Gives two names that differ only in letter case. Single letters, as in OCR, may do so."""
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(name.casefold(), name), name) for name in names if len(name) > 1)
+    return next(((one, other) for one, other in pairs if one != other), None)
 
 
 def _plainly(image: str) -> str:
@@ -162,10 +169,10 @@ def _shortest_rules(
             joined = sum(
                 f"{other.prefix}{core}{other.suffix}" in other.stems for core in cores if core
             )
-            is_two_sided = own.rules and other.rules
-            if 2 * joined > len(cores) and not (
-                is_two_sided and (one_sided or _tell_images_apart(own.cut, other.cut))
-            ):
+            # With both ends cut off, any one name is like any other.
+            is_chance = len(cores) == 1 and own.cut.strip() and other.cut.strip()
+            is_doubtful = one_sided or is_chance or _tell_images_apart(own.cut, other.cut)
+            if 2 * joined > len(cores) and not (own.rules and other.rules and is_doubtful):
                 lengths = len(own.rules + other.rules), len(own.cut + other.cut)
                 ranked.append((-joined / len(cores), lengths, (own.rules, other.rules)))
     return min(ranked)[2] if ranked else None

@@ -58,7 +58,7 @@ def read(context: ReadContext) -> ParsedSource:
                     with context.problems.noted():
                         videos[file] = _with_rows(videos[file], *empty.beside(frame, rows.line))
         context.progress.update(len(contents))
-    parsed = collector.parsed((), collector.spelt("label", str))
+    parsed = collector.parsed((), collector.spelt("label", str) or ["drone"])
     if not context.is_truth or context.problems:
         return on_frames(context, parsed, videos)
     if len(ids := FrameIds(videos)) > MAX_FRAMES:

@@ -26,6 +26,7 @@ MAX_COMPONENTS = 100_000
 Levels = NDArray[np.unsignedinteger[Any]]
 """A mask has the shape (height, width), and 8 or 16 bits for each pixel."""
 
+_MOST_LIT = 0.9
 _SIRST_SUFFIX = "_pixels0"
 _NEIGHBOURS = np.ones((3, 3), bool)
 _INSTALL = "Install pytest-detgate with its masks extra: pip install '.[masks]' in its clone."
@@ -37,22 +38,27 @@ _THRESHOLD_REMEDY = (
 def read(context: ReadContext) -> ParsedSource:
     files, threshold = context.files, context.options.threshold
     collector, sizes = BoxCollector(context), np.zeros((len(files.paths), 2))
-    brightest, ndimage = 0, _ndimage()
+    brightest, lit, ndimage = 0, 0, _ndimage()
     for file, path in _each_file(context):
         with context.problems.noted():
             levels = _levels(path)
             sizes[file], brightest = levels.shape[::-1], max(brightest, int(levels.max()))
+            lit += int(np.count_nonzero(levels))
             xyxy, score = _components(ndimage, levels, threshold, context.is_truth, path)
             collector.add(BoxBatch(xyxy, image=file, file=file, score=score))
         context.progress.update(1)
     if threshold and brightest == 1 and not collector.rows:
         what = "and all other masks hold only 0 and 1, so no pixel is above the threshold"
         context.problems.add(Place(files.paths[0]), what, "Remove `threshold`.")
+    if context.is_truth and threshold is None and lit > _MOST_LIT * sizes.prod(axis=1).sum():
+        what = "and the other masks have almost no black, as if their objects were the black parts"
+        remedy = "Save objects as white on black. If they do fill the images, state `threshold: 0`."
+        context.problems.add(Place(files.paths[0]), what, remedy)
     label = context.options.class_name or "object"
     parsed = collector.parsed(
         [name.removesuffix(_SIRST_SUFFIX) for name in files.ids],
         [label],
-        names={0: label},
+        names={0: label} if files.paths or context.options.class_name else {},
         image_files=files.paths,
         image_sizes=stated_sizes(sizes),
     )

@@ -84,6 +84,8 @@ class ParsedSource(Struct, frozen=True):
     unlabelled: Sequence[Unlabelled] = ()
     federated: FederatedLabels | None = None
     """It is None if every image is labelled for every label."""
+    is_apart_from_labels: bool = False
+    """The files keep a model's boxes apart from the labels, so they may be the truth's own."""
     has_exact_sizes: bool = False
     """The boxes were measured in pictures of ``image_sizes``, so the truth's must be the same."""
 
@@ -100,6 +102,7 @@ class ParsedSource(Struct, frozen=True):
         """Gives the same source without the flagged boxes, which it counts in ``dropped``."""
         if not (count := int(np.count_nonzero(rows))):
             return self
+        count += self.dropped.get(reason, 0)
         return replace(self.take(~rows), dropped={**self.dropped, reason: count})
 
     def take(self, rows: Mask | Ints) -> ParsedSource:

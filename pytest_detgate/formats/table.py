@@ -19,6 +19,7 @@ from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Cat
 from pytest_detgate.formats.parsing.columns import (
     BOX_COLUMNS,
     CLASS_NAME,
+    FLAG_COLUMNS,
     ColumnLayout,
     Headers,
     Numbers,
@@ -33,7 +34,7 @@ from pytest_detgate.formats.parsing.frames import new_video, on_frames, track_id
 from pytest_detgate.formats.parsing.merged_videos import MergedVideos
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 from pytest_detgate.formats.parsing.values import (
-    is_number,
+    are_ids_and_names,
     parse_numbers,
     read_flags,
     read_numbers,
@@ -41,7 +42,7 @@ from pytest_detgate.formats.parsing.values import (
 )
 from pytest_detgate.formats.recognition import FileSample
 
-_NOT_NUMBERS = ("image", "video", "class", "difficult", CLASS_NAME)
+_NOT_NUMBERS = ("image", "video", "class", *FLAG_COLUMNS, CLASS_NAME)
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
@@ -150,7 +151,7 @@ class _TableReader:
 
         named = {both for both in map(pair, collector.codes["label"]) if both[1]}
         is_sure = bool(self.headers and self.headers.surely_names_classes)
-        if not _are_ids_and_names(named, is_sure):
+        if not are_ids_and_names(named, is_sure):
             return collector.spelt("label", lambda label: pair(label)[0]), []
         pairs = collector.spelt("label", pair)
         return [label for label, _ in pairs], [name for _, name in pairs]
@@ -188,12 +189,14 @@ class _TableReader:
         if CLASS_NAME in at:
             names["class"] = _paired(names["class"], Categorical.of(rows.column(at[CLASS_NAME])))
         numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
-        xyxy, ignored = _edges(numbers), None
+        xyxy = _edges(numbers)
         if "frame" in at and (is_nothing := are_zeros(xyxy)).any():
             self._note_empty_frames(rows, at, is_nothing & ~np.isnan(numbers["frame"]))
-        if "difficult" in at:
-            flags = rows.column(at["difficult"])
-            ignored = read_flags(context.problems, flags, "difficult", rows.place)
+        flags = {
+            name: read_flags(context.problems, rows.column(at[name]), name, rows.place)
+            for name in FLAG_COLUMNS
+            if name in at
+        }
         return BoxBatch(
             xyxy,
             score=numbers.pop("score", None),
@@ -202,7 +205,8 @@ class _TableReader:
             label=names["class"],
             file=rows.file,
             line=rows.line,
-            ignored=ignored,
+            ignored=flags.get("difficult"),
+            crowd=flags.get("crowd"),
         )
 
     def _are_objects(self, rows: RowBatch, at: Positions, names: Mapping[str, Categorical]) -> Mask:
@@ -270,14 +274,6 @@ def _paired(one: Categorical, other: Categorical) -> Categorical:
     )
     pairs = [(one.values[at // count], other.values[at % count]) for at in used.tolist()]
     return Categorical(pairs, position)
-
-
-def _are_ids_and_names(pairs: set[tuple[str, str]], is_sure: bool) -> bool:
-    """Says whether these are class ids and their names. Unless sure, they must be one to one."""
-    ids, names = {number for number, _ in pairs}, {name for _, name in pairs}
-    if not pairs or not all(map(is_number, ids)) or all(map(is_number, names)):
-        return False
-    return is_sure or (len(ids) == len(names) == len(pairs) and not any(map(has_extension, names)))
 
 
 def _edges(numbers: Numbers) -> Floats:

@@ -28,6 +28,7 @@ _NOWHERE = -1.0  # A segment of no points is a detection that can find nothing.
 IN_A_BOX = 4
 _IN_AN_ORIENTED_BOX = 8
 _MARGIN = 0.011
+_LONGEST_LINE = 0.1
 _MANY_ROWS = 20
 _ENOUGH_ROWS = 5
 _LEAST_SPREAD = 0.15  # Keypoints reach this share of the box in each direction from its centre.
@@ -45,9 +46,8 @@ def read(context: ReadContext) -> ParsedSource:
         takes_short_rows=lambda: shapes.are_segments,
     )
     parsed = read_table(context, layout)
-    is_polygon = parsed.attributes.get(_POLYGON)
-    if is_polygon is not None and not (context.is_truth or context.problems):
-        parsed = _with_short_segments(parsed, is_polygon == 1)
+    if len(parsed.boxes) and not (context.problems or shapes.keypoints):
+        parsed = _with_short_segments(parsed, context.is_truth)
     if parsed.boxes.score is not None and len(parsed.boxes):
         _check_scores(context, parsed, parsed.boxes.score)
     return replace(parsed, attributes={})
@@ -207,16 +207,21 @@ class _Shapes:
         self.may_be_poses = False
 
 
-def _with_short_segments(parsed: ParsedSource, is_polygon: Mask) -> ParsedSource:
-    """Reads four coordinates among a model's polygons as two points, unless they may be a box."""
-    if not is_polygon.any():
+def _with_short_segments(parsed: ParsedSource, is_truth: bool) -> ParsedSource:
+    """Reads four coordinates as two points, where they are unlikely to be a box."""
+    xyxy = parsed.boxes.xyxy
+    is_polygon = parsed.attributes.get(_POLYGON, np.zeros(len(xyxy))) == 1
+    if not is_polygon.any() and xyxy.max() <= 1 + _MARGIN:
         return parsed
-    xyxy = parsed.boxes.xyxy.copy()
+    low, high = xyxy[:, :2], xyxy[:, 2:]
+    points = (low + high) / 2, high - low  # They were read as a centre and a size.
     leaves_frame = np.abs(xyxy - 0.5).max(axis=1) > 0.5 + _MARGIN
     is_short = ~is_polygon & (leaves_frame | (is_polygon.mean() > 0.5))
-    low, high = xyxy[is_short, :2], xyxy[is_short, 2:]
-    points = (low + high) / 2, high - low  # They were read as a centre and a size.
-    xyxy[is_short] = np.hstack([np.minimum(*points), np.maximum(*points)])
+    if is_truth or not is_polygon.any():
+        # These may well be boxes. A mask gives two points where it is a line, one pixel thick.
+        width, length = np.sort(np.abs(points[0] - points[1]).round(9)).T
+        is_short &= (width == 0) & (length > 0) & (length <= _LONGEST_LINE)
+    xyxy = np.where(is_short[:, None], np.hstack([np.minimum(*points), np.maximum(*points)]), xyxy)
     return replace(parsed, boxes=parsed.boxes.with_columns(xyxy=xyxy))
 
 

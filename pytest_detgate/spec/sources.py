@@ -32,7 +32,7 @@ else:
     FormatName = Literal[tuple(FORMATS)]
 Column = Literal[
     "image", "class", "score", "x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h",
-    "video", "frame", "track", "difficult", "skip",
+    "video", "frame", "track", "difficult", "crowd", "skip",
 ]  # fmt: skip
 Names = Annotated[
     Annotated[SpecPath, Tag("<one>")]
@@ -254,8 +254,9 @@ def _column_mistake(source: Source, columns: list[Column]) -> str | None:
         return "has no `class`. Add it, or name the one class with the source's `class` key."
     if isinstance(source, TruthSource) and "score" in named:
         return "has `score`, which a truth has not. Write `skip` for a column of no use."
-    if not isinstance(source, TruthSource) and "difficult" in named:
-        return "has `difficult`, which is for truths. Write `skip` for a column of no use."
+    flags = [name for name in named if name in ("difficult", "crowd")]
+    if flags and not isinstance(source, TruthSource):
+        return f"has `{flags[0]}`, which is for truths. Write `skip` for a column of no use."
     if isinstance(source.columns, dict):
         headers = [header.casefold() for header in source.columns.values()]
         if "skip" in columns or len(set(headers)) < len(headers):

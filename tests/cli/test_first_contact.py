@@ -179,6 +179,7 @@ def test_the_header_of_open_images_is_labels(folder):
     folder.rows(folder.detections, "found/a.csv", row, header)
     run = folder.init()
     assert folder.counts(run) == TODAY
+    assert folder.spec()["truth"]["columns"]["crowd"] == "IsGroupOf"
     assert "Open Images labels only some classes" in run.out
 
 
@@ -195,3 +196,11 @@ def test_footage_with_nothing_to_find(folder):
     run = folder.init(*flags, truth="set")
     assert "max_false_alarms_per_hour" in folder.spec("video")["gates"][0]
     assert "No limit" not in run.out
+
+
+def test_labels_that_differ_only_in_letter_case_are_a_question(folder):
+    head = "image,class,cx,cy,w,h"
+    folder.write("truth/a.csv", f"{head}\na.jpg,uav,20,20,9,9\nb.jpg,UAV,20,20,9,9")
+    folder.write("found/a.csv", f"{head},score\na.jpg,uav,20,20,9,10,.9\nb.jpg,uav,20,20,9,10,.8")
+    assert "--merge uav=UAV" in folder.init().err
+    assert folder.counts(folder.init("--merge", "uav=UAV")) == (2, 0, 0)

@@ -70,7 +70,7 @@ def test_a_listed_image_with_no_label_file(data):
 
 def test_pictures_give_the_set(data):
     data.write({**labels("a", "b"), "images/a.jpg": "", "images/sky.png": "", "out/b.txt": FOUND})
-    loaded = data.read(plus(TABLE, "images: images, absent: background"), TABLE_OUT)
+    loaded = data.read(plus(TABLE, "images: images, absent: background, rename: {}"), TABLE_OUT)
     assert (loaded.set.images.ids, loaded.detections) == (["a", "sky"], [])
     assert loaded.set.not_counted == {"on an image without a picture": 1}
     assert "sky.png: the image 'sky' has no labels" in data.error(plus(TABLE, "images: images"))
@@ -108,7 +108,7 @@ def test_names_that_do_not_join(data, written, expected):
     assert expected in data.write(labels("day/1", "day/2", "night/1")).error(TABLE, ROWS)
 
 
-@pytest.mark.parametrize("key", ["list: val.txt", "images: images"])
+@pytest.mark.parametrize("key", ["list: val.txt", "images: images, rename: {}"])
 @pytest.mark.parametrize("sky", ["sky/1", "sky/2"])
 def test_a_video_of_backgrounds_takes_no_labels_from_another(data, key, sky):
     images = [sky, "v1/1", "v2/1"]

@@ -11,6 +11,7 @@ from pytest_detgate.spec import load_spec
 from tests.formats.samples import (
     COCO,
     COCO_OUT,
+    TABLE,
     VOC,
     YOLO,
     YOLO_OUT,
@@ -235,7 +236,8 @@ def test_a_sequence_takes_only_its_own_predictions(data, file, path):
 )
 def test_lone_files_of_two_sequences(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert f"the video {theirs!r} is not in the truth" in data.error(MOT, MOT_OUT)
+    assert f"the video {theirs!r} is not in the truth" in (message := data.error(MOT, MOT_OUT))
+    assert "rename" not in message
 
 
 @pytest.mark.parametrize(
@@ -362,3 +364,17 @@ def test_naming_the_classes_does_not_read_the_labels_again(data, project):
     (project.path / "truth/a.txt").unlink()
     named = loader.dataset(load_spec(data.spec(plus(YOLO, "names: [uav]"))))
     assert (named.classes, len(named.truths)) == (["uav"], 1)
+
+
+def test_labels_that_differ_only_in_letter_case(data):
+    data.write({"truth/a.txt": "drone 0 0 9 9\nDRONE 20 0 29 9\nA 0 0 5 5\na 0 0 5 5"})
+    assert "a.txt:2: the labels 'DRONE' and 'drone' differ only" in data.error(TABLE)
+    assert len(data.read(TABLE, rest="classes: [drone, DRONE, A, a]").set.classes) == 4
+    assert data.read(TABLE, rest="ignore_classes: [DRONE]").set.classes == ["A", "a", "drone"]
+
+
+def test_videos_that_differ_only_in_letter_case(data):
+    data.write({"t.csv": "East,1,uav,0,0,9,9\neast,2,uav,0,0,9,9"})
+    truth = "{format: table, path: t.csv, columns: [video, frame, class, x1, y1, x2, y2]}"
+    assert "the videos 'East' and 'east' differ only" in data.error(truth)
+    assert data.videos(plus(truth, "rename: {}")).images.video_names == ["East", "east"]

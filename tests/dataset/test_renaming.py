@@ -279,6 +279,19 @@ def test_an_empty_rename_says_that_lookalikes_are_other_images(data):
     assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (0, 1, 1)
 
 
+@pytest.mark.parametrize("absent", ["", ", absent: background"])
+def test_labels_without_a_picture_never_leave_one_as_background(data, absent):
+    data.write({**labels("a", "zebra"), **pictures("images/a", "images/7"), **found("a")})
+    truth = plus(YOLO, f"images: images{absent}")
+    message = data.error(truth, YOLO_OUT)
+    assert "The labels of 'zebra' have no image" in message
+    assert message.endswith("`rename: {}`.")
+    truth = plus(YOLO, "images: images, absent: background")
+    assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (1, 0, 0)
+    data.write({"val.txt": "a\n7"})
+    assert data.counts(plus(truth, "list: val.txt"), YOLO_OUT) == (1, 0, 0)
+
+
 def test_a_chance_likeness_among_another_splits_labels_is_no_error(data):
     data.write({**labels("a", "1", "2", "3"), **pictures("images/a", "images/sky_1")})
     loaded = data.read(plus(YOLO, "images: images, absent: background"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.formats.samples import COCO, YOLO, T, coco_file, coco_row, plus
+from tests.formats.samples import COCO, COCO_OUT, YOLO, T, coco_file, coco_row, plus
 
 COLUMNS = "{image: image, class: class_id, x1: x1, y1: y1, x2: x2, y2: y2}"
 OUT = f"{{format: table, path: out, columns: {COLUMNS}}}"
@@ -73,3 +73,20 @@ def test_a_truth_with_both_keeps_its_ids_as_classes(data):
     data.write({"truth.csv": table("class_name", "1,car", "2,bus")})
     data.write({"out/1.csv": table("class_name", "1,bus", "0,car")})
     assert classes_read(data, truth=TRUTH) == ["2", "1"]
+
+
+@pytest.mark.parametrize(
+    ("key", "words", "hits"),
+    [
+        ("name", ["uav", "bird"], 2),
+        ("class", ["uav", "bird"], 2),
+        ("name", ["a.jpg", "a.jpg"], 0),
+    ],
+)
+def test_a_coco_results_name_counts_if_it_is_one_word_for_each_id(data, key, words, hits):
+    boxes = (0, 0, 9, 9), (20, 20, 9, 9)
+    truths = (coco_row(1, number, box) for number, box in zip((1, 2), boxes, strict=True))
+    found = zip((2, 1), boxes, words, strict=True)
+    rows = [coco_row(1, number, box, score=0.9, **{key: word}) for number, box, word in found]
+    data.write({"truth.json": coco_file(*truths, categories=["uav", "bird"]), "out.json": rows})
+    assert data.counts(COCO, COCO_OUT)[0] == hits

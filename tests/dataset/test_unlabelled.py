@@ -101,3 +101,25 @@ def test_videos_from_metadata_need_no_classes(data):
     data.write({"videos.csv": "video,frames\nsky,100", "out/sky.txt": "7,1,1,1,9,9,.9"})
     sources = "{absent: background}", "{format: mot, path: out}"
     assert data.counts(*sources, rest="metadata: videos.csv") == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("truth", "name"),
+    [
+        ("{format: mot, path: train}", "pedestrian"),
+        ("{format: drone-vs-bird, path: sky.txt}", "drone"),
+        ("{format: mot, path: train, class: uav}", "uav"),
+        ("{format: table, path: t.csv, columns: [video, frame, x, y, w, h], class: uav}", "uav"),
+    ],
+)
+def test_a_truth_without_boxes_keeps_the_class_that_it_names(data, truth, name):
+    data.write({"train/sky/gt/gt.txt": "", "train/sky/seqinfo.ini": "[Sequence]\nseqLength=9"})
+    data.write({"t.csv": "sky,9", "sky.txt": "0 0\n1 0", "out/sky.txt": "2,-1,1,1,9,9,.9,-1,-1,-1"})
+    assert data.counts(truth, f"{{format: mot, path: out, class: {name}}}") == (0, 0, 1)
+
+
+def test_an_empty_folder_of_masks_names_no_class(data):
+    data.write({"truth/": None, "sky/a.png": "", "out.csv": "a,uav,1,1,5,5"})
+    truth = "{format: masks, path: truth, images: sky, absent: background}"
+    found = "{format: table, path: out.csv, columns: [image, class, x1, y1, x2, y2]}"
+    assert data.counts(truth, found) == (0, 0, 1)

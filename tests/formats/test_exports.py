@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.formats.samples import COCO, coco_file, coco_row
 from tests.formats.write_exports import EXPORTS, HEIGHT, OBJECTS, TRACKS, WIDTH
 
 SIZE = f"image_size: [{WIDTH}, {HEIGHT}]"
@@ -71,6 +72,7 @@ def test_cvats_track_ids(data, keys):
         "format: cvat, path: shapes/cvat",
         "format: coco, path: shapes/coco, crowds: objects",
         "format: labelme, path: shapes/labelme",
+        "format: coco, path: shapes/supervision.json, crowds: objects",
     ],
 )
 def test_rotated_grouped_and_brushed_objects(data, keys):
@@ -96,3 +98,14 @@ def test_label_studios_rotation_is_that_of_its_own_converter(data):
     theirs = data.read(f"{{format: yolo, path: label-studio/a.txt, {SIZE}}}").set.truths
     assert len(ours) == 4
     np.testing.assert_allclose(ours.xyxy, theirs.xyxy, atol=0.011)
+
+
+@pytest.mark.parametrize(
+    ("tool", "area", "box"),
+    [("common-objects", 25, "2 2 7 7"), ("common-objects", 16, "2 2 6 6"), ("", 25, "2 2 6 6")],
+    ids=["traced", "drawn", "another tool"],
+)
+def test_only_a_polygon_that_supervision_traced_covers_its_last_pixel(data, tool, area, box):
+    row = coco_row(bbox=(2, 2, 4, 4), area=area, segmentation=[[2, 2, 2, 6, 6, 6, 6, 2]])
+    truth = coco_file(row) | {"categories": [{"id": 1, "name": "uav", "supercategory": tool}]}
+    assert data.write({"truth.json": truth}).read(COCO).truths == [f"a uav {box}"]

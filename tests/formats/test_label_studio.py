@@ -156,3 +156,12 @@ def test_a_wrong_task_is_named_with_its_line(data, wrong, expected):
 def test_it_is_recognised(project, key):
     path = project.write("tasks.json", [task(key=key)])
     assert [row.name for row in formats_at(path, None, None)] == ["label-studio"]
+
+
+def test_one_export_is_both_the_truth_and_the_predictions(data):
+    found = [{"result": [result(score=0.5, shape=RECTANGLE | {"x": 11})]}]
+    unseen = task(result(), image="b.jpg")
+    data.write({"truth.json": [task(result(), predictions=found), unseen]})
+    assert data.read(LABEL_STUDIO, LABEL_STUDIO).detections == ["a uav 22 20 82 30 0.5"]
+    data.write({"truth.json": [unseen]})
+    assert "both as the truth and as predictions" in data.error(LABEL_STUDIO, LABEL_STUDIO)

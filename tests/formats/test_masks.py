@@ -139,3 +139,10 @@ def test_masks_are_recognised_and_photographs_are_not(data, project):
     data.write({"masks/a.png": png(painted(200, 1)), "photos/a.png": png(painted(200, 90))})
     assert [row.name for row in formats_at(project.path / "masks", None, None)] == ["masks"]
     assert not formats_at(project.path / "photos", None, None)
+
+
+def test_a_truth_of_black_objects_on_white_is_refused(data):
+    levels = np.full((20, 20), 255, np.uint8)
+    levels[3:5, 3:5] = 0
+    assert "white on black" in data.write({"truth/a.png": png(levels)}).error(MASKS)
+    assert data.read(plus(MASKS, "threshold: 0")).truths == ["a object 0 0 20 20"]

@@ -140,3 +140,9 @@ def test_a_last_row_of_zeros_is_still_a_frame(data, truth):
     data.write({"truth/v.txt": "1,1,5,5,9,9\n2,1,0,0,0,0\n3,1,0,0,0,0"})
     loaded = data.read(f"{{path: truth, {truth}}}")
     assert (len(loaded.set.images), len(loaded.truths)) == (3, 1)
+
+
+def test_four_zeros_need_no_score(data):
+    data.write({"truth/a.txt": "uav 0 0 9 9", "out/a.txt": "0 .5 .5 .2 .2 .9\n0 0 0 0 0"})
+    found = data.read(TABLE, "{format: yolo, path: out, image_size: [10, 10], names: [uav]}")
+    assert (found.detections, found.found.dropped) == (["a uav 4 4 6 6 0.9"], DROPPED)

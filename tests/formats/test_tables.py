@@ -163,3 +163,10 @@ def test_a_title_stays_with_its_header_wherever_a_batch_of_rows_ends(data):
     rows = "".join(f"{number},u,0,0,1,1\n" for number in range(4_997))
     data.write({"boxes/a.csv": text + rows, "boxes/b.csv": f"{text}x,u,0,0,9,9\n"})
     assert len(data.read(NAMED.replace("boxes.csv", "boxes")).truths) == 4_998
+
+
+def test_a_crowd_column_absorbs_the_detections_in_it(data):
+    data.write({"truth/a.txt": "uav 0 0 50 50 1\nuav 60 60 70 70 -1\nuav 80 80 90 90"})
+    data.write({"out/a.txt": "uav .9 1 1 9 9\nuav .8 20 20 29 29\nuav .7 60 60 70 71"})
+    truth = "{format: table, path: truth, columns: [class, x1, y1, x2, y2, crowd]}"
+    assert data.counts(truth, TABLE_OUT) == (1, 1, 0)

@@ -162,3 +162,24 @@ def test_oriented_boxes_are_their_enclosing_boxes_wherever_they_lie(data, rows, 
         predicted(data, "".join(f"0 {' '.join(map(str, row.flat))}{end}\n" for row in points))
         expected = 100 * np.hstack([points.min(axis=1), points.max(axis=1)])
         assert data.read(YOLO, YOLO_OUT).found.boxes.xyxy == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("row", "box"),
+    [
+        ("0 .7 .8 .75 .8", "70 80 75 80"),
+        ("0 .9 .3 .9 .32", "90 30 90 32"),
+        ("0 .7 .8 .75 .7", "32.5 45 107.5 115"),
+        ("0 .99 .1 .1 .1", "94 5 104 15"),
+        ("0 .3 .4 .32 .4", "14 20 46 60"),
+    ],
+    ids=["along a row", "down a column", "no line", "too long", "in the frame"],
+)
+def test_a_short_line_needs_no_other_polygon_if_as_a_box_it_leaves_the_frame(data, row, box):
+    assert predicted(data, f"{row} .8").read(YOLO, YOLO_OUT).detections == [f"a 0 {box} 0.8"]
+    assert data.write({"truth/a.txt": row}).read(YOLO).truths == [f"a 0 {box}"]
+
+
+def test_among_a_truths_polygons_only_a_short_line_is_two_points(data):
+    data.write({"truth/a.txt": "\n".join(["0 .3 .4 .32 .4", "0 .5 .5 .2 .2", *[SQUARE] * 3])})
+    assert data.read(YOLO).truths[:2] == ["a 0 30 40 32 40", BOX]

@@ -12,7 +12,8 @@ from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.cli.init.remedies import told_in_flags
 from pytest_detgate.core.errors import DataError, DetgateError, Problems, short_path
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.dataset.labels import choose_classes, class_ids, name_detections, name_truths
+from pytest_detgate.dataset.labels import class_ids, name_detections, name_truths, own_classes
+from pytest_detgate.dataset.lookalikes import differing_in_case
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.data_yaml import read_names
 from pytest_detgate.formats.parsed import ParsedSource
@@ -52,9 +53,16 @@ def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource)
         problems.raise_any()
     labels = name_detections(spec.predictions, predictions, spec, truth_labels, problems).labels
     problems.raise_any()
-    truth_classes = choose_classes(spec.classes, spec.ignore_classes, truth, truth_labels).names
+    truth_classes = own_classes(truth, truth_labels)
     merges = _merges(draft, truth_classes, labels)
     merged = set(merges).union(*merges.values())
+    if not truth_labels.names and (twins := differing_in_case(sorted(set(truth_classes) - merged))):
+        upper, lower = twins
+        draft.ask(
+            f"--merge {shlex.quote(f'{lower}={upper}')}",
+            f"TRUTH has the labels {listing(twins)}, which differ only in letter case. If they "
+            f"are two classes, give --merge {shlex.quote(f'{upper}={upper}')} instead.",
+        )
     others = sorted(set(predictions.labels_in_use(labels)).difference(truth_classes, merged))
     if others and not draft.flags.ignore_classes:
         draft.ask(

@@ -13,6 +13,7 @@ from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
 from pytest_detgate.formats.recognition import SampleRow
 
 # Header names in lower case, without separators. The first that a header has is taken.
@@ -25,7 +26,8 @@ _HEADERS = {
     "track": "trackid track trackerid targetid objectid id",
     "class": "classname labelname categoryname class label category classid categoryid cls name",
     "score": "score confidence conf probability prob",
-    "difficult": "difficult ignore isgroupof",
+    "difficult": "difficult ignore",
+    "crowd": "iscrowd crowd isgroupof",
     "x1": "x1 xmin minx left xtl bbleft",
     "y1": "y1 ymin miny top ytl bbtop",
     "x2": "x2 xmax maxx right xbr",
@@ -47,12 +49,13 @@ _BOXES = (
     _CORNER_AND_SIZE,
 )
 _CHOICES = (
-    "image, video, frame, track, class, score, x1 y1 x2 y2, x y w h, cx cy w h, difficult and skip"
+    "image, video, frame, track, class, score, x1 y1 x2 y2, x y w h, cx cy w h, difficult, "
+    "crowd and skip"
 )
 _OPEN_IMAGES = (
-    "Open Images labels only some classes in an image, and forgives any detection within a group's "
-    "box. Here each image counts as fully labelled, and a group is one ignored truth, so there may "
-    "be more false positives than its own evaluation gives."
+    "Open Images labels only some classes in an image, and its table of boxes does not say which. "
+    "Here each image counts as fully labelled, so there may be more false positives than its own "
+    "evaluation gives."
 )
 
 
@@ -96,7 +99,8 @@ def settle_columns(
     header = _Header(row, rows)
     columns = {column: names[0] for column, names in header.candidates.items()}
     _place_frames(header, columns, are_stills=truth is not None and not is_for_video)
-    wanted = ["image", "video", "frame", "class", "difficult" if role == "truth" else "score"]
+    wanted = ["image", "video", "frame", "class"]
+    wanted += FLAG_COLUMNS if role == "truth" else ["score"]
     is_video = "frame" in columns or "sequence" in draft.keys[TOP]
     if role == "truth" and is_video and _has_tracks(header):
         wanted.insert(3, "track")

@@ -20,15 +20,16 @@ from pytest_detgate.formats.coco.crowds import check_crowds
 from pytest_detgate.formats.coco.entries import Entries, id_text
 from pytest_detgate.formats.coco.lvis import federated_labels, is_federated
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.collector import Codes, stated_sizes
+from pytest_detgate.formats.parsing.collector import BoxCollector, Codes, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, json_errors, line_finder
 from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
-from pytest_detgate.formats.parsing.values import parse_numbers
+from pytest_detgate.formats.parsing.values import are_ids_and_names, parse_numbers
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
 
+_SUPERVISION = "supervision"
 _REMEDY = (
     "A COCO file has 'images', 'categories' and 'annotations', or for predictions is a list of "
     "results. Check the `format`, and that the truth and the predictions are not swapped."
@@ -52,7 +53,7 @@ def read(context: ReadContext) -> ParsedSource:
         raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
     keys = list(entries.collector.codes["image"])  # A key is a COCO id, or an id and a name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
-    labels = entries.collector.spelt("label", _id_and_name)
+    labels = _ids_and_names(entries.collector)
     parsed = entries.collector.parsed(ids, [number for number, _ in labels])
     if context.is_truth and not context.options.crowds:
         tool = "CVAT" if entries.has_crowd_from_cvat else declarations.tool
@@ -71,10 +72,21 @@ def recognise(sample: FileSample) -> bool:
     )
 
 
-def _id_and_name(label: object) -> tuple[str, str]:
-    """Gives the class id as text, and the name that a result has beside it or else ""."""
-    number, name = label if isinstance(label, tuple) else (label, "")
-    return id_text(number), name
+def _ids_and_names(collector: BoxCollector) -> list[tuple[str, str]]:
+    """Gives each class id as text, with the name that results have beside it or else ""."""
+
+    def parts(label: object) -> tuple[str, str, str]:
+        number, name, word = label if isinstance(label, tuple) else (label, "", "")
+        return id_text(number), name, word
+
+    words = {(number, word) for number, _, word in map(parts, collector.codes["label"]) if word}
+    are_names = are_ids_and_names(words, is_sure=False)
+
+    def id_and_name(label: object) -> tuple[str, str]:
+        number, name, word = parts(label)
+        return number, name or (word if are_names else "")
+
+    return collector.spelt("label", id_and_name)
 
 
 def _contents(path: str, encoding: str | None) -> bytes:
@@ -99,7 +111,8 @@ def _read_results(context: ReadContext, file: int, entries: Entries) -> bool:
 def _read_document(data: bytes, file: int, entries: Entries, declarations: _Declarations) -> None:
     document = msgspec.json.decode(data, type=_CocoFile, strict=False)
     declarations.declare(file, document)
-    entries.read(JsonList.of(document.annotations), file, are_results=False)
+    are_traced = document.tool == _SUPERVISION
+    entries.read(JsonList.of(document.annotations), file, are_results=False, are_traced=are_traced)
 
 
 def _with_images(parsed: ParsedSource, keys: list[str | tuple[str, str]]) -> ParsedSource:
@@ -147,7 +160,7 @@ class _CocoFile(msgspec.Struct):
         if self.licenses == [{"name": "", "id": 0, "url": ""}]:
             return "CVAT or Datumaro"
         is_supervision = any(own.supercategory == "common-objects" for own in self.categories)
-        return "supervision" if is_supervision else None
+        return _SUPERVISION if is_supervision else None
 
 
 class _Declared(NamedTuple):

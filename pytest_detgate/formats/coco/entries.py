@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from itertools import chain, starmap
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
@@ -30,6 +31,9 @@ from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribu
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
 _MOST_SPREAD = 50_000
+# CVAT writes these attributes for every box, and they are slow to read. Most are unset.
+_ROTATED = re.compile(rb'"rotation"\s*:(?!\s*0(?:\.0)?\s*[,}])')
+_DIFFICULT = re.compile(rb'"difficult"\s*:(?!\s*false)')
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
@@ -46,9 +50,12 @@ class Entries:
         self.has_crowd_from_cvat = False
         self._needs_lines = len(context.files.paths) > 1
 
-    def read(self, entries: JsonList, file: int, are_results: bool) -> None:
+    def read(
+        self, entries: JsonList, file: int, are_results: bool, are_traced: bool = False
+    ) -> None:
+        """Reads one list. With ``are_traced``, its polygons may have been traced round masks."""
         context, collector, done = self.context, self.collector, 0
-        pure_decode = partial(_decode, context.options, are_results)
+        pure_decode = partial(_decode, context.options, are_results, are_traced)
 
         def locate(nth: int) -> Place:
             return Place(
@@ -127,14 +134,21 @@ class _Result(_Entry, gc=False):
     class_name: Any = None
     category: Any = None
     label: Any = None
+    name: Any = None
+    class_: Any = msgspec.field(name="class", default=None)
 
     @property
-    def named_class(self) -> tuple[int | float | str, str]:
-        """Gives the class id, and the name or else ""."""
-        for name in (self.category_name, self.class_name, self.category, self.label):
-            if isinstance(name, str) and name.strip():
-                return self.category_id, name.strip()
-        return self.category_id, ""
+    def named_class(self) -> tuple[int | float | str, str, str]:
+        """Gives the class id, its name, and a word that may be its name. Either text may be ""."""
+        sure = self.category_name, self.class_name, self.category, self.label
+        return self.category_id, _first_text(*sure), _first_text(self.class_, self.name)
+
+
+def _first_text(*values: object) -> str:
+    for value in values:
+        if isinstance(value, str) and value.strip():
+            return value.strip()
+    return ""
 
 
 class _Drawn(msgspec.Struct, gc=False):
@@ -142,6 +156,11 @@ class _Drawn(msgspec.Struct, gc=False):
 
     attributes: Any = None
     segmentation: msgspec.Raw = _ABSENT
+    area: Any = None
+
+    @property
+    def own_attributes(self) -> dict[str, Any]:
+        return self.attributes if isinstance(self.attributes, dict) else {}
 
 
 class _Piece(NamedTuple):
@@ -163,7 +182,7 @@ def id_text(written: object) -> str:
 
 
 @np.errstate(all="ignore")  # A number that overflows is refused later, with its line.
-def _decode(options: ReadOptions, are_results: bool, data: bytes) -> _Piece:
+def _decode(options: ReadOptions, are_results: bool, are_traced: bool, data: bytes) -> _Piece:
     """Decodes a piece, in a quick way if all its entries are plain."""
     if numbers := plain_columns(data, options.is_truth):
         ids, image = _coded(numbers["image_id"])
@@ -173,10 +192,20 @@ def _decode(options: ReadOptions, are_results: bool, data: bytes) -> _Piece:
         batch = _general_batch(options, are_results, data)
     if options.wants_attributes:
         batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
-    is_from_cvat = False
-    is_plain_result = numbers and not options.is_truth  # This spares the search of a long file.
-    if options.crowds == "objects" or (not is_plain_result and b"attributes" in data):
-        is_from_cvat = _read_drawn(batch, _decode_drawn(data), options.crowds == "objects")
+    if numbers and not options.is_truth and not are_traced:  # This spares a long file's search.
+        return _Piece(batch, len(batch))
+    drawn, is_from_cvat = cache(partial(_decode_drawn, data)), False
+    is_crowd = batch.columns.get("crowd", np.zeros(len(batch), bool))
+    if b"attributes" in data:
+        if b'"keyframe"' in data or _ROTATED.search(data) or _DIFFICULT.search(data):
+            _apply_attributes(batch, drawn())
+        crowds = np.flatnonzero(is_crowd).tolist()
+        is_from_cvat = any("occluded" in drawn()[row].own_attributes for row in crowds)
+    are_masks = np.where(is_crowd, options.crowds == "objects", are_traced)
+    for row in np.flatnonzero(are_masks).tolist():
+        cover_mask(batch.xyxy[row], drawn()[row].segmentation, drawn()[row].area)
+    if options.crowds == "objects":
+        del batch.columns["crowd"]
     return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 
 
@@ -193,19 +222,12 @@ def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxB
     return _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
 
 
-def _read_drawn(batch: BoxBatch, drawn: list[_Drawn], crowds_are_objects: bool) -> bool:
-    """Applies CVAT's attributes and the key ``crowds``. Says whether CVAT marked a crowd here."""
-    per_box = [entry.attributes if isinstance(entry.attributes, dict) else {} for entry in drawn]
+def _apply_attributes(batch: BoxBatch, drawn: list[_Drawn]) -> None:
+    per_box = [entry.own_attributes for entry in drawn]
     for entry, own in zip(drawn, per_box, strict=True):
         if own.get("rotation") and has_outline(entry.segmentation):
             del own["rotation"]  # The box lies round the rotated outline already.
     apply_cvat_attributes(batch, lambda name: [str(own.get(name, "")) for own in per_box])
-    crowds = np.flatnonzero(batch.columns.get("crowd", ())).tolist()
-    if crowds_are_objects:
-        del batch.columns["crowd"]
-        for row in crowds:
-            cover_mask(batch.xyxy[row], drawn[row].segmentation)
-    return any("occluded" in per_box[row] for row in crowds)
 
 
 def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated
 
 import msgspec
@@ -25,6 +25,7 @@ class _RunLengths(msgspec.Struct, gc=False):
 
 
 _decode_mask = msgspec.json.Decoder(_RunLengths).decode
+_decode_traced = msgspec.json.Decoder(list[list[_Count]]).decode
 _decode_points = msgspec.json.Decoder(list[float | list[float]]).decode
 _decode_rbox = msgspec.json.Decoder(tuple[float, float, float, float, float]).decode
 
@@ -51,13 +52,34 @@ def has_outline(segmentation: msgspec.Raw) -> bool:
     return re.search(rb"\d", segmentation) is not None
 
 
-def cover_mask(edges: Floats, segmentation: msgspec.Raw) -> None:
+def cover_mask(edges: Floats, segmentation: msgspec.Raw, area: object) -> None:
     """Widens a box that ends at its mask's last pixel, so that it covers that pixel too.
 
     supervision and older releases of Datumaro write such boxes, which matters for tiny objects.
     """
+    if has_outline(segmentation) and _first_and_last_pixel(segmentation, area) == tuple(edges):
+        edges[2:] += 1
+
+
+def _first_and_last_pixel(segmentation: msgspec.Raw, area: object) -> Edges | None:
+    """Reads run lengths, or a polygon that was traced through the pixels at a mask's border.
+
+    Such a polygon leaves out half of each of those pixels, so ``area`` is larger than its own.
+    """
     with suppress(msgspec.DecodeError):
         mask = _decode_mask(segmentation)
         y1, x1, y2, x2 = around_runs(mask.counts, *mask.size) or (0, 0, 0, 0)
-        if (x1, y1, x2 - 1, y2 - 1) == tuple(edges):
-            edges[2:] += 1
+        return x1, y1, x2 - 1, y2 - 1
+    with suppress(msgspec.DecodeError, ValueError):
+        parts = [
+            list(zip(own[::2], own[1::2], strict=True)) for own in _decode_traced(segmentation)
+        ]
+        x1, y1, x2, y2 = edges = enclosing(list(chain.from_iterable(parts)))
+        least = sum(map(_area, parts)) + max(x2 - x1, y2 - y1) + 1
+        return edges if isinstance(area, int | float) and area >= least else None
+    return None
+
+
+def _area(corners: list[tuple[int, int]]) -> float:
+    sides = pairwise([*corners, *corners[:1]])
+    return abs(sum(x1 * y2 - x2 * y1 for (x1, y1), (x2, y2) in sides)) / 2

@@ -37,6 +37,8 @@ class _Result(msgspec.Struct, gc=False):
     class_name: UnsetType = UNSET
     category: UnsetType = UNSET
     label: UnsetType = UNSET
+    name: UnsetType = UNSET
+    class_: UnsetType = msgspec.field(name="class", default=UNSET)
     attributes: UnsetType = UNSET
 
 

@@ -33,6 +33,7 @@ _UNLABELLED_REMEDY = (
     "Label it, or leave it out with `list`. If such images have no objects, state "
     "`absent: background`."
 )
+_PREDICTIONS = re.compile(rb'"predictions"\s*:\s*\[')
 _UPLOADS = re.compile(r"(?:^|/)upload(?:/\d+)?$")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _BEFORE_PATH = re.compile(r"^(?:.*local-files/?\?d=|[a-z][a-z0-9-]*://[^/]*/)")
@@ -95,14 +96,18 @@ class _Tasks:
         self.collector = BoxCollector(context, self.find_line)
         self.images: list[_Image] = []
         self.keypoints = 0
+        self.read_annotations = False
 
     def read(self, file: int, data: bytes) -> None:
         is_one_task, shapes = data[:4096].lstrip()[:1] == b"{", []
         tasks = msgspec.json.decode(b"[%b]" % data if is_one_task else data, type=list[msgspec.Raw])
+        # A model's file may be an export of annotations, but it is never a mix of the two.
+        annotations = self.context.is_truth or not _PREDICTIONS.search(data)
+        self.read_annotations |= annotations
         faults: dict[str, dict[int, str]] = {}
         for nth, task in enumerate(tasks):
             try:
-                shapes += self._read_task(_decode(task), file, nth)
+                shapes += self._read_task(_decode(task), annotations, file, nth)
             except msgspec.ValidationError as error:
                 faults.setdefault(_REMEDY, {})[nth] = in_our_words(error)
             except TaskError as error:
@@ -132,6 +137,7 @@ class _Tasks:
             image_sizes=stated_sizes([image.size for image in images]),
             unlabelled=[Unlabelled([ids[at] for at in unlabelled], tell, _UNLABELLED_REMEDY)],
             dropped={"drawn as a keypoint": self.keypoints} if self.keypoints else {},
+            is_apart_from_labels=not self.read_annotations,
         )
         return _in_pixels(parsed)
 
@@ -142,9 +148,9 @@ class _Tasks:
     def _tell(self, file: int, whats: dict[int, str], nth: int) -> tuple[Place, str]:
         return self._place(file, nth), whats[nth]
 
-    def _read_task(self, task: _Task, file: int, nth: int) -> list[Shape]:
+    def _read_task(self, task: _Task, annotations: bool, file: int, nth: int) -> list[Shape]:
         options, (name, stored) = self.context.options, _picture_names(task)
-        results = _chosen_results(task, options.is_truth)
+        results = _chosen_results(task, annotations)
         if results is None and not options.is_truth:  # Nothing shows that the model saw it.
             return []
         size, shapes = image_size(results or []), []
@@ -183,16 +189,16 @@ def _picture_names(task: _Task) -> tuple[str, str]:
     return image_id(pictures[0]), image_id(pictures[0])
 
 
-def _chosen_results(task: _Task, is_truth: bool) -> list[Result] | None:
+def _chosen_results(task: _Task, annotations: bool) -> list[Result] | None:
     """Gives the results of a task's one annotation or prediction, or None if it has none."""
-    if is_truth or task.predictions is None:
+    if annotations:
         done = [own for own in task.annotations if not own.was_cancelled]
         done = [own for own in done if own.ground_truth] or done
         what, remedy = "annotations", "Keep one, or mark one as the ground truth."
     else:
-        done = [own for own in task.predictions if isinstance(own, _Annotation)]
+        done = [own for own in task.predictions or () if isinstance(own, _Annotation)]
         what, remedy = "predictions", "Keep those of one model."
-        if len(done) < len(task.predictions):
+        if len(done) < len(task.predictions or ()):
             raise TaskError("this task has only the id of a prediction", "Export it in full.")
     if len(done) > 1:
         raise TaskError(f"this task has {len(done)} {what}, each of the whole image", remedy)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import FindLine, Places
-from pytest_detgate.formats.odd_boxes import MAX_COORDINATE, OddBoxes, are_ordinary
+from pytest_detgate.formats.odd_boxes import MAX_COORDINATE, OddBoxes, are_ordinary, are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.geometry import merge_parts, rotate
@@ -107,16 +107,17 @@ class BoxCollector:
         )
         problems, is_truth = self.context.problems, self.context.is_truth
         odd = None if self._is_sound else OddBoxes(xyxy, places, problems, is_truth)
+        score = self._scores(given.get("score"), xyxy, places)
         if self.context.options.inclusive:
             xyxy[:, :2] -= 1
-        left_out = self._shapes_to_objects(given)
+        left_out = self._shapes_to_objects(given, score)
         if area is not None and (lacks := np.isnan(area)).any():
             area[lacks] = np.prod(xyxy[lacks, 2:] - xyxy[lacks, :2], axis=1)
         boxes = Boxes.unchecked(
             xyxy=xyxy,
             image=column["image"],
             class_id=column["label"],
-            score=self._scores(given.get("score"), places),
+            score=score,
             ignored=column["ignored"],
             crowd=column["crowd"],
             stated_area=area,
@@ -132,7 +133,9 @@ class BoxCollector:
             parsed = parsed.drop(parsed.attributes[reason], reason)
         return replace(parsed, attributes={name: parsed.attributes[name] for name in attributes})
 
-    def _shapes_to_objects(self, given: Mapping[str, NDArray[Any]]) -> dict[str, Mask]:
+    def _shapes_to_objects(
+        self, given: Mapping[str, NDArray[Any]], score: Floats | None
+    ) -> dict[str, Mask]:
         """Rotates and merges boxes in place, and flags those to leave out, by their reason."""
         xyxy, left_out = given["xyxy"], {}
         if "rotation" in given:
@@ -141,18 +144,21 @@ class BoxCollector:
             left_out["marked as outside the frame"] = given["outside"]
         if "group" in given:
             keys = given["group"], given["image"], given["label"]
-            left_out["merged into another shape"] = merge_parts(xyxy, given.get("score"), *keys)
+            left_out["merged into another shape"] = merge_parts(xyxy, score, *keys)
         return left_out
 
-    def _scores(self, scores: Floats | None, places: Places) -> Floats | None:
+    def _scores(self, scores: Floats | None, xyxy: Floats, places: Places) -> Floats | None:
         """Gives None if no box has a score. It is a problem if only some have one."""
         if scores is None or (lacks := np.isnan(scores)).all():
             return None
         if not lacks.any():
             return scores
-        scored = places.of(int(lacks.argmin()))
+        is_box = ~are_zeros(xyxy)
+        if not (has_score := is_box & ~lacks).any():
+            return None
+        scored = places.of(int(has_score.argmax()))
         self.context.problems.add_each(
-            np.flatnonzero(lacks),
+            np.flatnonzero(is_box & lacks),
             lambda row: (places.of(row), f"this box has no score, and {scored} has one"),
             "Give every detection a score, or none. Files of two exports may be mixed.",
         )

@@ -27,6 +27,7 @@ Positions = dict[str, int | Ints]
 """Each column's name maps to its position. That is one number for all rows, or one per row."""
 
 BOX_COLUMNS = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
+FLAG_COLUMNS = ("difficult", "crowd")
 CLASS_NAME = "class name"
 """This column is found by its header alone, and names the class that ``class`` numbers."""
 
@@ -35,7 +36,7 @@ NOT_OF_A_BOX = ("image", "video", "frame", CLASS_NAME)
 
 _LATEST_HEADER = 100
 _NO_COLUMN = 2**30
-_SURE_NAME_HEADERS = ("classname", "categoryname", "labelname")
+_SURE_NAME_HEADERS = ("classname", "categoryname", "labelname", "clsname")
 _NAME_HEADERS = (*_SURE_NAME_HEADERS, "name", "label", "class", "category")
 
 
@@ -75,7 +76,7 @@ def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
     options = context.options
     columns = list(options.columns)
     needed = max(
-        n for n, name in enumerate(columns, 1) if name not in ("difficult", "track", "skip")
+        n for n, name in enumerate(columns, 1) if name not in (*FLAG_COLUMNS, "track", "skip")
     )
     return ColumnLayout(
         columns,

@@ -13,6 +13,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import Place, Problems
+from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import quoted
 
 Locate: TypeAlias = Callable[[int], Place]
@@ -90,3 +91,11 @@ def as_text(value: object) -> str | None:
 def is_number(cell: str) -> bool:
     """Says whether the cell is a number with a decimal point, a decimal comma or neither."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def are_ids_and_names(pairs: set[tuple[str, str]], is_sure: bool) -> bool:
+    """Says whether these are class ids and their names. Unless sure, they must be one to one."""
+    ids, names = {number for number, _ in pairs}, {name for _, name in pairs}
+    if not pairs or not all(map(is_number, ids)) or all(map(is_number, names)):
+        return False
+    return is_sure or (len(ids) == len(names) == len(pairs) and not any(map(has_extension, names)))
