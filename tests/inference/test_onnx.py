@@ -2,6 +2,8 @@ import importlib.metadata
 import json
 import shutil
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -351,6 +353,29 @@ def test_a_provider_that_is_built_in_but_does_not_start_is_an_error(blank, monke
     blank.spec(f"onnx: model.onnx, layout: yolov5, providers: {gpu}")
     with pytest.warns(UserWarning, match=gpu):
         assert "could start only 'CPUExecutionProvider'" in blank.error()
+
+
+def test_another_provider_than_the_cpu_gets_one_run_at_a_time(colours, monkeypatch):
+    gpu, busy = "DmlExecutionProvider", threading.Lock()
+
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, path, settings, **options):
+            super().__init__(path, settings, providers=["CPUExecutionProvider"])
+
+        def get_providers(self):
+            return [gpu]
+
+        def run(self, *arguments):
+            assert busy.acquire(blocking=False)
+            time.sleep(0.05)  # The other threads arrive meanwhile.
+            busy.release()
+            return super().run(*arguments)
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    colour_finder(colours.path / "model.onnx", "yolov8", ULTRALYTICS)
+    colours.spec(f"onnx: model.onnx, providers: {gpu}", EXACT)
+    assert colours.counts() == (7, 0, 0)
 
 
 def test_a_missing_or_broken_model_or_extra_is_an_error(blank, monkeypatch):
