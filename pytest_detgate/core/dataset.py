@@ -13,6 +13,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.federated import FederatedLabels
+from pytest_detgate.core.frames import VideoFile
 from pytest_detgate.core.waivers import Waivers
 
 FindLine = Callable[[str, int], int | None]
@@ -67,9 +68,23 @@ class Images(Struct, frozen=True):
     """It gives each video's frame rate, by its number, or None where nothing states one."""
     step: Sequence[int] = ()
     """It gives the step at which each video's source labels frames. It is empty if none says."""
+    files: Sequence[VideoFile | None] = ()
+    """It gives each video's file, by its number. It is empty unless the pixels come from those."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def has_pixels(self, image: int) -> bool:
+        return bool(self.picture[image] or self.file_of(image))
+
+    def file_of(self, image: int) -> VideoFile | None:
+        """Gives the video file that an image's pixels come from, if any."""
+        return self.files[self.video[image]] if self.files and self.video is not None else None
+
+    def index_in_file(self, image: int) -> int:
+        """Says how many frames of its video file come before an image."""
+        file = self.file_of(image)
+        return int(self.frame[image]) - file.first if file and self.frame is not None else 0
 
     @property
     def unit(self) -> Ints:

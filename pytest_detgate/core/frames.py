@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate, chain
+from pathlib import Path
 from posixpath import dirname
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Ints
 
 T = TypeVar("T")
+Pixels = NDArray[Any]
 
 MAX_FRAMES = 25_000_000
 
@@ -65,6 +68,19 @@ def picked(items: Sequence[T], positions: Ints) -> Sequence[T]:
     return [items[at] for at in positions.tolist()]
 
 
+class VideoFile(Struct, frozen=True):
+    """The file that holds a video's pixels."""
+
+    path: Path
+    length: int
+    fps: Fraction | None
+    """It is None only for a single frame whose file states no rate."""
+    size: tuple[int, int]
+    """The width and the height of an upright frame."""
+    first: int = 0
+    """The truth gives this number to the first frame."""
+
+
 class Video(Struct, frozen=True):
     """One video of a source."""
 
@@ -93,6 +109,8 @@ class Video(Struct, frozen=True):
     """A MOT file gives this number to the first pixel. It is None where nothing says which."""
     only_class: str | None = None
     """A file beside the video's MOT rows names this one class."""
+    file: VideoFile | None = None
+    """The truth's ``videos`` gives this file."""
 
     @property
     def folder(self) -> str:
@@ -165,7 +183,7 @@ class FrameIds(LazyList[str]):
 
     def positions(self, video: Ints, frame: Ints) -> Ints:
         """Gives the position of each frame of these videos, or else BETWEEN or NO_FRAME."""
-        first, stop, step, start, lowest = self._ranges[:, video]
+        first, stop, step, start, lowest = self._ranges.take(video, axis=1)
         nth, rest = np.divmod(frame - first, step)
         found = np.where(rest == 0, start + nth, BETWEEN).astype(np.int32)
         found[(frame < lowest) | (frame >= stop)] = NO_FRAME

@@ -61,7 +61,9 @@ class Loader:
                     [images.picture, own], np.ones(len(own), bool), problems, self._terminal
                 )
             problems.raise_any()
-            self._own_pictures[key] = replace(images, picture=own)
+            self._own_pictures[key] = replace(
+                images, picture=own, files=() if source.is_model else images.files
+            )
         return self._own_pictures[key]
 
     def image_sizes(self, spec: Spec) -> Floats:

@@ -35,6 +35,7 @@ from pytest_detgate.dataset.pictures import (
 )
 from pytest_detgate.dataset.renaming import renamed_pictures
 from pytest_detgate.dataset.unlabelled import check_no_labels_are_meant
+from pytest_detgate.dataset.video_files import with_video_files
 from pytest_detgate.dataset.video_table import with_stated_videos
 from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
 from pytest_detgate.formats.parsed import ParsedSource
@@ -88,6 +89,7 @@ def build_truth(
     """Chooses the images and the classes, and puts the parsed truths on them."""
     source, is_unlabelled = settings.source, not whole.images
     whole = with_stated_videos(source, settings.metadata, whole)
+    whole = with_video_files(source, whole, terminal)
     is_video = isinstance(whole.images, FrameIds)
     for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
         raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")

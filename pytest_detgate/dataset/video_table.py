@@ -128,10 +128,11 @@ def with_stated_videos(
     cells = table.cells("frames") if table else None
     if not isinstance(ids, FrameIds) or table is None or cells is None:
         has_set = source.names_its_images or source.file_format.has_unlabelled_images
-        if source.absent and not has_set:
+        if source.absent and not (has_set or source.videos):
             raise DataError(
                 f"{source.at('absent')}: `absent` needs the set: give `truth` a `list` or "
-                "`images`. For videos, give `metadata` the columns `video` and `frames`."
+                "`images`. For videos, give it their folder as `videos`, or give `metadata` the "
+                "columns `video` and `frames`."
             )
         return truth
     videos = list(ids.videos)

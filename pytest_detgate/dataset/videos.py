@@ -45,7 +45,10 @@ def with_own_videos(images: Images, chosen: ImageSet) -> Images:
     videos = picked(known.videos, np.flatnonzero(is_used))
     names, rates = [own.name for own in videos], [own.fps for own in videos]
     steps = [own.frames.step for own in videos]
-    return replace(images, video=video, video_names=names, frame=frame, fps=rates, step=steps)
+    files = [own.file for own in videos] if any(own.file for own in known.videos) else ()
+    return replace(
+        images, video=video, video_names=names, frame=frame, fps=rates, step=steps, files=files
+    )
 
 
 def notes_on_lengths(chosen: ImageSet) -> Iterator[str]:
@@ -80,7 +83,7 @@ def after_a_cut(dataset: Dataset, boxes: Boxes) -> Mask:
     video, frame, truths = dataset.images.video, dataset.images.frame, dataset.truths
     is_after = np.zeros(len(dataset.images), bool)
     if video is not None and frame is not None:
-        last = np.full(len(dataset.images.video_names), -1)
+        last = np.full(len(dataset.images.video_names), -1, frame.dtype)
         np.maximum.at(last, video[boxes.image], frame[boxes.image])
         image = truths.image[truths.counted]
         image = image[(last[video[image]] >= 0) & (frame[image] > last[video[image]])]
@@ -155,7 +158,7 @@ def with_sequences(spec: Spec, dataset: Dataset) -> Dataset:
     if track is not None and len(parts) > len(names):  # Each merged video has its own track 1.
         pairs = np.stack([old.video[dataset.truths.image], track], axis=1)
         track = np.where(track < 0, -1, np.unique(pairs, axis=0, return_inverse=True)[1].ravel())
-    images = replace(old, video=video, video_names=names, fps=agreed, step=())
+    images = replace(old, video=video, video_names=names, fps=agreed, step=(), files=())
     return replace(dataset, images=images, track=track)
 
 

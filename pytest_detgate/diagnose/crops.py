@@ -6,8 +6,9 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pytest_detgate.core.boxes import Boxes, Floats, Mask
+from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted
 from pytest_detgate.formats.pictures import open_picture, upright
+from pytest_detgate.formats.video_files import read_some_frames
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import Crop, Outline, Rectangle, Role
 
@@ -62,8 +65,7 @@ def draw_scenes(
     most_bytes = _BYTES_OF_ALL_CROPS // max(len(subjects), 1)
     scenes: dict[CropSubject, Scene] = {}
 
-    def draw(image: int) -> str | None:
-        picture, problem = _picture(images.picture[image])
+    def draw(image: int, picture: Image.Image | None) -> None:
         scale, margin = _units(in_pixels, images.size[image], picture)
         boxes = {role: layer.xyxy[layer.image == image] * scale for role, layer in layers.items()}
         for subject in on_image[image]:
@@ -78,22 +80,43 @@ def draw_scenes(
                 outlines.append(Outline("below", window.locate(related)))
             crop = cut(picture, window, most_bytes) if picture else None
             scenes[subject] = tuple(outlines), crop
-        return problem
+
+    def draw_all(together: list[int]) -> list[str]:
+        """Gives why each picture that is left could not be read. That never changes a verdict."""
+        done = 0
+        try:
+            for picture in _pictures(images, together):
+                draw(together[done], picture)
+                done += 1
+        except DataError as error:
+            for image in together[done:]:
+                draw(image, None)
+            return [str(error)] * (len(together) - done)
+        return []
 
     # Each thread saves and restores the warning filters; this puts them right afterwards.
     with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
         warnings.simplefilter("ignore")
-        problems = list(filter(None, pool.map(draw, on_image)))
-    notes = tuple(_notes(images.picture, list(on_image), problems))
+        problems = list(chain.from_iterable(pool.map(draw_all, _by_file(images, on_image))))
+    notes = tuple(_notes(images, list(on_image), problems))
     return [scenes[subject] for subject in subjects], notes
 
 
-def _picture(path: Path | None) -> tuple[Image.Image | None, str | None]:
-    """Gives the picture, or why it could not be read. That never changes a verdict."""
-    try:
-        return open_upright(path) if path else None, None
-    except DataError as error:
-        return None, str(error)
+def _by_file(images: Images, chosen: Iterable[int]) -> list[list[int]]:
+    """Groups the frames that one video file holds, in their order. Any other image is alone."""
+    groups: dict[object, list[int]] = {}
+    for image in chosen:
+        groups.setdefault(images.file_of(image) or image, []).append(image)
+    return [sorted(group, key=images.index_in_file) for group in groups.values()]
+
+
+def _pictures(images: Images, together: list[int]) -> Iterator[Image.Image | None]:
+    if file := images.file_of(together[0]):
+        for pixels in read_some_frames(file, list(map(images.index_in_file, together))):
+            yield Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels[..., 0].copy())
+    else:
+        path = images.picture[together[0]]
+        yield open_upright(path) if path else None
 
 
 def _layers(candidate: ModelRun, baseline: ModelRun | None, images: list[int]) -> dict[Role, Boxes]:
@@ -143,13 +166,11 @@ def _units(in_pixels: bool, size: Floats, picture: Image.Image | None) -> tuple[
     return np.array([across, down] * 2) if is_resized else np.ones(4), _MARGIN
 
 
-def _notes(
-    pictures: Sequence[Path | None], images: list[int], problems: list[str]
-) -> Iterator[str]:
+def _notes(images: Images, chosen: list[int], problems: list[str]) -> Iterator[str]:
     alone = "Boxes are drawn alone"
-    if images and not any(pictures):
+    if chosen and not (images.files or any(images.picture)):
         yield f"{alone}. To see the pictures, name their folder as `images` in `truth`."
-    elif absent := sum(pictures[image] is None for image in images):
+    elif absent := sum(not images.has_pixels(image) for image in chosen):
         yield f"{alone} on {counted(absent, 'image')} whose picture was not found."
     if problems:
         unreadable = counted(len(problems), "image")

@@ -1,7 +1,8 @@
 """Gets detections by running a model, in place of reading its exported files.
 
-`running` leads the steps. `identity` says which model it is, `cache` keeps its results, and
-`executor` spreads the work. `fixture` and `onnx` are the two kinds of `detector.Detector`.
+`pictures` or `videos` leads the steps. `identity` says which model it is, `running` gets results
+from the `cache` or the model, and `executor` spreads the work. `fixture` and `onnx` are the two
+kinds of `detector.Detector`, and `arrays` puts a transform before either.
 """
 
 from __future__ import annotations
@@ -27,9 +28,11 @@ def run_inference(
     It raises DataError if any image has no result.
     """
     # A spec of files must not pay for importing the cache and the executor.
-    from pytest_detgate.inference.running import detect_on_images
+    from pytest_detgate.inference.pictures import detect_on_pictures
+    from pytest_detgate.inference.videos import detect_on_videos
 
-    return detect_on_images(source, images, host)
+    detect = detect_on_videos if images.files else detect_on_pictures
+    return detect(source, images, host)
 
 
 class ModelHost(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Keeps each picture's results, and chooses the pictures on which to check them.
+"""Keeps the results of each picture or video, and chooses the pictures on which to check them.
 
 A cache only saves time. If it is damaged or cannot be opened, the model runs again.
 """
@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from pytest_detgate.inference import ModelHost
-from pytest_detgate.inference.detector import ImageDetections, ModelOutput
+from pytest_detgate.inference.detector import MODEL_INFO_KEY, ImageDetections, ModelOutput
 from pytest_detgate.inference.identity import ModelIdentity
 
 MOST_BYTES = 1 << 30
@@ -52,13 +52,13 @@ class ResultCache:
         """The results under these keys were found in the lasting store."""
         return self._of_earlier_runs.keys()
 
-    def keys_to_check(self) -> set[str]:
-        """Chooses a few pictures from each pass, on which to run the model again."""
-        passes: dict[str, dict[str, ImageDetections]] = defaultdict(dict)
+    def passes(self) -> list[dict[str, ModelOutput]]:
+        """Gives the detections of each pass, which must be checked by itself."""
+        passes: dict[str, dict[str, ModelOutput]] = defaultdict(dict)
         for key, record in self._records().items():
-            if isinstance(record.output, ImageDetections):
+            if key != MODEL_INFO_KEY:
                 passes[record.pass_id][key] = record.output
-        return {key for results in passes.values() for key in telling_pictures(results)}
+        return list(passes.values())
 
     def add(self, key: str, output: ModelOutput) -> None:
         """The result is stored at once, so that a run that is killed can resume."""
@@ -95,8 +95,8 @@ def telling_pictures(results: Mapping[str, ImageDetections]) -> set[str]:
     """
     empty = [key for key, found in results.items() if not found.rows]
     keys = [key for key, found in results.items() if found.rows]
-    if not keys:
-        return set(empty[:: max(1, len(empty) // 4)])
+    if not keys:  # Any other model would find nothing in most of them too.
+        return set(empty)
     tables = [results[key].table for key in keys]
     counts = list(map(len, tables))
     rows, picture_of_row = np.concatenate(tables), np.repeat(np.arange(len(keys)), counts)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import DataError, Place, unreadable
+from pytest_detgate.core.frames import Pixels, VideoFile
 from pytest_detgate.core.wording import printable
 
 MODEL_INFO_KEY = "model-info"
 ROW_TYPE = np.dtype(("<f8", 6))
-
-Pixels = NDArray[Any]
 
 
 class Detector(Protocol):
@@ -26,7 +25,7 @@ class Detector(Protocol):
 
     info: ModelInfo
 
-    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
+    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
         """Yields each picture's result in order, as soon as it is ready.
 
         It raises PictureError at the first picture that fails.
@@ -73,13 +72,34 @@ class Frame(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{Place(self.path)}{'' if self.number is None else f', frame {self.number}'}"
+        return str(Place(self.path)) if self.number is None else frame_place(self.path, self.number)
+
+
+def frame_place(path: Path, number: int) -> str:
+    return f"{Place(path)}, frame {number}"
+
+
+class Clip(msgspec.Struct, frozen=True):
+    """A video file to run a model on."""
+
+    file: VideoFile
+    key: str
+    """The key covers the file's content when the run began. Its results are cached under it."""
+    opening: Opening | None = None
+    """If the video's first frames give this again, the rest need not run."""
+
+    @property
+    def place(self) -> str:
+        return str(Place(self.file.path))
+
+
+HasPlace = Picture | Frame | Clip
 
 
 class PictureError(DataError):
     """The model failed on one picture. A spec without this picture can still run."""
 
-    def __init__(self, picture: Picture | Frame, problem: str) -> None:
+    def __init__(self, picture: HasPlace, problem: str) -> None:
         super().__init__(f"{picture.place}: {problem}")
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -99,6 +119,8 @@ class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """It is False if the model gave only names. The ids then hold for this picture alone."""
     size: tuple[int, int] | None = None
     """The picture's width and height, if detgate decoded it."""
+    input_checksum: int = 0
+    """The CRC of what a transform gave. A change in it need not show in the detections."""
 
     @property
     def table(self) -> Floats:
@@ -111,6 +133,22 @@ class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
         return set(self.table[:, 5].tolist() if self.numbered else self.names.values())
 
 
+class Opening(msgspec.Struct, frozen=True, array_like=True, tag=True):
+    """The results of a video's first frames, which reach at least to its first detection."""
+
+    frames: int
+    digest: str
+
+
+class VideoDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
+    """The detections of one model in all the frames of one video."""
+
+    found: ImageDetections
+    indexes: bytes
+    """Each row of ``found`` has the index of its frame, as a little-endian int32."""
+    opening: Opening
+
+
 class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """What a loaded model says about itself. With it cached, a rerun needs no model."""
 
@@ -120,15 +158,15 @@ class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
 DetectorFactory = Callable[[], Detector]
 """A factory loads a model, in this process or on an executor's worker."""
-ModelOutput = ImageDetections | ModelInfo
+ModelOutput = ImageDetections | VideoDetections | Opening | ModelInfo
 KeyedOutput = tuple[str, ModelOutput]
-"""A picture's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
+"""A picture's or video's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 
 
-def outputs_of(detector: Detector, pictures: Sequence[Picture]) -> Generator[KeyedOutput]:
-    """Yields the model's info, and then each picture's detections."""
+def outputs_of(detector: Any, items: Sequence[Picture | Clip]) -> Generator[KeyedOutput]:
+    """Yields the model's info, and then the detections in each picture or video."""
     yield MODEL_INFO_KEY, detector.info
-    yield from zip((picture.key for picture in pictures), detector.detect(pictures), strict=True)
+    yield from zip((item.key for item in items), detector.detect(items), strict=True)
 
 
 def pack_rows(rows: Floats) -> bytes:

@@ -11,8 +11,9 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
 from functools import cache, partial
 
-from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.errors import DataError
 from pytest_detgate.inference.detector import (
+    Clip,
     Detector,
     DetectorFactory,
     KeyedOutput,
@@ -41,17 +42,25 @@ _Send = Callable[[], Future[_Reply]]
 
 
 def run_on_executor(
-    executor: Executor, model_key: str, factory: DetectorFactory, pictures: Sequence[Picture]
+    executor: Executor,
+    model_key: str,
+    factory: DetectorFactory,
+    pictures: Sequence[Picture | Clip],
+    are_long: bool = False,
 ) -> Generator[KeyedOutput]:
     """Yields every picture's result in any order, or raises the earliest picture's error.
 
-    A worker that already holds the model under ``model_key`` is not sent it again.
+    A worker that already holds the model under ``model_key`` is not sent it again. Items that
+    ``are_long``, such as videos, go out one to a batch, and to all workers from the start.
     """
-    size = min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
+    size = 1 if are_long else min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
     waiting = deque(range(0, len(pictures), size))
     running: deque[tuple[int, _Send, Future[_Reply]]] = deque()
     errors: dict[int, DataError] = {}
-    pickled, window = cache(partial(_pickled, factory)), _FIRST_IN_FLIGHT
+    pickled, window = (
+        cache(partial(_pickled, factory)),
+        MOST_IN_FLIGHT if are_long else _FIRST_IN_FLIGHT,
+    )
 
     def submit(start: int, model: bytes | None) -> None:
         send = partial(_submit, executor, model_key, model, pictures[start : start + size])
@@ -87,7 +96,7 @@ def run_on_executor(
 
 
 def _submit(
-    executor: Executor, model_key: str, pickled: bytes | None, pictures: Sequence[Picture]
+    executor: Executor, model_key: str, pickled: bytes | None, pictures: Sequence[Picture | Clip]
 ) -> Future[_Reply]:
     """A refusal by the executor becomes a failed future, and is reported like any other."""
     try:
@@ -98,7 +107,7 @@ def _submit(
         return failed
 
 
-def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
+def _reply(future: Future[_Reply], send_again: _Send, first: Picture | Clip) -> _Reply:
     """Waits for a batch, and sends it once more if the executor failed it."""
     try:
         # Dask fails a finished batch if its worker dies just as the result is fetched.
@@ -108,7 +117,7 @@ def _reply(future: Future[_Reply], send_again: _Send, first: Picture) -> _Reply:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        batch = f"the batch that starts at {Place(first.path)}"
+        batch = f"the batch that starts at {first.place}"
         return [], DataError(f"the executor failed on {batch}: {describe_error(error)}")
 
 
@@ -125,7 +134,7 @@ def _pickled(factory: DetectorFactory) -> bytes:
 
 
 def _run_batch(
-    call_id: str, model_key: str, pickled: bytes | None, pictures: Sequence[Picture]
+    call_id: str, model_key: str, pickled: bytes | None, pictures: Sequence[Picture | Clip]
 ) -> _Reply:
     """Runs on a worker.
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Generator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,9 @@ from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.inference.detector import (
+    Clip,
+    Frame,
+    HasPlace,
     ImageDetections,
     ModelInfo,
     Picture,
@@ -30,31 +32,23 @@ _ACCEPTED_SHAPES = (
 )
 
 
-class FixtureDetector:
-    """Calls a user's function with the path of each picture."""
+class UserFunction:
+    """A callable that a fixture gave. What it raises becomes an error that names the picture."""
 
-    info = ModelInfo()
+    def __init__(self, title: str, function: Callable[[Any], Any]) -> None:
+        self.title, self._function = title, function
 
-    def __init__(self, name: str, function: Callable[[Path], Any]) -> None:
-        self._model = f"the model of fixture {name!r}"
-        self._function = function
+    def __call__(self, picture: HasPlace, argument: object) -> Any:
+        return self._call(picture, self._function, argument)
 
-    def detect(self, pictures: Sequence[Picture]) -> Generator[ImageDetections]:
-        for picture in pictures:
-            picture.read()  # This refuses a picture that has changed since it was hashed.
-            returned = self._call(picture)
-            try:
-                found = _read_result(returned)
-            except Exception as error:  # Converting a tensor runs its library's code.
-                problem = error if isinstance(error, ValueError) else describe_error(error)
-                raise PictureError(
-                    picture, f"{self._model} gave an unusable result: {problem}. {_ACCEPTED_SHAPES}"
-                ) from None
-            yield found
+    def reset(self, clip: Clip) -> None:
+        """Tells a callable that keeps state, and so has a ``reset``, that a video starts."""
+        if callable(reset := getattr(self._function, "reset", None)):
+            self._call(clip, reset)
 
-    def _call(self, picture: Picture) -> Any:
+    def _call(self, picture: HasPlace, function: Callable[..., Any], *arguments: object) -> Any:
         try:
-            return self._function(picture.path)
+            return function(*arguments)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # Even pytest.skip must not excuse the gates.
@@ -62,8 +56,32 @@ class FixtureDetector:
             calls = [f"\n  {Place(call.filename, call.lineno)} in {call.name}" for call in stack]
             if len(calls) > 6:
                 calls[3:-3] = ["\n  ..."]
-            problem = f"{self._model} raised {describe_error(error)}{''.join(calls)}"
+            problem = f"{self.title} raised {describe_error(error)}{''.join(calls)}"
             raise PictureError(picture, problem) from None
+
+
+class FixtureDetector:
+    """Calls a user's function with the path or the pixels of each picture."""
+
+    info = ModelInfo()
+
+    def __init__(self, name: str, function: Callable[[Any], Any]) -> None:
+        self._model = UserFunction(f"the model of fixture {name!r}", function)
+
+    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
+        for picture in pictures:
+            if isinstance(picture, Frame):
+                returned = self._model(picture, picture.pixels)
+            else:
+                picture.read()  # This refuses a picture that has changed since it was hashed.
+                returned = self._model(picture, picture.path)
+            try:
+                found = _read_result(returned)
+            except Exception as error:  # Converting a tensor runs its library's code.
+                problem = error if isinstance(error, ValueError) else describe_error(error)
+                unusable = f"{self._model.title} gave an unusable result: {problem}"
+                raise PictureError(picture, f"{unusable}. {_ACCEPTED_SHAPES}") from None
+            yield found
 
 
 def _read_result(returned: Any) -> ImageDetections:

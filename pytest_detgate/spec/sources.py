@@ -63,13 +63,14 @@ MinScore = Annotated[
 _InputSide = Annotated[PositiveInt, Field(le=16_384)]
 
 _KEYS_OF_MODEL = {
-    "fixture": ("depends_on", "executor"),
-    "onnx": ("layout", "family", "input_size", "nms_iou", "score_floor", "providers", "executor"),
+    "fixture": ("input",),
+    "onnx": ("layout", "family", "input_size", "nms_iou", "score_floor", "providers"),
 }
 _KEYS_WITHOUT_LABELS = (
     "absent", "list", "images", "image_size", "names", "first_id", "first_frame", "encoding",
-    "fingerprint", "format", "rename",
+    "fingerprint", "format", "rename", "videos",
 )  # fmt: skip
+_KEYS_OF_ANY_MODEL = ("transform", "depends_on", "executor")
 _SHARED_WITH_FILES = ("images", "rename", "names", "first_id", "encoding", "min_score")
 
 
@@ -298,6 +299,9 @@ class CountIf(Section):
 class TruthSource(Source):
     """The labels of the validation set."""
 
+    videos: SpecPath | None = Field(
+        None, description="The video files, which give each video's length, rate and pixels."
+    )
     absent: Literal["background", "error"] | None = Field(
         None, description="What an image of the set without a label file is."
     )
@@ -320,6 +324,11 @@ class TruthSource(Source):
         return (rule and rule.min_height) or 0
 
     def _check(self) -> None:
+        if self.videos and self.images:
+            raise KeyMistakes({"videos": "`videos` and `images` both give the pixels. Keep one."})
+        if self.videos and not (self.states("path") or self.absent == "background"):
+            advice = "If the videos have no objects, state `absent: background`."
+            raise KeyMistakes({"videos": f"`path` is missing from this source. {advice}"})
         if self.absent == "background" and not self.states("path"):
             for key in set(self.valid_keys()) - set(_KEYS_WITHOUT_LABELS):
                 self._refuse_if(key, True, "without `path`")
@@ -345,9 +354,11 @@ class TruthSource(Source):
 def check_absent(truth: TruthSource, has_metadata: bool) -> None:
     """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
     has_use = truth.names_its_images or has_metadata or truth.file_format.has_unlabelled_images
-    if truth.absent and not has_use:
+    if truth.absent and not (has_use or truth.videos):
         idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
-        raise KeyMistakes({truth.at("absent"): f"{idle} to give its videos. Remove it."})
+        raise KeyMistakes(
+            {truth.at("absent"): f"{idle} or `videos` to give its videos. Remove it."}
+        )
 
 
 def check_pairing(truth: TruthSource, other: Source) -> None:
@@ -369,6 +380,12 @@ class PredictionSource(Source):
     """A model's saved detections, or a model to run."""
 
     fixture: Name | None = Field(None, description="A pytest fixture that gives the detector.")
+    input: Literal["path", "array"] | None = Field(
+        None, description="Whether a fixture's callable gets a picture's path, or an RGB array."
+    )
+    transform: Name | None = Field(
+        None, description="A fixture that gives a callable, which changes each array first."
+    )
     depends_on: OneOrMore[SpecPath] = Field(
         (), description="The files that decide a fixture's results. They turn its cache on."
     )
@@ -391,6 +408,10 @@ class PredictionSource(Source):
     def is_model(self) -> bool:
         return self.fixture is not None or self.onnx is not None
 
+    @property
+    def takes_arrays(self) -> bool:
+        return self.input == "array" or self.transform is not None
+
     def _check(self) -> None:
         kind = next(filter(self.states, _KEYS_OF_MODEL), None)
         if kind is None:
@@ -401,10 +422,16 @@ class PredictionSource(Source):
         else:
             self._refuse_if("rename", not self.images, "for a model without its own `images`")
             self._refuse_if("family", self.layout != "detr", "without `layout: detr`")
-        allowed = (kind, *_KEYS_OF_MODEL[kind]) if kind else Source.valid_keys()
+        allowed = (
+            (kind, *_KEYS_OF_MODEL[kind], *_KEYS_OF_ANY_MODEL) if kind else Source.valid_keys()
+        )
         for key in filter(self.states, self.valid_keys()):
             if key not in (*allowed, *_SHARED_WITH_FILES):
                 raise KeyMistakes({key: f"`{key}` does not go with `{kind or 'format'}`."})
+        if self.transform and self.input == "path":
+            raise KeyMistakes({"input": "a `transform` gives arrays. State `input: array`."})
+        if self.onnx and self.depends_on and not self.transform:
+            raise KeyMistakes({"depends_on": "`depends_on` does not go with `onnx` alone."})
 
 
 class BaselineSource(PredictionSource):

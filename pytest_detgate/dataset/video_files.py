@@ -1,0 +1,147 @@
+"""Joins the files of ``videos`` to the truth's videos, and gives each its length, rate and size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from posixpath import dirname
+from typing import TextIO
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.errors import DataError, FileError, Place, Problems
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video, VideoFile
+from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos
+from pytest_detgate.core.progress import progress_bar
+from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.files import SourceFiles, find_files
+from pytest_detgate.formats.parsing.frames import too_many_frames, with_videos
+from pytest_detgate.formats.video_files import probe
+from pytest_detgate.spec.section import blamed_on
+from pytest_detgate.spec.sources import TruthSource
+
+_SUFFIXES = (
+    ".mp4", ".avi", ".mov", ".mkv", ".mpg", ".mpeg", ".m4v", ".m2ts", ".mts", ".ts", ".webm", ".wmv"
+)  # fmt: skip
+_SAME_RATE = 0.01  # Labels write 30 for 30000/1001.
+
+
+def with_video_files(
+    source: TruthSource, truth: ParsedSource, terminal: TextIO | None
+) -> ParsedSource:
+    """Gives each video its file. With ``absent: background``, the other files become videos."""
+    if not source.videos:
+        return truth
+    ids = _labelled_videos(source, truth)
+    with blamed_on(source, "videos"):
+        files = find_files([source.videos], _SUFFIXES)
+    if not files.paths:
+        raise DataError(f"{source.at('videos')}: {Place(source.videos)}: holds no video file.")
+    problems = Problems()
+    videos, paths = _paired(source, ids.videos, files, problems)
+    problems.raise_any()
+    total = 0
+    with progress_bar(terminal, "Counting frames", len(videos), "video") as progress:
+        for at, path in enumerate(paths):
+            with problems.noted():
+                videos[at] = _with_file(videos[at], probe(Path(path)))
+            if (total := total + len(videos[at].frames)) > MAX_FRAMES:
+                raise too_many_frames(Place(path))
+            progress.update()
+    problems.raise_any()
+    return with_videos(replace(truth, images=ids), videos)
+
+
+def _labelled_videos(source: TruthSource, truth: ParsedSource) -> FrameIds:
+    ids = truth.images
+    if isinstance(ids, FrameIds) and not ids.added:
+        return ids
+    if not source.path:
+        return FrameIds([])
+    if not ids:
+        raise DataError(
+            f"{source.at('path')}: {Place(source.path[0])}: holds no labels. Check the path. If "
+            "the videos have no objects, remove `path`."
+        )
+    stills = ids.added if isinstance(ids, FrameIds) else ids
+    raise DataError(
+        f"{source.at('videos')}: `videos` needs labels that number the frames of each video, and "
+        f"these are for single images: {first_few(stills)}. Use a video format or a table with a "
+        "`frame` column, or give the pictures as `images`."
+    )
+
+
+def _paired(
+    source: TruthSource, labelled: Sequence[Video], files: SourceFiles, problems: Problems
+) -> tuple[list[Video], list[str]]:
+    """Gives the videos of the set, and the path of each one's file."""
+    videos, paths, unlabelled = list(labelled), dict[int, str](), list[str]()
+    first = source.read_options().first_frame or 0
+    found = _video_of_each(source, labelled, files)
+    for at, name, path in zip(found, files.ids, files.paths, strict=True):
+        if at == UNKNOWN and source.absent == "background":
+            at, frames = len(videos), range(first, first, source.frame_step)
+            videos.append(Video(name, f"{name}/", frames, first, path))
+        if at == UNKNOWN:
+            unlabelled.append(path)
+        elif at == AMBIGUOUS:
+            remedy = "Put it in a folder with the name that its labels' folder has."
+            problems.add(Place(path), "fits several videos of the truth", remedy)
+        elif paths.setdefault(at, path) != path:
+            what = f"is the video {quoted(videos[at].name)}, and so is {Place(paths[at])}"
+            problems.add(Place(path), what, "Pick one with a glob, such as `val/*/IR.mp4`.")
+    lacking = [video.name for at, video in enumerate(videos) if at not in paths]
+    problems.add_each(
+        range(len(lacking)),
+        lambda at: (source.at("videos"), f"there is no file for the video {quoted(lacking[at])}"),
+        f"Name the file, or its folder, as the labels do. The files are {first_few(files.ids)}.",
+    )
+    problems.add_each(
+        range(0 if lacking or source.image_list else len(unlabelled)),
+        lambda at: (Place(unlabelled[at]), "has no labels in `truth`"),
+        "If it has no objects, state `absent: background`. If not, leave it out of `videos`.",
+    )
+    return videos, [paths[at] for at in sorted(paths)]
+
+
+def _video_of_each(source: TruthSource, videos: Sequence[Video], files: SourceFiles) -> list[int]:
+    """Gives each file its index in ``videos``, by its own name, or else by its folder's."""
+    names = [video.name for video in videos]
+    found = find_videos(names, files.ids)
+    for others in (map(source.renaming, files.ids), map(dirname, files.ids)):
+        other = find_videos(names, list(others))
+        found = np.where((found == UNKNOWN) & ~np.isin(other, found), other, found)
+    if len(videos) == len(files.paths) == 1 and videos[0].is_unnamed:
+        return [0]
+    indexes: list[int] = found.tolist()
+    return indexes
+
+
+def _with_file(video: Video, file: VideoFile) -> Video:
+    """Gives the video all the frames of its file. It raises DataError if the two disagree."""
+    own, first, place = video.frames, video.first or 0, Place(file.path)
+    remedy = "Give the video that was labelled, or correct the labels."
+    frames = range(own.start, first + file.length, own.step)
+    is_whole = video.has_length and own.start == first
+    if len(frames) < len(own) or (is_whole and frames != own):
+        stated = f"the truth has frames {own.start} to {own[-1]}" if own else "the truth has none"
+        what = f"has {counted(file.length, 'frame')}, counted from {first}, and {stated}"
+        raise FileError(place, what, remedy)
+    if all(video.size) and video.size != file.size:
+        sizes = ["{:g}x{:g}".format(*size) for size in (file.size, video.size)]
+        raise FileError(
+            place, "is {} when upright, and its labels are for {}".format(*sizes), remedy
+        )
+    if video.fps and file.fps and abs(video.fps / file.fps - 1) > _SAME_RATE:
+        what = f"has {float(file.fps):g} fps, and its labels state {float(video.fps):g}"
+        raise FileError(place, what, remedy)
+    return replace(
+        video,
+        frames=own if video.has_length and not is_whole else frames,
+        has_length=True,
+        fps=file.fps or video.fps,
+        size=file.size,
+        file=replace(file, first=first),
+    )

@@ -1,0 +1,239 @@
+"""Runs a model on the frames of video files. A video is the unit of the cache and the executor."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.dataset import Images, Places
+from pytest_detgate.core.errors import DataError, FileError
+from pytest_detgate.core.frames import VideoFile, picked
+from pytest_detgate.core.progress import Progress, progress_bar
+from pytest_detgate.core.wording import counted, first_few
+from pytest_detgate.formats import video_files
+from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.inference import ModelHost, Provenance
+from pytest_detgate.inference.arrays import identify_with_input
+from pytest_detgate.inference.detector import (
+    MODEL_INFO_KEY,
+    Clip,
+    DetectorFactory,
+    Frame,
+    KeyedOutput,
+    Opening,
+    PictureError,
+    VideoDetections,
+    digest_of,
+    file_digest,
+    frame_place,
+    outputs_of,
+)
+from pytest_detgate.inference.executor import run_on_executor
+from pytest_detgate.inference.fixture import UserFunction
+from pytest_detgate.inference.joining import JoinedDetections, as_parsed
+from pytest_detgate.inference.running import CachedRun
+from pytest_detgate.spec.sources import PredictionSource
+
+_FRAMES_AHEAD = 4
+_SHORTEST_OPENING = 8
+_SHARE_CHECKED = 1 / 50
+_OUTSIDE_THE_SET = "on a frame that is not in the set"
+
+# A user's callable may keep state, so an executor's threads give it one video at a time.
+_in_user_code = threading.Lock()
+
+
+def detect_on_videos(
+    source: PredictionSource, images: Images, host: ModelHost
+) -> tuple[ParsedSource, Provenance]:
+    files, set_frames = _files_and_frames(source, images)
+    clips = _hash_videos(files, host.progress)
+    model = identify_with_input(source, host)
+    names = filter(None, (source.fixture, source.transform))
+    functions = [UserFunction(f"the fixture {name!r}", host.fixture(name)) for name in names]
+    model = replace(
+        model,
+        make_detector=partial(VideoDetector, model.make_detector, functions),
+        worker_key=digest_of(model.worker_key, "videos"),
+    )
+    run = _VideoRun(model, source.executor, host, clips)
+    outputs = run.outputs()
+
+    joined, indexes = JoinedDetections(), []
+    for number, clip in enumerate(clips):
+        joined.add(number, outputs[clip.key].found, clip.place)
+        indexes.append(np.frombuffer(outputs[clip.key].indexes, "<i4") + clip.file.first)
+    video, frame = joined.owners, np.concatenate(indexes)
+    image = set_frames.find(video, frame)
+    places = Places([file.path for file in files], video, frame)
+    parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
+    reused = [number for number, clip in enumerate(clips) if clip.key in run.reused]
+    cached_frames = int(np.bincount(set_frames.video)[reused].sum())
+    return parsed.drop(parsed.boxes.image < 0, _OUTSIDE_THE_SET), run.provenance(cached_frames)
+
+
+class _SetFrames(msgspec.Struct, frozen=True):
+    """Each image of the set has the number of its video, and its frame number."""
+
+    video: Ints
+    frame: Ints
+
+    def find(self, video: Ints, frame: Ints) -> Ints:
+        """Gives each of these frames its index in the set, or -1."""
+        ours, theirs = (
+            (videos.astype(np.int64) << 32) + frames
+            for videos, frames in ((self.video, self.frame), (video, frame))
+        )
+        order = np.argsort(ours, kind="stable")
+        image = order[ours.searchsorted(theirs, sorter=order).clip(max=len(ours) - 1)]
+        return np.where(ours[image] == theirs, image, -1).astype(np.int32)
+
+
+def _files_and_frames(
+    source: PredictionSource, images: Images
+) -> tuple[list[VideoFile], _SetFrames]:
+    """Refuses an image that no file holds, as a ``list`` can name one."""
+    assert images.video is not None
+    assert images.frame is not None
+    if source.input == "path":
+        raise DataError(
+            f"{source.at('input')}: the frames of `videos` have no paths. Remove `input`, or give "
+            "this model its own `images`."
+        )
+    ranges = [(file.first, file.first + file.length) if file else (0, 0) for file in images.files]
+    first, stop = np.array(ranges, np.int32).T
+    is_lacking = (images.frame < first[images.video]) | (images.frame >= stop[images.video])
+    if lacking := picked(images.ids, np.flatnonzero(is_lacking)):
+        raise DataError(
+            f"{source.at()}: the model has no frame to run on for "
+            f"{counted(len(lacking), 'image')} of the set: {first_few(lacking)}. Check the truth's "
+            "`list` and `videos`."
+        )
+    return list(filter(None, images.files)), _SetFrames(images.video, images.frame)
+
+
+def _hash_videos(files: Sequence[VideoFile], terminal: TextIO | None) -> list[Clip]:
+    clips = []
+    with progress_bar(terminal, "Hashing videos", len(files), "video") as progress:
+        for file in files:
+            clips.append(Clip(file, _key_of(file)))
+            progress.update()
+    return clips
+
+
+def _key_of(file: VideoFile) -> str:
+    """The pixels depend on the file, on FFmpeg and on our own reader."""
+    reader = file_digest(Path(video_files.__file__))
+    return digest_of(file_digest(file.path), file.length, video_files.decoder_version(), reader)
+
+
+class _VideoRun(CachedRun[Clip]):
+    """A cached run whose check repeats the openings of videos, since a model may keep state."""
+
+    unit = "frame"
+
+    def _to_check(self, results: Mapping[str, VideoDetections]) -> list[Clip]:
+        """Takes the shortest openings with detections. Results with none prove nothing."""
+        clips = [replace(self._items[key], opening=own.opening) for key, own in results.items()]
+        if not (telling := [clip for clip in clips if results[clip.key].found.rows]):
+            return clips
+        telling.sort(key=self._size)
+        most = _SHARE_CHECKED * sum(clip.file.length for clip in clips)
+        frames_so_far = np.cumsum(list(map(self._size, telling)))
+        return telling[: max(1, int((frames_so_far <= most).sum()))]
+
+    def _size(self, item: Clip) -> int:
+        return item.opening.frames if item.opening else item.file.length
+
+    def _run(
+        self, items: Sequence[Clip], executor: Executor | None, progress: Progress
+    ) -> Generator[KeyedOutput]:
+        key, factory = self._model.worker_key, self._model.make_detector
+        if executor is None:
+            return outputs_of(partial(factory, progress=progress)(), items)  # type: ignore[call-arg]
+        return self._counted(
+            run_on_executor(executor, key, factory, items, are_long=True), progress
+        )
+
+
+class VideoDetector:
+    """Gives a detector all the frames of each video, in order."""
+
+    def __init__(
+        self,
+        make_detector: DetectorFactory,
+        functions: Sequence[UserFunction],
+        progress: Progress | None = None,
+    ) -> None:
+        self._detector, self._functions = make_detector(), functions
+        self._progress = progress or Progress()
+        self.info = self._detector.info
+
+    def detect(self, clips: Sequence[Clip]) -> Generator[VideoDetections | Opening]:
+        for clip in clips:
+            _check_unchanged(clip)
+            with _in_user_code if self._functions else nullcontext():
+                output = self._watch(clip)
+            if isinstance(output, VideoDetections):
+                _check_unchanged(clip)
+            yield output
+
+    def _watch(self, clip: Clip) -> VideoDetections | Opening:
+        """Runs the whole video, unless its opening gives the results that the clip expects."""
+        file = clip.file
+        for function in self._functions:
+            function.reset(clip)
+        joined, digest, opening = JoinedDetections(), hashlib.sha256(), None
+        fewest = max(_SHORTEST_OPENING, int(_SHARE_CHECKED * file.length))
+        with (
+            closing(_decoded_ahead(file)) as frames,
+            closing(self._detector.detect(frames)) as results,
+        ):
+            for index, found in enumerate(results):
+                joined.add(index, found, frame_place(file.path, file.first + index))
+                self._progress.update()
+                if opening is None:
+                    digest.update(msgspec.msgpack.encode(found))
+                    if (joined and index + 1 >= fewest) or index + 1 == file.length:
+                        opening = Opening(index + 1, digest.hexdigest())
+                        if opening == clip.opening:
+                            return opening
+        assert opening
+        return VideoDetections(joined.as_one(), joined.owners.astype("<i4").tobytes(), opening)
+
+
+def _check_unchanged(clip: Clip) -> None:
+    try:
+        key = _key_of(clip.file)
+    except FileError as error:
+        remedy = "An executor's workers need the videos at this same path."
+        raise PictureError(clip, f"{error.parts[1]}. {remedy}") from None
+    if key != clip.key:
+        raise PictureError(
+            clip,
+            "this video changed during the run, or a worker has another file at this path, or "
+            "another version of PyAV or pytest-detgate.",
+        )
+
+
+def _decoded_ahead(file: VideoFile) -> Generator[Frame]:
+    """Yields the frames, while a thread decodes the next few."""
+    with closing(video_files.read_frames(file)) as frames, ThreadPoolExecutor(1) as pool:
+        ahead = deque(pool.submit(next, frames, None) for _ in range(_FRAMES_AHEAD))
+        number = file.first
+        while (pixels := ahead.popleft().result()) is not None:
+            ahead.append(pool.submit(next, frames, None))
+            yield Frame(pixels, file.path, number)
+            number += 1
