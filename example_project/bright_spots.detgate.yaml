@@ -6,6 +6,7 @@ truth:
   pixels: inclusive
 predictions:
   fixture: bright_spot_detector # in conftest.py
+  input: array                  # its callable gets pixels, not a path
   names: [UAV]
   depends_on: bright_spots.py   # results are cached until this file or a frame changes
 min_score: 0.58

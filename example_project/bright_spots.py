@@ -1,7 +1,6 @@
 """A small real detector: whatever is much warmer than the sky around it is a drone."""
 
 import numpy as np
-from PIL import Image
 
 SKY_WINDOW = 41
 SPOT_RADIUS = 20
@@ -10,10 +9,9 @@ HALF_SCORE_HEAT = 100
 MARGIN = 1.5
 
 
-def detect(path):
+def detect(pixels):
     """One row per spot: x1, y1, x2, y2, score, class."""
-    with Image.open(path) as picture:
-        frame = np.asarray(picture, dtype=float)
+    frame = pixels[..., 0].astype(float)  # The camera is grey, so the three channels are equal.
     heat = frame - local_mean(frame)
     spots = []
     while (peak := heat.max()) >= FAINTEST_SPOT:

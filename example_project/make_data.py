@@ -81,6 +81,9 @@ VIDEO_FAULTS = {
 }
 LOCKED_FRAMES = 15
 
+# Two more videos are real files, as from a small 8-bit camera.
+CAMERA_WIDTH, CAMERA_HEIGHT = 128, 96
+
 
 class Box(NamedTuple):
     kind: str
@@ -229,6 +232,32 @@ def write_videos(data, predictions):
             write_csv(predictions / f"{model}/{video}.csv", "frame,class,x,y,w,h,score", rows)
 
 
+def draw_sky(frame, drone):
+    """8-bit grey: a cloud that drifts, and perhaps a drone."""
+    y, x = np.mgrid[:CAMERA_HEIGHT, :CAMERA_WIDTH] + 0.5
+    grey = 40 + 0.2 * y + 25 * np.exp(-(np.hypot((x - frame / 2) / 40, (y - 30) / 15) ** 2))
+    if drone:
+        distance = np.hypot((x - drone.x) / drone.w * 2 - 1, (y - drone.y) / drone.h * 2 - 1)
+        grey += 160 * np.exp(-(distance**3))
+    return grey.round().astype(np.uint8)
+
+
+def write_camera(folder):
+    """Writes two H.264 files, and the labels of the one that has a drone."""
+    import av
+
+    drones = {frame: Box("drone", frame + 1, 70 - frame // 3, 8, 6) for frame in range(26, 101)}
+    labels = [("flyby", frame, "UAV", *box[1:5]) for frame, box in drones.items()]
+    write_csv(folder / "labels.csv", "video,frame,class,x,y,w,h", labels)
+    for name, seconds, in_view in (("flyby", 5, drones), ("empty_sky", 8, {})):
+        with av.open(str(folder / f"{name}.mp4"), "w") as video:
+            stream = video.add_stream("libx264", FPS, width=CAMERA_WIDTH, height=CAMERA_HEIGHT)
+            for frame in range(1, seconds * FPS + 1):
+                sky = av.VideoFrame.from_ndarray(draw_sky(frame, in_view.get(frame)), "gray")
+                video.mux(stream.encode(sky))
+            video.mux(stream.encode())
+
+
 def main(folder):
     rng = random.Random(SEED)
     scenes = {frame: place_objects(rng) for frame in FRAMES}
@@ -247,6 +276,7 @@ def main(folder):
         boxes.append(cloud(rng))
         write(predictions / f"yolo/{frame}.txt", [f"{box.yolo_row} {box.score}" for box in boxes])
     write_videos(data / "video", predictions / "video")
+    write_camera(data / "camera")
 
 
 if __name__ == "__main__":

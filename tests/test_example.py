@@ -12,6 +12,7 @@ from PIL import Image
 
 import pytest_detgate
 from pytest_detgate import cli
+from pytest_detgate.formats.video_files import probe, read_frames
 
 EXAMPLE = Path(__file__).parent.parent / "example_project"
 WORSE = EXAMPLE / "predictions/retrained"
@@ -36,12 +37,16 @@ def test_the_script_makes_the_committed_data(tmp_path):
             with Image.open(tmp_path / name) as made, Image.open(EXAMPLE / name) as kept:
                 # exp() may differ in its last bit from one processor to another.
                 np.testing.assert_allclose(np.asarray(made, int), np.asarray(kept, int), atol=1)
+        elif name.suffix == ".mp4":
+            made, kept = (list(read_frames(probe(top / name))) for top in (tmp_path, EXAMPLE))
+            # Encoders differ, but not by as much as a drone.
+            assert np.abs(np.array(made, np.int16) - kept).max() < 60, name
         else:
             assert (tmp_path / name).read_text() == (EXAMPLE / name).read_text(), name
 
 
 def test_every_gate_passes(example):
-    example.runpytest("--detgate-require").assert_outcomes(passed=28)
+    example.runpytest("--detgate-require").assert_outcomes(passed=38)
 
 
 @pytest.mark.parametrize("name", ["drones", "video"])
@@ -97,6 +102,31 @@ def test_the_bright_spot_gate_depends_on_centre_distance(example):
     spec.write_text(spec.read_text().replace("{center_distance: 2}", "{iou: 0.5}"))
     result = example.runpytest(spec.name)
     result.stdout.fnmatch_lines(["FAILED *UAV::small-max_miss_rate*"])
+
+
+@pytest.mark.parametrize(
+    ("mild", "harsh", "failed"),
+    [
+        ("NOISE = 12", "NOISE = 40", "noise::UAV::max_false_positives_increase"),
+        ("CONTRAST = 0.85", "CONTRAST = 0.5", "haze::UAV::small-max_miss_rate_increase"),
+    ],
+)
+def test_harsher_weather_fails_its_own_candidate(example, mild, harsh, failed):
+    assert example.runpytest("robustness.detgate.yaml").ret == pytest.ExitCode.OK
+    conftest = example.path / "conftest.py"
+    conftest.write_text(conftest.read_text().replace(mild, harsh))
+    lines = example.runpytest("robustness.detgate.yaml").outlines
+    failures = [line.split()[1].partition("::")[2] for line in lines if line.startswith("FAILED")]
+    assert failed in failures
+    assert {name.partition("::")[0] for name in failures} == {failed.partition("::")[0]}
+
+
+def test_the_camera_gates_see_a_drone_in_footage_that_should_be_empty(example):
+    camera = example.path / "data/camera"
+    shutil.copy(camera / "flyby.mp4", camera / "empty_sky.mp4")
+    result = example.runpytest("camera.detgate.yaml")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*empty_sky  frames 28-100 *1 false alarm*"])
 
 
 def test_the_quick_start_shows_what_happens(example, capsys, monkeypatch):
