@@ -9,7 +9,7 @@ predictions:
   fixture: bright_spot_detector
   names: [UAV]
   depends_on: bright_spots.py
-min_score: 0.58
+min_score: 0.5
 
 match: {center_distance: 2}
 video:
@@ -17,6 +17,6 @@ video:
 
 gates:
   - max_missed_targets: 0
-    max_time_to_detect: 200ms
-    max_dropout: 200ms
+    max_time_to_detect: 500ms
+    max_dropout: 300ms
     max_false_alarms_per_hour: 2

@@ -233,12 +233,12 @@ def write_videos(data, predictions):
 
 
 def draw_sky(frame, drone):
-    """8-bit grey: a cloud that drifts, and perhaps a drone."""
+    """8-bit grey: a cloud that drifts, and perhaps a drone that grows brighter."""
     y, x = np.mgrid[:CAMERA_HEIGHT, :CAMERA_WIDTH] + 0.5
     grey = 40 + 0.2 * y + 25 * np.exp(-(np.hypot((x - frame / 2) / 40, (y - 30) / 15) ** 2))
     if drone:
         distance = np.hypot((x - drone.x) / drone.w * 2 - 1, (y - drone.y) / drone.h * 2 - 1)
-        grey += 160 * np.exp(-(distance**3))
+        grey += min(5 * frame - 45, 160) * np.exp(-(distance**3))
     return grey.round().astype(np.uint8)
 
 

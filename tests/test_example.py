@@ -126,7 +126,7 @@ def test_the_camera_gates_see_a_drone_in_footage_that_should_be_empty(example):
     shutil.copy(camera / "flyby.mp4", camera / "empty_sky.mp4")
     result = example.runpytest("camera.detgate.yaml")
     result.assert_outcomes(passed=3, failed=1)
-    result.stdout.fnmatch_lines(["*empty_sky  frames 28-100 *1 false alarm*"])
+    result.stdout.fnmatch_lines(["*empty_sky  frames 3?-100 *1 false alarm*"])
 
 
 def test_the_quick_start_shows_what_happens(example, capsys, monkeypatch):

@@ -100,11 +100,13 @@ class PictureError(DataError):
     """The model failed on one picture. A spec without this picture can still run."""
 
     def __init__(self, picture: HasPlace, problem: str) -> None:
-        super().__init__(f"{picture.place}: {problem}")
+        if isinstance(picture, Frame):
+            picture = picture._replace(pixels=np.zeros((0, 0, 3)))
+        super().__init__(picture, problem)  # A worker pickles these arguments.
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """A worker sends back only the message, and no pixels."""
-        return self.__new__, (type(self), *self.args)
+    def __str__(self) -> str:
+        picture, problem = self.args
+        return f"{picture.place}: {problem}"
 
 
 class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):

@@ -18,6 +18,7 @@ from pytest_detgate.inference.detector import (
     DetectorFactory,
     KeyedOutput,
     Picture,
+    PictureError,
     describe_error,
     outputs_of,
 )
@@ -152,5 +153,6 @@ def _run_batch(
         for output in outputs_of(detector, pictures):
             finished.append(output)
     except DataError as error:
-        return finished, error
+        # A FileError cannot be unpickled.
+        return finished, error if isinstance(error, PictureError) else DataError(str(error))
     return finished, None

@@ -89,9 +89,9 @@ def test_a_model_whose_output_varies_is_not_reused(lab):
         assert (seen, provenance.cached_pictures) == (NAMES, 0)
 
 
-def test_a_model_that_found_nothing_is_checked_on_several_pictures(lab):
+def test_a_model_that_found_nothing_is_checked_on_every_picture(lab):
     infer(lab, lambda path: [])
-    assert infer(lab, lambda path: [])[0] == ["00", "05", "10", "15"]
+    assert infer(lab, lambda path: [])[0] == NAMES
 
 
 def test_weights_that_are_replaced_before_their_first_use_are_an_error_and_keep_nothing(lab):

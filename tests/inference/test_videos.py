@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -96,6 +97,17 @@ def test_an_executor_gives_each_video_whole_to_one_model(lab, make_pool, monkeyp
         assert lab.counts(model=Counter(), pool=pool) == (120, 0, 0)
         message = lab.error(model=int, pool=pool)
     assert message.startswith("videos/a.mp4, frame 1: the model of fixture 'model' raised")
+
+
+def test_a_worker_reports_a_video_that_it_cannot_decode(lab):
+    with av.open(str(path := lab.path / "videos/b.mp4")) as container:
+        packet = list(container.demux())[24]
+    with path.open("r+b") as file:
+        file.seek(packet.pos)
+        file.write(b"\xff" * packet.size)
+    spec(lab, "fixture: model, executor: pool")
+    with processes() as pool:
+        assert "b.mp4: cannot be read as a video" in lab.error(model=lambda pixels: [], pool=pool)
 
 
 def test_an_onnx_file_runs_on_frames_and_is_not_loaded_again(lab):
