@@ -36,7 +36,7 @@ def set_up(name, extra):
 
 def main(arguments):
     if arguments[:1] == ["example"]:
-        python = set_up("example", extra="html")
+        python = set_up("example", extra="html,video")
         arguments = ["-o", "testpaths=example_project", *arguments[1:]]
     else:
         python = set_up("tests", extra="test")

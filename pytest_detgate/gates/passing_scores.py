@@ -101,7 +101,7 @@ class PassingScores:
         # An empty cell gets a precision as soon as a lower min_score lets a false positive in.
         metric, status = check.key.metric, self._status(check)
         may_fill = status == "empty" and not (metric.needs_truths or metric.is_over_images)
-        may_fill &= self._run.total(check.scope_in(self._run.dataset)).images > 0
+        may_fill = may_fill and self._run.total(check.scope_in(self._run.dataset)).images > 0
         return (may_fill or status in ("breached", "held")) and not check.gate.xfail
 
     def scores_to_try(self, class_name: str | None) -> Floats:
