@@ -23,7 +23,10 @@ from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import TruthSource
 
 _SUFFIXES = (
-    ".mp4", ".avi", ".mov", ".mkv", ".mpg", ".mpeg", ".m4v", ".m2ts", ".mts", ".ts", ".webm", ".wmv"
+    ".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg",
+    ".mpeg", ".wmv", ".asf", ".flv", ".mxf",
+    # These cannot be read. They are refused, so that no footage is left out in silence.
+    ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".dav", ".ogv", ".y4m",
 )  # fmt: skip
 _SAME_RATE = 0.01  # Labels write 30 for 30000/1001.
 
@@ -113,8 +116,10 @@ def _video_of_each(source: TruthSource, videos: Sequence[Video], files: SourceFi
     for others in (map(source.renaming, files.ids), map(dirname, files.ids)):
         other = find_videos(names, list(others))
         found = np.where((found == UNKNOWN) & ~np.isin(other, found), other, found)
-    if len(videos) == len(files.paths) == 1 and videos[0].is_unnamed:
-        return [0]
+    if len(videos) == len(files.paths) == 1:
+        own_files = (Path(videos[0].path), Path(files.paths[0]))
+        if videos[0].is_unnamed or (*source.path, source.videos) == own_files:
+            return [0]
     indexes: list[int] = found.tolist()
     return indexes
 

@@ -110,7 +110,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             yield container, stream
     except av.FFmpegError as error:
         what = f"cannot be read as a video ({printable(str(error.strerror))})"
-        raise FileError(Place(path), what, f"It may be cut off or damaged. {_COPY_AGAIN}") from None
+        remedy = "If it plays to its end, convert it to MP4. If not, replace it with a whole copy."
+        raise FileError(Place(path), what, remedy) from None
     except UnicodeDecodeError:
         what = "has a title or another tag that is not UTF-8"
         raise FileError(Place(path), what, "Remove its tags, or upgrade PyAV.") from None
@@ -120,24 +121,24 @@ def _frame_times(path: Path, container: Any, stream: Any) -> Ints:
     """Gives the time stamp of each frame that is shown, in ascending order, from the packets."""
     if container.format.name.startswith("matroska") and _stated_bytes(path) > path.stat().st_size:
         raise FileError(Place(path), "is cut off", _COPY_AGAIN)
-    stamps, ends = array("q"), dict[int, int]()
+    stamps, end = array("q"), 0
     for packet in container.demux():
         if packet.is_corrupt:
             raise FileError(Place(path), "is cut off or damaged", _COPY_AGAIN)
-        if not packet.size or (stamp := packet.dts if packet.pts is None else packet.pts) is None:
-            continue
-        own = packet.stream_index
-        ends[own] = max(ends.get(own, 0), stamp + (packet.duration or 0))
-        if own == stream.index and not packet.is_discard:  # A trimmed clip hides some frames.
-            stamps.append(stamp)
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if packet.stream_index == stream.index and packet.size and stamp is not None:
+            end = max(end, stamp + (packet.duration or 0))
+            if not packet.is_discard:  # A trimmed clip hides some of its frames.
+                stamps.append(stamp)
             if len(stamps) > MAX_FRAMES:
                 raise too_many_frames(Place(path))
     if not stamps:
         raise FileError(Place(path), "has no frames", _COPY_AGAIN)
-    end = max(stamp * container.streams[own].time_base for own, stamp in ends.items())
-    stated = _stated_seconds(container, stream)
-    if (stated - end) * (stream.guessed_rate or 1) > _FRAMES_MISSING_IF_CUT:
-        what = f"is cut off: it states {float(stated):g} s, and ends after {float(end):g} s"
+    stated, found = (
+        float(ticks * stream.time_base) for ticks in (_stated_duration(container, stream), end)
+    )
+    if (stated - found) * (stream.guessed_rate or 1) > _FRAMES_MISSING_IF_CUT:
+        what = f"is cut off: it states {stated:g} s, and ends after {found:g} s"
         raise FileError(Place(path), what, _COPY_AGAIN)
     return np.sort(np.frombuffer(stamps, np.int64))
 
@@ -149,12 +150,10 @@ def _stated_bytes(path: Path) -> int:
     return found.end() + int.from_bytes(found[1], "big") if found else 0
 
 
-def _stated_seconds(container: Any, stream: Any) -> Fraction:
-    """Gives the duration in the file's header, or 0 where FFmpeg would only estimate one."""
-    if container.format.name == "avi":
-        return Fraction(stream.frames * stream.time_base)
-    has_header = container.format.name.startswith(("mov", "matroska"))
-    return Fraction(container.duration or 0, 1_000_000) if has_header else Fraction(0)
+def _stated_duration(container: Any, stream: Any) -> int:
+    """Gives the header's duration in time stamps, or 0 where FFmpeg would only estimate one."""
+    durations = {"avi": stream.frames, "mov": stream.duration}
+    return durations.get(container.format.name.partition(",")[0]) or 0
 
 
 def _even_rate(path: Path, times: Ints, container: Any, stream: Any) -> Fraction | None:

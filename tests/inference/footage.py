@@ -42,6 +42,7 @@ def write_video(
     muxing=None,
     pixel_format="yuv420p",
     display=None,
+    seconds_of_sound=0,
 ):
     """`frames` are arrays, or a count of numbered ones. `stamps` are their times in frames."""
     frames = list(map(numbered, range(frames))) if isinstance(frames, int) else frames
@@ -53,6 +54,12 @@ def write_video(
         encoder.pix_fmt, encoder.thread_count = pixel_format, 1
         if display:
             stream.set_display_rotation(*display[:1], hflip=display[1])
+        if seconds_of_sound:
+            sound = container.add_stream("aac", rate=8000, layout="mono")
+            samples = np.zeros((1, 8000 * seconds_of_sound), np.float32)
+            silence = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux([*sound.encode(silence), *sound.encode()])
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray16le")
             frame.pts = index if stamps is None else stamps[index]

@@ -28,6 +28,7 @@ KINDS = {
     "h264.mkv": {},
     "h264.avi": {},
     "h264.ts": {},
+    "h264.flv": {},
     "mpeg4.avi": {"codec": "mpeg4", "options": {"bf": "2", "qmax": "2"}},
     "mpeg2.mpg": {"codec": "mpeg2video", "options": {"bf": "2", "qmax": "2"}},
     "hevc.mov": {"codec": "libx265", "options": {"x265-params": "log-level=none:keyint=30"}},
@@ -223,6 +224,36 @@ def test_files_and_labels_must_pair(lab):
     assert lab.counts(model=find_square) == (10, 0, 0)
 
 
+def test_one_file_of_labels_pairs_with_one_video_file(lab):
+    write_video(lab.path / "videos/a.mp4", 1)
+    lab.project.write("labels.csv", "1,drone,2,2,10,10\n")
+    spec(lab.project, TABLE.replace("video, ", ""))
+    assert "no file for the video 'labels'" in lab.error(model=find_square)
+    spec(lab.project, TABLE.replace("video, ", ""), videos="videos/a.mp4")
+    assert lab.counts(model=find_square) == (1, 0, 0)
+
+
+def test_footage_of_another_kind_is_not_left_out(lab):
+    write_video(lab.path / "videos/a.mp4", 5)
+    write_video(lab.path / "videos/b.h264", 5)
+    lab.project.write("videos/c.mp4", "ffconcat version 1.0\nfile a.mp4\n")
+    spec(lab.project, "absent: background")
+    message = lab.error(model=find_square)
+    assert "b.h264: cannot be read as a video" in message
+    assert "c.mp4: cannot be read as a video" in message
+
+
+def test_a_baseline_is_stored_from_video_files(lab):
+    write_video(lab.path / "videos/a.mp4", 20)
+    write_video(lab.path / "videos/sky.mp4", 3)
+    label(lab.project, {"a": range(20)})
+    gates = "gates: [{video: each, max_false_positives_increase: 0}]"
+    spec(lab.project, f"{TABLE}, absent: background", gates)
+    lab.project.evaluate(fixtures={"model": find_square}, update=True)
+    worse = {"model": lambda pixels: [*find_square(pixels), [60, 50, 70, 60, 0.6, "drone"]]}
+    assert [gate.value for gate in lab.project.evaluate(fixtures=worse).gates] == [20, 3]
+
+
 def test_labels_for_single_images_or_none_at_the_path_are_errors(lab):
     write_video(lab.path / "videos/a.mp4", 5)
     lab.project.tables("truth", {"a_1": ["drone 1 1 5 5"]})
@@ -274,6 +305,12 @@ def test_a_variable_rate_is_an_error(lab, stamps):
     write_video(lab.path / "videos/a.mp4", 40, stamps=stamps)
     spec(lab.project, "absent: background", f"video: {{fps: 25}}\n{GATES}")
     assert "a.mp4: has a variable frame rate" in lab.error(model=find_square)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, name):
+    file = probe(write_video(tmp_path / name, 30, rate=120, seconds_of_sound=1))
+    assert (file.length, file.fps, len(list(read_frames(file)))) == (30, 120, 30)
 
 
 def test_a_gap_before_the_last_frame_is_no_variable_rate(tmp_path):
