@@ -181,7 +181,7 @@ class _SpecFixtures:
             source.at(key)
             for source in _models(self._spec)
             for key in ("fixture", "transform", "executor")
-            if getattr(source, key, None) == name
+            if getattr(source, key) == name
         )
 
 

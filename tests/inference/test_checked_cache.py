@@ -216,6 +216,21 @@ def test_candidates_with_different_callables_share_nothing_however_alike(lab, de
         result.stdout.fnmatch_lines(["FAILED *::bad::*max_false_positives*"])
 
 
+def test_a_later_candidates_edited_fixture_is_run_again_though_the_check_would_pass(lab):
+    edited = """
+        @pytest.fixture(scope="session")
+        def second():
+            return lambda path: find(path) * (%d if path.stem == "12" else 1)
+    """
+    lab.project.tables("saved", {name: ["car 0.9 10 10 30 20"] for name in NAMES})
+    saved = "format: table, path: saved, columns: [class, score, x1, y1, x2, y2]"
+    with_candidates(lab, saved=saved, second="fixture: second, depends_on: weights.bin")
+    lab.conftest(edited % 1)
+    lab.project.run().assert_outcomes(passed=4)
+    lab.conftest(edited % 22)
+    lab.project.run().assert_outcomes(passed=3, failed=1)
+
+
 def test_a_callable_that_was_changed_between_two_specs_is_run_again(lab):
     lab.conftest("""
         class Detector:
