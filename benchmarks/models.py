@@ -1,11 +1,14 @@
-"""Time the ONNX path against a bare loop, and a cached rerun against the first run."""
+"""Time the ONNX path against a bare loop and Ultralytics, and a cached rerun against the first."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 import tempfile
 import time
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -15,7 +18,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks import jobs
-from benchmarks.tables import ratio, seconds, table
+from benchmarks.tables import cost, ratio, seconds, table
 from pytest_detgate.core.errors import DetgateError
 from pytest_detgate.dataset import Loader
 from pytest_detgate.inference import ModelHost, run_inference
@@ -23,6 +26,9 @@ from pytest_detgate.spec import load_spec
 
 PICTURES = 5000
 PICTURES_PER_LOOP = 120
+PICTURES_PER_GATE = 500
+SCORE_FLOOR, MIN_SCORE = 0.01, 0.25
+TABLES = ("loop", "cache", "val", "predict")
 WIDTH, HEIGHT = 640, 512
 INPUT_SIDE = 416
 LAYERS = [(32, 2), (64, 2), (128, 2), *[(128, 1)] * 4, (5, 1)]  # Channels and stride: 4 GFLOPs.
@@ -34,7 +40,7 @@ def write_pictures(folder, count, seed):
     """Synthetic JPEGs, no two alike, each with three letters on a mottled ground."""
     random = np.random.default_rng(seed)
     grain = random.integers(0, 24, (HEIGHT, WIDTH, 1), np.uint8)
-    for name in ("images", "truth"):
+    for name in ("images", "labels"):
         (folder / name).mkdir()
     for number in range(count):
         pixels = cv2.resize(random.integers(150, 230, (8, 8, 3), np.uint8), (WIDTH, HEIGHT)) + grain
@@ -43,9 +49,23 @@ def write_pictures(folder, count, seed):
             letter, y = random.choice(list("ABKMR")), int(random.integers(80, HEIGHT - 10))
             cv2.putText(pixels, letter, (int(x), y), cv2.FONT_HERSHEY_SIMPLEX, 2, (40, 20, 20), 4)
             (width, height), _ = cv2.getTextSize(letter, cv2.FONT_HERSHEY_SIMPLEX, 2, 4)
-            rows.append(f"target {x} {y - height} {x + width} {y}\n")
+            box = np.array([x + width / 2, y - height / 2, width, height]) / ([WIDTH, HEIGHT] * 2)
+            rows.append("0 {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*box))
         cv2.imwrite(str(folder / f"images/{number:05}.jpg"), pixels)
-        (folder / f"truth/{number:05}.txt").write_text("".join(rows))
+        (folder / f"labels/{number:05}.txt").write_text("".join(rows))
+
+
+def write_video(path, pictures):
+    """H.264 that pans over one picture for each second of its 25 frames."""
+    import av
+
+    path.parent.mkdir()
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", 25, {"preset": "veryfast"}, width=WIDTH, height=HEIGHT)
+        for number in range(len(pictures)):
+            pixels = np.roll(cv2.imread(str(pictures[number // 25])), 2 * (number % 25), axis=1)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
+        video.mux(stream.encode())
 
 
 def write_synthetic_model(path, seed):
@@ -76,20 +96,23 @@ def write_synthetic_model(path, seed):
         [numpy_helper.from_array(value.astype("f"), name) for name, value in constants.items()],
     )
     opset = helper.make_opsetid("", 13)
-    onnx.save(helper.make_model(graph, opset_imports=[opset], ir_version=8), path)
+    model = helper.make_model(graph, opset_imports=[opset], ir_version=8)
+    metadata = {"task": "detect", "names": NAMES[:1], "imgsz": [INPUT_SIDE] * 2, "stride": 32}
+    helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    onnx.save(model, path)
 
 
 def spec_of(folder, model, layout, count):
     ids = folder / f"first-{count}.txt"
     ids.write_text("".join(f"{number:05}\n" for number in range(count)))
-    truth = {"format": "table", "columns": ["class", "x1", "y1", "x2", "y2"], "list": str(ids)}
+    truth = {"format": "yolo", "names": NAMES[:1], "list": str(ids)}
     return {
-        "truth": truth | {"path": str(folder / "truth"), "images": str(folder / "images")},
+        "truth": truth | {"path": str(folder / "labels"), "images": str(folder / "images")},
         "predictions": {"onnx": str(model), "names": NAMES}
         | ({"layout": layout} if layout else {}),
         "classes": ["target"],
         "ignore_classes": "rest",
-        "min_score": 0.25,
+        "min_score": MIN_SCORE,
         "gates": [{"max_misses": 10**9, "max_false_positives": 10**9}],
     }
 
@@ -147,20 +170,93 @@ def cached_rerun(folder, model, layout, count, repeats):
     }
 
 
-def models(bench, model=None, layout=None):
+def beside_val(folder, model, layout, count):
+    """Both match the detections to the labels, and give the mean AP over ten IoUs."""
+    spec = spec_of(folder, model, layout, count)
+    spec["gates"] += [{"iou": "0.5:0.95", "min_ap": 0}]
+    pictures, data = folder / f"val-{count}.txt", folder / f"val-{count}.yaml"
+    pictures.write_text("\n".join(map(str, _first_pictures(folder, count))))
+    data.write_text(json.dumps({"train": str(pictures), "val": str(pictures), "names": NAMES[:1]}))
+    return spec, data
+
+
+def beside_predict(folder, model, layout, count):
+    """The gate also counts false alarms, while `predict` only detects."""
+    video = folder / f"video-{count}" / "pan.mp4"
+    write_video(video, _first_pictures(folder, count))
+    truth = {"videos": str(video.parent), "absent": "background"}
+    gates = [{"max_false_alarms_per_hour": 10**9}]
+    return spec_of(folder, model, layout, count) | {"truth": truth, "gates": gates}, video
+
+
+def _first_pictures(folder, count):
+    return [folder / f"images/{number:05}.jpg" for number in range(count)]
+
+
+def against_ultralytics(mode, folder, model, layout, count, repeats):
+    """A tenth of the images is timed too, to tell the cost of an image from that of starting."""
+    counts, runs = (max(1, count // 10), max(2, count)), {}
+    for each in counts:
+        spec, source = (beside_val if mode == "val" else beside_predict)(
+            folder, model, layout, each
+        )
+        spec["gates"] += [{"max_detections": 10**9}]
+        arguments = map(str, (mode, model, source, SCORE_FLOOR, MIN_SCORE))
+        runs["detgate", each] = jobs.pytest_run(spec)
+        runs["Ultralytics", each] = jobs.Job(("-m", "benchmarks.ultralytics_run", *arguments))
+    results, (few, many) = jobs.in_turn(runs, repeats), counts
+    ours, theirs = results["detgate", many], results["Ultralytics", many]
+    if theirs.values["images"] != many:
+        raise jobs.BenchmarkError(f"`{mode}` saw {theirs.values['images']} of {many} images.")
+    our_rate, their_rate = (
+        (results[tool, many].seconds - results[tool, few].seconds) / (many - few) * 1000
+        for tool in ("detgate", "Ultralytics")
+    )
+    row = {
+        "Ultralytics": f"`{mode}`",
+        "images": f"{many:,}",
+        "detections, ours and theirs": f"{ours.values['all::max_detections']:,} and "
+        f"{theirs.values['detections']:,}",
+        "whole gate": cost(ours),
+        "their whole run": cost(theirs),
+        "speed-up": ratio(theirs.seconds / ours.seconds, at_least=1.2),
+    }
+    if min(our_rate, their_rate) <= 0:  # With few images, the noise in starting can hide them.
+        return row
+    return row | {
+        "each further image": f"{our_rate:.1f} ms against {their_rate:.1f} ms",
+        "its speed-up": ratio(their_rate / our_rate, at_least=1.2),
+    }
+
+
+def models(bench, model=None, layout=None, tables=TABLES):
     """``bench`` gives the seed, the scale and the number of timed rounds."""
-    few, many = (max(1, round(count * bench.scale)) for count in (PICTURES_PER_LOOP, PICTURES))
+    few, some, many = (
+        max(1, round(count * bench.scale))
+        for count in (PICTURES_PER_LOOP, PICTURES_PER_GATE, PICTURES)
+    )
+    modes = [mode for mode in ("val", "predict") if mode in tables]
+    absent = [name for name in ("ultralytics", "av") if not find_spec(name)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_pictures(folder, many, bench.seed)
+        write_pictures(folder, max(2, many if "cache" in tables else some), bench.seed)
         if model is None:
-            model, layout = folder / "synthetic.onnx", "yolov8"
-            write_synthetic_model(model, bench.seed)
+            write_synthetic_model(model := folder / "synthetic.onnx", bench.seed)
         setting = f"{model.name}, synthetic {WIDTH}x{HEIGHT} JPEGs"
-        row = against_bare_loop(folder, model, layout, few, bench.repeats)
-        yield table(f"Running an ONNX model ({setting})", [row])
-        row = cached_rerun(folder, model, layout, many, bench.repeats)
-        yield table(f"Rerunning from the cache ({setting})", [row])
+        if "loop" in tables:
+            row = against_bare_loop(folder, model, layout, few, bench.repeats)
+            yield table(f"Running an ONNX model ({setting})", [row])
+        if "cache" in tables:
+            row = cached_rerun(folder, model, layout, many, bench.repeats)
+            yield table(f"Rerunning from the cache ({setting})", [row])
+        if modes and not absent:
+            title = f"A whole gate beside Ultralytics {version('ultralytics')}"
+            rows = (
+                against_ultralytics(m, folder, model, layout, some, bench.repeats) for m in modes
+            )
+            yield table(f"{title} ({setting}, or H.264 made of them)", rows)
+        elif modes:
+            yield f"Not timed beside Ultralytics. That needs `pip install {' '.join(absent)}`.\n"
 
 
 def main(arguments=None):
@@ -168,12 +264,14 @@ def main(arguments=None):
     add = parser.add_argument
     add("--model", type=Path, help="a real ONNX detector; else a synthetic graph is built")
     add("--layout", help="its layout, unless its metadata settles that")
+    add("--tables", nargs="+", choices=TABLES, default=TABLES, help="the last two need Ultralytics")
     add("--seed", type=int, default=0)
     add("--scale", type=float, default=1, help="multiplies the number of pictures")
     add("--repeats", type=int, default=3, help="timed rounds; with 0, the warm-up is timed")
     options = parser.parse_args(arguments)
     try:
-        for text in models(options, options.model and options.model.resolve(), options.layout):
+        model = options.model and options.model.resolve()
+        for text in models(options, model, options.layout, options.tables):
             print(text, flush=True)
     except (jobs.BenchmarkError, DetgateError) as error:
         sys.exit(str(error))
