@@ -105,7 +105,9 @@ def test_label_studios_rotation_is_that_of_its_own_converter(data):
     [("common-objects", 25, "2 2 7 7"), ("common-objects", 16, "2 2 6 6"), ("", 25, "2 2 6 6")],
     ids=["traced", "drawn", "another tool"],
 )
-def test_only_a_polygon_that_supervision_traced_covers_its_last_pixel(data, tool, area, box):
-    row = coco_row(bbox=(2, 2, 4, 4), area=area, segmentation=[[2, 2, 2, 6, 6, 6, 6, 2]])
+@pytest.mark.parametrize("spelt", [int, float, str])
+def test_only_a_polygon_that_supervision_traced_covers_its_last_pixel(data, tool, area, box, spelt):
+    polygon = list(map(spelt, [2, 2, 2, 6, 6, 6, 6, 2]))
+    row = coco_row(bbox=(2, 2, 4, 4), area=spelt(area), segmentation=[polygon])
     truth = coco_file(row) | {"categories": [{"id": 1, "name": "uav", "supercategory": tool}]}
     assert data.write({"truth.json": truth}).read(COCO).truths == [f"a uav {box}"]

@@ -32,8 +32,11 @@ _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, wid
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
 _MOST_SPREAD = 50_000
 # CVAT writes these attributes for every box, and they are slow to read. Most are unset.
-_ROTATED = re.compile(rb'"rotation"\s*:(?!\s*0(?:\.0)?\s*[,}])')
-_DIFFICULT = re.compile(rb'"difficult"\s*:(?!\s*false)')
+_SET_ATTRIBUTES = (
+    re.compile(rb'"rotation"\s*:(?!\s*0(?:\.0)?\s*[,}])'),
+    re.compile(rb'"difficult"\s*:(?!\s*false)'),
+    re.compile(rb'"keyframe"'),
+)
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
@@ -156,7 +159,7 @@ class _Drawn(msgspec.Struct, gc=False):
 
     attributes: Any = None
     segmentation: msgspec.Raw = _ABSENT
-    area: Any = None
+    area: float | None = None
 
     @property
     def own_attributes(self) -> dict[str, Any]:
@@ -173,7 +176,7 @@ class _Piece(NamedTuple):
     has_crowd_from_cvat: bool = False
 
 
-_decode_drawn = msgspec.json.Decoder(list[_Drawn]).decode
+_decode_drawn = msgspec.json.Decoder(list[_Drawn], strict=False).decode
 
 
 def id_text(written: object) -> str:
@@ -192,20 +195,10 @@ def _decode(options: ReadOptions, are_results: bool, are_traced: bool, data: byt
         batch = _general_batch(options, are_results, data)
     if options.wants_attributes:
         batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
-    if numbers and not options.is_truth and not are_traced:  # This spares a long file's search.
+    is_plain_result = numbers and not options.is_truth  # This spares the search of a long file.
+    if is_plain_result and not are_traced:
         return _Piece(batch, len(batch))
-    drawn, is_from_cvat = cache(partial(_decode_drawn, data)), False
-    is_crowd = batch.columns.get("crowd", np.zeros(len(batch), bool))
-    if b"attributes" in data:
-        if b'"keyframe"' in data or _ROTATED.search(data) or _DIFFICULT.search(data):
-            _apply_attributes(batch, drawn())
-        crowds = np.flatnonzero(is_crowd).tolist()
-        is_from_cvat = any("occluded" in drawn()[row].own_attributes for row in crowds)
-    are_masks = np.where(is_crowd, options.crowds == "objects", are_traced)
-    for row in np.flatnonzero(are_masks).tolist():
-        cover_mask(batch.xyxy[row], drawn()[row].segmentation, drawn()[row].area)
-    if options.crowds == "objects":
-        del batch.columns["crowd"]
+    is_from_cvat = _read_drawn(batch, data, options.crowds == "objects", are_traced)
     return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 
 
@@ -222,12 +215,30 @@ def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxB
     return _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
 
 
+def _read_drawn(batch: BoxBatch, data: bytes, crowds_are_objects: bool, are_traced: bool) -> bool:
+    """Applies CVAT's attributes, and makes boxes cover their masks. Says if CVAT marked a crowd."""
+    drawn = cache(partial(_decode_drawn, data))
+    is_crowd = np.asarray(batch.columns.get("crowd", np.zeros(len(batch), bool)))
+    has_attributes = b"attributes" in data
+    if has_attributes and any(pattern.search(data) for pattern in _SET_ATTRIBUTES):
+        _apply_attributes(batch, drawn())
+    for row in np.flatnonzero(np.where(is_crowd, crowds_are_objects, are_traced)).tolist():
+        cover_mask(batch.xyxy[row], drawn()[row].segmentation, drawn()[row].area)
+    if crowds_are_objects:
+        del batch.columns["crowd"]
+    crowds = np.flatnonzero(is_crowd & has_attributes).tolist()
+    return any("occluded" in drawn()[row].own_attributes for row in crowds)
+
+
 def _apply_attributes(batch: BoxBatch, drawn: list[_Drawn]) -> None:
     per_box = [entry.own_attributes for entry in drawn]
     for entry, own in zip(drawn, per_box, strict=True):
         if own.get("rotation") and has_outline(entry.segmentation):
             del own["rotation"]  # The box lies round the rotated outline already.
-    apply_cvat_attributes(batch, lambda name: [str(own.get(name, "")) for own in per_box])
+    names = set[str]().union(*per_box)
+    apply_cvat_attributes(
+        batch, lambda name: [str(own.get(name, "")) for own in per_box] if name in names else [""]
+    )
 
 
 def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical) -> BoxBatch:

@@ -24,8 +24,8 @@ class _RunLengths(msgspec.Struct, gc=False):
     size: tuple[_Count, _Count]
 
 
-_decode_mask = msgspec.json.Decoder(_RunLengths).decode
-_decode_traced = msgspec.json.Decoder(list[list[_Count]]).decode
+_decode_mask = msgspec.json.Decoder(_RunLengths, strict=False).decode
+_decode_traced = msgspec.json.Decoder(list[list[_Count]], strict=False).decode
 _decode_points = msgspec.json.Decoder(list[float | list[float]]).decode
 _decode_rbox = msgspec.json.Decoder(tuple[float, float, float, float, float]).decode
 
@@ -52,7 +52,7 @@ def has_outline(segmentation: msgspec.Raw) -> bool:
     return re.search(rb"\d", segmentation) is not None
 
 
-def cover_mask(edges: Floats, segmentation: msgspec.Raw, area: object) -> None:
+def cover_mask(edges: Floats, segmentation: msgspec.Raw, area: float | None) -> None:
     """Widens a box that ends at its mask's last pixel, so that it covers that pixel too.
 
     supervision and older releases of Datumaro write such boxes, which matters for tiny objects.
@@ -61,7 +61,7 @@ def cover_mask(edges: Floats, segmentation: msgspec.Raw, area: object) -> None:
         edges[2:] += 1
 
 
-def _first_and_last_pixel(segmentation: msgspec.Raw, area: object) -> Edges | None:
+def _first_and_last_pixel(segmentation: msgspec.Raw, area: float | None) -> Edges | None:
     """Reads run lengths, or a polygon that was traced through the pixels at a mask's border.
 
     Such a polygon leaves out half of each of those pixels, so ``area`` is larger than its own.
@@ -76,7 +76,7 @@ def _first_and_last_pixel(segmentation: msgspec.Raw, area: object) -> Edges | No
         ]
         x1, y1, x2, y2 = edges = enclosing(list(chain.from_iterable(parts)))
         least = sum(map(_area, parts)) + max(x2 - x1, y2 - y1) + 1
-        return edges if isinstance(area, int | float) and area >= least else None
+        return edges if (area or 0) >= least else None
     return None
 
 

@@ -64,15 +64,15 @@ def is_set(flag: str) -> bool:
 def apply_cvat_attributes(batch: BoxBatch, attribute: Callable[[str], Sequence[str]]) -> None:
     """Adds what CVAT says in attributes where a format has no place of its own for it.
 
-    ``attribute`` gives the text that each box has under a name, or "".
+    ``attribute`` gives the text that each box has under a name, or "". One text serves all boxes.
     """
 
     def flags(name: str, test: Callable[[str], bool] = is_set) -> NDArray[np.bool_]:
-        return np.fromiter(map(test, attribute(name)), bool, len(batch))
+        return np.broadcast_to(np.fromiter(map(test, attribute(name)), bool), len(batch))
 
     def numbers(name: str) -> NDArray[np.float64]:
         texts, position = Categorical.of(attribute(name))
-        return parse_numbers(texts)[position]
+        return np.broadcast_to(parse_numbers(texts)[position], len(batch))
 
     batch.columns["rotation"] = numbers("rotation")
     batch.columns["ignored"] = flags("difficult") | batch.columns.get("ignored", False)
