@@ -83,7 +83,7 @@ def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> 
     # Labels often lie beside their pictures, so those count only if there is nothing else.
     if others := {row for row in found if PICTURE_SUFFIXES.isdisjoint(row.suffixes)}:
         found, specific = others, specific & others
-    if not specific and (unread := unread_format([path])):
+    if not (specific and others) and (unread := unread_format([path])):
         raise unread
     return sorted(specific or found, key=lambda row: row.name)
 

@@ -79,6 +79,13 @@ def test_an_unread_file_beside_the_labels_is_passed_over(folder):
     assert folder.counts(folder.init()) == TODAY
 
 
+def test_dark_pictures_beside_an_unread_file_are_no_masks(folder):
+    folder.pictures("truth")
+    folder.yolo_found()
+    folder.write("truth/metadata.jsonl", UNREAD["Hugging Face's metadata.jsonl"][1])
+    assert "is Hugging Face's metadata.jsonl" in folder.init().err
+
+
 def yolo_set(folder, root, split="val"):
     folder.yolo_truth(f"{root}/labels/{split}")
     folder.pictures(f"{root}/images/{split}")
