@@ -10,7 +10,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, cast
 
 import msgspec
 import numpy as np
@@ -161,25 +161,21 @@ class _VideoRun(CachedRun[Clip]):
         self, items: Sequence[Clip], executor: Executor | None, progress: Progress
     ) -> Generator[KeyedOutput]:
         key, factory = self._model.worker_key, self._model.make_detector
-        if executor is None:
-            return outputs_of(partial(factory, progress=progress)(), items)  # type: ignore[call-arg]
-        return self._counted(
-            run_on_executor(executor, key, factory, items, are_long=True), progress
-        )
+        if executor is not None:
+            outputs = run_on_executor(executor, key, factory, items, are_long=True)
+            return self._counted(outputs, progress)
+        detector = cast(VideoDetector, factory())
+        detector.progress = progress
+        return outputs_of(detector, items)
 
 
 class VideoDetector:
     """Gives a detector all the frames of each video, in order."""
 
-    def __init__(
-        self,
-        make_detector: DetectorFactory,
-        functions: Sequence[UserFunction],
-        progress: Progress | None = None,
-    ) -> None:
+    def __init__(self, make_detector: DetectorFactory, functions: Sequence[UserFunction]) -> None:
         self._detector, self._functions = make_detector(), functions
-        self._progress = progress or Progress()
         self.info = self._detector.info
+        self.progress = Progress()
 
     def detect(self, clips: Sequence[Clip]) -> Generator[VideoDetections | Opening]:
         for clip in clips:
@@ -203,7 +199,7 @@ class VideoDetector:
         ):
             for index, found in enumerate(results):
                 joined.add(index, found, frame_place(file.path, file.first + index))
-                self._progress.update()
+                self.progress.update()
                 if opening is None:
                     digest.update(msgspec.msgpack.encode(found))
                     if (joined and index + 1 >= fewest) or index + 1 == file.length:
