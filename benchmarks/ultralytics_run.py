@@ -7,18 +7,20 @@ from pathlib import Path
 
 
 def _val(model, source, options):
-    scores = []
+    """Gives the scores and the class ids in each image, as `_predict` does."""
+    stats = {}
 
-    def keep_scores(validator):  # It clears them once it has its metrics.
-        scores[:] = validator.metrics.stats["conf"]
+    def keep(validator):  # It clears its lists once it has its metrics.
+        stats.update({key: list(validator.metrics.stats[key]) for key in ("conf", "pred_cls")})
 
-    model.add_callback("on_val_batch_end", keep_scores)
+    model.add_callback("on_val_batch_end", keep)
     model.val(data=source, plots=False, **options)
-    return scores
+    return list(zip(stats["conf"], stats["pred_cls"], strict=True))
 
 
 def _predict(model, source, options):
-    return [result.boxes.conf for result in model.predict(source, stream=True, **options)]
+    results = model.predict(source, stream=True, **options)
+    return [(result.boxes.conf, result.boxes.cls) for result in results]
 
 
 def main(mode, path, source, score_floor, min_score):
@@ -29,9 +31,10 @@ def main(mode, path, source, score_floor, min_score):
     from ultralytics import YOLO
 
     options = {"conf": float(score_floor), "device": "cpu", "verbose": False}
-    scores = {"val": _val, "predict": _predict}[mode](YOLO(path, task="detect"), source, options)
-    detections = sum(int((each >= float(min_score)).sum()) for each in scores)
-    values = {"images": len(scores), "detections": detections}
+    images = {"val": _val, "predict": _predict}[mode](YOLO(path, task="detect"), source, options)
+    # The gate counts only the first class.
+    detections = sum(int((scores[ids == 0] >= float(min_score)).sum()) for scores, ids in images)
+    values = {"images": len(images), "detections": detections}
     Path("answer.json").write_text(json.dumps({"values": values}))
 
 
