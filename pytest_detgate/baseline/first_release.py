@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import positions_in
+from pytest_detgate.dataset.predicted_frames import only_class
 from pytest_detgate.formats.parsed import ParsedSource
 
 
@@ -22,7 +23,6 @@ def as_mot_results(stored: ParsedSource, truth: ParsedSource) -> ParsedSource | 
     from_zero = np.array([video.first_pixel == 0 for video in frames.videos])
     shift = from_zero[frames.locate(position.clip(0))[0], None]
     stored = replace(stored, boxes=stored.boxes.with_columns(xyxy=stored.boxes.xyxy + shift))
-    only, *others = {video.only_class for video in frames.videos}
-    if only and not others and list(stored.labels) == ["pedestrian"]:
+    if (only := only_class(frames)) and list(stored.labels) == ["pedestrian"]:
         return replace(stored, labels=[only], names={0: only})
     return stored

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Ints, Mask
 from pytest_detgate.core.errors import FileError, Place, Problems
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import (
@@ -50,6 +50,12 @@ class ImageSet(Struct, frozen=True):
         positions = np.full(len(found), LEFT_OUT, np.int32)
         positions[found >= 0] = self.position[found[found >= 0]]
         return positions
+
+    def flags_at(self, positions: Ints) -> Mask:
+        """Gives one flag for each of ``ids``, which is set if it is among the positions."""
+        flags = np.zeros(len(self.ids) + 1, bool)  # The last entry serves LEFT_OUT.
+        flags[positions] = True
+        return flags[:-1]
 
 
 def choose_images(
@@ -232,24 +238,23 @@ def _check_absent(
     is_usual = source.file_format.absent_is_background or not parsed.image_files
     # Among the many labels of other splits, neither a lost picture nor a like name says much.
     are_few = len(strays) <= max(labelled, len(absent))
-    lack_pictures = bool(strays and pictured and are_few and not source.image_list)
+    is_overruled = source.rename and source.image_list  # Its `rename` cannot be empty as well.
+    lack_pictures = bool(strays and pictured and are_few and not is_overruled)
     if parsed.images and not labelled:
         remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
             rename_advice(parsed.images, names, "`truth`", (source, source))
             or "Check that `path` holds this set's labels. If it has none, remove `path`."
         )
-    elif is_background and refuse_lookalikes(source, strays, names, are_few, tell, problems):
+    elif is_background and (
+        refuse_lookalikes(source, strays, names, are_few, tell, problems) or not lack_pictures
+    ):
         return
-    elif strays and (lack_pictures or not is_background):
-        advice = rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
-        keys = ["`absent: background`"] * (not is_background)
-        keys += ["a `list` of the set" if source.rename else "`rename: {}`"] * lack_pictures
-        remedy = (
-            f"The labels of {first_few(strays)} have no image in the set, so a name may be "
-            f"misspelt. {advice or 'If none is, state {}.'.format(' and '.join(keys))}"
+    elif strays:
+        remedy = f"The labels of {first_few(strays)} have no image in the set, so a name may be "
+        remedy += "misspelt. " + (
+            rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
+            or f"If none is, state {_keys_for_other_images(source, lack_pictures)}."
         )
-    elif is_background:
-        return
     elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
             f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
@@ -258,6 +263,14 @@ def _check_absent(
     else:
         return
     problems.add_each(range(len(absent)), tell, remedy)
+
+
+def _keys_for_other_images(source: TruthSource, lack_pictures: bool) -> str:
+    """Names the keys that say that labels outside the set are not those of its backgrounds."""
+    keys = [] if source.absent == "background" else ["`absent: background`"]
+    if lack_pictures:
+        keys.append("a `list` of the set" if source.rename else "`rename: {}`")
+    return " and ".join(keys)
 
 
 def _repeats(found: Ints) -> list[int]:

@@ -80,9 +80,14 @@ def _as_the_truth_is_written(
     if any(from_zero):
         shift = np.array(from_zero)[theirs.locate(parsed.boxes.image)[0], None]
         parsed = replace(parsed, boxes=parsed.boxes.with_columns(xyxy=parsed.boxes.xyxy + shift))
-    only, *others = {video.only_class for video in ours.videos} or {None}
-    is_named = source.names or source.class_name or parsed.names
-    return replace(parsed, labels=[only]) if only and not (others or is_named) else parsed
+    only, is_named = only_class(ours), source.names or source.class_name or parsed.names
+    return replace(parsed, labels=[only]) if only and not is_named else parsed
+
+
+def only_class(truth: FrameIds) -> str | None:
+    """Gives the one class that the files beside each video's MOT rows name, if they agree."""
+    names = {video.only_class for video in truth.videos}
+    return names.pop() if len(names) == 1 else None
 
 
 def as_empty_videos(parsed: ParsedSource) -> ParsedSource:

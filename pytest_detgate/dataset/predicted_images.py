@@ -196,9 +196,7 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
         position = images.positions_of(positions_in(ours, theirs))
     else:
         position = positions_in(images.ids, theirs)
-    is_seen = np.zeros(len(images.ids) + 1, bool)  # The last entry serves LEFT_OUT.
-    is_seen[position] = True
-    if missing := picked(images.ids, np.flatnonzero(~is_seen[:-1])):
+    if missing := picked(images.ids, np.flatnonzero(~images.flags_at(position))):
         names = (
             first_few(missing) if isinstance(images.ids, FrameIds) else listing(sorted(missing), 5)
         )
@@ -219,12 +217,11 @@ def check_covered(images: ImageSet, table: Images, source: Source, problems: Pro
         lines = read_image_list(source.image_list, known, source.encoding)
     listed = [name for _, name in lines]
     position = images.positions_of(known.find_all(listed))
-    is_seen = np.zeros(len(images.ids) + 1, bool)  # The last entry serves LEFT_OUT.
-    is_seen[position] = True
+    is_seen = images.flags_at(position)
     if table.video is not None:
         others = [source.renaming(listed[row]) for row in np.flatnonzero(position < 0).tolist()]
-        is_seen[:-1] |= np.isin(table.video, find_videos(table.video_names, others))
-    if missing := picked(images.ids, np.flatnonzero(~is_seen[:-1])):
+        is_seen |= np.isin(table.video, find_videos(table.video_names, others))
+    if missing := picked(images.ids, np.flatnonzero(~is_seen)):
         unseen = f"{counted(len(missing), 'image')} of the validation set"
         names = first_few(missing)
         remedy = "Run it on the whole set, and list them all."

@@ -289,7 +289,9 @@ def test_labels_without_a_picture_never_leave_one_as_background(data, absent):
     truth = plus(YOLO, "images: images, absent: background")
     assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (1, 0, 0)
     data.write({"val.txt": "a\n7"})
-    assert data.counts(plus(truth, "list: val.txt"), YOLO_OUT) == (1, 0, 0)
+    assert "'zebra' have no image" in data.error(plus(truth, "list: val.txt"), YOLO_OUT)
+    assert "state a `list`" in data.error(plus(truth, "rename: {x: y}"), YOLO_OUT)
+    assert data.counts(plus(truth, "rename: {x: y}, list: val.txt"), YOLO_OUT) == (1, 0, 0)
 
 
 def test_a_chance_likeness_among_another_splits_labels_is_no_error(data):
