@@ -11,7 +11,7 @@ Kind = Literal["miss", "false positive"]
 Role = Literal["truth", "ignored", "candidate", "below", "baseline"]
 """``ignored`` is a truth that is not counted, and ``below`` a detection under ``min_score``."""
 Rectangle = tuple[float, float, float, float]
-"""It is the left, top, width and height, in hundredths of a crop's side."""
+"""It is the left, top, width and height. On a crop they are in hundredths of its side."""
 
 
 class Span(Struct, frozen=True):
@@ -379,6 +379,20 @@ class Bound(Struct, frozen=True):
     fppi: float | None
 
 
+class Sweep(Struct, frozen=True):
+    """What a chart's slider shows at each of some rising values of ``min_score``."""
+
+    scores: tuple[float, ...]
+    deployed: int
+    """It is the index of the score at which the slider starts."""
+    candidate: tuple[tuple[int, int], ...]
+    """Each entry is the false positives and the misses."""
+    baseline: tuple[tuple[int, int] | None, ...]
+    """An entry is None where the baseline has no scores that low."""
+    gates: dict[str, tuple[bool, ...]]
+    """Each gate of the chart's scope is within its limit at these scores."""
+
+
 class TradeOff(Struct, frozen=True):
     """A chart of misses against false positives in one scope, with the limits on them."""
 
@@ -392,6 +406,9 @@ class TradeOff(Struct, frozen=True):
     candidate: Curve
     baseline: Curve | None
     bounds: tuple[Bound, ...]
+    other_failures: tuple[str, ...]
+    """These gates of the scope failed, and their limits lie on neither axis."""
+    sweep: Sweep | None
 
 
 class SizeBand(Struct, frozen=True):
@@ -427,8 +444,19 @@ class Crop(Struct, frozen=True):
     at: Rectangle
 
 
-class Exhibit(Struct, frozen=True):
-    """One mistake in the gallery."""
+class WholeImage(Struct, frozen=True):
+    """An image with its boxes, on which a reader can see a mistake in its place."""
+
+    url: str | None
+    width: float
+    height: float
+    boxes: tuple[tuple[Role, Rectangle, str], ...]
+    """Each has its role, its place in the units of ``width``, and its class and score."""
+    boxes_left_out: int
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """All that the gallery's filters can ask about a mistake."""
 
     kind: Kind
     is_new: bool
@@ -437,12 +465,35 @@ class Exhibit(Struct, frozen=True):
     size: str
     slices: tuple[str, ...]
     video: str
-    image: str
-    where: str
     cause: str
+
+
+class TraitCount(Traits, frozen=True, kw_only=True):
+    """How many mistakes have the same traits, whether they are shown or not."""
+
+    total: int
+
+
+class Exhibit(Traits, frozen=True, kw_only=True):
+    """One mistake in the gallery."""
+
+    image: str
+    box: tuple[float, float, float, float]
+    where: str
     detail: str
     outlines: tuple[Outline, ...]
     crop: Crop | None
+    whole: int
+    """It is the index of its image in the gallery's ``images``."""
+    spot: Rectangle
+    """It is the mistake's place on that image."""
+
+
+class Strip(Struct, frozen=True):
+    """Some frames from all through a span, each as the index of its exhibit."""
+
+    span: Span
+    exhibits: tuple[int, ...]
 
 
 class CauseCount(Struct, frozen=True):
@@ -463,6 +514,33 @@ class Gallery(Struct, frozen=True):
     """They are in an order such that the first few are a fair choice too."""
     notes: tuple[str, ...]
     """These say why some mistakes have no picture, or why there are none to show."""
+    images: tuple[WholeImage, ...] = ()
+    strips: tuple[Strip, ...] = ()
+    counts: tuple[TraitCount, ...] = ()
+    """It is empty if the mistakes are of too many kinds to list."""
+
+
+class Lane(Struct, frozen=True):
+    """One model along one video. Each run is its first step and its number of steps."""
+
+    misses: int
+    false_alarms: int | None
+    found: tuple[tuple[int, int], ...]
+    lost: tuple[tuple[int, int], ...]
+    alarms: tuple[tuple[int, int], ...]
+
+
+class VideoTimeline(Struct, frozen=True):
+    """One video, cut into equal steps of one frame or more."""
+
+    video: str
+    frames: int
+    seconds: float | None
+    steps: int
+    candidate: Lane
+    baseline: Lane | None
+    spans: tuple[tuple[Span, int, int], ...]
+    """These are its worst spans, each with its run of steps."""
 
 
 class Evidence(Struct, frozen=True):
@@ -473,3 +551,5 @@ class Evidence(Struct, frozen=True):
     size_profiles: tuple[SizeProfile, ...]
     size_profiles_left_out: int
     gallery: Gallery
+    timelines: tuple[VideoTimeline, ...] = ()
+    timelines_left_out: int = 0

@@ -75,17 +75,21 @@ class Diagnosis:
         return result
 
     def evidence(self, gates: Mapping[Check, GateResult]) -> Evidence:
-        """Gathers what the HTML report draws: the charts, and the gallery of mistakes."""
+        """Gathers what the HTML report draws: the charts, the timelines and the gallery."""
         # They are imported here, since they load Pillow and most runs write no HTML.
         from pytest_detgate.diagnose.charts import gates_by_scope, size_profiles, trade_offs
         from pytest_detgate.diagnose.gallery import gallery
+        from pytest_detgate.diagnose.timelines import timelines
 
-        candidate, baseline = self._runs.candidate, self._runs.baseline
-        gated = gates_by_scope(candidate, gates)
+        runs, explainer, spec = self._runs, self._explainer(self._runs), self._plan.spec
+        gated = gates_by_scope(runs.candidate, gates)
+        # The timelines come before the gallery, which shows the spans that they name.
+        videos = timelines(explainer, spec, gates.values())
         return Evidence(
-            *trade_offs(candidate, baseline, gated),
-            *size_profiles(candidate, baseline, gated),
-            gallery(self._explainer(self._runs), gated),
+            *trade_offs(runs, gated, self._passing_scores),
+            *size_profiles(runs.candidate, runs.baseline, gated),
+            gallery(explainer, gated),
+            *videos,
         )
 
     def mistake_table(self) -> MistakeTable:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.errors import DataError
 from pytest_detgate.gates.checks import Check
+from pytest_detgate.gates.passing_scores import PassingScores
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.metrics.ratios import reaching
 from pytest_detgate.model_run import ModelRun, Ranking, Scope
-from pytest_detgate.result import Bound, Curve, GateResult, SizeBand, SizeProfile, TradeOff
+from pytest_detgate.result import Bound, Curve, GateResult, SizeBand, SizeProfile, Sweep, TradeOff
 from pytest_detgate.spec.section import ALL
 
 _MOST_CHARTS = 12
 _MOST_BOUNDS = 12
 _MOST_STEPS = 200
+_MOST_SCORES = 101
 
 _PIXEL_BANDS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 _PERCENT_BANDS = (1, 2, 3, 5, 10, 20, 30, 50)
@@ -34,11 +41,11 @@ def gates_by_scope(candidate: ModelRun, gates: Mapping[Check, GateResult]) -> Ga
 
 
 def trade_offs(
-    candidate: ModelRun, baseline: ModelRun | None, gated: GatesByScope
+    runs: Comparison, gated: GatesByScope, passing: PassingScores
 ) -> tuple[tuple[TradeOff, ...], int]:
     """Gives a chart for each gated scope and for the whole set, and how many were left out."""
-    scopes = _with_truths(candidate, [*gated, Scope()])
-    shown = (_trade_off(candidate, baseline, s, gated.get(s, {})) for s in scopes[:_MOST_CHARTS])
+    scopes = _with_truths(runs.candidate, [*gated, Scope()])
+    shown = (_trade_off(runs, s, gated.get(s, {}), passing) for s in scopes[:_MOST_CHARTS])
     return tuple(shown), len(scopes[_MOST_CHARTS:])
 
 
@@ -64,25 +71,73 @@ def _class_name(run: ModelRun, scope: Scope) -> str:
 
 
 def _trade_off(
-    candidate: ModelRun, baseline: ModelRun | None, scope: Scope, gates: Mapping[Check, GateResult]
+    runs: Comparison, scope: Scope, gates: Mapping[Check, GateResult], passing: PassingScores
 ) -> TradeOff:
+    candidate, baseline = runs.candidate, runs.baseline
     ranking = candidate.ranking(scope)
     truths, images = ranking.truths, ranking.images
-    bounds = filter(None, (_bound(*gate, truths, images) for gate in gates.items()))
+    bounds = {check: _bound(check, gate, truths, images) for check, gate in gates.items()}
+    failed = [check for check, gate in gates.items() if gate.outcome == "failed"]
     return TradeOff(
         class_name=_class_name(candidate, scope),
         size=scope.size or ALL,
         slice=scope.slice or ALL,
         video=ALL if scope.video is None else candidate.dataset.images.video_names[scope.video],
-        failed=any(
-            gates[one].outcome == "failed" for one in gates if not one.key.metric.needs_video
-        ),
+        failed=bool(failed),
         truths=truths,
         images=images,
         candidate=_curve(candidate, scope, ranking),
         baseline=_curve(baseline, scope, baseline.ranking(scope)) if baseline else None,
-        bounds=tuple(bounds)[:_MOST_BOUNDS],
+        bounds=tuple(filter(None, bounds.values()))[:_MOST_BOUNDS],
+        other_failures=tuple(_label(check) for check in failed if not bounds[check])[:_MOST_BOUNDS],
+        sweep=_sweep(runs, scope, list(gates), passing),
     )
+
+
+def _sweep(
+    runs: Comparison, scope: Scope, checks: Sequence[Check], passing: PassingScores
+) -> Sweep | None:
+    """Counts both models at round scores. Where classes have their own, they all take each one."""
+    run = runs.candidate
+    if run.detections.score is None or not len(rows := run.unranked(scope).rows):
+        return None
+    own = run.detections.score[rows]
+    stated = run.min_scores if scope.class_id is None else run.min_scores[[scope.class_id]]
+    deployed = float(stated.min() if np.isfinite(stated).all() else own.min())
+    lowest, highest = min(float(own.min()), deployed), float(own.max())
+    digits = 2 - math.ceil(math.log10(max(highest - lowest, 0.2)))
+    scores = np.union1d(np.linspace(lowest, highest, _MOST_SCORES).round(digits), [deployed])
+    # No sweep can judge the others, and a curve does not depend on the score.
+    plain = (c for c in checks if not (c.gate.xfail or c.gate.confidence or c.gate.significance))
+    checks = [check for check in plain if not check.key.metric.needs_all_scores]
+    within = {}
+    with suppress(DataError):  # Low scores let in more boxes than the gates had to compare.
+        for check in checks[:_MOST_BOUNDS]:
+            passes = np.bincount(passing.passing([check], scores), minlength=len(scores)) > 0
+            within[_label(check)] = tuple(passes.tolist())
+    return Sweep(
+        scores=tuple(scores.tolist()),
+        deployed=int(scores.searchsorted(deployed)),
+        candidate=tuple(filter(None, _counts_at(run, scope, scores))),
+        baseline=tuple(_counts_at(runs.baseline, scope, scores)) if runs.baseline else (),
+        gates=within,
+    )
+
+
+def _label(check: Check) -> str:
+    """Names a check within its scope, which the chart's title gives."""
+    return " ".join(filter(None, (check.gate.name, check.gate.average, str(check.key))))
+
+
+def _counts_at(run: ModelRun, scope: Scope, scores: Floats) -> list[tuple[int, int] | None]:
+    if run.detections.score is None:
+        return [None] * len(scores)
+    ranking = run.unranked(scope)
+    own, is_hit = run.detections.score[ranking.rows], ranking.is_hit
+    false, hits = (reaching(own[kind], scores).astype(int) for kind in (~is_hit, is_hit))
+    is_known = run.has_all_scores | (scores >= run.min_scores.min())
+    counts = zip(false.tolist(), (ranking.truths - hits).tolist(), strict=True)
+    return [pair if known else None for pair, known in zip(counts, is_known, strict=True)]
 
 
 def _bound(check: Check, gate: GateResult, truths: int, images: int) -> Bound | None:

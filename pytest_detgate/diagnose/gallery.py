@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, starmap
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.frames import picked
-from pytest_detgate.core.wording import printable
+from pytest_detgate.core.ordering import levels
+from pytest_detgate.diagnose.causes import CAUSE_OF
 from pytest_detgate.diagnose.charts import GatesByScope
-from pytest_detgate.diagnose.crops import CropSubject, draw_scenes
 from pytest_detgate.diagnose.mistakes import Explainer, count_by_cause
+from pytest_detgate.diagnose.scenes import CropSubject, draw_scenes
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import CauseCount, Exhibit, Gallery, Kind
+from pytest_detgate.result import CauseCount, Exhibit, Gallery, Kind, Strip, TraitCount
 
 _KINDS: tuple[Kind, ...] = ("miss", "false positive")
+_OF_MISTAKE = ("image", "box", "where", "detail")
 
 _USUAL = 500
 _MOST = 1200
-"""This many are shown only when it takes more than the usual number to show every class."""
+"""This many are shown only when it takes more than the usual number to show what comes first."""
+_MOST_LISTED = 300
+_MOST_IN_STRIPS = 400
 _FAILURES_BEFORE_CLASSES = 100
+_MOST_COMBINATIONS = 5000
 
 
 def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
@@ -33,45 +37,66 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
         by_kind = [_mistakes(kind, candidate, explainer, gated) for kind in _KINDS]
     except DataError as error:  # Causes compare more boxes than matching does.
         return Gallery((), (), (f"The causes could not be worked out. {error}",))
-    pictured = np.zeros(len(candidate.dataset.images), bool)
-    with_mistakes = np.unique(np.concatenate([own.image for own in by_kind]))
-    pictured[with_mistakes] = list(
-        map(bool, picked(candidate.output.images.picture, with_mistakes))
-    )
-    shown = _choose(by_kind, pictured, candidate.dataset.slices.values())
-    kinds = [_KINDS[number] for number in shown.kind]
-    subjects = [
-        _subject(kind, row, candidate, explainer)
-        for kind, row in zip(kinds, shown.row, strict=True)
-    ]
-    scenes, notes = draw_scenes(candidate, baseline, subjects)
+    every = _MistakeTable._make(map(np.concatenate, zip(*by_kind, strict=True)))
+    shown = every.some(_choose(every, candidate))
+    mistakes = list(zip(map(_KINDS.__getitem__, shown.kind), shown.row.tolist(), strict=True))
+    drawing = draw_scenes(candidate, baseline, [_subject(*own, explainer) for own in mistakes])
     in_words = {
         kind: iter(explainer.describe(kind, shown.row[shown.kind == number]))
         for number, kind in enumerate(_KINDS)
     }
-    sizes, slices = list(candidate.rules.sizes) or [""], candidate.dataset.slices
+    exhibits = []
+    for traits, scene in zip(_traits(shown, candidate), drawing.scenes, strict=True):
+        one = next(in_words[traits["kind"]])
+        words: dict[str, Any] = {name: getattr(one, name) for name in _OF_MISTAKE}
+        exhibits.append(Exhibit(**traits, **words, **scene._asdict()))
+    return Gallery(
+        causes=tuple(chain.from_iterable(map(_counts, _KINDS, by_kind))),
+        exhibits=tuple(exhibits),
+        notes=drawing.notes,
+        images=drawing.images,
+        strips=tuple(_strips(explainer, mistakes)),
+        counts=tuple(_trait_counts(every, candidate)),
+    )
 
-    def exhibit(index: int, kind: Kind) -> Exhibit:
-        mistake, (outlines, crop) = next(in_words[kind]), scenes[index]
-        images, image = candidate.dataset.images, shown.image[index]
-        return Exhibit(
-            kind=kind,
-            is_new=bool(shown.is_new[index]),
-            in_failed_gate=bool(shown.in_failed_gate[index]),
-            class_name=mistake.class_name,
-            size=sizes[shown.size[index]],
-            slices=tuple(name for name, members in slices.items() if members[image]),
-            video="" if images.video is None else images.video_names[images.video[image]],
-            image=printable(mistake.image),
-            where=mistake.where,
-            cause=mistake.cause,
-            detail=mistake.detail,
-            outlines=outlines,
-            crop=crop,
-        )
 
-    counts = chain.from_iterable(map(_counts, _KINDS, by_kind))
-    return Gallery(tuple(counts), tuple(starmap(exhibit, enumerate(kinds))), notes)
+def _traits(mistakes: _MistakeTable, run: ModelRun) -> Iterator[dict[str, Any]]:
+    """Gives each mistake the fields of ``Traits``."""
+    dataset, images, sizes = run.dataset, run.dataset.images, list(run.rules.sizes) or [""]
+    for one in map(_MistakeTable._make, zip(*mistakes, strict=True)):
+        video = None if images.video is None else int(images.video[one.image])
+        yield {
+            "kind": _KINDS[int(one.kind)],
+            "is_new": bool(one.is_new),
+            "in_failed_gate": bool(one.in_failed_gate),
+            "class_name": dataset.classes[int(one.class_id)],
+            "size": sizes[int(one.size)],
+            "slices": tuple(name for name, members in dataset.slices.items() if members[one.image]),
+            "video": "" if video is None else images.video_names[video],
+            "cause": CAUSE_OF[int(one.reason)],
+        }
+
+
+def _trait_counts(every: _MistakeTable, run: ModelRun) -> Iterator[TraitCount]:
+    video = run.dataset.images.video
+    of_images = [*run.dataset.slices.values(), *([] if video is None else [video])]
+    columns = [every.kind, every.is_new, every.in_failed_gate, every.class_id, every.size]
+    combination: Ints = every.reason.astype(np.int64)
+    for column in (*columns, *(own[every.image] for own in of_images)):
+        combination = combination * (int(column.max(initial=0)) + 1) + column.astype(np.int64)
+        if combination.max(initial=0) > 2**31:
+            combination = levels(combination, 0)
+    _, firsts, totals = np.unique(combination, return_index=True, return_counts=True)
+    if len(firsts) <= _MOST_COMBINATIONS:
+        for traits, total in zip(_traits(every.some(firsts), run), totals.tolist(), strict=True):
+            yield TraitCount(**traits, total=total)
+
+
+def _strips(explainer: Explainer, shown: Sequence[tuple[Kind, int]]) -> Iterator[Strip]:
+    index = {mistake: at for at, mistake in enumerate(shown)}
+    for span, (kind, rows) in explainer.strips.items():
+        if own := [index[kind, row] for row in rows.tolist() if (kind, row) in index]:
+            yield Strip(span, tuple(own))
 
 
 def _mistakes(
@@ -85,6 +110,8 @@ def _mistakes(
             if metric.about_misses if kind == "miss" else metric.about_false_positives:
                 rows_in = explainer.new_rows if metric.needs_baseline else explainer.rows
                 in_failed_gate[rows_in(kind, scope)] = True
+    strips = (some.tolist() for own, some in explainer.strips.values() if own == kind)
+    listed = [*explainer.described[kind][:_MOST_LISTED], *islice(chain(*strips), _MOST_IN_STRIPS)]
     size = candidate.truth_size if kind == "miss" else candidate.detection_size
     return _MistakeTable(
         kind=np.full(len(rows), _KINDS.index(kind), np.int8),
@@ -95,6 +122,7 @@ def _mistakes(
         reason=explainer.causes(kind).reason[rows],
         is_new=is_new[rows],
         in_failed_gate=in_failed_gate[rows],
+        is_listed=np.isin(rows, listed),
     )
 
 
@@ -104,7 +132,8 @@ def _counts(kind: Kind, mistakes: _MistakeTable) -> Iterator[CauseCount]:
         yield CauseCount(kind, cause, total, new.get(cause, 0))
 
 
-def _subject(kind: Kind, row: int, candidate: ModelRun, explainer: Explainer) -> CropSubject:
+def _subject(kind: Kind, row: int, explainer: Explainer) -> CropSubject:
+    candidate = explainer.runs.candidate
     boxes, other = explainer.boxes(kind), explainer.causes(kind).shown_by(row)
     image, box = int(boxes.image[row]), boxes.xyxy[row]
     if other < 0:
@@ -128,20 +157,24 @@ class _MistakeTable(NamedTuple):
     reason: Ints
     is_new: Mask
     in_failed_gate: Mask
+    is_listed: Mask
+    """A failure or a timeline names it, and links to it."""
+
+    def some(self, rows: Ints) -> _MistakeTable:
+        return _MistakeTable._make(column[rows] for column in self)
 
 
-def _choose(
-    parts: Iterable[_MistakeTable], pictured: Mask, slices: Iterable[Mask]
-) -> _MistakeTable:
+def _choose(every: _MistakeTable, run: ModelRun) -> Ints:
     """Chooses the mistakes to show, in an order such that the first few are a fair choice too.
 
-    First comes one of each cause, size and slice, then failures, then one of each class. After
-    that every combination of these takes turns. Failures, new mistakes and those with a picture
-    take more turns. ``pictured`` and each slice have one entry per image.
+    First comes one of each cause, size and slice, then those that failures list, then the new ones
+    of failed gates, more failures, and one of each class. After that every combination of these
+    takes turns. Failures, new mistakes and those with a picture take more turns.
     """
-    every = _MistakeTable._make(map(np.concatenate, zip(*parts, strict=True)))
+    images, image = np.unique(every.image, return_inverse=True)
+    pictured = np.array(list(map(run.output.images.has_pixels, images.tolist())), bool)
     cause = 2 * every.reason + every.kind
-    favour = np.int8(3) * pictured[every.image] + np.int8(2) * every.in_failed_gate + every.is_new
+    favour = np.int8(3) * pictured[image] + np.int8(2) * every.in_failed_gate + every.is_new
     columns = favour, every.class_id, every.size, cause
     combination = np.ravel_multi_index(columns, [int(c.max(initial=0)) + 1 for c in columns])
     # Each of a combination's n mistakes draws a turn from 0 to n, which takes no sorting.
@@ -149,16 +182,17 @@ def _choose(
     turn *= np.bincount(combination)[combination]
     turn /= 1 << favour
 
-    stage = np.full(len(turn), 3, np.int8)
-    stage[_first_of_each(every.class_id, turn)] = 2
-    stage[_earliest(np.flatnonzero(every.in_failed_gate), turn, _FAILURES_BEFORE_CLASSES)] = 1
+    stage = np.full(len(turn), 5, np.int8)
+    stage[_first_of_each(every.class_id, turn)] = 4
+    stage[_earliest(np.flatnonzero(every.in_failed_gate), turn, _FAILURES_BEFORE_CLASSES)] = 3
+    stage[_earliest(np.flatnonzero(every.in_failed_gate & every.is_new), turn, _MOST)] = 2
+    stage[every.is_listed] = 1
     stage[_first_of_each(cause, turn)] = stage[_first_of_each(every.size, turn)] = 0
-    for in_slice in slices:
+    for in_slice in run.dataset.slices.values():
         stage[_earliest(np.flatnonzero(in_slice[every.image]), turn, 1)] = 0
-    early = np.flatnonzero(stage < 3)
+    early = np.flatnonzero(stage < 5)
     rows = np.union1d(early, _earliest(np.arange(len(turn)), turn, _USUAL))
-    rows = rows[np.lexsort((turn[rows], stage[rows]))[: np.clip(len(early), _USUAL, _MOST)]]
-    return _MistakeTable._make(column[rows] for column in every)
+    return rows[np.lexsort((turn[rows], stage[rows]))[: np.clip(len(early), _USUAL, _MOST)]]
 
 
 def _earliest(rows: Ints, turn: Floats, count: int) -> Ints:

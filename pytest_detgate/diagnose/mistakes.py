@@ -21,7 +21,9 @@ from pytest_detgate.diagnose.causes import (
 from pytest_detgate.matching import Pairs
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Kind, Mistake, MistakeGroup
+from pytest_detgate.result import Kind, Mistake, MistakeGroup, Span
+
+_LISTED_IN_REPORTS = 10
 
 # With no baseline; new since the baseline; the baseline's too.
 _TITLES = {
@@ -40,6 +42,10 @@ class Explainer:
             lambda size: causes_of_misses(runs.candidate, size, self._of_false())
         )
         self.groups = cache(self._make_groups)
+        self.described: dict[Kind, list[int]] = {"miss": [], "false positive": []}
+        """These rows were put into words, so a report should be able to show them."""
+        self.strips: dict[Span, tuple[Kind, Ints]] = {}
+        """Each span that was put into words has the rows of a few of its mistakes here."""
 
     def boxes(self, kind: Kind) -> Boxes:
         """Gives the boxes that the rows of this kind of mistake refer to."""
@@ -64,6 +70,7 @@ class Explainer:
             return self._of_false()
 
     def describe(self, kind: Kind, rows: Ints, size: str | None = None) -> tuple[Mistake, ...]:
+        self.described[kind] += rows[:_LISTED_IN_REPORTS].tolist()
         details = _MistakeWording(self._candidate, self.runs.baseline, size)
         of_kind = details.of_misses if kind == "miss" else details.of_false_positives
         return tuple(of_kind(self.causes(kind, size), rows))

@@ -16,6 +16,7 @@ from pytest_detgate.diagnose.causes import CAUSE_OF, Reason
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.result import Kind, Mistake, Span
 
+_FRAMES_IN_A_STRIP = 5
 _NO_MISS = len(Reason)
 _CAUSE_OF = CAUSE_OF | {_NO_MISS: "`confirm` needs more frames"}
 
@@ -74,17 +75,18 @@ class Spans(Struct, frozen=True, dict=True, kw_only=True):
         ends = self.explainer.boxes(self.kind).image[rows[[0, -1]]]
         first, last = footage.timeline.frame[ends].tolist()
         duration = footage.timeline.durations[self.video[span]]
-        return replace(
-            example,
-            span=Span(
-                video=footage.timeline.dataset.images.video_names[self.video[span]],
-                first=first,
-                last=last,
-                seconds=None if duration is None else float(int(self.frames[span]) * duration),
-                what=self.what(span),
-                track=footage.tracks.telling_id(rows[0]) if self.kind == "miss" else None,
-            ),
+        described = Span(
+            video=footage.timeline.dataset.images.video_names[self.video[span]],
+            first=first,
+            last=last,
+            seconds=None if duration is None else float(int(self.frames[span]) * duration),
+            what=self.what(span),
+            track=footage.tracks.telling_id(rows[0]) if self.kind == "miss" else None,
         )
+        if len(wrong := rows[self._reasons[own] != _NO_MISS]):
+            spread = np.linspace(0, len(wrong) - 1, _FRAMES_IN_A_STRIP).round().astype(int)
+            self.explainer.strips[described] = self.kind, wrong[np.unique(spread)]
+        return replace(example, span=described)
 
     @cached_property
     def _reasons(self) -> Ints:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import counted, printable, score_text
 from pytest_detgate.gates.checks import Check
@@ -47,10 +48,14 @@ def summarise(spec: Spec, runs: Comparison) -> Summary:
     )
 
 
-def _video_summary(spec: Spec, runs: Comparison) -> VideoSummary | None:
+def is_about_video(spec: Spec, dataset: Dataset) -> bool:
     """Videos that no gate measures in time, and that have no rate, only serve the statistics."""
+    return dataset.images.video is not None and (spec.has_video_metrics or any(dataset.images.fps))
+
+
+def _video_summary(spec: Spec, runs: Comparison) -> VideoSummary | None:
     images, run, rules = runs.dataset.images, runs.candidate, spec.video_rules
-    if images.video is None or not (spec.has_video_metrics or any(images.fps)):
+    if not is_about_video(spec, runs.dataset):
         return None
 
     def value(one: Comparison, name: str) -> Any:

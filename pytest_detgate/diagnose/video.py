@@ -36,7 +36,7 @@ class VideoExplainer:
         if not check.key.stops_a_rise or metric.better == "neither":
             return ()
         if isinstance(metric, FalseAlarms):
-            return (self._alarms(scope, check.options.video),)
+            return (self.alarms(scope, check.options.video),)
         if isinstance(metric, TargetTime):
             return (self._slow_targets(metric, check),)
         return tuple(self._missed_targets(scope, check.options.video))
@@ -81,7 +81,7 @@ class VideoExplainer:
             what=lambda span: "lost" if kind == "miss" else counted(lengths[span], kind),
         )
 
-    def _alarms(self, scope: Scope, rules: VideoRules) -> MistakeGroup:
+    def alarms(self, scope: Scope, rules: VideoRules) -> MistakeGroup:
         """Lists the runs of alarms. With a baseline, the worst video is the one that gains most."""
         alarms, *old = (
             self._footage.alarms(one.candidate, scope, rules) for one in self._runs.each

@@ -108,6 +108,12 @@ class SpecContents(Struct, frozen=True):
     """The most entries that any list of this spec may have."""
 
     @property
+    def has_only_errors(self) -> bool:
+        """The spec is red because of its data, and no limit was found to be breached."""
+        outcomes = {gate.outcome for gate in self.result.gates}
+        return "error" in outcomes and "failed" not in outcomes
+
+    @property
     def lists_a_breach(self) -> bool:
         """Says whether a listed gate is over its limit, whether it failed or was forgiven."""
         return any(gate.remark or gate.outcome == "failed" for gate in self.listed.shown)

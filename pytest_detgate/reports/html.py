@@ -1,7 +1,7 @@
 """Writes the report for ``--detgate-html``, as one file that needs no network.
 
-The page, its style and its script are in ``templates/``. The classes here do the work that is
-too much for a template: the filters of the gallery and the geometry of the charts.
+The page, its style and its scripts are in ``templates/``. The geometry of the charts is here, as it
+is too much for a template.
 """
 
 from __future__ import annotations
@@ -9,33 +9,30 @@ from __future__ import annotations
 import base64
 import hashlib
 import math
+import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 
-from pytest_detgate.core.wording import counted, format_value
-from pytest_detgate.metrics import METRICS
+from pytest_detgate.core.wording import counted, format_value, length_text
 from pytest_detgate.reports import contents, text
+from pytest_detgate.reports.html_gallery import CAUSE_WORDS, GalleryLayout
 from pytest_detgate.result import (
     Bound,
     Curve,
-    Exhibit,
-    Gallery,
-    GateResult,
     Rectangle,
     RunResult,
     SizeBand,
     TradeOff,
 )
-from pytest_detgate.spec.section import ALL
 
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 2000
 
-_ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
-_FILTERS = ("kind", "class", "size", "slice", "video", "cause", "only")
+_SCRIPTS = ("sweep.js", "viewer.js", "gallery.js", "page.js")
 
 _MISS_RATE_AXES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_TICK_GAP = 34
@@ -59,9 +56,14 @@ def _page() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         name=contents.name_text,
-        message=contents.message_text,
+        message=_message,
+        plain_outcomes=_plain_outcomes,
+        cause=lambda cause: CAUSE_WORDS.get(cause, cause),
+        span_text=text.span_text,
+        length_text=length_text,
         value=format_value,
         number="{:,}".format,
         three_digits=lambda value: f"{float(f'{value:.3g}'):g}",
@@ -80,7 +82,7 @@ def _page() -> jinja2.Template:
         STATUS_WORDS=contents.STATUS_WORDS,
         UPDATE_WORDS=contents.UPDATE_WORDS,
         style=_asset("report.css"),
-        script=_asset("report.js"),
+        script="\n".join(['"use strict";', *map(_asset, _SCRIPTS)]),
     )
     return environment.get_template("page.html")
 
@@ -94,58 +96,17 @@ def _csp_hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-class GalleryLayout:
-    """Holds the mistakes that fit on the page, new ones first, and the filters."""
-
-    def __init__(self, gallery: Gallery, most: int) -> None:
-        self.exhibits = sorted(
-            gallery.exhibits[:most], key=lambda e: (not e.is_new, not e.in_failed_gate, not e.crop)
-        )
-        self.total = sum(count.total for count in gallery.causes)
-        self.roles = {outline.role for exhibit in self.exhibits for outline in exhibit.outlines}
-        self._tags = list(map(_tags, self.exhibits))
-        self.filters: dict[str, dict[str, int]] = {}
-        """Each filter maps its values to numbers, so that no user's name goes in an attribute."""
-        used = set().union(*self._tags)
-        for name, value in sorted(used, key=lambda tag: (_FILTERS.index(tag[0]), tag[1])):
-            numbers = self.filters.setdefault(name, {})
-            numbers[value] = len(numbers)
-
-    def attributes(self, index: int) -> str:
-        """Gives the HTML attributes by which the script filters the mistake at this index."""
-        numbers: dict[str, list[str]] = {name: [] for name in self.filters}
-        for name, value in sorted(self._tags[index]):
-            numbers[name].append(str(self.filters[name][value]))
-        return " ".join(f'data-{name}="{" ".join(own)}"' for name, own in numbers.items())
-
-    def mistakes_of(self, gate: GateResult) -> tuple[list[Exhibit], dict[str, int]]:
-        """Gives a failed gate's mistakes, and the filter values that select them."""
-        metric = METRICS[gate.metric]
-        scope = {"class": gate.class_name, "size": gate.size, "slice": gate.slice}
-        scope["video"] = gate.video
-        wanted = {(name, value) for name, value in scope.items() if value != ALL}
-        wanted.add(("only", _ONLY_NEW if metric.needs_baseline else _ONLY_FAILED))
-        if metric.about_misses != metric.about_false_positives:
-            wanted.add(("kind", "miss" if metric.about_misses else "false positive"))
-        exhibits = [e for e, tags in zip(self.exhibits, self._tags, strict=True) if wanted <= tags]
-        if not exhibits or not (metric.about_misses or metric.about_false_positives):
-            return [], {}
-        return exhibits, {name: self.filters[name][value] for name, value in wanted}
+def _message(text: str) -> str:
+    """Gives a message with quotation marks in place of the backticks round its keys."""
+    return re.sub(
+        r"`([^`\n]+)`",
+        "\N{LEFT DOUBLE QUOTATION MARK}\\1\N{RIGHT DOUBLE QUOTATION MARK}",
+        contents.message_text(text),
+    )
 
 
-def _tags(exhibit: Exhibit) -> set[tuple[str, str]]:
-    """Gives each (filter, value) pair under which the gallery shows this mistake."""
-    tags = {
-        ("kind", exhibit.kind),
-        ("class", exhibit.class_name),
-        ("size", exhibit.size),
-        *(("slice", name) for name in exhibit.slices),
-        ("video", exhibit.video),
-        ("cause", exhibit.cause),
-        ("only", _ONLY_NEW if exhibit.is_new else ""),
-        ("only", _ONLY_FAILED if exhibit.in_failed_gate else ""),
-    }
-    return {(name, value) for name, value in tags if value}
+def _plain_outcomes(counts: str) -> str:
+    return counts.replace("xfailed", "known to fail")
 
 
 def svg_rectangle(at: Rectangle) -> str:
@@ -167,6 +128,9 @@ class Plot:
         curves = [curve for curve in (chart.candidate, chart.baseline) if curve]
         marked = [self.operating_point(curve) for curve in curves]
         marked += [(bound.fppi or 0, bound.miss_rate or 0) for bound in chart.bounds]
+        # A gate on the miss rate at one FPPI reads each curve there.
+        gated = [bound.fppi for bound in chart.bounds if bound.fppi and bound.miss_rate is not None]
+        marked += [(at, self._miss_rate_at(curve, at)) for at in gated for curve in curves]
         fppi, miss_rate = (max(axis) for axis in zip(*marked, strict=True))
         curve_end = max((curve.steps[-1][0] for curve in curves if curve.steps), default=0)
         self._most_false_positives = max(3 * fppi * chart.images, curve_end, 5)
@@ -175,6 +139,31 @@ class Plot:
     def operating_point(self, curve: Curve) -> tuple[float, float]:
         """Gives a model's false positives per image and miss rate at its ``min_score``."""
         return curve.false_positives / self._chart.images, curve.misses / self._chart.truths
+
+    def _miss_rate_at(self, curve: Curve, fppi: float) -> float:
+        truths, allowed = self._chart.truths, fppi * self._chart.images
+        return (
+            min((misses for false, misses in curve.steps if false <= allowed), default=truths)
+            / truths
+        )
+
+    @property
+    def sweep(self) -> dict[str, Any]:
+        """Gives the slider's script each model's counts at each score, with their place."""
+        chart, sweep = self._chart, self._chart.sweep
+        assert sweep
+
+        def point(false_positives: int, misses: int) -> dict[str, float]:
+            x, y = self.x(false_positives / chart.images), self.y(misses / chart.truths)
+            place = {"x": min(x, self.right), "y": max(y, self.top)}
+            return {"false_positives": false_positives, "misses": misses, **place}
+
+        return {
+            "scores": sweep.scores,
+            "candidate": [point(*counts) for counts in sweep.candidate],
+            "baseline": [counts and point(*counts) for counts in sweep.baseline],
+            "gates": list(sweep.gates.values()),
+        }
 
     def x(self, fppi: float) -> float:
         share = math.log1p(fppi * self._chart.images) / math.log1p(self._most_false_positives)

@@ -17,6 +17,7 @@ from pytest_detgate.result import (
     GateResult,
     Mistake,
     MistakeGroup,
+    Span,
     SpecResult,
     Summary,
     Tally,
@@ -142,11 +143,18 @@ def mistake_cells(mistake: Mistake, with_class: bool) -> list[str]:
     class_name, span = [mistake.class_name] * with_class, mistake.span
     if span is None:
         return [mistake.image, *class_name, mistake.where, mistake.cause, mistake.detail]
-    frames = f"frames {span.first}-{span.last}" if span.first < span.last else f"frame {span.last}"
-    frames += "" if span.seconds is None else f" ({length_text(span.seconds / 3600)})"
     example = "; ".join(filter(None, (mistake.where, mistake.detail)))
     which = " ".join([*class_name, "" if span.track is None else f"track {span.track}"]).strip()
-    return [span.video, frames, span.what, which, mistake.cause, example]
+    return [span.video, _frames_text(span), span.what, which, mistake.cause, example]
+
+
+def span_text(span: Span) -> str:
+    return f"{_frames_text(span)} {span.what}"
+
+
+def _frames_text(span: Span) -> str:
+    frames = f"frames {span.first}-{span.last}" if span.first < span.last else f"frame {span.last}"
+    return frames if span.seconds is None else f"{frames} ({length_text(span.seconds / 3600)})"
 
 
 def videos_line(group: MistakeGroup) -> str:

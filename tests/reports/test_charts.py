@@ -55,11 +55,9 @@ def test_the_page_gives_both_models_points_and_counts(project, report):
         "max_miss_rate_at_fppi miss rate ≤ 30.0% at FPPI 0.1",
     ]
     assert shown.texts("//table[@class='counts']/tbody/tr[1]/*") == [
-        *("a", "all", "10"),
-        *("2", "4", "▲ +2"),
-        *("20.0%", "40.0%", "▲ +20.0 pt"),
-        *("1", "3", "▲ +2"),
-        *("88.9%", "66.7%"),
+        *("a", "10"),
+        *("2 → 4 ▲ +2", "20.0% → 40.0% ▲ +20.0 pt", "1 → 3 ▲ +2"),
+        "88.9% → 66.7% ▽ \N{MINUS SIGN}22.2 pt",
     ]
 
 
@@ -132,3 +130,15 @@ def test_a_class_with_no_detections_does_not_make_the_model_unscored(project, re
     truths = {"i": [row(0), row(1, name="b")]}
     project.scene(truths, {"i": [row(0, 0.9)]}, "gates: [{class: b, max_misses: 0}]")
     assert "no scores" not in " ".join(report().texts("//p"))
+
+
+def test_a_failure_that_is_on_neither_axis_is_named_under_its_chart(project, report):
+    two_images(project, "gates: [{min_ap: 99%}]")
+    assert report().texts("//p[@class='bound']") == ["min_ap not on these axes"]
+
+
+def test_a_curve_is_on_the_chart_where_a_gate_reads_it(project, report):
+    truths = [row(n) for n in range(20)]
+    detections = [row(30, 0.95), row(31, 0.95), *(row(n, 0.9) for n in range(20))]
+    project.scene({"i": truths}, {"i": detections}, "gates: [{max_miss_rate_at_fppi: 5%, fppi: 1}]")
+    assert "100%" in report().texts("//svg[@class='plot']/text[@class='y']")

@@ -237,7 +237,7 @@ def test_heavy_crops_shrink_so_that_every_class_is_shown(project, report):
     one_miss(project, "25 25 75 75", noise)
     project.tables("truth", {"i": [f"c{n} 25 25 75 75" for n in range(600)]})
     shown = report()
-    assert len(shown.page.xpath("//figure/svg/image")) == 600
+    assert len(shown.page.xpath("//figure/button/svg/image")) == 600
     assert shown.path.stat().st_size < 10_000_000
 
 

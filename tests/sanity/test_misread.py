@@ -369,7 +369,7 @@ def test_a_passing_run_loads_only_the_first_look_at_the_export(export, project):
     script = """
         import sys, pytest_detgate
         assert pytest_detgate.evaluate("gate.detgate.yaml").passed
-        late = ("pytest_detgate.sanity.misread.", "pytest_detgate.diagnose.crops", "jinja2")
+        late = ("pytest_detgate.sanity.misread.", "pytest_detgate.diagnose.scenes", "jinja2")
         print(*sorted(name.rpartition(".")[2] for name in sys.modules if name.startswith(late)))
     """
     result = project.pytester.runpython(project.write("loaded.py", script))
