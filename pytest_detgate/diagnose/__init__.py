@@ -20,7 +20,9 @@ from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Evidence, GateResult, Kind, MistakeGroup, MistakeTable
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Evidence
+from pytest_detgate.result.mistakes import Kind, MistakeGroup, MistakeTable
 from pytest_detgate.sanity.copies import repeated_rows
 from pytest_detgate.sanity.misread import MixUp, likely_mix_up
 

@@ -16,7 +16,8 @@ from pytest_detgate.gates.passing_scores import PassingScores
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.ratios import reaching
 from pytest_detgate.model_run import ModelRun, Ranking, Scope
-from pytest_detgate.result import Bound, Curve, GateResult, SizeBand, SizeProfile, Sweep, TradeOff
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Bound, Curve, SizeBand, SizeProfile, Sweep, TradeOff
 from pytest_detgate.spec.section import ALL
 
 _MOST_CHARTS = 12

@@ -14,7 +14,7 @@ from PIL import Image
 
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.formats.pictures import open_picture, upright
-from pytest_detgate.result import Crop, Rectangle
+from pytest_detgate.result.evidence import Crop, Rectangle
 
 _LARGEST = 192
 _ENCODINGS = [("png", _LARGEST // 2), *(("jpeg", side) for side in (_LARGEST, 128, 96, 64, 48))]

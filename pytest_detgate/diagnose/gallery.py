@@ -16,7 +16,8 @@ from pytest_detgate.diagnose.charts import GatesByScope
 from pytest_detgate.diagnose.mistakes import Explainer, count_by_cause
 from pytest_detgate.diagnose.scenes import CropSubject, draw_scenes
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import CauseCount, Exhibit, Gallery, Kind, Strip, TraitCount
+from pytest_detgate.result.evidence import CauseCount, Exhibit, Gallery, Strip, TraitCount
+from pytest_detgate.result.mistakes import Kind
 
 _KINDS: tuple[Kind, ...] = ("miss", "false positive")
 _OF_MISTAKE = ("image", "box", "where", "detail")

@@ -21,7 +21,7 @@ from pytest_detgate.diagnose.causes import (
 from pytest_detgate.matching import Pairs
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun, Scope
-from pytest_detgate.result import Kind, Mistake, MistakeGroup, Span
+from pytest_detgate.result.mistakes import Kind, Mistake, MistakeGroup, Span
 
 _LISTED_IN_REPORTS = 10
 

@@ -20,7 +20,7 @@ from pytest_detgate.core.wording import counted, printable
 from pytest_detgate.diagnose.crops import Window, cut, open_upright, reduced
 from pytest_detgate.formats.video_files import read_some_frames
 from pytest_detgate.model_run import ModelRun
-from pytest_detgate.result import Crop, Outline, Rectangle, Role, WholeImage
+from pytest_detgate.result.evidence import Crop, Outline, Rectangle, Role, WholeImage
 
 _MARGIN = 8
 _MARGIN_WITHOUT_PIXELS = 0.01

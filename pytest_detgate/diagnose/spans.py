@@ -14,7 +14,7 @@ from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.diagnose.causes import CAUSE_OF, Reason
 from pytest_detgate.diagnose.mistakes import Explainer
-from pytest_detgate.result import Kind, Mistake, Span
+from pytest_detgate.result.mistakes import Kind, Mistake, Span
 
 _FRAMES_IN_A_STRIP = 5
 _NO_MISS = len(Reason)

@@ -13,7 +13,7 @@ from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.diagnose.causes import CAUSE_OF
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.model_run import WHOLE_SET, ModelRun
-from pytest_detgate.result import Kind, MistakeImage, MistakeTable
+from pytest_detgate.result.mistakes import Kind, MistakeImage, MistakeTable
 
 
 def mistake_table(explainer: Explainer) -> MistakeTable:

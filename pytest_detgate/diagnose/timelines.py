@@ -14,7 +14,9 @@ from pytest_detgate.diagnose.summary import is_about_video
 from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.metrics.video.timeline import VideoRules
 from pytest_detgate.model_run import WHOLE_SET, ModelRun, Scope
-from pytest_detgate.result import GateResult, Lane, MistakeGroup, Span, VideoTimeline
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Lane, VideoTimeline
+from pytest_detgate.result.mistakes import MistakeGroup, Span
 from pytest_detgate.spec.root import Spec
 
 _MOST_VIDEOS = 24

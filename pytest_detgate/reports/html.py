@@ -20,14 +20,8 @@ import jinja2
 from pytest_detgate.core.wording import counted, format_value, length_text
 from pytest_detgate.reports import contents, text
 from pytest_detgate.reports.html_gallery import CAUSE_WORDS, GalleryLayout
-from pytest_detgate.result import (
-    Bound,
-    Curve,
-    Rectangle,
-    RunResult,
-    SizeBand,
-    TradeOff,
-)
+from pytest_detgate.result import RunResult
+from pytest_detgate.result.evidence import Bound, Curve, Rectangle, SizeBand, TradeOff
 
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 2000

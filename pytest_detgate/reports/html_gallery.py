@@ -13,11 +13,13 @@ from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.core.wording import printable
 from pytest_detgate.metrics import METRICS
 from pytest_detgate.reports.text import span_text
-from pytest_detgate.result import Exhibit, Gallery, GateResult, Mistake, Span, Traits
+from pytest_detgate.result import GateResult
+from pytest_detgate.result.evidence import Exhibit, Gallery, Traits
+from pytest_detgate.result.mistakes import Mistake, Span
 from pytest_detgate.spec.gates import LIMIT_KEYS
 from pytest_detgate.spec.section import ALL
 
-CAUSE_WORDS = {"taken": "its detection went to a neighbour"}
+CAUSE_WORDS = {"taken": "crowded out by a neighbour"}
 """A reader of the page may never have read the manual."""
 
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"

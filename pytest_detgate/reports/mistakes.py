@@ -19,7 +19,8 @@ from pytest_detgate.core.cells import as_cell
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.formats.pictures import picture_size
-from pytest_detgate.result import MistakeImage, MistakeTable, RunResult, SpecResult
+from pytest_detgate.result import RunResult, SpecResult
+from pytest_detgate.result.mistakes import MistakeImage, MistakeTable
 
 COLUMNS = (
     "spec", "candidate", "image", "file", "video", "frame", "class", "size", "mistake",

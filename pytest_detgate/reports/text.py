@@ -12,16 +12,8 @@ from pytest_detgate.metrics import METRICS
 from pytest_detgate.reports.contents import item_name
 from pytest_detgate.reports.record import record_rows
 from pytest_detgate.reports.side_by_side import SideBySide
-from pytest_detgate.result import (
-    Cell,
-    GateResult,
-    Mistake,
-    MistakeGroup,
-    Span,
-    SpecResult,
-    Summary,
-    Tally,
-)
+from pytest_detgate.result import Cell, GateResult, SpecResult, Summary, Tally
+from pytest_detgate.result.mistakes import Mistake, MistakeGroup, Span
 
 _MOST_ROWS = 60
 _MOST_VIDEOS = 6

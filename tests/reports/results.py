@@ -1,15 +1,7 @@
 """Synthetic results, for what would be slow or awkward to produce by a run."""
 
-from pytest_detgate.result import (
-    Cell,
-    GateResult,
-    Mistake,
-    MistakeGroup,
-    RunResult,
-    SpecResult,
-    Summary,
-    Tally,
-)
+from pytest_detgate.result import Cell, GateResult, RunResult, SpecResult, Summary, Tally
+from pytest_detgate.result.mistakes import Mistake, MistakeGroup
 
 
 def gate(outcome, name="UAV", **fields):

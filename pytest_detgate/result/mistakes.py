@@ -1,0 +1,97 @@
+"""The mistakes that a failure lists, and the table of every mistake."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["miss", "false positive"]
+
+
+class Span(Struct, frozen=True):
+    """Some frames of one video in which one thing went wrong."""
+
+    video: str
+    first: int
+    last: int
+    seconds: float | None
+    """It is None if the frame rate is not known."""
+    what: str
+    """Examples are ``lost`` and ``2 false alarms``."""
+    track: int | None = None
+    """It is the id of the target, if the labels have several ids."""
+
+
+class Mistake(Struct, frozen=True):
+    """One miss or one false positive. With a ``span``, it is an example of that span's."""
+
+    image: str
+    class_name: str
+    box: tuple[float, float, float, float]
+    where: str
+    """It gives the box in words, such as ``6x6 at 100,100``."""
+    cause: str
+    detail: str
+    """These numbers show the cause, such as ``0.38, was 0.80``."""
+    span: Span | None = None
+
+
+class VideoCount(Struct, frozen=True):
+    """One video's part of a group's total."""
+
+    video: str
+    total: int
+    baseline: int | None = None
+    """It is given for false alarms, which have no group of new ones."""
+
+
+class MistakeGroup(Struct, frozen=True):
+    """The mistakes under one heading of a failure, of which only the ``first`` are listed."""
+
+    title: str
+    """An example is ``newly missed``."""
+    total: int
+    causes: dict[str, int]
+    """These counts add up to ``total``."""
+    first: tuple[Mistake, ...]
+    videos: tuple[VideoCount, ...] = ()
+    """The worst video comes first."""
+    spans: int | None = None
+    """There are this many spans, if ``first`` lists spans."""
+
+    @property
+    def entries(self) -> int:
+        """Counts all that ``first`` could list."""
+        return self.total if self.spans is None else self.spans
+
+
+class MistakeImage(Struct, frozen=True, array_like=True, gc=False):
+    """An image that has a mistake. Its sides are 0 if they are not known."""
+
+    id: str
+    picture: str | None
+    stated_name: str | None
+    """The truth gives its file this name."""
+    width: int
+    height: int
+    video: str | None
+    frame: int | None
+
+
+class MistakeTable(Struct, frozen=True, kw_only=True):
+    """Every miss and false positive. The lists from ``image`` on have an entry for each."""
+
+    classes: list[str]
+    images: list[MistakeImage]
+    image: list[int]
+    class_id: list[int]
+    size: list[str | None]
+    mistake: list[str]
+    x1: list[float]
+    y1: list[float]
+    x2: list[float]
+    y2: list[float]
+    score: list[float | None]
+    cause: list[str | None]
+    is_new: list[bool | None]
