@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.metrics.bounds import bound
 
 # Sampling stops at this many arrangements as bad as the observed one (Besag and Clifford's
 # sequential test), which leaves a p-value near the level uncertain by 7% of itself.
 _ENOUGH_AS_BAD = 200
+_CERTAIN = 0.999
 _ALWAYS_EXACT = 4096
 _BATCH_ROWS = 512
 _BATCH_VALUES = 1 << 19
@@ -22,11 +24,14 @@ def units_needed(level: float) -> int:
     return math.ceil(-math.log2(level))
 
 
-def p_value(worsening: Callable[[Floats], Floats], units: int, level: float) -> float:
+def p_value(
+    worsening: Callable[[Floats], Floats], units: int, level: float, is_slow: bool = False
+) -> float:
     """Gives the chance that one of two equally good models looks this much worse.
 
     ``worsening`` gets rows of 0 and 1, where 1 makes the models change places on that unit. For
-    each row it gives how much worse the candidate is, or NaN to leave the row out.
+    each row it gives how much worse the candidate is, or NaN to leave the row out. If it
+    ``is_slow``, sampling stops as soon as the side of ``level`` is certain.
     """
     observed = float(worsening(np.zeros((1, units)))[0])
     if math.isnan(observed):
@@ -39,9 +44,17 @@ def p_value(worsening: Callable[[Floats], Floats], units: int, level: float) -> 
         values = worsening(swaps)
         as_bad += int(np.count_nonzero(values >= as_bad_from))
         defined += int(np.count_nonzero(~np.isnan(values)))
-        if not is_exact and as_bad > _ENOUGH_AS_BAD:
+        if not is_exact and (
+            as_bad > _ENOUGH_AS_BAD or (is_slow and _is_settled(as_bad, defined, level))
+        ):
             break
     return as_bad / defined
+
+
+def _is_settled(as_bad: int, drawn: int, level: float) -> bool:
+    counts = np.array([as_bad]), np.array([drawn])
+    low, high = (bound(*counts, _CERTAIN, upper, by_video=False) for upper in (False, True))
+    return high <= level or low > level
 
 
 def has_doubled(new: Ints, old: Ints, level: float) -> bool:

@@ -334,3 +334,16 @@ def test_p_values_equal_a_plain_loop_over_every_exchange(project, seed):
         assert gate.value == pytest.approx(fall)
         assert f"p = {p:.3g} " in gate.message + gate.remark
         assert gate.outcome == ("failed" if p <= 0.05 else "passed")
+
+
+@pytest.mark.parametrize(("mean", "is_significant"), [(1, True), (0, False)])
+def test_a_slow_test_stops_once_its_answer_is_certain(mean, is_significant):
+    changes, rows = np.random.default_rng(0).normal(size=5000), []
+    changes += mean - changes.mean()
+
+    def worsening(swaps):
+        rows.append(len(swaps))
+        return (1 - 2 * swaps) @ changes
+
+    assert (permutation_test.p_value(worsening, 5000, 0.05, is_slow=True) <= 0.05) == is_significant
+    assert sum(rows) < 250

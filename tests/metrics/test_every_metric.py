@@ -49,3 +49,21 @@ def test_a_metric_that_detecting_nothing_does_not_harm_says_so(project, metric):
 def test_a_definition_must_say_whether_detecting_less_improves_it():
     with pytest.raises(TypeError, match="detecting_less_improves"):
         Metric(name="ghosts", label="ghosts", unit="count", better="lower")
+
+
+@pytest.mark.parametrize("name", ["ap", "lamr", "miss_rate_at_fppi"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_swap_gives_what_measuring_the_swapped_models_gives(project, name, seed):
+    truths, boxes = random_scene(seed, images=4, truths=24, detections=120)
+    scores = np.random.default_rng(seed).permutation(len(boxes)) / len(boxes)
+    boxes = [box._replace(score=score) for box, score in zip(boxes, scores, strict=True)]
+
+    def models(swapped):
+        owners = [(at % 2 + swapped[box.image]) % 2 for at, box in enumerate(boxes)]
+        parts = ([b for b, owner in zip(boxes, owners, strict=True) if owner == m] for m in (0, 1))
+        return Comparison(*(run_of(project, "", truths, part, 0, images=4) for part in parts))
+
+    metric, swaps = METRICS[name], np.array([[0, 0, 0, 0], [1, 0, 0, 1], [0, 1, 1, 1]])
+    change, units = metric.change_under_swaps(models(swaps[0]), Scope(), OPTIONS)
+    expected = [np.subtract(*values(metric, models(row).each)) for row in swaps]
+    assert (units, change(swaps.astype(float)).tolist()) == (4, pytest.approx(expected))
