@@ -82,7 +82,7 @@ class Recorder:
 
         specs = tuple(map(self._spec_result, sorted(self.gates)))
         self.complaints = list(self._complaints(specs, fails_anyway=bool(session.exitstatus)))
-        has_every_spec = not self.errors
+        counted_errors, has_every_spec = len(self.errors), not self.errors
         if session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
             has_every_spec &= collected == self.gates.keys()
             self.errors.append("The run stopped early, so some gates may not have run.")
@@ -98,6 +98,7 @@ class Recorder:
             time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.workspace.started)),
             commit=commit,
             has_uncommitted_changes=has_changes,
+            counted_errors=counted_errors,
         )
         self.complaints += self.files.write(self.run, has_every_spec)
         if self.complaints and session.exitstatus == pytest.ExitCode.OK:

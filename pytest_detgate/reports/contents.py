@@ -124,8 +124,10 @@ def _run_contents(run: RunResult, rows: int) -> RunContents:
     failing = sum(_status(spec) == "failed" for spec in run.specs) + bool(run.errors)
     gates = (gate for spec in run.specs for gate in spec.gates)
     outcome_counts = _outcome_counts(gates, len(run.deselected))
-    if run.errors:
-        outcome_counts = f"{counted(len(run.errors), 'error')} outside the gates, {outcome_counts}"
+    if run.counted_errors:
+        outcome_counts = (
+            f"{counted(run.counted_errors, 'error')} outside the gates, {outcome_counts}"
+        )
     worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
     specs = _truncate(worst_first, rows // 3)
     contents = []

@@ -259,6 +259,8 @@ class RunResult(Struct, frozen=True):
     """It is the git commit that was checked out in pytest's root folder, if any."""
     has_uncommitted_changes: bool | None = None
     """Files that git tracks differed from that commit. It is None if git did not say."""
+    counted_errors: int = 0
+    """pytest counts this many of ``errors``. The others only say why the run fails."""
 
     @property
     def deselected(self) -> list[str]:

@@ -36,4 +36,4 @@ def spec(*gates, path="a.detgate.yaml", **fields):
 
 
 def run(*specs, errors=()):
-    return RunResult(specs, errors)
+    return RunResult(specs, errors, counted_errors=len(errors))

@@ -74,6 +74,15 @@ def test_every_reason_is_shown(page):
         assert expected in text
 
 
+def test_the_errors_are_counted_as_the_terminal_counts_them(project, report):
+    project.spec("gates: [")
+    project.run().assert_outcomes(errors=1)
+    shown = report()
+    assert "stopped early" in shown.markdown
+    for text in (shown.markdown, shown.texts("//header")[0]):
+        assert "1 error outside the gates" in text
+
+
 def test_an_error_that_stops_many_gates_is_shown_once(page):
     gates = [gate("error", f"c{n}", message="no such folder") for n in range(50)]
     text = text_of(page(run(spec(*gates))))
