@@ -30,6 +30,13 @@ _FRAMES_WORTH_A_SEEK = 100
 _LOOSE_LAST_FRAMES = 3  # A clip that was cut out without encoding lacks the B-frames before these.
 _MPEG_STAMP_SECONDS = 0.7  # An .mpg file may stamp only one frame in this time.
 _MATROSKA_SEGMENT = re.compile(rb"\x18\x53\x80\x67\x01([^\xff].{6})", re.DOTALL)
+# This GUID starts ASF's file properties, where the file's size comes 40 bytes before the flags.
+_ASF_PROPERTIES = re.compile(
+    re.escape(bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")) + rb".{24}(.{8}).{40}(.)",
+    re.DOTALL,
+)
+_ASF_BROADCAST = 1  # With this flag the size means nothing.
+_HEADER_BYTES = 1 << 16
 
 
 def probe(path: Path) -> VideoFile:
@@ -119,7 +126,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 def _frame_times(path: Path, container: Any, stream: Any) -> Ints:
     """Gives the time stamp of each frame that is shown, in ascending order, from the packets."""
-    if container.format.name.startswith("matroska") and _stated_bytes(path) > path.stat().st_size:
+    if _stated_bytes(path, container.format.name) > path.stat().st_size:
         raise FileError(Place(path), "is cut off", _COPY_AGAIN)
     stamps, end = array("q"), 0
     for packet in container.demux():
@@ -143,11 +150,15 @@ def _frame_times(path: Path, container: Any, stream: Any) -> Ints:
     return np.sort(np.frombuffer(stamps, np.int64))
 
 
-def _stated_bytes(path: Path) -> int:
-    """Gives the size in a Matroska header, or 0. FFmpeg drops a half-written frame in silence."""
+def _stated_bytes(path: Path, kind: str) -> int:
+    """Gives the file's size as a Matroska or ASF header states it, or 0. FFmpeg checks neither."""
     with path.open("rb") as file:
-        found = _MATROSKA_SEGMENT.search(file.read(100))
-    return found.end() + int.from_bytes(found[1], "big") if found else 0
+        header = file.read(_HEADER_BYTES)
+    if kind.startswith("matroska") and (found := _MATROSKA_SEGMENT.search(header[:100])):
+        return found.end() + int.from_bytes(found[1], "big")
+    if kind == "asf" and (found := _ASF_PROPERTIES.search(header)):
+        return 0 if ord(found[2]) & _ASF_BROADCAST else int.from_bytes(found[1], "little")
+    return 0
 
 
 def _stated_duration(container: Any, stream: Any) -> int:

@@ -26,10 +26,12 @@ KINDS = {
     "fragments.mp4": {"muxing": {"movflags": "frag_keyframe+empty_moov"}},
     "open-gop.mp4": {"options": B_FRAMES | {"x264-params": "b-adapt=0:open-gop=1"}},
     "h264.mkv": {},
+    "streamed.mkv": {"muxing": {"live": "1"}},
     "h264.avi": {},
     "h264.ts": {},
     "h264.flv": {},
     "mpeg4.avi": {"codec": "mpeg4", "options": {"bf": "2", "qmax": "2"}},
+    "wmv2.wmv": {"codec": "wmv2", "options": {"qmax": "2"}},
     "mpeg2.mpg": {"codec": "mpeg2video", "options": {"bf": "2", "qmax": "2"}},
     "hevc.mov": {"codec": "libx265", "options": {"x265-params": "log-level=none:keyint=30"}},
 }
@@ -276,7 +278,7 @@ def test_a_file_that_is_cut_off_is_an_error(lab, name, share):
     assert "whole copy" in message
 
 
-@pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "h264.avi"])
+@pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "h264.avi", "wmv2.wmv"])
 def test_a_cut_between_two_frames_is_an_error_too(lab, name):
     path = write_video(lab.path / "videos" / name, 60, **KINDS[name])
     with av.open(str(path)) as container:
@@ -284,6 +286,50 @@ def test_a_cut_between_two_frames_is_an_error_too(lab, name):
     path.write_bytes(path.read_bytes()[: packet.pos])
     spec(lab.project, "absent: background")
     assert "is cut off" in lab.error(model=find_square)
+
+
+def cut_unseen(path, kind):
+    """Writes 100 frames, and cuts the file just before the key frame at index 48."""
+    options = B_FRAMES | {"x264-params": "b-adapt=0:scenecut=0"}
+    content = write_video(path, 100, options=options, **KINDS[kind]).read_bytes()
+    with av.open(str(path)) as container:
+        cut = list(container.demux())[48].pos
+    if kind == "fragments.mp4":
+        cut = content.rindex(b"moof", 0, cut) - 4
+    path.write_bytes(content[:cut])
+
+
+NO_STATED_LENGTH = ["h264.ts", "fragments.mp4", "streamed.mkv"]
+
+
+@pytest.mark.parametrize("name", NO_STATED_LENGTH)
+def test_a_cut_that_the_file_hides_is_an_error_beside_a_stated_length(lab, name):
+    anti_uav(lab, 100)
+    (lab.path / "val/a/IR.mp4").unlink()
+    cut_unseen(lab.path / "val/a" / name, name)
+    message = "has 48 frames, counted from 1, and the truth has frames 1 to 100"
+    assert message in lab.error(model=find_square)
+    lab.project.write("videos.csv", f"video,frames\n{name},100\n")
+    spec(
+        lab.project, "absent: background, first_frame: 1", f"metadata: videos.csv\n{GATES}", "val/a"
+    )
+    assert message in lab.error(model=find_square)
+
+
+@pytest.mark.parametrize("name", NO_STATED_LENGTH)
+def test_a_cut_that_the_file_hides_adds_no_hours_and_drops_no_saved_detection(project, name):
+    cut_unseen(project.path / "videos" / name, name)
+    project.spec("""
+        truth: {absent: background, videos: videos}
+        predictions: {format: mot, path: results, class: drone}
+        min_score: 0.5
+        gates: [{max_false_alarms_per_hour: 2}]
+    """)
+    results = f"results/{name.partition('.')[0]}.txt"
+    project.write(results, "48,-1,5,5,8,8,0.9\n")
+    assert project.evaluate().gates[0].value == 3600 / (48 / 25)
+    project.write(results, "49,-1,5,5,8,8,0.9\n")
+    assert "49" in project.error()
 
 
 def test_a_damaged_frame_is_an_error(lab):
