@@ -1,4 +1,4 @@
-"""Keeps the results of each picture or video, and chooses the pictures on which to check them.
+"""Keeps the results of each picture or video, and chooses those on which to check them.
 
 A cache only saves time. If it is damaged or cannot be opened, the model runs again.
 """
@@ -87,8 +87,8 @@ class ResultCache:
         return self._of_earlier_runs | self._of_this_run
 
 
-def telling_pictures(results: Mapping[str, ImageDetections]) -> set[str]:
-    """Gives the keys of the pictures on which a change of the model is likeliest to show.
+def telling_keys(results: Mapping[str, ImageDetections]) -> set[str]:
+    """Gives the keys of the pictures or videos on which a change of the model is likeliest to show.
 
     New weights change any score. A new threshold, cap, size filter or class filter changes only
     some pictures, so the choice has the extremes of each, and a picture with no detection.

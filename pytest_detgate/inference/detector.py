@@ -85,8 +85,6 @@ class Clip(msgspec.Struct, frozen=True):
     file: VideoFile
     key: str
     """The key covers the file's content when the run began. Its results are cached under it."""
-    opening: Opening | None = None
-    """If the video's first frames give this again, the rest need not run."""
 
     @property
     def place(self) -> str:
@@ -135,20 +133,12 @@ class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
         return set(self.table[:, 5].tolist() if self.numbered else self.names.values())
 
 
-class Opening(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """The results of a video's first frames, which reach at least to its first detection."""
-
-    frames: int
-    digest: str
-
-
 class VideoDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """The detections of one model in all the frames of one video."""
 
     found: ImageDetections
     indexes: bytes
     """Each row of ``found`` has the index of its frame, as a little-endian int32."""
-    opening: Opening
 
 
 class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
@@ -160,7 +150,7 @@ class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
 DetectorFactory = Callable[[], Detector]
 """A factory loads a model, in this process or on an executor's worker."""
-ModelOutput = ImageDetections | VideoDetections | Opening | ModelInfo
+ModelOutput = ImageDetections | VideoDetections | ModelInfo
 KeyedOutput = tuple[str, ModelOutput]
 """A picture's or video's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 

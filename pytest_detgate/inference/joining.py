@@ -34,9 +34,6 @@ class JoinedDetections:
         self._names: dict[int, str] = {}
         self._ids: dict[str, int] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._rows)
-
     @property
     def owners(self) -> Ints:
         """Gives each row the number with which its result was added."""

@@ -19,7 +19,7 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import picture_size
 from pytest_detgate.inference import ModelHost, Provenance
 from pytest_detgate.inference.arrays import identify_with_input
-from pytest_detgate.inference.cache import telling_pictures
+from pytest_detgate.inference.cache import telling_keys
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     ImageDetections,
@@ -60,7 +60,7 @@ class _PictureRun(CachedRun[Picture]):
     unit = "image"
 
     def _to_check(self, results: Mapping[str, ImageDetections]) -> list[Picture]:
-        return [self._items[key] for key in telling_pictures(results)]
+        return [self._items[key] for key in telling_keys(results)]
 
     def _size(self, item: Picture) -> int:
         return 1

@@ -17,7 +17,6 @@ from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     Clip,
     KeyedOutput,
-    Opening,
     Picture,
     PictureError,
 )
@@ -102,8 +101,6 @@ class CachedRun(Generic[Item]):
         sample = [chosen[key] for key in self._items if key in chosen]
         with closing(self._detect(sample, "Checking cached results")) as outputs:
             for key, output in outputs:
-                if isinstance(output, Opening):
-                    continue
                 self._fresh[key] = output
                 if is_stale:
                     cache.add(key, output)

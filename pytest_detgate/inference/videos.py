@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
+import zlib
 from collections import deque
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -26,13 +26,13 @@ from pytest_detgate.formats import video_files
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.inference import ModelHost, Provenance
 from pytest_detgate.inference.arrays import identify_with_input
+from pytest_detgate.inference.cache import telling_keys
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     Clip,
     DetectorFactory,
     Frame,
     KeyedOutput,
-    Opening,
     PictureError,
     VideoDetections,
     digest_of,
@@ -47,8 +47,6 @@ from pytest_detgate.inference.running import CachedRun
 from pytest_detgate.spec.sources import PredictionSource
 
 _FRAMES_AHEAD = 4
-_SHORTEST_OPENING = 8
-_SHARE_CHECKED = 1 / 50
 _OUTSIDE_THE_SET = "on a frame that is not in the set"
 
 # A user's callable may keep state, so an executor's threads give it one video at a time.
@@ -140,22 +138,18 @@ def _key_of(file: VideoFile) -> str:
 
 
 class _VideoRun(CachedRun[Clip]):
-    """A cached run whose check repeats the openings of videos, since a model may keep state."""
+    """A cached run whose check repeats a few whole videos, since a model may keep state."""
 
     unit = "frame"
 
     def _to_check(self, results: Mapping[str, VideoDetections]) -> list[Clip]:
-        """Takes the shortest openings with detections. Results with none prove nothing."""
-        clips = [replace(self._items[key], opening=own.opening) for key, own in results.items()]
-        if not (telling := [clip for clip in clips if results[clip.key].found.rows]):
-            return clips
-        telling.sort(key=self._size)
-        most = _SHARE_CHECKED * sum(clip.file.length for clip in clips)
-        frames_so_far = np.cumsum(list(map(self._size, telling)))
-        return telling[: max(1, int((frames_so_far <= most).sum()))]
+        """Takes the telling videos, and the longest, in which a model's state can drift most."""
+        keys = telling_keys({key: own.found for key, own in results.items()})
+        keys.add(max(results, key=lambda key: self._size(self._items[key])))
+        return [self._items[key] for key in keys]
 
     def _size(self, item: Clip) -> int:
-        return item.opening.frames if item.opening else item.file.length
+        return item.file.length
 
     def _run(
         self, items: Sequence[Clip], executor: Executor | None, progress: Progress
@@ -177,22 +171,19 @@ class VideoDetector:
         self.info = self._detector.info
         self.progress = Progress()
 
-    def detect(self, clips: Sequence[Clip]) -> Generator[VideoDetections | Opening]:
+    def detect(self, clips: Sequence[Clip]) -> Generator[VideoDetections]:
         for clip in clips:
             _check_unchanged(clip)
             with _in_user_code if self._functions else nullcontext():
                 output = self._watch(clip)
-            if isinstance(output, VideoDetections):
-                _check_unchanged(clip)
+            _check_unchanged(clip)
             yield output
 
-    def _watch(self, clip: Clip) -> VideoDetections | Opening:
-        """Runs the whole video, unless its opening gives the results that the clip expects."""
+    def _watch(self, clip: Clip) -> VideoDetections:
         file = clip.file
         for function in self._functions:
             function.reset(clip)
-        joined, digest, opening = JoinedDetections(), hashlib.sha256(), None
-        fewest = max(_SHORTEST_OPENING, int(_SHARE_CHECKED * file.length))
+        joined, checksum = JoinedDetections(), 0
         with (
             closing(_decoded_ahead(file)) as frames,
             closing(self._detector.detect(frames)) as results,
@@ -200,14 +191,9 @@ class VideoDetector:
             for index, found in enumerate(results):
                 joined.add(index, found, frame_place(file.path, file.first + index))
                 self.progress.update()
-                if opening is None:
-                    digest.update(msgspec.msgpack.encode(found))
-                    if (joined and index + 1 >= fewest) or index + 1 == file.length:
-                        opening = Opening(index + 1, digest.hexdigest())
-                        if opening == clip.opening:
-                            return opening
-        assert opening
-        return VideoDetections(joined.as_one(), joined.owners.astype("<i4").tobytes(), opening)
+                checksum = zlib.crc32(found.input_checksum.to_bytes(4, "big"), checksum)
+        found = replace(joined.as_one(), input_checksum=checksum)
+        return VideoDetections(found, joined.owners.astype("<i4").tobytes())
 
 
 def _check_unchanged(clip: Clip) -> None:

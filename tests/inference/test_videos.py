@@ -34,6 +34,8 @@ CONFTEST = """
             log("seen", self.seen)
             if self.seen == int(os.environ.get("DIE_AT", 0)):
                 os._exit(9)
+            if self.seen > int(os.environ.get("LOSE_AFTER", self.seen)):
+                return []
             y, x = np.nonzero(pixels[..., 0] > 128)
             if not len(x):
                 is_fooled = self.seen == int(os.environ.get("GHOST", 0))
@@ -128,12 +130,62 @@ def test_an_onnx_file_runs_on_frames_and_is_not_loaded_again(lab):
     lab.project.run().assert_outcomes(failed=2)
 
 
-def test_a_rerun_checks_one_opening_and_a_changed_video_runs_alone(lab):
+def test_a_rerun_checks_a_few_whole_videos_and_a_changed_video_runs_alone(lab):
     assert len(lab.seen_by_passing_run()) == 120
-    assert lab.seen_by_passing_run() == sorted(map(str, range(1, 9)))
+    assert len(lab.seen_by_passing_run()) == 30 + 50  # Of equals the first, and the longest.
     write_video(lab.path / "videos/b.mp4", 40, rate=30)
-    assert len(lab.seen_by_passing_run()) == 8 + 40
-    assert len(lab.seen_by_passing_run()) == 8 + 8  # Each run's results are checked.
+    assert len(lab.seen_by_passing_run()) == 30 + 50 + 40
+    assert len(lab.seen_by_passing_run()) == 30 + 50 + 40  # Each run's results are checked.
+
+
+@pytest.mark.parametrize("targets", [50, 1], ids=["most detections", "only the longest"])
+def test_a_tracker_that_fails_only_in_the_last_frame_gets_no_cached_results(
+    lab, monkeypatch, targets
+):
+    late = range(50 - targets, 50)
+    write_video(lab.path / "videos/c.mp4", [numbered(at) * (at in late) for at in range(50)])
+    label(lab.project, {"a": range(30), "b": range(40), "c": late})
+    lab.seen_by_passing_run()
+    monkeypatch.setenv("LOSE_AFTER", "49")
+    lab.project.run().assert_outcomes(passed=1, failed=1)
+
+
+GRADED = """
+    import numpy as np
+
+    from tests.inference.footage import box_of, bright_box
+
+    @pytest.fixture(scope="session")
+    def model():
+        def detect(pixels):
+            x1, y1, x2, y2 = bright_box(pixels)
+            score = pixels[y1 + 4, x1 + 4, 0] / 300
+            return [[x1, y1, x2, y2, score, "drone"]] * int(score > float(os.getenv("CUT", 0)))
+
+        return detect
+
+    @pytest.fixture(scope="session")
+    def dim():
+        level = int(os.getenv("LEVEL", 0))
+        return lambda pixels: pixels | np.uint8(level * (bright_box(pixels) == box_of(45)))
+"""
+
+
+def test_a_threshold_that_drops_one_late_detection_gets_no_cached_results(lab, monkeypatch):
+    faint = [numbered(at) // 255 * (180 if at == 35 else 255) for at in range(40)]
+    write_video(lab.path / "videos/b.mp4", faint)
+    lab.conftest(GRADED)
+    lab.seen_by_passing_run()
+    monkeypatch.setenv("CUT", "0.7")
+    lab.project.run().assert_outcomes(passed=1, failed=1)
+
+
+def test_a_transform_that_changes_one_late_frame_gets_no_cached_results(lab, monkeypatch):
+    lab.conftest(GRADED)
+    spec(lab, f"{CACHED}, transform: dim")
+    for level, cached in ((0, 0), (0, 40), (1, 0)):
+        monkeypatch.setenv("LEVEL", str(level))
+        lab.project.run().stdout.fnmatch_lines([f"* {cached} of 120 results from the cache*"])
 
 
 def test_another_model_gets_no_cached_results_and_sees_each_frame_once(lab, monkeypatch):
@@ -142,7 +194,7 @@ def test_another_model_gets_no_cached_results_and_sees_each_frame_once(lab, monk
     lab.project.run().assert_outcomes(failed=2)
     assert len(lab.log("seen")) == 120
     lab.project.run().assert_outcomes(failed=2)
-    assert len(lab.log("seen")) == 8
+    assert len(lab.log("seen")) < 120
 
 
 def test_results_without_a_detection_do_not_vouch_for_another_model(lab, monkeypatch):
@@ -153,15 +205,17 @@ def test_results_without_a_detection_do_not_vouch_for_another_model(lab, monkeyp
     monkeypatch.setenv("GHOST", "45")
     lab.project.run().assert_outcomes(failed=1)
     monkeypatch.delenv("GHOST")
-    lab.project.run().assert_outcomes(passed=1)  # The check reaches to the first detection.
+    lab.project.run().assert_outcomes(passed=1)
 
 
 def test_a_killed_run_keeps_its_finished_videos(lab, monkeypatch):
-    monkeypatch.setenv("DIE_AT", "45")
+    write_video(lab.path / "videos/d.mp4", 60)
+    label(lab.project, {name: range(length) for name, length in (LENGTHS | {"d": 60}).items()})
+    monkeypatch.setenv("DIE_AT", "55")
     assert lab.project.pytester.runpytest_subprocess().ret == 9
-    assert len(lab.log("seen")) == 30 + 40 + 45
+    assert len(lab.log("seen")) == 30 + 40 + 50 + 55
     monkeypatch.delenv("DIE_AT")
-    assert len(lab.seen_by_passing_run()) == 8 + 50
+    assert len(lab.seen_by_passing_run()) == 30 + 50 + 60  # The check takes the first two.
 
 
 def test_a_video_that_changes_while_the_model_runs_is_an_error(lab):
