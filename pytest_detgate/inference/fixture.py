@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import traceback
 from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
@@ -43,7 +44,8 @@ class UserFunction:
 
     def reset(self, clip: Clip) -> None:
         """Tells a callable that keeps state, and so has a ``reset``, that a video starts."""
-        if callable(reset := getattr(self._function, "reset", None)):
+        owner = self._function.__self__ if inspect.ismethod(self._function) else self._function
+        if callable(reset := getattr(owner, "reset", None)):
             self._call(clip, reset)
 
     def _call(self, picture: HasPlace, function: Callable[..., Any], *arguments: object) -> Any:

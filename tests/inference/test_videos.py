@@ -89,6 +89,7 @@ def processes():
 def test_a_model_may_keep_state_within_a_video(lab):
     spec(lab, "fixture: model")
     assert lab.counts(model=Counter()) == (120, 0, 0)
+    assert lab.counts(model=Counter().__call__) == (120, 0, 0)  # A method has its object's reset.
 
 
 @pytest.mark.parametrize("make_pool", [threads, processes])
