@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice, product
+from itertools import islice, product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -194,8 +193,8 @@ def _shortenings(names: Sequence[str], others: Sequence[str]) -> Iterator[_Short
             continue
         tried.append(bare)
         decoded = dict.fromkeys(map(url_decoded, bare))
-        endings = _common_starts(*([stem[::-1] for stem in side] for side in (bare, theirs)))
-        for prefix, suffix in product(_common_starts(bare, theirs), (end[::-1] for end in endings)):
+        endings = _added_starts(*([stem[::-1] for stem in side] for side in (bare, theirs)))
+        for prefix, suffix in product(_added_starts(bare, theirs), (end[::-1] for end in endings)):
             cuts = prefix and start + re.escape(prefix), suffix and f"{re.escape(suffix)}$"
             every = (*rules, *((cut, "") for cut in cuts if cut))
             yield _Shortening(every, url_decoded(prefix), url_decoded(suffix), decoded)
@@ -216,11 +215,16 @@ def _rules_of_tools(stems: Sequence[str], start: str) -> Iterator[tuple[str, str
         yield f"{start}[0-9a-f]{{8}}{mark}", ""
 
 
-def _common_starts(stems: list[str], others: list[str]) -> list[str]:
+def _common_start(texts: list[str]) -> str:
+    pairs = zip(min(texts, default=""), max(texts, default=""), strict=False)
+    return "".join(char for char, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _added_starts(stems: list[str], others: list[str]) -> list[str]:
     """Gives the texts that start every stem and may have been added: some whole words, all that
     they share, or all but what the others share too.
     """
-    common, theirs = map(os.path.commonprefix, (stems, others))
+    common, theirs = map(_common_start, (stems, others))
     ends = [found.start() for found in _BETWEEN_WORDS.finditer(stems[0], 0, len(common) + 1)]
     words = [common[:end] for end in ends[:_MOST_CUTS]]
     unshared = common.removesuffix(theirs)

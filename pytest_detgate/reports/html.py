@@ -53,7 +53,8 @@ def _page() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         name=contents.name_text,
-        message=_message,
+        message=contents.message_text,
+        prose=_prose,
         plain_outcomes=_plain_outcomes,
         cause=lambda cause: CAUSE_WORDS.get(cause, cause),
         span_text=text.span_text,
@@ -90,7 +91,7 @@ def _csp_hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def _message(text: str) -> str:
+def _prose(text: str) -> str:
     """Gives a message with quotation marks in place of the backticks round its keys."""
     return re.sub(
         r"`([^`\n]+)`",

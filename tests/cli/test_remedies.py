@@ -87,7 +87,8 @@ def test_names_that_a_tool_has_changed(folder):
 
 def test_every_key_of_a_source_of_files_has_a_flag():
     flags = {dest.rpartition(".")[2] for dest in add_init_flags(argparse.ArgumentParser())}
-    assert set(TruthSource.valid_keys()) - flags == {"count_if", "fingerprint"}
+    # `videos` is for running a model, which init does not do.
+    assert set(TruthSource.valid_keys()) - flags == {"count_if", "fingerprint", "videos"}
 
 
 def test_a_split_that_is_not_there(folder):
