@@ -86,10 +86,8 @@ class VideoExplainer:
         alarms, *old = (
             self._footage.alarms(one.candidate, scope, rules) for one in self._runs.each
         )
-        starts, ticks = (
-            np.flatnonzero(alarms.follows_a_pause),
-            self._ticks(self._runs.candidate.detections, alarms.rows),
-        )
+        starts = np.flatnonzero(alarms.follows_a_pause)
+        ticks = self._ticks(self._runs.candidate.detections, alarms.rows)
         lengths = np.diff(starts, append=len(ticks))
         first, last = ticks[starts], ticks[starts + lengths - 1]
         count, false_frames = np.add.reduceat([alarms.raises_alarm, run_starts(ticks)], starts, 1)
