@@ -111,8 +111,8 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdi
             return replace(verdict, message=f"{verdict.message} ({too_few})")
         return check.error(
             f"{scope_text(check)} can get worse than the baseline on {counted(at_risk, unit)}, and "
-            f"`significance: {level:g}` takes {needed}, so `{check.key}` could never fail. "
-            "Add data, or remove `significance`.",
+            f"`significance: {level:g}` needs at least {needed}. So `{check.key}` could never "
+            "fail. Add data, or remove `significance`.",
         )
     # Detecting nothing at all of a class or slice is a broken export, not chance.
     if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:

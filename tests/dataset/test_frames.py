@@ -164,7 +164,10 @@ def test_video_results_against_a_truth_of_named_images(data):
 def test_pictures_choose_and_add_frames(data):
     data.write({f"pictures/v/{n:07d}.jpg": picture((8, 8)) for n in (2, 3)})
     data.write({"truth.csv": "v,1,1,0,0,9,9\nv,2,1,0,0,9,9", "out/v.txt": results(1, 2, 3)})
-    loaded = data.read(plus(VIDEO_TABLE, "images: pictures, absent: background"), UAVS_OUT)
+    truth = plus(VIDEO_TABLE, "images: pictures, absent: background")
+    # Frames that are numbered one too high would look just like this.
+    assert "state `rename: {}`" in data.error(truth, UAVS_OUT)
+    loaded = data.read(plus(truth, "rename: {}"), UAVS_OUT)
     assert sorted(loaded.set.images.frame.tolist()) == [2, 3]
     assert all(loaded.set.images.picture)
     assert (len(loaded.detections), loaded.set.left_out) == (2, ["v/000001"])

@@ -222,7 +222,7 @@ def test_a_class_too_rare_for_significance_is_judged_without_it(project, finds_b
 def test_too_few_ever_to_reach_the_level_is_an_error(project, images, rest, lost):
     gate = compared(project, images, images[:lost], rest=rest)
     assert gate.outcome == "error"
-    assert "takes 5" in gate.message
+    assert "needs at least 5" in gate.message
 
 
 def test_background_images_do_not_count_towards_a_test_of_misses(project):
