@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from pytest_detgate.result.evidence import Evidence
 from pytest_detgate.result.mistakes import MistakeGroup, MistakeTable
@@ -87,6 +89,11 @@ class VideoTally(Struct, frozen=True):
     dropout: float | None
     false_alarms: int | None
     false_alarms_per_hour: float | None
+
+    def __post_init__(self) -> None:
+        # A result travels as JSON, in which an infinite time is null.
+        if self.time_to_detect is None and self.dropout is not None:
+            force_setattr(self, "time_to_detect", math.inf)
 
 
 class VideoSummary(Struct, frozen=True):

@@ -41,7 +41,10 @@ def cut(subject: Subject) -> Iterator[Doubt]:
     if not run.has_all_scores:  # We cut a stored baseline ourselves, and checked it before that.
         return
     too_low = [s for s in set(min_scores.tolist()) if s > 0 and _starts_well_above(scores, s)]
-    if gates := gates_at(np.isin(min_scores, too_low)):
+    # Such a graph scores every box, and the only threshold is our own `score_floor`.
+    source = subject.spec.source_of(run.name)
+    is_raw = source is not None and source.layout not in (None, "end-to-end")
+    if not is_raw and (gates := gates_at(np.isin(min_scores, too_low))):
         floor = score_text(min(too_low))
         yield Doubt(
             f"seems to be cut at a score of {lowest:.2f}, above its `min_score` of {floor}",

@@ -175,6 +175,7 @@ def test_every_report_shows_the_spans_and_keeps_a_name_as_text(project, workers)
     for text in (result.stdout.str(), markdown, html):
         assert "frames 1-4 (0.4 s)" in text
         assert "2 videos, 0.0333 hours, 2 targets" in text
+        assert "time to detect infinite, dropout 0.4 s" in text
     assert name not in html
     (spec,) = json.loads((project.path / "r.json").read_text("utf-8"))["specs"]
     gate = spec["gates"][0]

@@ -558,3 +558,17 @@ def test_reversed_corners_show_even_outside_the_picture(blank):
     message = blank.error()
     assert message.startswith("images/a.png: the box runs from")
     assert "the ONNX model's `layout`" in message
+
+
+@pytest.mark.parametrize(("layout", "outcome"), [("yolov5", "passed"), ("end-to-end", "error")])
+def test_only_a_graph_with_its_own_threshold_can_be_cut(blank, layout, outcome):
+    corners = [(4 * n, 0, 4 * n + 3, 3) for n in range(20)]
+    scores = np.linspace(0.85, 0.9, len(corners))
+    rows = [
+        [x1 + 1.5, 1.5, 3, 3, score, 1] if layout == "yolov5" else [x1, y1, x2, y2, score, 0]
+        for (x1, y1, x2, y2), score in zip(corners, scores, strict=True)
+    ]
+    constant_model(blank.path / "model.onnx", rows)
+    blank.project.tables("truth", {"a": [f"car {' '.join(map(str, box))}" for box in corners]})
+    blank.spec(f"onnx: model.onnx, layout: {layout}, names: [car]")
+    assert {gate.outcome for gate in blank.project.evaluate().gates} == {outcome}
