@@ -255,7 +255,7 @@ def test_a_refused_first_update_tells_the_cause(project):
     project.scene(one_truth_each("ab"), finds("ab"), gates)
     result = project.evaluate(update=True)
     assert result.update == "refused"
-    assert "takes 5" in result.gates[0].message
+    assert "needs at least 5" in result.gates[0].message
 
 
 def test_an_update_on_a_larger_set_says_that_it_compared_nothing(project, released):
