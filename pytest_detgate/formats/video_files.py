@@ -113,7 +113,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise FileError(Place(path), "holds no video that can be decoded", "Remove it.")
-            stream.codec_context.thread_type = "AUTO"
+            # With several threads, FFmpeg now and then fails to flag a damaged frame.
+            stream.codec_context.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
         what = f"cannot be read as a video ({printable(str(error.strerror))})"
