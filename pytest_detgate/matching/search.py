@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, levels, order_by_id, run_starts
+from pytest_detgate.core.ordering import best_first, indexes_in, levels, order_by_id, run_starts
 from pytest_detgate.matching.bit_tables import (
     WORD,
     BitLayout,
@@ -136,9 +136,9 @@ class BoxesByImage(Struct, frozen=True):
     def of_images(self, chosen: Mask) -> BoxesByImage:
         """Select the images marked in ``chosen``, of shape (images,), and renumber them from 0."""
         images = np.flatnonzero(chosen)
-        ends = self.starts_of(images + 1)
-        counts = ends - self.starts_of(images)
-        indices = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
+        starts = self.starts_of(images)
+        counts = self.starts_of(images + 1) - starts
+        indices = indexes_in(starts, counts)
         return BoxesByImage(
             self.boxes, self.rows_at(indices), np.repeat(np.arange(len(images)), counts)
         )
