@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 
 from pytest_detgate.core.boxes import Ints
+from pytest_detgate.metrics.metric import NotMeasurable
 from pytest_detgate.metrics.video import Footage
-from pytest_detgate.metrics.video.timeline import NotMeasurable
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import ALL

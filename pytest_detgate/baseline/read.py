@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pytest_detgate.baseline import stored_path as stored_path
 from pytest_detgate.baseline.image_lines import ImageFile, ImageReader
 from pytest_detgate.baseline.stored import RESTORE, REWRITE, Contents, Settings
 from pytest_detgate.baseline.video_lines import VideoFile, read_videos
@@ -35,10 +36,6 @@ class _Versioned(msgspec.Struct):
     """Any file that states a version."""
 
     version: int
-
-
-def stored_path(spec: Spec) -> Path:
-    return spec.path.with_name(spec.path.stem.removesuffix(".detgate") + ".detgate.baseline.json")
 
 
 def first_frame_of(spec: Spec) -> int | None:

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_detgate.baseline import stored_path
 from pytest_detgate.baseline.counts import counts_by_cell, counts_by_video
 from pytest_detgate.baseline.image_lines import image_lines
-from pytest_detgate.baseline.read import first_frame_of, stored_path, version_of
+from pytest_detgate.baseline.read import first_frame_of, version_of
 from pytest_detgate.baseline.video_lines import video_lines, with_checksum
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.model_run import ModelRun

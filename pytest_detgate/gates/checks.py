@@ -16,8 +16,7 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import Place, SpecError
 from pytest_detgate.core.wording import as_id
 from pytest_detgate.metrics.comparison import Comparison
-from pytest_detgate.metrics.metric import Options, Value
-from pytest_detgate.metrics.video.timeline import NO_VIDEOS
+from pytest_detgate.metrics.metric import NO_VIDEOS, Options, Value
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import GateResult, Outcome
 from pytest_detgate.sanity.doubt import GateInput

@@ -12,11 +12,10 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.wording import counted, format_value, score_text
-from pytest_detgate.gates import statistics, wording
+from pytest_detgate.gates import wording
 from pytest_detgate.gates.checks import Check, Verdict
 from pytest_detgate.metrics.comparison import Comparison
-from pytest_detgate.metrics.metric import Value
-from pytest_detgate.metrics.video.timeline import NotMeasurable
+from pytest_detgate.metrics.metric import NotMeasurable, Value
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.sanity import Objection
 from pytest_detgate.spec.section import EACH
@@ -92,13 +91,22 @@ def judge(check: Check, runs: Comparison) -> Verdict:
     if check.key.change and old is not None:
         message = wording.change_verdict(check, options, old, new, limit, holds)
         verdict = Verdict(status, message, value, limit, new, old)
-        return statistics.with_significance(check, runs, verdict)
+        return _with_statistics(check, runs, verdict)
     verdict = Verdict(status, wording.absolute_verdict(check, measured, holds), value, limit, new)
-    verdict = statistics.with_confidence(check, runs, verdict)
+    verdict = _with_statistics(check, runs, verdict)
     if old is None:
         return verdict
     message = f"{verdict.message}; baseline {format_value(float(old), metric.unit)}"
     return replace(verdict, message=message, baseline=old)
+
+
+def _with_statistics(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
+    """Applies `significance` to a limit on a change, and `confidence` to any other limit."""
+    if not (level := check.gate.significance if check.key.change else check.gate.confidence):
+        return verdict
+    from pytest_detgate.gates.statistics import with_confidence, with_significance
+
+    return (with_significance if check.key.change else with_confidence)(check, runs, verdict, level)
 
 
 def meets_limit(check: Check, runs: Comparison, new: Value | Floats | None) -> Any:

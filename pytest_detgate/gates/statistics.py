@@ -21,10 +21,10 @@ from pytest_detgate.spec.section import EACH
 _VIDEOS_NAMED = 5
 
 
-def with_confidence(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
+def with_confidence(check: Check, runs: Comparison, verdict: Verdict, level: float) -> Verdict:
     """Lets a rate pass only if its one-sided confidence bound is within the limit too."""
-    level, metric = check.gate.confidence, check.key.metric
-    if not level or verdict.status == "breached" or not metric.has_bounds:
+    metric = check.key.metric
+    if verdict.status == "breached" or not metric.has_bounds:
         return verdict
     limit, upper = float(check.limit.value), check.key.bound == "max"
     parts, by_video = _parts(check, runs), runs.dataset.images.video is not None
@@ -89,10 +89,8 @@ def _trials_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) 
     return f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
 
 
-def with_significance(check: Check, runs: Comparison, verdict: Verdict) -> Verdict:
+def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: float) -> Verdict:
     """Forgives a breach of a limit on a change, if a paired test shows that chance explains it."""
-    if not (level := check.gate.significance):
-        return verdict
     metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
     # One video decides the worst time, and no paired test can find one video beyond chance.
     if metric.accepts("percentile") and (check.gate.percentile or 100) == 100:

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.baseline.read import stored_path
+from pytest_detgate.baseline import stored_path
 from pytest_detgate.baseline.write import write_stored
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted

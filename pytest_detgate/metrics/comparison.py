@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache, cached_property
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from pytest_detgate.core.ordering import best_first, order_by, places_in_runs, r
 from pytest_detgate.matching import Matcher
 from pytest_detgate.matching.search import BoxesByImage
 from pytest_detgate.metrics.metric import Measurement, Metric, Options
-from pytest_detgate.metrics.video import Footage
 from pytest_detgate.model_run import ModelRun, Scope
+
+if TYPE_CHECKING:
+    from pytest_detgate.metrics.video import Footage
 
 _AT_ONCE = 16_384
 
@@ -22,19 +25,29 @@ class Comparison:
     """The runs that gates are judged on. It measures nothing twice.
 
     ``why_no_baseline`` is the error for the gates that need a baseline, where there is none.
+    Slow work draws a progress bar on ``terminal``.
     """
 
     def __init__(
-        self, candidate: ModelRun, baseline: ModelRun | None = None, why_no_baseline: str = ""
+        self,
+        candidate: ModelRun,
+        baseline: ModelRun | None = None,
+        why_no_baseline: str = "",
+        terminal: TextIO | None = None,
     ) -> None:
         self.candidate, self.baseline, self.why_no_baseline = candidate, baseline, why_no_baseline
-        self.dataset = candidate.dataset
-        self.footage = Footage(self.dataset)
+        self.dataset, self.terminal = candidate.dataset, terminal
         self.measure = cache(self._measure)
         self._is_new_false_positive = cache(self._find_new_false_positives)
 
     def _measure(self, metric: Metric, scope: Scope, options: Options) -> Measurement:
         return metric.measure(self, scope, options)
+
+    @cached_property
+    def footage(self) -> Footage:
+        from pytest_detgate.metrics.video import Footage  # Still images do not need this code.
+
+        return Footage(self.dataset)
 
     @property
     def both(self) -> tuple[ModelRun, ModelRun]:
@@ -46,7 +59,8 @@ class Comparison:
     def baseline_alone(self) -> Comparison:
         """Puts the baseline in the candidate's place, so that it can be measured and explained."""
         alone = Comparison(self.both[1])
-        alone.footage = self.footage
+        if self.dataset.images.video is not None:
+            alone.footage = self.footage
         return alone
 
     @property

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,9 +16,11 @@ from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.wording import counted, length_text, printable
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
-from pytest_detgate.metrics.video.alarms import Alarms, away_from_truths, find_alarms
-from pytest_detgate.metrics.video.targets import Targets
 from pytest_detgate.model_run import Scope
+
+if TYPE_CHECKING:
+    from pytest_detgate.metrics.video.alarms import Alarms
+    from pytest_detgate.metrics.video.targets import Targets
 
 
 class VideoMetric(Metric, frozen=True, kw_only=True):
@@ -71,13 +73,8 @@ class FalseAlarms(VideoMetric, frozen=True, kw_only=True):
     def measure_above(
         self, runs: Comparison, scope: Scope, options: Options
     ) -> Callable[[float], Measurement]:
-        run, timeline, rules = runs.candidate, runs.footage.timeline, options.video
-        ranking, score = run.unranked(scope), run.detections.score
-        assert score is not None
-        rows = away_from_truths(timeline, run, ranking.rows[~ranking.is_hit], rules)
-        return lambda least: self._of(
-            find_alarms(timeline, run, rows[score[rows] >= least], rules), runs, scope
-        )
+        alarms_above = runs.footage.alarms_by_score(runs.candidate, scope, options.video)
+        return lambda least: self._of(alarms_above(least), runs, scope)
 
     def parts_per_unit(self, runs: Comparison, scope: Scope, options: Options) -> Floats:
         frames = runs.candidate.images_per_unit(scope)

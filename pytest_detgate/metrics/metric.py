@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.model_run import ModelRun, Scope
 
 if TYPE_CHECKING:
@@ -24,6 +24,28 @@ ChangeUnderSwaps = tuple[Callable[[Floats], Floats], int]
 The function takes rows of 0 and 1 with one column per unit, where 1 makes the two models change
 places on that unit. For each row it gives the candidate's value less the baseline's.
 """
+
+NO_VIDEOS = (
+    "the set has no videos. Use a format that has them, give a table `video` and `frame` columns, "
+    "or name each image's video with `sequence`."
+)
+
+
+class VideoRules(Struct, frozen=True):
+    """The spec's keys under `video`. ``hits`` and ``window`` are the M and N of `confirm`."""
+
+    hits: int = 1
+    window: int = 1
+    realarm: Fraction = Fraction(10)
+    radius: float = 16
+    place: Place = Place("")
+
+
+class NotMeasurable(DataError):
+    """The set lacks what one metric needs. The gates on other metrics still give verdicts."""
+
+    def __init__(self, rules: VideoRules, reason: str) -> None:
+        super().__init__(f"{rules.place}: {reason}")
 
 
 class Options(Struct, frozen=True):

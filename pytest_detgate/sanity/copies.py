@@ -27,6 +27,8 @@ _RERUN = "A second run that appends to the same files does that. Clear them and 
 def leak(subject: Subject) -> Iterator[Doubt]:
     """Is raised when the detections that have score 1, or no score, are the truths themselves."""
     run, matches, score = subject.run, subject.run.matches(), subject.run.detections.score
+    if score is not None and np.count_nonzero(score == 1) < _FEWEST_LEAKED:
+        return
     is_certain = (matches.is_hit | matches.is_false) & (True if score is None else score == 1)
     certain, hits = np.count_nonzero(is_certain), np.flatnonzero(is_certain & matches.is_hit)
     if len(hits) < _FEWEST_LEAKED:

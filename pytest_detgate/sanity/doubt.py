@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -13,7 +12,7 @@ from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import PredictionSource
 
 
-class GateInput(NamedTuple):
+class GateInput(Struct, frozen=True):
     """The evidence that one limit is judged on."""
 
     scope: Scope

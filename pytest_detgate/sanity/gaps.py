@@ -22,6 +22,7 @@ _MOST_BLANK_SHARE = 0.2
 _MOST_SHARE_IN_A_ROW = 0.03
 _MOST_SHARDS = 16
 _FEWEST_IN_A_SHARD = 8
+_FIRST_LOOK = 256  # This many images usually show that every shard has rows.
 _ENOUGH_HITS = 10
 _SPARE_ROWS_PER_FRAME = 0.2
 _FEWEST_SILENT_FRAMES = 50
@@ -92,6 +93,8 @@ def _blank_shards(run: ModelRun) -> Iterator[tuple[int, Ints]]:
     blank = np.flatnonzero(run.is_blank)
     shown = np.flatnonzero(run.dataset.has_truths & ~run.is_blank).astype(np.int32)
     for shards in range(2, _MOST_SHARDS + 1) if len(blank) >= _FEWEST_IN_A_SHARD else ():
+        if np.bincount(shown[:_FIRST_LOOK] % shards, minlength=shards).all():
+            continue
         for shard in np.flatnonzero(np.bincount(shown % shards, minlength=shards) == 0):
             if len(lost := blank[blank % shards == shard]) >= _FEWEST_IN_A_SHARD:
                 yield shards, lost

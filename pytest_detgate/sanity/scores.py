@@ -21,7 +21,7 @@ _SURELY_A_PERCENTAGE = 10
 def cut(subject: Subject) -> Iterator[Doubt]:
     """Is raised when the scores start too high, or are percentages."""
     run, scores = subject.run, subject.run.output.labelled.score
-    if scores is None or not len(scores):
+    if scores is None or not len(scores) or not (subject.is_baseline or (run.min_scores > 0).any()):
         return
     lowest, min_scores = float(scores.min()), run.min_scores
 
@@ -29,7 +29,7 @@ def cut(subject: Subject) -> Iterator[Doubt]:
         return [gate for gate in subject.gates_on(classes) if not gate.uses_all_scores]
 
     is_fraction = (min_scores > 0) & (min_scores < 1)
-    if lowest >= 0 and (highest := scores.max()) > _SURELY_A_PERCENTAGE and is_fraction.any():
+    if lowest >= 0 and is_fraction.any() and (highest := scores.max()) > _SURELY_A_PERCENTAGE:
         yield Doubt(
             "has scores that seem to be percentages",
             f"They run from {lowest:g} to {highest:g}, and `min_score` is "

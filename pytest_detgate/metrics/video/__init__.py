@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 from msgspec.structs import replace
 
 from pytest_detgate.core.dataset import Dataset
+from pytest_detgate.metrics.metric import VideoRules
 from pytest_detgate.metrics.video.alarms import Alarms, away_from_truths, find_alarms
 from pytest_detgate.metrics.video.targets import Targets, Tracks
-from pytest_detgate.metrics.video.timeline import Timeline, VideoRules
+from pytest_detgate.metrics.video.timeline import Timeline
 from pytest_detgate.model_run import ModelRun, Scope
 
 
@@ -25,6 +27,15 @@ class Footage:
         self.targets = cache(self._find_targets)
         self.alarms = cache(self._find_alarms)
         self._alarms_of_every_video = cache(self._search)
+
+    def alarms_by_score(
+        self, run: ModelRun, scope: Scope, rules: VideoRules
+    ) -> Callable[[float], Alarms]:
+        """Gives a function that finds the alarms at any ``min_score``."""
+        ranking, score = run.unranked(scope), run.detections.score
+        assert score is not None
+        rows = away_from_truths(self.timeline, run, ranking.rows[~ranking.is_hit], rules)
+        return lambda least: find_alarms(self.timeline, run, rows[score[rows] >= least], rules)
 
     def _find_targets(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Targets:
         self.timeline.check_order(run, scope, rules)

@@ -12,7 +12,8 @@ from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.ordering import order_by
 from pytest_detgate.matching import Reach, candidate_pairs
 from pytest_detgate.matching.pairs import NOISE
-from pytest_detgate.metrics.video.timeline import NotMeasurable, Timeline, VideoRules
+from pytest_detgate.metrics.metric import NotMeasurable, VideoRules
+from pytest_detgate.metrics.video.timeline import Timeline
 from pytest_detgate.model_run import ModelRun
 
 _FARTHEST = 1e12  # No arithmetic on such a coordinate overflows.

@@ -11,7 +11,8 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.ordering import levels, order_by, places_in_runs, run_starts
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.metrics.video.timeline import NotMeasurable, Timeline, VideoRules
+from pytest_detgate.metrics.metric import NotMeasurable, VideoRules
+from pytest_detgate.metrics.video.timeline import Timeline
 from pytest_detgate.model_run import Selection
 
 

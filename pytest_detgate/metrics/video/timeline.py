@@ -6,37 +6,16 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset
-from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, picked
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.metrics.metric import NO_VIDEOS as NO_VIDEOS
+from pytest_detgate.metrics.metric import NotMeasurable
+from pytest_detgate.metrics.metric import VideoRules as VideoRules
 from pytest_detgate.model_run import ModelRun, Scope
-
-NO_VIDEOS = (
-    "the set has no videos. Use a format that has them, give a table `video` and `frame` columns, "
-    "or name each image's video with `sequence`."
-)
-
-
-class VideoRules(Struct, frozen=True):
-    """The spec's keys under `video`. ``hits`` and ``window`` are the M and N of `confirm`."""
-
-    hits: int = 1
-    window: int = 1
-    realarm: Fraction = Fraction(10)
-    radius: float = 16
-    place: Place = Place("")
-
-
-class NotMeasurable(DataError):
-    """The set lacks what one metric needs. The gates on other metrics still give verdicts."""
-
-    def __init__(self, rules: VideoRules, reason: str) -> None:
-        super().__init__(f"{rules.place}: {reason}")
 
 
 class Timeline:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.model_run import ModelRun
@@ -26,7 +26,7 @@ _SPARE = 20  # In a small set, a few false positives with high scores must not h
 _MANY, _STEP = 20_000, 37  # In a large set, a sample of the scores is enough.
 
 
-class MixUp(NamedTuple):
+class MixUp(Struct, frozen=True):
     """A sentence on what seems wrong with an export."""
 
     text: str
@@ -34,7 +34,7 @@ class MixUp(NamedTuple):
     """It flags the classes whose counts are spoilt."""
 
 
-class FirstLook(NamedTuple):
+class FirstLook(Struct, frozen=True):
     """How well the confident detections match as they are read."""
 
     least_score: float
@@ -111,11 +111,11 @@ def _first_look(run: ModelRun) -> FirstLook:
     per_class = run.per_class().truths
     total = int(per_class.sum())
     least = _least_confident(detections, total)
-    found = np.flatnonzero(found_by >= 0)
-    if detections.score is not None:
-        found = found[detections.score[found_by[found]] >= least]
-    hits = np.bincount(truths.class_id[found], minlength=len(per_class))
-    share = len(found) / max(min(total, len(detections)), 1) if total else 1
+    is_found = found_by >= 0
+    if detections.score is not None and least > -math.inf:
+        is_found &= detections.score.take(found_by) >= least
+    hits = np.bincount(truths.class_id.compress(is_found), minlength=len(per_class))
+    share = int(hits.sum()) / max(min(total, len(detections)), 1) if total else 1
     return FirstLook(least, per_class, hits, share)
 
 
