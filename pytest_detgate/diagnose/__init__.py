@@ -1,34 +1,32 @@
-"""Turns verdicts into what users read: the rules in force and, for a red gate, the reasons."""
+"""Turns verdicts into what users read: the rules in force and, for a failure, its reasons.
+
+A run in which every gate passes imports only this module, `summary` and `record`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from functools import cache, cached_property
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
-from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.wording import printable
-from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.summary import rules_text
-from pytest_detgate.diagnose.table import mistake_table
-from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.gates.checks import Check, Plan
-from pytest_detgate.gates.judge import Verdicts, meets_limit
-from pytest_detgate.gates.passing_scores import PassingScores
-from pytest_detgate.gates.statistics import interval_advice
+from pytest_detgate.gates.judge import Verdicts
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
-from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result import GateResult
-from pytest_detgate.result.evidence import Evidence
-from pytest_detgate.result.mistakes import Kind, MistakeGroup, MistakeTable
-from pytest_detgate.sanity.copies import repeated_rows
-from pytest_detgate.sanity.misread import MixUp, likely_mix_up
+from pytest_detgate.result.mistakes import MistakeTable
+
+if TYPE_CHECKING:
+    from pytest_detgate.diagnose.failures import Failures
 
 
 class Diagnosis:
-    """Describes the verdicts of one spec. A red gate lists ``most_listed`` mistakes of a kind."""
+    """Describes the verdicts of one spec. A failure lists ``most_listed`` mistakes per group."""
 
     def __init__(
         self,
@@ -40,18 +38,12 @@ class Diagnosis:
     ) -> None:
         self._plan, self._runs, self._verdicts = plan, runs, verdicts
         self._selected, self._most_listed = selected, most_listed
-        self._explainer = cache(Explainer)
-        self._on_video = cache(lambda runs: VideoExplainer(self._explainer(runs), most_listed))
-        self._mix_ups = cache(self._find_mix_ups)
 
     def describe(self, check: Check) -> GateResult:
         verdict, runs = self._verdicts[check], self._runs
         result = self._plan.result_of(check, verdict.outcome(check), verdict.message)
         if verdict.without_detections:
-            own = runs.baseline_alone if verdict.without_detections == "baseline" else runs
-            scope = replace(check.scope_in(runs.dataset), size=None)
-            misses = self._groups(own, "miss", scope)
-            return replace(result, mistakes=misses, advice=self._hints(own.candidate, check))
+            return self._failures.explain_no_detections(check, result)
         if verdict.status in ("error", "empty"):
             return result
         result = replace(
@@ -70,76 +62,38 @@ class Diagnosis:
             stale = f"[XPASS(strict)] {verdict.message}, but the gate expects a breach: {reason}"
             return replace(result, message=stale, advice=("Remove `xfail` from this limit.",))
         if result.outcome == "failed":
-            try:
-                return replace(result, mistakes=self._mistakes(check), advice=self._advice(check))
-            except DataError as error:  # Causes compare more boxes than matching does.
-                return replace(result, advice=(f"The causes were not worked out. {error}",))
+            return self._failures.explain_breach(check, result)
         return result
 
-    def evidence(self, gates: Mapping[Check, GateResult]) -> Evidence:
-        """Gathers what the HTML report draws: the charts, the timelines and the gallery."""
-        # They are imported here, since they load Pillow and most runs write no HTML.
+    def evidence(self, gates: Mapping[Check, GateResult]) -> str:
+        """Gives what the HTML report draws, as the JSON of an ``Evidence``."""
         from pytest_detgate.diagnose.charts import gates_by_scope, size_profiles, trade_offs
         from pytest_detgate.diagnose.gallery import gallery
         from pytest_detgate.diagnose.timelines import timelines
+        from pytest_detgate.result.evidence import Evidence
 
-        runs, explainer, spec = self._runs, self._explainer(self._runs), self._plan.spec
+        runs, explainer = self._runs, self._failures.explainer(self._runs)
         gated = gates_by_scope(runs.candidate, gates)
         # The timelines come before the gallery, which shows the spans that they name.
-        videos = timelines(explainer, spec, gates.values())
-        return Evidence(
-            *trade_offs(runs, gated, self._passing_scores),
+        videos = timelines(explainer, self._plan.spec, gates.values())
+        evidence = Evidence(
+            *trade_offs(runs, gated, self._failures.passing_scores),
             *size_profiles(runs.candidate, runs.baseline, gated),
             gallery(explainer, gated),
             *videos,
         )
+        return msgspec.json.encode(evidence).decode()
 
     def mistake_table(self) -> MistakeTable:
-        return mistake_table(self._explainer(self._runs))
+        from pytest_detgate.diagnose.table import mistake_table
 
-    def _mistakes(self, check: Check) -> tuple[MistakeGroup, ...]:
-        key, metric, scope = check.key, check.key.metric, check.scope_in(self._runs.dataset)
-        if metric.needs_video:
-            return self._on_video(self._runs).of_video_metric(check)
-        lists_misses, lists_false = metric.about_misses, metric.about_false_positives
-        if metric.better == "neither" and metric.detecting_less_improves:
-            # Too many detections point to false positives, and too few to misses.
-            lists_misses, lists_false = not key.stops_a_rise, key.stops_a_rise
-        groups: list[MistakeGroup] = []
-        if lists_misses or self._verdicts[check].candidate is None:
-            groups += self._groups(self._runs, "miss", scope)
-        if lists_false:
-            groups += self._groups(self._runs, "false positive", scope)
-        return tuple(groups)
-
-    def _groups(self, runs: Comparison, kind: Kind, scope: Scope) -> tuple[MistakeGroup, ...]:
-        if runs.dataset.images.video is None:
-            return self._explainer(runs).groups(kind, scope, self._most_listed)
-        return self._on_video(runs).groups(kind, scope)
-
-    def _advice(self, check: Check) -> tuple[str, ...]:
-        verdict, last_line = self._verdicts[check], ""
-        # Where only the confidence bound is over the limit, its own advice says it all.
-        if not (check.gate.confidence and meets_limit(check, self._runs, verdict.candidate)):
-            closing = self._passing_scores.advice(check), interval_advice(check, self._runs)
-            last_line = " ".join(filter(None, closing))
-        hints = self._hints(self._runs.candidate, check)
-        news = [hint for hint in hints if not any(hint in said for said in verdict.objections)]
-        return tuple(filter(None, (*verdict.objections, *news, *verdict.advice, last_line)))
+        return mistake_table(self._failures.explainer(self._runs))
 
     @cached_property
-    def _passing_scores(self) -> PassingScores:
-        return PassingScores(self._plan.spec, self._runs, self._verdicts, self._selected)
+    def _failures(self) -> Failures:
+        from pytest_detgate.diagnose.failures import Failures
 
-    def _hints(self, run: ModelRun, check: Check) -> tuple[str, ...]:
-        """Says what seems wrong with a model's export, where that bears on the check's class."""
-        class_id = check.scope_in(run.dataset).class_id
-        found = self._mix_ups(run)
-        return tuple(one.text for one in found if class_id is None or one.classes[class_id])
-
-    def _find_mix_ups(self, run: ModelRun) -> list[MixUp]:
-        found = (look(self._plan.spec, run.unwaived) for look in (likely_mix_up, repeated_rows))
-        return list(filter(None, found))
+        return Failures(self._plan, self._runs, self._verdicts, self._selected, self._most_listed)
 
 
 def _number(value: Value | None, check: Check) -> float | None:

@@ -16,8 +16,9 @@ REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
 MISTAKE_FILES = (".csv", ".json")
 
 _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
-_OUR_SETTINGS = re.compile(rb"^\s*detgate_(files|require)|--detgate-require", re.MULTILINE)
-_GATES_KEY = re.compile(rb"""(?:^|[{,])\s*["']?(?:gates|extends)["']?\s*:""", re.MULTILINE)
+# These patterns are not compiled here, since every pytest run imports this module.
+_OUR_SETTINGS = rb"(?m)^\s*detgate_(files|require)|--detgate-require"
+_GATES_KEY = rb"""(?m)(?:^|[{,])\s*["']?(?:gates|extends)["']?\s*:"""
 _MOST_SPEC_BYTES = 2_000_000
 # Code and documents may quote a spec, editors and git leave copies, and a baseline has its name.
 _NOT_SPECS = (
@@ -91,7 +92,7 @@ def _overlooked_ini(config: pytest.Config) -> Path | None:
         if config.inipath and folder == config.inipath.parent:
             break
         for ini in (folder / name for name in _INI_NAMES):
-            if os.path.isfile(ini) and _OUR_SETTINGS.search(ini.read_bytes()):
+            if os.path.isfile(ini) and re.search(_OUR_SETTINGS, ini.read_bytes()):
                 return ini
     return None
 
@@ -120,7 +121,7 @@ def is_misnamed_spec(path: Path) -> bool:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.decode("utf-16", errors="replace").encode()
     content = content.removeprefix(codecs.BOM_UTF8)
-    if not _GATES_KEY.search(content):
+    if not re.search(_GATES_KEY, content):
         return False
     with suppress(ValueError, TypeError, RecursionError):
         return "gates" in json.loads(content)  # An old JSON report needs no YAML library.

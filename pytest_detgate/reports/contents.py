@@ -6,7 +6,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from typing import Generic, Literal, TypeVar, get_args
+from typing import Generic, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,13 +22,12 @@ from pytest_detgate.result import (
     RaisedCheck,
     RunResult,
     SpecResult,
+    Status,
     Summary,
 )
 from pytest_detgate.spec.section import ALL
 
 _T = TypeVar("_T")
-
-Status = Literal["failed", "unchecked", "partial", "passed"]
 
 STATUS_WORDS = {
     "failed": "Failed",
@@ -121,24 +120,24 @@ class SpecContents(Struct, frozen=True):
 
 def _run_contents(run: RunResult, rows: int) -> RunContents:
     """Chooses the specs to show, worst first, and divides the rows among them."""
-    failing = sum(_status(spec) == "failed" for spec in run.specs) + bool(run.errors)
+    failing = sum(spec.status == "failed" for spec in run.specs) + bool(run.errors)
     gates = (gate for spec in run.specs for gate in spec.gates)
     outcome_counts = _outcome_counts(gates, len(run.deselected))
     if run.counted_errors:
         outcome_counts = (
             f"{counted(run.counted_errors, 'error')} outside the gates, {outcome_counts}"
         )
-    worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(_status(spec)))
+    worst_first = sorted(run.specs, key=lambda spec: get_args(Status).index(spec.status))
     specs = _truncate(worst_first, rows // 3)
     contents = []
     for spec in specs.shown:
         sharing_specs = len(specs.shown)
-        if _status(spec) == "failed":  # Specs that pass take no rows away from those that fail.
+        if spec.status == "failed":  # Specs that pass take no rows away from those that fail.
             sharing_specs = min(sharing_specs, failing)
         contents.append(_spec_contents(spec, rows // sharing_specs))
     most_lines = min(rows // 3, 20)
     return RunContents(
-        status=run_status(run),
+        status=run.status,
         outcome_counts=outcome_counts,
         not_run=_truncate(left_out_lines(run), most_lines),
         when=run_text(run),
@@ -165,7 +164,7 @@ def _spec_contents(spec: SpecResult, rows: int) -> SpecContents:
     summary = spec.summary and replace(spec.summary, cells=_worst_cells(spec, spec.summary, rows))
     return SpecContents(
         result=spec,
-        status=_status(spec),
+        status=spec.status,
         outcome_counts=_outcome_counts(spec.gates, len(spec.deselected)),
         record=record_rows(spec),
         checks=_truncate(stopped.items(), in_full),
@@ -178,24 +177,6 @@ def _spec_contents(spec: SpecResult, rows: int) -> SpecContents:
         cells_left_out=len(spec.summary.cells[rows:]) if spec.summary else 0,
         rows=rows,
     )
-
-
-def run_status(run: RunResult) -> Status:
-    """Gives the run's headline. It is ``passed`` only if every collected gate ran."""
-    statuses = set(map(_status, run.specs))
-    if run.errors or "failed" in statuses:
-        return "failed"
-    if not statuses - {"unchecked"}:
-        return "unchecked"
-    return "partial" if run.deselected else "passed"
-
-
-def _status(spec: SpecResult) -> Status:
-    if spec.update == "refused" or any(gate.outcome in ("failed", "error") for gate in spec.gates):
-        return "failed"
-    if not spec.passed:
-        return "unchecked"
-    return "partial" if spec.deselected else "passed"
 
 
 def _outcome_counts(gates: Iterable[GateResult], not_run: int = 0) -> str:
@@ -255,8 +236,7 @@ def message_text(message: str) -> str:
 
 
 def item_name(spec: SpecResult, gate: GateResult) -> str:
-    """Gives the gate's id without the path of its spec."""
-    return gate.id.removeprefix(f"{spec.path}::")
+    return spec.name_of(gate)
 
 
 def _shortened(text: str, longest: int) -> str:

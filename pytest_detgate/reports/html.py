@@ -16,12 +16,13 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+import msgspec
 
 from pytest_detgate.core.wording import counted, format_value, length_text
 from pytest_detgate.reports import contents, text
 from pytest_detgate.reports.html_gallery import CAUSE_WORDS, GalleryLayout
 from pytest_detgate.result import RunResult
-from pytest_detgate.result.evidence import Bound, Curve, Rectangle, SizeBand, TradeOff
+from pytest_detgate.result.evidence import Bound, Curve, Evidence, Rectangle, SizeBand, TradeOff
 
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 2000
@@ -35,8 +36,12 @@ _INSET = 8  # This margin keeps a marker at zero away from the axes.
 
 def render_html(run: RunResult) -> str:
     """Gives the run as one HTML page, with its style, script and pictures inside."""
+    evidence_of = cache(lambda encoded: encoded and msgspec.json.decode(encoded, type=Evidence))
     return contents.render_to_fit(
-        run, lambda shown: _page().render(run=shown), _MOST_ROWS, _MOST_BYTES
+        run,
+        lambda shown: _page().render(run=shown, evidence_of=evidence_of),
+        _MOST_ROWS,
+        _MOST_BYTES,
     )
 
 
@@ -70,7 +75,6 @@ def _page() -> jinja2.Template:
         Plot=Plot,
         GalleryLayout=GalleryLayout,
         bar_scale=bar_scale,
-        item_name=contents.item_name,
         mistake_cells=text.mistake_cells,
         videos_line=text.videos_line,
         video_lines=text.video_lines,

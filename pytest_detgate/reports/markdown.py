@@ -17,7 +17,6 @@ from pytest_detgate.reports.contents import (
     UPDATE_WORDS,
     RunContents,
     SpecContents,
-    item_name,
     message_text,
     name_text,
     render_to_fit,
@@ -89,13 +88,13 @@ def _errors_and_failures(spec: SpecContents) -> Iterator[str]:
         yield _explanation(gates[0])
     yield from _left_out(spec.errors.left_out, "more error")
     for gate in spec.failures.shown:
-        yield f"**failed** {_code_span(item_name(spec.result, gate))}"
+        yield f"**failed** {_code_span(spec.result.name_of(gate))}"
         yield _explanation(gate)
 
 
 def _first_of(spec: SpecContents, gates: Sequence[GateResult]) -> str:
     more = f" and {counted(len(gates) - 1, 'more gate')}" if gates[1:] else ""
-    return _code_span(item_name(spec.result, gates[0])) + more
+    return _code_span(spec.result.name_of(gates[0])) + more
 
 
 def _explanation(gate: GateResult) -> str:
@@ -122,7 +121,7 @@ def _other_gates(spec: SpecContents) -> Iterator[str]:
     header = ["outcome", "gate", "remark", "value", "limit"]
     rows = []
     for gate in spec.listed.shown:
-        name = _code_span(item_name(spec.result, gate))
+        name = _code_span(spec.result.name_of(gate))
         rows.append([gate.outcome, name, _reason(gate), *_value_and_limit(gate)])
     reasons = header.index("remark")
     if not any(row[reasons] for row in rows):

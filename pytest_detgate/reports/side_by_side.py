@@ -90,8 +90,7 @@ def _gates(specs: Sequence[SpecResult]) -> list[Row]:
     by_name: dict[str, list[GateResult | None]] = {}
     for column, spec in enumerate(specs):
         for gate in spec.gates:
-            name = gate.id.removeprefix(f"{spec.path}::")
-            by_name.setdefault(name, [None] * len(specs))[column] = gate
+            by_name.setdefault(spec.name_of(gate), [None] * len(specs))[column] = gate
     rows = []
     for name, gates in by_name.items():
         ran = list(filter(None, gates))

@@ -6,20 +6,22 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 from pytest_detgate.core.wording import counted, format_value, length_text, printable
 from pytest_detgate.metrics import METRICS
-from pytest_detgate.reports.contents import item_name
 from pytest_detgate.reports.record import record_rows
-from pytest_detgate.reports.side_by_side import SideBySide
 from pytest_detgate.result import Cell, GateResult, SpecResult, Summary, Tally
 from pytest_detgate.result.mistakes import Mistake, MistakeGroup, Span
+
+if TYPE_CHECKING:
+    from pytest_detgate.reports.side_by_side import SideBySide
 
 _MOST_ROWS = 60
 _MOST_VIDEOS = 6
 _WIDEST = 64
 # GitHub Actions, Azure Pipelines and TeamCity run such text as a command if it is in a log.
-_CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
+_CI_COMMAND = r"(?im)^( *:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)"
 
 
 def gate_text(gate: GateResult) -> str:
@@ -45,12 +47,12 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     """Gives a spec's notes and its table of counts. ``every_row`` keeps a long table whole."""
     lines = [*spec.notes]
     lines += [
-        f"{item_name(spec, gate)}: {gate.message}; {gate.remark}"
+        f"{spec.name_of(gate)}: {gate.message}; {gate.remark}"
         for gate in spec.gates
         if gate.remark and gate.outcome == "passed"
     ]
     curves = [  # The table shows what the other metrics are made of.
-        f"{item_name(spec, gate)}: {gate.message}"
+        f"{spec.name_of(gate)}: {gate.message}"
         for gate in spec.gates
         if gate.outcome == "passed" and not gate.remark and METRICS[gate.metric].needs_all_scores
     ]
@@ -165,8 +167,8 @@ def videos_line(group: MistakeGroup) -> str:
 
 def inert(text: str) -> str:
     """Gives the text with terminal codes and CI commands escaped, so that it is safe to print."""
-    lines = (printable(line) for line in text.split("\n"))
-    return "\n".join(_CI_COMMAND.sub(r"\1\2\\", line) for line in lines)
+    text = "\n".join(map(printable, text.split("\n")))
+    return re.sub(_CI_COMMAND, r"\1\2\\", text) if "::" in text or "##" in text else text
 
 
 def _group_lines(group: MistakeGroup, with_class: bool) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What an evaluation found, as plain frozen data. Every report renders these objects."""
 
-from __future__ import annotations
+# Annotations are not postponed in this package, since msgspec would compile each one on decoding.
 
 import math
 from typing import Literal
@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from pytest_detgate.result.evidence import Evidence
 from pytest_detgate.result.mistakes import MistakeGroup, MistakeTable
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
+Status = Literal["failed", "unchecked", "partial", "passed"]
+"""The headline of a spec or a run. The worst comes first."""
 
 
 class GateResult(Struct, frozen=True):
@@ -232,8 +233,8 @@ class SpecResult(Struct, frozen=True):
     """The spec overrules these sanity checks, each for this reason."""
     deselected: tuple[str, ...] = ()
     """These gates of the spec did not run, as after ``-k``. Each has its id."""
-    evidence: Evidence | None = None
-    """It is worked out only for the HTML report."""
+    evidence: str | None = None
+    """The JSON of an ``Evidence``. Only the HTML report asks for it and decodes it."""
     candidate: str | None = None
     """It is the model's name, if it has one. ``path`` then ends with that, as test ids do."""
     mistake_table: MistakeTable | None = None
@@ -250,6 +251,19 @@ class SpecResult(Struct, frozen=True):
         """Some gate gave a verdict, and none failed or met an error."""
         outcomes = {gate.outcome for gate in self.gates}
         return bool(outcomes - {"skipped"}) and not outcomes & {"failed", "error"}
+
+    @property
+    def status(self) -> Status:
+        has_failed = any(gate.outcome in ("failed", "error") for gate in self.gates)
+        if has_failed or self.update == "refused":
+            return "failed"
+        if not self.passed:
+            return "unchecked"
+        return "partial" if self.deselected else "passed"
+
+    def name_of(self, gate: GateResult) -> str:
+        """Gives the gate's id without the path of its spec."""
+        return gate.id.removeprefix(f"{self.path}::")
 
 
 class RunResult(Struct, frozen=True):
@@ -273,3 +287,13 @@ class RunResult(Struct, frozen=True):
     def deselected(self) -> list[str]:
         """Gives the id of each gate that did not run, in every spec."""
         return [gate for spec in (*self.specs, *self.deselected_specs) for gate in spec.deselected]
+
+    @property
+    def status(self) -> Status:
+        """The status is ``passed`` only if every collected gate ran."""
+        statuses = {spec.status for spec in self.specs}
+        if self.errors or "failed" in statuses:
+            return "failed"
+        if not statuses - {"unchecked"}:
+            return "unchecked"
+        return "partial" if self.deselected else "passed"

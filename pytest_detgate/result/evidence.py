@@ -1,7 +1,5 @@
 """What the HTML report draws beyond the verdicts. Its size does not grow with the data."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

@@ -1,7 +1,5 @@
 """The mistakes that a failure lists, and the table of every mistake."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

@@ -3,9 +3,12 @@ import io
 from dataclasses import dataclass
 
 import lxml.html
+import msgspec
 import numpy as np
 import PIL.Image
 import pytest
+
+from pytest_detgate.result.evidence import Evidence
 
 PIL.Image.init()  # pytester would unload the decoders that a run in this process imports.
 
@@ -25,7 +28,7 @@ class Report:
 
     @property
     def evidence(self):
-        return self.run.specs[0].evidence
+        return msgspec.json.decode(self.run.specs[0].evidence, type=Evidence)
 
     def texts(self, selector):
         return [text_of(element) for element in self.page.xpath(selector)]

@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 
+import msgspec
 import numpy as np
 import PIL.Image
 import pytest
@@ -244,13 +245,14 @@ def test_heavy_crops_shrink_so_that_every_class_is_shown(project, report):
 def test_many_specs_with_heavy_crops_share_10_mb(project, report):
     noise = np.random.default_rng(0).integers(0, 255, (100, 100, 3), np.uint8)
     one_miss(project, "25 25 75 75", noise)
-    run = report().run
-    (spec,), gallery = run.specs, run.specs[0].evidence.gallery
+    shown = report()
+    run, gallery = shown.run, shown.evidence.gallery
     (cause,) = gallery.causes
     heavy = structs.replace(
         gallery, exhibits=gallery.exhibits * 500, causes=(structs.replace(cause, total=500),)
     )
-    spec = replace(spec, evidence=structs.replace(spec.evidence, gallery=heavy))
+    evidence = msgspec.json.encode(structs.replace(shown.evidence, gallery=heavy))
+    spec = replace(run.specs[0], evidence=evidence.decode())
     html = render_html(replace(run, specs=(spec,) * 20))
     assert 5_000_000 < len(html.encode()) < 10_000_000
     assert len(re.findall(r"holds \d+ of the 500 mistakes", html)) == 20
