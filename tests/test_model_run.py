@@ -7,7 +7,6 @@ from msgspec.structs import asdict
 from pytest_detgate.matching import matcher
 from pytest_detgate.model_run import Scope
 from tests import oracle
-from tests.matching.scenes import fates as fates_of
 from tests.matching.scenes import random_scene, run_of
 
 SIZES = (
@@ -18,6 +17,7 @@ SCOPES = [
     Scope(*parts) for parts in itertools.product([None, 0, 1], [None, *NAMES], [None, "even"])
 ]
 MIN_SCORES = [0.375, 0.5]
+IOUS = (0.5, 0.25, 0.75, 0.1)
 RULES = [
     {},
     {"iou": 0.3, "sizes": {"thin": {"center_distance": 1.5}}},
@@ -46,7 +46,7 @@ def scenes(project, rules, protocol):
     rest = f"{SIZES}\nmatch: {json.dumps(rules | {'protocol': protocol})}"
     for seed in range(8):
         truths, detections = random_scene(seed)
-        yield truths, detections, run_of(project, rest, truths, detections, MIN_SCORES)
+        yield truths, detections, run_of(project, rest, truths, detections, MIN_SCORES, ious=IOUS)
 
 
 @pytest.mark.parametrize("rules", RULES, ids=str)
@@ -78,7 +78,7 @@ def test_sizes_sum_to_the_total(project, protocol):
             assert sorted(row for part in by_size for row in part[kind]) == rows.tolist()
 
 
-@pytest.mark.parametrize("iou", [None, 0.75])
+@pytest.mark.parametrize("iou", [None, 0.1, 0.75])
 def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size(project, iou):
     for truths, detections, run in scenes(project, RULES[1], "size-split"):
         fates = plain_fates(truths, detections, {"iou": iou} if iou else RULES[1], "size-split")
@@ -121,7 +121,9 @@ def test_passes_that_share_one_search_equal_the_plain_loop(
     for seed in range(3):
         truths, detections = random_scene(seed)
         rules = f"match: {{protocol: {protocol}, iou: 0.2}}"
-        run = run_of(project, rules, truths, detections)
-        for iou in (0.5, 0.25, 0.75, 0.1):
-            expected = oracle.match(truths, detections, {"iou": iou}, protocol)
-            assert fates_of(run.matches(iou=iou)) == expected, (seed, iou)
+        run = run_of(project, rules, truths, detections, ious=IOUS)
+        for iou in IOUS:
+            fates = oracle.match(truths, detections, {"iou": iou}, protocol)
+            expected = {row: fate != "false" for row, fate in enumerate(fates) if fate != "dropped"}
+            ranking = run.ranking(Scope(), iou)
+            assert dict(zip(ranking.rows, ranking.is_hit, strict=True)) == expected, (seed, iou)

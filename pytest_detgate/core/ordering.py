@@ -85,6 +85,11 @@ def indexes_in(starts: Ints, lengths: Ints) -> Ints:
     return shifts + np.arange(len(shifts))
 
 
+def chunks(length: int, most: int) -> Iterator[slice]:
+    """Yield the slices that cut an array into parts of at most ``most`` elements."""
+    return (slice(start, start + most) for start in range(0, length, most))
+
+
 def slices_from(starts: Ints, end: int) -> Iterator[slice]:
     """Yield a slice from each distinct start to the next one. The last slice stops at ``end``."""
     return (slice(*ends) for ends in pairwise([*starts[run_starts(starts)].tolist(), end]))

@@ -2,7 +2,8 @@
 
 ``matcher.py`` holds the protocols and is the file to read first. It gets candidate pairs from
 ``search.py`` and ``bit_tables.py``, scores them with ``pairs.py``, and assigns them one to one
-with ``greedy.py``. ``match`` below is the public function, which checks its arguments.
+with ``greedy.py``. ``passes.py`` runs it as a spec asks. ``match`` below is the public function,
+which checks its arguments.
 """
 
 from __future__ import annotations

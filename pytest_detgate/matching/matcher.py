@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -14,7 +14,7 @@ from pytest_detgate.core.ordering import best_first, order_by_id, places_in_runs
 from pytest_detgate.core.regions import half_covered, inside_one
 from pytest_detgate.matching.greedy import Assignment, by_preference
 from pytest_detgate.matching.pairs import CocoPairs, Pairs, Reach, TruthCriteria
-from pytest_detgate.matching.search import TooManyPairs, candidate_pairs
+from pytest_detgate.matching.search import candidate_pairs
 
 PROTOCOLS = ("size-split", "voc", "coco", "caltech")
 
@@ -89,15 +89,21 @@ class Matcher(Struct, frozen=True, eq=False):
     def all_qualifying(self) -> list[Pairs] | None:
         """Return every qualifying pair, for ``known_pairs``, or None if there are too many."""
         known, count = [], 0
-        with suppress(
-            TooManyPairs
-        ):  # A match itself may stay within the limit, as under coco's cap.
-            for pairs in self.qualifying(None, None):
-                known.append(pairs)
-                if (count := count + len(pairs)) > _MOST_KNOWN_PAIRS:
-                    return None
-            return known
-        return None
+        for pairs in self.qualifying(None, None):
+            known.append(pairs)
+            if (count := count + len(pairs)) > _MOST_KNOWN_PAIRS:
+                return None
+        return known
+
+    def near_some_truth(self) -> Ints:
+        """Return the rows of the detections that take part, and fit a truth or lie in a crowd."""
+        rows = None if self.takes_part is None else _rows(self.takes_part)
+        # A truth may act as a crowd once it is outside an area range.
+        *_, crowd = self._kinds_of_truth(np.zeros(len(self.truths), bool))
+        is_near = np.zeros(len(self.detections), bool)
+        for pairs in chain(self.qualifying(None, rows), self._in_crowds(crowd, rows)):
+            is_near[pairs.detection] = True
+        return np.flatnonzero(is_near)
 
     def _kinds_of_truth(self, in_range: Mask | None) -> tuple[Mask, Mask, Mask, Mask]:
         """Flag the counted truths, their rivals, the other ignored truths and the crowds.
@@ -160,7 +166,7 @@ class Matcher(Struct, frozen=True, eq=False):
         for pairs in self._in_crowds(crowd, unmatched):
             is_false[pairs.detection] = False
 
-    def _in_crowds(self, crowd: Mask, rows: Ints) -> Iterator[Pairs]:
+    def _in_crowds(self, crowd: Mask, rows: Ints | None) -> Iterator[Pairs]:
         """Yield the pairs in which a crowd covers enough of one of the given detections."""
         of_one_class = self.truths.class_id != EVERY_CLASS
         for same_class in (True, False):

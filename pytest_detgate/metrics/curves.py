@@ -43,21 +43,22 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
 
     def measure(self, runs: Comparison, scope: Scope, options: Options) -> Measurement:
         run = runs.candidate
-        curves = self._curves(run, scope, options)
-        if curves != [(scope, options)]:  # Other gates may need the same curves.
-            values = [float(runs.measure(self, *curve).value or 0) for curve in curves]
-            return Measurement(float(np.mean(values)) if values else None)
-        is_hit = run.ranking(scope, *options.iou).is_hit
-        return Measurement(self.formula(false_before_hits(is_hit), run.total(scope), options))
-
-    def _curves(self, run: ModelRun, scope: Scope, options: Options) -> list[tuple[Scope, Options]]:
-        """Lists the curves whose values are averaged. Each has one scope and at most one IoU."""
-        scopes = [scope] if run.total(scope).truths else []
-        if self.is_mean_over_classes:
-            scopes = [replace(scope, class_id=index) for index in run.classes_with_truths(scope)]
         options = replace(options, interpolation=interpolation_of(run, options))
-        per_iou = [replace(options, iou=(iou,)) for iou in options.iou] or [options]
-        return [(part, own) for own in per_iou for part in scopes]
+        if (scopes := self._scopes(run, scope)) != [scope]:  # Other gates may need the same ones.
+            values = [float(runs.measure(self, own, options).value or 0) for own in scopes]
+        else:
+            rankings = (run.ranking(scope, iou) for iou in options.iou or [None])
+            total = run.total(scope)
+            values = [
+                self.formula(false_before_hits(own.is_hit), total, options) for own in rankings
+            ]
+        return Measurement(float(np.mean(values)) if values else None)
+
+    def _scopes(self, run: ModelRun, scope: Scope) -> list[Scope]:
+        """Lists the scopes whose values are averaged. Each has one curve for each IoU."""
+        if self.is_mean_over_classes:
+            return [replace(scope, class_id=index) for index in run.classes_with_truths(scope)]
+        return [scope] if run.total(scope).truths else []
 
     def at_thresholds(
         self, runs: Comparison, scope: Scope, options: Options, thresholds: Floats, most: float
@@ -67,7 +68,12 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
     def change_under_swaps(
         self, runs: Comparison, scope: Scope, options: Options
     ) -> ChangeUnderSwaps:
-        curves = [_MergedCurve(runs, *own) for own in self._curves(runs.candidate, scope, options)]
+        options = replace(options, interpolation=interpolation_of(runs.candidate, options))
+        curves = [
+            _MergedCurve(runs, own, iou, options)
+            for own in self._scopes(runs.candidate, scope)
+            for iou in options.iou or [None]
+        ]
         active = np.unique(np.concatenate([curve.units for curve in curves]))
 
         def change(swaps: Floats) -> Floats:
@@ -98,11 +104,11 @@ def interpolation_of(run: ModelRun, options: Options) -> str:
 class _MergedCurve:
     """The detections of both models in one ranking, which is made once for all swaps."""
 
-    def __init__(self, runs: Comparison, scope: Scope, options: Options) -> None:
+    def __init__(self, runs: Comparison, scope: Scope, iou: float | None, options: Options) -> None:
         self._total, self._options = runs.candidate.total(scope), options
         columns = []
         for model, run in enumerate(runs.both):
-            ranking = run.ranking(scope, *options.iou)
+            ranking = run.ranking(scope, iou)
             boxes = run.detections[ranking.rows]
             scores = np.empty(0) if boxes.score is None else boxes.score  # None means no boxes.
             columns.append((scores, boxes.image, np.full(len(boxes), model), ranking.is_hit))
@@ -145,8 +151,8 @@ def average_precision(false_before: Ints, truths: int, interpolation: str | None
     best_precision = np.maximum.accumulate((hits / (hits + false_before))[::-1])[::-1]
     if interpolation is None or interpolation == "all-points":
         return float(best_precision.sum() / truths)
-    reached_at = np.searchsorted(hits / truths, _RECALL_STEPS[interpolation])
-    return float(np.append(best_precision, 0)[reached_at].mean())
+    reached_at = (hits / truths).searchsorted(_RECALL_STEPS[interpolation])
+    return float(best_precision.take(reached_at[reached_at < len(hits)]).sum() / len(reached_at))
 
 
 def miss_rate_at_fppi(false_before: Ints, truths: int, images: int, fppi: float) -> float:

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import EVERY_CLASS, Boxes
 from pytest_detgate.core.dataset import Dataset, Detections, Images
@@ -56,7 +57,7 @@ def fates(matches):
     ]
 
 
-def run_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2):
+def run_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2, ious=()):
     """Scenes hold crowds of every class, which few formats can write, so this skips the files."""
     spec = load_spec(project.scene({}, {}, f"{rest}\ngates: [{{max_misses: 0}}]"))
     dataset = Dataset(
@@ -72,4 +73,5 @@ def run_of(project, rest, truths, detections, min_score=0.4, images=3, classes=2
     boxes = as_boxes(detections)
     output = Detections(boxes, None, boxes, dataset.classes, dataset.images, np.ones(images, bool))
     min_scores = np.broadcast_to(np.array(min_score, float), classes)
-    return ModelRun("predictions", dataset, output, spec.match_rules, min_scores)
+    rules = replace(spec.match_rules, other_ious=ious)
+    return ModelRun("predictions", dataset, output, rules, min_scores)

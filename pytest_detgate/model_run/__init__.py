@@ -4,91 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, order_by, run_starts
+from pytest_detgate.core.ordering import best_first, chunks, order_by, run_starts
 from pytest_detgate.core.waivers import Covered
 from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
-from pytest_detgate.matching.rules import MatchCache, MatchRules
+from pytest_detgate.matching.passes import Passes, without_waived
+from pytest_detgate.matching.rules import MatchRules
+from pytest_detgate.model_run.tables import (
+    WHOLE_SET,
+    Counts,
+    DetectionOutcomes,
+    GroupedRows,
+    Ranking,
+    Scope,
+    Selection,
+    TruthOutcomes,
+)
+
+__all__ = ["WHOLE_SET", "Counts", "ModelRun", "Ranking", "Scope", "Selection"]
 
 _COUNTED_AT_ONCE = 262_144  # This bounds the memory that counting takes.
-
-
-class Scope(Struct, frozen=True):
-    """The part of the set that a gate looks at. A field that is None takes all of its kind."""
-
-    class_id: int | None = None
-    size: str | None = None
-    slice: str | None = None
-    video: int | None = None
-
-
-WHOLE_SET = Scope()
-
-
-class TruthOutcomes(Struct, frozen=True):
-    """A table with one row per truth. A truth that is neither a hit nor a miss is not counted."""
-
-    is_hit: Mask
-    """A detection at or above ``min_score`` found it."""
-    is_miss: Mask
-    found_by: Ints
-    """The row of the detection that finds it at any score, or -1."""
-
-
-class DetectionOutcomes(Struct, frozen=True):
-    """A table with one row per detection."""
-
-    is_false_positive: Mask
-    """It is at or above ``min_score``, finds no truth, and lies on none that is ignored."""
-    finds: Ints
-    """The row of the truth that it finds whatever its score is, or -1."""
-
-
-class Counts(NamedTuple):
-    """The numbers that every count and rate is made of. A field is a number or an array."""
-
-    hits: Any
-    misses: Any
-    false_positives: Any
-    images: Any
-    empty_images: Any = None
-    """These images have no truth of the class. Only ``per_image`` fills in the last two fields."""
-    alarmed_images: Any = None
-    """These are the empty images that have a false positive."""
-
-    @property
-    def truths(self) -> Any:
-        return self.hits + self.misses
-
-    @property
-    def detections(self) -> Any:
-        return self.hits + self.false_positives
-
-
-class Selection(Struct, frozen=True):
-    """The rows of a scope's hits and misses among the truths, and of its false positives."""
-
-    hits: Ints
-    misses: Ints
-    false_positives: Ints
-
-
-class Ranking(Struct, frozen=True):
-    """The detections of a scope that are hits or false positives, at every score."""
-
-    rows: Ints
-    is_hit: Mask
-    truths: int
-    images: int
 
 
 class ModelRun:
@@ -109,7 +51,7 @@ class ModelRun:
         rules: MatchRules,
         min_scores: Floats,
         has_all_scores: bool = True,
-        passes: MatchCache | None = None,
+        passes: Passes | None = None,
     ) -> None:
         self.name, self.dataset, self.output, self.rules = name, dataset, output, rules
         self.truths, self.detections = dataset.truths, output.boxes
@@ -118,10 +60,12 @@ class ModelRun:
         self.has_all_scores = has_all_scores
         federated = dataset.federated
         self.may_be_false = federated.in_full(self.detections) if federated else None
-        self._passes = passes or MatchCache(
+        self._passes = passes or Passes(
             rules, self.truths, self.detections, self.criteria, self.may_be_false
         )
-        self._waived = cache(self._apply_waivers)
+        self._matches = cache(self._match_all)
+        self._among_contenders = cache(self._match_contenders)
+        self._ranked_for_ious = lru_cache(1)(self._rank_for_ious)
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
         self._rows_by_video = cache(self._group_by_video)
@@ -177,12 +121,9 @@ class ModelRun:
             DetectionOutcomes(matches.is_false & self.is_deployed, matches.truth_of),
         )
 
-    def matches(self, size: str | None = None, iou: float | None = None) -> Matches:
-        """Gives a matching pass at every score. ``iou`` replaces the spec's criteria."""
-        if self.dataset.waivers:
-            return self._waived(self.matched_size(size), iou)
-        with self.naming_images():
-            return self._passes.matches(self.matched_size(size), iou)
+    def matches(self, size: str | None = None) -> Matches:
+        """Gives the matching pass that serves ``size``, at every score."""
+        return self._matches(self.matched_size(size))
 
     @cached_property
     def waived_false_positives(self) -> Covered:
@@ -190,17 +131,20 @@ class ModelRun:
         false = np.flatnonzero(self.unwaived.matches().is_false)
         return self.dataset.waivers.false_positives.best_scored(self.detections, false)
 
-    def _apply_waivers(self, size: str | None, iou: float | None) -> Matches:
-        """Takes the waived objects out after matching, so that no neighbour's outcome changes."""
-        assert self.dataset.waivers
-        truth_of, detection_of, is_hit, is_false, is_missed = map(
-            np.array, astuple(self.unwaived.matches(size, iou))
-        )
-        truths = self.dataset.waivers.truths.rows
-        finders = detection_of[truths][detection_of[truths] >= 0]
-        truth_of[finders], detection_of[truths] = -1, -1
-        is_hit[finders] = is_missed[truths] = is_false[self.waived_false_positives.rows] = False
-        return Matches(truth_of, detection_of, is_hit, is_false, is_missed)
+    def _match_all(self, size: str | None) -> Matches:
+        with self.naming_images():
+            matches = self._passes.matches(size)
+        if not (waivers := self.dataset.waivers):
+            return matches
+        return without_waived(matches, waivers.truths.rows, self.waived_false_positives.rows)
+
+    def _match_contenders(self, size: str | None, iou: float) -> Matches:
+        with self.naming_images():
+            matches = self._passes.among_contenders(size, iou)
+        if not (waivers := self.dataset.waivers):
+            return matches
+        false = self._passes.contenders.index[self.waived_false_positives.rows]
+        return without_waived(matches, waivers.truths.rows, false[false >= 0])
 
     def matched_size(self, size: str | None) -> str | None:
         """Names the pass that serves a size. None is the one pass over all sizes."""
@@ -285,13 +229,21 @@ class ModelRun:
         return Selection(*(self._narrow(group, scope) for group in groups))
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
-        """Gives the scope's detections with the best first. Ties keep their order in the file."""
-        rows = self._in_images(self._ranked(scope.class_id), self.detections, scope)
-        return self._counted(rows, scope, iou)
+        """Gives the scope's detections with the best first. Ties keep their order in the file.
+
+        ``iou`` replaces the spec's criteria. It must be one that a gate states.
+        """
+        if iou is None or self._passes.is_own(iou):
+            return self._counted(self._ranked_in(scope), scope)
+        matches = self._among_contenders(self.matched_size(scope.size), iou)
+        rows, at, contenders = self._ranked_for_ious(scope)
+        is_hit, is_false = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+        is_hit[at], is_false[at] = self._fates(matches, contenders, rows.take(at), scope)
+        return self._ranking(rows, is_hit, is_false, scope)
 
     def unranked(self, scope: Scope) -> Ranking:
         """Gives the same detections as ``ranking`` in file order, which spares a sort."""
-        return self._counted(self._detections_in(scope), scope, None)
+        return self._counted(self._detections_in(scope), scope)
 
     def rows_of_class(self, class_id: int | None) -> Ints:
         """Gives the rows of every detection of a class, in file order."""
@@ -301,22 +253,22 @@ class ModelRun:
         return self._in_images(self.rows_of_class(scope.class_id), self.detections, scope)
 
     @cached_property
-    def _detection_rows(self) -> _GroupedRows:
-        return _GroupedRows(self.detections, np.arange(len(self.detections)))
+    def _detection_rows(self) -> GroupedRows:
+        return GroupedRows(self.detections, np.arange(len(self.detections)))
 
-    def _group_by_class(self, size: str | None) -> tuple[_GroupedRows, ...]:
+    def _group_by_class(self, size: str | None) -> tuple[GroupedRows, ...]:
         truths, detections = self._outcomes(size)
         return (
-            _GroupedRows(self.truths, np.flatnonzero(truths.is_hit)),
-            _GroupedRows(self.truths, np.flatnonzero(truths.is_miss)),
-            _GroupedRows(self.detections, np.flatnonzero(detections.is_false_positive)),
+            GroupedRows(self.truths, np.flatnonzero(truths.is_hit)),
+            GroupedRows(self.truths, np.flatnonzero(truths.is_miss)),
+            GroupedRows(self.detections, np.flatnonzero(detections.is_false_positive)),
         )
 
-    def _group_by_video(self, scope: Scope) -> tuple[_GroupedRows, ...]:
+    def _group_by_video(self, scope: Scope) -> tuple[GroupedRows, ...]:
         groups, video = self._rows_by_class(self.matched_size(scope.size)), self.dataset.images.unit
-        return tuple(_GroupedRows(own.boxes, self._narrow(own, scope), video) for own in groups)
+        return tuple(GroupedRows(own.boxes, self._narrow(own, scope), video) for own in groups)
 
-    def _narrow(self, group: _GroupedRows, scope: Scope) -> Ints:
+    def _narrow(self, group: GroupedRows, scope: Scope) -> Ints:
         rows = self._in_images(group.of(scope.class_id), group.boxes, scope)
         if (wanted := self._size_to_keep(scope)) is None:
             return rows
@@ -336,14 +288,36 @@ class ModelRun:
             return None
         return list(self.rules.sizes).index(scope.size)
 
-    def _counted(self, rows: Ints, scope: Scope, iou: float | None) -> Ranking:
-        matches = self.matches(scope.size, iou)
-        is_hit, is_false = matches.is_hit.take(rows), matches.is_false.take(rows)
+    def _counted(self, rows: Ints, scope: Scope) -> Ranking:
+        return self._ranking(rows, *self._fates(self.matches(scope.size), rows, rows, scope), scope)
+
+    def _fates(self, matches: Matches, at: Ints, rows: Ints, scope: Scope) -> tuple[Mask, Mask]:
+        """Flags the scope's hits and false positives among ``rows``, which are ``at`` in a pass."""
+        is_hit, is_false = matches.is_hit.take(at), matches.is_false.take(at)
         if (size := self._size_to_keep(scope)) is not None:
             is_false &= self.detection_size[rows] == size
-            is_hit[is_hit] = self.truth_size[matches.truth_of[rows[is_hit]]] == size
+            is_hit[is_hit] = self.truth_size[matches.truth_of[at[is_hit]]] == size
+        return is_hit, is_false
+
+    def _ranking(self, rows: Ints, is_hit: Mask, is_false: Mask, scope: Scope) -> Ranking:
         counted, total = is_hit | is_false, self.total(scope)
-        return Ranking(rows.compress(counted), is_hit.compress(counted), total.truths, total.images)
+        return Ranking(rows[counted], is_hit[counted], total.truths, total.images)
+
+    def _rank_for_ious(self, scope: Scope) -> tuple[Ints, Ints, Ints]:
+        """Gives the ranked rows that count at some IoU, and where the contenders are among them.
+
+        The third array has each of those contenders' index. The other rows are always false.
+        """
+        rows = self._ranked_in(scope)
+        _, is_false = self._fates(self.matches(scope.size), rows, rows, scope)
+        index = self._passes.contenders.index.take(rows)
+        may_count = np.flatnonzero(is_false | (index >= 0))
+        index = index.take(may_count)
+        at = np.flatnonzero(index >= 0)
+        return rows.take(may_count), at, index.take(at).astype(np.intp)
+
+    def _ranked_in(self, scope: Scope) -> Ints:
+        return self._in_images(self._ranked(scope.class_id), self.detections, scope)
 
     def _rank(self, class_id: int | None) -> Ints:
         boxes, rows = self.detections, self.rows_of_class(class_id)
@@ -437,32 +411,6 @@ class ModelRun:
             (of_detection, chosen.false_positives),
         )
         for counts, (key, rows) in zip(table, kinds, strict=True):
-            for start in range(0, len(rows), _COUNTED_AT_ONCE):
-                np.add.at(counts, key[rows[start : start + _COUNTED_AT_ONCE]], 1)
+            for some in chunks(len(rows), _COUNTED_AT_ONCE):
+                np.add.at(counts, key[rows[some]], 1)
         return table
-
-
-class _GroupedRows:
-    """Holds some rows of boxes, so that those of one group cost no pass over the others.
-
-    The groups are the classes, unless ``video`` gives the video of each image.
-    """
-
-    def __init__(self, boxes: Boxes, rows: Ints, video: Ints | None = None) -> None:
-        rows.flags.writeable = False
-        self.boxes, self._rows, self._video = boxes, rows, video
-
-    def of(self, group: int | None) -> Ints:
-        if group is None:
-            return self._rows
-        rows, starts = self._sorted
-        return rows[starts[group] : starts[group + 1]] if group + 1 < len(starts) else rows[:0]
-
-    @cached_property
-    def _sorted(self) -> tuple[Ints, list[int]]:
-        boxes, rows = self.boxes, self._rows
-        groups = boxes.class_id[rows] if self._video is None else self._video[boxes.image[rows]]
-        counts = np.bincount(groups)
-        rows = rows[order_by(groups)] if len(counts) > 1 else rows
-        rows.flags.writeable = False
-        return rows, [0, *np.cumsum(counts).tolist()]
