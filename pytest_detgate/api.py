@@ -14,6 +14,7 @@ from msgspec import field
 from msgspec.structs import asdict
 
 from pytest_detgate.core.errors import DataError, Place, SpecError
+from pytest_detgate.core.progress import watched_terminal
 from pytest_detgate.core.yaml import YamlMap, as_yaml
 from pytest_detgate.dataset import Loader
 from pytest_detgate.inference import ModelHost
@@ -66,9 +67,11 @@ def evaluate(
         name, specs = _DICT, _specs_of_dict(spec, paths, update)
     else:
         name, specs = Path(spec).name, load_specs(spec, paths)
-    loader = Loader()
+    loader = Loader(terminal := watched_terminal())
     with tempfile.TemporaryDirectory(prefix="detgate-") as folder:
-        host = ModelHost(fixture, fixture_key=str, cache_dir=None, run_dir=Path(folder))
+        host = ModelHost(
+            fixture, fixture_key=str, cache_dir=None, run_dir=Path(folder), progress=terminal
+        )
         plans, request = make_plans(specs, loader, name), Request(update=update, tune=tune)
         judged = list(run_plans([(plan, host, request) for plan in plans], loader))
     evaluation = _as_one(name, [one.result for one in judged])

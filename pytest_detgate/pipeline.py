@@ -1,6 +1,7 @@
 """Runs the steps from a spec to its result, for pytest, the ``detgate`` command and the API.
 
-Start reading the package at ``_judge``.
+Start reading the package at ``_judge``. Code that few runs need is imported where it is chosen,
+since imports are a large part of a short run.
 """
 
 from __future__ import annotations
@@ -12,8 +13,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.baseline import open_stored_baseline, run_stored_baseline
-from pytest_detgate.baseline.read import stored_path
+from pytest_detgate.baseline import stored_path
 from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.dataset import Dataset, Origin
 from pytest_detgate.core.errors import DataError, Place
@@ -22,17 +22,14 @@ from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.fingerprint import check_fingerprint, fingerprint
 from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.dataset.videos import with_sequences
-from pytest_detgate.dataset.waivers import with_waivers
 from pytest_detgate.diagnose import Diagnosis
 from pytest_detgate.diagnose.record import record_of
 from pytest_detgate.diagnose.summary import summarise
-from pytest_detgate.diagnose.tuning import tune
 from pytest_detgate.gates.checks import Check, Plan, expand_gates
 from pytest_detgate.gates.judge import judge_all, withhold_passes
-from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
 from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.metrics.comparison import Comparison
-from pytest_detgate.metrics.video.timeline import NO_VIDEOS
+from pytest_detgate.metrics.metric import NO_VIDEOS
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result import SpecResult
 from pytest_detgate.sanity import run_sanity_checks
@@ -113,8 +110,18 @@ def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request)
         check for check in plan.checks if request.selected and check.id not in request.selected
     )
     deselected = tuple(f"{plan.name}::{check.id}" for check in left_out)
-    result = SpecResult(plan.name, None, (), accept=spec.accept.reasons, deselected=deselected)
-    result = replace(result, candidate=plan.candidate)
+    result = SpecResult(
+        plan.name,
+        fingerprint=None,
+        gates=(),
+        accept=spec.accept.reasons,
+        deselected=deselected,
+        candidate=plan.candidate,
+    )
+    if request.update:
+        from pytest_detgate.gates.update import nothing_to_store, refusal, update_baseline
+    if request.tune:
+        from pytest_detgate.diagnose.tuning import tune
     unstored = nothing_to_store(spec) if request.update else None
     stores = request.update and not unstored
     try:
@@ -126,7 +133,7 @@ def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request)
         _check_fits(spec, dataset)
         candidate = run_source(CANDIDATE, spec, dataset, reference.loader, host)
         baseline = reference.baseline(spec, host, plan.checks if request.tune else shown)
-        runs = Comparison(candidate, baseline.run, baseline.why_none)
+        runs = Comparison(candidate, baseline.run, baseline.why_none, host.progress)
 
         inputs = plan.inputs_in(dataset)
         raised, objections = run_sanity_checks(spec, runs, inputs, baseline.is_new, stores)
@@ -189,7 +196,12 @@ class _Reference:
         """Gives the set and its fingerprint."""
         # A candidate that states the size or the folder of the images may give another set.
         if (loaded := self.loader.dataset(spec)) is not self._loaded:
-            self._dataset = dataset = with_waivers(spec, with_slices_and_videos(spec, loaded))
+            dataset = with_slices_and_videos(spec, loaded)
+            if spec.waivers:
+                from pytest_detgate.dataset.waivers import with_waivers
+
+                dataset = with_waivers(spec, dataset)
+            self._dataset = dataset
             self._fingerprint = fingerprint(dataset, spec.has_video_metrics)
             self._loaded, self._baseline = loaded, None
         return self._dataset, self._fingerprint
@@ -208,6 +220,8 @@ class _Reference:
             return _Baseline(run_source(BASELINE, spec, dataset, loader, host))
         if not spec.compares_with_baseline and not stored_path(spec).exists():
             return _Baseline()
+        from pytest_detgate.baseline.run import open_stored_baseline, run_stored_baseline
+
         try:
             stored = open_stored_baseline(spec, dataset, loader)
             is_new = ~stored.has_image

@@ -12,7 +12,3 @@ from pytest_detgate.spec.root import Spec
 
 def stored_path(spec: Spec) -> Path:
     return spec.path.with_name(spec.path.stem.removesuffix(".detgate") + ".detgate.baseline.json")
-
-
-from pytest_detgate.baseline.run import open_stored_baseline as open_stored_baseline  # noqa: E402
-from pytest_detgate.baseline.run import run_stored_baseline as run_stored_baseline  # noqa: E402

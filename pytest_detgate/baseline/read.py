@@ -14,7 +14,6 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_detgate.baseline import stored_path as stored_path
 from pytest_detgate.baseline.image_lines import ImageFile, ImageReader
 from pytest_detgate.baseline.stored import RESTORE, REWRITE, Contents, Settings
 from pytest_detgate.baseline.video_lines import VideoFile, read_videos

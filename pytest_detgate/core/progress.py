@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TextIO
 
@@ -13,35 +16,39 @@ DELAY_SECONDS = 1.5
 _FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}, {rate_noinv_fmt}]"
 
 
+def watched_terminal() -> TextIO | None:
+    """Gives standard error if a person is watching it."""
+    return sys.stderr if sys.stderr and sys.stderr.isatty() and not os.environ.get("CI") else None
+
+
 @contextmanager
 def progress_bar(terminal: TextIO | None, label: str, total: int, unit: str) -> Iterator[Progress]:
     """Draws a bar on the terminal, if there is one, once the work has proved slow."""
-    if terminal is None:
-        yield Progress()
-        return
-    with _bar_class()(
-        file=terminal,
-        desc=label,
-        total=total,
-        unit=unit,
-        bar_format=_FORMAT,
-        delay=DELAY_SECONDS,
-        miniters=0,
-        leave=False,
-    ) as bar:
-        yield Progress(bar)
+    with ExitStack() as stack:
+
+        def draw(done: float) -> Any:
+            keys = {"desc": label, "unit": unit, "bar_format": _FORMAT, "leave": False}
+            bar = _bar_class()(file=terminal, total=total, initial=done, miniters=0, **keys)
+            return stack.enter_context(bar)
+
+        yield Progress(total, draw if terminal else None)
 
 
 class Progress:
-    """Work reports its steps to this object, which passes them to the bar if there is one."""
+    """Work reports its steps to this object. Quick work never draws a bar, nor imports tqdm."""
 
-    def __init__(self, bar: Any = None) -> None:
-        self._bar = bar
+    def __init__(self, total: int = 0, draw: Callable[[float], Any] | None = None) -> None:
+        self._total, self._draw, self._done = total, draw, 0.0
+        self._bar: Any = None
+        self._due = time.monotonic() + DELAY_SECONDS
 
     def update(self, steps: float = 1) -> None:
+        # Fractions can add up to slightly more than the total, and tqdm warns at that.
+        self._done = min(self._done + steps, self._total)
         if self._bar is not None:
-            # Fractions can add up to slightly more than the total, and tqdm warns at that.
-            self._bar.update(min(steps, self._bar.total - self._bar.n))
+            self._bar.update(min(steps, self._total - self._bar.n))
+        elif self._draw and time.monotonic() >= self._due:
+            self._bar = self._draw(self._done)
 
 
 @cache

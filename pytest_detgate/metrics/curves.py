@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
 from pytest_detgate.model_run import Counts, ModelRun, Scope
@@ -45,7 +46,11 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
         run = runs.candidate
         options = replace(options, interpolation=interpolation_of(run, options))
         if (scopes := self._scopes(run, scope)) != [scope]:  # Other gates may need the same ones.
-            values = [float(runs.measure(self, own, options).value or 0) for own in scopes]
+            values = []
+            with progress_bar(runs.terminal, self.label, len(scopes), "curve") as progress:
+                for own in scopes:
+                    values.append(float(runs.measure(self, own, options).value or 0))
+                    progress.update()
         else:
             rankings = (run.ranking(scope, iou) for iou in options.iou or [None])
             total = run.total(scope)

@@ -18,7 +18,6 @@ from pytest_detgate.inference import ModelHost
 from pytest_detgate.pipeline import Request, make_plans, run_plans
 from pytest_detgate.plugin.fixtures import model_host
 from pytest_detgate.plugin.workspace import WORKSPACE, SpecKey
-from pytest_detgate.reports.contents import item_name
 from pytest_detgate.reports.problems import problems_of, without_repeats
 from pytest_detgate.reports.text import gate_text
 from pytest_detgate.result import GateResult, SpecResult
@@ -137,7 +136,7 @@ class Candidate:
         assert self.result
         first = {problem: self._first_with[problem] for problem in problems_of(self.result, gate)}
         shown_at = {
-            problem: item_name(self.result, other)
+            problem: self.result.name_of(other)
             for problem, other in first.items()
             if other.id != gate.id
         }
@@ -147,7 +146,7 @@ class Candidate:
     @cached_property
     def _results(self) -> dict[str, GateResult]:
         assert self.result
-        return {item_name(self.result, gate): gate for gate in self.result.gates}
+        return {self.result.name_of(gate): gate for gate in self.result.gates}
 
     @cached_property
     def _first_with(self) -> dict[str, GateResult]:

@@ -147,7 +147,6 @@ class Recorder:
         if self.run is None:
             return
         from pytest_detgate.reports.record import left_out_lines, run_text
-        from pytest_detgate.reports.side_by_side import side_by_side
         from pytest_detgate.reports.text import inert, record_text, side_by_side_text, summary_text
 
         for file, spec in zip(sorted(self.gates), self.run.specs, strict=True):
@@ -162,9 +161,12 @@ class Recorder:
 
                 terminalreporter.write_sep("-", inert(f"detgate: {spec.path}, choosing a score"))
                 terminalreporter.write_line(tuning_text(spec.tuning))
-        for table in side_by_side(self.run):
-            terminalreporter.write_sep("-", inert(f"detgate: {table.path}, side by side"))
-            terminalreporter.write_line(side_by_side_text(table))
+        if any(spec.candidate for spec in self.run.specs):
+            from pytest_detgate.reports.side_by_side import side_by_side
+
+            for table in side_by_side(self.run):
+                terminalreporter.write_sep("-", inert(f"detgate: {table.path}, side by side"))
+                terminalreporter.write_line(side_by_side_text(table))
         if self.run.specs:
             terminalreporter.write_line(run_text(self.run))
         if left_out := list(left_out_lines(self.run)):
