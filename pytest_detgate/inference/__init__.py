@@ -1,8 +1,8 @@
 """Gets detections by running a model, in place of reading its exported files.
 
-`pictures` or `videos` leads the steps. `identity` says which model it is, `running` gets results
-from the `cache` or the model, and `executor` spreads the work. `fixture` and `onnx` are the two
-kinds of `detector.Detector`, and `arrays` puts a transform before either.
+Start at `image_files` or `videos`. `identity` says which model it is, `running` gets the results
+from the `cache` or from the model, and `executor` spreads the work. `fixture` and `onnx` are the
+two kinds of `detector.Detector`. `arrays` decodes and transforms the images for either of them.
 """
 
 from __future__ import annotations
@@ -27,11 +27,11 @@ def run_inference(
 
     It raises DataError if any image has no result.
     """
-    # A spec of files must not pay for importing the cache and the executor.
-    from pytest_detgate.inference.pictures import detect_on_pictures
+    # These are slow to import, and `ModelHost` is needed without them.
+    from pytest_detgate.inference.image_files import detect_on_image_files
     from pytest_detgate.inference.videos import detect_on_videos
 
-    detect = detect_on_videos if images.files else detect_on_pictures
+    detect = detect_on_videos if images.files else detect_on_image_files
     return detect(source, images, host)
 
 
@@ -49,7 +49,7 @@ class ModelHost(Struct, frozen=True):
     progress: TextIO | None = None
     """Progress bars are drawn on this terminal."""
     started: float = math.inf
-    """The run began at this time. A file written later may be newer than the model in memory."""
+    """When the run began. A file that was written later may be newer than the loaded model."""
 
 
 class Provenance(Struct, frozen=True):

@@ -18,9 +18,9 @@ from pytest_detgate.inference.detector import (
     Detector,
     DetectorFactory,
     Frame,
+    HashedImage,
     ImageDetections,
-    Picture,
-    PictureError,
+    InputError,
     digest_of,
 )
 from pytest_detgate.inference.fixture import UserFunction
@@ -29,7 +29,7 @@ from pytest_detgate.spec.sources import PredictionSource
 
 
 def identify_with_input(source: PredictionSource, host: ModelHost) -> ModelIdentity:
-    """Identifies the source's model together with what it is given."""
+    """Identifies the source's model together with its ``transform`` and its kind of input."""
     model = identify(source, host)
     if not source.takes_arrays:
         return model
@@ -50,47 +50,49 @@ def identify_with_input(source: PredictionSource, host: ModelHost) -> ModelIdent
 
 
 class ArrayDetector:
-    """Decodes each picture, transforms it if asked, and passes it to another detector."""
+    """Decodes each image, transforms it if asked, and passes it to another detector."""
 
     def __init__(self, make_detector: DetectorFactory, transform: UserFunction | None) -> None:
         self._detector: Detector = make_detector()
         self._transform = transform
         self.info = self._detector.info
 
-    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
+    def detect(self, images: Iterable[HashedImage | Frame]) -> Generator[ImageDetections]:
         checksums: deque[int] = deque()  # The detector reads a few frames ahead.
 
-        def prepared(picture: Picture | Frame) -> Frame:
-            frame = decoded(picture) if isinstance(picture, Picture) else picture
+        def prepared(image: HashedImage | Frame) -> Frame:
+            frame = decoded(image) if isinstance(image, HashedImage) else image
             if self._transform:
                 frame = _transformed(frame, self._transform)
             checksums.append(zlib.crc32(frame.pixels.data) if self._transform else 0)
             return frame
 
-        for found in self._detector.detect(map(prepared, pictures)):
+        for found in self._detector.detect(map(prepared, images)):
             yield replace(found, input_checksum=checksums.popleft())
 
 
-def decoded(picture: Picture) -> Frame:
-    """Gives a picture's pixels. Those of 16-bit grey keep their depth, and all others have 8."""
-    picture.read()  # This refuses a picture that has changed since it was hashed.
-    with open_picture(picture.path) as stored:
+def decoded(image: HashedImage) -> Frame:
+    """Decodes an image file. 16-bit grey stays 16-bit, and everything else becomes 8-bit."""
+    image.read()  # This refuses an image that has changed since it was hashed.
+    with open_picture(image.path) as stored:
         turned = upright(stored)
         if not turned.mode.startswith(("I", "F")):
-            return Frame(np.array(turned.convert("RGB")), picture.path)
+            return Frame(np.array(turned.convert("RGB")), image.path)
         grey = np.asarray(turned)
     if grey.dtype.kind == "f" or grey.min() < 0 or grey.max() > 0xFFFF:
-        raise PictureError(
-            picture, "has no 8- or 16-bit pixels to give as an array. Let a fixture read its path."
+        raise InputError(
+            image,
+            "cannot be given as an array, because it has no 8- or 16-bit pixels. Use a `fixture` "
+            "that reads the file from its path.",
         )
-    return Frame(grey.astype(np.uint16)[..., None].repeat(3, axis=2), picture.path)
+    return Frame(grey.astype(np.uint16)[..., None].repeat(3, axis=2), image.path)
 
 
 def _transformed(frame: Frame, transform: UserFunction) -> Frame:
-    """The labels fit only a result of the same size, and the model expects the same type."""
+    """Applies the transform. The labels need the same size, and the model the same type."""
     before, after = _describe(frame.pixels), _describe(pixels := transform(frame, frame.pixels))
     if after != before:
-        raise PictureError(
+        raise InputError(
             frame,
             f"{transform.title} was given {before}, and returned {after}. It must return an "
             "array of the same shape and type.",

@@ -1,4 +1,4 @@
-"""Keeps the results of each picture or video, and chooses those on which to check them.
+"""Keeps the results of each image or video, and chooses those on which to check them.
 
 A cache only saves time. If it is damaged or cannot be opened, the model runs again.
 """
@@ -53,7 +53,7 @@ class ResultCache:
         return self._of_earlier_runs.keys()
 
     def passes(self) -> list[dict[str, ModelOutput]]:
-        """Gives the detections of each pass, which must be checked by itself."""
+        """Gives the detections of each pass. Each pass must be checked separately."""
         passes: dict[str, dict[str, ModelOutput]] = defaultdict(dict)
         for key, record in self._records().items():
             if key != MODEL_INFO_KEY:
@@ -61,7 +61,7 @@ class ResultCache:
         return list(passes.values())
 
     def add(self, key: str, output: ModelOutput) -> None:
-        """The result is stored at once, so that a run that is killed can resume."""
+        """Stores a result at once, so that a run that is killed can resume."""
         for store in self._stores:
             store.write({key: _Record(self._pass_id, output)})
 
@@ -71,7 +71,7 @@ class ResultCache:
             lasting.write(self._of_this_run)
 
     def discard(self) -> None:
-        """Removes every pass that gave a result here, with its other pictures too."""
+        """Removes every pass that gave a result here, including its results for other images."""
         passes = {self._pass_id, *(record.pass_id for record in self._records().values())}
         for store in self._stores:
             store.remove(passes)
@@ -87,22 +87,22 @@ class ResultCache:
         return self._of_earlier_runs | self._of_this_run
 
 
-def telling_keys(results: Mapping[str, ImageDetections]) -> set[str]:
-    """Gives the keys of the pictures or videos on which a change of the model is likeliest to show.
+def keys_to_check(results: Mapping[str, ImageDetections]) -> set[str]:
+    """Chooses the images or videos on which a change of the model is most likely to show.
 
     New weights change any score. A new threshold, cap, size filter or class filter changes only
-    some pictures, so the choice has the extremes of each, and a picture with no detection.
+    some images. So this takes the extreme image for each of these, and one with no detection.
     """
     empty = [key for key, found in results.items() if not found.rows]
     keys = [key for key, found in results.items() if found.rows]
-    if not keys:  # Any other model would find nothing in most of them too.
+    if not keys:  # Another model would also find nothing in most images, so take them all.
         return set(empty)
     tables = [results[key].table for key in keys]
     counts = list(map(len, tables))
-    rows, picture_of_row = np.concatenate(tables), np.repeat(np.arange(len(keys)), counts)
+    rows, image_of_row = np.concatenate(tables), np.repeat(np.arange(len(keys)), counts)
     scores, areas = rows[:, 4], (rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1])
     extremes = [scores.argmin(), scores.argmax(), areas.argmin(), areas.argmax()]
-    chosen = {keys[number] for number in (*picture_of_row[extremes], np.argmax(counts))}
+    chosen = {keys[number] for number in (*image_of_row[extremes], np.argmax(counts))}
 
     classes = {key: results[key].classes for key in keys}
     shown = set().union(*(classes[key] for key in chosen))
@@ -209,7 +209,7 @@ class _BytesCache(diskcache.Cache):  # type: ignore[misc]
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
-    """Keeps all data in the database, as it is.
+    """Keeps all data in the database as plain bytes.
 
     diskcache's own class would unpickle a row, or open or delete any file, if the row said so.
     """

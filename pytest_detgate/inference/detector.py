@@ -1,4 +1,4 @@
-"""Defines what every kind of model takes and gives: pictures and their detections."""
+"""Defines what every kind of model takes and gives: images and their detections."""
 
 from __future__ import annotations
 
@@ -25,50 +25,52 @@ class Detector(Protocol):
 
     info: ModelInfo
 
-    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
-        """Yields each picture's result in order, as soon as it is ready.
+    def detect(self, images: Iterable[HashedImage | Frame]) -> Generator[ImageDetections]:
+        """Yields each image's result in order, as soon as it is ready.
 
-        It raises PictureError at the first picture that fails.
+        It raises InputError at the first image that fails.
         """
 
 
-class Picture(NamedTuple):
-    """An image's file, with the content that it had when the run began."""
+class HashedImage(NamedTuple):
+    """An image file, with the hash of the content that it had when the run began."""
 
     path: Path
     digest: str
     key: str
-    """The picture's results are cached under this key."""
+    """The image's results are cached under this key."""
 
     @property
     def place(self) -> str:
         return str(Place(self.path))
 
     def read(self) -> bytes:
-        """Gives the file's bytes. It raises PictureError if they do not match the digest."""
+        """Gives the file's bytes. It raises InputError if they do not match the digest."""
         try:
             content = self.path.read_bytes()
         except OSError as error:
-            raise PictureError(
+            raise InputError(
                 self,
                 f"cannot be read where the model runs: {error.strerror}. "
-                "An executor's workers need the pictures at this same path.",
+                "An executor's workers need the images at this same path.",
             ) from None
         if hashlib.sha256(content).hexdigest() != self.digest:
-            raise PictureError(
-                self, "this picture changed during the run, or a worker has another at this path."
+            raise InputError(
+                self,
+                "this image changed during the run. Run it again. With an `executor`, check that "
+                "every worker has the same file.",
             )
         return content
 
 
 class Frame(NamedTuple):
-    """A picture or a frame of a video, already decoded."""
+    """An image or a frame of a video, already decoded."""
 
     pixels: Pixels
-    """They are upright and RGB, of shape (height, width, 3), and uint8 or uint16."""
+    """Upright RGB pixels of shape (height, width, 3), as uint8 or uint16."""
     path: Path
     number: int | None = None
-    """The truth gives a video's frame this number."""
+    """For a frame of a video, its number as the truth counts it."""
 
     @property
     def place(self) -> str:
@@ -84,31 +86,31 @@ class Clip(msgspec.Struct, frozen=True):
 
     file: VideoFile
     key: str
-    """The key covers the file's content when the run began. Its results are cached under it."""
+    """The video's results are cached under this key, which is made from the file's content."""
 
     @property
     def place(self) -> str:
         return str(Place(self.file.path))
 
 
-HasPlace = Picture | Frame | Clip
+Input = HashedImage | Frame | Clip
 
 
-class PictureError(DataError):
-    """The model failed on one picture. A spec without this picture can still run."""
+class InputError(DataError):
+    """The model failed on one image or video. A spec without that input can still run."""
 
-    def __init__(self, picture: HasPlace, problem: str) -> None:
-        if isinstance(picture, Frame):
-            picture = picture._replace(pixels=np.zeros((0, 0, 3)))
-        super().__init__(picture, problem)  # A worker pickles these arguments.
+    def __init__(self, image: Input, problem: str) -> None:
+        if isinstance(image, Frame):
+            image = image._replace(pixels=np.zeros((0, 0, 3)))
+        super().__init__(image, problem)  # A worker pickles these arguments.
 
     def __str__(self) -> str:
-        picture, problem = self.args
-        return f"{picture.place}: {problem}"
+        image, problem = self.args
+        return f"{image.place}: {problem}"
 
 
 class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """The detections of one model in one picture."""
+    """The detections of one model in one image."""
 
     rows: bytes
     """The bytes of `table`, as `pack_rows` wrote them."""
@@ -116,11 +118,11 @@ class ImageDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
     names: dict[int, str] = {}
     """The class names that came with the detections, by class id."""
     numbered: bool = True
-    """It is False if the model gave only names. The ids then hold for this picture alone."""
+    """It is False if the model gave only names. The ids then hold for this image alone."""
     size: tuple[int, int] | None = None
-    """The picture's width and height, if detgate decoded it."""
+    """The image's width and height, if detgate decoded it."""
     input_checksum: int = 0
-    """The CRC of what a transform gave. A change in it need not show in the detections."""
+    """The CRC of a transform's output, which can change while the detections stay the same."""
 
     @property
     def table(self) -> Floats:
@@ -138,11 +140,11 @@ class VideoDetections(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
     found: ImageDetections
     indexes: bytes
-    """Each row of ``found`` has the index of its frame, as a little-endian int32."""
+    """The index of the frame of each row of ``found``, as a little-endian int32."""
 
 
 class ModelInfo(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    """What a loaded model says about itself. With it cached, a rerun needs no model."""
+    """A loaded model's class names and notes. They are cached, so that a rerun needs no model."""
 
     names: dict[int, str] = {}
     notes: tuple[str, ...] = ()
@@ -152,11 +154,11 @@ DetectorFactory = Callable[[], Detector]
 """A factory loads a model, in this process or on an executor's worker."""
 ModelOutput = ImageDetections | VideoDetections | ModelInfo
 KeyedOutput = tuple[str, ModelOutput]
-"""A picture's or video's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
+"""An image's or video's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 
 
-def outputs_of(detector: Any, items: Sequence[Picture | Clip]) -> Generator[KeyedOutput]:
-    """Yields the model's info, and then the detections in each picture or video."""
+def outputs_of(detector: Any, items: Sequence[HashedImage | Clip]) -> Generator[KeyedOutput]:
+    """Yields the model's info, and then the detections in each image or video."""
     yield MODEL_INFO_KEY, detector.info
     yield from zip((item.key for item in items), detector.detect(items), strict=True)
 
@@ -181,7 +183,7 @@ def pack_rows(rows: Floats) -> bytes:
 
 
 def as_float64(values: NDArray[Any]) -> Floats:
-    """The values keep their decimal digits, so a float32 score of 0.7 meets ``min_score: 0.7``."""
+    """Widens floats by their decimal digits, so that a float32 0.7 meets ``min_score: 0.7``."""
     narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
     return (values.astype("S") if narrow else values).astype(np.float64)
 
@@ -195,12 +197,15 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, on_progress: Callable[[float], object] | None = None) -> str:
+    """Gives a file's SHA-256. ``on_progress`` gets the share of the file in each block."""
     try:
         with path.open("rb") as file:
-            digest = hashlib.sha256()
+            digest, size = hashlib.sha256(), path.stat().st_size if on_progress else 0
             while block := file.read(1 << 18):
                 digest.update(block)
+                if on_progress and size:
+                    on_progress(len(block) / size)
             return digest.hexdigest()
     except OSError as error:
         raise unreadable(path, error) from None

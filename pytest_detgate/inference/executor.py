@@ -16,9 +16,9 @@ from pytest_detgate.inference.detector import (
     Clip,
     Detector,
     DetectorFactory,
+    HashedImage,
+    InputError,
     KeyedOutput,
-    Picture,
-    PictureError,
     describe_error,
     outputs_of,
 )
@@ -46,25 +46,23 @@ def run_on_executor(
     executor: Executor,
     model_key: str,
     factory: DetectorFactory,
-    pictures: Sequence[Picture | Clip],
+    items: Sequence[HashedImage | Clip],
     are_long: bool = False,
 ) -> Generator[KeyedOutput]:
-    """Yields every picture's result in any order, or raises the earliest picture's error.
+    """Yields every image's result in any order, or raises the earliest image's error.
 
     A worker that already holds the model under ``model_key`` is not sent it again. Items that
     ``are_long``, such as videos, go out one to a batch, and to all workers from the start.
     """
-    size = 1 if are_long else min(MOST_PER_BATCH, max(1, len(pictures) // FEWEST_BATCHES))
-    waiting = deque(range(0, len(pictures), size))
+    size = 1 if are_long else min(MOST_PER_BATCH, max(1, len(items) // FEWEST_BATCHES))
+    waiting = deque(range(0, len(items), size))
     running: deque[tuple[int, _Send, Future[_Reply]]] = deque()
     errors: dict[int, DataError] = {}
-    pickled, window = (
-        cache(partial(_pickled, factory)),
-        MOST_IN_FLIGHT if are_long else _FIRST_IN_FLIGHT,
-    )
+    pickled = cache(partial(_pickled, factory))
+    window = MOST_IN_FLIGHT if are_long else _FIRST_IN_FLIGHT
 
     def submit(start: int, model: bytes | None) -> None:
-        send = partial(_submit, executor, model_key, model, pictures[start : start + size])
+        send = partial(_submit, executor, model_key, model, items[start : start + size])
         running.append((start, send, send()))
 
     def cancel_after(first: int) -> None:
@@ -79,7 +77,7 @@ def run_on_executor(
             while waiting and len(running) < window:
                 submit(waiting.popleft(), None)
             start, send, future = running.popleft()
-            if (reply := _reply(future, send, pictures[start])) is None:
+            if (reply := _reply(future, send, items[start])) is None:
                 submit(start, pickled())
                 continue
             outputs, error = reply
@@ -97,18 +95,18 @@ def run_on_executor(
 
 
 def _submit(
-    executor: Executor, model_key: str, pickled: bytes | None, pictures: Sequence[Picture | Clip]
+    executor: Executor, model_key: str, pickled: bytes | None, items: Sequence[HashedImage | Clip]
 ) -> Future[_Reply]:
-    """A refusal by the executor becomes a failed future, and is reported like any other."""
+    """Submits a batch. If the executor refuses it, this gives a failed future."""
     try:
-        return executor.submit(_run_batch, uuid.uuid4().hex, model_key, pickled, pictures)
+        return executor.submit(_run_batch, uuid.uuid4().hex, model_key, pickled, items)
     except Exception as error:
         failed: Future[_Reply] = Future()
         failed.set_exception(error)
         return failed
 
 
-def _reply(future: Future[_Reply], send_again: _Send, first: Picture | Clip) -> _Reply:
+def _reply(future: Future[_Reply], send_again: _Send, first: HashedImage | Clip) -> _Reply:
     """Waits for a batch, and sends it once more if the executor failed it."""
     try:
         # Dask fails a finished batch if its worker dies just as the result is fetched.
@@ -130,14 +128,14 @@ def _pickled(factory: DetectorFactory) -> bytes:
     except Exception as error:
         raise DataError(
             f"the model cannot be sent to the executor's workers ({describe_error(error)}). "
-            "Have the callable load it on first use, or use threads."
+            "Make the callable load the model when it is first called, or use threads."
         ) from None
 
 
 def _run_batch(
-    call_id: str, model_key: str, pickled: bytes | None, pictures: Sequence[Picture | Clip]
+    call_id: str, model_key: str, pickled: bytes | None, items: Sequence[HashedImage | Clip]
 ) -> _Reply:
-    """Runs on a worker.
+    """Runs one batch on a worker.
 
     ``call_id`` makes each call unique. Dask answers a repeated call with the first one's failure.
     """
@@ -150,9 +148,9 @@ def _run_batch(
                 for oldest in list(_loaded)[: 1 - _MOST_LOADED]:
                     _loaded.pop(oldest, None)
                 detector = _loaded[key] = factory()
-        for output in outputs_of(detector, pictures):
+        for output in outputs_of(detector, items):
             finished.append(output)
     except DataError as error:
         # A FileError cannot be unpickled.
-        return finished, error if isinstance(error, PictureError) else DataError(str(error))
+        return finished, error if isinstance(error, InputError) else DataError(str(error))
     return finished, None

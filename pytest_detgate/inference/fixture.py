@@ -16,11 +16,11 @@ from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.inference.detector import (
     Clip,
     Frame,
-    HasPlace,
+    HashedImage,
     ImageDetections,
+    Input,
+    InputError,
     ModelInfo,
-    Picture,
-    PictureError,
     as_float64,
     describe_error,
     pack_rows,
@@ -29,60 +29,60 @@ from pytest_detgate.inference.detector import (
 _KEYS = ("boxes", "scores", "labels")
 _ACCEPTED_SHAPES = (
     "Return an (n, 6) array of x1 y1 x2 y2 score class, a mapping with `boxes`, `scores` and "
-    "`labels`, or a supervision.Detections; [] means that nothing was found."
+    "`labels`, or a supervision.Detections. Return [] if there are no detections."
 )
 
 
 class UserFunction:
-    """A callable that a fixture gave. What it raises becomes an error that names the picture."""
+    """A callable that a fixture returned. Its exceptions become errors that name the image."""
 
     def __init__(self, title: str, function: Callable[[Any], Any]) -> None:
         self.title, self._function = title, function
 
-    def __call__(self, picture: HasPlace, argument: object) -> Any:
-        return self._call(picture, self._function, argument)
+    def __call__(self, image: Input, argument: object) -> Any:
+        return self._call(image, self._function, argument)
 
     def reset(self, clip: Clip) -> None:
-        """Tells a callable that keeps state, and so has a ``reset``, that a video starts."""
+        """Calls the callable's ``reset`` method, if it has one, as a new video starts."""
         owner = self._function.__self__ if inspect.ismethod(self._function) else self._function
         if callable(reset := getattr(owner, "reset", None)):
             self._call(clip, reset)
 
-    def _call(self, picture: HasPlace, function: Callable[..., Any], *arguments: object) -> Any:
+    def _call(self, image: Input, function: Callable[..., Any], *arguments: object) -> Any:
         try:
             return function(*arguments)
         except KeyboardInterrupt:
             raise
-        except BaseException as error:  # Even pytest.skip must not excuse the gates.
+        except BaseException as error:  # Even pytest.skip must be an error here.
             stack = traceback.extract_tb(error.__traceback__)[1:]
             calls = [f"\n  {Place(call.filename, call.lineno)} in {call.name}" for call in stack]
             if len(calls) > 6:
                 calls[3:-3] = ["\n  ..."]
             problem = f"{self.title} raised {describe_error(error)}{''.join(calls)}"
-            raise PictureError(picture, problem) from None
+            raise InputError(image, problem) from None
 
 
 class FixtureDetector:
-    """Calls a user's function with the path or the pixels of each picture."""
+    """Calls a user's function with the path or the pixels of each image."""
 
     info = ModelInfo()
 
     def __init__(self, name: str, function: Callable[[Any], Any]) -> None:
         self._model = UserFunction(f"the model of fixture {name!r}", function)
 
-    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
-        for picture in pictures:
-            if isinstance(picture, Frame):
-                returned = self._model(picture, picture.pixels)
+    def detect(self, images: Iterable[HashedImage | Frame]) -> Generator[ImageDetections]:
+        for image in images:
+            if isinstance(image, Frame):
+                returned = self._model(image, image.pixels)
             else:
-                picture.read()  # This refuses a picture that has changed since it was hashed.
-                returned = self._model(picture, picture.path)
+                image.read()  # This refuses an image that has changed since it was hashed.
+                returned = self._model(image, image.path)
             try:
                 found = _read_result(returned)
             except Exception as error:  # Converting a tensor runs its library's code.
                 problem = error if isinstance(error, ValueError) else describe_error(error)
                 unusable = f"{self._model.title} gave an unusable result: {problem}"
-                raise PictureError(picture, f"{unusable}. {_ACCEPTED_SHAPES}") from None
+                raise InputError(image, f"{unusable}. {_ACCEPTED_SHAPES}") from None
             yield found
 
 
@@ -102,7 +102,7 @@ def _read_result(returned: Any) -> ImageDetections:
 
 
 def _from_columns(boxes: Any, scores: Any, labels: Any, class_names: Any = None) -> ImageDetections:
-    """The boxes must have shape (n, 4), and each other column that is given shape (n,)."""
+    """Joins boxes of shape (n, 4) and other columns of shape (n,) into one result."""
     xyxy = _numbers("boxes", _table("`boxes`", boxes, 4))
     count = len(xyxy)
     if labels is None and count:
@@ -162,7 +162,7 @@ def _numbers(name: str, values: NDArray[Any]) -> Floats:
 
 
 def _array(values: Any) -> NDArray[Any]:
-    """A list becomes an array of objects, so that a row can hold numbers beside a name."""
+    """Converts values to an array. That of a list holds objects, as a row may have a name too."""
     plain = _without_tensors(values)
     return np.array(plain, dtype=object) if isinstance(plain, list) else np.asarray(plain)
 
@@ -181,7 +181,7 @@ def _without_tensors(values: Any) -> Any:
 
 
 def _in_list(value: Any) -> Any:
-    """Gives Python numbers. It widens them now, as a list forgets that they were float32."""
+    """Converts NumPy values to Python numbers, while it is still known which were float32."""
     if isinstance(value, np.ndarray | np.floating):
         return (as_float64(np.asarray(value)) if value.dtype.kind == "f" else value).tolist()
     return value

@@ -1,6 +1,6 @@
 """Says which model a source names, so that results are kept under the right key.
 
-Keys are made from the content of files. A file's date can cast doubt, but it proves nothing.
+Keys are made from the content of files. A file's date is only used to refuse the cache.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class ModelIdentity(Struct, frozen=True):
 
     make_detector: DetectorFactory
     place: Place
-    """The spec names the model at this line."""
+    """The line of the spec that names the model."""
     weights: str
     weights_digest: str | None
     run_key: str
@@ -56,7 +56,7 @@ class ModelIdentity(Struct, frozen=True):
     worker_key: str
     """An executor's worker keeps the loaded model under this key."""
     depends_on: DependsOn | None = None
-    """A fixture has this, even if it lists no file. An ONNX model does not."""
+    """Every fixture has one, even if it lists no file. It is None for an ONNX model."""
 
 
 class DependsOn:
@@ -109,7 +109,7 @@ def _identify_onnx(path: Path, source: PredictionSource, host: ModelHost) -> Mod
 
 
 def _onnx_content(path: Path) -> tuple[str, ...]:
-    """Beside the options, only these three things decide an ONNX model's results."""
+    """Gives all that decides an ONNX model's results, apart from its options."""
     return weights_digest(path), runtime_versions(), _own_code_digest()
 
 
@@ -117,8 +117,9 @@ def _load_same_onnx(path: Path, options: OnnxOptions, content: tuple[str, ...]) 
     detector = load_onnx(path, options)
     if _onnx_content(path) != content:
         raise DataError(
-            f"{Place(path)} changed during the run, or a worker has another file at this "
-            "path, or other versions of onnxruntime, OpenCV or pytest-detgate."
+            f"{Place(path)} changed during the run. Run it again. With an `executor`, check that "
+            "every worker has the same file, and the same versions of onnxruntime, OpenCV and "
+            "pytest-detgate."
         )
     return detector
 
@@ -152,13 +153,13 @@ def _load_fixture(
         absent = Place(source.depends_on[depends_on.digests.index(None)])
         raise DataError(
             f"{source.at('depends_on')}: there is no file at {absent}. "
-            "`depends_on` lists the files that decide the fixture's results."
+            "Correct this entry of `depends_on`, or remove it."
         )
     name = getattr(source, key)
     function: Callable[[Any], Any] = host.fixture(name)
     if not callable(function):
         raise DataError(
-            f"{source.at(key)}: the fixture {name!r} must give a callable, "
+            f"{source.at(key)}: the fixture {name!r} must return a callable, "
             f"not {type(function).__name__}."
         )
     if depends_on.has_changed():
@@ -170,7 +171,7 @@ def _load_fixture(
 
 
 def _callable_id(function: object) -> str:
-    """No other object has this id, in any process. Python's own ``id`` is used again."""
+    """Gives an id that no other object has, in any process. Python's ``id`` can be reused."""
     for known_id, known in _callables.items():
         if known is function:
             return known_id
@@ -182,13 +183,13 @@ def _callable_id(function: object) -> str:
 
 @cache
 def _own_code_digest() -> str:
-    """Our own code prepares the pictures and reads the output, so it is in each key."""
+    """Gives a digest of our code that prepares the images and reads a model's output."""
     files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(pictures.__file__)]
     return digest_of(*map(file_digest, files))
 
 
 def _files_matching(pattern: Path) -> dict[tuple[int, str], Path]:
-    """Gives the files at a path or glob, by names that survive moving the project."""
+    """Gives the files at a path or glob. Their keys stay the same if the project is moved."""
     matches = [str(pattern)] if os.path.exists(pattern) else glob.glob(str(pattern), recursive=True)
     kept = [match for match in sorted(map(Path, matches)) if "__pycache__" not in match.parts]
     return {
@@ -200,7 +201,7 @@ def _files_matching(pattern: Path) -> dict[tuple[int, str], Path]:
 
 
 def written_since(file: Path, moment: float) -> bool:
-    """A date in the future does not count as a write, as it comes from another machine's clock."""
+    """Says whether a file was written after a time. A future date is from another clock."""
     try:
         statuses = file.stat(), file.lstat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Joins a model's results for many pictures or frames into one table."""
+"""Joins a model's results for many images or frames into one table."""
 
 from __future__ import annotations
 
@@ -12,14 +12,11 @@ from pytest_detgate.core.dataset import Places
 from pytest_detgate.core.errors import DataError, Problems
 from pytest_detgate.formats.odd_boxes import OddBoxes
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.inference.detector import (
-    ImageDetections,
-    ModelInfo,
-)
+from pytest_detgate.inference.detector import ImageDetections, ModelInfo
 
 _ORDER_OF_A_ROW = (
-    "A model's boxes are read as x1 y1 x2 y2, and at most a tenth may have their corners reversed. "
-    "Check what the fixture returns, or the ONNX model's `layout`."
+    "A model's boxes are read as x1 y1 x2 y2. At most a tenth of them may have their corners "
+    "reversed. Check what the fixture returns, or the ONNX model's `layout`."
 )
 
 
@@ -68,11 +65,11 @@ class JoinedDetections:
                 without, with_ = (place, self._first_place)[:: 1 if had else -1]
                 raise DataError(
                     f"{without}: the model gave no {what} here, but did for {with_}. "
-                    "It must answer in one form for every picture."
+                    "It must return the same form of result for every image."
                 )
 
     def _renumbered(self, found: ImageDetections) -> bytes:
-        """Where the model gave only names, each result has numbered its own from 0."""
+        """Gives the rows with shared class ids. A result with only names numbers them from 0."""
         ids = [self._ids.setdefault(name, len(self._ids)) for name in found.names.values()]
         table = found.table.copy()
         table[:, 5] = np.take(ids, table[:, 5].astype(int))

@@ -1,4 +1,4 @@
-"""Gets the results of each picture or video, from the cache or from the model."""
+"""Gets the results of each image or video, from the cache or from the model."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from pytest_detgate.inference.cache import ResultCache
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     Clip,
+    HashedImage,
+    InputError,
     KeyedOutput,
-    Picture,
-    PictureError,
 )
 from pytest_detgate.inference.identity import ModelIdentity
 
 _SHORT_HASH = 12
 
-Item = TypeVar("Item", Picture, Clip)
+Item = TypeVar("Item", HashedImage, Clip)
 
 
 class CachedRun(Generic[Item]):
-    """Runs a model on the pictures or videos for which the cache has no result to be trusted."""
+    """Runs a model on the images or videos that have no valid result in the cache."""
 
     unit: ClassVar[str]
-    """A progress bar counts these."""
+    """What the progress bar counts."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class CachedRun(Generic[Item]):
             self._items.setdefault(item.key, item)
         self._fresh: dict[str, Any] = {}
         self.reused: Collection[str] = ()
-        """The results under these keys came from the lasting cache."""
+        """The keys of the results that came from an earlier run."""
 
     def outputs(self) -> dict[str, Any]:
         """Gives the detections under each item's key, and the model's info."""
@@ -68,8 +68,8 @@ class CachedRun(Generic[Item]):
                     cache.discard()
                     raise DataError(
                         f"{model.place}: the files of `depends_on` changed while the model ran, "
-                        "so nobody can tell which weights gave its results. Run it again, and list "
-                        "only files that the run does not write."
+                        "so it is not known which weights gave the results. Run it again. In "
+                        "`depends_on`, list only files that the run does not write."
                     )
         self.reused = set(cache.lasting_keys) - self._fresh.keys()
         return cache.found | self._fresh
@@ -92,9 +92,9 @@ class CachedRun(Generic[Item]):
         raise NotImplementedError
 
     def _check(self, cache: ResultCache) -> None:
-        """Any difference between a few fresh results and the cached ones discards them all.
+        """Runs the model again on a few items, and discards the cache if any result differs.
 
-        No key can see an environment variable, an option or an imported module. The output can.
+        An environment variable, an option or an imported module can change a model but not its key.
         """
         cached, is_stale = cache.found, False
         chosen = {item.key: item for own in cache.passes() for item in self._to_check(own)}
@@ -126,7 +126,7 @@ class CachedRun(Generic[Item]):
         try:
             with progress_bar(self._host.progress, label, total, self.unit) as progress:
                 yield from self._run(items, executor, progress)
-        except PictureError:
+        except InputError:
             raise
         except DataError as error:
             raise DataError(f"{self._model.place}: {error}") from None
@@ -146,8 +146,8 @@ class CachedRun(Generic[Item]):
         executor = self._host.fixture(name)
         if not isinstance(executor, Executor):
             raise DataError(
-                f"{self._model.place}: the fixture {name!r} must give a "
+                f"{self._model.place}: the fixture {name!r} must return a "
                 f"concurrent.futures.Executor, not {type(executor).__name__}. "
-                "For Dask, give `client.get_executor()`."
+                "For Dask, return `client.get_executor()`."
             )
         return executor

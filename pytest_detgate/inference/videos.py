@@ -1,4 +1,4 @@
-"""Runs a model on the frames of video files. A video is the unit of the cache and the executor."""
+"""Runs a model on the frames of video files. The cache and the executor work on whole videos."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ from pytest_detgate.formats import video_files
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.inference import ModelHost, Provenance
 from pytest_detgate.inference.arrays import identify_with_input
-from pytest_detgate.inference.cache import telling_keys
+from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     Clip,
     DetectorFactory,
     Frame,
+    InputError,
     KeyedOutput,
-    PictureError,
     VideoDetections,
     digest_of,
     file_digest,
@@ -83,7 +83,7 @@ def detect_on_videos(
 
 
 class _SetFrames(msgspec.Struct, frozen=True):
-    """Each image of the set has the number of its video, and its frame number."""
+    """The video and the frame number of each image of the set."""
 
     video: Ints
     frame: Ints
@@ -102,49 +102,46 @@ class _SetFrames(msgspec.Struct, frozen=True):
 def _files_and_frames(
     source: PredictionSource, images: Images
 ) -> tuple[list[VideoFile], _SetFrames]:
-    """Refuses an image that no file holds, as a ``list`` can name one."""
+    """Gives the video files and the set's frames. It refuses a frame that is in no file."""
     assert images.video is not None
     assert images.frame is not None
     if source.input == "path":
         raise DataError(
-            f"{source.at('input')}: the frames of `videos` have no paths. Remove `input`, or give "
-            "this model its own `images`."
+            f"{source.at('input')}: the frames of `videos` have no paths, so the model must take "
+            "arrays. Remove `input`, or give this model its own `images`."
         )
     ranges = [(file.first, file.first + file.length) if file else (0, 0) for file in images.files]
     first, stop = np.array(ranges, np.int32).T
     is_lacking = (images.frame < first[images.video]) | (images.frame >= stop[images.video])
     if lacking := picked(images.ids, np.flatnonzero(is_lacking)):
         raise DataError(
-            f"{source.at()}: the model has no frame to run on for "
-            f"{counted(len(lacking), 'image')} of the set: {first_few(lacking)}. Check the truth's "
-            "`list` and `videos`."
+            f"{source.at()}: the video files have no frame for {counted(len(lacking), 'image')} "
+            f"of the set: {first_few(lacking)}. Check `list` and `videos` in `truth`."
         )
     return list(filter(None, images.files)), _SetFrames(images.video, images.frame)
 
 
 def _hash_videos(files: Sequence[VideoFile], terminal: TextIO | None) -> list[Clip]:
-    clips = []
-    with progress_bar(terminal, "Hashing videos", len(files), "video") as progress:
-        for file in files:
-            clips.append(Clip(file, _key_of(file)))
-            progress.update()
-    return clips
+    total = sum(file.length for file in files)
+    with progress_bar(terminal, "Hashing videos", total, "frame") as progress:
+        return [Clip(file, _key_of(file, progress)) for file in files]
 
 
-def _key_of(file: VideoFile) -> str:
-    """The pixels depend on the file, on FFmpeg and on our own reader."""
+def _key_of(file: VideoFile, progress: Progress) -> str:
+    """Gives a key for the video's pixels, which depend on the file, FFmpeg and our own reader."""
+    content = file_digest(file.path, lambda share: progress.update(share * file.length))
     reader = file_digest(Path(video_files.__file__))
-    return digest_of(file_digest(file.path), file.length, video_files.decoder_version(), reader)
+    return digest_of(content, file.length, video_files.decoder_version(), reader)
 
 
 class _VideoRun(CachedRun[Clip]):
-    """A cached run whose check repeats a few whole videos, since a model may keep state."""
+    """A run on video files. Its check repeats whole videos, since a model may keep state."""
 
     unit = "frame"
 
     def _to_check(self, results: Mapping[str, VideoDetections]) -> list[Clip]:
-        """Takes the telling videos, and the longest, in which a model's state can drift most."""
-        keys = telling_keys({key: own.found for key, own in results.items()})
+        """Also chooses the longest video, in which a model's state can drift most."""
+        keys = keys_to_check({key: own.found for key, own in results.items()})
         keys.add(max(results, key=lambda key: self._size(self._items[key])))
         return [self._items[key] for key in keys]
 
@@ -175,11 +172,11 @@ class VideoDetector:
         for clip in clips:
             _check_unchanged(clip)
             with _in_user_code if self._functions else nullcontext():
-                output = self._watch(clip)
+                output = self._detect_in(clip)
             _check_unchanged(clip)
             yield output
 
-    def _watch(self, clip: Clip) -> VideoDetections:
+    def _detect_in(self, clip: Clip) -> VideoDetections:
         file = clip.file
         for function in self._functions:
             function.reset(clip)
@@ -198,15 +195,15 @@ class VideoDetector:
 
 def _check_unchanged(clip: Clip) -> None:
     try:
-        key = _key_of(clip.file)
+        key = _key_of(clip.file, Progress())
     except FileError as error:
         remedy = "An executor's workers need the videos at this same path."
-        raise PictureError(clip, f"{error.parts[1]}. {remedy}") from None
+        raise InputError(clip, f"{error.parts[1]}. {remedy}") from None
     if key != clip.key:
-        raise PictureError(
+        raise InputError(
             clip,
-            "this video changed during the run, or a worker has another file at this path, or "
-            "another version of PyAV or pytest-detgate.",
+            "this video changed during the run. Run it again. With an `executor`, check that "
+            "every worker has the same file, and the same versions of PyAV and pytest-detgate.",
         )
 
 

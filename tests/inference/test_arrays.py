@@ -100,7 +100,7 @@ def test_pictures_that_give_no_array_are_errors(lab):
     assert "03.png: cannot be read as a picture" in lab.error(model=lambda pixels: [])
     (lab.path / "images/03.png").unlink()
     lab.picture("03.tif", np.ones((4, 6), np.float32))
-    assert "03.tif: has no 8- or 16-bit pixels" in lab.error(model=lambda pixels: [])
+    assert "03.tif: cannot be given as an array" in lab.error(model=lambda pixels: [])
 
 
 def test_paths_and_arrays_share_no_results(lab):
@@ -179,7 +179,7 @@ def test_a_transform_runs_on_the_executor(lab, onnx_model):
         (lambda pixels: None, "returned None"),
         (lambda pixels: 1 / 0, "00.png: the transform 'change' raised ZeroDivisionError"),
         (lambda pixels: pytest.skip("later"), "the transform 'change' raised Skipped"),
-        (0.5, "the fixture 'change' must give a callable"),
+        (0.5, "the fixture 'change' must return a callable"),
     ],
 )
 def test_a_transform_that_fails_is_an_error(lab, model, transform, message):

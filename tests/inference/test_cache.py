@@ -145,7 +145,7 @@ def test_a_picture_that_changes_during_the_run_is_an_error(lab):
         lab.picture("c.png", np.ones((40, 60), np.uint8))
         return []
 
-    assert "images/c.png: this picture changed during the run" in lab.error(detector=detector)
+    assert "images/c.png: this image changed during the run" in lab.error(detector=detector)
 
 
 def test_specs_that_list_other_files_share_one_pass_but_not_one_cache(lab):

@@ -225,7 +225,7 @@ def test_class_ids_are_not_guessed_from_the_truth(lab, keys, class_id):
         gates: [{max_misses: 0}]
     """
     lab.project.spec(spec % "")
-    assert "State `names`, such as its config.json" in lab.error()
+    assert "Set `names`, for example to the model's config.json" in lab.error()
     lab.project.spec(spec % keys)
     assert lab.counts() == (1, 0, 0)
 
@@ -244,7 +244,7 @@ def test_class_ids_are_not_guessed_from_the_truth(lab, keys, class_id):
         (
             family("detr"),
             {"extra_inputs": [("input_ids", TensorProto.INT64, [1, 7])]},
-            "not one batch of pictures",
+            "not one batch of images",
         ),
     ],
 )

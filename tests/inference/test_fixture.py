@@ -170,11 +170,11 @@ def test_an_image_without_a_picture_is_an_error(lab):
     spec = lab.path / "gate.detgate.yaml"
     spec.write_text(spec.read_text().replace("images: images", "images: images, list: val.txt"))
     (lab.path / "images/b.png").unlink()
-    assert "no picture to run on for 1 image of the set: 'b'" in lab.error(model=lambda path: [])
+    assert "there is none for 1 image of the set: 'b'" in lab.error(model=lambda path: [])
 
 
 def test_the_fixture_must_give_a_callable(lab):
-    assert "gate.detgate.yaml:2: the fixture 'model' must give a callable" in lab.error(model=3)
+    assert "gate.detgate.yaml:2: the fixture 'model' must return a callable" in lab.error(model=3)
 
 
 def test_a_baseline_can_be_a_model_too(lab):

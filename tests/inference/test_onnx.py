@@ -199,7 +199,7 @@ def test_boxes_are_clipped_and_padding_rows_are_not_boxes(blank):
     blank.spec("onnx: model.onnx, score_floor: 0", f"{EXACT}\nmin_score: 0")
     assert blank.counts() == (1, 0, 0)
     assert "own cap of 2 boxes" in notes(blank)
-    assert "confidence it was exported with" in notes(blank)
+    assert "confidence that it was exported with" in notes(blank)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -304,12 +304,12 @@ def test_a_cut_off_picture_is_an_error(colours, suffix, kept):
     [
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0], [0, 0, 0, 0, np.nan, 0]], "NaN"),
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0.8]], "class id"),
-        ("end-to-end", [[0.2, 0.2, 0.3, 0.4, 0.9, 0]], "fractions of the picture"),
+        ("end-to-end", [[0.2, 0.2, 0.3, 0.4, 0.9, 0]], "fractions of the image"),
         ("end-to-end", [[10, 10, 30, 20, 0.9, 0, 0]], "should be [batch, boxes, 6]"),
         ("end-to-end", [10, 10, 30, 20, 0.9, 0], "should be [batch, boxes, 6]"),
         ("yolov5", [[20, 15, 20, 10, 4.2, 0.9]], "not a probability"),
         ("yolov5", [[20, 15, 20, 10, 0.9, 0.9, 0.1]], "its metadata has 1 name"),
-        ("yolov5", [[0.6, 0.7, 1.6, 1.5, 0.9, 0.9]] * CELLS, "it may be yolox"),
+        ("yolov5", [[0.6, 0.7, 1.6, 1.5, 0.9, 0.9]] * CELLS, "the layout may be yolox"),
         ("yolov8", [[20, 15, 20, 10, 0.9]], "should be [batch, 4 + classes, boxes]"),
         ("yolox", [[0, 0, 1, 1, 0.9, 0.9]], "give 126 rows"),
         ("yolox", [[20, 15, 20, 10, 0.9, 0.9]] * CELLS, "already decoded"),
@@ -334,7 +334,7 @@ def test_an_output_that_does_not_fit_is_an_error(blank, layout, rows, words):
         ("", {"metadata": {"end2end": True}}, "says end-to-end, not yolov5"),
         ("", {"metadata": {"names": "car, bus"}}, "neither a list nor a map"),
         ("", {"shape": (1, HEIGHT, WIDTH, 3)}, "[batch, 1 or 3, height, width]"),
-        ("", {"shape": (3, HEIGHT, WIDTH)}, "not one batch of pictures"),
+        ("", {"shape": (3, HEIGHT, WIDTH)}, "not one batch of images"),
         ("", {"shape": (1, 3, "height", "width")}, "State `input_size"),
         ("input_size: [64, 96]", {}, "fixed at 96x64"),
         ("providers: [CUDAExecutionProvider, CPUExecutionProvider]", {}, "asks for 'CUDAExec"),
@@ -485,7 +485,7 @@ def test_a_worker_with_another_model_file_is_an_error(colours):
     colour_finder(colours.path / "model.onnx", "yolov8", ULTRALYTICS)
     colours.spec("onnx: model.onnx, executor: pool")
     with Elsewhere(1) as pool:
-        assert "a worker has another file at this path" in colours.error(pool=pool)
+        assert "every worker has the same file" in colours.error(pool=pool)
 
 
 def test_the_cache_goes_by_content_settings_and_runtime(colours, inferences, monkeypatch):

@@ -154,7 +154,7 @@ def test_a_list_chooses_frames_and_videos(lab):
     assert lab.counts(model=find_square) == (2, 0, 1)
     lab.project.write("set.txt", "b/000012\nb/000013\n")
     spec(lab.project, f"{TABLE}, list: set.txt, absent: background")
-    assert "no frame to run on for 1 image of the set: 'b/000013'" in lab.error(model=find_square)
+    assert "have no frame for 1 image of the set: 'b/000013'" in lab.error(model=find_square)
 
 
 def anti_uav(lab, frames):

@@ -1,4 +1,4 @@
-"""Knows the families of ``layout: detr``: how each takes a picture, and scores its queries.
+"""Defines the families of ``layout: detr``: how each prepares an image and scores its queries.
 
 A graph's outputs are joined into one row for each query, with the box first.
 """
@@ -56,7 +56,7 @@ class RfDetrMetadata(Struct, frozen=True):
         return replace(FAMILIES["rf-detr"], decode=self._decode, preprocessing=preprocessing)
 
     def _decode(self, rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
-        """A logit without a name is no class: it stands for "no object", or for an unused id."""
+        """Decodes the named classes. A logit with no name means "no object", or an unused id."""
         boxes = _by_sigmoid(rows, floor, size, self.num_select)
         is_named = np.isin(boxes.class_ids, list(self.class_id_to_name))
         return DecodedBoxes(*(column[is_named] for column in boxes))
@@ -81,8 +81,8 @@ def _by_softmax(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
         raise ValueError('it has one logit, and DETR has one more than its classes for "no object"')
     best = logits.max(axis=1, keepdims=True)
     odds = np.exp(logits - best)
-    # Softmax would turn a sigmoid model's idle queries into sure boxes. Only log-probabilities,
-    # which sum to 1, are also negative throughout.
+    # Softmax would give high scores to the empty queries of a sigmoid model. A softmax model has
+    # only negative logits if they are log-probabilities, and those sum to 1.
     if np.median(best) < 0 and not np.allclose(np.log(odds.sum(axis=1)), -best[:, 0], atol=0.01):
         raise ValueError("most queries have only negative logits; it may be rt-detr or rf-detr")
     scores = (odds / odds.sum(axis=1, keepdims=True))[:, :-1].astype(np.float32)
@@ -123,7 +123,7 @@ def _in_pixels(
     kept = rows_reaching(scores, floor)
     boxes = rows[kept, :4].astype(float)
     if (boxes >= FEWEST_PIXELS).any():
-        raise ValueError("its boxes are in pixels, not fractions of the picture")
+        raise ValueError("its boxes are in pixels, not fractions of the image")
     xyxy = corners_of(boxes[:, :2] * size, boxes[:, 2:] * size)
     return DecodedBoxes(xyxy, scores[kept], classes[kept])
 

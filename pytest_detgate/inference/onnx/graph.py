@@ -23,7 +23,7 @@ _SCORED = ("boxes", "scores", "labels")
 
 
 class ExtraInput(NamedTuple):
-    """An input beside the pictures: their mask, or the size to which boxes are scaled."""
+    """An input beside the images: their mask, or the size to which boxes are scaled."""
 
     name: str
     dtype: Any
@@ -37,8 +37,8 @@ class ExtraInput(NamedTuple):
         return np.ones([fixed or side for fixed, side in sides], self.dtype)
 
 
-def picture_inputs(session: Any, is_detr: bool) -> tuple[Any, list[ExtraInput]]:
-    """Gives the input of pictures, and those of the extra inputs that the graph has."""
+def image_inputs(session: Any, is_detr: bool) -> tuple[Any, list[ExtraInput]]:
+    """Gives the input of images, and those of the extra inputs that the graph has."""
     types, ranks = FLOAT_TYPES | _OTHER_TYPES, {_MASK: 3, _SIZES: 2} if is_detr else {}
     images, extras = [], []
     for each in session.get_inputs():
@@ -48,7 +48,7 @@ def picture_inputs(session: Any, is_detr: bool) -> tuple[Any, list[ExtraInput]]:
             images.append(each)
     if len(images) != 1 or len(images[0].shape) != 4:
         taken = _described(session.get_inputs())
-        raise ValueError(f"it takes {taken}, not one batch of pictures. {USE_A_FIXTURE}")
+        raise ValueError(f"it takes {taken}, not one batch of images. {USE_A_FIXTURE}")
     return images[0], extras
 
 

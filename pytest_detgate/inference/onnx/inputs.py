@@ -1,4 +1,4 @@
-"""Turns a picture into the tensor that a model was trained on, and moves its boxes back."""
+"""Turns an image into the tensor that a model was trained on, and moves its boxes back."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from PIL import Image
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.formats.pictures import ORIENTATION, open_picture, orientation_of
-from pytest_detgate.inference.detector import Frame, Picture, PictureError
+from pytest_detgate.inference.detector import Frame, HashedImage, InputError
 from pytest_detgate.inference.onnx.detr import natural_size
 from pytest_detgate.inference.onnx.layouts import Array, ImageSize, Preprocessing
 from pytest_detgate.inference.onnx.signature import ModelSignature
@@ -22,12 +22,12 @@ _PADDING = 114
 
 
 class ModelInput(NamedTuple):
-    """A picture that is scaled, and perhaps padded, to the size of the model's input."""
+    """An image that is scaled, and perhaps padded, to the size of the model's input."""
 
     tensor: Array
     """The tensor has shape (channels, height, width)."""
-    picture_size: ImageSize
-    """The size of the upright picture before it was scaled."""
+    image_size: ImageSize
+    """The size of the upright image before it was scaled."""
     offset: tuple[int, int]
     scale: tuple[float, float]
 
@@ -35,14 +35,14 @@ class ModelInput(NamedTuple):
     def size(self) -> ImageSize:
         return self.tensor.shape[2], self.tensor.shape[1]
 
-    def to_picture(self, xyxy: Array) -> Array:
-        """Moves boxes of shape (n, 4) from the input's pixels to the picture's.
+    def to_image(self, xyxy: Array) -> Array:
+        """Moves boxes of shape (n, 4) from the input's pixels to the image's.
 
         They are clipped, and rounded so that float32's noise cannot move a box to another size.
         """
         corners = (xyxy.reshape(-1, 2, 2) - self.offset) / self.scale
         is_reversed = corners[:, 1:] < corners[:, :1]  # Clipping could hide that.
-        rounded: Array = np.where(is_reversed, corners, corners.clip(0, self.picture_size)).round(2)
+        rounded: Array = np.where(is_reversed, corners, corners.clip(0, self.image_size)).round(2)
         return rounded.reshape(-1, 4)
 
 
@@ -90,40 +90,38 @@ def _normalized(pixels: Array, how: Preprocessing) -> Array:
     return tensor
 
 
-def pixels_later(picture: Picture | Frame, channels: int) -> Callable[[], Array]:
+def pixels_later(image: HashedImage | Frame, channels: int) -> Callable[[], Array]:
     """Gives a function that any thread may call, for upright 8-bit pixels."""
-    if isinstance(picture, Picture):
+    if isinstance(image, HashedImage):
         # Reading a header changes the warning filters, so it stays on the caller's thread.
-        return partial(_decode, picture, _turn_needed(picture), channels)
+        return partial(_decode, image, _turn_needed(image), channels)
     # Both are copies, as whoever made a frame may write the next one into the same buffer.
-    pixels = picture.pixels
+    pixels = image.pixels
     eight_bits = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels.copy()
     return lambda: eight_bits
 
 
-def _turn_needed(picture: Picture) -> int:
-    """Gives the orientation that is left to undo once OpenCV has decoded a picture as stored."""
-    with suppress(DataError), open_picture(picture.path) as header:  # OpenCV reads more kinds.
+def _turn_needed(image: HashedImage) -> int:
+    """Gives the orientation that is left to undo once OpenCV has decoded an image as stored."""
+    with suppress(DataError), open_picture(image.path) as header:  # OpenCV reads more kinds.
         # OpenCV always turns a TIFF by its own tag.
         return 1 if ORIENTATION in getattr(header, "tag_v2", ()) else orientation_of(header)
     return 1
 
 
-def _decode(picture: Picture, orientation: int, channels: int) -> Array:
+def _decode(image: HashedImage, orientation: int, channels: int) -> Array:
     """Gives upright 8-bit pixels, as ``cv2.imread`` gave them in training.
 
     Their shape is (height, width, 3) in RGB order, or (height, width) for a grey model.
     """
-    content = np.frombuffer(picture.read(), np.uint8)
+    content = np.frombuffer(image.read(), np.uint8)
     colours = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE
     try:
         pixels = cv2.imdecode(content, colours | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
         pixels = None
     if pixels is None or pixels.dtype != np.uint8:
-        raise PictureError(
-            picture, "cannot be decoded. It is damaged, or not an 8- or 16-bit picture."
-        )
+        raise InputError(image, "cannot be decoded. It is damaged, or not an 8- or 16-bit image.")
     pixels = _turned(pixels, orientation)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if channels == 3 else pixels
 

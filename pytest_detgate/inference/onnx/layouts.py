@@ -1,4 +1,4 @@
-"""Knows each layout of a model's output, and turns its rows into boxes."""
+"""Defines each layout of a model's output, and turns its rows into boxes."""
 
 from __future__ import annotations
 
@@ -33,10 +33,10 @@ class DecodedBoxes(NamedTuple):
 
 
 class Preprocessing(Struct, frozen=True):
-    """Says how a picture became a tensor when the model was trained."""
+    """Says how an image became a tensor when the model was trained."""
 
     fit: Literal["centred", "top-left", "stretched"] = "centred"
-    """Unless it is stretched, a picture keeps its shape and lies at this place in the padding."""
+    """Unless it is stretched, an image keeps its shape and lies at this place in the padding."""
     resizing: Resizing = "rounded"
     means: tuple[float, ...] = ()
     deviations: tuple[float, ...] = ()
@@ -46,12 +46,12 @@ class Preprocessing(Struct, frozen=True):
 
 
 class OutputLayout(Struct, frozen=True):
-    """A layout says how a family of models takes a picture, and how its output is read."""
+    """Says how a family of models takes an image, and how its output is read."""
 
     name: str
     shape: str
     decode: Callable[[Array, float, ImageSize], DecodedBoxes]
-    """Takes one picture's rows, of shape (boxes, values), the score floor and the input size.
+    """Takes one image's rows, of shape (boxes, values), the score floor and the input size.
     It raises ValueError if the rows do not fit the layout.
     """
     before_classes: int | None
@@ -78,7 +78,7 @@ def _yolov5(rows: Array, floor: float, size: ImageSize) -> DecodedBoxes:
     last = rows[-_LAST_ROWS:, :4]  # A network's last rows are large boxes far from the origin.
     is_whole_network = len(last) == _LAST_ROWS and last.all()
     if is_whole_network and np.vstack([last, rows[kept, :4]]).max() < FEWEST_PIXELS:
-        raise ValueError("its boxes are not in pixels; it may be yolox")
+        raise ValueError("its boxes are not in pixels, so the layout may be yolox")
     return DecodedBoxes(corners_of(rows[kept, :2], rows[kept, 2:4]), scores, classes)
 
 

@@ -1,4 +1,4 @@
-"""Runs an ONNX file as a detector, on several pictures at once, and reads its output."""
+"""Runs an ONNX file as a detector, on several images at once, and reads its output."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.inference.detector import (
     Frame,
+    HashedImage,
     ImageDetections,
+    InputError,
     ModelInfo,
-    Picture,
-    PictureError,
     as_float64,
     describe_error,
     pack_rows,
@@ -37,14 +37,14 @@ from pytest_detgate.inference.onnx.signature import ModelSignature, signature_of
 _MOST_THREADS = 4  # Each holds a network's activations in memory.
 _LARGEST_FRACTION = 1.5  # If no coordinate is above this, they are fractions and not pixels.
 
-_Job = tuple[Picture | Frame, Callable[[], Array]]
-"""A picture, and a function that gives its pixels."""
+_Job = tuple[HashedImage | Frame, Callable[[], Array]]
+"""An image, and a function that gives its pixels."""
 
 
 class OnnxDetector:
     """Runs an onnxruntime session. Each of a few threads takes a batch from pixels to boxes.
 
-    Cores that each have a picture of their own do not wait for one another between layers.
+    One image for each core is faster than all cores on one image, where they wait at each layer.
     """
 
     def __init__(self, path: Path, options: OnnxOptions) -> None:
@@ -66,9 +66,9 @@ class OnnxDetector:
             raise DataError(f"{Place(path)} cannot be run: {error}") from None
         self.info = ModelInfo(self._signature.names, (self._note(),))
 
-    def detect(self, pictures: Iterable[Picture | Frame]) -> Generator[ImageDetections]:
+    def detect(self, images: Iterable[HashedImage | Frame]) -> Generator[ImageDetections]:
         channels = self._signature.channels
-        remaining = ((picture, pixels_later(picture, channels)) for picture in pictures)
+        remaining = ((image, pixels_later(image, channels)) for image in images)
         pool = ThreadPoolExecutor(self._threads)
         running: deque[Future[list[ImageDetections]]] = deque()
         try:
@@ -84,14 +84,14 @@ class OnnxDetector:
     def _detect_batch(self, jobs: Sequence[_Job]) -> list[ImageDetections]:
         inputs = [prepare(pixels(), self._signature) for _, pixels in jobs]
         outputs, results = self._infer(jobs[0][0], inputs), []
-        for (picture, _), given, output in zip(jobs, inputs, outputs, strict=False):
+        for (image, _), given, output in zip(jobs, inputs, outputs, strict=False):
             try:
                 results.append(_read_output(output, given, self._signature))
             except ValueError as error:
-                raise self._misfit(picture, [outputs], str(error)) from None
+                raise self._wrong_layout(image, [outputs], str(error)) from None
         return results
 
-    def _infer(self, first: Picture | Frame, inputs: Sequence[ModelInput]) -> Array:
+    def _infer(self, first: HashedImage | Frame, inputs: Sequence[ModelInput]) -> Array:
         """Runs one batch. The output has three dimensions, and the first is the batch."""
         signature = self._signature
         tensors = [given.tensor for given in inputs]
@@ -104,24 +104,24 @@ class OnnxDetector:
                 raw = self._session.run(signature.output_names, feed)
             outputs = [np.asarray(output, dtype=np.float32) for output in raw]
         except Exception as error:  # onnxruntime's errors share no base of their own.
-            raise PictureError(first, f"onnxruntime failed: {describe_error(error)}") from None
+            raise InputError(first, f"onnxruntime failed: {describe_error(error)}") from None
         if not _fit_together(outputs, signature):
-            raise self._misfit(first, outputs, f"it should be {signature.layout.shape}")
+            raise self._wrong_layout(first, outputs, f"it should be {signature.layout.shape}")
         return np.dstack(outputs) if outputs[1:] else outputs[0]
 
-    def _misfit(
-        self, picture: Picture | Frame, outputs: Sequence[Array], problem: str
-    ) -> PictureError:
+    def _wrong_layout(
+        self, image: HashedImage | Frame, outputs: Sequence[Array], problem: str
+    ) -> InputError:
         shapes = " and ".join(str(list(output.shape)) for output in outputs)
         key = "family" if self._options.family else "layout"
-        return PictureError(
-            picture,
+        return InputError(
+            image,
             f"the output of {Place(self._path)}, {shapes}, cannot be read "
             f"as {self._signature.layout.name}: {problem}. Check `{key}` and the export.",
         )
 
     def _note(self) -> str:
-        """Every report shows this note, which states the options in force."""
+        """Gives the note on the options in use, which every report shows."""
         signature, options = self._signature, self._options
         cap = "its own cap" if signature.layout.is_detr else "no cap"
         if signature.most_boxes:
@@ -134,7 +134,7 @@ class OnnxDetector:
             cap,
             f"on {' then '.join(options.providers)}",
         ]
-        own_floor = " Boxes under the confidence it was exported with never appear."
+        own_floor = " It gives no detections below the confidence that it was exported with."
         return f"ONNX model: {', '.join(parts)}.{own_floor if signature.has_own_floor else ''}"
 
 
@@ -165,7 +165,7 @@ def _require_providers(wanted: Sequence[str], present: Sequence[str], verb: str)
 
 
 def _fit_together(outputs: Sequence[Array], signature: ModelSignature) -> bool:
-    """Several outputs are a row's box, and then either its logits or its score and label."""
+    """Checks the shapes. The outputs after the boxes are logits, or else scores and labels."""
     first, *others = outputs
     if first.ndim != 3 or len(first) != signature.batch:
         return False
@@ -177,7 +177,7 @@ def _fit_together(outputs: Sequence[Array], signature: ModelSignature) -> bool:
 
 
 def _read_output(output: Array, given: ModelInput, signature: ModelSignature) -> ImageDetections:
-    """Reads one picture's output. It raises ValueError if that does not fit the layout."""
+    """Reads one image's output. It raises ValueError if that does not fit the layout."""
     layout = signature.layout
     rows = output.T if layout.transposed else output
     _check_columns(rows.shape[1], signature)
@@ -185,15 +185,15 @@ def _read_output(output: Array, given: ModelInput, signature: ModelSignature) ->
         raise ValueError("it holds NaN or infinity")
     boxes = layout.decode(rows, signature.score_floor, given.size)
     if len(boxes.xyxy) and layout.has_pixels and rows[:, :4].max() <= _LARGEST_FRACTION:
-        raise ValueError("its boxes are fractions of the picture, as RT-DETR's are, not pixels")
+        raise ValueError("its boxes are fractions of the image, as RT-DETR's are, not pixels")
     pack_rows(np.column_stack(boxes))  # Clipping and NMS could hide a row that is no detection.
     kept = _nms(boxes, signature.nms_iou)
     columns = (
-        given.to_picture(boxes.xyxy[kept]),
+        given.to_image(boxes.xyxy[kept]),
         as_float64(boxes.scores[kept]),
         boxes.class_ids[kept],
     )
-    return ImageDetections(pack_rows(np.column_stack(columns)), size=given.picture_size)
+    return ImageDetections(pack_rows(np.column_stack(columns)), size=given.image_size)
 
 
 def _check_columns(columns: int, signature: ModelSignature) -> None:

@@ -23,7 +23,7 @@ from pytest_detgate.inference.onnx.graph import (
     USE_A_FIXTURE,
     ExtraInput,
     fixed_sides,
-    picture_inputs,
+    image_inputs,
     row_outputs,
 )
 from pytest_detgate.inference.onnx.layouts import LAYOUTS, ImageSize, OutputLayout
@@ -32,13 +32,13 @@ _RF_DETR = "rfdetr_inference"
 
 
 def signature_of(session: Any, options: OnnxOptions) -> ModelSignature:
-    """Reads the signature. It raises ValueError if the graph and options leave a doubt."""
+    """Reads the signature. It raises ValueError if the graph and options do not say enough."""
     metadata = _metadata(session)
     if (task := metadata.get("task", "detect")) != "detect":
         raise ValueError(f"its task is {task!r}, not 'detect'. {USE_A_FIXTURE}")
     family = _detr_family(metadata, options)
     outputs = row_outputs(session, family)
-    image, extras = picture_inputs(session, is_detr=family is not None)
+    image, extras = image_inputs(session, is_detr=family is not None)
     batch, channels, height, width = fixed_sides(image.shape)
     channels = channels or metadata.get("channels", 3)
     if channels not in (1, 3) or image.type not in FLOAT_TYPES:
@@ -49,14 +49,14 @@ def signature_of(session: Any, options: OnnxOptions) -> ModelSignature:
     names = _names(metadata.get("names"))
     if options.needs_names and not names:
         raise ValueError(
-            "its metadata names no classes, and DETR models number them in several ways. State "
-            "`names`, such as its config.json. If its ids follow the truth's classes in order, "
-            "with no gap, `first_id` is enough."
+            "its metadata names no classes, and DETR models number them in several ways. Set "
+            "`names`, for example to the model's config.json. If the ids follow the truth's "
+            "classes in order, with no gap, you can set `first_id` instead."
         )
     has_nms = isinstance(metadata.get("args"), dict) and metadata["args"].get("nms") is True
     is_free = batch in (None, 1) and not (width or height or options.input_size)
     size = None
-    if not (is_free and family is FAMILIES["detr"]):  # It takes each picture at its own size.
+    if not (is_free and family is FAMILIES["detr"]):  # It takes each image at its own size.
         size = _input_size((width, height), options.input_size, metadata.get("imgsz"))
     if family:
         layout = with_own_scoring(family) if len(outputs) == 3 else family
@@ -83,11 +83,11 @@ def signature_of(session: Any, options: OnnxOptions) -> ModelSignature:
 
 
 class ModelSignature(Struct, frozen=True):
-    """The signature holds all that is needed to prepare a model's input and read its output."""
+    """Holds all that is needed to prepare a model's input and read its output."""
 
     layout: OutputLayout
     size: ImageSize | None
-    """It is None for a DETR that takes each picture at a size of its own."""
+    """It is None for a DETR that takes each image at a size of its own."""
     channels: int
     batch: int
     input_name: str
@@ -133,7 +133,7 @@ def _detr_family(metadata: Mapping[str, Any], options: OnnxOptions) -> OutputLay
         name, family = options.family, FAMILIES[options.family]
     else:
         raise ValueError(
-            "its metadata does not say which kind of DETR it is, and each prepares pictures and "
+            "its metadata does not say which kind of DETR it is, and each prepares images and "
             "scores boxes in its own way. State `family`: detr, rt-detr or rf-detr."
         )
     _refuse_other("layout", options.layout, "detr")
@@ -174,7 +174,7 @@ def _yolo_layout(
             return "yolov5"
     choices = "; ".join(f"{name} for {layout.shape}" for name, layout in LAYOUTS.items())
     raise ValueError(
-        f"its metadata does not settle the layout of its output, {declared}. "
+        f"its metadata does not say which layout its output {declared} has. "
         f"State `layout`: {choices}."
     )
 
@@ -189,7 +189,10 @@ def _input_size(
             wanted = stated or (0, 0)
     size = (fixed[0] or wanted[0], fixed[1] or wanted[1])
     if not all(size):
-        raise ValueError("it takes any size and names none. State `input_size: [width, height]`.")
+        raise ValueError(
+            "its input has no fixed size, and its metadata gives none. "
+            "State `input_size: [width, height]`."
+        )
     if stated not in (None, size):
         raise ValueError(f"its input is fixed at {size[0]}x{size[1]}. Remove `input_size`.")
     return size

@@ -1,4 +1,4 @@
-"""Runs a model on the pictures of the set."""
+"""Runs a model on the image files of the set."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import picture_size
 from pytest_detgate.inference import ModelHost, Provenance
 from pytest_detgate.inference.arrays import identify_with_input
-from pytest_detgate.inference.cache import telling_keys
+from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
+    HashedImage,
     ImageDetections,
     KeyedOutput,
-    Picture,
     digest_of,
     file_digest,
     outputs_of,
@@ -34,39 +34,39 @@ from pytest_detgate.inference.joining import JoinedDetections, as_parsed
 from pytest_detgate.inference.running import CachedRun
 from pytest_detgate.spec.sources import PredictionSource
 
-_PICTURES_PER_HASH_TASK = 64
+_FILES_PER_HASH_TASK = 64
 
 
-def detect_on_pictures(
+def detect_on_image_files(
     source: PredictionSource, images: Images, host: ModelHost
 ) -> tuple[ParsedSource, Provenance]:
-    pictures = _hash_pictures(source, images, host.progress)
-    run = _PictureRun(identify_with_input(source, host), source.executor, host, pictures)
+    files = _hash_files(source, images, host.progress)
+    run = _ImageRun(identify_with_input(source, host), source.executor, host, files)
     outputs = run.outputs()
-    results = [outputs[picture.key] for picture in pictures]
-    _check_sizes(source, images, pictures, results)
+    results = [outputs[file.key] for file in files]
+    _check_sizes(source, images, files, results)
     joined = JoinedDetections()
-    for number, (picture, found) in enumerate(zip(pictures, results, strict=True)):
-        joined.add(number, found, picture.place)
+    for number, (file, found) in enumerate(zip(files, results, strict=True)):
+        joined.add(number, found, file.place)
     image = joined.owners
-    places = Places([picture.path for picture in pictures], image)
+    places = Places([file.path for file in files], image)
     parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
-    return parsed, run.provenance(sum(picture.key in run.reused for picture in pictures))
+    return parsed, run.provenance(sum(file.key in run.reused for file in files))
 
 
-class _PictureRun(CachedRun[Picture]):
-    """A cached run whose check repeats a few telling pictures."""
+class _ImageRun(CachedRun[HashedImage]):
+    """A run on image files. It checks the cache by running the model on a few of them again."""
 
     unit = "image"
 
-    def _to_check(self, results: Mapping[str, ImageDetections]) -> list[Picture]:
-        return [self._items[key] for key in telling_keys(results)]
+    def _to_check(self, results: Mapping[str, ImageDetections]) -> list[HashedImage]:
+        return [self._items[key] for key in keys_to_check(results)]
 
-    def _size(self, item: Picture) -> int:
+    def _size(self, item: HashedImage) -> int:
         return 1
 
     def _run(
-        self, items: Sequence[Picture], executor: Executor | None, progress: Progress
+        self, items: Sequence[HashedImage], executor: Executor | None, progress: Progress
     ) -> Generator[KeyedOutput]:
         key, factory = self._model.worker_key, self._model.make_detector
         if executor is None:
@@ -74,60 +74,60 @@ class _PictureRun(CachedRun[Picture]):
         return self._counted(run_on_executor(executor, key, factory, items), progress)
 
 
-def _hash_pictures(
+def _hash_files(
     source: PredictionSource, images: Images, terminal: TextIO | None
-) -> list[Picture]:
+) -> list[HashedImage]:
     paths = [path for path in images.picture if path is not None]
     if len(paths) < len(images):
         pairs = zip(images.ids, images.picture, strict=True)
         lacking = [image for image, path in pairs if path is None]
         raise DataError(
-            f"{source.at('images')}: the model has no picture to run on for "
+            f"{source.at('images')}: the model needs a file for every image, and there is none for "
             f"{counted(len(lacking), 'image')} of the set: {listing(lacking)}. "
-            "Point `images` at the folder that holds them."
+            "Set `images` to the folder that has them."
         )
 
-    def picture_at(path: Path) -> Picture:
+    def file_at(path: Path) -> HashedImage:
         digest = file_digest(path)
-        # A fixture's callable gets the path, and may answer by the picture's name or folder.
+        # A fixture's callable gets the path, so its result may depend on the name or the folder.
         key = (
             digest_of(digest, os.path.abspath(path))
             if source.fixture or source.transform
             else digest
         )
-        return Picture(path, digest, key)
+        return HashedImage(path, digest, key)
 
-    pictures, size = [], _PICTURES_PER_HASH_TASK
+    files, size = [], _FILES_PER_HASH_TASK
     tasks = [paths[start : start + size] for start in range(0, len(paths), size)]
-    bar = progress_bar(terminal, "Hashing pictures", len(paths), "image")
+    bar = progress_bar(terminal, "Hashing images", len(paths), "image")
     with bar as progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for some in pool.map(lambda task: list(map(picture_at, task)), tasks):
-            pictures += some
+        for some in pool.map(lambda task: list(map(file_at, task)), tasks):
+            files += some
             progress.update(len(some))
-    return pictures
+    return files
 
 
 def _check_sizes(
     source: PredictionSource,
     images: Images,
-    pictures: Sequence[Picture],
+    files: Sequence[HashedImage],
     results: Sequence[ImageDetections],
 ) -> None:
-    """A model answers in its picture's pixels, so at another size its boxes would miss."""
+    """Refuses an image file of another size than the truth states, as no box would match there."""
     seen, stated = np.full_like(images.size, np.nan), images.size
     for image in np.flatnonzero(~np.isnan(stated).any(axis=1)).tolist():
-        with suppress(DataError):  # A fixture may read pictures that Pillow cannot.
-            seen[image] = results[image].size or picture_size(pictures[image].path)
+        with suppress(DataError):  # A fixture may read files that Pillow cannot.
+            seen[image] = results[image].size or picture_size(files[image].path)
     differs = (np.abs(seen - stated) >= 1).any(axis=1)
     if source.fixture and not source.takes_arrays:
-        # It may not turn a picture by its EXIF tag, just as the labels may not.
+        # The callable and the labels may both ignore the EXIF orientation.
         differs &= (np.abs(seen[:, ::-1] - stated) >= 1).any(axis=1)
     if len(differing := np.flatnonzero(differs)):
         first = differing[0]
         sizes = ["{:g}x{:g}".format(*size[first]) for size in (seen, stated)]
         raise DataError(
-            f"{source.at('images')}: the model saw {counted(len(differing), 'picture')} at another "
-            f"size than the truth states: {Place(pictures[first].path)} is {sizes[0]} when "
-            f"upright, not {sizes[1]}. Its boxes cannot be compared with the labels. Point "
-            "`images` at the pictures that were labelled, or correct the sizes in the truth."
+            f"{source.at('images')}: the model saw {counted(len(differing), 'image')} at another "
+            f"size than the truth states: {Place(files[first].path)} is {sizes[0]} when "
+            f"upright, not {sizes[1]}. So the detections cannot be compared with the truths. "
+            "Set `images` to the files that were labelled, or correct the sizes in the truth."
         )
