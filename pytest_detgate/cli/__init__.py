@@ -40,11 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print("detgate", version("pytest-detgate"))
     elif flags.command == "schema":
-        from pytest_detgate.spec.root import Spec
+        from pytest_detgate.spec.schema import json_schema
 
-        dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         with suppress(BrokenPipeError):
-            print(json.dumps(dialect | Spec.model_json_schema(), indent=2), flush=True)
+            print(json.dumps(json_schema(), indent=2), flush=True)
     elif flags.command == "init":
         return _init(flags)
     else:

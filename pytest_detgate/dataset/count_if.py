@@ -18,9 +18,8 @@ from pytest_detgate.dataset.pictures import SIZE_REMEDY
 from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import is_number
-from pytest_detgate.spec.scopes import Values
+from pytest_detgate.spec.scopes import CountIf, Values
 from pytest_detgate.spec.section import one_spelling
-from pytest_detgate.spec.sources import CountIf
 
 _TOLERANCE = 1e-6
 
@@ -41,7 +40,7 @@ def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) 
 
 
 def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
-    if not in_pixels and rule.model_fields_set - {"attributes", "lacking"}:
+    if not in_pixels and rule.stated - {"attributes", "lacking"}:
         raise DataError(
             f"{rule.at()}: `count_if` is in pixels, and the truths are normalised. {SIZE_REMEDY}"
         )

@@ -1,7 +1,5 @@
 """One entry of `gates`: a scope, its limits, and the options that modify them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -9,8 +7,7 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import Annotated, Any, Literal
 
-from msgspec import Struct
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from msgspec import Meta, Struct, field
 
 from pytest_detgate.core.wording import did_you_mean
 from pytest_detgate.metrics import METRICS
@@ -25,6 +22,7 @@ from pytest_detgate.spec.section import (
     Positive,
     Section,
     Threshold,
+    Written,
     is_a_reason,
 )
 from pytest_detgate.spec.video import parse_time
@@ -68,7 +66,7 @@ class LimitKey(Struct, frozen=True):
         return self.metric.detecting_less_improves and stops_a_loss
 
     @property
-    def opposite(self) -> LimitKey:
+    def opposite(self) -> "LimitKey":
         if self.change:
             return LimitKey("max", self.metric, "decrease" if self.stops_a_rise else "increase")
         return LimitKey("min" if self.bound == "max" else "max", self.metric)
@@ -153,57 +151,50 @@ def _percentile(value: float) -> float:
     return value
 
 
-def _describe_limits(schema: dict[str, Any]) -> None:
-    value = {
-        "type": ["number", "string"],
-        "minimum": 0,
-        "pattern": r"^[0-9.eE+-]+ *(%|ms|s|min|h)?$",
-    }
-    schema["additionalProperties"] = False
-    for name, key in LIMIT_KEYS.items():
-        if not (key.change and key.is_on_good_side):
-            what = f"{key.change} in {key.metric.label}" if key.change else key.metric.label
-            most = "greatest" if key.bound == "max" else "least"
-            schema["properties"][name] = value | {"description": f"The {most} {what} allowed."}
+_OR_PERCENT = Written(float | str, _from_percent)
+_Ious = Annotated[
+    tuple[Threshold, ...],
+    Written(float | str | list[float], _iou_thresholds),
+    Meta(min_length=1, max_length=101),
+]
+_Percentile = Annotated[
+    float, Written(float | str, lambda written: str(written).removesuffix("%")), _percentile
+]
 
 
-_AS_PERCENT = BeforeValidator(_from_percent, json_schema_input_type=float | str)
+class Gate(Section, frozen=True):
+    """One entry of `gates`: the scopes to measure, one or more limits, and options."""
 
-
-class Gate(Section):
-    """One entry of ``gates``. Every key that is not a field here is a limit."""
-
-    model_config = ConfigDict(extra="allow", json_schema_extra=_describe_limits)
-
-    classes: OneOrMore[ClassName] = Field((ALL,), alias="class", description="Names, each or all.")
-    excepted: OneOrMore[ClassName] = Field((), alias="except", description="Not among each.")
-    sizes: OneOrMore[Name] = Field((ALL,), alias="size", description="Names, each or all.")
-    slices: OneOrMore[Name] = Field((ALL,), alias="slice", description="Names, each or all.")
-    videos: OneOrMore[Name] = Field((ALL,), alias="video", description="Names, each or all.")
-    name: Name | None = Field(None, description="Goes into the test ids.")
-    marks: OneOrMore[Annotated[str, AfterValidator(_mark)]] = Field((), description="For -m.")
-    xfail: Name | None = Field(None, description="Why a breach is expected. Strict.")
-    average: Literal["cells", "images"] | None = Field(None, description="A mean, not pooled.")
-    confidence: Annotated[float, Field(ge=0.5, lt=1), _AS_PERCENT] | None = Field(
-        None, description="Pass only if the one-sided bound at this level is within the limit."
-    )
-    significance: Annotated[float, Field(ge=0.0001, le=0.5), _AS_PERCENT] | None = Field(
-        None, description="Fail only if a paired test at this level shows a regression."
-    )
-    interpolation: Interpolation | None = Field(None, description="For ap.")
-    iou: Annotated[
-        tuple[Threshold, ...],
-        Field(min_length=1, max_length=101),
-        BeforeValidator(_iou_thresholds, json_schema_input_type=float | str | list[float]),
-    ] = Field((), description="For ap: thresholds to average over, such as 0.5:0.95.")
-    fppi: Positive | None = Field(None, description="For miss_rate_at_fppi.")
-    percentile: Annotated[
-        float | None,
-        BeforeValidator(
-            lambda written: str(written).removesuffix("%"), json_schema_input_type=float | str
-        ),
-        AfterValidator(_percentile),
-    ] = Field(None, description="For time_to_detect and dropout, in place of the worst target.")
+    classes: OneOrMore[ClassName] = field(default=(ALL,), name="class")
+    """The classes to test: their names, `each`, or `all` for all together (the default)."""
+    excepted: OneOrMore[ClassName] = field(default=(), name="except")
+    """The classes to leave out of `class: each`."""
+    sizes: OneOrMore[Name] = field(default=(ALL,), name="size")
+    """The sizes to test: their names, `each`, or `all` for all together (the default)."""
+    slices: OneOrMore[Name] = field(default=(ALL,), name="slice")
+    """The slices to test: their names, `each`, or `all` for the whole set (the default)."""
+    videos: OneOrMore[Name] = field(default=(ALL,), name="video")
+    """The videos to test: their names, `each`, or `all` for all together (the default)."""
+    name: Name | None = None
+    """A name that is added to the ids of this gate's tests."""
+    marks: OneOrMore[Annotated[str, _mark]] = ()
+    """Marks that let you select this gate's tests with `pytest -m`."""
+    xfail: Name | None = None
+    """The reason why you expect a breach. The test fails if there is no breach."""
+    average: Literal["cells", "images"] | None = None
+    """Use the mean of the rates of the cells or images, instead of the pooled rate."""
+    confidence: Annotated[float, _OR_PERCENT, Meta(ge=0.5, lt=1)] | None = None
+    """Pass only if the one-sided confidence bound at this level meets the limit, such as 0.95."""
+    significance: Annotated[float, _OR_PERCENT, Meta(ge=0.0001, le=0.5)] | None = None
+    """Fail only if a paired test at this level shows a regression, such as 0.05."""
+    interpolation: Interpolation | None = None
+    """How `ap` is computed from the precision-recall curve."""
+    iou: _Ious = ()
+    """The IoU thresholds that `ap` is averaged over, such as 0.5:0.95."""
+    fppi: Positive | None = None
+    """The false positives per image at which `miss_rate_at_fppi` is measured."""
+    percentile: _Percentile | None = None
+    """For `time_to_detect` and `dropout`: test this percentile of the targets, not the worst."""
 
     @classmethod
     def valid_keys(cls) -> list[str]:
@@ -225,16 +216,16 @@ class Gate(Section):
     @cached_property
     def limits(self) -> tuple[Limit, ...]:
         limits, mistakes = [], {}
-        for name, written in (self.model_extra or {}).items():
+        for name in filter(LIMIT_KEYS.get, self.written):
             try:
-                limits.append(parse_limit(LIMIT_KEYS[name], written))
+                limits.append(parse_limit(LIMIT_KEYS[name], self.written[name]))
             except ValueError as error:
                 mistakes[name] = f"`{name}` {error}"
         if mistakes:
             raise KeyMistakes(mistakes)
         return tuple(limits)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if not self.limits:
             raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
         if self.xfail and not is_a_reason(self.xfail):

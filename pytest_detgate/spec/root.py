@@ -1,31 +1,30 @@
 """The whole spec, and the rules that span its sections."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from msgspec import field
 
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.matching.rules import MatchRules
-from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.metrics.metric import VideoRules
 from pytest_detgate.spec.gates import Gate, LimitKey
 from pytest_detgate.spec.scopes import REST, MatchKeys, Sizes, Slice
 from pytest_detgate.spec.section import (
     ALL,
     EACH,
+    NOT_EMPTY,
     ClassName,
     KeyMistakes,
     Name,
     OneOrMore,
     ScopeName,
     Section,
-    SpecPath,
+    Written,
     is_a_reason,
     one_spelling,
 )
@@ -35,9 +34,6 @@ from pytest_detgate.spec.sources import (
     PredictionSource,
     Source,
     TruthSource,
-    check_absent,
-    check_pairing,
-    check_score_floor,
 )
 from pytest_detgate.spec.video import VideoKeys
 
@@ -67,11 +63,9 @@ def _sequence_rule(text: str) -> str:
 
 
 Classes = Annotated[
-    dict[Annotated[ScopeName, AfterValidator(one_spelling)], tuple[ClassName, ...]],
-    Field(min_length=1),
-    BeforeValidator(
-        _as_merge_map, json_schema_input_type=OneOrMore[Name] | dict[str, list[Name] | Name | None]
-    ),
+    dict[Annotated[ScopeName, one_spelling], tuple[ClassName, ...]],
+    Written(OneOrMore[Name] | dict[str, list[Name] | Name | None], _as_merge_map),
+    NOT_EMPTY,
 ]
 
 
@@ -81,61 +75,65 @@ def _reason(text: str) -> str:
     return text
 
 
-_Reason = Annotated[Name, AfterValidator(_reason)] | None
+_Reason = Annotated[Name, _reason] | None
 
 
-class Accept(Section):
-    """The sanity checks that are overruled, each with the reason why it is wrong here."""
+class Accept(Section, frozen=True):
+    """The sanity checks that are wrong about your data, each with your reason."""
 
-    gaps: _Reason = Field(None, description="Why the export is whole, though it seems not to be.")
-    cut: _Reason = Field(None, description="Why the scores can show what is gated.")
-    leak: _Reason = Field(None, description="Why detections that equal the truths are real.")
-    repeats: _Reason = Field(None, description="Why rows that are written twice are right.")
-    misread: _Reason = Field(None, description="Why the mix-up that is named is not one.")
-    weak: _Reason = Field(None, description="Why so poor a baseline is the right one.")
-    shrunk: _Reason = Field(None, description="Why images have left the set.")
+    gaps: _Reason = None
+    """Why the export is complete, although parts of it seem to be missing."""
+    cut: _Reason = None
+    """Why the export has all the scores that the gates need."""
+    leak: _Reason = None
+    """Why detections that are exact copies of the truths are real."""
+    repeats: _Reason = None
+    """Why it is right that rows are written twice."""
+    misread: _Reason = None
+    """Why the files are read correctly, although another reading fits better."""
+    weak: _Reason = None
+    """Why such a poor baseline is the right one."""
+    shrunk: _Reason = None
+    """Why images were removed from the set."""
 
     @property
     def reasons(self) -> dict[str, str]:
-        return {check: reason for check, reason in self if reason}
+        return {check: getattr(self, check) for check in filter(self.states, self.valid_keys())}
 
 
-def _describe_earlier_keys(schema: dict[str, Any]) -> None:
-    """Tells editors of the keys that are applied before a spec is checked."""
-    keys = schema["properties"]
-    keys["extends"] = {"type": "string", "description": "A file with defaults and first gates."}
-    keys["candidates"] = {
-        "type": "object",
-        "additionalProperties": {"$ref": keys["baseline"]["anyOf"][0]["$ref"]},
-        "description": "Several models under test, by name, in place of predictions.",
-    }
-    models = [{"required": [key, "truth", "gates"]} for key in ("predictions", "candidates")]
-    schema["anyOf"] = [*models, {"required": ["extends"]}]
-    del schema["required"]
-
-
-class Spec(Section):
+class Spec(Section, frozen=True, kw_only=True):
     """A pytest-detgate spec: a validation set, a model's predictions, and limits on them."""
 
-    model_config = ConfigDict(json_schema_extra=_describe_earlier_keys)
-
-    truth: TruthSource = Field(description="The labels of the validation set.")
-    predictions: PredictionSource = Field(description="The model under test, or its output.")
-    baseline: BaselineSource | None = Field(None, description="The released model, or its output.")
-    min_score: MinScore | None = Field(None, description="The deployed confidence.")
-    classes: Classes = Field({}, description="The classes, and the labels merged into each.")
-    ignore_classes: OneOrMore[ClassName] = Field((), description="Labels to drop, or rest.")
-    sizes: Sizes = Field({}, description="Ordered size bins, or coco, ai-tod or tinyperson.")
-    slices: dict[ScopeName, Slice] = Field({}, description="Named subsets of the images.")
-    metadata: SpecPath | None = Field(None, description="A CSV with a row per image or per video.")
-    sequence: Annotated[str, AfterValidator(_sequence_rule)] | None = Field(
-        None, description="folder, or a regex whose first group names an image's video."
-    )
-    match: MatchKeys = Field(default_factory=lambda: MatchKeys.model_validate({}))
-    video: VideoKeys = Field(default_factory=lambda: VideoKeys.model_validate({}))
-    accept: Accept = Field(default_factory=lambda: Accept.model_validate({}))
-    waivers: SpecPath | None = Field(None, description="A CSV of reviewed mistakes to leave out.")
-    gates: tuple[Gate, ...] = Field(description="Each scope and limit becomes one test.")
+    truth: TruthSource
+    """The labels of the validation set."""
+    predictions: PredictionSource
+    """The model to test, or its saved detections."""
+    baseline: BaselineSource | None = None
+    """The released model, or its saved detections."""
+    min_score: MinScore | None = None
+    """The score threshold that you deploy: one number, or a map from class to number."""
+    classes: Classes = field(default_factory=dict)
+    """The classes: a list, or a map from each class to the labels that are merged into it."""
+    ignore_classes: OneOrMore[ClassName] = ()
+    """The labels to drop, or `rest` for every label that is not in `classes`."""
+    sizes: Sizes = field(default_factory=dict)
+    """The object sizes from small to large, or a preset: coco, ai-tod or tinyperson."""
+    slices: dict[ScopeName, Slice] = field(default_factory=dict)
+    """Named groups of images."""
+    metadata: Path | None = None
+    """A CSV file with one row for each image or video."""
+    sequence: Annotated[str, _sequence_rule] | None = None
+    """How to find an image's video: `folder`, or a regular expression with a group."""
+    match: MatchKeys = field(default_factory=MatchKeys)
+    """When a detection matches a truth."""
+    video: VideoKeys = field(default_factory=VideoKeys)
+    """The frame rate, and the rules for targets and alarms."""
+    accept: Accept = field(default_factory=Accept)
+    """The sanity checks that are wrong about your data, each with your reason."""
+    waivers: Path | None = None
+    """A CSV file of mistakes that you have reviewed, and that are not counted."""
+    gates: tuple[Gate, ...]
+    """The limits to test. Each limit in each scope becomes one test."""
 
     @classmethod
     def valid_keys(cls) -> list[str]:
@@ -228,13 +226,13 @@ class Spec(Section):
         """Gives a class's own name, and the labels that are merged into it."""
         return class_name, *self.classes.get(class_name, ())
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if not self.gates:
             raise KeyMistakes({"gates": "the spec has no gates, so it would check nothing."})
         for source in filter(None, (self.predictions, self.baseline)):
-            check_pairing(self.truth, source)
-            check_score_floor(source, self.min_score)
-        check_absent(self.truth, self.metadata is not None)
+            _check_pairing(self.truth, source)
+            _check_score_floor(source, self.min_score)
+        _check_absent(self.truth, self.metadata is not None)
         self._check_image_size()
         self._check_classes()
         self._check_sizes()
@@ -270,9 +268,56 @@ class Spec(Section):
         for name in self.match.sizes:
             if name not in self.sizes:
                 raise KeyMistakes({self.match.at("sizes"): unknown_name("size", name, self.sizes)})
-        by_area = all(size.model_fields_set <= {"max_area"} for size in self.sizes.values())
+        by_area = all(size.stated <= {"max_area"} for size in self.sizes.values())
         if self.match.protocol == "coco" and not by_area:
             raise KeyMistakes({"sizes": "the coco protocol bins by area. Use `max_area` alone."})
+
+
+def _check_absent(truth: TruthSource, has_metadata: bool) -> None:
+    """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
+    has_use = truth.names_its_images or has_metadata or truth.file_format.has_unlabelled_images
+    if truth.absent and not (has_use or truth.videos):
+        idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
+        raise KeyMistakes(
+            {truth.at("absent"): f"{idle} or `videos` to give its videos. Remove it."}
+        )
+
+
+def _check_pairing(truth: TruthSource, other: Source) -> None:
+    """Refuses a source that leaves ``pixels`` open, unless the two formats are a pair."""
+    if other.file_format.is_results_for(truth.file_format):
+        return
+    for source in (truth, other):
+        if source.path and source.file_format.ambiguous_pixels and source.pixels is None:
+            raise KeyMistakes(
+                {
+                    source.at("format"): f"a {source.format} source must state `pixels` here: "
+                    "`inclusive` if width is x2 - x1 + 1 (the VOC devkit), or `edges` if it is "
+                    "x2 - x1 (labelImg, CVAT)."
+                }
+            )
+
+
+def _check_score_floor(
+    source: PredictionSource, min_score: float | Mapping[str, float] | None
+) -> None:
+    """Refuses a ``min_score`` under an ONNX model's floor, below which no box is kept.
+
+    ``min_score`` is the spec's. A baseline that has its own is checked against that.
+    """
+    own = source.min_score if isinstance(source, BaselineSource) else None
+    scores = min_score if own is None else own
+    if source.onnx is None or scores is None:
+        return
+    lowest = min(scores.values(), default=1) if isinstance(scores, Mapping) else scores
+    if lowest < source.score_floor:
+        message = (
+            f"`min_score` {lowest:g} is below the model's `score_floor` of {source.score_floor:g}, "
+            "under which no box is kept. Lower `score_floor` beside `onnx`, or raise `min_score`."
+        )
+        raise KeyMistakes(
+            {"min_score": message} if own is None else {source.at("min_score"): message}
+        )
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> str:

@@ -1,32 +1,27 @@
-"""What every part of the spec shares: closed keys, known lines, and the common value types."""
+"""The base class of the spec's sections, and the types of value that they share.
 
-from __future__ import annotations
+A section is a Struct with one field for each key. A field's annotation tells ``reading`` how to
+read the key, and its docstring is the key's description in the JSON Schema. In ``Annotated``:
+
+- a ``Written`` converts the YAML before it is read as the type;
+- a ``Meta`` sets bounds on the value;
+- a function checks the value and returns it, or raises ValueError.
+
+Modules with sections do not postpone their annotations, since parsing those again is slow.
+"""
 
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    GetJsonSchemaHandler,
-    ModelWrapValidatorHandler,
-    PrivateAttr,
-    ValidationInfo,
-    WithJsonSchema,
-    model_validator,
-)
+from msgspec import Meta, Struct
 
 from pytest_detgate.core.errors import DataError, FileError, Place
-from pytest_detgate.core.wording import did_you_mean, listing, printable
+from pytest_detgate.core.wording import did_you_mean, listing
 from pytest_detgate.core.yaml import YamlMap
 
 T = TypeVar("T")
@@ -37,71 +32,48 @@ REASON_PLACEHOLDER = "YOUR REASON"
 
 
 class KeyMistakes(ValueError):
-    """A section's validator raises this, with each message under the key that it is about."""
+    """A check raises this, with each message under the key or the place that it is about."""
 
     def __init__(self, by_key: Mapping[str, object] | Mapping[Place, object]) -> None:
         self.by_key = by_key
 
 
-class _UnknownKey(NamedTuple):
-    """A message that is worded only if it is shown, since finding the nearest key is slow."""
+class Section(Struct, frozen=True, dict=True):
+    """A mapping in the spec. It knows which keys the user wrote, and the line of each."""
 
-    section: type[Section]
-    key: str
-
-    def __str__(self) -> str:
-        return f"unknown key `{printable(self.key)}`.{self.section.advice_on(self.key)}"
-
-
-class Section(BaseModel):
-    """A mapping in the spec. It refuses unknown keys, and knows the line of each key."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    _written: YamlMap = PrivateAttr()
+    # Not a field. ``reading`` gives each section its own, unless the section is a default.
+    written = YamlMap(Place(""))
 
     def at(self, key: str | None = None) -> Place:
         """Gives the file and line of a key, or else of this section."""
-        return self._written.place_of(key)
+        return self.written.place_of(key)
 
     def states(self, key: str) -> bool:
-        return key in self._written
+        return key in self.written
+
+    @property
+    def stated(self) -> set[str]:
+        return set(self.written)
 
     @classmethod
     def valid_keys(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+        return list(cls.__struct_encode_fields__)
 
     @classmethod
     def advice_on(cls, unknown_key: str) -> str:
         keys = cls.valid_keys()
         return did_you_mean(unknown_key, keys) or f" The keys here are {listing(keys, most=24)}."
 
-    def _check(self) -> None:
-        """Checks the rules that span several keys. Raises KeyMistakes."""
+    def check(self) -> None:
+        """Checks the rules that span several keys. Raises KeyMistakes or another ValueError."""
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _read(cls, written: Any, validate: ModelWrapValidatorHandler[Any]) -> Any:
-        if not isinstance(written, dict):
-            raise ValueError(f"takes keys and values, such as {listing(cls.valid_keys(), 3)}.")
-        known = set(cls.valid_keys())
-        mistakes = {
-            key: f"`{printable(key)}` is empty. Give it a value, or remove the line."
-            if key in known
-            else _UnknownKey(cls, key)
-            for key, value in written.items()
-            if key not in known or value is None
-        }
-        if mistakes:
-            raise KeyMistakes(mistakes)
-        section = validate(written)
-        if not isinstance(written, YamlMap):  # A default or a preset, with no lines of its own.
-            section._written = YamlMap(Place(""))
-            section._written.update(written)
-        else:
-            section._written = written
-        section._check()
-        return section
+
+class Written(Struct, frozen=True):
+    """Says that users write a value in another form than its type."""
+
+    form: Any = None
+    """This is the type that the JSON Schema gives to editors, if it differs."""
+    convert: Callable[[Any], Any] = lambda written: written
 
 
 class InheritedText(str):
@@ -127,10 +99,6 @@ def expanded_path(text: Any, folder: Path) -> Path:
     return Path(text.folder if isinstance(text, InheritedText) else folder, expanded)
 
 
-def _expand_path(text: Any, info: ValidationInfo) -> Path:
-    return expanded_path(text, (info.context or {})["folder"])
-
-
 def one_spelling(label: str) -> str:
     """Gives one spelling for labels that look the same, such as those with a decomposed accent."""
     return unicodedata.normalize("NFC", label).replace("\xa0", " ")
@@ -142,41 +110,18 @@ def _not_reserved(name: str) -> str:
     return name
 
 
-def _shape(value: Any) -> str:
-    return "<map>" if isinstance(value, dict) else "<list>" if isinstance(value, list) else "<one>"
+NOT_EMPTY = Meta(min_length=1)
+LIST_OR_ONE = Written(convert=lambda written: written if isinstance(written, list) else [written])
 
-
-def by_shape(expected: str) -> Discriminator:
-    """Picks the member of a union tagged <one>, <list> or <map>, so an error is told once."""
-    return Discriminator(
-        _shape, custom_error_type="shape", custom_error_message=f"must be {expected}"
-    )
-
-
-class _AlsoOne:
-    """Tells editors that a list may be written as its only entry."""
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
-        many = handler(schema)
-        return {"anyOf": [many["items"], many]}
-
-
-OneOrMore = Annotated[
-    tuple[T, ...],
-    Field(min_length=1),
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-    _AlsoOne(),
-]
+OneOrMore = Annotated[tuple[T, ...], NOT_EMPTY, LIST_OR_ONE]
 # An editor's YAML parser reads a name such as 7 or `true` as a number or a boolean.
-Name = Annotated[
-    str, Field(min_length=1), WithJsonSchema({"type": ["string", "number", "boolean"]})
-]
-ClassName = Annotated[Name, AfterValidator(one_spelling)]
-ScopeName = Annotated[Name, AfterValidator(_not_reserved)]
-SpecPath = Annotated[Path, BeforeValidator(_expand_path), WithJsonSchema({"type": "string"})]
-"""A path may hold a glob."""
-Positive = Annotated[float, Field(gt=0)]
-Threshold = Annotated[float, Field(gt=0, le=1)]
+Name = Annotated[str, NOT_EMPTY, Written(str | float | bool)]
+ClassName = Annotated[Name, one_spelling]
+ScopeName = Annotated[Name, _not_reserved]
+Positive = Annotated[float, Meta(gt=0)]
+NotNegative = Annotated[float, Meta(ge=0)]
+PositiveInt = Annotated[int, Meta(ge=1)]
+Threshold = Annotated[float, Meta(gt=0, le=1)]
 
 
 @contextmanager

@@ -1,29 +1,28 @@
 """Defines the keys of `truth`, `predictions` and `baseline`, which name files or a model to run."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Tag
+from msgspec import Meta, field
 
 from pytest_detgate.core.image_ids import Rename
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats import FORMATS, MODEL_OUTPUT
 from pytest_detgate.formats.format import YAML_SUFFIXES, Format, ReadOptions
-from pytest_detgate.spec.scopes import Values
+from pytest_detgate.spec.scopes import CountIf
 from pytest_detgate.spec.section import (
     ClassName,
     KeyMistakes,
     Name,
+    NotNegative,
     OneOrMore,
+    PositiveInt,
     Section,
-    SpecPath,
     Threshold,
-    by_shape,
+    Written,
 )
 
 if TYPE_CHECKING:
@@ -34,17 +33,6 @@ Column = Literal[
     "image", "class", "score", "x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h",
     "video", "frame", "track", "difficult", "crowd", "skip",
 ]  # fmt: skip
-Names = Annotated[
-    Annotated[SpecPath, Tag("<one>")]
-    | Annotated[tuple[Name, ...], Tag("<list>")]
-    | Annotated[dict[int, Name], Tag("<map>")],
-    by_shape("a list of names, a map from id to name, or a file"),
-]
-Columns = Annotated[
-    Annotated[tuple[Column, ...], Tag("<list>")] | Annotated[dict[Column, Name], Tag("<map>")],
-    by_shape("a list such as [class, x1, y1, x2, y2], or a map from those to header names"),
-]
-
 
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
@@ -56,11 +44,8 @@ _BOXES = (
 )
 
 OnnxLayout = Literal["yolov5", "yolov8", "end-to-end", "yolox", "detr"]
-MinScore = Annotated[
-    Annotated[float, Tag("<one>")] | Annotated[dict[ClassName, float], Tag("<map>")],
-    by_shape("a number, or a map from class to number"),
-]
-_InputSide = Annotated[PositiveInt, Field(le=16_384)]
+MinScore = float | dict[ClassName, float]
+_InputSide = Annotated[int, Meta(ge=1, le=16_384)]
 
 _KEYS_OF_MODEL = {
     "fixture": ("input",),
@@ -76,6 +61,7 @@ _SHARED_WITH_FILES = ("images", "rename", "names", "first_id", "encoding", "min_
 
 def _known_encoding(name: str) -> str:
     try:
+        name.encode("ascii")  # Python 3.15 warns about any other name.
         "".encode(name)
     except (LookupError, ValueError):
         raise ValueError("is not a text encoding. Examples are gbk, cp1252 and utf-16.") from None
@@ -94,51 +80,60 @@ def _sound_rules(rules: dict[str, str]) -> dict[str, str]:
     return rules
 
 
-class Source(Section):
+def _list_or_map(written: Any) -> Any:
+    if isinstance(written, str):
+        raise ValueError(
+            "must be a list such as [class, x1, y1, x2, y2], or a map from those to header names."
+        )
+    return written
+
+
+_Columns = Annotated[tuple[Column, ...] | dict[Column, Name], Written(convert=_list_or_map)]
+
+
+class Source(Section, frozen=True):
     """The keys that say where some boxes are, and how their files are written."""
 
-    format: FormatName | None = Field(None, description="How the files are written.")
-    path: OneOrMore[SpecPath] = Field((), description="A file, folder or glob, or a list of them.")
-    split: Name = Field("val", description="Which split of a YOLO data.yaml to read.")
-    image_list: SpecPath | None = Field(None, alias="list", description="A file of image ids.")
-    images: SpecPath | None = Field(None, description="The folder of pictures.")
-    rename: Annotated[dict[str, str], AfterValidator(_sound_rules)] | None = Field(
-        None, description="Regular expressions and their replacements, applied to the image ids."
-    )
-    image_size: tuple[PositiveInt, PositiveInt] | None = Field(
-        None, description="[width, height], for normalised coordinates when no file states it."
-    )
-    names: Names | None = Field(None, description="Class ids to names.")
-    first_id: int | None = Field(None, description="The id of the first entry in `names`.")
-    pixels: Literal["inclusive", "edges"] | None = Field(
-        None, description="inclusive: width is x2 - x1 + 1. edges: width is x2 - x1."
-    )
-    columns: Columns | None = Field(None, description="What each column of a table holds.")
-    normalized: bool = Field(False, description="Coordinates are fractions of the image size.")
-    class_name: Name | None = Field(
-        None, alias="class", description="The class of a table with no class column."
-    )
-    keypoints: Annotated[NonNegativeInt, Field(le=100_000)] | None = Field(
-        None, description="How many numbers follow the box in a YOLO pose row; 0 for polygons."
-    )
-    track_ids: bool | None = Field(
-        None, description="Whether YOLO rows end in a track id, where they do not show it."
-    )
-    threshold: NonNegativeFloat | None = Field(
-        None, description="In a grey mask, a pixel over this value is part of an object."
-    )
-    first_frame: Annotated[NonNegativeInt, Field(le=1_000_000)] | None = Field(
-        None, description="The number that this source gives to the first frame of a video."
-    )
-    frame_step: Annotated[PositiveInt, Field(le=1_000_000)] = Field(
-        1, description="On the truth: only one frame in this many is labelled."
-    )
-    image_ids: Literal["coco", "stems"] | None = Field(
-        None, description="Whether `image_id` in COCO results is the truth's id or a file's stem."
-    )
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
-        None, description="For text that is not UTF-8, such as gbk."
-    )
+    format: FormatName | None = None
+    """The format of the files."""
+    path: OneOrMore[Path] = ()
+    """A file, a folder or a glob, or a list of them."""
+    split: Name = "val"
+    """The split of a YOLO data.yaml to read."""
+    image_list: Path | None = field(default=None, name="list")
+    """A file with one image id on each line."""
+    images: Path | None = None
+    """The folder of image files."""
+    rename: Annotated[dict[str, str], _sound_rules] | None = None
+    """Regular expressions and their replacements, which change the image ids."""
+    image_size: tuple[PositiveInt, PositiveInt] | None = None
+    """The [width, height] of every image. Normalised boxes need it if no file states it."""
+    names: Path | tuple[Name, ...] | dict[int, Name] | None = None
+    """The name of each class id: a list, a map from id to name, or a file."""
+    first_id: int | None = None
+    """The class id of the first entry in `names`."""
+    pixels: Literal["inclusive", "edges"] | None = None
+    """With `inclusive`, a box's width is x2 - x1 + 1. With `edges`, it is x2 - x1."""
+    columns: _Columns | None = None
+    """What each column of a table holds."""
+    normalized: bool = False
+    """Whether the coordinates are fractions of the image's width and height."""
+    class_name: Name | None = field(default=None, name="class")
+    """The class of every box, for files that do not state one."""
+    keypoints: Annotated[int, Meta(ge=0, le=100_000)] | None = None
+    """How many numbers follow the box in a YOLO pose row. Use 0 for polygons."""
+    track_ids: bool | None = None
+    """Whether each YOLO row ends in a track id."""
+    threshold: NotNegative | None = None
+    """In a grey mask, a pixel above this value is part of an object."""
+    first_frame: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    """The number that these files give to the first frame of a video."""
+    frame_step: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    """For `truth`: only one frame in this many is labelled."""
+    image_ids: Literal["coco", "stems"] | None = None
+    """Whether `image_id` in COCO results is the truth's id, or a file name without its suffix."""
+    encoding: Annotated[str, _known_encoding] | None = None
+    """The encoding of text files that are not UTF-8, such as gbk."""
 
     @property
     def file_format(self) -> Format:
@@ -200,7 +195,7 @@ class Source(Section):
             needs_labels=not (truth and self.is_data_yaml and truth.absent == "background"),
         )
 
-    def _check(self) -> None:
+    def check(self) -> None:
         for key in ("format", "path"):
             if not self.states(key):
                 raise KeyMistakes({key: f"`{key}` is missing from this source."})
@@ -265,51 +260,19 @@ def _column_mistake(source: Source, columns: list[Column]) -> str | None:
     return None
 
 
-class CountIf(Section):
-    """The bounds and attributes that a truth must have to count. Other truths are ignored."""
-
-    min_width: NonNegativeFloat | None = None
-    max_width: NonNegativeFloat | None = None
-    min_height: NonNegativeFloat | None = None
-    max_height: NonNegativeFloat | None = None
-    min_side: NonNegativeFloat | None = None
-    max_side: NonNegativeFloat | None = None
-    min_area: NonNegativeFloat | None = None
-    max_area: NonNegativeFloat | None = None
-    within: tuple[float, float, float, float] | None = None
-    attributes: dict[str, Values] = Field({}, description="The values that count.")
-    lacking: Literal["count", "ignore"] | None = Field(
-        None, description="What becomes of a truth that lacks one of the attributes."
-    )
-
-    def _check(self) -> None:
-        if not self.attributes and not self.model_fields_set - {"attributes"}:
-            raise KeyMistakes({self.at(): "`count_if` needs a bound, `within` or `attributes`."})
-        if self.lacking and not self.attributes:
-            raise KeyMistakes({"lacking": "`lacking` does nothing without `attributes`."})
-        for measure in ("width", "height", "side", "area"):
-            least, most = getattr(self, f"min_{measure}"), getattr(self, f"max_{measure}")
-            if least is not None and most is not None and least > most:
-                over = f"`min_{measure}` is over `max_{measure}`, so no truth would count."
-                raise KeyMistakes({f"min_{measure}": over})
-        if self.within and (self.within[0] >= self.within[2] or self.within[1] >= self.within[3]):
-            raise KeyMistakes({"within": "`within` is [x1, y1, x2, y2], with x1 < x2 and y1 < y2."})
-
-
-class TruthSource(Source):
+class TruthSource(Source, frozen=True):
     """The labels of the validation set."""
 
-    videos: SpecPath | None = Field(
-        None, description="The video files, which give each video's length, rate and pixels."
-    )
-    absent: Literal["background", "error"] | None = Field(
-        None, description="What an image of the set without a label file is."
-    )
-    crowds: Literal["objects", "regions"] | None = Field(
-        None, description="Whether `iscrowd` marks ordinary objects, or regions to ignore."
-    )
-    count_if: CountIf | None = Field(None, description="Truths outside these bounds are ignored.")
-    fingerprint: Name | None = Field(None, description="Pins the validation set.")
+    videos: Path | None = None
+    """The video files. They give each video's length, frame rate and frames."""
+    absent: Literal["background", "error"] | None = None
+    """Whether an image without a label file has no objects, or is an error."""
+    crowds: Literal["objects", "regions"] | None = None
+    """Whether `iscrowd` marks ordinary objects, or regions to ignore."""
+    count_if: CountIf | None = None
+    """Only the truths that meet these conditions count. The others are ignored."""
+    fingerprint: Name | None = None
+    """The expected fingerprint of the validation set. A different set is an error."""
 
     @property
     def names_its_images(self) -> bool:
@@ -323,7 +286,7 @@ class TruthSource(Source):
         rule = self.count_if if self.file_format.forgives_low_detections else None
         return (rule and rule.min_height) or 0
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.videos and self.images:
             raise KeyMistakes({"videos": "`videos` and `images` both give the pixels. Keep one."})
         if self.videos and not (self.states("path") or self.absent == "background"):
@@ -336,7 +299,7 @@ class TruthSource(Source):
         if labels := self.file_format.results_for:
             advice = f"For {labels.upper()} labels, use {labels}."
             raise KeyMistakes({"format": f"{self.format} are detections. {advice}"})
-        super()._check()
+        super().check()
         self._refuse_if("image_ids", True, "on `truth`")
         has_frames = (
             "frame" in self.columns if self.columns else self.file_format.first_frame is not None
@@ -351,58 +314,33 @@ class TruthSource(Source):
             raise KeyMistakes({rule.at("attributes"): f"{self.format} truths have no attributes."})
 
 
-def check_absent(truth: TruthSource, has_metadata: bool) -> None:
-    """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
-    has_use = truth.names_its_images or has_metadata or truth.file_format.has_unlabelled_images
-    if truth.absent and not (has_use or truth.videos):
-        idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
-        raise KeyMistakes(
-            {truth.at("absent"): f"{idle} or `videos` to give its videos. Remove it."}
-        )
-
-
-def check_pairing(truth: TruthSource, other: Source) -> None:
-    """Refuses a source that leaves ``pixels`` open, unless the two formats are a pair."""
-    if other.file_format.is_results_for(truth.file_format):
-        return
-    for source in (truth, other):
-        if source.path and source.file_format.ambiguous_pixels and source.pixels is None:
-            raise KeyMistakes(
-                {
-                    source.at("format"): f"a {source.format} source must state `pixels` here: "
-                    "`inclusive` if width is x2 - x1 + 1 (the VOC devkit), or `edges` if it is "
-                    "x2 - x1 (labelImg, CVAT)."
-                }
-            )
-
-
-class PredictionSource(Source):
+class PredictionSource(Source, frozen=True):
     """A model's saved detections, or a model to run."""
 
-    fixture: Name | None = Field(None, description="A pytest fixture that gives the detector.")
-    input: Literal["path", "array"] | None = Field(
-        None, description="Whether a fixture's callable gets a picture's path, or an RGB array."
-    )
-    transform: Name | None = Field(
-        None, description="A fixture that gives a callable, which changes each array first."
-    )
-    depends_on: OneOrMore[SpecPath] = Field(
-        (), description="The files that decide a fixture's results. They turn its cache on."
-    )
-    onnx: SpecPath | None = Field(None, description="An ONNX model to run.")
-    layout: OnnxLayout | None = Field(None, description="The ONNX model's output layout.")
-    family: Literal["detr", "rt-detr", "rf-detr"] | None = Field(
-        None, description="The kind of model behind `layout: detr`, unless its metadata says."
-    )
-    input_size: tuple[_InputSide, _InputSide] | None = Field(
-        None, description="[width, height], for an ONNX model that does not state it."
-    )
-    nms_iou: Threshold | None = Field(None, description="The IoU at which NMS drops a box.")
-    score_floor: float = Field(
-        0.01, ge=0, le=1, description="The lowest score kept from an ONNX model."
-    )
-    providers: OneOrMore[Name] = Field((), description="onnxruntime's execution providers.")
-    executor: Name | None = Field(None, description="A fixture that gives an Executor.")
+    fixture: Name | None = None
+    """The pytest fixture that gives the detector."""
+    input: Literal["path", "array"] | None = None
+    """Whether the fixture's detector gets the path of an image, or an RGB array."""
+    transform: Name | None = None
+    """A fixture that gives a function, which changes each image before the model gets it."""
+    depends_on: OneOrMore[Path] = ()
+    """The files that decide a fixture's results. Naming them turns on the cache."""
+    onnx: Path | None = None
+    """The ONNX model to run."""
+    layout: OnnxLayout | None = None
+    """The layout of the ONNX model's output."""
+    family: Literal["detr", "rt-detr", "rf-detr"] | None = None
+    """With `layout: detr`, the kind of model, if its metadata does not say."""
+    input_size: tuple[_InputSide, _InputSide] | None = None
+    """The [width, height] of the ONNX model's input, if the model does not state it."""
+    nms_iou: Threshold | None = None
+    """The IoU at which non-maximum suppression drops a detection."""
+    score_floor: Annotated[float, Meta(ge=0, le=1)] = 0.01
+    """The lowest score that is kept from an ONNX model."""
+    providers: OneOrMore[Name] = ()
+    """The execution providers that onnxruntime uses."""
+    executor: Name | None = None
+    """A fixture that gives an Executor, which runs the model in parallel."""
 
     @property
     def is_model(self) -> bool:
@@ -412,10 +350,10 @@ class PredictionSource(Source):
     def takes_arrays(self) -> bool:
         return self.input == "array" or self.transform is not None
 
-    def _check(self) -> None:
+    def check(self) -> None:
         kind = next(filter(self.states, _KEYS_OF_MODEL), None)
         if kind is None:
-            super()._check()
+            super().check()
             self._refuse_if("frame_step", True, "anywhere but on `truth`")
             is_by_row = self.file_format.has_a_row_per_frame
             self._refuse_if("first_frame", is_by_row, "for results with no frame numbers")
@@ -434,29 +372,8 @@ class PredictionSource(Source):
             raise KeyMistakes({"depends_on": "`depends_on` does not go with `onnx` alone."})
 
 
-class BaselineSource(PredictionSource):
+class BaselineSource(PredictionSource, frozen=True):
     """The released model's saved detections, or that model to run."""
 
-    min_score: MinScore | None = Field(None, description="The released model's confidence.")
-
-
-def check_score_floor(
-    source: PredictionSource, min_score: float | Mapping[str, float] | None
-) -> None:
-    """Refuses a ``min_score`` under an ONNX model's floor, below which no box is kept.
-
-    ``min_score`` is the spec's. A baseline that has its own is checked against that.
-    """
-    own = source.min_score if isinstance(source, BaselineSource) else None
-    scores = min_score if own is None else own
-    if source.onnx is None or scores is None:
-        return
-    lowest = min(scores.values(), default=1) if isinstance(scores, Mapping) else scores
-    if lowest < source.score_floor:
-        message = (
-            f"`min_score` {lowest:g} is below the model's `score_floor` of {source.score_floor:g}, "
-            "under which no box is kept. Lower `score_floor` beside `onnx`, or raise `min_score`."
-        )
-        raise KeyMistakes(
-            {"min_score": message} if own is None else {source.at("min_score"): message}
-        )
+    min_score: MinScore | None = None
+    """This model's own score threshold, instead of the spec's `min_score`."""

@@ -1,14 +1,12 @@
 """The key `video`: the frame rate, and when an operator would be called."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 from typing import Annotated
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from msgspec import Meta
 
-from pytest_detgate.spec.section import Section
+from pytest_detgate.spec.section import Section, Written
 
 MAX_WINDOW = 300
 
@@ -41,22 +39,14 @@ def _confirm(written: object) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-_TEXT, _NUMBER_OR_TEXT = ({"type": kind} for kind in ("string", ["number", "string"]))
+class VideoKeys(Section, frozen=True):
+    """The frame rate, and the rules for detecting a target and for raising an alarm."""
 
-
-class VideoKeys(Section):
-    """How the frames of a video turn into times, targets and alarms."""
-
-    fps: Annotated[Fraction | None, PlainValidator(parse_fps), WithJsonSchema(_NUMBER_OR_TEXT)] = (
-        Field(None, description="Frames per second, for the videos whose files state no rate.")
-    )
-    confirm: Annotated[tuple[int, int], PlainValidator(_confirm), WithJsonSchema(_TEXT)] = Field(
-        default_factory=lambda: (1, 1),
-        description="M of N: so many hits in so many frames confirm.",
-    )
-    realarm: Annotated[Fraction, PlainValidator(parse_time), WithJsonSchema(_TEXT)] = Field(
-        default_factory=lambda: Fraction(10), description="The least time between two alarms: 10s."
-    )
-    radius: Annotated[float, Field(ge=0, le=1e6)] = Field(
-        16, description="Boxes whose centres are this many pixels apart are near."
-    )
+    fps: Annotated[Fraction, Written(float | str, parse_fps)] | None = None
+    """Frames per second, for videos whose files do not state it."""
+    confirm: Annotated[tuple[int, int], Written(str, _confirm)] = (1, 1)
+    """How many frames confirm a target or an alarm, such as `3 of 5`. The default is `1 of 1`."""
+    realarm: Annotated[Fraction, Written(str, parse_time)] = Fraction(10)
+    """The shortest time between two false alarms in one place. The default is `10s`."""
+    radius: Annotated[float, Meta(ge=0, le=1_000_000)] = 16
+    """Two boxes are in one place if their centres are at most this many pixels apart."""

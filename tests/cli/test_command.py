@@ -39,7 +39,12 @@ def test_no_command_is_a_usage_error(folder):
 def test_starting_imports_no_heavy_library():
     code = "import sys, pytest_detgate.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "pydantic", "pytest", "yaml"}.intersection(loaded)
+    assert not {"numpy", "pytest", "yaml"}.intersection(loaded)
+
+
+def test_the_schema_describes_every_key(validator):
+    sections = [validator.schema, *validator.schema["$defs"].values()]
+    assert all(key["description"] for own in sections for key in own["properties"].values())
 
 
 @pytest.mark.parametrize("name", ["airspace", "bright_spots", "drones"])

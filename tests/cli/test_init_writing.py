@@ -149,7 +149,7 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
     [
         (["-o", "gate.yaml"], "pytest would not find it"),
         (["-o", "nowhere/a.detgate.yaml"], "is not a folder"),
-        (["--iou", "50"], "--iou must be less than or equal to 1"),
+        (["--iou", "50"], "--iou must be more than 0 and at most 1"),
         (["--min-score", "nan"], "--min-score must be a finite number"),
         (["--min-score", "25"], "Check --min-score"),
         (["--min-score", "0,25"], "invalid number"),
@@ -159,7 +159,7 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
         (["--image-size", "640"], "invalid size"),
         (["--list", "missing.txt"], "missing.txt: cannot be read"),
         (["--predictions-columns", "class,x,y,w,h"], "holds no .csv"),
-        (["--image-size", "0x9"], "--image-size must be greater than 0"),
+        (["--image-size", "0x9"], "--image-size must be at least 1"),
         (["--slack", "0.1"], "takes a percentage, such as 10%"),
         (["--merge", "bird"], "invalid merge"),
         (["--truth-pixels", "edges"], "--truth-pixels does nothing for coco"),

@@ -101,4 +101,4 @@ def test_the_result_is_read_only():
 def test_match_imports_neither_the_spec_nor_pytest():
     code = "from pytest_detgate import match; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pydantic", "yaml", "pytest"} & set(loaded)
+    assert not {"yaml", "pytest"} & set(loaded)

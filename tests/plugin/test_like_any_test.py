@@ -95,7 +95,7 @@ def test_a_run_without_specs_imports_nothing_heavy(project):
 
         def test_light(request):
             assert request.config.pluginmanager.has_plugin("detgate")
-            assert not {"numpy", "lxml", "yaml", "pydantic", "msgspec"} & set(sys.modules)
+            assert not {"numpy", "lxml", "yaml", "msgspec"} & set(sys.modules)
         """,
     )
     project.pytester.runpytest_subprocess().assert_outcomes(passed=1)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_detgate.spec import load_spec
+
 REST = """
     sizes:
       small: {max_side: 10}
@@ -42,6 +44,21 @@ def test_names_that_yaml_would_convert_stay_as_typed(project, name):
     project.scene({"a": [f"{name} 0 0 9 9"]}, {"a": [f"{name} 0.9 0 0 9 9"]}, rest)
     (gate,) = project.evaluate().gates
     assert (gate.class_name, gate.outcome) == (name, "passed")
+
+
+@pytest.mark.parametrize(
+    ("key", "spellings", "value"),
+    [
+        ("min_score", [".5", "+0.50", "5E-1", "' 0.5 '"], 0.5),
+        ("keypoints", ["1_000", "01000", "+1000", "1000.0"], 1000),
+        ("track_ids", ["true", "Yes", "ON", "y", "1"], True),
+        ("track_ids", ["false", "No", "OFF", "n", "0"], False),
+    ],
+)
+def test_the_spellings_of_numbers_and_booleans(project, key, spellings, value):
+    for text in spellings:
+        rest = f"baseline: {{format: yolo, path: a, {key}: {text}}}\ngates: [{{max_misses: 0}}]"
+        assert getattr(load_spec(project.scene({}, {}, rest)).baseline, key) == value
 
 
 def test_anchors_and_merge_keys(project):

@@ -78,6 +78,14 @@ def test_a_wrong_line_in_a_gate(project, line, expected):
         ("min_scores: 0.5", "Did you mean 'min_score'"),
         ("min_score: high", "must be a number"),
         ("min_score: nan", "finite"),
+        ("min_score: 1e999", "finite"),
+        ("min_score: {uav: x}", "`uav` must be a number"),
+        ("match: {protocol: coco, max_detections: 1.5}", "whole number"),
+        ("baseline: {format: yolo, path: a, track_ids: maybe}", "true or false"),
+        ("baseline: {format: yolo, path: a, image_size: [9]}", "2 entries, not 1"),
+        ("baseline: {format: yolo, path: a, names: {a: b}}", "`a` must be a whole number"),
+        ("baseline: {format: table, path: a, columns: x1 y1}", "a list such as"),
+        ("classes: ['']", "is empty"),
         ("min_score: [0.5]", "a number, or a map"),
         ("sizes: cocco", "Did you mean 'coco'"),
         ("sizes: {small: {max_side: 10}}", "must end with"),
@@ -91,8 +99,8 @@ def test_a_wrong_line_in_a_gate(project, line, expected):
         ("slices: {night: {}}", "needs `images`"),
         ("sequence: video", "a regex with a group"),
         ("sequence: '(a'", "not a valid regex"),
-        ("match: {iou: 0}", "greater than 0"),
-        ("match: {iou: 50}", "less than or equal to 1"),
+        ("match: {iou: 0}", "more than 0"),
+        ("match: {iou: 50}", "at most 1, not '50'"),
         ("match: {protocol: pascal}", "'size-split', 'voc'"),
         ("match: {max_detections: 5}", "needs `protocol: coco`"),
         ("match: {nwd_scale: 5}", "needs `nwd`"),
@@ -137,6 +145,11 @@ def test_a_spec_that_contradicts_itself_or_checks_nothing(project, rest, expecte
 def test_every_mistake_is_told_at_once_in_line_order(project):
     message = refusal(project, "gates:\n  - max_miss_rate: 8\n  - max_mises: 0\nmatch: {iou: x}")
     assert [line.split(":")[1] for line in message.splitlines()] == ["4", "5", "6"]
+
+
+def test_an_unknown_key_hides_no_mistake_beside_it(project):
+    message = refusal(project, f"min_scor: 0.5\nmatch:\n  iuo: 1\n  nwd: 2\n{GATES}")
+    assert [line.split(":")[1] for line in message.splitlines()] == ["3", "5", "6"]
 
 
 @pytest.mark.parametrize("content", [b"", b"# later\n", b"- a\n", b"a: caf\xe9\n", b"\0\1\2"])

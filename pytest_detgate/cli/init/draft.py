@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_detgate.cli.init.remedies import ROLES, place_of, told_in_flags
 from pytest_detgate.core.dataset import Dataset
-from pytest_detgate.core.yaml import YamlMap
+from pytest_detgate.core.yaml import YamlMap, as_yaml
 from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.slices import with_slices_and_videos
 from pytest_detgate.formats import FORMAT_OF_COLUMNS, FORMATS
@@ -106,10 +106,10 @@ class Draft:
         if isinstance(value, list):
             return [self._as_written(entry, section) for entry in value]
         if not isinstance(value, dict):
-            return value
-        mapping: Any = YamlMap(place_of(section))
-        mapping.update({key: self._as_written(own, section or key) for key, own in value.items()})
-        mapping.lines = {key: place_of(section or key).line for key in value}
+            return as_yaml(value, place_of(section))
+        mapping = YamlMap(place_of(section))
+        for key, own in value.items():
+            mapping.put(str(key), self._as_written(own, section or key), place_of(section or key))
         return mapping
 
 
