@@ -19,7 +19,6 @@ from pytest_detgate.core.duplicates import first_copies
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.wording import counted, quoted
-from pytest_detgate.dataset.count_if import with_count_if
 from pytest_detgate.dataset.images import (
     ImageSet,
     choose_images,
@@ -34,9 +33,6 @@ from pytest_detgate.dataset.pictures import (
     picture_per_image,
 )
 from pytest_detgate.dataset.renaming import renamed_pictures
-from pytest_detgate.dataset.unlabelled import check_no_labels_are_meant
-from pytest_detgate.dataset.video_files import with_video_files
-from pytest_detgate.dataset.video_table import with_stated_videos
 from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import as_text
@@ -88,8 +84,12 @@ def build_truth(
 ) -> LoadedTruth:
     """Chooses the images and the classes, and puts the parsed truths on them."""
     source, is_unlabelled = settings.source, not whole.images
-    whole = with_stated_videos(source, settings.metadata, whole)
-    whole = with_video_files(source, whole, terminal)
+    if source.videos or is_unlabelled or isinstance(whole.images, FrameIds):
+        from pytest_detgate.dataset.video_files import with_video_files
+        from pytest_detgate.dataset.video_table import with_stated_videos
+
+        whole = with_stated_videos(source, settings.metadata, whole)
+        whole = with_video_files(source, whole, terminal)
     is_video = isinstance(whole.images, FrameIds)
     for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
         raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")
@@ -100,6 +100,8 @@ def build_truth(
         place = source.at("rename")
         pictures = renamed_pictures(whole.pictures or {}, source.renaming, place, whole.images)
     if not whole.images:
+        from pytest_detgate.dataset.unlabelled import check_no_labels_are_meant
+
         check_no_labels_are_meant(source, whole, pictures, settings.model_paths)
     chosen = choose_images(source, whole, pictures, problems)
     check_all_labelled(source, whole, chosen, problems)
@@ -164,8 +166,11 @@ def build_truth(
         not_counted={**parsed.dropped, **{reason: n for reason, n in flagged.items() if n}},
         federated=federated_labels(whole, chosen, label_map, classes),
     )
-    if not problems:
+    if source.count_if and not problems:
+        from pytest_detgate.dataset.count_if import with_count_if
+
         dataset = with_count_if(source.count_if, dataset, parsed)
+    if not problems:
         dataset = replace(
             dataset, notes=(*notes_on_truths(source, dataset), *notes_on_lengths(chosen))
         )

@@ -70,8 +70,9 @@ def choose_images(
     ids, is_chosen = parsed.images, bool(pictures or source.image_list)
     known = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids), source.renaming)
     labelled = len(ids)
-    if isinstance(ids, FrameIds) and not (ids.added or is_chosen):
-        return ImageSet(ids, known, np.arange(labelled, dtype=np.int32), {})
+    is_in_order = not ids.added if isinstance(ids, FrameIds) else bool(parsed.coco_ids)
+    if is_in_order and not is_chosen:
+        return ImageSet(known.ids, known, np.arange(labelled, dtype=np.int32), {})
     decoded: dict[int, str] = {}
     chosen: _Chosen = {} if is_chosen else dict.fromkeys(range(labelled), ("", None))
     if pictures:

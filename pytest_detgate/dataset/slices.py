@@ -7,6 +7,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,18 +19,21 @@ from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, image_id, tidy
 from pytest_detgate.core.wording import first_few, listing, quoted
 from pytest_detgate.dataset.images import check_one_fits
-from pytest_detgate.dataset.metadata import read_fields
-from pytest_detgate.dataset.video_table import VideoTable
 from pytest_detgate.dataset.videos import with_rates, with_sequences
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import Source
 
+if TYPE_CHECKING:
+    from pytest_detgate.dataset.video_table import VideoTable
+
 
 def with_slices_and_videos(spec: Spec, dataset: Dataset) -> Dataset:
     """Divides the images as ``slices`` and ``sequence`` say, and gives each video its rate."""
     dataset, table = with_sequences(spec, dataset), None
-    if dataset.images.video is not None:
+    if dataset.images.video is not None and spec.metadata:
+        from pytest_detgate.dataset.video_table import VideoTable
+
         table = VideoTable.read(spec.metadata, spec.truth.encoding)
     slices = _slices(spec, dataset, table)
     return replace(dataset, images=with_rates(spec, dataset.images, table), slices=slices)
@@ -39,6 +43,8 @@ def _slices(spec: Spec, dataset: Dataset, table: VideoTable | None) -> dict[str,
     """Gives each slice one flag per image. A glob, name or value that fits nothing is an error."""
     if not spec.slices:
         return {}
+    from pytest_detgate.dataset.metadata import read_fields
+
     images = dataset.images.ids
     fields = read_fields(spec, dataset, ImageIndex(images, spec.truth.renaming), table)
     slices, problems = {}, Problems()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,10 +17,12 @@ from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.images import ImageSet
-from pytest_detgate.dataset.video_table import VideoTable
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Codes
 from pytest_detgate.spec.root import Spec
+
+if TYPE_CHECKING:
+    from pytest_detgate.dataset.video_table import VideoTable
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
 _SEVERAL_TRUTHS = 3

@@ -147,7 +147,7 @@ class Recorder:
         if self.run is None:
             return
         from pytest_detgate.reports.record import left_out_lines, run_text
-        from pytest_detgate.reports.text import inert, record_text, side_by_side_text, summary_text
+        from pytest_detgate.reports.text import inert, record_text, summary_text
 
         for file, spec in zip(sorted(self.gates), self.run.specs, strict=True):
             terminalreporter.write_sep("-", inert(f"detgate: {spec.path}"))
@@ -161,12 +161,9 @@ class Recorder:
 
                 terminalreporter.write_sep("-", inert(f"detgate: {spec.path}, choosing a score"))
                 terminalreporter.write_line(tuning_text(spec.tuning))
-        if any(spec.candidate for spec in self.run.specs):
-            from pytest_detgate.reports.side_by_side import side_by_side
-
-            for table in side_by_side(self.run):
-                terminalreporter.write_sep("-", inert(f"detgate: {table.path}, side by side"))
-                terminalreporter.write_line(side_by_side_text(table))
+        for title, text in _side_by_side(self.run):
+            terminalreporter.write_sep("-", inert(title))
+            terminalreporter.write_line(text)
         if self.run.specs:
             terminalreporter.write_line(run_text(self.run))
         if left_out := list(left_out_lines(self.run)):
@@ -183,6 +180,16 @@ class Recorder:
         problems = [check.message for check in spec.sanity if not check.is_accepted]
         problems += [problem for gate in spec.gates for problem in problems_of(spec, gate)]
         return [one for one in dict.fromkeys(problems) if one not in self.printed.get(file, ())]
+
+
+def _side_by_side(run: RunResult) -> Iterator[tuple[str, str]]:
+    """Gives a title and a table for each spec of which several candidates ran."""
+    if any(spec.candidate for spec in run.specs):
+        from pytest_detgate.reports.side_by_side import side_by_side
+        from pytest_detgate.reports.text import side_by_side_text
+
+        for table in side_by_side(run):
+            yield f"detgate: {table.path}, side by side", side_by_side_text(table)
 
 
 def _git_state(folder: Path) -> tuple[str | None, bool | None]:

@@ -184,21 +184,24 @@ def id_text(written: object) -> str:
     return str(int(written) if type(written) is float and written.is_integer() else written)
 
 
+def id_texts(written: Sequence[object]) -> list[str]:
+    """Gives ``id_text`` of each id, and is quicker for many."""
+    return list(map(id_text if float in set(map(type, written)) else str, written))
+
+
 @np.errstate(all="ignore")  # A number that overflows is refused later, with its line.
 def _decode(options: ReadOptions, are_results: bool, are_traced: bool, data: bytes) -> _Piece:
     """Decodes a piece, in a quick way if all its entries are plain."""
     if numbers := plain_columns(data, options.is_truth):
         ids, image = _coded(numbers["image_id"])
-        images = Categorical(list(map(id_text, ids)), image)
+        images = Categorical(id_texts(ids), image)
         batch = _as_batch(numbers, images, _coded(numbers["category_id"]))
     else:
         batch = _general_batch(options, are_results, data)
     if options.wants_attributes:
         batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
-    is_plain_result = numbers and not options.is_truth  # This spares the search of a long file.
-    if is_plain_result and not are_traced:
-        return _Piece(batch, len(batch))
-    is_from_cvat = _read_drawn(batch, data, options.crowds == "objects", are_traced)
+    has_attributes = not numbers and b"attributes" in data
+    is_from_cvat = _read_drawn(batch, data, has_attributes, options.crowds == "objects", are_traced)
     return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 
 
@@ -215,11 +218,12 @@ def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxB
     return _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
 
 
-def _read_drawn(batch: BoxBatch, data: bytes, crowds_are_objects: bool, are_traced: bool) -> bool:
+def _read_drawn(
+    batch: BoxBatch, data: bytes, has_attributes: bool, crowds_are_objects: bool, are_traced: bool
+) -> bool:
     """Applies CVAT's attributes, and makes boxes cover their masks. Says if CVAT marked a crowd."""
     drawn = cache(partial(_decode_drawn, data))
     is_crowd = np.asarray(batch.columns.get("crowd", np.zeros(len(batch), bool)))
-    has_attributes = b"attributes" in data
     if has_attributes and any(pattern.search(data) for pattern in _SET_ATTRIBUTES):
         _apply_attributes(batch, drawn())
     for row in np.flatnonzero(np.where(is_crowd, crowds_are_objects, are_traced)).tolist():
@@ -258,16 +262,16 @@ def _coded(ids: Floats) -> Categorical:
 
     Whole numbers that lie close together index a table, which is far quicker than sorting.
     """
-    least = ids.min()
-    offset = (ids - least).clip(0, _MOST_SPREAD).astype(np.intp)
-    if not least.is_integer() or not np.array_equal(offset + least, ids):
+    least, most = ids.min(), ids.max()
+    is_near = least > -(2**53) and most < min(least + _MOST_SPREAD, 2**53)
+    if not is_near or not ((whole := ids.astype(np.int64)) == ids).all():
         distinct, position = np.unique(ids, return_inverse=True)
         return Categorical(distinct.tolist(), position)
-    table = np.zeros(offset.max() + 1, np.int32)
+    offset, table = whole - int(least), np.zeros(int(most - least) + 1, np.int32)
     table[offset] = 1
     used = np.flatnonzero(table)
     table[used] = np.arange(len(used))
-    return Categorical((used + least).tolist(), table.take(offset))
+    return Categorical((used + int(least)).tolist(), table.take(offset))
 
 
 def _image_key(coco_id: object, file_name: str | None) -> str | tuple[str, str]:

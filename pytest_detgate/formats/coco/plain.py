@@ -1,7 +1,5 @@
 """Decodes COCO entries whose values are all numbers, without a Python object for each value."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -51,6 +49,7 @@ class _Annotation(msgspec.Struct, gc=False):
     area: float = np.nan
     iscrowd: float = 0.0
     ignore: float = 0.0
+    attributes: UnsetType = UNSET
 
 
 def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
@@ -68,12 +67,12 @@ def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
         return None
     packed = msgspec.msgpack.encode(entries)
 
-    def column(key: str, nth: int = 0) -> Floats:
-        start = len(packed) - rows * length + offsets[key] + nth * _FLOAT_BYTES
-        return np.ndarray(rows, ">f8", packed, start, (length,)).astype(np.float64)
+    def column(key: str, *shape: int) -> Floats:
+        start, strides = len(packed) - rows * length + offsets[key], (length, _FLOAT_BYTES)
+        stored = np.ndarray((rows, *shape), ">f8", packed, start, strides[: 1 + len(shape)])
+        return stored.astype(np.float64)
 
-    columns = {key: column(key) for key in offsets}
-    columns["bbox"] = np.stack([columns["bbox"], *(column("bbox", nth) for nth in (1, 2, 3))], 1)
+    columns = {key: column(key, 4) if key == "bbox" else column(key) for key in offsets}
     # Two long ids may be one float.
     return columns if np.abs(columns["image_id"]).max() < 2**53 else None
 
