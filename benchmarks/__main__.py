@@ -22,7 +22,7 @@ from benchmarks.scenes import AWKWARD, WORKLOADS
 
 # Each part is a function of that name in a module, and yields Markdown.
 PARTS = {
-    **dict.fromkeys(("matching", "runs", "folders", "ap", "awkward"), "against_peers"),
+    **dict.fromkeys(("matching", "runs", "folders", "ap", "full_ap", "awkward"), "against_peers"),
     "video": "on_video",
     **dict.fromkeys(("criteria", "features", "checks", "readers", "commands"), "against_itself"),
     "workflow": "workflow",

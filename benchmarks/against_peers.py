@@ -8,8 +8,9 @@ from benchmarks.scenes import AWKWARD, WORKLOADS
 from benchmarks.tables import cost, megabytes, ratio, seconds, table, verdict
 
 MATCHING_SPEED = {"drones": 2, "coco-like": 3, "crowds": 3, "large": 3}
-RUN_SPEED = {"coco-like": 1, "crowds": 1.5, "large": 2}
+RUN_SPEED = {"drones": 1, "coco-like": 1.3, "crowds": 2, "large": 2}
 RUN_MEMORY = {"drones": 1, "coco-like": 1, "crowds": 0.5, "large": 1}
+FULL_AP_SPEED = FULL_AP_MEMORY = 1
 FOLDER_SPEED = 5
 MEGABYTES = 300
 
@@ -85,13 +86,19 @@ def ap(bench):
     rows = (row(*workload) for workload in bench.workloads(WORKLOADS))
     yield table("COCO AP at IoU 0.5, a whole pytest run", rows)
 
-    data, sizes = bench.data(WORKLOADS["coco-like"]), ["all", "small", "medium", "large"]
-    gates = [{"size": sizes, "iou": "0.5:0.95", "min_ap": 0}]
-    spec = gate_spec(data.sources(), match={"protocol": "coco"}, sizes="coco", gates=gates)
-    limits = {"all::min_ap": 0} | {f"all::{size}-min_ap": 0 for size in sizes[1:]}
-    gate = {**data.paths(), "limits": limits, "for_ap": True, "full": True}
-    cells, _ = _whole_run(bench.briefly, "coco-like", spec, gate)
-    yield table("COCO AP over IoU 0.5:0.95 and four sizes, a whole pytest run", [cells])
+
+def full_ap(bench):
+    def row(name, data):
+        sizes = ["all", "small", "medium", "large"]
+        gates = [{"size": sizes, "iou": "0.5:0.95", "min_ap": 0}]
+        spec = gate_spec(data.sources(), match={"protocol": "coco"}, sizes="coco", gates=gates)
+        limits = {"all::min_ap": 0} | {f"all::{size}-min_ap": 0 for size in sizes[1:]}
+        gate = {**data.paths(), "limits": limits, "for_ap": True, "full": True}
+        return _whole_run(bench, name, spec, gate, FULL_AP_SPEED, FULL_AP_MEMORY)[0]
+
+    shapes = {name: WORKLOADS[name] for name in ("coco-like", "large")}
+    rows = (row(*workload) for workload in bench.workloads(shapes))
+    yield table("COCO AP over IoU 0.5:0.95 and four sizes, a whole pytest run", rows)
 
 
 def folders(bench):

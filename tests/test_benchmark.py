@@ -30,6 +30,7 @@ def benchmark(part, workload="coco-like"):
         pytest.param("matching", "coco-like", "(at least 3x: ", marks=needs_peer),
         pytest.param("runs", "coco-like", "(at most 1x: ", marks=needs_peer),
         pytest.param("ap", "drones", "| speed-up | memory | AP |", marks=needs_peer),
+        pytest.param("full_ap", "coco-like", "(at least 1x: ", marks=needs_peer),
         ("folders", "drones", "(at least 5x: "),
         ("criteria", "drones", "(at most 1.5x: "),
         ("features", "coco-like", "(at most 2.5x: "),

@@ -301,7 +301,9 @@ class ModelRun:
 
     def _ranking(self, rows: Ints, is_hit: Mask, is_false: Mask, scope: Scope) -> Ranking:
         counted, total = is_hit | is_false, self.total(scope)
-        return Ranking(rows[counted], is_hit[counted], total.truths, total.images)
+        if not counted.all():
+            rows, is_hit = rows[counted], is_hit[counted]
+        return Ranking(rows, is_hit, total.truths, total.images)
 
     def _rank_for_ious(self, scope: Scope) -> tuple[Ints, Ints, Ints]:
         """Gives the ranked rows that count at some IoU, and where the contenders are among them.
