@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.baseline import stored_path
 from pytest_detgate.core.boxes import Mask
-from pytest_detgate.core.dataset import Dataset, Origin
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import as_id, listing
 from pytest_detgate.dataset import Loader
@@ -243,8 +243,7 @@ def run_source(
         if class_name not in dataset.class_ids:
             raise DataError(f"{at}: {unknown_name('class', class_name, dataset.classes)}")
     if source.is_model:
-        parsed, weights = run_inference(source, loader.images(spec, source), host)
-        origin = Origin(weights.weights, weights.weights_hash, weights.cached_pictures)
+        parsed, origin = run_inference(source, loader.images(spec, source), host)
         output = replace(loader.join(spec, source, parsed), origin=origin)
     else:
         output = loader.detections(spec, source)

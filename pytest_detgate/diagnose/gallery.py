@@ -13,13 +13,12 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.ordering import levels
 from pytest_detgate.diagnose.causes import CAUSE_OF
 from pytest_detgate.diagnose.charts import GatesByScope
-from pytest_detgate.diagnose.mistakes import Explainer, count_by_cause
+from pytest_detgate.diagnose.mistakes import KINDS, Explainer, count_by_cause
 from pytest_detgate.diagnose.scenes import CropSubject, draw_scenes
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result.evidence import CauseCount, Exhibit, Gallery, Strip, TraitCount
 from pytest_detgate.result.mistakes import Kind
 
-_KINDS: tuple[Kind, ...] = ("miss", "false positive")
 _OF_MISTAKE = ("image", "box", "where", "detail")
 
 _USUAL = 500
@@ -35,16 +34,16 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
     """Counts every mistake by its cause, and draws a fair choice of them."""
     candidate, baseline = explainer.runs.candidate, explainer.runs.baseline
     try:
-        by_kind = [_mistakes(kind, candidate, explainer, gated) for kind in _KINDS]
+        by_kind = [_mistakes(kind, explainer, gated) for kind in KINDS]
     except DataError as error:  # Causes compare more boxes than matching does.
         return Gallery((), (), (f"The causes could not be worked out. {error}",))
     every = _MistakeTable._make(map(np.concatenate, zip(*by_kind, strict=True)))
     shown = every.some(_choose(every, candidate))
-    mistakes = list(zip(map(_KINDS.__getitem__, shown.kind), shown.row.tolist(), strict=True))
+    mistakes = list(zip(map(KINDS.__getitem__, shown.kind), shown.row.tolist(), strict=True))
     drawing = draw_scenes(candidate, baseline, [_subject(*own, explainer) for own in mistakes])
     in_words = {
         kind: iter(explainer.describe(kind, shown.row[shown.kind == number]))
-        for number, kind in enumerate(_KINDS)
+        for number, kind in enumerate(KINDS)
     }
     exhibits = []
     for traits, scene in zip(_traits(shown, candidate), drawing.scenes, strict=True):
@@ -52,7 +51,7 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
         words: dict[str, Any] = {name: getattr(one, name) for name in _OF_MISTAKE}
         exhibits.append(Exhibit(**traits, **words, **scene._asdict()))
     return Gallery(
-        causes=tuple(chain.from_iterable(map(_counts, _KINDS, by_kind))),
+        causes=tuple(chain.from_iterable(map(_counts, KINDS, by_kind))),
         exhibits=tuple(exhibits),
         notes=drawing.notes,
         images=drawing.images,
@@ -67,7 +66,7 @@ def _traits(mistakes: _MistakeTable, run: ModelRun) -> Iterator[dict[str, Any]]:
     for one in map(_MistakeTable._make, zip(*mistakes, strict=True)):
         video = None if images.video is None else int(images.video[one.image])
         yield {
-            "kind": _KINDS[int(one.kind)],
+            "kind": KINDS[int(one.kind)],
             "is_new": bool(one.is_new),
             "in_failed_gate": bool(one.in_failed_gate),
             "class_name": dataset.classes[int(one.class_id)],
@@ -100,9 +99,7 @@ def _strips(explainer: Explainer, shown: Sequence[tuple[Kind, int]]) -> Iterator
             yield Strip(span, tuple(own))
 
 
-def _mistakes(
-    kind: Kind, candidate: ModelRun, explainer: Explainer, gated: GatesByScope
-) -> _MistakeTable:
+def _mistakes(kind: Kind, explainer: Explainer, gated: GatesByScope) -> _MistakeTable:
     boxes, rows = explainer.boxes(kind), explainer.rows(kind, Scope())
     is_new, in_failed_gate = np.zeros((2, len(boxes)), bool)
     is_new[explainer.new_rows(kind, Scope())] = True
@@ -113,13 +110,12 @@ def _mistakes(
                 in_failed_gate[rows_in(kind, scope)] = True
     strips = (some.tolist() for own, some in explainer.strips.values() if own == kind)
     listed = [*explainer.described[kind][:_MOST_LISTED], *islice(chain(*strips), _MOST_IN_STRIPS)]
-    size = candidate.truth_size if kind == "miss" else candidate.detection_size
     return _MistakeTable(
-        kind=np.full(len(rows), _KINDS.index(kind), np.int8),
+        kind=np.full(len(rows), KINDS.index(kind), np.int8),
         row=rows,
         image=boxes.image[rows],
         class_id=boxes.class_id[rows],
-        size=size[rows],
+        size=explainer.sizes(kind)[rows],
         reason=explainer.causes(kind).reason[rows],
         is_new=is_new[rows],
         in_failed_gate=in_failed_gate[rows],

@@ -23,6 +23,8 @@ from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun, Scope
 from pytest_detgate.result.mistakes import Kind, Mistake, MistakeGroup, Span
 
+KINDS: tuple[Kind, ...] = ("miss", "false positive")
+
 _LISTED_IN_REPORTS = 10
 
 # With no baseline; new since the baseline; the baseline's too.
@@ -50,6 +52,10 @@ class Explainer:
     def boxes(self, kind: Kind) -> Boxes:
         """Gives the boxes that the rows of this kind of mistake refer to."""
         return self._candidate.truths if kind == "miss" else self._candidate.detections
+
+    def sizes(self, kind: Kind) -> Ints:
+        """Gives each of ``boxes`` the index of its size."""
+        return self._candidate.truth_size if kind == "miss" else self._candidate.detection_size
 
     def rows(self, kind: Kind, scope: Scope) -> Ints:
         selection = self._candidate.select(scope)

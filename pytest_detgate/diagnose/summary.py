@@ -15,8 +15,7 @@ from pytest_detgate.gates.checks import Check
 from pytest_detgate.metrics import METRICS
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.curves import interpolation_of
-from pytest_detgate.metrics.metric import Options
-from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.metrics.metric import Options, VideoRules
 from pytest_detgate.model_run import WHOLE_SET, ModelRun, Scope
 from pytest_detgate.result import Cell, Summary, Tally, VideoSummary, VideoTally
 from pytest_detgate.spec.root import Spec

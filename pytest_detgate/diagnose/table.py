@@ -2,57 +2,79 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from pytest_detgate.core.boxes import Ints
+from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import DataError, short_path
 from pytest_detgate.core.frames import picked
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.diagnose.causes import CAUSE_OF
-from pytest_detgate.diagnose.mistakes import Explainer
+from pytest_detgate.diagnose.mistakes import KINDS, Explainer
 from pytest_detgate.model_run import WHOLE_SET, ModelRun
-from pytest_detgate.result.mistakes import Kind, MistakeImage, MistakeTable
+from pytest_detgate.result.mistakes import Kind, MistakeImage, MistakeTable, MistakeType
+
+_UNKNOWN_REASON = len(CAUSE_OF)
 
 
 def mistake_table(explainer: Explainer) -> MistakeTable:
     """Gives the mistakes image by image, with the misses of each image first."""
-    run = explainer.runs.candidate
-    misses, false = _columns(explainer, "miss"), _columns(explainer, "false positive")
-    columns = {name: np.concatenate([misses[name], false[name]]) for name in misses}
-    images, columns["image"] = np.unique(columns["image"], return_inverse=True)
-    order = np.argsort(columns["image"], kind="stable")
-    lists = {name: column[order].tolist() for name, column in columns.items()}
-    return MistakeTable(classes=list(run.dataset.classes), images=_images(run, images), **lists)
+    run, types = explainer.runs.candidate, list[MistakeType]()
+    image, type_of_row, numbers = map(
+        np.concatenate, zip(*(_columns(explainer, kind, types) for kind in KINDS), strict=True)
+    )
+    images, image = _renumbered(image)
+    order = np.argsort(image, kind="stable")
+    return MistakeTable(
+        classes=list(run.dataset.classes),
+        images=_images(run, images),
+        types=types,
+        image=image.astype("<i4")[order].tobytes(),
+        type=type_of_row.astype("<i4")[order].tobytes(),
+        numbers=numbers.astype("<f8", copy=False).take(order, axis=0).tobytes(),
+    )
 
 
-def _columns(explainer: Explainer, kind: Kind) -> dict[str, Any]:
-    run, rows = explainer.runs.candidate, explainer.rows(kind, WHOLE_SET)
-    boxes, nothing = explainer.boxes(kind)[rows], np.full(len(rows), None)
-    size = run.truth_size if kind == "miss" else run.detection_size
+def _columns(
+    explainer: Explainer, kind: Kind, types: list[MistakeType]
+) -> tuple[Ints, Ints, Floats]:
+    """Gives the image, type and numbers of each mistake of a kind. It adds to ``types``."""
+    run, boxes, rows = (
+        explainer.runs.candidate,
+        explainer.boxes(kind),
+        explainer.rows(kind, WHOLE_SET),
+    )
+    numbers = np.full((len(rows), 5), np.nan)
+    numbers[:, :4] = boxes.xyxy.take(rows, axis=0).clip(-1e15, 1e15).round(DECIMALS)
+    if kind != "miss" and boxes.score is not None:
+        numbers[:, 4] = boxes.score[rows]
+
     try:
-        cause = np.array(list(CAUSE_OF.values()), object)[explainer.causes(kind).reason[rows]]
+        reason = explainer.causes(kind).reason[rows]
     except DataError:  # Causes compare more boxes than matching does.
-        cause = nothing
+        reason = np.full(len(rows), _UNKNOWN_REASON)
+    sizes: list[str | None] = [*run.rules.sizes] or [None]
     is_new = np.isin(rows, explainer.new_rows(kind, WHOLE_SET))
-    edges = boxes.xyxy.clip(-1e15, 1e15).round(DECIMALS).T
-    return dict(zip(("x1", "y1", "x2", "y2"), edges, strict=True)) | {
-        "image": boxes.image,
-        "class_id": boxes.class_id,
-        "size": np.array([*run.rules.sizes], object)[size[rows]] if run.rules.sizes else nothing,
-        "mistake": np.full(len(rows), kind.replace(" ", "_"), object),
-        "score": nothing if kind == "miss" or boxes.score is None else boxes.score,
-        "cause": cause,
-        "is_new": is_new if explainer.runs.baseline else nothing,
-    }
+    shape = len(run.dataset.classes), len(sizes), _UNKNOWN_REASON + 1, 2
+    traits = boxes.class_id[rows], explainer.sizes(kind)[rows], reason, is_new
+    used, type_of_row = _renumbered(np.ravel_multi_index(traits, shape))
+    first, mistake = len(types), kind.replace(" ", "_")
+    for class_id, size, cause, new in np.transpose(np.unravel_index(used, shape)).tolist():
+        newness = bool(new) if explainer.runs.baseline else None
+        types.append(MistakeType(class_id, sizes[size], mistake, CAUSE_OF.get(cause), newness))
+    return boxes.image[rows], first + type_of_row, numbers
+
+
+def _renumbered(values: Ints) -> tuple[Ints, Ints]:
+    """Does what ``np.unique`` does with ``return_inverse``, but without sorting."""
+    is_used = np.bincount(values) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[values]
 
 
 def _images(run: ModelRun, chosen: Ints) -> list[MistakeImage]:
     """Describes some images. Normalised boxes are on images of 1 by 1."""
     dataset, images, own = run.dataset, run.dataset.images, run.output.images
     nothing = [None] * len(chosen)
-    pictures = [picture and short_path(picture) for picture in picked(own.picture, chosen)]
+    paths = [path and short_path(path) for path in picked(own.picture, chosen)]
     stated = (
         picked(dataset.fields["file_name"], chosen) if "file_name" in dataset.fields else nothing
     )
@@ -61,4 +83,4 @@ def _images(run: ModelRun, chosen: Ints) -> list[MistakeImage]:
     frames = nothing if images.frame is None else images.frame[chosen].tolist()
     width, height = sizes.round().astype(np.int64).T.tolist()
     ids = picked(images.ids, chosen)
-    return list(map(MistakeImage, ids, pictures, stated, width, height, videos, frames))
+    return list(map(MistakeImage, ids, paths, stated, width, height, videos, frames))

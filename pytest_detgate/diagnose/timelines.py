@@ -12,7 +12,7 @@ from pytest_detgate.core.errors import DataError
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.summary import is_about_video
 from pytest_detgate.diagnose.video import VideoExplainer
-from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.metrics.metric import VideoRules
 from pytest_detgate.model_run import WHOLE_SET, ModelRun, Scope
 from pytest_detgate.result import GateResult
 from pytest_detgate.result.evidence import Lane, VideoTimeline

@@ -16,7 +16,7 @@ from pytest_detgate.diagnose.spans import Spans
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.judge import turning_point
 from pytest_detgate.metrics.in_time import FalseAlarms, TargetTime
-from pytest_detgate.metrics.video.timeline import VideoRules
+from pytest_detgate.metrics.metric import VideoRules
 from pytest_detgate.model_run import Scope
 from pytest_detgate.result.mistakes import Kind, MistakeGroup, VideoCount
 

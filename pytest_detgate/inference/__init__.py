@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 from msgspec import Struct
 
 if TYPE_CHECKING:
-    from pytest_detgate.core.dataset import Images
+    from pytest_detgate.core.dataset import Images, Origin
     from pytest_detgate.formats.parsed import ParsedSource
     from pytest_detgate.spec.sources import PredictionSource
 
 
 def run_inference(
     source: PredictionSource, images: Images, host: ModelHost
-) -> tuple[ParsedSource, Provenance]:
+) -> tuple[ParsedSource, Origin]:
     """Gives the model's detections on every image of the set, and where they came from.
 
     It raises DataError if any image has no result.
@@ -50,14 +50,3 @@ class ModelHost(Struct, frozen=True):
     """Progress bars are drawn on this terminal."""
     started: float = math.inf
     """When the run began. A file that was written later may be newer than the loaded model."""
-
-
-class Provenance(Struct, frozen=True):
-    """Says which weights gave a model's detections, and how many were reused."""
-
-    weights: str
-    """The ONNX file's path, or the fixture's name with its ``depends_on`` paths."""
-    weights_hash: str | None
-    """A short hash of those files' content. It is None if the content is not known."""
-    cached_pictures: int
-    """How many images got their results from the lasting cache."""

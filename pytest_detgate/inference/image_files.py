@@ -11,13 +11,13 @@ from typing import TextIO
 
 import numpy as np
 
-from pytest_detgate.core.dataset import Images, Places
+from pytest_detgate.core.dataset import Images, Origin, Places
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.pictures import picture_size
-from pytest_detgate.inference import ModelHost, Provenance
+from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.arrays import identify_with_input
 from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
@@ -39,7 +39,7 @@ _FILES_PER_HASH_TASK = 64
 
 def detect_on_image_files(
     source: PredictionSource, images: Images, host: ModelHost
-) -> tuple[ParsedSource, Provenance]:
+) -> tuple[ParsedSource, Origin]:
     files = _hash_files(source, images, host.progress)
     run = _ImageRun(identify_with_input(source, host), source.executor, host, files)
     outputs = run.outputs()
@@ -51,7 +51,7 @@ def detect_on_image_files(
     image = joined.owners
     places = Places([file.path for file in files], image)
     parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
-    return parsed, run.provenance(sum(file.key in run.reused for file in files))
+    return parsed, run.origin(sum(file.key in run.reused for file in files))
 
 
 class _ImageRun(CachedRun[HashedImage]):

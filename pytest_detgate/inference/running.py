@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from filelock import FileLock
 
+from pytest_detgate.core.dataset import Origin
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.progress import Progress, progress_bar
-from pytest_detgate.inference import ModelHost, Provenance
+from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.cache import ResultCache
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
@@ -21,8 +22,6 @@ from pytest_detgate.inference.detector import (
     KeyedOutput,
 )
 from pytest_detgate.inference.identity import ModelIdentity
-
-_SHORT_HASH = 12
 
 Item = TypeVar("Item", HashedImage, Clip)
 
@@ -74,9 +73,8 @@ class CachedRun(Generic[Item]):
         self.reused = set(cache.lasting_keys) - self._fresh.keys()
         return cache.found | self._fresh
 
-    def provenance(self, cached_pictures: int) -> Provenance:
-        digest = self._model.weights_digest
-        return Provenance(self._model.weights, digest and digest[:_SHORT_HASH], cached_pictures)
+    def origin(self, cached_images: int) -> Origin:
+        return Origin(self._model.weights, self._model.weights_digest, cached_images)
 
     def _to_check(self, results: Mapping[str, Any]) -> list[Item]:
         """Chooses the items on which to check the cached results of one pass."""

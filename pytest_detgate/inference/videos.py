@@ -17,14 +17,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints
-from pytest_detgate.core.dataset import Images, Places
+from pytest_detgate.core.dataset import Images, Origin, Places
 from pytest_detgate.core.errors import DataError, FileError
 from pytest_detgate.core.frames import VideoFile, picked
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.wording import counted, first_few
 from pytest_detgate.formats import video_files
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.inference import ModelHost, Provenance
+from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.arrays import identify_with_input
 from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
@@ -55,7 +55,7 @@ _in_user_code = threading.Lock()
 
 def detect_on_videos(
     source: PredictionSource, images: Images, host: ModelHost
-) -> tuple[ParsedSource, Provenance]:
+) -> tuple[ParsedSource, Origin]:
     files, set_frames = _files_and_frames(source, images)
     clips = _hash_videos(files, host.progress)
     model = identify_with_input(source, host)
@@ -79,7 +79,7 @@ def detect_on_videos(
     parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
     reused = [number for number, clip in enumerate(clips) if clip.key in run.reused]
     cached_frames = int(np.bincount(set_frames.video)[reused].sum())
-    return parsed.drop(parsed.boxes.image < 0, _OUTSIDE_THE_SET), run.provenance(cached_frames)
+    return parsed.drop(parsed.boxes.image < 0, _OUTSIDE_THE_SET), run.origin(cached_frames)
 
 
 class _SetFrames(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_detgate.plugin.options import REPORTS, is_spec
+from pytest_detgate.plugin.workspace import WORKSPACE, Workspace
 
 if TYPE_CHECKING:
     from pytest_detgate.result import RunResult
@@ -29,7 +31,8 @@ class ReportFiles:
     """
 
     def __init__(self, config: pytest.Config) -> None:
-        self.renderers: dict[Path, Callable[[RunResult], str]] = {}
+        self.renderers: dict[Path, Callable[[RunResult], object]] = {}
+        """Each function writes its file."""
         self._mistakes: Path | None = None
         for kind in (*REPORTS, "mistakes"):
             option, written = f"--detgate-{kind}", config.getoption(f"detgate_{kind}")
@@ -53,8 +56,10 @@ class ReportFiles:
             except OSError as error:
                 raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
             if kind == "mistakes":
-                self._mistakes, kind = path, "csv" if path.suffix.lower() == ".csv" else "coco"
-            self.renderers[path] = getattr(module, f"render_{kind}")
+                self._mistakes = path
+                self.renderers[path] = partial(_write_mistakes, path, config.stash[WORKSPACE])
+            else:
+                self.renderers[path] = partial(_write, path, getattr(module, f"render_{kind}"))
 
     def write(self, run: RunResult, has_every_spec: bool) -> Iterator[str]:
         """Writes the reports, and yields a message for each that could not be written."""
@@ -67,11 +72,21 @@ class ReportFiles:
             del renderers[self._mistakes]
             if is_partial:
                 yield f"{self._mistakes.name} was left empty, as not every spec was evaluated."
-        for path, render in renderers.items():
+        for path, write in renderers.items():
             try:
-                path.write_bytes(render(run).encode(errors="backslashreplace"))
+                write(run)
             except OSError as error:
                 yield f"{path} could not be written: {error.strerror}."
+
+
+def _write(path: Path, render: Callable[[RunResult], str], run: RunResult) -> None:
+    path.write_bytes(render(run).encode(errors="backslashreplace"))
+
+
+def _write_mistakes(path: Path, workspace: Workspace, run: RunResult) -> None:
+    from pytest_detgate.reports.mistakes import write_mistakes
+
+    write_mistakes(run, path, workspace.terminal)
 
 
 def _is_not_our_mistakes(path: Path) -> bool:

@@ -235,9 +235,5 @@ def message_text(message: str) -> str:
     return "\n".join(lines)
 
 
-def item_name(spec: SpecResult, gate: GateResult) -> str:
-    return spec.name_of(gate)
-
-
 def _shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest // 2]}...{text[-longest // 2 :]}"

@@ -68,28 +68,35 @@ class MistakeImage(Struct, frozen=True, array_like=True, gc=False):
     """An image that has a mistake. Its sides are 0 if they are not known."""
 
     id: str
-    picture: str | None
+    path: str | None
+    """The image file, if one was found."""
     stated_name: str | None
-    """The truth gives its file this name."""
+    """The name that the truth gives to the image file."""
     width: int
     height: int
     video: str | None
     frame: int | None
 
 
+class MistakeType(Struct, frozen=True, array_like=True):
+    """The columns of the table of mistakes that many rows have in common."""
+
+    class_id: int
+    size: str | None
+    mistake: str
+    cause: str | None
+    is_new: bool | None
+
+
 class MistakeTable(Struct, frozen=True, kw_only=True):
-    """Every miss and false positive. The lists from ``image`` on have an entry for each."""
+    """Every miss and false positive. The arrays are little-endian bytes, with a row for each."""
 
     classes: list[str]
     images: list[MistakeImage]
-    image: list[int]
-    class_id: list[int]
-    size: list[str | None]
-    mistake: list[str]
-    x1: list[float]
-    y1: list[float]
-    x2: list[float]
-    y2: list[float]
-    score: list[float | None]
-    cause: list[str | None]
-    is_new: list[bool | None]
+    types: list[MistakeType]
+    image: bytes
+    """An int32 index into ``images``."""
+    type: bytes
+    """An int32 index into ``types``."""
+    numbers: bytes
+    """Five float64 values: x1, y1, x2, y2 and the score, which is NaN if there is none."""

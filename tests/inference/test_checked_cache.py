@@ -39,7 +39,7 @@ def lab(lab):
 
 
 def infer(lab, answers, names=NAMES):
-    """Runs a model as a new pytest run would. Gives the pictures it saw, and the provenance."""
+    """Runs a model as a new pytest run would. Gives the pictures it saw, and the origin."""
     seen = []
 
     def detector(path):
@@ -53,8 +53,8 @@ def infer(lab, answers, names=NAMES):
     run_dir = lab.path / f"run-{len(os.listdir(lab.path))}"
     host = ModelHost(lambda name: detector, str, lab.path / "cache", run_dir)
     images = Loader().images(spec, spec.predictions)
-    _, provenance = run_inference(spec.predictions, images, host)
-    return sorted(seen), provenance
+    _, origin = run_inference(spec.predictions, images, host)
+    return sorted(seen), origin
 
 
 def test_an_unchanged_model_runs_only_on_the_telling_pictures(lab):
@@ -85,8 +85,8 @@ def test_results_that_another_model_added_are_checked_too(lab):
 def test_a_model_whose_output_varies_is_not_reused(lab):
     scores = iter(np.linspace(0.5, 0.9, 60))
     for _ in range(3):
-        seen, provenance = infer(lab, lambda path: [[*CAR[:4], next(scores), "car"]])
-        assert (seen, provenance.cached_pictures) == (NAMES, 0)
+        seen, origin = infer(lab, lambda path: [[*CAR[:4], next(scores), "car"]])
+        assert (seen, origin.from_cache) == (NAMES, 0)
 
 
 def test_a_model_that_found_nothing_is_checked_on_every_picture(lab):
@@ -249,26 +249,26 @@ def test_a_callable_that_was_changed_between_two_specs_is_run_again(lab):
     result.assert_outcomes(passed=4, failed=1)
 
 
-def test_the_provenance_of_a_fixture(lab):
+def test_the_origin_of_a_fixture(lab):
     first, second = (infer(lab, ANSWERS)[1] for _ in range(2))
-    assert first.weights == "fixture detector (weights.bin)"
-    assert (first.cached_pictures, second.cached_pictures) == (0, len(NAMES) - len(ODD))
+    assert first.description == "fixture detector (weights.bin)"
+    assert (first.from_cache, second.from_cache) == (0, len(NAMES) - len(ODD))
     lab.project.write("weights.bin", "2")
-    assert first.weights_hash == second.weights_hash != infer(lab, ANSWERS)[1].weights_hash
+    assert first.digest == second.digest != infer(lab, ANSWERS)[1].digest
     lab.spec("fixture: detector")
     unknown = infer(lab, ANSWERS)[1]
-    assert (unknown.weights, unknown.weights_hash) == ("fixture detector", None)
+    assert (unknown.description, unknown.digest) == ("fixture detector", None)
 
 
-def test_the_provenance_of_an_onnx_file(lab):
+def test_the_origin_of_an_onnx_file(lab):
     pytest.importorskip("onnxruntime")
     path = lab.path / "model.onnx"
     constant_model(path, [[*CAR[:5], 0]], {"names": ["car"], "end2end": True})
     lab.spec("onnx: model.onnx")
     first, second = (infer(lab, {})[1] for _ in range(2))
-    assert first.weights == "model.onnx"
-    assert first.weights_hash == hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-    assert (first.cached_pictures, second.cached_pictures) == (0, len(NAMES))
+    assert first.description == "model.onnx"
+    assert first.digest == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert (first.from_cache, second.from_cache) == (0, len(NAMES))
 
 
 def test_weights_that_the_run_wrote_have_no_hash_as_a_test_may_have_loaded_older_ones(lab):

@@ -1,6 +1,7 @@
 """Every mistake of a run, as a CSV table, as COCO JSON and through the API."""
 
 import csv
+import errno
 import json
 import shutil
 
@@ -9,6 +10,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import pytest_detgate
+from pytest_detgate.reports import mistakes
 from tests.conftest import SOURCE
 from tests.videos import target, write
 
@@ -165,3 +167,23 @@ def test_a_stop_in_the_last_spec_loses_no_mistake_and_no_spec_gives_no_header(gr
 def test_the_json_report_does_not_hold_the_table(green):
     green.run("--detgate-mistakes=out.csv", "--detgate-json=r.json")
     assert "mistake_table" not in json.loads((green.path / "r.json").read_text())["specs"][0]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json"])
+def test_the_file_is_the_same_however_many_parts_it_is_written_in(green, monkeypatch, name):
+    green.run(f"--detgate-mistakes={name}")
+    in_one_part = (green.path / name).read_bytes()
+    monkeypatch.setattr(mistakes, "_AT_ONCE", 2)
+    green.run(f"--detgate-mistakes={name}")
+    assert (green.path / name).read_bytes() == in_one_part
+
+
+def test_a_write_that_fails_half_way_leaves_no_part_of_the_list(green, monkeypatch):
+    def until_the_disk_is_full(*_):
+        yield b"spec,candidate"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(mistakes, "_csv", until_the_disk_is_full)
+    result = green.run("--detgate-mistakes=out.csv")
+    result.stdout.fnmatch_lines(["*out.csv could not be written: No space left on device."])
+    assert (green.path / "out.csv").read_bytes() == b""
