@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, format_value, score_text
 from pytest_detgate.gates import wording
 from pytest_detgate.gates.checks import Check, Verdict
@@ -34,7 +35,11 @@ def judge_all(
 
     ``selected`` holds the ids of the checks that pytest will run, or is empty for all.
     """
-    alone = {check: judge(check, runs) for check in checks}
+    alone = {}
+    with progress_bar(runs.terminal, "Judging", len(checks), "test") as progress:
+        for check in checks:
+            alone[check] = judge(check, runs)
+            progress.update()
     measured = {check.family for check, verdict in alone.items() if verdict.status != "empty"}
     limited = scopes_with_a_limit_on_misses(alone, runs, selected)
     verdicts = dict(alone)

@@ -120,7 +120,7 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
     change, differing = metric.change_under_swaps(runs, scope, check.options_in(runs))
     sign = 1 if check.key.change == "increase" else -1
     p_value = permutation_test.p_value(
-        lambda swaps: sign * change(swaps), differing, level, is_slow=metric.needs_all_scores
+        lambda swaps: sign * change(swaps), differing, level, metric.needs_all_scores, runs.terminal
     )
     test = f"p = {p_value:.3g} over {counted(units, unit)}"
     if p_value <= level:

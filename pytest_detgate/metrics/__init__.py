@@ -80,23 +80,23 @@ _DEFINITIONS = (
     ),
     CurveMetric(
         name="ap", label="AP", unit="rate", better="higher",
-        formula=lambda false_before, total, options: curves.average_precision(
-            false_before, total.truths, options.interpolation
+        formula=lambda hits, false, total, options: curves.average_precision(
+            hits, false, total.truths, options.interpolation
         ),
         takes=("interpolation", "iou"), is_mean_over_classes=True,
         detecting_less_improves=False, about_misses=True, about_false_positives=True,
     ),
     CurveMetric(
         name="lamr", label="log-average miss rate", unit="rate", better="lower",
-        formula=lambda false_before, total, _: curves.log_average_miss_rate(
-            false_before, total.truths, total.images
+        formula=lambda hits, false, total, _: curves.log_average_miss_rate(
+            hits, false, total.truths, total.images
         ),
         detecting_less_improves=False, about_misses=True, about_false_positives=True,
     ),
     CurveMetric(
         name="miss_rate_at_fppi", label="miss rate at FPPI", unit="rate", better="lower",
-        formula=lambda false_before, total, options: curves.miss_rate_at_fppi(
-            false_before, total.truths, total.images, options.fppi or 0
+        formula=lambda hits, false, total, options: curves.miss_rate_at_fppi(
+            hits, false, total.truths, total.images, options.fppi or 0
         ),
         requires=("fppi",),
         detecting_less_improves=False, about_misses=True, about_false_positives=True,

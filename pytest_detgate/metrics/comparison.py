@@ -47,7 +47,7 @@ class Comparison:
     def footage(self) -> Footage:
         from pytest_detgate.metrics.video import Footage  # Still images do not need this code.
 
-        return Footage(self.dataset)
+        return Footage(self.dataset, self.terminal)
 
     @property
     def both(self) -> tuple[ModelRun, ModelRun]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.metrics.bounds import bound
 
 # Sampling stops at this many arrangements as bad as the observed one (Besag and Clifford's
@@ -25,29 +27,39 @@ def units_needed(level: float) -> int:
 
 
 def p_value(
-    worsening: Callable[[Floats], Floats], units: int, level: float, is_slow: bool = False
+    worsening: Callable[[Floats], Floats],
+    units: int,
+    level: float,
+    is_slow: bool = False,
+    terminal: TextIO | None = None,
 ) -> float:
     """Gives the chance that one of two equally good models looks this much worse.
 
     ``worsening`` gets rows of 0 and 1, where 1 makes the models change places on that unit. For
     each row it gives how much worse the candidate is, or NaN to leave the row out. If it
-    ``is_slow``, sampling stops as soon as the side of ``level`` is certain.
+    ``is_slow``, sampling stops as soon as it is certain on which side of ``level`` the result is.
     """
     observed = float(worsening(np.zeros((1, units)))[0])
     if math.isnan(observed):
-        return 0.0  # A breach that cannot be tested is not forgiven.
+        return 0.0  # A breach that cannot be tested stays a breach.
     as_bad_from = observed - 1e-9 * abs(observed) - 1e-13
-    draws = math.ceil(_ENOUGH_AS_BAD / level)
-    is_exact = 2**units <= max(draws, _ALWAYS_EXACT)
+    most = math.ceil(_ENOUGH_AS_BAD / level)
+    is_exact = 2**units <= max(most, _ALWAYS_EXACT)
+    # The opposite of a swap has the opposite result, so a slow test gets half of its results free.
+    is_mirrored = is_slow and not is_exact
+    rows = 2**units - 1 if is_exact else most // 2 if is_mirrored else most - 1
     as_bad = defined = 1  # The observed arrangement.
-    for swaps in _every_swap(units) if is_exact else _random_swaps(units, draws - 1):
-        values = worsening(swaps)
-        as_bad += int(np.count_nonzero(values >= as_bad_from))
-        defined += int(np.count_nonzero(~np.isnan(values)))
-        if not is_exact and (
-            as_bad > _ENOUGH_AS_BAD or (is_slow and _is_settled(as_bad, defined, level))
-        ):
-            break
+    with progress_bar(terminal, "Testing significance", rows, "swap") as progress:
+        for swaps in _every_swap(units) if is_exact else _random_swaps(units, rows):
+            values = worsening(swaps)
+            values = np.append(values, -values) if is_mirrored else values
+            as_bad += int(np.count_nonzero(values >= as_bad_from))
+            defined += int(np.count_nonzero(~np.isnan(values)))
+            if not is_exact and (
+                as_bad > _ENOUGH_AS_BAD or (is_slow and _is_settled(as_bad, defined, level))
+            ):
+                break
+            progress.update(len(swaps))
     return as_bad / defined
 
 

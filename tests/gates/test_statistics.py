@@ -1,3 +1,4 @@
+import io
 import itertools
 import re
 
@@ -6,8 +7,16 @@ import pytest
 from scipy import stats
 
 from benchmarks import calibration
+from pytest_detgate.core import progress
+from pytest_detgate.gates.checks import expand_gates
+from pytest_detgate.gates.judge import judge_all
 from pytest_detgate.metrics import bounds, permutation_test
+from pytest_detgate.metrics.comparison import Comparison
+from pytest_detgate.spec import load_spec
 from tests.baseline.scenes import BOX, HIT, STRAY, TRUTH, finds, frames, one_truth_each, only
+from tests.matching.scenes import random_scene, run_of
+
+SOURCES = "truth: {format: coco, path: a.json}\npredictions: {format: coco, path: b.json}\n"
 
 
 @pytest.mark.parametrize("trials", [1, 2, 25, 1000, 750_000])
@@ -347,3 +356,26 @@ def test_a_slow_test_stops_once_its_answer_is_certain(mean, is_significant):
 
     assert (permutation_test.p_value(worsening, 5000, 0.05, is_slow=True) <= 0.05) == is_significant
     assert sum(rows) < 250
+
+
+def test_a_slow_test_near_its_level_is_right_with_half_of_the_swaps():
+    changes, rows = np.array([1.0] * 26 + [-1.0] * 14), []
+
+    def worsening(swaps):
+        rows.append(len(swaps))
+        return (1 - 2 * swaps) @ changes
+
+    found = permutation_test.p_value(worsening, 40, 0.04, is_slow=True)
+    assert found == pytest.approx(stats.binom.sf(25, 40, 0.5), rel=0.2)
+    assert sum(rows) <= 1 + 100 / 0.04
+
+
+def test_a_terminal_shows_the_progress_of_significance(project, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    truths, detections = random_scene(1, images=30, truths=24, detections=120)
+    models = (run_of(project, "", truths, detections[at:], images=30) for at in (115, 0))
+    runs = Comparison(*models, terminal=io.StringIO())
+    spec = load_spec(project.spec(f"{SOURCES}gates: [{{max_ap_decrease: 0, significance: 0.05}}]"))
+    judge_all(expand_gates(spec, runs.dataset.classes), runs)
+    for label in "Judging", "Ranking both models", "Testing significance":
+        assert label in runs.terminal.getvalue()

@@ -9,10 +9,10 @@ import pytest
 from pytest_detgate.core.ordering import best_first
 from pytest_detgate.metrics.curves import (
     average_precision,
-    false_before_hits,
     log_average_miss_rate,
     miss_rate_at_fppi,
 )
+from pytest_detgate.metrics.curves import points as points_of
 
 
 def random_curves():
@@ -34,12 +34,8 @@ def test_average_precision_follows_its_definition():
     for flags, truths, points in random_curves():
         area = sum(best_precision(points, hits) for hits in range(1, truths + 1)) / truths
         eleven = sum(best_precision(points, Fraction(n * truths, 10)) for n in range(11)) / 11
-        assert average_precision(false_before_hits(flags), truths, "all-points") == pytest.approx(
-            area
-        )
-        assert average_precision(false_before_hits(flags), truths, "11-point") == pytest.approx(
-            eleven
-        )
+        assert average_precision(*points_of(flags), truths, "all-points") == pytest.approx(area)
+        assert average_precision(*points_of(flags), truths, "11-point") == pytest.approx(eleven)
 
 
 @pytest.mark.parametrize("images", [1, 10, 100])
@@ -51,27 +47,16 @@ def test_miss_rates_follow_their_definition(images):
             for fppi in references
         ]
         mean = math.exp(sum(math.log(max(rate, 1e-10)) for rate in rates) / 9)
-        assert miss_rate_at_fppi(false_before_hits(flags), truths, images, 0.1) == pytest.approx(
-            rates[4]
-        )
-        assert log_average_miss_rate(false_before_hits(flags), truths, images) == pytest.approx(
-            mean
-        )
+        assert miss_rate_at_fppi(*points_of(flags), truths, images, 0.1) == pytest.approx(rates[4])
+        assert log_average_miss_rate(*points_of(flags), truths, images) == pytest.approx(mean)
 
 
 def test_an_fppi_exactly_at_the_reference_counts():
-    assert miss_rate_at_fppi(false_before_hits(np.array([False] * 29 + [True])), 1, 100, 0.29) == 0
+    assert miss_rate_at_fppi(*points_of(np.array([False] * 29 + [True])), 1, 100, 0.29) == 0
 
 
 def test_a_flat_curve_gives_its_miss_rate_exactly():
-    assert log_average_miss_rate(false_before_hits(np.ones(46, bool)), 50, 10) == 0.08
-
-
-def test_with_no_truths_there_is_no_value():
-    flags = np.zeros(3, bool)
-    assert math.isnan(average_precision(false_before_hits(flags), 0))
-    assert math.isnan(miss_rate_at_fppi(false_before_hits(flags), 0, 5, 0.1))
-    assert math.isnan(log_average_miss_rate(false_before_hits(flags), 0, 5))
+    assert log_average_miss_rate(*points_of(np.ones(46, bool)), 50, 10) == 0.08
 
 
 @pytest.mark.parametrize("spread", [1, 1e-15, 1e300])

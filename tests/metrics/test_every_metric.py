@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from pytest_detgate.metrics import METRICS
+from pytest_detgate.metrics import METRICS, curve_swaps
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Metric, Options
 from pytest_detgate.model_run import Scope
 from tests.matching.scenes import random_scene, run_of
+from tests.oracle import Box
 
 OPTIONS = Options(fppi=0.5)
 THRESHOLDS = [0.125, 0.5, 0.75, 1]
@@ -67,3 +68,31 @@ def test_a_swap_gives_what_measuring_the_swapped_models_gives(project, name, see
     change, units = metric.change_under_swaps(models(swaps[0]), Scope(), OPTIONS)
     expected = [np.subtract(*values(metric, models(row).each)) for row in swaps]
     assert (units, change(swaps.astype(float)).tolist()) == (4, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("interpolation", ["all-points", "101-point"])
+def test_swaps_count_long_runs_of_false_positives(project, monkeypatch, interpolation):
+    monkeypatch.setattr(curve_swaps, "_WORDS_AT_ONCE", 1)
+    truths = [Box((0, 0, 10, 10), image) for image in range(3)]
+    random, options = np.random.default_rng(0), Options(interpolation=interpolation)
+
+    def on_image(image, false):
+        above = [Box((50, 0, 60, 10), image, score=0.5 + own) for own in random.random(false) / 2]
+        return [*above, truths[image]._replace(score=random.random() / 2)]
+
+    parts = [[on_image(image, false) for false in (700 * image, 5)] for image in range(3)]
+
+    def models(swapped):
+        boxes = (
+            [box for part, own in zip(parts, swapped, strict=True) for box in part[own ^ model]]
+            for model in (0, 1)
+        )
+        return Comparison(*(run_of(project, "", truths, own, 0, images=3) for own in boxes))
+
+    def rise(runs):
+        new, old = (one.measure(METRICS["ap"], Scope(), options).value for one in runs.each)
+        return new - old
+
+    swaps = random.integers(2, size=(11, 3))
+    change, _ = METRICS["ap"].change_under_swaps(models([0, 0, 0]), Scope(), options)
+    assert change(swaps.astype(float)) == pytest.approx([rise(models(row)) for row in swaps])

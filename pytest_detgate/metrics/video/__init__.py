@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from typing import TextIO
 
 from msgspec.structs import replace
 
@@ -21,7 +22,8 @@ class Footage:
     Both raise NotMeasurable if the set cannot give them.
     """
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, terminal: TextIO | None = None) -> None:
+        self._terminal = terminal
         self.timeline = Timeline(dataset)
         self.tracks = Tracks(self.timeline)
         self.targets = cache(self._find_targets)
@@ -35,7 +37,9 @@ class Footage:
         ranking, score = run.unranked(scope), run.detections.score
         assert score is not None
         rows = away_from_truths(self.timeline, run, ranking.rows[~ranking.is_hit], rules)
-        return lambda least: find_alarms(self.timeline, run, rows[score[rows] >= least], rules)
+        return lambda least: find_alarms(
+            self.timeline, run, rows[score[rows] >= least], rules, self._terminal
+        )
 
     def _find_targets(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Targets:
         self.timeline.check_order(run, scope, rules)
@@ -49,4 +53,4 @@ class Footage:
 
     def _search(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Alarms:
         lone = away_from_truths(self.timeline, run, run.select(scope).false_positives, rules)
-        return find_alarms(self.timeline, run, lone, rules)
+        return find_alarms(self.timeline, run, lone, rules, self._terminal)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import TextIO
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
-from pytest_detgate.core.ordering import order_by
+from pytest_detgate.core.ordering import indexes_in, order_by, run_starts
+from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.matching import Reach, candidate_pairs
 from pytest_detgate.matching.pairs import NOISE
 from pytest_detgate.metrics.metric import NotMeasurable, VideoRules
@@ -23,6 +26,7 @@ class Alarms(Struct, frozen=True):
     """The confirmed false positives of a scope, by class and then in time order."""
 
     rows: Ints
+    """If a class's first false positive in a frame is confirmed, its others may be left out."""
     video: Ints
     raises_alarm: Mask
     follows_a_pause: Mask
@@ -59,12 +63,15 @@ def away_from_truths(timeline: Timeline, run: ModelRun, rows: Ints, rules: Video
         return rows[~_is_near_any(false, _Spots.of(truths, beside), 1, rules.radius)]
 
 
-def find_alarms(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules) -> Alarms:
+def find_alarms(
+    timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules, terminal: TextIO | None
+) -> Alarms:
     """Confirms some false positives that are away from truths, and finds which raise an alarm."""
     boxes = run.detections
     rows = rows[order_by(boxes.class_id[rows], timeline.position_of(boxes.image[rows]))]
-    with run.naming_images():
-        rows = rows[_is_confirmed(timeline, _Spots.of(boxes, rows), rules)]
+    if rules.hits > 1 and len(rows):
+        with run.naming_images():
+            rows = rows[_Confirmation(timeline, _Spots.of(boxes, rows), rules).flags(terminal)]
     image, class_id = boxes.image[rows], boxes.class_id[rows].astype(np.int64)
     video, position = timeline.video[image], timeline.position_of(image)
 
@@ -108,20 +115,70 @@ class _Spots(Struct, frozen=True):
         return Boxes(edges, self.image, self.class_id)
 
 
-def _is_confirmed(timeline: Timeline, false: _Spots, rules: VideoRules) -> Mask:
-    """Flags each false positive that has one near it in enough of the last frames."""
-    position = timeline.position_of(false.image)
-    frames_left = timeline.starts[timeline.video[false.image] + 1] - position
-    needed = np.full(len(position), rules.hits - 1)
-    for back in range(1, rules.window):
-        undecided = np.flatnonzero((needed > 0) & (needed <= rules.window - back))
-        if not len(undecided):
-            break
-        is_wanted = np.isin(position + back, position[undecided], kind="table")
-        kept = np.flatnonzero(is_wanted & (back < frames_left))
-        earlier = replace(false.some(kept), image=timeline.image_at(position[kept] + back))
-        needed[undecided] -= _is_near_any(false.some(undecided), earlier, back, rules.radius)
-    return needed <= 0
+class _Confirmation:
+    """Finds the false positives that have one near them in enough of the last frames.
+
+    The spots must be sorted by class and time. A *group* is the spots of one class in one frame.
+    """
+
+    def __init__(self, timeline: Timeline, false: _Spots, rules: VideoRules) -> None:
+        self._timeline, self._false, self._rules = timeline, false, rules
+        time = false.class_id * np.int64(len(timeline.video)) + timeline.position_of(false.image)
+        self._firsts = np.flatnonzero(run_starts(time))
+        self._lengths = np.diff(self._firsts, append=len(time))
+        self._time, image = time[self._firsts], false.image[self._firsts]
+        self._age = timeline.position_of(image) - timeline.starts[timeline.video[image]]
+
+    def flags(self, terminal: TextIO | None) -> Mask:
+        """Flags the confirmed spots. One is enough for a group, unless `realarm` is 0."""
+        is_confirmed = np.zeros(len(self._false.side), bool)
+        steps = 2 * (self._rules.window - 1)
+        with progress_bar(terminal, "Confirming false alarms", steps, "step") as progress:
+            groups = np.arange(len(self._firsts))
+            is_confirmed[self._firsts] = self._confirm(groups, self._is_first_near, progress)
+            if self._rules.realarm:
+                groups = groups[~is_confirmed[self._firsts]]
+            others = indexes_in(self._firsts[groups] + 1, self._lengths[groups] - 1)
+            is_confirmed[others] = self._confirm(others, self._is_near, progress)
+        return is_confirmed
+
+    def _confirm(
+        self, asked: Ints, is_near: Callable[[Ints, int], Mask], progress: Progress
+    ) -> Mask:
+        """Asks ``is_near`` about each earlier frame, for as long as the answer can matter."""
+        needed, window = np.full(len(asked), self._rules.hits - 1), self._rules.window
+        for back in range(1, window):
+            if len(undecided := np.flatnonzero((needed > 0) & (needed <= window - back))):
+                needed[undecided] -= is_near(asked[undecided], back)
+            progress.update()
+        return needed <= 0
+
+    def _earlier(self, groups: Ints, back: int) -> tuple[Mask, Ints]:
+        """Flags the groups that have a group ``back`` frames before them, and gives those."""
+        wanted = self._time[groups] - back
+        earlier = self._time.searchsorted(wanted)
+        exists = (self._time[earlier] == wanted) & (self._age[groups] >= back)
+        return exists, earlier[exists]
+
+    def _is_first_near(self, groups: Ints, back: int) -> Mask:
+        """Compares the first spot of each group with a whole earlier group. It needs no search."""
+        is_near, earlier = self._earlier(groups, back)
+        lengths, false = self._lengths[earlier], self._false
+        own = np.repeat(self._firsts[groups[is_near]], lengths)
+        other = indexes_in(self._firsts[earlier], lengths)
+        pairs = _are_near(false, own, false, other, back, self._rules.radius)
+        is_near[is_near] = np.logical_or.reduceat(pairs, lengths.cumsum() - lengths)
+        return is_near
+
+    def _is_near(self, spots: Ints, back: int) -> Mask:
+        """Flags each of these spots that is near a spot ``back`` frames before it."""
+        groups = self._firsts.searchsorted(spots, "right") - 1
+        groups = groups[run_starts(groups)]
+        exists, earlier = self._earlier(groups, back)
+        lengths, false = self._lengths[earlier], self._false
+        image = np.repeat(false.image[self._firsts[groups[exists]]], lengths)
+        others = replace(false.some(indexes_in(self._firsts[earlier], lengths)), image=image)
+        return _is_near_any(false.some(spots), others, back, self._rules.radius)
 
 
 def _is_near_any(spots: _Spots, others: _Spots, reaches: int, radius: float) -> Mask:
@@ -129,8 +186,19 @@ def _is_near_any(spots: _Spots, others: _Spots, reaches: int, radius: float) -> 
     is_near = np.zeros(len(spots.side), bool)
     farthest = reaches * np.maximum(spots.side, radius)
     for pairs in candidate_pairs(others.squares(1), spots.squares(farthest + 1), Reach(iou=0)):
-        own, other = pairs.detection, pairs.truth
-        reach = np.maximum(np.minimum(spots.side[own], others.side[other]), radius)
-        squared = (spots.x[own] - others.x[other]) ** 2 + (spots.y[own] - others.y[other]) ** 2
-        is_near[own[squared <= (reaches * reach + NOISE) ** 2]] = True
+        own = pairs.detection
+        is_near[own[_are_near(spots, own, others, pairs.truth, reaches, radius)]] = True
+    return is_near
+
+
+def _are_near(
+    spots: _Spots, own: Ints, others: _Spots, other: Ints, reaches: int, radius: float
+) -> Mask:
+    """Flags each pair of an index in ``own`` and one in ``other`` that is within the reaches."""
+    reach = np.maximum(np.minimum(spots.side.take(own), others.side.take(other)), radius)
+    across, down = (
+        spots.x.take(own) - others.x.take(other),
+        spots.y.take(own) - others.y.take(other),
+    )
+    is_near: Mask = across**2 + down**2 <= (reaches * reach + NOISE) ** 2
     return is_near

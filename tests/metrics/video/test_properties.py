@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections import defaultdict
 from fractions import Fraction
 
@@ -9,7 +10,9 @@ import pytest
 from msgspec.structs import asdict
 
 from tests.gates.test_passing_scores import suggested
+from tests.metrics.video import clips, plain_loop
 from tests.metrics.video.scenes import LAYOUTS, PROTOCOLS, SCORES, Model, Scene, Scope, centred
+from tests.oracle import Box
 
 # No value breaches these limits, unless it is infinite.
 LOOSE = {
@@ -107,6 +110,28 @@ def series_of(project, scene, gates, steps):
     assert all(len(values) == len(steps) for values in series.values())
     assert any(values[0] != values[-1] for values in series.values())
     return series.values()
+
+
+@pytest.mark.parametrize("realarm", [0, 1, 3])
+@pytest.mark.parametrize(("needed", "window"), [(2, 2), (3, 5), (9, 12)])
+def test_busy_frames_raise_the_alarms_of_the_plain_loop(project, needed, window, realarm):
+    rng = random.Random(window)
+    videos = {
+        name: [
+            Box((x, y, x + 4, y + 4), frame)
+            for frame in range(1, 41)
+            for x, y in (rng.choices(range(100, 140), k=2) for _ in range(rng.randrange(9)))
+        ]
+        for name in "ab"
+    }
+    truths = [row for name in videos for row in clips.truth_rows("." * 40, name)]
+    rows = [(name, box.image, "uav", *box.edges) for name in videos for box in videos[name]]
+    keys = f"fps: 1, confirm: {needed} of {window}, realarm: {realarm}s, radius: 5"
+    clips.write_clips(project, truths, rows, "max_false_alarms: 999", keys)
+    rules = plain_loop.Rules(needed, window, realarm, 5)
+    expected = sum(len(plain_loop.alarms(boxes, [], 1, rules)) for boxes in videos.values())
+    assert clips.values(project) == {"max_false_alarms": expected}
+    assert 0 < expected < len(rows)
 
 
 @pytest.mark.parametrize("seed", range(30, 33))
