@@ -52,6 +52,7 @@ def p_value(
     with progress_bar(terminal, "Testing significance", rows, "swap") as progress:
         for swaps in _every_swap(units) if is_exact else _random_swaps(units, rows):
             values = worsening(swaps)
+            progress.update(len(swaps))
             values = np.append(values, -values) if is_mirrored else values
             as_bad += int(np.count_nonzero(values >= as_bad_from))
             defined += int(np.count_nonzero(~np.isnan(values)))
@@ -59,7 +60,6 @@ def p_value(
                 as_bad > _ENOUGH_AS_BAD or (is_slow and _is_settled(as_bad, defined, level))
             ):
                 break
-            progress.update(len(swaps))
     return as_bad / defined
 
 

@@ -373,7 +373,8 @@ def test_a_slow_test_near_its_level_is_right_with_half_of_the_swaps():
 def test_a_terminal_shows_the_progress_of_significance(project, monkeypatch):
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
     truths, detections = random_scene(1, images=30, truths=24, detections=120)
-    models = (run_of(project, "", truths, detections[at:], images=30) for at in (115, 0))
+    perfect = [truth._replace(score=0.9) for truth in truths]
+    models = (run_of(project, "", truths, own, images=30) for own in (detections, perfect))
     runs = Comparison(*models, terminal=io.StringIO())
     spec = load_spec(project.spec(f"{SOURCES}gates: [{{max_ap_decrease: 0, significance: 0.05}}]"))
     judge_all(expand_gates(spec, runs.dataset.classes), runs)
