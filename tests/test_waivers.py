@@ -72,7 +72,7 @@ def test_a_row_that_is_pasted_twice_covers_no_neighbour(project):
 def test_a_waiver_for_an_image_in_another_folder_is_an_error(project):
     project.scene({"night/1": ["UAV 0 0 10 10", "UAV 200 0 210 10"]}, {"night/1": [FOUND]}, GATES)
     waive(project, "day/1,UAV,miss,0,0,10,10,a cloud")
-    assert "`image` 'day/1' is no image of the set" in project.error()
+    assert "`image` 'day/1' is not an image of the set" in project.error()
     waive(project, "images\\night\\1.jpg,UAV,miss,0,0,10,10,a cloud")
     assert project.evaluate().passed
 
@@ -85,7 +85,7 @@ def test_a_part_of_the_set_passes_over_the_waivers_of_the_rest(project):
     waive(project, "day/1,UAV,miss,0,0,10,10,a cloud")
     result = project.evaluate()
     assert (len(result.mistakes), result.record.waivers.waivers) == (1, 0)
-    assert "waivers.csv: passed over 1 waiver of images that the set leaves out." in result.notes
+    assert "waivers.csv: skipped 1 waiver for images that are outside the set." in result.notes
 
 
 def test_a_counted_truth_is_waived_before_a_copy_that_is_not_counted(project):
@@ -223,17 +223,20 @@ def test_a_table_is_read_as_a_spreadsheet_saves_it(project, text):
     ("row", "message"),
     [
         ("007,UAV,miss,0,0,10,10", "`reason` is empty"),
-        ("007,UAV,miss,0,0,10,10,yes", "`reason` 'yes' is no reason"),
-        ("008,UAV,miss,0,0,10,10,a cloud", "`image` '008' is no image of the set"),
-        ("007,uva,miss,0,0,10,10,a cloud", "`class` 'uva' is no class of the set"),
+        ("007,UAV,miss,0,0,10,10,yes", "`reason` 'yes' is not a reason"),
+        ("008,UAV,miss,0,0,10,10,a cloud", "`image` '008' is not an image of the set"),
+        ("007,uva,miss,0,0,10,10,a cloud", "`class` 'uva' is not a class of the set"),
         ("007,UAV,hit,0,0,10,10,a cloud", "`mistake` 'hit' is not known"),
         ("007,UAV,miss,50,0,60,10,a cloud", "no truth of that class has its centre in the box"),
         ("007,UAV,miss,0,0,ten,10,a cloud", "`x2` is 'ten'"),
-        ("007,UAV,miss,50,0,10,10,a cloud", "`x2` '10' is under `x1`"),
-        ('007,UAV,miss,0,0,"1,200",10,a cloud', "`x2` '1,200' may have decimals or thousands"),
-        ("007,UAV,miss,0,0,10,10,a cloud,soon", "`until` 'soon' is no date"),
-        ("007,UAV,miss,0,0,10,10,a cloud,46100", "`until` '46100' is no date"),
-        ("007,UAV,miss,0,0,10,10,a cloud,01/02/2099", "`until` '01/02/2099' may have day or month"),
+        ("007,UAV,miss,50,0,10,10,a cloud", "`x2` '10' is less than `x1`"),
+        ('007,UAV,miss,0,0,"1,200",10,a cloud', "`x2` '1,200' may have a decimal comma"),
+        ("007,UAV,miss,0,0,10,10,a cloud,soon", "`until` 'soon' is not a date"),
+        ("007,UAV,miss,0,0,10,10,a cloud,46100", "`until` '46100' is not a date"),
+        (
+            "007,UAV,miss,0,0,10,10,a cloud,01/02/2099",
+            "`until` '01/02/2099' may have the day or the month",
+        ),
     ],
 )
 def test_a_bad_row_is_an_error_with_its_line(project, row, message):
@@ -246,7 +249,7 @@ def test_a_missing_file_or_column_is_an_error(project):
     scene(project, [], [])
     assert "gate.detgate.yaml:3: waivers.csv: cannot be read" in project.error()
     waive(project, header="image,class,mistake,x1,y1,x2,y2\n")
-    assert "waivers.csv:1: the header of the waivers lacks 'reason'" in project.error()
+    assert "waivers.csv:1: the header of the waivers has no column 'reason'" in project.error()
 
 
 def test_a_span_of_frames_waives_a_dropout_and_an_alarm(project):
@@ -268,9 +271,9 @@ def test_a_span_of_frames_waives_a_dropout_and_an_alarm(project):
         project, false % "700-800", false % "3-Aug", lost.replace("a,", "c,", 1), header=SPAN_HEADER
     )
     for fault in (
-        "has no frame of its video",
-        "is no span of frames",
-        "is not one video of the set",
+        "is outside its video",
+        "is not a range of frames",
+        "does not name exactly one video of the set",
     ):
         assert fault in project.error()
 

@@ -33,7 +33,7 @@ def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) 
     fits &= _fits_bounds(rule, truths, dataset.in_pixels)
     before, after = int(truths.counted.sum()), int((truths.counted & fits).sum())
     if before and not after:
-        raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its bounds.")
+        raise DataError(f"{rule.at()}: `count_if` ignores every truth. Check its conditions.")
     outside = {"outside count_if": before - after} if after < before else {}
     truths = truths.with_columns(ignored=truths.ignored | ~(fits | truths.crowd))
     return replace(dataset, truths=truths, not_counted={**dataset.not_counted, **outside})
@@ -42,7 +42,7 @@ def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) 
 def _fits_bounds(rule: CountIf, truths: Boxes, in_pixels: bool) -> Mask:
     if not in_pixels and rule.stated - {"attributes", "lacking"}:
         raise DataError(
-            f"{rule.at()}: `count_if` is in pixels, and the truths are normalised. {SIZE_REMEDY}"
+            f"{rule.at()}: `count_if` is in pixels, but the truths are normalised. {SIZE_REMEDY}"
         )
     fits = np.ones(len(truths), bool)
     width, height = truths.width, truths.height
@@ -76,8 +76,8 @@ def _fits_attributes(
         is_lacking = np.array([value is None for value in values]) & dataset.truths.counted
         if is_lacking.any() and not rule.lacking:
             raise DataError(
-                f"{dataset.places.of(int(is_lacking.argmax()))}: the attribute {name!r} is missing "
-                f"from {counted(int(is_lacking.sum()), 'truth')}. Add it, or state "
+                f"{dataset.places.of(int(is_lacking.argmax()))}: the attribute {name!r} is "
+                f"missing from {counted(int(is_lacking.sum()), 'truth')}. Add it to them, or put "
                 "`lacking: count` or `lacking: ignore` in `count_if`."
             )
         fits &= _is_one_of(name, values, wanted, place) | (is_lacking & (rule.lacking == "count"))
@@ -91,7 +91,7 @@ def _is_one_of(name: str, values: list[Any], wanted: Values, place: Place) -> Ma
     slips = (_is_one_letter_off(a, b) for a in meant - present for b in present - meant)
     if not meant & present or any(slips):
         raise DataError(
-            f"{place}: the values for {name!r} do not fit the truths, which have "
+            f"{place}: a value for {name!r} does not match any truth. The truths have "
             f"{listing(found, 20)}. Check the spelling, and remove any value that no truth has."
         )
     verdict = {value: _meaning(value) in meant for value in set(values)}
@@ -99,7 +99,7 @@ def _is_one_of(name: str, values: list[Any], wanted: Values, place: Place) -> Ma
 
 
 def _is_one_letter_off(one: object, other: object) -> bool:
-    """Says whether two words have the same letters but for one, in any case and order."""
+    """Says whether two words differ in at most one letter. Letter case and order are ignored."""
     if not (isinstance(one, str) and isinstance(other, str)):
         return False
     ours, theirs = Counter(one.casefold()), Counter(other.casefold())

@@ -40,9 +40,10 @@ def refuse_lookalikes(
     tell: Callable[[int], tuple[Place, str]],
     problems: Problems,
 ) -> bool:
-    """Refuses a background image that labels outside the set seem meant for, and says if it did.
+    """Refuses a background image if labels outside the set have a similar name.
 
-    ``strays`` are the ids of those labels. If they ``are_few``, a name may also have words added.
+    It returns whether it refused any. ``strays`` are the ids of those labels. If they ``are_few``,
+    a name with extra words is similar too.
     """
     if not strays:
         return False
@@ -58,8 +59,12 @@ def refuse_lookalikes(
         advice = rename_advice(strays, backgrounds, "`truth`", (source, source))
         problems.add_each(
             alike,
-            lambda nth: (tell(nth)[0], f"{tell(nth)[1]}, which has {quoted(meant[nth] or '')}"),
-            f"{advice or 'Spell them alike.'} If they are other images, state `rename: {{}}`.",
+            lambda nth: (
+                tell(nth)[0],
+                f"{tell(nth)[1]}, but {quoted(meant[nth] or '')} has labels",
+            ),
+            f"{advice or 'Give them the same name.'} If they are different images, add `rename: "
+            "{}`.",
         )
     return bool(alike)
 
@@ -72,14 +77,14 @@ def differing_in_case(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def _plainly(image: str) -> str:
-    """Gives an id without a tool's marks, letter case, leading zeros and the kind of its gaps."""
+    """Gives an id in lower case, with `_` between words, and no tool's mark or leading zeros."""
     folder, slash, stem = url_decoded(image).rpartition("/")
     image = image_id(folder + slash + _LABEL_STUDIO_PREFIX.sub("", _ROBOFLOW_SUFFIX.sub("", stem)))
     return re.sub(r"(?:[^\w/]|_)+", "_", re.sub(r"(?<!\d)0+(?=\d)", "", image.casefold()))
 
 
 def _parts(plain: str) -> Iterator[str]:
-    """Gives a plain id without some of the first and last words of its stem, in every way."""
+    """Gives every id that is left after removing a few words from the ends of the stem."""
     folder, slash, stem = plain.rpartition("/")
     words = stem.split("_")
     for start, cut in product(range(min(len(words), _MOST_WORDS_ADDED + 1)), repeat=2):
@@ -106,7 +111,7 @@ def rename_advice(
         if new:
             rules.setdefault(key, dict((source and source.rename) or {})).update(new)
     offers = " and ".join(f"`rename: {_as_yaml(own)}` on {key}" for key, own in rules.items())
-    return f"If they differ only in name, state {offers}."
+    return f"If only the names differ, set {offers}."
 
 
 def _as_yaml(rules: Mapping[str, str]) -> str:
@@ -119,7 +124,7 @@ def _as_yaml(rules: Mapping[str, str]) -> str:
 def _plain_renames(
     ours: list[str], theirs: Sequence[str], one_sided: bool
 ) -> tuple[_Rules, _Rules] | None:
-    """Gives rules for each side that join more of the names, and neither merge nor part any."""
+    """Gives rules for each side that join more names, without merging or unjoining any."""
     found = ImageIndex(ours).find_all(theirs)
     spare = [ours[at] for at in np.setdiff1d(np.arange(len(ours)), found).tolist()]
     lost = [theirs[at] for at in np.flatnonzero(found < 0).tolist()]
@@ -159,7 +164,7 @@ class _Shortening(NamedTuple):
 def _shortest_rules(
     few: Sequence[str], many: Sequence[str], one_sided: bool
 ) -> tuple[_Rules, _Rules] | None:
-    """Gives the shortest rules for each side under which most of the few are among the many."""
+    """Gives the shortest rules for each side that make most names of ``few`` join ``many``."""
     ranked, others = [], list(_shortenings(many, few))
     for own in _shortenings(few, many):
         sample = list(islice(own.stems, 0, None, 1 + len(own.stems) // _NAMES_TRIED))
@@ -178,7 +183,7 @@ def _shortest_rules(
 
 
 def _tell_images_apart(*cuts: str) -> bool:
-    """Says whether two texts may be what makes other images, as in ``clip1`` and ``clip2``."""
+    """Says whether the cut texts may distinguish images, as ``clip1`` and ``clip2`` do."""
     are_numbered = all(re.search(r"\d", cut) for cut in cuts)
     return are_numbered or are_two_splits(*re.findall(r"[^\W\d_]+", " ".join(cuts)))
 
@@ -221,9 +226,7 @@ def _common_start(texts: list[str]) -> str:
 
 
 def _added_starts(stems: list[str], others: list[str]) -> list[str]:
-    """Gives the texts that start every stem and may have been added: some whole words, all that
-    they share, or all but what the others share too.
-    """
+    """Gives the prefixes of every stem that a tool may have added."""
     common, theirs = map(_common_start, (stems, others))
     ends = [found.start() for found in _BETWEEN_WORDS.finditer(stems[0], 0, len(common) + 1)]
     words = [common[:end] for end in ends[:_MOST_CUTS]]

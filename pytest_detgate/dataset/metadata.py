@@ -15,6 +15,7 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, did_you_mean, listing, quoted
+from pytest_detgate.dataset.headed_table import HeadedTable, Row, cells_at
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.dataset.video_table import VideoTable
@@ -58,7 +59,7 @@ def read_fields(
         else:
             csv = table or videos
             known = [*filter(None, csv.header if csv else ()), *dataset.fields]
-            remedy = "" if csv else " To add fields, name a CSV under `metadata`."
+            remedy = "" if csv else " To add fields, give a CSV file as `metadata`."
             raise DataError(
                 f"{place}: the images have no field {name!r}.{did_you_mean(name, known)} "
                 f"The fields found are {listing(known, 20)}.{remedy}"
@@ -67,9 +68,9 @@ def read_fields(
 
 
 class Field:
-    """A field with one value per image, or per video if ``video`` numbers each image's.
+    """A field with one value per image, or one per video if ``video`` gives each image's video.
 
-    It may be blank only if it has one other value.
+    It may have blanks only if it has just one other value, as a flag such as `yes` does.
     """
 
     def __init__(
@@ -95,9 +96,9 @@ class Field:
             written = f" ({listing(sorted(filter(None, unknown)), 3)})" if any(unknown) else ""
             some = counted(len(lacking), "image" if video is None else "video")
             raise DataError(
-                f"{source}: {name!r} is not known{written} for {some}, "
-                f"which no slice on it would check: {listing((images[at] for at in lacking), 5)}. "
-                "Give each a value, such as `other`."
+                f"{source}: {name!r} has no value{written} for {some}: "
+                f"{listing((images[at] for at in lacking), 5)}. No slice on this field would "
+                "check them. Give each a value, such as `other`."
             )
 
     def is_one_of(self, rule: Values, place: Place) -> Mask:
@@ -115,8 +116,8 @@ class Field:
             if not is_one_number and not found.keys() <= spelt:
                 raise DataError(
                     f"{place}: {self.name!r} is spelt {listing(found)} in {self.source}, so the "
-                    "slice would leave some of those images out. Use one spelling there, or list "
-                    "them all here."
+                    "slice would leave some of those images out. Use one spelling in that file, "
+                    "or list all the spellings in the slice."
                 )
             numbers += (number for same in found.values() for number in same)
         flags = np.isin(self.value_of_image, numbers)
@@ -125,8 +126,9 @@ class Field:
     def _absent(self, value: str) -> str:
         found = sorted(spelling for alike in self.spellings.values() for spelling in alike)
         return (
-            f"no image of the set has the {self.name!r} {value!r}."
-            f"{did_you_mean(value, found[:1000])} The values found are {listing(found, 20)}."
+            f"no image of the set has the value {value!r} for "
+            f"{self.name!r}.{did_you_mean(value, found[:1000])} The values found are "
+            f"{listing(found, 20)}."
         )
 
 
@@ -143,7 +145,7 @@ def _meaning(value: str) -> str | Decimal:
     value = _spelling(value).casefold()
     if _NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
-    # Between digits a mark counts, or 1-11 would be 11-1.
+    # Between digits a separator matters, or 1-11 would be 11-1.
     value = re.sub(r"(?<=\d)[\s_-]+(?=\d)", ":", value)
     return re.sub(r"(?<=\w)(?:[\s_-]+(?=\w)|[.,;]+$)", "", value)
 
@@ -152,11 +154,7 @@ def _number(value: str) -> float | None:
     return float(meaning) if isinstance(meaning := _meaning(value), Decimal) else None
 
 
-def _cells(rows: Sequence[tuple[int, list[str]]], column: int) -> list[str]:
-    return [cells[column] if column < len(cells) else "" for _, cells in rows]
-
-
-class _MetadataTable:
+class _MetadataTable(HeadedTable):
     """The rows of the ``metadata`` CSV. Every image of the set must have one."""
 
     def __init__(self, path: Path, spec: Spec, index: ImageIndex, wanted: Collection[str]) -> None:
@@ -169,58 +167,45 @@ class _MetadataTable:
         self.image_column = self._image_column(rows, index)
         image = self._find_images(rows, index)
         used = np.flatnonzero(image >= 0)
-        self.rows = [rows[row] for row in used.tolist()]
         self.image: list[int] = image[used].tolist()
-        self.header_line, self.header = self._header(rows[: used[0]][:MOST_TITLE_ROWS], wanted)
-        for line, cells in self.rows:
-            if len(cells) > len(self.header):
-                raise DataError(
-                    f"{Place(path, line)}: has {len(cells)} cells, and the header on line "
-                    f"{self.header_line} has {len(self.header)}. Name every column, and put "
-                    "quotes round a value that holds the separator."
-                )
+        header = self._header(rows[: used[0]][:MOST_TITLE_ROWS], rows[used[0]], wanted)
+        super().__init__(path, header, [rows[row] for row in used.tolist()])
+        for row in range(len(self.rows)):
+            self.check_width(row)
 
     def column(self, name: str) -> list[str | None] | None:
         """Gives a column's value for each image, or None if the header does not have it."""
-        columns = [
-            at for at, title in enumerate(self.header) if plain_header(title) == plain_header(name)
-        ]
-        if len(columns) > 1:
-            place = Place(self.path, self.header_line)
-            raise DataError(f"{place}: the header has {name!r} twice. Rename one.")
-        if columns in ([], [self.image_column]):
+        if (at := self.position(name)) is None or at == self.image_column:
             return None
         values: list[str | None] = [None] * len(self.ids)
-        for image, (line, cells) in zip(self.image, self.rows, strict=True):
-            value, earlier = cells[columns[0]] if columns[0] < len(cells) else "", values[image]
+        for row, (image, value) in enumerate(zip(self.image, cells_at(self.rows, at), strict=True)):
+            earlier = values[image]
             if earlier is not None and _spelling(earlier) != _spelling(value):
                 raise DataError(
-                    f"{Place(self.path, line)}: the image {self.ids[image]!r} has the {name!r} "
-                    f"{quoted(value)} here, and {quoted(earlier)} on line "
+                    f"{self.place(row)}: the image {self.ids[image]!r} has {quoted(value)} "
+                    f"for {name!r} here, but {quoted(earlier)} on line "
                     f"{self.rows[self.image.index(image)][0]}. Keep one row."
                 )
             values[image] = value
         return values
 
-    def _header(
-        self, above: Sequence[tuple[int, list[str]]], wanted: Collection[str]
-    ) -> tuple[int, list[str]]:
+    def _header(self, above: Sequence[Row], first: Row, wanted: Collection[str]) -> Row:
         """Chooses the header among the titles and other images' rows above the data."""
         if not above:
             raise DataError(
-                f"{Place(self.path, self.rows[0][0])}: has no header. Add a first row that names "
+                f"{Place(self.path, first[0])}: has no header. Add a first row that names "
                 "the columns, such as `image,light`."
             )
         titles = set(map(plain_header, wanted))
         return max(above, key=lambda row: (len(titles & {*map(plain_header, row[1])}), len(row[1])))
 
-    def _image_column(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> int:
+    def _image_column(self, rows: Sequence[Row], index: ImageIndex) -> int:
         """Chooses the column that names every image. Among several, the header `image` decides."""
         top = [list(map(plain_header, cells)) for _, cells in rows[:MOST_TITLE_ROWS]]
         headed = next((row.index("image") for row in top if "image" in row and len(row) > 1), None)
         whole = {}
         for column in range(max(map(len, top))):
-            if len(set(names := _cells(rows, column))) >= len(self.ids):
+            if len(set(names := cells_at(rows, column))) >= len(self.ids):
                 image = index.find_all(names, any_padding=True).clip(-1)
                 if len(np.unique(image[image >= 0])) == len(self.ids):
                     whole[column] = image.tobytes()
@@ -231,9 +216,9 @@ class _MetadataTable:
             )
         return headed if headed in whole else next(iter(whole), headed or 0)
 
-    def _find_images(self, rows: Sequence[tuple[int, list[str]]], index: ImageIndex) -> Ints:
+    def _find_images(self, rows: Sequence[Row], index: ImageIndex) -> Ints:
         """Gives each row the index of its image, which is negative if it names none of the set."""
-        names = _cells(rows, self.image_column)
+        names = cells_at(rows, self.image_column)
         image = index.find_all(names, any_padding=True)  # A spreadsheet saves 000012 as 12.
         problems = Problems()
         check_one_fits(index, names, image, lambda row: Place(self.path, rows[row][0]), problems)
@@ -241,9 +226,9 @@ class _MetadataTable:
         missing = np.flatnonzero(np.bincount(image[image >= 0], minlength=len(self.ids)) == 0)
         if len(missing):
             raise DataError(
-                f"{Place(self.path)}: its column {self.image_column + 1}, which holds "
-                f"{listing(names, 3)}, lacks {counted(len(missing), 'image')} of the set: "
-                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Give each image a row, "
-                "with its id or file name in a column headed `image`."
+                f"{Place(self.path)}: has no row for {counted(len(missing), 'image')} of the set: "
+                f"{listing((self.ids[at] for at in missing.tolist()), 5)}. Its column "
+                f"{self.image_column + 1} has {listing(names, 3)}. Give each image a row, with "
+                "its id or file name in a column called `image`."
             )
         return image

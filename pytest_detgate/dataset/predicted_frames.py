@@ -27,8 +27,8 @@ REFUSED = -3
 
 _BEFORE_CVAT_NUMBER = re.compile(r"(?:^|[/_])frame_$")
 _OUT_OF_RANGE = (
-    "If this source counts frames from another number, state it, as in `first_frame: 0`. If the "
-    "video is longer than its labels show, state its `frames` in `metadata`."
+    "If this source starts at another frame number, add it, such as `first_frame: 0`. If the "
+    "video is longer than its labels, give its `frames` in `metadata`."
 )
 
 
@@ -48,10 +48,10 @@ def on_the_truths_frames(
     if (is_lost := paired[own] < 0).any():
         row = int(is_lost.argmax())
         lost, known = theirs.videos[own[row]], first_few([video.name for video in ours.videos])
-        fault = "fits several in" if paired[own[row]] == AMBIGUOUS else "is not in"
+        fault = "matches several videos in" if paired[own[row]] == AMBIGUOUS else "is not in"
         raise DataError(
             f"{Place(lost.path) if lost.path else parsed.places.of(row)}: the video "
-            f"{quoted(lost.name)} {fault} the truth, which has {known}. "
+            f"{quoted(lost.name)} {fault} `truth`, which has {known}. "
             f"{_remedy_for_names(truth, ours, source, theirs, paired)}"
         )
     shift, wrong_lengths = np.zeros(len(paired), np.int64), Problems()
@@ -72,7 +72,7 @@ def on_the_truths_frames(
 def _as_the_truth_is_written(
     source: Source, parsed: ParsedSource, ours: FrameIds, theirs: FrameIds, paired: Ints
 ) -> ParsedSource:
-    """Reads MOT results against CVAT's MOT export: with its pixels, and as its one class."""
+    """Makes MOT results count pixels from 0 and take the only class, if the truth is CVAT's."""
     from_zero = [
         at >= 0 and ours.videos[at].first_pixel == 0 and video.first_pixel is None
         for video, at in zip(theirs.videos, paired.tolist(), strict=True)
@@ -85,13 +85,13 @@ def _as_the_truth_is_written(
 
 
 def only_class(truth: FrameIds) -> str | None:
-    """Gives the one class that the files beside each video's MOT rows name, if they agree."""
+    """Gives the class if every video's labels.txt names the same single class, or else None."""
     names = {video.only_class for video in truth.videos}
     return names.pop() if len(names) == 1 else None
 
 
 def as_empty_videos(parsed: ParsedSource) -> ParsedSource:
-    """Takes each empty file for a video. With no row, nothing showed that it was not an image."""
+    """Treats each empty file as a video. Without rows, the reader assumed that it was an image."""
     if isinstance(parsed.images, FrameIds) or len(parsed.images) != len(parsed.places.files):
         return parsed
     files = dict(zip(parsed.images, parsed.image_files, strict=True))
@@ -141,8 +141,10 @@ def positions_by_name(
 def _split_names(
     ours: FrameIds, names: Sequence[str], first_frame: int | None
 ) -> tuple[Ints, Ints, Ints, Mask]:
-    """Gives each name four things: its video or a negative number, its own frame number, what
-    turns that into the truth's number, and whether it is written as Ultralytics saves a video.
+    """Splits names such as ``clip_12``, and gives four arrays with one entry per name.
+
+    They are the video or a negative number, the name's frame number, the number to add to get the
+    truth's frame number, and whether the name is written as Ultralytics saves a video.
     """
     split = [split_number(image_id(name)) for name in names]
     number = np.array([int(digits or -1) for _, digits in split], np.int64)
@@ -180,7 +182,7 @@ def last_frames(ours: FrameIds, theirs: FrameIds) -> Ints:
 
 
 def _shift(video: Video, results: Video) -> int:
-    """Gives what turns a frame's number in the results into its number in the truth."""
+    """Gives the number to add to a frame of the results, to get the truth's frame number."""
     return 0 if results.first is None else (video.first or 0) - results.first
 
 
@@ -215,11 +217,12 @@ def _remedy_for_names(
 ) -> str:
     """Says how to join the results' videos. Only if some do join can the others be unlabelled."""
     known, names = ([video.name for video in ids.videos] for ids in (ours, theirs))
-    remedy = "Name it as the truth does."
+    remedy = "Use the same name as `truth`."
     if theirs.videos[0].path:
         remedy = (
-            "Name each file after its video, and narrow `path` to the truth's. To pair two lone "
-            "files whatever their names, give each file itself as `path`."
+            "Name each file after its video, and make `path` include only the videos of `truth`. "
+            "For a single video, you can give each of the two files as `path`, and the names can "
+            "differ."
         )
     remedy = rename_advice(known, names, sources=(truth, source)) or remedy
     if (paired >= 0).any():
@@ -235,9 +238,9 @@ def _check_length(video: Video, results: Video, problems: Problems) -> None:
     if not least <= length <= video.frames.stop - first:
         problems.add(
             Place(results.path),
-            f"has {counted(length, 'frame')}, and the video {quoted(video.name)} has {least:,}",
+            f"has {counted(length, 'frame')}, but the video {quoted(video.name)} has {least:,}",
             "Write one row for every frame, with zeros where nothing was found."
-            + ("" if video.has_length else " Or state the video's `frames` in `metadata`."),
+            + ("" if video.has_length else " Or give the video's `frames` in `metadata`."),
         )
 
 
@@ -258,7 +261,7 @@ def _positions(
         if own.frames:
             first, last = (own.frames[at] - shift[row] for at in (0, -1))
             frames = f"runs from {first} to {last}"
-        return locate(row), f"the frame is {frame[row]}, and the video {quoted(own.name)} {frames}"
+        return locate(row), f"the frame is {frame[row]}, but the video {quoted(own.name)} {frames}"
 
     problems.add_each(np.flatnonzero(found == NO_FRAME), tell, _OUT_OF_RANGE)
     return found

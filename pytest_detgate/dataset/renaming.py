@@ -45,12 +45,12 @@ def renamed(parsed: ParsedSource, source: Source) -> ParsedSource:
 def renamed_pictures(
     pictures: Mapping[str, str], rename: Rename, place: Place, labelled: Sequence[str]
 ) -> Mapping[str, str]:
-    """Gives each picture's path by its new id. One of the ``labelled`` ids is already new."""
+    """Gives each picture's path by its new id. An id that is in ``labelled`` is not renamed."""
     if not rename:
         return pictures
     found = ImageIndex(labelled).find_all(list(pictures)).tolist()
     new = (name if at >= 0 else rename(name) for name, at in zip(pictures, found, strict=True))
-    ids = _kept_apart(list(pictures), new, place, "picture")
+    ids = _kept_apart(list(pictures), new, place, "image file")
     return dict(zip(ids, pictures.values(), strict=True))
 
 
@@ -69,12 +69,15 @@ def _kept_apart(old: Sequence[str], new: Iterable[str], place: Place, kind: str)
     names, first = list(new), dict[str, str]()
     for before, after in zip(old, names, strict=True):
         if before and not after.rpartition("/")[2]:
-            raise DataError(f"{place}: `rename` leaves no name for the {kind} {quoted(before)}.")
+            raise DataError(
+                f"{place}: `rename` removes the whole name of the {kind} {quoted(before)}. "
+                "Correct the rule."
+            )
         other = first.setdefault(image_id(after), before)
         if other != before and image_id(other) != image_id(before):
             raise DataError(
-                f"{place}: `rename` gives the {kind}s {quoted(other)} and {quoted(before)} one "
-                f"name, {quoted(image_id(after))}. Keep the part that tells them apart. If they "
-                "are copies of one, remove all but one."
+                f"{place}: `rename` gives the {kind}s {quoted(other)} and {quoted(before)} the "
+                f"same name, {quoted(image_id(after))}. Keep the part of the names that differs. "
+                "If they are copies, keep only one."
             )
     return names

@@ -45,7 +45,7 @@ def by_sequence(
         if stated is not None and not joined:
             raise DataError(
                 f"{source.at('first_frame')}: `first_frame` needs names that end in a frame "
-                "number, and a `sequence` whose videos have each number once."
+                "number. Each number must appear only once in each video of `sequence`."
             )
     return _renamed(known, *joined, problems) if joined else parsed
 
@@ -96,7 +96,7 @@ class _SequenceVideos:
         video = paired_videos(self.ids, [video.folder for video in theirs.videos])[own]
         if not len(used) or (video < 0).any():
             return None
-        # Without a frame 0, nothing shows that the truth counts in another way than the format.
+        # Unless the truth has a frame 0, assume that it counts as the results' format does.
         first = (source.file_format.first_frame or 0) if self.first else 0
         shift = 0 if (their_first := theirs.videos[0].first) is None else first - their_first
         boxes = parsed.boxes.with_columns(image=image)
@@ -113,9 +113,10 @@ class _SequenceVideos:
                 return None  # They are the truth's own names, or a video's frames counted from 1.
             if (found < 0).all() and self.lowest > 1:
                 raise DataError(
-                    f"{source.at()}: these frames count from 1. The truth has no frame 0 or 1, so "
-                    "nothing shows how it counts. If from 1, state `first_frame: 1` here. If from "
-                    "0, add a frame 0 to it with `list` or `images`."
+                    f"{source.at()}: these frames count from 1. The labels have no frame 0 or 1, "
+                    "so it is unclear where they start. If they count from 1, add `first_frame: "
+                    "1` to this source. If they count from 0, add a frame 0 to the set with "
+                    "`list` or `images`."
                 )
         image = np.where(position == UNKNOWN, UNKNOWN, self._images_at(position))
         return parsed, image if source.first_frame is not None else np.where(
@@ -138,10 +139,10 @@ def _renamed(
         np.flatnonzero(fate == REFUSED),
         lambda row: (
             parsed.places.of(row),
-            f"the truth has no image for the frame {quoted(names[parsed.boxes.image[row]])}",
+            f"`truth` has no image for the frame {quoted(names[parsed.boxes.image[row]])}",
         ),
-        "If this source counts frames from another number, state its `first_frame`. If the frame "
-        "has no objects, add it with `list` or `images` on `truth`.",
+        "If this source starts at another frame number, give its `first_frame`. If the frame has "
+        "no objects, add it with `list` or `images` on `truth`.",
     )
     kept = parsed.drop(fate == BETWEEN, BETWEEN_REASON).keep(fate[fate != BETWEEN] != REFUSED)
     is_kept = (image != BETWEEN) & (image != REFUSED)

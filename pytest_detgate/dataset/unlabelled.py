@@ -1,4 +1,4 @@
-"""Tells footage that has no labels at all from labels that the spec has failed to find."""
+"""Checks that a truth with no labels is meant to have none, and is not a wrong path."""
 
 from __future__ import annotations
 
@@ -29,15 +29,15 @@ def check_no_labels_are_meant(
     place = Place((source.path or parsed.places.files)[0])
     if source.absent != "background" or not source.names_its_images:
         raise DataError(
-            f"{source.at('path')}: {place}: holds no images of the truth. Check the path."
+            f"{source.at('path')}: {place}: has no labels for any image. Check the path."
         )
     if source.path and pictures and not parsed.places.files:
         for file in _files_named_after(list(pictures.values())):
             if not any(_is_under(file, path) for path in models) and _holds_labels(file):
                 raise DataError(
-                    f"{source.at('path')}: {place}: gives no label file, but {Place(file)} looks "
-                    "like one. Give its folder as `path`. If the pictures have no objects, give "
-                    "them as `images`, and remove `path`."
+                    f"{source.at('path')}: {place}: has no label files, but {Place(file)} looks "
+                    "like one. Give its folder as `path`. If the images have no objects, give "
+                    "their folder as `images`, and remove `path`."
                 )
 
 

@@ -23,7 +23,8 @@ def values_meant(
         numbers = {} if wanted.only else {value: as_number(value) for value in found}
         if words := [value for value, number in numbers.items() if number is None]:
             raise DataError(
-                f"{at}: a range needs numbers, and {name!r} is also {listing(words, 3)}."
+                f"{at}: a range needs numbers, but {name!r} has the values {listing(words, 3)}. "
+                "List the values that you want instead."
             )
         return wanted.only or [v for v, n in numbers.items() if n is not None and wanted.spans(n)]
     ends = sorted(number for number in map(as_number, wanted) if number is not None)
@@ -32,8 +33,8 @@ def values_meant(
         for value in found:
             if (number := as_number(value)) is not None and ends[0] < number < ends[1]:
                 raise DataError(
-                    f"{at}: {name!r} is also {value}, between {low} and {high}. For a range, "
-                    f"write {{min: {low}, max: {high}}}. For just these, write "
-                    f"{{in: [{low}, {high}]}}."
+                    f"{at}: {name!r} also has the value {value}, which is between {low} and "
+                    f"{high}. For a range, write {{min: {low}, max: {high}}}. For only these two "
+                    f"values, write {{in: [{low}, {high}]}}."
                 )
     return wanted

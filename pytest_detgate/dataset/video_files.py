@@ -25,7 +25,7 @@ from pytest_detgate.spec.sources import TruthSource
 _SUFFIXES = (
     ".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg",
     ".mpeg", ".wmv", ".asf", ".flv", ".mxf",
-    # These cannot be read. They are refused, so that no footage is left out in silence.
+    # These cannot be read. They are listed so that the user gets an error, and no video is lost.
     ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".dav", ".ogv", ".y4m",
 )  # fmt: skip
 _SAME_RATE = 0.01  # Labels write 30 for 30000/1001.
@@ -41,7 +41,9 @@ def with_video_files(
     with blamed_on(source, "videos"):
         files = find_files([source.videos], _SUFFIXES)
     if not files.paths:
-        raise DataError(f"{source.at('videos')}: {Place(source.videos)}: holds no video file.")
+        raise DataError(
+            f"{source.at('videos')}: {Place(source.videos)}: holds no video file. Check the path."
+        )
     problems = Problems()
     videos, paths = _paired(source, ids.videos, files, problems)
     problems.raise_any()
@@ -70,9 +72,9 @@ def _labelled_videos(source: TruthSource, truth: ParsedSource) -> FrameIds:
         )
     stills = ids.added if isinstance(ids, FrameIds) else ids
     raise DataError(
-        f"{source.at('videos')}: `videos` needs labels that number the frames of each video, and "
-        f"these are for single images: {first_few(stills)}. Use a video format or a table with a "
-        "`frame` column, or give the pictures as `images`."
+        f"{source.at('videos')}: `videos` needs labels that number the frames of each video, but "
+        f"these labels are for single images: {first_few(stills)}. Use a video format or a table "
+        "with a `frame` column, or give the image files as `images`."
     )
 
 
@@ -90,8 +92,8 @@ def _paired(
         if at == UNKNOWN:
             unlabelled.append(path)
         elif at == AMBIGUOUS:
-            remedy = "Put it in a folder with the name that its labels' folder has."
-            problems.add(Place(path), "fits several videos of the truth", remedy)
+            remedy = "Put it in a folder with the same name as the folder of its labels."
+            problems.add(Place(path), "matches several videos in `truth`", remedy)
         elif paths.setdefault(at, path) != path:
             what = f"is the video {quoted(videos[at].name)}, and so is {Place(paths[at])}"
             problems.add(Place(path), what, "Pick one with a glob, such as `val/*/IR.mp4`.")
@@ -99,12 +101,13 @@ def _paired(
     problems.add_each(
         range(len(lacking)),
         lambda at: (source.at("videos"), f"there is no file for the video {quoted(lacking[at])}"),
-        f"Name the file, or its folder, as the labels do. The files are {first_few(files.ids)}.",
+        "Give the file or its folder the same name as the labels. The files are "
+        f"{first_few(files.ids)}.",
     )
     problems.add_each(
         range(0 if lacking or source.image_list else len(unlabelled)),
         lambda at: (Place(unlabelled[at]), "has no labels in `truth`"),
-        "If it has no objects, state `absent: background`. If not, leave it out of `videos`.",
+        "If it has no objects, add `absent: background`. Otherwise, leave it out of `videos`.",
     )
     return videos, [paths[at] for at in sorted(paths)]
 
@@ -131,16 +134,18 @@ def _with_file(video: Video, file: VideoFile) -> Video:
     frames = range(own.start, first + file.length, own.step)
     is_whole = video.has_length and own.start == first
     if len(frames) < len(own) or (is_whole and frames != own):
-        stated = f"the truth has frames {own.start} to {own[-1]}" if own else "the truth has none"
-        what = f"has {counted(file.length, 'frame')}, counted from {first}, and {stated}"
+        stated = (
+            f"the labels have frames {own.start} to {own[-1]}" if own else "the labels have none"
+        )
+        what = f"has {counted(file.length, 'frame')}, counted from {first}, but {stated}"
         raise FileError(place, what, remedy)
     if all(video.size) and video.size != file.size:
         sizes = ["{:g}x{:g}".format(*size) for size in (file.size, video.size)]
         raise FileError(
-            place, "is {} when upright, and its labels are for {}".format(*sizes), remedy
+            place, "is {} when upright, but its labels are for {}".format(*sizes), remedy
         )
     if video.fps and file.fps and abs(video.fps / file.fps - 1) > _SAME_RATE:
-        what = f"has {float(file.fps):g} fps, and its labels state {float(video.fps):g}"
+        what = f"has {float(file.fps):g} fps, but its labels say {float(video.fps):g}"
         raise FileError(place, what, remedy)
     return replace(
         video,

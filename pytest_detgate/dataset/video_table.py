@@ -15,6 +15,7 @@ from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
 from pytest_detgate.core.image_ids import AMBIGUOUS, find_videos, video_name
 from pytest_detgate.core.wording import counted, first_few, quoted
+from pytest_detgate.dataset.headed_table import HeadedTable, Row
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.frames import frame_rate, too_many_frames, with_videos
@@ -26,15 +27,12 @@ _COUNT = re.compile(r"([1-9][0-9]{0,17})(?:[.,]0{1,2})?")
 _FEWEST_STEPS = 10
 _LONGEST_STEP = 60
 
-_Row = tuple[int, list[str]]
-"""A row is its line and its cells."""
 
-
-class VideoTable:
+class VideoTable(HeadedTable):
     """The rows of a ``metadata`` CSV whose header has ``video`` and no ``image``."""
 
-    def __init__(self, path: Path, header: _Row, rows: Sequence[_Row]) -> None:
-        self.path, (self.header_line, self.header), self.rows = path, header, rows
+    def __init__(self, path: Path, header: Row, rows: Sequence[Row]) -> None:
+        super().__init__(path, header, rows)
         self.names = [video_name(cell) for cell in self.cells("video") or ()]
 
     @classmethod
@@ -56,41 +54,27 @@ class VideoTable:
                     return None if has_repeats and titles[0] != "video" else table
         return None
 
-    def cells(self, name: str) -> list[str] | None:
-        """Gives a column's cell in each row, or None if the header does not have it."""
-        titles = list(map(plain_header, self.header))
-        if titles.count(plain_header(name)) > 1:
-            place = Place(self.path, self.header_line)
-            raise DataError(f"{place}: the header has {name!r} twice. Rename one.")
-        if plain_header(name) not in titles:
-            return None
-        at = titles.index(plain_header(name))
-        return [cells[at] if at < len(cells) else "" for _, cells in self.rows]
-
     def rows_of(self, videos: Sequence[str], needed: bool = True) -> list[int]:
         """Gives the row of each video. One without a row is an error if ``needed``, and else -1."""
         rows = [-1] * len(videos)
         for row, video in enumerate(find_videos(videos, self.names).tolist()):
             place, name = self.place(row), quoted(self.names[row])
             if video == AMBIGUOUS:
-                raise DataError(f"{place}: {name} fits several videos. Give its folder too.")
+                raise DataError(f"{place}: {name} matches several videos. Give its folder too.")
             if video < 0:
                 continue
             if rows[video] >= 0 and self.rows[rows[video]][1] != self.rows[row][1]:
                 raise DataError(
-                    f"{place}: the video {name} has a row on line {self.rows[rows[video]][0]} too. "
-                    "Keep one. For a row per frame, give its id in a column headed `image`."
+                    f"{place}: the video {name} has a row on line {self.rows[rows[video]][0]} "
+                    "too. Keep one. If each row is a frame, put its id in a column called `image`."
                 )
-            if len(self.rows[row][1]) > len(self.header):
-                raise DataError(
-                    f"{place}: has {len(self.rows[row][1])} cells, and the header has "
-                    f"{len(self.header)}. Put quotes round a value that holds the separator."
-                )
+            self.check_width(row)
             rows[video] = row
         if needed and (missing := [videos[at] for at, row in enumerate(rows) if row < 0]):
             raise DataError(
-                f"{Place(self.path)}: lacks {counted(len(missing), 'video')} of the set: "
-                f"{first_few(missing)}. Give each a row. It has {first_few(self.names)}."
+                f"{Place(self.path)}: has no row for {counted(len(missing), 'video')} of the set: "
+                f"{first_few(missing)}. It has rows for {first_few(self.names)}. Give each video "
+                "a row."
             )
         return rows
 
@@ -106,9 +90,6 @@ class VideoTable:
                     "second, such as 25 or 30000/1001."
                 )
         return [frame_rate(cells[row]) for row in rows]
-
-    def place(self, row: int) -> Place:
-        return Place(self.path, self.rows[row][0])
 
 
 def with_stated_videos(
@@ -130,9 +111,9 @@ def with_stated_videos(
         has_set = source.names_its_images or source.file_format.has_unlabelled_images
         if source.absent and not (has_set or source.videos):
             raise DataError(
-                f"{source.at('absent')}: `absent` needs the set: give `truth` a `list` or "
-                "`images`. For videos, give it their folder as `videos`, or give `metadata` the "
-                "columns `video` and `frames`."
+                f"{source.at('absent')}: `absent` needs to know which images are in the set. Give "
+                "`truth` a `list` or `images`. For videos, give their folder as `videos`, or give "
+                "`metadata` the columns `video` and `frames`."
             )
         return truth
     videos = list(ids.videos)
@@ -142,7 +123,7 @@ def with_stated_videos(
     if source.absent == "error" and unlabelled and not source.names_its_images:
         raise DataError(
             f"{table.place(unlabelled[0])}: the video {quoted(table.names[unlabelled[0]])} has no "
-            "labels in `truth`. If it has no objects, state `absent: background`."
+            "labels in `truth`. If it has no objects, add `absent: background`."
         )
     if adds_videos:
         first = source.read_options().first_frame
@@ -160,7 +141,7 @@ def with_stated_videos(
 
 
 def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
-    """Refuses labels that are all some frames apart, unless the source says what lies between.
+    """Refuses labels that are only on every nth frame, unless the source has a ``frame_step``.
 
     As background, those frames would make each dropout shorter and each rate per image lower.
     """
@@ -174,9 +155,9 @@ def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
     is_regular = np.count_nonzero(gaps == step) >= max(_FEWEST_STEPS, len(gaps) / 2)
     if 1 < step <= _LONGEST_STEP and is_regular and not (gaps % step).any():
         raise DataError(
-            f"{source.at()}: the labelled frames are all a multiple of {step} apart. If only "
-            f"those were labelled, state `frame_step: {step}`. If the frames between have no "
-            "objects, state `frame_step: 1`."
+            f"{source.at()}: the labelled frames are all a multiple of {step} apart. If you "
+            f"labelled only one frame in {step}, add `frame_step: {step}`. If the frames between "
+            "them have no objects, add `frame_step: 1`."
         )
 
 
@@ -187,13 +168,13 @@ def _check_cvats_first_id(source: TruthSource, ids: Sequence[str]) -> None:
     if is_from_cvat and is_list and source.first_id is None:
         raise DataError(
             f"{source.at('names')}: CVAT's MOT export counts its classes from 1. Remove `names`, "
-            "so that its labels.txt is read, or state `first_id: 1`."
+            "so that its labels.txt is read, or add `first_id: 1`."
         )
 
 
 def _with_length(video: Video, cell: str, place: Place) -> Video:
     if not video.name:
-        raise DataError(f"{place}: the video is missing. Name it, or remove the row.")
+        raise DataError(f"{place}: this row has no video name. Add it, or remove the row.")
     if not (count := _COUNT.fullmatch(cell)):
         raise DataError(
             f"{place}: frames is {quoted(cell)}. It must be the number of frames in the video, "
@@ -207,7 +188,7 @@ def _with_length(video: Video, cell: str, place: Place) -> Video:
     if (own and stop <= own[-1]) or (is_whole and stop != own.stop):
         raise DataError(
             f"{place}: the video {quoted(video.name)} has {counted(stop - first, 'frame')} here, "
-            f"and its labels run from frame {first} to {own[-1]}. Correct `frames`."
+            f"but its labels run from frame {first} to {own[-1]}. Correct `frames`."
         )
     if video.has_length:
         return video

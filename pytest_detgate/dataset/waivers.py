@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cache
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from posixpath import dirname
 
@@ -21,6 +21,7 @@ from pytest_detgate.core.errors import DataError, Place, Problems, short_path
 from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, find_videos, tidy
 from pytest_detgate.core.waivers import Covered, WaiverBoxes, Waivers
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
+from pytest_detgate.dataset.headed_table import HeadedTable, Row
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import read_rows
@@ -69,13 +70,12 @@ def with_waivers(spec: Spec, dataset: Dataset) -> Dataset:
     return replace(dataset, waivers=waivers, notes=notes)
 
 
-class _Table:
-    """Some rows of the file, whose columns are found by name."""
+class _Table(HeadedTable):
+    """Some rows of the file of waivers, and the problems that were found in any of its rows."""
 
-    def __init__(
-        self, path: Path, header: list[str], rows: list[tuple[int, list[str]]], problems: Problems
-    ) -> None:
-        self.path, self._header, self._rows, self.problems = path, header, rows, problems
+    def __init__(self, path: Path, header: Row, rows: Sequence[Row], problems: Problems) -> None:
+        super().__init__(path, header, rows)
+        self.problems = problems
         self.lines = [line for line, _ in rows]
 
     @classmethod
@@ -85,27 +85,24 @@ class _Table:
             for line, cells in islice(rows, MOST_TITLE_ROWS):
                 if len(set(header := list(map(plain_header, cells))) & set(_COLUMNS)) > 1:
                     _check_header(header, Place(path, line))
-                    table = cls(path, header, list(islice(rows, MAX_WAIVERS + 1)), Problems())
+                    table = cls(
+                        path, (line, header), list(islice(rows, MAX_WAIVERS + 1)), Problems()
+                    )
                     if len(table.lines) > MAX_WAIVERS:
                         raise DataError(
-                            f"{Place(path)}: is over the limit of {MAX_WAIVERS:,} waivers."
+                            f"{Place(path)}: is over the limit of {MAX_WAIVERS:,} waivers. "
+                            "Correct the labels instead."
                         )
                     return table
         raise DataError(f"{Place(path)}: needs the header image,{','.join(_NEEDED)}.")
 
     def rows_where(self, chosen: Mask) -> _Table:
-        rows = [row for row, is_chosen in zip(self._rows, chosen, strict=True) if is_chosen]
-        return _Table(self.path, self._header, rows, self.problems)
+        rows = list(compress(self.rows, chosen))
+        return _Table(self.path, (self.header_line, self.header), rows, self.problems)
 
     def column(self, name: str) -> list[str]:
         """Gives a cell for each row, which is empty where the row or the header lacks it."""
-        if name not in self._header:
-            return [""] * len(self._rows)
-        at = self._header.index(name)
-        return [from_cell(cells[at]) if at < len(cells) else "" for _, cells in self._rows]
-
-    def place(self, row: int) -> Place:
-        return Place(self.path, self.lines[row])
+        return list(map(from_cell, self.cells(name) or [""] * len(self.rows)))
 
     def refuse(self, is_wrong: Sequence[bool] | Mask, name: str, fault: str, remedy: str) -> None:
         """Notes a problem with one column's cell in each flagged row."""
@@ -121,9 +118,9 @@ class _Table:
 def _check_header(header: list[str], place: Place) -> None:
     where = () if {"video", "frames"} <= set(header) else ("image",)
     if lacking := [name for name in (*where, *_NEEDED) if name not in header]:
-        raise DataError(f"{place}: the header of the waivers lacks {listing(lacking)}. Add that.")
-    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-        raise DataError(f"{place}: the header has {listing(twice)} twice. Rename one.")
+        raise DataError(
+            f"{place}: the header of the waivers has no column {listing(lacking)}. Add it."
+        )
 
 
 def _is_expired(table: _Table) -> Mask:
@@ -131,9 +128,9 @@ def _is_expired(table: _Table) -> Mask:
     meant = list(map(cache(dates_meant), cells))
     remedy = "Write it as year-month-day, such as 2030-01-31, or leave it empty."
     is_unread = [bool(cell) and not dates for cell, dates in zip(cells, meant, strict=True)]
-    table.refuse(is_unread, "until", "is no date", remedy)
+    table.refuse(is_unread, "until", "is not a date", remedy)
     table.refuse(
-        [len(dates) > 1 for dates in meant], "until", "may have day or month first", remedy
+        [len(dates) > 1 for dates in meant], "until", "may have the day or the month first", remedy
     )
     return np.array([len(dates) == 1 and dates[0] < today for dates in meant], bool)
 
@@ -141,7 +138,7 @@ def _is_expired(table: _Table) -> Mask:
 def _check_reasons(table: _Table) -> None:
     remedy = "Say in words why this mistake is accepted, or remove the row."
     is_lacking = [not is_a_reason(cell) for cell in table.column("reason")]
-    table.refuse(is_lacking, "reason", "is no reason", remedy)
+    table.refuse(is_lacking, "reason", "is not a reason", remedy)
 
 
 def _is_miss(table: _Table) -> Mask:
@@ -159,7 +156,7 @@ def _classes(table: _Table, dataset: Dataset) -> Ints:
         [known.get(one_spelling(cell), -1) for cell in table.column("class")], np.int64
     )
     remedy = f"The classes are {listing(dataset.classes, 20)}."
-    table.refuse(found < 0, "class", "is no class of the set", remedy)
+    table.refuse(found < 0, "class", "is not a class of the set", remedy)
     return found
 
 
@@ -171,14 +168,21 @@ def _edges(table: _Table) -> Floats:
     numbers = []
     for name, cells in zip(_EDGES, columns, strict=True):
         is_unclear = ["," in cell and not has_decimal_comma for cell in cells]
-        table.refuse(is_unclear, name, "may have decimals or thousands", "Write it with no comma.")
+        table.refuse(
+            is_unclear,
+            name,
+            "may have a decimal comma or a thousands mark",
+            "Write it with no comma.",
+        )
         with_points = [cell.replace(",", ".") for cell in cells]
         numbers.append(read_numbers(table.problems, with_points, f"`{name}`", table.place))
     edges = np.column_stack(numbers)
     for low, high in ((0, 2), (1, 3)):
-        remedy = "A box is its left, top, right and bottom edge, and not a width and a height."
+        remedy = (
+            "Give the left, top, right and bottom edges of the box, and not its width and height."
+        )
         table.refuse(
-            edges[:, high] < edges[:, low], _EDGES[high], f"is under `{_EDGES[low]}`", remedy
+            edges[:, high] < edges[:, low], _EDGES[high], f"is less than `{_EDGES[low]}`", remedy
         )
     return edges
 
@@ -199,13 +203,13 @@ def _single_images(table: _Table, dataset: Dataset) -> list[Ints]:
         found[lost] = index.find_all([names[row] for row in lost], any_padding=True)
     found = _in_their_own_folders(found, names, index.ids)
     remedy = f"Correct it, or remove the row. The set's ids are {first_few(ids)}."
-    table.refuse(found == UNKNOWN, "image", "is no image of the set", remedy)
+    table.refuse(found == UNKNOWN, "image", "is not an image of the set", remedy)
     check_one_fits(index, names, found, table.place, table.problems)
     return [one[one < len(ids)] for one in found[:, None]]
 
 
 def _in_their_own_folders(found: Ints, names: Sequence[str], known: Sequence[str]) -> Ints:
-    """Keeps a waiver for `day/1` off `night/1`, in a set that has no folder `day`."""
+    """Makes sure that a waiver for `day/1` never finds `night/1`, even if the set has no `day`."""
 
     def fits(name: str, at: int) -> bool:
         ours, theirs = (dirname(text).split("/")[::-1] for text in (known[at], tidy(name)))
@@ -222,10 +226,13 @@ def _spans(table: _Table, dataset: Dataset) -> list[Ints]:
         known = list(dict.fromkeys([*known, *filter(None, map(dirname, dataset.left_out))]))
     videos = _in_their_own_folders(find_videos(known, names), names, known)
     remedy = f"The videos are {first_few(images.video_names)}."
-    table.refuse(videos < 0, "video", "is not one video of the set", remedy)
+    table.refuse(videos < 0, "video", "does not name exactly one video of the set", remedy)
     ends = list(map(_FRAMES.fullmatch, table.column("frames")))
-    remedy = "Write the first and the last frame, as in 120-180. In a spreadsheet, make it text."
-    table.refuse([not found for found in ends], "frames", "is no span of frames", remedy)
+    remedy = (
+        "Write the first and the last frame, such as 120-180. In a spreadsheet, format the column "
+        "as text."
+    )
+    table.refuse([not found for found in ends], "frames", "is not a range of frames", remedy)
     frames_of = cache(lambda video: np.flatnonzero(images.unit == video))
     is_outside = np.zeros(len(ends), bool)
     for row, (video, found) in enumerate(zip(videos.tolist(), ends, strict=True)):
@@ -236,11 +243,12 @@ def _spans(table: _Table, dataset: Dataset) -> list[Ints]:
             is_outside[row] = not len(own)
             if (total := total + len(own)) > MAX_WAIVED_FRAMES:
                 limit = f"the limit of {MAX_WAIVED_FRAMES:,} frames"
-                raise DataError(f"{table.place(row)}: the waivers up to here are over {limit}.")
+                raise DataError(
+                    f"{table.place(row)}: the waivers up to this line are over {limit}. Correct "
+                    "the labels instead."
+                )
         spans.append(own)
-    table.refuse(
-        is_outside, "frames", "has no frame of its video", "Correct it, or remove the row."
-    )
+    table.refuse(is_outside, "frames", "is outside its video", "Correct it, or remove the row.")
     return spans
 
 
@@ -254,7 +262,7 @@ def _of_kind(entries: Boxes, line: Ints) -> WaiverBoxes:
 def _truths(misses: WaiverBoxes, dataset: Dataset, table: _Table, protocol: str) -> Covered:
     """Finds the counted truths that are waived. A waiver with no truth at all is an error."""
     truths = dataset.truths
-    # Of a truth that is labelled twice, the matcher leaves the first. Under voc it leaves the last.
+    # If a truth is labelled twice, the first copy is the miss. With `protocol: voc`, the last is.
     step, others = -1 if protocol == "voc" else 1, ~(truths.counted | truths.crowd)
     rows = np.append(np.flatnonzero(truths.counted)[::step], np.flatnonzero(others))
     covered = misses.nearest_truths(truths, rows)
@@ -270,13 +278,13 @@ def _truths(misses: WaiverBoxes, dataset: Dataset, table: _Table, protocol: str)
 
 def _notes(table: _Table, waivers: Waivers, track: Ints | None) -> Iterator[str]:
     if outside := len(table.lines) - len(waivers.lines):
-        passed_over = counted(outside, "waiver")
-        yield f"{waivers.path}: passed over {passed_over} of images that the set leaves out."
+        skipped = counted(outside, "waiver")
+        yield f"{waivers.path}: skipped {skipped} for images that are outside the set."
     if track is not None:
         pairs = np.column_stack([waivers.truths.lines, track[waivers.truths.rows]])
         lines, tracks = np.unique(np.unique(pairs, axis=0)[:, 0], return_counts=True)
         for line, count in list(zip(lines[tracks > 1], tracks[tracks > 1], strict=True))[:5]:
             yield (
-                f"{Place(table.path, line)}: this waiver covers truths of {count} tracks. If it is "
-                "about one, make its box or its span smaller."
+                f"{Place(table.path, line)}: this waiver covers truths of {count} tracks. If you "
+                "mean only one, use a smaller box or fewer frames."
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,11 +24,12 @@ from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.frames import chosen, new_video, on_frames, too_many_frames
 from pytest_detgate.formats.parsing.json import json_errors
 from pytest_detgate.formats.parsing.values import parse_numbers
-from pytest_detgate.formats.recognition import FileSample
 from pytest_detgate.formats.table import follow_each_other, read_table
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _NAMED_BY_FOLDER = re.compile(r"(?:^|/)(?:IR_label|RGB_label|infrared|visible)$")
-_KEYS = "Labels have the lists `exist` and `gt_rect`, and results have `res`."
+_KEYS = "Anti-UAV labels have the lists `exist` and `gt_rect`. Its results have `res`."
 _ONE_EACH = "Each frame needs one entry: [x, y, w, h], or [] if the target is absent."
 
 
@@ -39,7 +40,7 @@ class _Document(Struct):
 
 
 class _Rows(NamedTuple):
-    """What one file says. Frames that it leaves empty need not be among the rows."""
+    """The boxes of one file, and its length in frames. An empty frame may have no row here."""
 
     length: int
     nth: Ints
@@ -96,7 +97,7 @@ def recognise(sample: FileSample) -> bool:
 
 
 def _holds_boxes(name: str) -> bool:
-    """The files in a folder `att` hold flags for each video."""
+    """Says whether a file has boxes. Those in a folder `att` have only attributes of videos."""
     return "att" not in name.split("/")[:-1]
 
 
@@ -109,7 +110,7 @@ def _corners(boxes: Floats) -> Floats:
 
 
 def _read_file(context: ReadContext, file: int, data: bytes) -> _Rows:
-    """Results are often JSON in a .txt file, so the content decides how a file is read."""
+    """Reads a file as JSON or as rows. Its content decides, as a .txt file often holds JSON."""
     path = context.files.paths[file]
     if re.match(rb"\s*[{\[]", data) or path.lower().endswith(".json"):
         return _read_json(path, data, context.is_truth)
@@ -124,7 +125,7 @@ def _read_file(context: ReadContext, file: int, data: bytes) -> _Rows:
 def _read_plain_text(data: bytes) -> _Rows | None:
     """Reads rows of four numbers between commas, or gives None for any other text.
 
-    Most rows of long footage are zeros, and this passes over them without splitting them.
+    In a long video most rows are zeros. For speed, this skips them without splitting them.
     """
     data = data.replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
     marks = data.translate(None, b"0123456789.-")
@@ -157,7 +158,7 @@ def _read_json(path: str, data: bytes, is_truth: bool) -> _Rows:
         raise FileError(Place(path), what, _ONE_EACH)
     exists = np.ones(len(boxes)) if document.exist is None else np.array(document.exist, float)
     if len(exists) != len(boxes):
-        what = f"`exist` has {counted(len(exists), 'frame')}, and `{key}` has {len(boxes):,}"
+        what = f"`exist` has {counted(len(exists), 'frame')}, but `{key}` has {len(boxes):,}"
         raise FileError(Place(path), what, _ONE_EACH)
     if len(odd := np.flatnonzero((exists != 0) & (exists != 1))):
         what = f"entry {odd[0] + 1:,} of `exist` is {exists[odd[0]]:g}"

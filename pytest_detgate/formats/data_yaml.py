@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place, SpecError
 from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, UNKNOWN, ImageIndex, image_id, tidy
-from pytest_detgate.core.wording import listing, printable
+from pytest_detgate.core.wording import counted, listing, printable
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.formats.format import YAML_SUFFIXES
 from pytest_detgate.formats.image_lists import read_entries
@@ -21,7 +21,7 @@ from pytest_detgate.formats.parsing.json import json_errors
 from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
 from pytest_detgate.formats.pictures import find_pictures
 
-MAX_CLASSES = 100_000
+_MOST_CLASSES = 100_000
 
 _NOT_SPLITS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
 _MOST_SPLITS_TRIED = 10
@@ -53,18 +53,19 @@ def read_split(
         splits = _splits(document)
         likely = min(splits, key=lambda name: not name.lower().startswith("val"), default="NAME")
         raise DataError(
-            f"{Place(path)}: has no split {split!r}. It has {listing(splits)}. Choose one, as in "
-            f"`split: {printable(likely)}`."
+            f"{Place(path)}: has no split {split!r}. It has {listing(splits)}. Choose one, such "
+            f"as `split: {printable(likely)}`."
         )
     place = Place(path, document.lines[key])
     located, paths = _picture_paths(document, key, encoding)
     if not paths:
-        raise DataError(f"{place}: the split {split!r} has no picture. Check its path.")
+        raise DataError(f"{place}: the split {split!r} has no image files. Check its path.")
     if not any(map(os.path.lexists, paths)):  # CVAT exports none by default.
         raise DataError(
-            f"{place}: no picture of the split {split!r} exists, such as {Place(paths[0])}. "
-            f"Without them, give the labels' folder as `path`, this file as `names`, and "
-            f"{Place(located[0])} as `list`. For pixels, state `image_size` too."
+            f"{place}: the image files of the split {split!r} do not exist. The first is "
+            f"{Place(paths[0])}. To work without them, give the folder of labels as `path`, this "
+            f"file as `names`, and {Place(located[0])} as `list`. For sizes in pixels, also give "
+            "`image_size`."
         )
     named = [os.path.normpath(entry) for entry in located if entry.is_dir()]
     folders = {file.rpartition(os.sep)[0] or os.sep for file in paths}
@@ -72,8 +73,8 @@ def read_split(
         root = os.path.commonpath({*folders, *named})
     except ValueError:
         raise DataError(
-            f"{place}: the pictures of the split {split!r} are on more than one drive, so no "
-            "folder holds them all to give their ids. Put them, or links to them, on one drive."
+            f"{place}: the image files of the split {split!r} are on more than one drive. Image "
+            "ids need a common folder, so put the files, or links to them, on one drive."
         ) from None
     whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
     folders |= whole
@@ -86,8 +87,8 @@ def read_split(
     if needs_labels and not labels:
         first = Place(_label_folder(min(folders)))
         raise DataError(
-            f"{place}: no picture of this split has a label file in {first}. If they have no "
-            "objects, state `absent: background`."
+            f"{place}: no image of this split has a label file in {first}. If the images have no "
+            "objects, add `absent: background`."
         )
     ordered = sorted(labels)
     files = SourceFiles(ordered, [labels[file] for file in ordered])
@@ -109,8 +110,9 @@ def advice_on_splits(
             index = ImageIndex(list(map(image_id, paths)))
             if paths and UNKNOWN not in index.find_all(names, any_padding=True):
                 return (
-                    f"These are images of the split {other!r}, and {split!r} is read. Run the "
-                    f"model on that one, or state `split: {printable(other)}` on `truth`."
+                    f"These images are in the split {other!r}, but `truth` reads the split "
+                    f"{split!r}. Run the model on {split!r}, or set `split: {printable(other)}` "
+                    "on `truth`."
                 )
     return None
 
@@ -121,7 +123,7 @@ def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
         names = _names(_load(path, encoding))
     elif path.suffix.lower() == ".json":
         data = as_utf8(read_bytes(path), path, encoding)
-        remedy = "A JSON file of names has `id2label`, as a Hugging Face config.json does."
+        remedy = "A JSON file of names must have `id2label`, like a Hugging Face config.json."
         with json_errors(str(path), lambda: data, remedy):
             names = dict(sorted(msgspec.json.decode(data, type=_ModelConfig).id2label.items()))
     else:
@@ -130,8 +132,8 @@ def read_names(path: Path, encoding: str | None = None) -> dict[int, str]:
         if lines and lines[-1][0] - lines[0][0] + 1 not in (len(lines), 2 * len(lines) - 1):
             gap = next(line + 1 for line, _ in lines if line + 1 not in dict(lines))
             raise DataError(
-                f"{Place(path, gap)}: is blank, so the ids of the names below it are unclear. "
-                "Remove the line, or give it a name."
+                f"{Place(path, gap)}: is empty, so the class ids of the names below it are "
+                "unclear. Remove the line, or write a class name on it."
             )
     if not names:
         raise DataError(f"{Place(path)}: has no class names. Check `names`.")
@@ -144,7 +146,7 @@ def _load(path: Path, encoding: str | None) -> YamlMap:
     except SpecError as error:
         raise DataError(str(error)) from None
     if not isinstance(document, YamlMap):
-        raise DataError(f"{Place(path, 1)}: is not a data.yaml, which has keys such as 'names'.")
+        raise DataError(f"{Place(path, 1)}: is not a data.yaml. It must have keys such as 'names'.")
     return document
 
 
@@ -152,7 +154,7 @@ def _names(document: YamlMap) -> dict[int, str]:
     written = document.get("names")
     count = _whole(document.get("nc"))
     if written is None:
-        return {number: f"class_{number}" for number in range(min(count or 0, MAX_CLASSES))}
+        return {number: f"class_{number}" for number in range(min(count or 0, _MOST_CLASSES))}
     place = Place(document.place.path, document.lines["names"])
     names: dict[int | None, Node] = {None: None}
     if isinstance(written, YamlList):
@@ -163,7 +165,9 @@ def _names(document: YamlMap) -> dict[int, str]:
     if len(valid) != len(written) or not valid:
         raise DataError(f"{place}: 'names' must be a list of names, or a map from id to name.")
     if count not in (None, len(valid)):
-        raise DataError(f"{place}: has {len(valid)} names, and `nc` is {count}. Correct one.")
+        raise DataError(
+            f"{place}: has {counted(len(valid), 'name')}, but `nc` is {count}. Correct one of them."
+        )
     return dict(sorted(valid.items()))
 
 
@@ -214,15 +218,16 @@ def _locate(document: YamlMap, entry: str, place: Place) -> Path:
     if found := next(filter(os.path.exists, tried), None):
         return found
     raise DataError(
-        f"{place}: {Place(tried[0])} does not exist. Correct it, or give the labels' folder as "
+        f"{place}: {Place(tried[0])} does not exist. Correct it, or give the folder of labels as "
         "`path` and this file as `names`."
     )
 
 
 def _folders_above(folder: Path, path: Path) -> Iterator[Path]:
-    """Gives the folders from which YOLOv5 may have read a path: those up to its repository's top.
+    """Gives the folders above the data.yaml, up to the repository's top. YOLOv5 runs in one.
 
-    A path whose first folder is beside the data.yaml starts there, even if the rest is lost.
+    It gives none if the path's first folder is beside the data.yaml. The path then starts there,
+    even if the rest of it does not exist.
     """
     first = path.parts[0] if path.parts else ""
     if first == os.pardir or not os.path.lexists(folder / first):
@@ -268,8 +273,8 @@ def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> No
     for folder in sorted(folders):
         if not os.path.isdir(labels := _label_folder(folder, folder in whole)):
             raise DataError(
-                f"{place}: {Place(labels)} does not exist, so the pictures in {Place(folder)} have "
-                "no label file. If they have no objects, state `absent: background`."
+                f"{place}: {Place(labels)} does not exist, so the images in {Place(folder)} have "
+                "no label files. If they have no objects, add `absent: background`."
             )
 
 
@@ -293,7 +298,8 @@ def _less_other_splits(
 ) -> dict[str, str]:
     """Drops the label files of other splits, where a list picks pictures from a shared folder.
 
-    If some picture has no labels, a label file with no picture stays, so that the join refuses it.
+    If some picture has no labels, it keeps the label files that have no picture. One of them may be
+    misspelt, and the join reports that.
     """
     strays = set()
     if pictures.keys() - set(labels.values()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,18 +16,21 @@ from pytest_detgate.core.progress import Progress
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.decimals import read_column, refuse_thousands
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
 from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.frames import (
+    are_frame_numbers,
     finished,
     on_frames,
     too_many_frames,
     video_per_file,
 )
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
-from pytest_detgate.formats.recognition import FileSample, is_whole
-from pytest_detgate.formats.table import numbers_in, refuse_thousands
+from pytest_detgate.formats.parsing.values import is_whole
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _BEFORE_BOXES = 2
 _IN_A_BOX = 5
 _MOST_DIGITS = 7
@@ -36,7 +39,7 @@ _PLAIN_BYTES = (string.ascii_letters + string.digits + "._- \n").encode()
 
 
 class _EmptyRows(NamedTuple):
-    """The rows that state a frame with no boxes, where they were not split into cells."""
+    """The rows of frames with no boxes, which the quick reader does not split into cells."""
 
     frame: Ints
     line: Ints
@@ -126,14 +129,9 @@ def _read_text(context: ReadContext, file: int) -> Iterator[tuple[RowBatch, _Emp
 
 def _sound_rows(context: ReadContext, rows: RowBatch) -> tuple[RowBatch, Ints]:
     """Gives the rows that have a frame and as many boxes as they state, and their frames."""
-    frame = numbers_in(context, rows, rows.column(0), "the frame")
-    count = numbers_in(context, rows, rows.column(1), "the number of boxes")
-    is_frame = (frame >= 0) & (frame <= MAX_FRAMES) & (frame % 1 == 0)
-    context.problems.add_each(
-        np.flatnonzero(~is_frame & ~np.isnan(frame)),
-        lambda row: (rows.place(row), f"the frame is {frame[row]:.15g}"),
-        f"Frames are whole numbers, from 0 to the limit of {MAX_FRAMES:,}.",
-    )
+    frame = read_column(context, rows, rows.column(0), "the frame")
+    count = read_column(context, rows, rows.column(1), "the number of boxes")
+    is_frame = are_frame_numbers(context.problems, frame, rows.place)
     fits = (rows.width == _BEFORE_BOXES + _IN_A_BOX * count) & (count % 1 == 0)
     context.problems.add_each(
         np.flatnonzero(~fits & ~np.isnan(count)),
@@ -144,7 +142,7 @@ def _sound_rows(context: ReadContext, rows: RowBatch) -> tuple[RowBatch, Ints]:
 
 
 def _boxes(context: ReadContext, rows: RowBatch, frame: Ints) -> BoxBatch:
-    """Makes a row of each box, and reads those rows."""
+    """Gives the boxes in some rows, where each row may have several."""
     count = (rows.width - _BEFORE_BOXES) // _IN_A_BOX
     row = np.repeat(np.arange(len(rows)), count)
     nth = np.arange(len(row)) - (count.cumsum() - count)[row]
@@ -152,7 +150,7 @@ def _boxes(context: ReadContext, rows: RowBatch, frame: Ints) -> BoxBatch:
     width, file, line = np.full(len(row), _IN_A_BOX), rows.file[row], rows.line[row]
     boxes = replace(rows, first=first, width=width, file=file, line=line)
     cells = {name: boxes.column(at) for at, name in enumerate("xywh")}
-    numbers = {name: numbers_in(context, boxes, cells[name], name) for name in cells}
+    numbers = {name: read_column(context, boxes, cells[name], name) for name in cells}
     if boxes.decimals:
         refuse_thousands(context, boxes, cells, numbers)
     x, y, w, h = numbers.values()
@@ -175,11 +173,11 @@ def _with_rows(video: Video, frame: Ints, line: Ints) -> Video:
     if len(odd := np.flatnonzero(frame != expected)):
         raise FileError(
             Place(video.path, int(line[odd[0]])),
-            f"the frame is {frame[odd[0]]}, and {expected[odd[0]]} should come next",
-            "A file is one video, with one row for each frame in order. Write `12 0` for a frame "
-            "12 with no objects.",
+            f"the frame is {frame[odd[0]]}, but {expected[odd[0]]} should come next",
+            "Write one row for each frame, in order. If frame 12 has no objects, its row is `12 "
+            "0`.",
         )
     if start < (video.first or 0):
-        remedy = f"Frames count from {video.first} here. Check `first_frame`."
+        remedy = f"This source counts frames from {video.first}. Check `first_frame`."
         raise FileError(Place(video.path, int(line[0])), f"the frame is {start}", remedy)
     return replace(video, frames=frames, has_length=True)

@@ -46,7 +46,7 @@ def read_image_list(
         if not _SEPARATOR.search(texts[number]):  # One word may be an image, and no title.
             break
     if not lines:
-        raise DataError(f"{Place(path)}: lists no image. Give one image id to a line.")
+        raise DataError(f"{Place(path)}: lists no image. Write one image id on each line.")
     return [(number, _less_label_suffix(name, index)) for number, name in lines]
 
 
@@ -70,7 +70,7 @@ def _is_comment(text: str, name: str, index: ImageIndex) -> bool:
 def _refuse_other_images(
     path: Path, lines: list[tuple[int, str]], texts: dict[int, str], index: ImageIndex
 ) -> None:
-    """Refuses a second cell that names an image which the list would otherwise leave out."""
+    """Refuses an image that is named only in a later column, as the list would leave it out."""
     listed = {UNKNOWN, AMBIGUOUS, *index.find_all([name for _, name in lines]).tolist()}
     line_of = {
         cell: number
@@ -83,7 +83,7 @@ def _refuse_other_images(
         if image not in listed:
             raise DataError(
                 f"{Place(path, line_of[cell])}: names the image {cell!r} after its first cell. "
-                "Give one image to a line, in the first column."
+                "Write one image on each line, in the first column."
             )
 
 

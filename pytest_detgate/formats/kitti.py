@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,9 +15,10 @@ from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.frames import chosen, first_row, on_frames, video_per_file
 from pytest_detgate.formats.parsing.values import parse_numbers
-from pytest_detgate.formats.recognition import FileSample
 from pytest_detgate.formats.table import read_table
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _COLUMNS = ("class", "truncation", "occlusion", "alpha", "x1", "y1", "x2", "y2", *["skip"] * 7)
 _LABELS = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc")
 _FORGIVES = {"van": "Car", "person_sitting": "Pedestrian"}
@@ -67,7 +69,7 @@ def _in_one_case(parsed: ParsedSource) -> ParsedSource:
 
 
 def _neighbours(labels: Sequence[str], is_video: bool) -> dict[str, str]:
-    """Maps each label that is also an ignored truth of another to that one, as both are spelt."""
+    """Maps `Van` to `Car` and `Person_sitting` to `Pedestrian`, in the files' own letter case."""
     forgives = _FORGIVES | ({_SITTING_IN_VIDEOS.casefold(): "Pedestrian"} if is_video else {})
     spelling = {label.casefold(): label for label in labels}
     return {

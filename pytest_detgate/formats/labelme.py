@@ -61,7 +61,7 @@ def read(context: ReadContext) -> ParsedSource:
                     try:
                         shapes.append(_read_shape(context, shape, file, nth, groups))
                     except ValueError:
-                        what = "this shape lacks its label, a point, or finite numbers"
+                        what = "this shape needs a label, enough points, and finite numbers"
                         raise FileError(Place(path, find_line(path, nth)), what, _REMEDY) from None
         context.progress.update(len(contents))
         return as_batch(shapes), (list(sizes), np.reshape(list(sizes.values()), (-1, 2)))

@@ -29,9 +29,9 @@ Levels = NDArray[np.unsignedinteger[Any]]
 _MOST_LIT = 0.9
 _SIRST_SUFFIX = "_pixels0"
 _NEIGHBOURS = np.ones((3, 3), bool)
-_INSTALL = "Install pytest-detgate with its masks extra: pip install '.[masks]' in its clone."
+_INSTALL = "Install the `masks` extra: run pip install '.[masks]' in your clone of pytest-detgate."
 _THRESHOLD_REMEDY = (
-    "State the level above which a pixel is part of an object, such as `threshold: 0.5`."
+    "Add a threshold, such as `threshold: 0.5`. Brighter pixels then belong to an object."
 )
 
 
@@ -48,11 +48,18 @@ def read(context: ReadContext) -> ParsedSource:
             collector.add(BoxBatch(xyxy, image=file, file=file, score=score))
         context.progress.update(1)
     if threshold and brightest == 1 and not collector.rows:
-        what = "and all other masks hold only 0 and 1, so no pixel is above the threshold"
+        what = (
+            "this mask and all others have only the values 0 and 1, so no pixel is above the "
+            "threshold"
+        )
         context.problems.add(Place(files.paths[0]), what, "Remove `threshold`.")
     if context.is_truth and threshold is None and lit > _MOST_LIT * sizes.prod(axis=1).sum():
-        what = "and the other masks have almost no black, as if their objects were the black parts"
-        remedy = "Save objects as white on black. If they do fill the images, state `threshold: 0`."
+        what = (
+            "this mask and the others have almost no black, so their objects may be the black parts"
+        )
+        remedy = (
+            "Save objects as white on black. If they really fill the images, add `threshold: 0`."
+        )
         context.problems.add(Place(files.paths[0]), what, remedy)
     label = context.options.class_name or "object"
     parsed = collector.parsed(
@@ -122,17 +129,17 @@ def _components(
         white = 1 if values.max() == 1 else white
         if values.min() < white:
             raise FileError(Place(path), "has pixels between black and white", _THRESHOLD_REMEDY)
-    # Small targets leave most rows empty. One empty row after each full one keeps them apart.
+    # Most pixel rows are empty, so skip them. One stays after each object, to keep objects apart.
     rows = np.flatnonzero(is_object.any(axis=1))
     rows = np.union1d(rows, rows[:-1] + 1)
     component, count = ndimage.label(is_object[rows], _NEIGHBOURS)
     if count > MAX_COMPONENTS:
         over = f"is over the limit of {MAX_COMPONENTS:,} objects in a mask"
-        raise FileError(Place(path), over, "Check that it is a mask, and the `threshold`.")
+        raise FileError(Place(path), over, "Check that it is a mask. Check `threshold` too.")
     of_value = component[component > 0] - 1
     peak = _peaks(values, of_value, count)
     if threshold is None and is_truth and (values != peak[of_value]).any():
-        what = "has an object whose pixels differ, as with soft edges or noise"
+        what = "has an object with several grey levels, such as soft edges or noise"
         raise FileError(Place(path), what, _THRESHOLD_REMEDY)
     spans = ndimage.find_objects(component)
     xyxy = [(x.start, rows[y.start], x.stop, rows[y.stop - 1] + 1) for y, x in spans]
@@ -142,7 +149,7 @@ def _components(
 def _level(threshold: float, white: int, path: str) -> int:
     """Gives a threshold as a level. One that is under 1 is a share of white."""
     if threshold >= white:
-        remedy = "Lower `threshold`, which is a share of white if it is under 1."
+        remedy = "Lower `threshold`. A value under 1 is a fraction of white, such as 0.5."
         raise FileError(Place(path), f"can have no pixel above {threshold:g}", remedy)
     return int(threshold * white if threshold < 1 else threshold)
 

@@ -10,10 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
-from pytest_detgate.core.boxes import Floats
+from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.image_ids import PICTURE_SUFFIXES
 from pytest_detgate.formats import FORMATS
@@ -34,7 +33,7 @@ from pytest_detgate.formats.unread import (
 _FILES = 30
 _ROWS_PER_FILE = 60
 _MOST_ROWS_SEARCHED = 20_000
-MOST_ROWS = 0.75
+_MOST_ROWS = 0.75
 """This share of the rows has to fit a format. A few broken rows must not hide it, because its
 reader says best what is wrong with them."""
 
@@ -66,8 +65,11 @@ class FileSample(Struct, frozen=True):
 
     def mostly(self, test: Callable[[Floats], object]) -> bool:
         """Says whether there are rows, and the numbers of most of them pass the test."""
-        passed = sum(bool(test(row.numbers)) for row in self.rows)
-        return bool(self.rows) and passed >= MOST_ROWS * len(self.rows)
+        return self.are_most([bool(test(row.numbers)) for row in self.rows])
+
+    def are_most(self, flags: Sequence[bool] | Mask) -> bool:
+        """Says whether there are rows, and most of their flags are set."""
+        return bool(self.rows and sum(flags) >= _MOST_ROWS * len(self.rows))
 
 
 def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> list[Format]:
@@ -130,8 +132,3 @@ def _first_rows(path: str, encoding: str | None) -> list[SampleRow]:
         if len(sample) == _ROWS_PER_FILE:
             break
     return sample
-
-
-def is_whole(number: float, least: float, most: float = np.inf) -> bool:
-    """Says whether a number is whole and lies within the bounds."""
-    return least <= number <= most and number.is_integer()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +12,10 @@ from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES
 from pytest_detgate.core.image_ids import has_extension, image_id, video_name
-from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.odd_boxes import are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.columns import (
-    BOX_COLUMNS,
     CLASS_NAME,
     FLAG_COLUMNS,
     ColumnLayout,
@@ -29,23 +27,21 @@ from pytest_detgate.formats.parsing.columns import (
     stated_layout,
 )
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.parsing.dialect import MAY_BE_THOUSANDS, UNSETTLED
+from pytest_detgate.formats.parsing.decimals import read_column, refuse_thousands, with_points
 from pytest_detgate.formats.parsing.frames import new_video, on_frames, track_ids, video_per_file
 from pytest_detgate.formats.parsing.merged_videos import MergedVideos
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
+
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 from pytest_detgate.formats.parsing.values import (
     are_ids_and_names,
     parse_numbers,
     read_flags,
-    read_numbers,
     read_scores,
 )
-from pytest_detgate.formats.recognition import FileSample
 
 _NOT_NUMBERS = ("image", "video", "class", *FLAG_COLUMNS, CLASS_NAME)
-
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
-_MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
 
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
@@ -66,8 +62,9 @@ def read(context: ReadContext) -> ParsedSource:
     if is_only_boxes and follow_each_other(parsed.boxes.xyxy, parsed.places.file):
         context.problems.add(
             parsed.places.of(0),
-            "most boxes lie on the one before, as if each row were the next frame of a video",
-            "This table reads each file as one image. For a row per frame, use `format: anti-uav`.",
+            "most boxes overlap the box in the row before, so each row may be one frame of a video",
+            "These `columns` read each file as one image. For one row per frame, use `format: "
+            "anti-uav`.",
         )
     return parsed
 
@@ -83,7 +80,7 @@ def read_table(context: ReadContext, layout: ColumnLayout) -> ParsedSource:
 
 
 def follow_each_other(xyxy: Floats, file: Ints) -> bool:
-    """Says whether many boxes, and most with an area, overlap the one before in their file by half.
+    """Says whether most boxes, and at least 20, overlap the previous box of their file by half.
 
     One target in successive frames does that, and the objects of one image do not.
     """
@@ -105,7 +102,7 @@ class _TableReader:
         self.bare_names: dict[str, Place] = {}
         self.merged = MergedVideos()
         self.last_empty: dict[str | int, int] = {}
-        """Each video's name, or else its file's index, has its last frame that has an empty row."""
+        """This maps a video's name or file index to the last frame that has a row with no box."""
 
     def read(self) -> ParsedSource:
         context, layout, collector = self.context, self.layout, BoxCollector(self.context)
@@ -137,14 +134,14 @@ class _TableReader:
             with_boxes = {images[at] for at in np.unique(parsed.boxes.image).tolist()}
             parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
-            check_fractions(context, parsed)
+            _check_fractions(context, parsed)
         if "track" in parsed.attributes and context.is_truth:
             parsed = replace(parsed, track=track_ids(parsed.attributes["track"]))
         return parsed
 
     def _labels(self, collector: BoxCollector) -> tuple[list[str], list[str]]:
         """Gives the labels, and the names that their rows give beside a class id, if any do."""
-        spell = class_number if self.layout.numbered else str
+        spell = _class_number if self.layout.numbered else str
 
         def pair(label: str | tuple[str, str]) -> tuple[str, str]:
             return (spell(label), "") if isinstance(label, str) else (spell(label[0]), label[1])
@@ -157,11 +154,11 @@ class _TableReader:
         return [label for label, _ in pairs], [name for _, name in pairs]
 
     def _note_empty_frames(self, rows: RowBatch, at: Positions, is_empty: Mask) -> None:
-        """Notes how far the rows with only a video and a frame reach."""
+        """Records each video's last frame among the rows that have no box."""
         at = {name: n if isinstance(n, int) else n[is_empty] for name, n in at.items()}
         rows = rows[is_empty]
         cells = [cell or "-1" for cell in rows.column(at["frame"])]
-        frames = np.nan_to_num(numbers_in(self.context, rows, cells, "the frame"), nan=-1)
+        frames = np.nan_to_num(read_column(self.context, rows, cells, "the frame"), nan=-1)
         keys = rows.column(at["video"]) if "video" in at else rows.file.tolist()
         videos, video = Categorical.of(keys)
         last = np.full(len(videos), -1.0)
@@ -248,7 +245,7 @@ class _TableReader:
         columns = {name: rows.column(at[name]) for name in at if name != "score"}
         for name in columns.keys() & {"track", *layout.columns[layout.least :]}:
             columns[name] = [cell or "-1" for cell in columns[name]]
-        numbers = {name: numbers_in(context, rows, cells, name) for name, cells in columns.items()}
+        numbers = {name: read_column(context, rows, cells, name) for name, cells in columns.items()}
         if rows.decimals and not layout.normalized:
             refuse_thousands(context, rows, columns, numbers)
         if "score" in at:
@@ -259,7 +256,7 @@ class _TableReader:
 
 
 def _of_rows(names: Categorical, kept: Mask) -> Categorical:
-    """Keeps some rows of a column. The other rows' names stay declared, unless empty."""
+    """Keeps some rows of a column. Every name but the empty one stays in ``values``."""
     is_filled = np.fromiter(names.values, bool, len(names.values))
     return Categorical(
         list(filter(None, names.values)), (is_filled.cumsum() - 1)[names.position[kept]]
@@ -291,82 +288,13 @@ def _edges(numbers: Numbers) -> Floats:
     return np.stack((x1, y1, x2, y2), axis=1)
 
 
-def numbers_in(context: ReadContext, rows: RowBatch, cells: list[str], name: str) -> Floats:
-    """Gives one number per cell of a column, which may have decimal commas."""
-    return read_numbers(context.problems, with_points(rows, cells), name, rows.place)
-
-
-def with_points(rows: RowBatch, cells: list[str]) -> list[str]:
-    """Gives the cells with a point for each decimal comma."""
-    if not rows.decimals or "," not in "".join(cells):
-        return cells
-    return [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
-
-
-def class_number(cell: str) -> str:
+def _class_number(cell: str) -> str:
     """Spells a class id in one way, so ``0.0`` is ``0``. Other text stays, and is refused later."""
     number = parse_numbers([cell.replace(",", ".")])[0]
     return str(int(number)) if abs(number) < 2**53 and number.is_integer() else cell
 
 
-def refuse_thousands(
-    context: ReadContext,
-    rows: RowBatch,
-    columns: Mapping[str, list[str]],
-    numbers: Mapping[str, Floats],
-) -> None:
-    """Refuses ``1,250`` and ``1.250`` unless that mark is the file's decimal mark.
-
-    Each such cell becomes a problem, and NaN in ``numbers``.
-    """
-    decimals = _decimal_per_row(rows, columns)
-    suspects = [mark for mark in ".," if set(decimals) != {mark}]
-    doubtful = sorted(
-        (row, name)
-        for name, cells in columns.items()
-        if any(map("".join(cells).count, suspects))
-        for row, cell in enumerate(cells)
-        if _MAY_BE_THOUSANDS.fullmatch(cell) and cell[-4] != decimals[row]
-    )
-    for row, name in doubtful:
-        numbers[name][row] = np.nan
-
-    def tell(at: int) -> tuple[Place, str]:
-        row, name = doubtful[at]
-        return rows.place(row), f"{name} is {quoted(columns[name][row])}"
-
-    remedy = "That may be a fraction or a count of thousands. Save numbers with no thousands mark."
-    context.problems.add_each(range(len(doubtful)), tell, remedy)
-
-
-def _decimal_per_row(rows: RowBatch, columns: Mapping[str, list[str]]) -> list[str]:
-    decimals = list(map(rows.decimals.__getitem__, rows.file.tolist()))
-    if UNSETTLED not in decimals:
-        return decimals
-    cells_of: dict[int, list[str]] = {}
-    for row, file in enumerate(rows.file.tolist()):
-        if decimals[row] == UNSETTLED:
-            cells_of.setdefault(file, []).extend(
-                columns[name][row] for name in BOX_COLUMNS & columns.keys()
-            )
-    # A file of whole numbers says nothing about the marks in the others.
-    marked = (cells for cells in cells_of.values() if not "".join(cells).isdecimal())
-    common = _mark_of_three_decimals([cell for cells in marked for cell in cells] or [""])
-    own = {file: _mark_of_three_decimals(cells) or common for file, cells in cells_of.items()}
-    return [own.get(file, rows.decimals[file]) for file in rows.file.tolist()]
-
-
-def _mark_of_three_decimals(coordinates: list[str]) -> str:
-    """Gives the decimal mark if every cell has three digits after it, and else UNSETTLED.
-
-    As counts of thousands, those cells would all be over 1,000 pixels, and some over 10,000.
-    """
-    mark, *others = {cell[-4:-3] for cell in coordinates}
-    is_fixed = mark in (".", ",") and not others and max(map(len, coordinates)) > len("9.999")
-    return mark if is_fixed else UNSETTLED
-
-
-def check_fractions(context: ReadContext, parsed: ParsedSource) -> None:
+def _check_fractions(context: ReadContext, parsed: ParsedSource) -> None:
     """Refuses boxes in pixels in a source that should hold fractions of the image size.
 
     A detection may leave the frame. So detections are refused only if most of them are far outside
@@ -389,6 +317,6 @@ def check_fractions(context: ReadContext, parsed: ParsedSource) -> None:
     context.problems.add_each(
         np.flatnonzero(is_far),
         tell,
-        "Normalised coordinates lie between 0 and 1. For pixels, use `format: table` "
+        "Normalised coordinates lie between 0 and 1. If these are pixels, use `format: table` "
         "without `normalized`.",
     )

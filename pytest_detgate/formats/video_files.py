@@ -21,9 +21,9 @@ from pytest_detgate.core.frames import MAX_FRAMES, Pixels, VideoFile
 from pytest_detgate.core.wording import counted, printable
 from pytest_detgate.formats.parsing.frames import too_many_frames
 
-_INSTALL = "Install pytest-detgate with its `video` extra: pip install '.[video]' in its clone."
-_COPY_AGAIN = "Replace it with a whole copy."
-# FFmpeg goes by content, and would follow a playlist to files whose hashes we do not know.
+_INSTALL = "Install the `video` extra: run pip install '.[video]' in your clone of pytest-detgate."
+_COPY_AGAIN = "Replace it with a complete copy."
+# FFmpeg would also follow a playlist to other files, which the cache has not hashed.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf"
 _FRAMES_MISSING_IF_CUT = 1.5  # Containers round their durations.
 _FRAMES_WORTH_A_SEEK = 100
@@ -64,10 +64,10 @@ def read_frames(file: VideoFile) -> Generator[Pixels]:
                 raise FileError(Place(file.path), f"is damaged at frame {number}", _COPY_AGAIN)
             if pixels.shape[1::-1] != file.size:
                 what = f"changes its size at frame {number}"
-                raise FileError(Place(file.path), what, "Split it there.")
+                raise FileError(Place(file.path), what, "Split it into two videos there.")
             yield pixels
     if decoded != file.length:
-        what = f"holds {counted(file.length, 'frame')}, and decodes to {decoded:,}"
+        what = f"has {counted(file.length, 'frame')}, but decoding it gives {decoded:,}"
         remedy = "It is damaged, or does not start at a key frame. Encode it again."
         raise FileError(Place(file.path), what, remedy)
 
@@ -118,7 +118,9 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             yield container, stream
     except av.FFmpegError as error:
         what = f"cannot be read as a video ({printable(str(error.strerror))})"
-        remedy = "If it plays to its end, convert it to MP4. If not, replace it with a whole copy."
+        remedy = (
+            "If it plays to its end, convert it to MP4. If not, replace it with a complete copy."
+        )
         raise FileError(Place(path), what, remedy) from None
     except UnicodeDecodeError:
         what = "has a title or another tag that is not UTF-8"
@@ -146,7 +148,7 @@ def _frame_times(path: Path, container: Any, stream: Any) -> Ints:
         float(ticks * stream.time_base) for ticks in (_stated_duration(container, stream), end)
     )
     if (stated - found) * (stream.guessed_rate or 1) > _FRAMES_MISSING_IF_CUT:
-        what = f"is cut off: it states {stated:g} s, and ends after {found:g} s"
+        what = f"is cut off: its header says {stated:g} s, but it ends after {found:g} s"
         raise FileError(Place(path), what, _COPY_AGAIN)
     return np.sort(np.frombuffer(stamps, np.int64))
 
@@ -192,8 +194,8 @@ def _even_rate(path: Path, times: Ints, container: Any, stream: Any) -> Fraction
             Place(path),
             f"has a variable frame rate: at its mean of {float(mean):.4g} fps, the frame at "
             f"{seconds[off.argmax()]:.2f} s would be {off.max() / float(mean):.2f} s off",
-            "Times would be wrong. Convert it to a constant rate, as with `ffmpeg -i IN -vf "
-            "fps=25 OUT`, and label that copy.",
+            "Times would be wrong. Convert it to a constant rate, for example with `ffmpeg -i IN "
+            "-vf fps=25 OUT`, and label that copy.",
         )
     return mean
 
@@ -246,7 +248,7 @@ class _Converter:
         return np.array(pixels[:: turn.y_step, :: turn.x_step], order="C")
 
     def _turn_of(self, frame: Any) -> _Turn:
-        """The display matrix shows the pixel (x, y) at (ax + cy, bx + dy)."""
+        """Reads the display matrix, which shows the pixel (x, y) at (ax + cy, bx + dy)."""
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
             return _Turn()
         a, b, _, c, d = np.sign(np.frombuffer(matrix, np.int32)[:5]).tolist()
@@ -254,5 +256,5 @@ class _Converter:
             return _Turn(False, a, d)
         if b and c and not (a or d):
             return _Turn(True, c, b)
-        what = "asks to be shown at an angle that is no multiple of 90 degrees"
+        what = "is rotated by an angle that is not a multiple of 90 degrees"
         raise FileError(Place(self._path), what, "Encode it again, upright.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,9 +19,11 @@ from pytest_detgate.formats.parsing.frames import (
     on_frames,
     video_per_file,
 )
-from pytest_detgate.formats.recognition import FileSample, is_whole
+from pytest_detgate.formats.parsing.values import is_whole
 from pytest_detgate.formats.table import read_table
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _NAMES = dict(
     enumerate(
         ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle",
@@ -45,7 +49,7 @@ def read(context: ReadContext) -> ParsedSource:
         check_last_rows(context)
         parsed = on_frames(context, parsed, video_per_file(context))
     parsed = replace(parsed, names=_NAMES)
-    if not context.options.has_names:  # With names, a data set has only borrowed the layout.
+    if not context.options.has_names:  # With names, the categories are not VisDrone's.
         unscored = (_OTHERS,) if context.is_truth else (_OTHERS, _REGION)
         parsed = parsed.drop(_labelled(parsed, *unscored), "of a category that VisDrone leaves out")
     return _with_regions(context, parsed) if context.is_truth else parsed
@@ -70,7 +74,7 @@ def _labelled(parsed: ParsedSource, *labels: str) -> Mask:
 def _with_regions(context: ReadContext, parsed: ParsedSource) -> ParsedSource:
     """Applies the toolkit's rules to the truths.
 
-    It removes a truth that the regions half cover. One with the score 0 absorbs what lies in it.
+    A truth is removed if the regions cover half of it. A truth with the score 0 acts as a crowd.
     """
     parsed = with_few_regions(context, parsed, _labelled(parsed, _REGION))
     boxes, is_region, attributes = parsed.boxes, _labelled(parsed, _REGION), dict(parsed.attributes)

@@ -66,7 +66,7 @@ def recognise(sample: FileSample) -> bool:
 
 
 def _parse(context: ReadContext, batch: FileBatch) -> tuple[Element, list[int]]:
-    """Gives a tree with one ``<f>`` round each sound file, and the indexes of those files."""
+    """Gives a tree with one ``<f>`` around each valid file, and the indexes of those files."""
     joined = b"<all><f>%b</f></all>" % b"</f><f>".join(batch.values())
     with suppress(etree.XMLSyntaxError):
         tree = etree.fromstring(_UTF8_DECLARATION.sub(b"<f>", joined), xml_parser())
@@ -114,7 +114,7 @@ def _objects(
         )
         context.problems.add_each(
             np.flatnonzero(abs(score - other) > 0),
-            lambda row: (locate(row), "this object's <score> and <confidence> differ"),
+            lambda row: (locate(row), "this object has a <score> and a different <confidence>"),
             "Keep the one that `min_score` applies to.",
         )
         score = np.fmax(score, other)
@@ -146,8 +146,9 @@ def _check_structure(context: ReadContext, tree: Element, files: list[int]) -> N
         if len(list(root.iter(*_BOX_TAGS))) != in_place:
             context.problems.add(
                 Place(context.files.paths[file]),
-                "has a <bndbox> that is not the one box of an <object> in <annotation>",
-                "Put each in an <object> of its own, directly in <annotation>, in lower case.",
+                "has a <bndbox> in a place where it would not be read",
+                "Put each <bndbox> in its own <object>, directly in <annotation>. Write the tags "
+                "in lower case.",
             )
 
 

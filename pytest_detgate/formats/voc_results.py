@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from posixpath import basename
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.recognition import MOST_ROWS, FileSample
 from pytest_detgate.formats.table import read_table
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _BEFORE_CLASS = re.compile(r"^(?:comp\d+(?:[-_][-0-9a-f]+)?_)?det_[^_]+_(?=.)")
 
 
@@ -26,9 +28,9 @@ def read(context: ReadContext) -> ParsedSource:
     for label, path in zip(labels, context.files.paths, strict=True):
         other = first.setdefault((os.path.dirname(path), label), path)
         if other != path:
-            twice = f"holds the class {label!r}, as {Place(other)} does"
+            twice = f"holds the class {label!r}, and so does {Place(other)}"
             context.problems.add(
-                Place(path), twice, "Keep one run's results, or pick them by a glob."
+                Place(path), twice, "Keep the files of only one run, or choose them with a glob."
             )
     return read_table(
         context, ColumnLayout(("image", "score", "x1", "y1", "x2", "y2"), file_labels=labels)
@@ -38,7 +40,7 @@ def read(context: ReadContext) -> ParsedSource:
 def recognise(sample: FileSample) -> bool:
     """Says whether the files are named after classes, and their rows after the truth's images.
 
-    One file per image with rows of ``class score x1 y1 x2 y2`` looks the same, but for the names.
+    One file per image with rows of ``class score x1 y1 x2 y2`` differs only in its names.
     """
     if sample.truth is None or not sample.mostly(_is_result_row):
         return False
@@ -50,7 +52,7 @@ def recognise(sample: FileSample) -> bool:
     images = index.find_all([" ".join(row.cells[:-5]) for row in sample.rows])
     may_be_classes = len(files) > 1 or files[0] in sample.truth.labels
     has_scores = sample.mostly(lambda row: len(row) >= 5 and 0 <= row[-5] <= 1)
-    return may_be_classes and has_scores and (images != UNKNOWN).mean() >= MOST_ROWS
+    return may_be_classes and has_scores and sample.are_most(images != UNKNOWN)
 
 
 def class_of_file(name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,17 +15,19 @@ from pytest_detgate.core.progress import Progress
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout, Numbers, stated_layout
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.decimals import read_column, with_points
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
-from pytest_detgate.formats.parsing.values import parse_numbers, read_numbers
-from pytest_detgate.formats.recognition import FileSample, is_whole
-from pytest_detgate.formats.table import numbers_in, read_table, with_points
+from pytest_detgate.formats.parsing.values import is_whole, parse_numbers, read_numbers
+from pytest_detgate.formats.table import read_table
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _BOX = ("cx", "cy", "w", "h")
 _POLYGON = "polygon"
 _NOWHERE = -1.0  # A segment of no points is a detection that can find nothing.
 
-IN_A_BOX = 4
+_IN_A_BOX = 4
 _IN_AN_ORIENTED_BOX = 8
 _MARGIN = 0.011
 _LONGEST_LINE = 0.1
@@ -62,7 +64,7 @@ def recognise(sample: FileSample) -> bool:
 
 
 class _Shapes:
-    """Reads rows of boxes, polygons or poses. What one row cannot show is decided only once."""
+    """Reads rows of boxes, polygons or poses. Doubts are settled once for the whole source."""
 
     def __init__(self, context: ReadContext) -> None:
         self.context = context
@@ -70,8 +72,8 @@ class _Shapes:
         self.may_be_poses = self.keypoints is None
 
     def numbers(self, rows: RowBatch) -> Numbers:
-        """Gives the columns of each row's box, its score, and a track id that follows no score."""
-        spare = rows.width - 1 - IN_A_BOX
+        """Gives the columns of the boxes, and their scores or else their track ids."""
+        spare = rows.width - 1 - _IN_A_BOX
         are_boxes = not self.keypoints and ((spare == 0) | (spare == 1)).all()
         numbers = self._boxes(rows) if are_boxes else self._any_shapes(rows)
         is_tracked = self.context.options.track_ids and "score" in numbers
@@ -87,21 +89,21 @@ class _Shapes:
         if self.context.is_truth or self.keypoints:
             return False
         return any(
-            ((count > IN_A_BOX + 2) | ((count == IN_A_BOX + 2) & (last % 1 > 0))).any()
+            ((count > _IN_A_BOX + 2) | ((count == _IN_A_BOX + 2) & (last % 1 > 0))).any()
             for _, count, last in self._read_ahead()
         )
 
     def _read_ahead(self) -> Iterator[tuple[RowBatch, Ints, Floats]]:
         """Gives the source's rows of a box or more, with their count of numbers and last number."""
         unheard = replace(self.context, problems=Problems(), progress=Progress())
-        for all_rows in row_batches(unheard, ExpectedTable(1 + IN_A_BOX)):
-            rows = all_rows[all_rows.width > IN_A_BOX]
+        for all_rows in row_batches(unheard, ExpectedTable(1 + _IN_A_BOX)):
+            rows = all_rows[all_rows.width > _IN_A_BOX]
             count = rows.width - 1
             yield rows, count, parse_numbers(with_points(rows, rows.column(count)))
 
     def _boxes(self, rows: RowBatch) -> Numbers:
         numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
-        if (scored := rows.width > 1 + IN_A_BOX).any():
+        if (scored := rows.width > 1 + _IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
             numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))
         return numbers
@@ -109,7 +111,7 @@ class _Shapes:
     def _column(self, rows: RowBatch, position: int, name: str) -> Floats:
         if (numbers := rows.numbers(position)) is not None:
             return numbers
-        return numbers_in(self.context, rows, rows.column(position), name)
+        return read_column(self.context, rows, rows.column(position), name)
 
     def _any_shapes(self, rows: RowBatch) -> Numbers:
         """Reads rows of any length. All their numbers go into one array, end to end.
@@ -135,10 +137,10 @@ class _Shapes:
             in_shape = count // 2 * 2
         score = np.nan_to_num(values.take(start + in_shape, mode="clip"))
         score[count <= in_shape] = np.nan
-        box = values.take(start[:, None] + np.arange(IN_A_BOX), mode="clip")
+        box = values.take(start[:, None] + np.arange(_IN_A_BOX), mode="clip")
         low, high = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
-        is_polygon = (in_shape != IN_A_BOX) & (not self.keypoints)
-        if is_polygon.any() and in_shape.min() >= IN_A_BOX:
+        is_polygon = (in_shape != _IN_A_BOX) & (not self.keypoints)
+        if is_polygon.any() and in_shape.min() >= _IN_A_BOX:
             self._check_not_poses(rows, values, start, count)
         low[is_polygon] = high[is_polygon] = _NOWHERE
         if (has_points := is_polygon & (in_shape > 0)).any():
@@ -151,20 +153,20 @@ class _Shapes:
 
     def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
         """Gives how many numbers make each row's shape. A detection may be a plain box."""
-        spare = rows.width - 1 - IN_A_BOX
+        spare = rows.width - 1 - _IN_A_BOX
         is_box = (spare < keypoints) & (spare <= 2) & (not self.context.is_truth)
         self.context.problems.add_each(
             np.flatnonzero(~is_box & ((spare < keypoints) | (spare > keypoints + 2))),
             lambda row: (rows.place(row), f"has {spare[row]} numbers after the box"),
-            f"A pose has {keypoints} here. Check `keypoints`, or the data.yaml's `kpt_shape`.",
+            f"A pose must have {keypoints}. Check `keypoints`, or `kpt_shape` in the data.yaml.",
         )
-        return np.where(is_box, IN_A_BOX, IN_A_BOX + keypoints)
+        return np.where(is_box, _IN_A_BOX, _IN_A_BOX + keypoints)
 
     def _ends_in_track_id(self, count: Ints, last: Floats) -> Mask:
         if self.context.is_truth:
             return np.zeros(len(count), bool)
-        is_short = (count > 0) & (count <= IN_A_BOX) & (last % 1 == 0) & (last > 0)
-        fewest = 2 if is_short.any() and self.are_segments else IN_A_BOX + 2
+        is_short = (count > 0) & (count <= _IN_A_BOX) & (last % 1 == 0) & (last > 0)
+        fewest = 2 if is_short.any() and self.are_segments else _IN_A_BOX + 2
         sure, unclear = _track_ids_after_scores(count, last, fewest)
         return sure | unclear if unclear.any() and self._has_scores else sure
 
@@ -181,14 +183,14 @@ class _Shapes:
             sure, unclear = _track_ids_after_scores(count, last)
             if not unclear.all():
                 return bool(sure.any() or ((count % 2 == 1) & (last % 1 > 0)).any())
-            # No model draws only triangles that end on the frame's edge: one target is tracked.
-            if first is None and (is_longer := count > IN_A_BOX + 2).any():
+            # Rows of six numbers are boxes with a score and an id. No model draws only triangles.
+            if first is None and (is_longer := count > _IN_A_BOX + 2).any():
                 first = rows.place(int(is_longer.argmax()))
         if stated is None and first:
             self.context.problems.add(
                 first,
                 "every row ends in 0 or 1, which may be a track id or the end of a polygon",
-                "State `track_ids: true` if the rows end in a score and a track id, or else "
+                "If the rows end in a score and a track id, add `track_ids: true`. If not, add "
                 "`track_ids: false`.",
             )
         return True
@@ -197,12 +199,12 @@ class _Shapes:
         """Refuses polygons that look like poses, going by the first long rows of the source."""
         if self.may_be_poses and np.ptp(count) <= (0 if self.context.is_truth else 1):
             table = values[start[:, None] + np.arange(count.min())]
-            if look_like_poses(table):
+            if _look_like_poses(table):
                 self.context.problems.add(
                     rows.place(0),
-                    "these rows look like poses, a box and then keypoints, and not like polygons",
-                    "State how many numbers follow the box, such as `keypoints: 51` for 17 of "
-                    "x y visibility, or `keypoints: 0` for polygons.",
+                    "these rows look like poses (a box and then keypoints), and not like polygons",
+                    "Say how many numbers follow the box: `keypoints: 51` is 17 keypoints with x, "
+                    "y and visibility. For polygons, add `keypoints: 0`.",
                 )
         self.may_be_poses = False
 
@@ -226,7 +228,7 @@ def _with_short_segments(parsed: ParsedSource, is_truth: bool) -> ParsedSource:
 
 
 def _track_ids_after_scores(
-    count: Ints, last: Floats, fewest: int = IN_A_BOX + 2
+    count: Ints, last: Floats, fewest: int = _IN_A_BOX + 2
 ) -> tuple[Mask, Mask]:
     """Gives two flags per row: it surely ends in a score and a track id, and it may do so.
 
@@ -244,25 +246,26 @@ def _check_scores(context: ReadContext, parsed: ParsedSource, scores: Floats) ->
         context.problems.add(
             place,
             "this truth has a score or a track id",
-            "Check that `truth` is the labels. For track ids, state `track_ids: true`, and for "
-            "another column of no use, `columns: [class, cx, cy, w, h, skip]`.",
+            "Check that `truth` has the labels, and not detections. For track ids, add "
+            "`track_ids: true`. To skip the last column, add `columns: [class, cx, cy, w, h, "
+            "skip]`.",
         )
     elif are_whole and scores.max() > 1 and stated is None:
         context.problems.add(
             place,
-            "the numbers after the boxes are all whole, like track ids",
-            "State `track_ids: true` if they are, or `track_ids: false` if they are scores.",
+            "each box is followed by a whole number, which may be a track id",
+            "For track ids, add `track_ids: true`. For scores, add `track_ids: false`.",
         )
 
 
-def look_like_poses(table: Floats) -> bool:
+def _look_like_poses(table: Floats) -> bool:
     """Says whether rows of numbers, of shape (rows, numbers), look like boxes with keypoints.
 
     Labels give each keypoint a visibility of 0, 1 or 2, and keypoints lie in their box.
     """
     length = table.shape[1]
     visibility = table[:, 6::3]
-    if (length - IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
+    if (length - _IN_A_BOX) % 3 == 0 and np.isin(visibility, (0, 1, 2)).all() and visibility.any():
         return True
 
     def in_box(x: Floats, y: Floats) -> Mask:
@@ -276,13 +279,13 @@ def look_like_poses(table: Floats) -> bool:
         least = _LEAST_SPREAD * table[:, [2 + axis]]
         return np.asarray((offsets > least).any(axis=1) & (offsets < -least).any(axis=1))
 
-    # Oriented boxes, and a few polygons, are of one length too, and lie in the "box" of their
-    # first two corners. But then so does the second corner, and a pose's size seldom does.
+    # Oriented boxes and small sets of polygons can pass the test below by chance. In those, the
+    # numbers that a pose has for its size are a corner, so they lie in the "box" too.
     may_be_alike = length <= _IN_AN_ORIENTED_BOX + 1 or len(table) < _MANY_ROWS
     is_outline = may_be_alike & in_box(table[:, 2:3], table[:, 3:4]) & ~_crosses_itself(table)
     for step in (2, 3):
-        end = length - (length - IN_A_BOX) % step
-        x, y = table[:, IN_A_BOX:end:step], table[:, IN_A_BOX + 1 : end : step]
+        end = length - (length - _IN_A_BOX) % step
+        x, y = table[:, _IN_A_BOX:end:step], table[:, _IN_A_BOX + 1 : end : step]
         is_centred = surround(x, 0) & surround(y, 1)
         if x.shape[1] > 1 and (in_box(x, y) & (is_centred | ~is_outline)).mean() > 0.5:
             return True

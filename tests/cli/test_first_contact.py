@@ -137,7 +137,7 @@ def test_predictions_for_another_split(folder):
     folder.write("set/data.yaml", f"{splits}\nnames: {NAMES}")
     folder.yolo_found()
     folder.project.spec(f"truth: {{format: yolo, path: set/data.yaml}}\n{REST}")
-    assert "state `split: test` on `truth`" in folder.project.error()
+    assert "set `split: test` on `truth`" in folder.project.error()
     assert "state --split test." in folder.init(truth="set").err
     assert folder.counts(folder.init("--split", "test", truth="set")) == TODAY
 
@@ -159,7 +159,7 @@ def from_cvat(folder):
 
 def test_the_lists_of_cvat_start_with_data(from_cvat):
     from_cvat.pictures("set/images/Validation")
-    assert "as in --split Validation" in from_cvat.init(truth="set").err
+    assert "such as --split Validation" in from_cvat.init(truth="set").err
     assert from_cvat.counts(from_cvat.init("--split", "Validation", truth="set")) == TODAY
 
 

@@ -94,7 +94,7 @@ def test_each_source_counts_frames_in_its_own_way(data):
 def test_a_frame_outside_its_video(data, source, frame):
     file, row = ("v", results(frame)) if source == UAVS_OUT else (f"v_{frame}", "0 0 9 9")
     message = data.write({"truth/v.txt": labels(3), f"out/{file}.txt": row}).error(UAVS, source)
-    assert f"{file}.txt:1: the frame is {frame}, and the video 'v' runs from 1 to 3" in message
+    assert f"{file}.txt:1: the frame is {frame}, but the video 'v' runs from 1 to 3" in message
     assert "`first_frame: 0`" in message
 
 
@@ -140,7 +140,7 @@ def test_rows_that_name_their_video(data):
         "The results have no row for 1 video, which is read as no detections: 'a'.",
     )
     data.write({"out.csv": "a,1,0,0,9,9\nc,1,0,0,9,9"})
-    assert "out.csv:2: the video 'c' is not in the truth" in data.error(UAVS, BY_ROW)
+    assert "out.csv:2: the video 'c' is not in `truth`" in data.error(UAVS, BY_ROW)
 
 
 def test_videos_that_differ_only_in_name_are_offered_a_rename(data):
@@ -204,7 +204,7 @@ def test_a_video_column_beside_images_is_only_a_field(data):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("b,25,9", "lacks 1 video of the set: 'a'"),
+        ("b,25,9", "has no row for 1 video of the set: 'a'"),
         ("a,25,2", "videos.csv:2: the video 'a' has 2 frames here"),
         ("a,25,1.500", "videos.csv:2: frames is '1.500'"),
         ("a,fast,9", "videos.csv:2: fps is 'fast'"),

@@ -151,7 +151,7 @@ def test_a_list_on_predictions_may_name_whole_videos(data):
 
 
 def test_missing_and_empty_paths(data):
-    assert "yaml:1: truth: holds no images" in data.write({"truth/": None}).error(TABLE)
+    assert "yaml:1: truth: has no labels for any image" in data.write({"truth/": None}).error(TABLE)
     assert "yaml:2: out: does not exist" in data.write(labels("a")).error(TABLE, TABLE_OUT)
     assert "matches no file" in data.error(TABLE, TABLE_OUT.replace("out", "'out*/*.txt'"))
     assert data.write({"out/.keep": ""}).read(TABLE, TABLE_OUT).detections == []
@@ -218,7 +218,7 @@ def test_default_classes_are_the_declared_ones_in_order(data, names):
 
 def test_a_gap_in_a_names_file(data):
     data.write({"truth/a.txt": T, "classes.txt": "a\nb\n\nd"})
-    assert "classes.txt:3: is blank" in data.error(plus(YOLO, "names: classes.txt"))
+    assert "classes.txt:3: is empty" in data.error(plus(YOLO, "names: classes.txt"))
 
 
 def test_without_names_the_id_is_the_name(data):

@@ -105,7 +105,7 @@ def test_a_slip_does_not_swap_an_image_for_a_background(data, key, image, slip):
     data.write({**labels(image, "b2"), **pictures(f"images/{slip}", "images/b2")})
     data.write({"val.txt": f"{slip}\nb2", f"out/{slip}.txt": T})
     assert f"The labels of {image!r} have no image" in data.error(plus(YOLO, key), YOLO_OUT)
-    assert f"which has {image!r}" in data.error(plus(YOLO, f"{key}, absent: background"))
+    assert f"but {image!r} has labels" in data.error(plus(YOLO, f"{key}, absent: background"))
 
 
 @pytest.mark.parametrize(("image", "listed"), [("0999", "999"), ("day/01", "1")])
@@ -236,7 +236,7 @@ def test_a_sequence_takes_only_its_own_predictions(data, file, path):
 )
 def test_lone_files_of_two_sequences(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert f"the video {theirs!r} is not in the truth" in (message := data.error(MOT, MOT_OUT))
+    assert f"the video {theirs!r} is not in `truth`" in (message := data.error(MOT, MOT_OUT))
     assert "rename" not in message
 
 
@@ -246,7 +246,7 @@ def test_lone_files_of_two_sequences(data, ours, theirs):
 )
 def test_lone_files_pair_where_the_spec_names_both(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert "give each file itself as `path`" in data.error(MOT, MOT_OUT)
+    assert "give each of the two files as `path`" in data.error(MOT, MOT_OUT)
     paired = MOT.replace("truth", f"truth/{ours}.txt"), MOT_OUT.replace("out", f"out/{theirs}.txt")
     assert data.counts(*paired) == (1, 0, 0)
 
@@ -326,7 +326,7 @@ def test_coco_images_that_are_arrays_or_share_a_stem(data):
 def test_a_false_xml_declaration(data, declared, actual):
     text = f'<?xml version="1.0" encoding="{declared}"?>{voc_file(voc_object("汽车"))}'
     message = data.write({"truth/a.xml": text.encode(actual)}).error(VOC)
-    assert f"declares the encoding {declared!r}, and is not written in it" in message
+    assert f"declares the encoding {declared!r}, but is not written in it" in message
 
 
 def test_difficult_with_a_capital(data):
@@ -337,7 +337,7 @@ def test_difficult_with_a_capital(data):
 def test_a_rectangle_of_one_point(data):
     shape = {"label": "uav", "points": [[4, 4]], "shape_type": "rectangle"}
     data.write({"truth/a.json": {"shapes": [shape]}})
-    assert "this shape lacks" in data.error("{format: labelme, path: truth}")
+    assert "this shape needs" in data.error("{format: labelme, path: truth}")
 
 
 def test_a_yolo_truth_written_twice(data):

@@ -127,14 +127,14 @@ def test_rename_on_videos(data, rule):
     ("files", "truth", "predictions", "expected"),
     [
         (labels(*roboflow("aa")), plus(YOLO, ROBOFLOW), YOLO_OUT, "gives the images 'a_jpg.rf."),
-        (labels("a", *roboflow("a")), plus(YOLO, ROBOFLOW), YOLO_OUT, "one name, 'a'."),
+        (labels("a", *roboflow("a")), plus(YOLO, ROBOFLOW), YOLO_OUT, "the same name, 'a'."),
         (found(*roboflow("bb")), YOLO, plus(YOLO_OUT, ROBOFLOW), "yaml:2: `rename` gives the"),
         ({"out.csv": "b1,0,0,1,1\nb2,0,0,1,1"}, YOLO, plus(ROWS, r"rename: {'\d': ''}"), "'b2'"),
         (
             pictures("images/b", *(f"images/{name}" for name in roboflow("ss"))),
             plus(YOLO, f"images: images, {ROBOFLOW}"),
             YOLO_OUT,
-            "gives the pictures 's_jpg.rf.",
+            "gives the image files 's_jpg.rf.",
         ),
         (
             {"val.txt": "\n".join(["b", *roboflow("ss")])},
@@ -142,7 +142,7 @@ def test_rename_on_videos(data, rule):
             YOLO_OUT,
             "are both the image 's'",
         ),
-        ({}, plus(YOLO, "rename: {b: ''}"), YOLO_OUT, "leaves no name for the image 'b'"),
+        ({}, plus(YOLO, "rename: {b: ''}"), YOLO_OUT, "removes the whole name of the image 'b'"),
     ],
 )
 def test_a_rename_that_merges_two_images(data, files, truth, predictions, expected):
@@ -151,7 +151,7 @@ def test_a_rename_that_merges_two_images(data, files, truth, predictions, expect
 
 def test_a_rename_that_merges_two_videos(data):
     data.write(dict.fromkeys(("truth/a1.txt", "truth/a2.txt"), "1,1,1,1,9,9,1,1,1"))
-    assert "the videos 'a1' and 'a2' one name" in data.error(plus(MOT, r"rename: {'\d': ''}"))
+    assert "the videos 'a1' and 'a2' the same name" in data.error(plus(MOT, r"rename: {'\d': ''}"))
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_both_sides_may_need_a_rename(data, ours, theirs):
 
 def test_roboflows_suffix_is_offered_in_its_usual_words(data):
     message = refusal(data.write({**labels(*roboflow(GATES)), **found(*GATES)}), YOLO, YOLO_OUT)
-    assert f"state `{ROBOFLOW}` on `truth`." in message
+    assert f"set `{ROBOFLOW}` on `truth`." in message
 
 
 def test_an_offer_keeps_the_rules_that_are_stated(data):
@@ -275,7 +275,7 @@ def test_renamed_pictures_do_not_become_background(data):
 def test_an_empty_rename_says_that_lookalikes_are_other_images(data):
     data.write({**labels("a", "1"), **pictures("images/a", "images/sky_1"), "out/sky_1.txt": F})
     truth = plus(YOLO, "images: images, absent: background")
-    assert "state `rename: {}`" in data.error(truth, YOLO_OUT)
+    assert "add `rename: {}`" in data.error(truth, YOLO_OUT)
     assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (0, 1, 1)
 
 
@@ -338,4 +338,4 @@ def test_one_changed_name_among_labels_that_have_lost_their_pictures(data, chang
     data.write(labels(*"uvw", "lost", "gone", label))
     data.write(pictures(*(f"images/{name}" for name in (*"uvw", picture))))
     message = data.error(plus(YOLO, "images: images, absent: background"))
-    assert f"{picture!r} has no labels in `truth`, which has {label!r}" in message
+    assert f"{picture!r} has no labels in `truth`, but {label!r} has labels" in message

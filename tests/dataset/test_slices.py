@@ -136,10 +136,10 @@ BROKEN = {
     "field twice": (CSV.replace("camera", "Light"), "meta.csv:1: the header has 'light' twice"),
     "no header": (CSV.partition("\n")[2], "meta.csv:1: has no header"),
     "stray comma": (CSV.replace("d,night", "d,late,night"), "meta.csv:5: has 4 cells"),
-    "images lacking": ("light,image\nnight,night/c\n", "column 2, which holds 'image'"),
+    "images lacking": ("light,image\nnight,night/c\n", "column 2 has 'image'"),
     "empty": ("", "meta.csv: is empty"),
-    "cell empty": (CSV.replace("d,night", "d,"), "'light' is not known for 1 image"),
-    "look-up failed": (CSV.replace("d,night", "d,#N/A"), "not known ('#N/A') for 1 image"),
+    "cell empty": (CSV.replace("d,night", "d,"), "'light' has no value for 1 image"),
+    "look-up failed": (CSV.replace("d,night", "d,#N/A"), "has no value ('#N/A') for 1 image"),
 }
 
 

@@ -55,7 +55,7 @@ def test_a_baseline_is_stored_and_compared(footage):
 def test_it_must_be_stated(footage):
     assert "`absent: background`" in footage.error(DATA_YAML, YOLO_OUT)
     empty = "{format: yolo, path: empty, images: images/val}"
-    assert "holds no images of the truth" in footage.write({"empty/": None}).error(empty)
+    assert "has no labels for any image" in footage.write({"empty/": None}).error(empty)
     with pytest.raises(SpecError, match="`format` is missing"):
         footage.read("{images: images/val}")
 

@@ -36,7 +36,7 @@ def test_a_file_that_breaks_off_in_a_row(data):
     data.write({"truth/v.txt": labels(5), "out/v.txt": results(1, 2, 3, 4)[:-1]})
     assert len(data.read(MOT, MOT_OUT).detections) == 4
     data.write({"out/v.txt": results(1, 2, 3, 4)[:-8]})
-    assert "out/v.txt: breaks off in its last row" in data.error(MOT, MOT_OUT)
+    assert "out/v.txt: ends in the middle of its last row" in data.error(MOT, MOT_OUT)
 
 
 def test_labels_at_a_step_must_say_what_lies_between(data):

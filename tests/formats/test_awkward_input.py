@@ -66,12 +66,14 @@ def test_two_scores_must_agree(data):
         )
         return VOC, VOC.replace("truth", "out")
 
-    assert "a.xml:3: this object's <score> and <confidence> differ" in data.error(*found("1e-3"))
+    assert "a.xml:3: this object has a <score> and a different <confidence>" in data.error(
+        *found("1e-3")
+    )
     assert data.read(*found("9e-1")).detections == ["a uav 0 0 10 10 0.9"]
     box = '<box label="uav" xtl="0" ytl="0" xbr="1" ybr="1" score="0.1">'
     box += '<attribute name="confidence">0.9</attribute></box>'
     data.write({"out.xml": f'<annotations><image name="a">{box}</image></annotations>'})
-    assert "must agree" in data.error(VOC, "{format: cvat, path: out.xml}")
+    assert "must be equal" in data.error(VOC, "{format: cvat, path: out.xml}")
 
 
 @pytest.mark.parametrize(

@@ -102,9 +102,12 @@ def test_each_cvat_export_has_its_own_names(data):
         "kite 0 0 9 9",
         "small drone 0 0 5 5 ignored",
     ]
-    assert "state `first_id: 1`" in data.error(plus(MOT, "names: [bird, small drone, kite]"))
+    assert "add `first_id: 1`" in data.error(plus(MOT, "names: [bird, small drone, kite]"))
     data.write({"truth/a/gt/labels.txt": "bird"})
-    assert "a/gt/gt.txt:1: the class is 2. The labels.txt" in data.error(MOT)
+    assert (
+        "a/gt/gt.txt:1: the class is 2. Class 1 is the first line of the labels.txt"
+        in data.error(MOT)
+    )
 
 
 @pytest.fixture
@@ -148,7 +151,7 @@ def test_results_find_labels_whose_name_ends_in_gt(data):
 @pytest.mark.parametrize("name", ["gt_val_half", "gt_half-val"])
 def test_a_second_half_is_not_judged_on_the_whole_video(data, name):
     data.write({f"truth/v/gt/{name}.txt": labels(1, 2), "out/v.txt": "3,-1,1,1,9,9,0.9"})
-    assert "the frame is 3, and the video 'v' runs from 1 to 2" in data.error(MOT, MOT_OUT)
+    assert "the frame is 3, but the video 'v' runs from 1 to 2" in data.error(MOT, MOT_OUT)
     data.write({f"all/v/img1/00000{n}.jpg": picture((8, 8)) for n in range(1, 6)})
     assert "numbers the second half" in data.error(plus(MOT, "images: all, absent: background"))
 

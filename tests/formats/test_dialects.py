@@ -50,7 +50,7 @@ def test_one_cell_shows_the_decimal_mark_of_the_file(data, text):
 def test_what_may_be_thousands_is_not_read_as_a_fraction(data, text):
     error = with_results(data, text).error(TABLE, RESULTS)
     assert "uav.txt:1: x1 is '1" in error
-    assert "count of thousands" in error
+    assert "a thousands mark" in error
     assert "reversed" not in error
 
 

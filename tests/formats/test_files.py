@@ -60,7 +60,7 @@ def test_a_data_yaml_whose_pictures_are_on_two_drives(data, monkeypatch):
 
     monkeypatch.setattr(os.path, "commonpath", on_windows)
     error = data.error("{format: yolo, path: data.yaml}")
-    assert "data.yaml:2: the pictures of the split 'val' are on more than one drive" in error
+    assert "data.yaml:2: the image files of the split 'val' are on more than one drive" in error
 
 
 def test_yaml_is_read_without_libyaml(tmp_path, monkeypatch):

@@ -135,13 +135,19 @@ def test_a_region_without_a_label_and_choices_as_attributes(data):
 @pytest.mark.parametrize(
     ("wrong", "expected"),
     [
-        (task(result("brushlabels", {"rle": [1]})), "'brushlabels' that gives no box"),
-        (task(result("videorectangle", {"sequence": []})), "'videorectangle' that gives no box"),
-        (task(result(shape=RECTANGLE | {"x": "nan"})), "gives no box"),
-        (task(result(shape=RECTANGLE | {"rotation": 9}, original_width=None)), "if it is rotated"),
+        (task(result("brushlabels", {"rle": [1]})), "'brushlabels', which cannot be read as a box"),
+        (
+            task(result("videorectangle", {"sequence": []})),
+            "'videorectangle', which cannot be read as a box",
+        ),
+        (task(result(shape=RECTANGLE | {"x": "nan"})), "cannot be read as a box"),
+        (
+            task(result(shape=RECTANGLE | {"rotation": 9}, original_width=None)),
+            "A rotated one also needs",
+        ),
         (task(result(labels=["uav", "bird"])), "has the labels 'uav', 'bird'"),
-        (task(result(), result(to_name="other")), "on several pictures"),
-        (task(data={"text": "hello"}), "names no picture"),
+        (task(result(), result(to_name="other")), "on several images"),
+        (task(data={"text": "hello"}), "names no image"),
         ({"image": "a.jpg", "label": [RECTANGLE]}, "not JSON-MIN"),
     ],
 )

@@ -106,7 +106,7 @@ def test_wrong_labelme_files(data):
         {"truth/a.json": '{"shapes": [\n{"label": "uav", "points": []}]}', "truth/b.json": {}}
     )
     message = data.error(LABELME)
-    assert "a.json:2: this shape lacks" in message
+    assert "a.json:2: this shape needs" in message
     assert "b.json:1: object missing required field `shapes`" in message
 
 
@@ -177,7 +177,7 @@ def test_mot_classes_need_names(data):
     assert "v.txt:1: the class is 2" in message
     assert "v.txt:2: the frame is 0" in message
     data.write({"truth/v.txt": "1,1,1,1,9,9,1,2,1"})
-    assert "State `names`" in data.error(MOT)
+    assert "give `names`" in data.error(MOT)
     data.write({"truth/labels.txt": "uav\nbird"})
     assert data.read(plus(MOT, "names: [uav, bird], first_id: 1")).truths == [
         "v/000001 bird 0 0 9 9"
@@ -215,7 +215,7 @@ def test_count_if_on_attributes(data, truth):
         True,
     ]
     assert "Did you mean 'occlusion'?" in data.error(counting("{occlusoin: 0}"))
-    assert "'occlusion' do not fit the truths" in data.error(counting("{occlusion: heavy}"))
+    assert "'occlusion' does not match any truth" in data.error(counting("{occlusion: heavy}"))
 
 
 def test_truths_that_lack_the_attribute(data):

@@ -33,14 +33,14 @@ def test_a_file_as_people_save_it(data, text):
     [
         (
             "uav 0 0 10 10\nF 16 0 0 10 10",
-            "a.txt:2: expected 5 cells: class x1 y1 x2 y2, and found 6",
+            "a.txt:2: expected 5 cells: class x1 y1 x2 y2, but found 6",
         ),
         ("uav 0.9 0 0 10 10", "a.txt:1: expected 5 cells"),
         ("uav,0,0,10,5,10", "a.txt:1: expected 5 cells"),
         ("uav,0,,10,10", "a.txt:1: y1 is missing"),
         (",0,0,10,10", "a.txt:1: the class is missing"),
         ("uav\t0\t0\t1,250\t10", "a.txt:1: x2 is '1,250'"),
-        ("uav;0;0;1.250;10\nuav;0;0;9;10", "a.txt:1: x2 is '1.250'. That may be"),
+        ("uav;0;0;1.250;10\nuav;0;0;9;10", "a.txt:1: x2 is '1.250'. The mark may be"),
         ("uav 0 0 1_0 10", "a.txt:1: x2 is '1_0'"),
         ("label xmin xmax ymin ymax\nuav 0 10 0 10", "a.txt:1: this looks like a header"),
         ("\r\n\r\nuav 10 10 0 0", "a.txt:3: the box runs from 10,10 to 0,0"),
@@ -89,14 +89,14 @@ def test_each_shard_has_its_own_header(data):
     [
         (
             HEADER.replace("x_max", "xmax"),
-            "boxes.csv:1: no header has 'x_max'; the nearest row has",
+            "boxes.csv:1: no header has 'x_max'. The most similar row has",
         ),
         (
             f"{HEADER}\na,uav,0,0,1,1\nExported in March,,,,,",
             "csv:3: 'Exported in March' has no labels",
         ),
         (f"{HEADER},label", "the header has 'label' twice"),
-        (f"{HEADER}\na,uav,0,0,10,5,10", "boxes.csv:2: has 7 cells, and the header 6"),
+        (f"{HEADER}\na,uav,0,0,10,5,10", "boxes.csv:2: has 7 cells, but the header has 6"),
     ],
 )
 def test_wrong_headers(data, text, expected):

@@ -75,7 +75,7 @@ def test_anti_uav_results_have_as_many_frames_as_their_video(data, frames):
         ("0,0,0,0\n1,2,-10,20", "v.txt:2: the box runs from"),
         ('{"res": []}', "has no `gt_rect`"),
         ('{"gt_rect": [[], [1, 2, 3]]}', "entry 2 of `gt_rect` has 3 numbers"),
-        ('{"exist": [1], "gt_rect": [[], []]}', "`exist` has 1 frame, and `gt_rect` has 2"),
+        ('{"exist": [1], "gt_rect": [[], []]}', "`exist` has 1 frame, but `gt_rect` has 2"),
         ('{"exist": [2], "gt_rect": [[]]}', "entry 1 of `exist` is 2"),
     ],
 )
@@ -139,8 +139,8 @@ def test_drone_vs_bird_at_a_step_and_over_several_batches(data):
     ("rows", "message"),
     [
         ("0 0\n1 2 1 2 10 20 drone", "v.txt:2: has 7 cells for 2 boxes"),
-        ("0 0\n1 0\n0 0\n1 0", "v.txt:3: the frame is 0, and 2 should come next"),
-        ("0 0\n1 0\n3 0", "v.txt:3: the frame is 3, and 2 should come next"),
+        ("0 0\n1 0\n0 0\n1 0", "v.txt:3: the frame is 0, but 2 should come next"),
+        ("0 0\n1 0\n3 0", "v.txt:3: the frame is 3, but 2 should come next"),
         ("0.5 0", "v.txt:1: the frame is 0.5"),
     ],
 )
@@ -210,7 +210,7 @@ def test_spellings_of_one_videos_name(data):
 def test_a_table_with_no_video_column_is_one_video_a_file(data):
     data.write({"truth/a.csv": "n,l,t,w,h\n0,0,0,9,9\n1", "truth/b.csv": "h,w,t,l,n\n9,9,0,0,0"})
     truth = table("{frame: n, x: l, y: t, w: w, h: h}", "truth")
-    assert "a.csv:2: the frame is 0. Frames count from 1" in data.error(truth)
+    assert "a.csv:2: the frame is 0. This source counts frames from 1" in data.error(truth)
     found = data.videos(plus(truth, "first_frame: 0"))
     assert found.images.ids == ["a/000000", "a/000001", "b/000000"]
 

@@ -41,9 +41,9 @@ def test_results_are_named_after_their_class_and_inclusive(data, name):
 
 def test_two_runs_of_results_in_one_folder(data):
     files = {f"out/comp4_det_{run}_uav.txt": "a 0.9 1 1 9 9" for run in ("test", "val")}
-    assert "holds the class 'uav', as" in data.write({"truth/a.xml": voc_file(), **files}).error(
-        *DEVKIT
-    )
+    assert "holds the class 'uav', and so does" in data.write(
+        {"truth/a.xml": voc_file(), **files}
+    ).error(*DEVKIT)
 
 
 @pytest.mark.parametrize("name", ["small uav", "no", "010", "无人机"])
@@ -93,9 +93,9 @@ def test_a_declared_encoding_wins_where_the_bytes_are_also_utf8(data):
         (voc_file(voc_object(box=(9, 0, 5, 5))), "b.xml:3: the box runs from 9,0 to 5,5"),
         (voc_file(voc_object("")), "b.xml:3: this object has no name"),
         (voc_file(voc_object(more="<difficult>2</difficult>")), "b.xml:3: difficult is '2'"),
-        (voc_file(f"<objects>{voc_object()}</objects>"), "b.xml: has a <bndbox> that is not"),
-        (voc_file(voc_object().title()), "b.xml: has a <bndbox> that is not"),
-        (voc_file(voc_object(more="<bndbox/>")), "b.xml: has a <bndbox> that is not"),
+        (voc_file(f"<objects>{voc_object()}</objects>"), "b.xml: has a <bndbox> in a place"),
+        (voc_file(voc_object().title()), "b.xml: has a <bndbox> in a place"),
+        (voc_file(voc_object(more="<bndbox/>")), "b.xml: has a <bndbox> in a place"),
     ],
 )
 def test_a_broken_file_among_sound_ones(data, content, expected):

@@ -59,14 +59,14 @@ def test_boxes_and_polygons_in_one_file(data):
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        (f"{T} 1\n{F} 2", "like track ids"),
+        (f"{T} 1\n{F} 2", "may be a track id"),
         (f"{T} .9\n{F}", "out/a.txt:2: this box has no score, and out/a.txt:1 has one"),
         (f"{POLYGON} .9\n{POLYGON}", "out/a.txt:2: this box has no score"),
         (f"{T} .9\n{T} nan", "out/a.txt:2: the score is 'nan'"),
         ("0 inf .5 .2 .2", "out/a.txt:1: cx is 'inf'"),
         ("0 .5 .5 -.2 .2", "out/a.txt:1: the box runs from"),
         ("0 .5 .5 .2", "out/a.txt:1: expected 5 cells"),
-        ("0 50 50 20 20 .9", "For pixels, use `format: table`"),
+        ("0 50 50 20 20 .9", "If these are pixels, use `format: table`"),
         ("uav .5 .5 .2 .2", "out/a.txt:1: the class id 'uav' has no name"),
         ("0.5 .5 .5 .2 .2", "out/a.txt:1: the class id '0.5' has no name"),
         (f"{T} .45 .45 .9 .55 .5 .8 .9", "`keypoints: 51`"),
@@ -190,7 +190,7 @@ def test_data_yaml(data, project, split):
     [
         ("test: images\nnc: 1", "has no split 'val'"),
         ("val: lost\nnc: 1", "data.yaml:1: lost does not exist"),
-        ("val: images\nnc: 2\nnames: [uav]", "data.yaml:3: has 1 names, and `nc` is 2"),
+        ("val: images\nnc: 2\nnames: [uav]", "data.yaml:3: has 1 name, but `nc` is 2"),
         ("val: images\nnames: uav", "must be a list of names"),
         ("val: [images", "is not valid YAML"),
         ("val: images\nkpt_shape: [2, 3]", "a.txt:1: has 9 numbers after the box"),

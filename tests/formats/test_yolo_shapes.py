@@ -115,7 +115,7 @@ def test_a_tracker_may_leave_out_the_id(data, shape, score, track):
 
 
 def test_some_ids_without_scores_need_the_key(data):
-    assert "State `track_ids: true`" in predicted(data, f"{T}\n{T} 7").error(YOLO, YOLO_OUT)
+    assert "add `track_ids: true`" in predicted(data, f"{T}\n{T} 7").error(YOLO, YOLO_OUT)
     tracked = plus(YOLO_OUT, "track_ids: true")
     assert "this box has no score" in predicted(data, f"{T}\n{T} .9").error(YOLO, tracked)
 

@@ -176,7 +176,7 @@ def test_a_file_may_have_the_name_of_its_folder(lab):
 @pytest.mark.parametrize("frames", [9, 11])
 def test_a_length_that_differs_from_the_labels_is_an_error(lab, frames):
     anti_uav(lab, frames)
-    message = f"has 10 frames, counted from 1, and the truth has frames 1 to {frames}"
+    message = f"has 10 frames, counted from 1, but the labels have frames 1 to {frames}"
     assert message in lab.error(model=find_square)
 
 
@@ -184,11 +184,11 @@ def test_a_label_after_the_end_or_another_length_in_metadata_is_an_error(lab):
     write_video(lab.path / "videos/a.mp4", 10)
     label(lab.project, {"a": range(11)})
     spec(lab.project)
-    assert "the truth has frames 1 to 11" in lab.error(model=find_square)
+    assert "the labels have frames 1 to 11" in lab.error(model=find_square)
     label(lab.project, {"a": range(5)})
     lab.project.write("videos.csv", "video,frames\na,12\n")
     spec(lab.project, rest=f"metadata: videos.csv\n{GATES}")
-    assert "the truth has frames 1 to 12" in lab.error(model=find_square)
+    assert "the labels have frames 1 to 12" in lab.error(model=find_square)
 
 
 def test_a_video_in_metadata_that_has_lost_its_file_is_an_error(lab):
@@ -201,8 +201,8 @@ def test_a_video_in_metadata_that_has_lost_its_file_is_an_error(lab):
 @pytest.mark.parametrize(
     ("info", "message"),
     [
-        ("frameRate=30\nimWidth=96\nimHeight=64", "has 25 fps, and its labels state 30"),
-        ("frameRate=25\nimWidth=192\nimHeight=128", "is 96x64 when upright, and its labels are"),
+        ("frameRate=30\nimWidth=96\nimHeight=64", "has 25 fps, but its labels say 30"),
+        ("frameRate=25\nimWidth=192\nimHeight=128", "is 96x64 when upright, but its labels are"),
     ],
 )
 def test_another_rate_or_size_than_the_labels_state_is_an_error(lab, info, message):
@@ -260,7 +260,7 @@ def test_labels_for_single_images_or_none_at_the_path_are_errors(lab):
     write_video(lab.path / "videos/a.mp4", 5)
     lab.project.tables("truth", {"a_1": ["drone 1 1 5 5"]})
     spec(lab.project, "format: table, path: truth, columns: [class, x1, y1, x2, y2]")
-    assert "these are for single images: 'a_1'" in lab.error(model=find_square)
+    assert "these labels are for single images: 'a_1'" in lab.error(model=find_square)
     (lab.path / "truth/a_1.txt").unlink()
     spec(lab.project, "format: yolo, path: truth, names: [drone], absent: background")
     assert "holds no labels" in lab.error(model=find_square)
@@ -275,7 +275,7 @@ def test_a_file_that_is_cut_off_is_an_error(lab, name, share):
     spec(lab.project, "absent: background")
     message = lab.error(model=lambda pixels: [])
     assert name in message
-    assert "whole copy" in message
+    assert "complete copy" in message
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "h264.avi", "wmv2.wmv"])
@@ -307,7 +307,7 @@ def test_a_cut_that_the_file_hides_is_an_error_beside_a_stated_length(lab, name)
     anti_uav(lab, 100)
     (lab.path / "val/a/IR.mp4").unlink()
     cut_unseen(lab.path / "val/a" / name, name)
-    message = "has 48 frames, counted from 1, and the truth has frames 1 to 100"
+    message = "has 48 frames, counted from 1, but the labels have frames 1 to 100"
     assert message in lab.error(model=find_square)
     lab.project.write("videos.csv", f"video,frames\n{name},100\n")
     spec(

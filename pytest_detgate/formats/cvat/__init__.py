@@ -28,7 +28,7 @@ from pytest_detgate.formats.cvat.unlabelled import TrackGaps
 from pytest_detgate.formats.parsed import ParsedSource, Unlabelled
 from pytest_detgate.formats.parsing.collector import BoxCollector, Codes, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.parsing.frames import finished, too_many_frames
+from pytest_detgate.formats.parsing.frames import FRAME_REMEDY, finished, too_many_frames
 from pytest_detgate.formats.parsing.shapes import SHAPES_IN_BATCH, Shape, as_batch, degrees, is_set
 from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_xml
 
@@ -92,7 +92,7 @@ class _Drawings:
 
 
 def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
-    """Makes every frame of the videos an image. Still images and stray frames come after them."""
+    """Makes each frame an image. Still images and frames outside their task's range come last."""
     if drawings.context.problems:  # A file that broke off has frames and no video.
         return replace(parsed.take(np.zeros(0, int)), images=[], image_files=(), image_sizes=None)
     images, frames = drawings.images, FrameIds(drawings.videos)
@@ -123,7 +123,7 @@ class _CvatFile:
         self.prefix = f"{files.ids[file].removesuffix('/annotations')}/" * (len(files.ids) > 1)
         self.image_of_frame: dict[int, int] = {}
         self.grouped_tracks: dict[tuple[str | None, int], dict[int, int]] = {}
-        """Each label and group has the id of its track in each frame."""
+        """This maps a label and a group to the track id in each frame."""
         self.gaps = TrackGaps()
         self.meta = etree.Element("meta")
         self.is_cvats_own = False
@@ -166,7 +166,7 @@ class _CvatFile:
     def _read_track(self, track: Element) -> None:
         frames = [_frame(self.path, shape, shape.get("frame")) for shape in track]
         are_visible = list(map(is_visible, track))
-        # Datumaro, whose mode is always this one, and scripts do not end a track before a gap.
+        # Only CVAT ends a track before a gap. Datumaro does not, and it always writes this mode.
         marks_gaps = self.is_cvats_own or self.meta.findtext("*/mode") != "annotation"
         if marks_gaps and track.find("*[@keyframe]") is not None:
             self.gaps.add(frames, are_visible)
@@ -202,8 +202,9 @@ class _CvatFile:
             context.problems.add(
                 Place(self.path, line),
                 f"this {quoted(shape.tag)} cannot be read as a box",
-                "A box, polygon, polyline, points, skeleton, ellipse or mask needs a label and "
-                "finite numbers, and its `score` and `confidence` must agree.",
+                "It must be a box, polygon, polyline, points, skeleton, ellipse or mask, with a "
+                "label and finite numbers. If it has both `score` and `confidence`, they must be "
+                "equal.",
             )
             return
         # Datumaro puts the angle among the attributes. In CVAT's own files those are the user's.
@@ -246,7 +247,9 @@ class _CvatFile:
         """Adds every frame of the task, because a frame without shapes is part of the set too."""
         path, sizes, frames = self.path, self.meta.findall(".//size"), range(0)
         if len(sizes) > 1:
-            raise FileError(Place(path), "holds several videos", "Export each task by itself.")
+            raise FileError(
+                Place(path), "holds several videos", "Export each task to its own file."
+            )
         for size in sizes:
             start = _frame(path, size, size.findtext("../start_frame") or "0")
             every = (size.findtext("../frame_filter") or "1").removeprefix("step=")
@@ -269,8 +272,7 @@ def _frame(path: str, element: Element, text: str | None) -> int:
     text = (text or "").strip()
     if text.isdecimal() and len(text) < 10 and int(text) <= MAX_FRAMES:
         return int(text)
-    remedy = f"Frames are whole numbers, up to the limit of {MAX_FRAMES:,}."
-    raise FileError(Place(path, line_of(element)), f"the frame is {quoted(text)}", remedy)
+    raise FileError(Place(path, line_of(element)), f"the frame is {quoted(text)}", FRAME_REMEDY)
 
 
 def _size(width: str | None, height: str | None) -> tuple[float, float]:

@@ -35,7 +35,7 @@ def rotation_of(shape: Element) -> float:
 
 
 def edges_of(shape: Element) -> Edges:
-    """Gives the box round a shape, or a box before its rotation. Others raise ValueError."""
+    """Gives the enclosing box, but does not rotate a <box>. A bad shape raises ValueError."""
     kind = shape.tag
     if kind == "box":
         x1, y1, x2, y2 = _numbers(shape, "xtl", "ytl", "xbr", "ybr")
@@ -52,7 +52,7 @@ def edges_of(shape: Element) -> Edges:
 
 
 def _around_mask(mask: Element) -> Edges:
-    """Gives the box round the mask's pixels, since Datumaro's mask is as large as the image."""
+    """Gives the box around the mask's pixels, since Datumaro's mask is as large as the image."""
     x, y, width, height = _numbers(mask, "left", "top", "width", "height")
     lengths = parse_numbers(mask.get("rle", "").split(",")).tolist()
     x1, y1, x2, y2 = edges = around_runs(lengths, width, height) or (0, 0, width, height)

@@ -1,6 +1,6 @@
 """Finds the frames of a CVAT video that were deleted, or that a ground-truth job did not sample.
 
-The task's size counts them, and the XML does not list them. Only its tracks can give them away.
+The task's size includes them, and the XML does not list them. Only gaps in the tracks show them.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from pytest_detgate.formats.parsed import Unlabelled
 
 _REMEDY = (
     "CVAT's video format does not say which frames were deleted or not sampled. Export as 'CVAT "
-    "for images', which has only the others, or choose the frames with `list`. If every frame "
-    "without a shape has no objects, state `absent: background`."
+    "for images', or give the labelled frames as `list`. If the frames without shapes really have "
+    "no objects, add `absent: background`."
 )
 
 
 class TrackGaps:
-    """Gathers the frames that tracks pass over. CVAT writes every frame until one is outside."""
+    """Gathers the frames that tracks skip. CVAT writes every frame until the track is outside."""
 
     def __init__(self) -> None:
         self._gaps: list[tuple[int, int]] = []
@@ -45,10 +45,10 @@ class TrackGaps:
         frames, step = numbers_in(video.frames), video.frames.step
         is_blank = ~np.isin(frames, list(written))
         if is_job and self._is_sample(is_blank):
-            why = "has no shape, in a job that has single shapes on under half of its frames"
+            why = "has no shape, and this job seems to label only a sample of its frames"
         else:
-            why = "has no shape, though a track goes on through it"
-            # CVAT leaves a lone shape on the last frame but one without an end.
+            why = "has no shape, although a track continues through it"
+            # CVAT does not end the track of a single shape in the second-last frame.
             ends = [end for end in self._open_ends if end + 2 * step < video.frames.stop]
             gaps = self._gaps + [(end, video.frames.stop) for end in ends if is_cvats_own]
             first, last = np.array(gaps, np.int64).reshape(-1, 2).T

@@ -30,8 +30,8 @@ _REMEDY = (
     "not JSON-MIN, or check the `format`."
 )
 _UNLABELLED_REMEDY = (
-    "Label it, or leave it out with `list`. If such images have no objects, state "
-    "`absent: background`."
+    "Label it, or leave it out with `list`. If such images have no objects, add `absent: "
+    "background`."
 )
 _PREDICTIONS = re.compile(rb'"predictions"\s*:\s*\[')
 _UPLOADS = re.compile(r"(?:^|/)upload(?:/\d+)?$")
@@ -180,8 +180,8 @@ def _picture_names(task: _Task) -> tuple[str, str]:
     )
     if len(pictures) != 1:
         raise TaskError(
-            f"the data of this task names {'several pictures' if pictures else 'no picture'}",
-            "Give its file under the key 'image'.",
+            f"the data of this task names {'several images' if pictures else 'no image'}",
+            "Put the address of one image file under the key 'image'.",
         )
     folder, _, name = pictures[0].rpartition("/")
     if name == task.file_upload or _UPLOADS.search(folder):
@@ -197,16 +197,19 @@ def _chosen_results(task: _Task, annotations: bool) -> list[Result] | None:
         what, remedy = "annotations", "Keep one, or mark one as the ground truth."
     else:
         done = [own for own in task.predictions or () if isinstance(own, _Annotation)]
-        what, remedy = "predictions", "Keep those of one model."
+        what, remedy = "predictions", "Keep the entry of only one model."
         if len(done) < len(task.predictions or ()):
-            raise TaskError("this task has only the id of a prediction", "Export it in full.")
+            raise TaskError(
+                "this task has only the id of a prediction",
+                "Export the project again, with its whole predictions.",
+            )
     if len(done) > 1:
-        raise TaskError(f"this task has {len(done)} {what}, each of the whole image", remedy)
+        raise TaskError(f"this task has {len(done)} {what}, and only one can be read", remedy)
     return (done[0].result or []) if done else None
 
 
 def _in_pixels(parsed: ParsedSource) -> ParsedSource:
-    """Scales the boxes as other fractions are scaled, unless some image with a box has no size."""
+    """Scales the boxes to pixels. They stay fractions if some image with a box has no size."""
     assert parsed.image_sizes is not None
     sizes = np.tile(parsed.image_sizes[parsed.boxes.image], 2)
     if np.isnan(sizes).any():

@@ -17,7 +17,7 @@ _Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
 class Result(msgspec.Struct, gc=False):
-    """What one control says of one region. Results with the same ``id`` are of one region."""
+    """The value of one control for one region. Results with the same ``id`` share a region."""
 
     type: str = ""
     id: str | int | None = None
@@ -30,7 +30,7 @@ class Result(msgspec.Struct, gc=False):
 
 
 class TaskError(Exception):
-    """Its two arguments say what is wrong with a task, and how to mend it."""
+    """Its two arguments say what is wrong with a task, and how to fix it."""
 
 
 class Region(list[Result]):
@@ -49,9 +49,11 @@ class Region(list[Result]):
             return _fractions(drawn.value, size), math.nan if score is None else _finite(score)
         except (KeyError, TypeError, ValueError, OverflowError):
             raise TaskError(
-                f"this task has a region of the type {quoted(drawn.type)} that gives no box",
-                "A rectangle, polygon or ellipse needs finite numbers, and 'original_width' and "
-                "'original_height' if it is rotated. Export a brush as PNG, for `format: masks`.",
+                f"this task has a region of the type {quoted(drawn.type)}, which cannot be read "
+                "as a box",
+                "It must be a rectangle, polygon or ellipse with finite numbers. A rotated one "
+                "also needs 'original_width' and 'original_height'. For a brush, export PNG files "
+                "and use `format: masks`.",
             ) from None
 
     def label(self, default: str | None) -> str:
@@ -61,7 +63,7 @@ class Region(list[Result]):
         labels = {str(label): None for own in lists if isinstance(own, list) for label in own}
         if len(labels) > 1:
             what = f"a region of this task has the labels {listing(labels)}"
-            raise TaskError(what, "Keep one. Other facts can be choices for each region.")
+            raise TaskError(what, "Keep one label. For other facts, use per-region choices.")
         if not (label := next(iter(labels), default)) or not label.strip():
             remedy = "Give it one, or name the class of such regions with `class`."
             raise TaskError("a region of this task has no label", remedy)
@@ -77,17 +79,17 @@ class Region(list[Result]):
 
 
 def regions_of(results: list[Result]) -> list[Region]:
-    """Groups results by region. It passes over relations, and choices about the whole image."""
+    """Groups results by region. It skips relations, and choices about the whole image."""
     by_id: dict[object, Region] = {}
     for nth, result in enumerate(results):
         key: object = (nth,) if result.id is None else result.id
-        # A control speaks once of a region. A script may still have given two regions one id.
+        # A region has one result per control. A second one is another region with the same id.
         if key in by_id and by_id[key][0].from_name == result.from_name:
             key = (nth,)
         by_id.setdefault(key, Region()).append(result)
     regions = [region for region in by_id.values() if any(map(_is_drawn, region))]
     if len({region[0].to_name for region in regions}) > 1:
-        raise TaskError("this task has regions on several pictures", "Give each its own task.")
+        raise TaskError("this task has regions on several images", "Give each image its own task.")
     return regions
 
 
@@ -102,7 +104,7 @@ def _is_drawn(result: Result) -> bool:
 
 
 def _fractions(value: dict[str, Any], size: tuple[float, float]) -> Edges:
-    """Gives the box round a shape, whose numbers are percentages, in fractions of the image."""
+    """Gives a shape's enclosing box in fractions of the image. Its numbers are percentages."""
     if "points" in value:
         return enclosing([(_finite(x) / 100, _finite(y) / 100) for x, y in value["points"]])
     degrees = _finite(value.get("rotation") or 0)

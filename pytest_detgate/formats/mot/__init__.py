@@ -1,9 +1,10 @@
-"""Reads MOTChallenge's files, and CVAT's and UAVDT's in the same rows. Each is one video."""
+"""Reads the MOT files of MOTChallenge, CVAT and UAVDT. Each file is one video."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,10 +19,12 @@ from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.frames import check_last_rows, on_frames
 from pytest_detgate.formats.parsing.text import read_lines, sharing_encoding
-from pytest_detgate.formats.recognition import FileSample, is_whole
+from pytest_detgate.formats.parsing.values import is_whole
 from pytest_detgate.formats.table import read_table
 from pytest_detgate.formats.visdrone import with_few_regions
 
+if TYPE_CHECKING:
+    from pytest_detgate.formats.recognition import FileSample
 _BOX = ("frame", "track", "x", "y", "w", "h")
 _OF_A_TRUTH = ("counted", "category", "visibility")
 _OF_A_DETECTION = ("score", "category", "skip")
@@ -73,7 +76,7 @@ def frame_id(picture: str) -> str:
 
 
 def _cvats_names(context: ReadContext, files: Sequence[VideoFile]) -> list[list[str]]:
-    """Gives each file the class names that lie beside it, unless the source names its classes."""
+    """Gives each file the names in its labels.txt, unless the source names its own classes."""
     is_named = context.options.has_names or context.options.class_name
     with sharing_encoding(encoding := context.options.encoding):
         return [
@@ -156,7 +159,8 @@ def _with_cvats_names(
     context.problems.add_each(
         np.flatnonzero(~is_named),
         lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
-        "The labels.txt beside this file names the classes from 1. Correct it, or state `names`.",
+        "Class 1 is the first line of the labels.txt beside this file. Correct that file, or give "
+        "`names`.",
     )
     table = codes.of([name for own in names for name in own])
     nth = (counts.cumsum() - counts)[file] + np.where(is_named, category - 1, 0).astype(int)
@@ -167,7 +171,7 @@ def _with_cvats_names(
 def _with_one_class(
     context: ReadContext, parsed: ParsedSource, has_no_class: Mask, label: str
 ) -> ParsedSource:
-    """Reads the class column by MOTChallenge's rules, in which only a distractor absorbs."""
+    """Applies MOTChallenge's rules. A detection on a distractor is the only one not counted."""
     category, is_flagged = np.nan_to_num(parsed.attributes["category"]), parsed.boxes.ignored
     file, paths = parsed.places.file, parsed.places.files
     # MOT15 has a world coordinate, or -1, where later years have the class.
@@ -180,11 +184,11 @@ def _with_one_class(
         np.isin(category, _DISTRACTORS) | (is_mot20 & (category == _MOT20_DISTRACTOR))
     )
     from_zero = (category[is_other] == 0).any()
-    # MOTChallenge gives its other classes the flag 0, so a flagged one is from another data set.
+    # In MOTChallenge, other classes have the flag 0. One with flag 1 is from another data set.
     context.problems.add_each(
         np.flatnonzero(is_other & ~is_flagged),
         lambda row: (parsed.places.of(row), f"the class is {category[row]:g}"),
-        f"Without `names`, every box is {label!r}. State `names`, with "
+        f"Without `names`, the only class is {label!r}. For several classes, give `names` and "
         f"`first_id: {0 if from_zero else 1}`.",
     )
     boxes = parsed.boxes.with_columns(

@@ -124,7 +124,9 @@ def _with_seqinfo(video: Video) -> Video:
     try:
         parser.read_file(line for _, line in read_lines(info))
     except configparser.Error:
-        raise FileError(Place(info), "is not a seqinfo.ini", "Correct or remove it.") from None
+        raise FileError(
+            Place(info), "is not a valid seqinfo.ini", "Correct or remove it."
+        ) from None
 
     texts = {key: parser.get("Sequence", key, fallback="").strip("\"'") for key in _SEQINFO}
     for key, text in texts.items():

@@ -29,7 +29,7 @@ Positions = dict[str, int | Ints]
 BOX_COLUMNS = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 FLAG_COLUMNS = ("difficult", "crowd")
 CLASS_NAME = "class name"
-"""This column is found by its header alone, and names the class that ``class`` numbers."""
+"""This column has the class name beside a class id. It is found only by its header."""
 
 NOT_OF_A_BOX = ("image", "video", "frame", CLASS_NAME)
 """A row that fills in only these columns states an image without objects."""
@@ -44,7 +44,7 @@ class ColumnLayout(Struct, frozen=True):
     """The columns of a line-based format, and what their values mean."""
 
     columns: Sequence[str]
-    """The names are those of the key ``columns``. Any other names an attribute that is a number."""
+    """These are names as in the key ``columns``. Any other name is an attribute with numbers."""
     optional: int = 0
     """A row may lack this many of the last columns."""
     headers: Mapping[str, str] = {}
@@ -57,7 +57,7 @@ class ColumnLayout(Struct, frozen=True):
     """This function reads the numbers of a format whose rows may be longer than ``columns``."""
     takes_short_rows: Callable[[], bool] = bool
     """This function says whether ``numbers`` reads shorter rows too. It is asked if one is met."""
-    remedy: str = "Check the `format`, and that `path` holds nothing but its files."
+    remedy: str = "Check the `format`, and that `path` has only files of that format."
 
     @property
     def least(self) -> int:
@@ -83,8 +83,10 @@ def stated_layout(context: ReadContext, **facts: Any) -> ColumnLayout:
         optional=len(columns) - needed,
         headers=dict(zip(options.columns, options.headers, strict=False)),
         file_labels=[options.class_name] * len(context.files.paths) if options.class_name else (),
-        remedy="Name every column in `columns` (`skip` for those of no use), and put double "
-        "quotes round a name that holds the separator.",
+        remedy=(
+            "List every column in `columns`, with `skip` for those that you do not need. Put "
+            "double quotes around a name that contains the separator."
+        ),
         **{"normalized": options.normalized, **facts},
     )
 
@@ -111,7 +113,7 @@ def by_position(
     expected = f"{counted(layout.least, 'cell')}: {' '.join(columns[: layout.least])}"
     context.problems.add_each(
         np.flatnonzero(~fits),
-        lambda row: (rows.place(row), f"expected {expected}, and found {rows.width[row]}"),
+        lambda row: (rows.place(row), f"expected {expected}, but found {rows.width[row]}"),
         layout.remedy,
     )
     return rows[fits], at
@@ -126,7 +128,10 @@ def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch)
         if len(cells) >= layout.least and not any(map(is_number, cells)):
             is_data[row] = False
             if [cell.lower() for cell in cells] != layout.columns:
-                remedy = "Give `columns` as a map to its names, such as {x1: xmin, y1: ymin}."
+                remedy = (
+                    "Give `columns` as a map to the names in the header, such as {x1: xmin, y1: "
+                    "ymin}."
+                )
                 context.problems.add(rows.place(row), "this looks like a header", remedy)
     return rows[is_data]
 
@@ -224,9 +229,9 @@ class Headers:
             np.flatnonzero(is_data & (rows.width > width)),
             lambda row: (
                 rows.place(row),
-                f"has {rows.width[row]} cells, and the header {width[row]}",
+                f"has {rows.width[row]} cells, but the header has {width[row]}",
             ),
-            "Put double quotes round a cell that holds the separator.",
+            "Put double quotes around a cell that contains the separator.",
         )
         data = rows[is_data & (rows.width <= width)]
         positions = self.found[data.file, :-2]
@@ -264,5 +269,7 @@ class Headers:
     def _complain(self, place: Place, odd: list[str], cells: list[str]) -> None:
         what = f"the header has {odd[0]!r} twice"
         if missing := [name for name in odd if name not in cells]:
-            what = f"no header has {listing(missing)}; the nearest row has {listing(cells, 20)}"
+            what = (
+                f"no header has {listing(missing)}. The most similar row has {listing(cells, 20)}"
+            )
         self.context.problems.add(place, what, "Check the header names in `columns`.")

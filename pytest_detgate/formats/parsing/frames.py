@@ -12,8 +12,8 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Ints
-from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.errors import DataError, FileError, Place, Problems
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, LazyList, Video
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.parsed import ParsedSource
@@ -22,6 +22,9 @@ from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import ExpectedTable
 from pytest_detgate.formats.parsing.files import SourceFiles
 from pytest_detgate.formats.parsing.rows import read_rows
+from pytest_detgate.formats.parsing.values import Locate
+
+FRAME_REMEDY = f"Frames are whole numbers, from 0 to the limit of {MAX_FRAMES:,}."
 
 _RATE = re.compile(r"[0-9]{1,9}(?:(?:\.[0-9]{1,20})?(?:[eE][-+]?0?[0-9])?|/[1-9][0-9]{0,8})")
 _END_OF_A_FILE = 4_096
@@ -45,7 +48,7 @@ def video_per_file(context: ReadContext) -> list[Video]:
 
 
 def first_row(context: ReadContext, least: int) -> list[str]:
-    """Gives a source's first row of at least so many cells, which shows whether it holds video."""
+    """Gives a source's first row with at least ``least`` cells. It shows if the rows are video."""
     for path in context.files.paths:
         with suppress(DataError):  # The reader reports it.
             for _, cells in read_rows(path, context.options.encoding, ExpectedTable(least)):
@@ -57,7 +60,7 @@ def first_row(context: ReadContext, least: int) -> list[str]:
 def check_last_rows(context: ReadContext) -> None:
     """Refuses a file that breaks off in a row, as when a tracker stops before its video ends.
 
-    Such a row has no line end, and fewer cells than the rows before it, which all have as many.
+    Such a row has no line end, and has fewer cells than the equally long rows before it.
     """
     for path in context.files.paths:
         with suppress(OSError), open(path, "rb") as file:  # The reader reports it.
@@ -67,8 +70,10 @@ def check_last_rows(context: ReadContext) -> None:
             counts = {_cells_in(row, separator) for row in before}
             is_even = len(before) == _ROWS_COMPARED and len(counts) == 1
             if is_even and 0 < _cells_in(last, separator) < counts.pop():
-                remedy = "Its program may have stopped early. Write the whole file again."
-                context.problems.add(Place(path), "breaks off in its last row", remedy)
+                remedy = (
+                    "The program that wrote it may have stopped early. Write the whole file again."
+                )
+                context.problems.add(Place(path), "ends in the middle of its last row", remedy)
 
 
 def _cells_in(row: bytes, separator: int) -> int:
@@ -82,13 +87,13 @@ def frame_rate(text: str) -> Fraction | None:
 
 
 def track_ids(numbers: Floats) -> Ints:
-    """Gives each number as a track id, or as -1 if it can be none."""
+    """Gives each number as a track id, or as -1 if it is negative or not whole."""
     is_id = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
     return np.where(is_id, numbers, -1).astype(np.int64)
 
 
 def too_many_frames(place: Place) -> FileError:
-    over = f"takes the set over the limit of {MAX_FRAMES:,} video frames"
+    over = f"puts the set over the limit of {MAX_FRAMES:,} video frames"
     return FileError(place, over, "Check the frame numbers.")
 
 
@@ -126,9 +131,10 @@ def on_frames(context: ReadContext, parsed: ParsedSource, videos: Sequence[Video
         np.flatnonzero(image < 0),
         lambda row: (
             parsed.places.of(row),
-            f"the frame is {frame[row]}, and this video's labels start at {least[video[row]]}",
+            f"the frame is {frame[row]}, but this video's labels start at {least[video[row]]}",
         ),
-        f"With `frame_step: {options.frame_step}`, labelled frames are that far apart.",
+        f"With `frame_step: {options.frame_step}`, labelled frames must be {options.frame_step} "
+        "apart.",
     )
     parsed = replace(parsed, images=ids, boxes=parsed.boxes.with_columns(image=image.clip(0)))
     return finished(context, parsed.keep(image >= 0), ids)
@@ -194,17 +200,21 @@ def _with_sound_frames(context: ReadContext, parsed: ParsedSource, first: int) -
     """Leaves out the rows whose frame is no whole number in range, and adds their problems."""
     attributes = {"frame": np.zeros(0), **parsed.attributes}
     frame, parsed = attributes["frame"], replace(parsed, attributes=attributes)
-    is_whole = (frame >= 0) & (frame <= MAX_FRAMES) & (frame == np.floor(frame))
-    remedies = {
-        f"Frames are whole numbers, from 0 to the limit of {MAX_FRAMES:,}.": ~is_whole
-        & ~np.isnan(frame),
-        f"Frames count from {first} here. If they count from 0, state `first_frame: 0`.": is_whole
-        & (frame < first),
-    }
-    for remedy, is_wrong in remedies.items():
-        context.problems.add_each(
-            np.flatnonzero(is_wrong),
-            lambda row: (parsed.places.of(row), f"the frame is {frame[row]:.15g}"),
-            remedy,
-        )
-    return parsed.keep(is_whole & (frame >= first))
+    is_frame = are_frame_numbers(context.problems, frame, parsed.places.of)
+    context.problems.add_each(
+        np.flatnonzero(is_frame & (frame < first)),
+        lambda row: (parsed.places.of(row), f"the frame is {frame[row]:.15g}"),
+        f"This source counts frames from {first}. If they count from 0, add `first_frame: 0`.",
+    )
+    return parsed.keep(is_frame & (frame >= first))
+
+
+def are_frame_numbers(problems: Problems, numbers: Floats, locate: Locate) -> Mask:
+    """Flags the whole numbers within the limit on frames. Any other but NaN becomes a problem."""
+    is_frame: Mask = (numbers >= 0) & (numbers <= MAX_FRAMES) & (numbers == np.floor(numbers))
+    problems.add_each(
+        np.flatnonzero(~is_frame & ~np.isnan(numbers)),
+        lambda row: (locate(row), f"the frame is {numbers[row]:.15g}"),
+        FRAME_REMEDY,
+    )
+    return is_frame

@@ -1,4 +1,4 @@
-"""Notices a table whose rows are frames of several videos, when it is read without its videos."""
+"""Refuses a table with frames of several videos, if ``columns`` leaves out its video column."""
 
 from __future__ import annotations
 
@@ -37,14 +37,14 @@ class MergedVideos:
         files = rows.file.tolist() if "frame" in at else [0] * len(rows)
         cells = zip(files, rows.column(frames), rows.column(column), strict=True)
         for row, (file, frame, video) in enumerate(cells):
-            # A column that names each box differs within a frame too, but it never spans two.
+            # A column of box names also differs within a frame, but no name is in two frames.
             self._has_a_long_video |= self._frame_of.setdefault(video, frame) != frame
             other = self._video_of.setdefault((file, frame), video)
             if other != video and not self._clash:
                 self._clash = FileError(
                     rows.place(row),
-                    f"{quoted(video)} and {quoted(other)} both have a frame {quoted(frame)}, and "
-                    "would be read as one image",
+                    f"{quoted(video)} and {quoted(other)} both have a frame {quoted(frame)}, so "
+                    "they would be read as one image",
                     "Name those two columns `video` and `frame` in `columns`.",
                 )
         self._has_a_long_video |= headed is not None

@@ -93,6 +93,11 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def is_whole(number: float, least: float, most: float = math.inf) -> bool:
+    """Says whether a number is whole and lies within the bounds."""
+    return least <= number <= most and number.is_integer()
+
+
 def are_ids_and_names(pairs: set[tuple[str, str]], is_sure: bool) -> bool:
     """Says whether these are class ids and their names. Unless sure, they must be one to one."""
     ids, names = {number for number, _ in pairs}, {name for _, name in pairs}

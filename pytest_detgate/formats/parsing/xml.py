@@ -56,8 +56,7 @@ def parse_xml(data: bytes, path: str, root_tag: str) -> Element:
 def stream_xml(
     data: bytes, path: str, root_tag: str, tags: tuple[str, ...]
 ) -> Iterator[tuple[Element, float]]:
-    """Gives each child of the root that has one of the tags, and the share of the file that it
-    took.
+    """Gives each child of the root that has one of the tags, with its share of the file's size.
 
     Each element is cleared when the next is asked for, so a large file is never held as a tree.
     """
@@ -87,8 +86,8 @@ def _from_first_tag(data: bytes) -> bytes:
 def _check(element: Element, path: str, root_tag: str) -> None:
     """Refuses an element that uses an entity, or whose file has another root than ``root_tag``."""
     for entity in element.iter(etree.Entity):
-        what = "uses an XML entity, and none is ever loaded"
-        raise FileError(Place(path, line_of(entity)), what, "Write its text in its place.")
+        what = "uses an XML entity, and detgate never loads those"
+        raise FileError(Place(path, line_of(entity)), what, "Replace the entity with its text.")
     root = element.getroottree().getroot()
     if root.tag != root_tag:
         what = f"starts with <{printable(root.tag[:80])}>, and not <{root_tag}>"
@@ -110,7 +109,7 @@ def _syntax_error(data: bytes, path: str, error: etree.XMLSyntaxError) -> FileEr
     declared = found[2].decode() if (found := _DECLARED.match(data)) else ""
     # A declaration that can be read a byte at a time is not in UTF-16.
     if declared and (is_undecodable or declared.lower().startswith(("utf-16", "utf-32"))):
-        what = f"declares the encoding {declared!r}, and is not written in it"
+        what = f"declares the encoding {declared!r}, but is not written in it"
         return FileError(place, what, "Correct its declaration, or save it in that encoding.")
     if is_undecodable:
         return FileError(place, "declares no encoding, and is not UTF-8", ENCODING_REMEDY)
