@@ -43,8 +43,7 @@ _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 def with_waivers(spec: Spec, dataset: Dataset) -> Dataset:
     """Gives the set the spec's waivers that apply today. Raises DataError."""
-    if spec.waivers is None:
-        return dataset
+    assert spec.waivers
     with blamed_on(spec, "waivers"):
         whole = _Table.read(spec.waivers, spec.truth.encoding)
     is_expired = _is_expired(whole)

@@ -138,7 +138,7 @@ def test_predictions_for_another_split(folder):
     folder.yolo_found()
     folder.project.spec(f"truth: {{format: yolo, path: set/data.yaml}}\n{REST}")
     assert "set `split: test` on `truth`" in folder.project.error()
-    assert "state --split test." in folder.init(truth="set").err
+    assert "set --split test." in folder.init(truth="set").err
     assert folder.counts(folder.init("--split", "test", truth="set")) == TODAY
 
     folder.write("found/stray.txt", "0 .5 .5 .2 .2 .9")
