@@ -51,7 +51,6 @@ class Passes:
         self._rules, self._may_be_false = rules, may_be_false
         self._own = Matcher(truths, detections, criteria, rules.protocol, takes_part)
         self.matches = cache(self._match_all)
-        self.among_contenders = cache(self._match_contenders)
 
     def is_own(self, iou: float) -> bool:
         """Says whether the spec's own criteria are exactly this IoU."""
@@ -86,7 +85,7 @@ class Passes:
         detection_of = np.append(rows, -1).astype(np.int32)[found.detection_of]
         return Matches(truth_of, detection_of, is_hit, is_false, found.is_missed)
 
-    def _match_contenders(self, size: str | None, iou: float | None) -> Matches:
+    def among_contenders(self, size: str | None, iou: float | None) -> Matches:
         """Gives the contenders' outcomes. ``iou`` is None, or one of the rules' ``other_ious``."""
         matcher = self.contenders.matcher
         if iou is not None:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, chunks, order_by, run_starts
+from pytest_detgate.core.ordering import best_first, order_by, run_starts
 from pytest_detgate.core.waivers import Covered
 from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.passes import Passes, without_waived
@@ -29,8 +29,6 @@ from pytest_detgate.model_run.tables import (
 )
 
 __all__ = ["WHOLE_SET", "Counts", "ModelRun", "Ranking", "Scope", "Selection"]
-
-_COUNTED_AT_ONCE = 262_144  # This bounds the memory that counting takes.
 
 
 class ModelRun:
@@ -64,7 +62,7 @@ class ModelRun:
             rules, self.truths, self.detections, self.criteria, self.may_be_false
         )
         self._matches = cache(self._match_all)
-        self._among_contenders = cache(self._match_contenders)
+        self._contenders_fates = cache(self._match_contenders)
         self._ranked_for_ious = lru_cache(1)(self._rank_for_ious)
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
@@ -138,13 +136,15 @@ class ModelRun:
             return matches
         return without_waived(matches, waivers.truths.rows, self.waived_false_positives.rows)
 
-    def _match_contenders(self, size: str | None, iou: float) -> Matches:
+    def _match_contenders(self, size: str | None, iou: float) -> tuple[Mask, Mask]:
+        """Flags a size's hits and false positives among the contenders, at another IoU."""
         with self.naming_images():
-            matches = self._passes.among_contenders(size, iou)
-        if not (waivers := self.dataset.waivers):
-            return matches
-        false = self._passes.contenders.index[self.waived_false_positives.rows]
-        return without_waived(matches, waivers.truths.rows, false[false >= 0])
+            matches = self._passes.among_contenders(self.matched_size(size), iou)
+        rows, index = self._passes.contenders.rows, self._passes.contenders.index
+        if waivers := self.dataset.waivers:
+            false = index[self.waived_false_positives.rows]
+            matches = without_waived(matches, waivers.truths.rows, false[false >= 0])
+        return self._fates(matches, np.arange(len(rows)), rows, Scope(size=size))
 
     def matched_size(self, size: str | None) -> str | None:
         """Names the pass that serves a size. None is the one pass over all sizes."""
@@ -226,7 +226,9 @@ class ModelRun:
             groups = self._rows_by_video(replace(scope, video=None))
             return Selection(*(group.of(scope.video) for group in groups))
         groups = self._rows_by_class(self.matched_size(scope.size))
-        return Selection(*(self._narrow(group, scope) for group in groups))
+        return Selection(
+            *(self._narrow(own.of(scope.class_id), own.boxes, scope) for own in groups)
+        )
 
     def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
         """Gives the scope's detections with the best first. Ties keep their order in the file.
@@ -235,10 +237,10 @@ class ModelRun:
         """
         if iou is None or self._passes.is_own(iou):
             return self._counted(self._ranked_in(scope), scope)
-        matches = self._among_contenders(self.matched_size(scope.size), iou)
+        hits, false = self._contenders_fates(scope.size, iou)
         rows, at, contenders = self._ranked_for_ious(scope)
         is_hit, is_false = np.zeros(len(rows), bool), np.ones(len(rows), bool)
-        is_hit[at], is_false[at] = self._fates(matches, contenders, rows.take(at), scope)
+        is_hit[at], is_false[at] = hits.take(contenders), false.take(contenders)
         return self._ranking(rows, is_hit, is_false, scope)
 
     def unranked(self, scope: Scope) -> Ranking:
@@ -254,25 +256,28 @@ class ModelRun:
 
     @cached_property
     def _detection_rows(self) -> GroupedRows:
-        return GroupedRows(self.detections, np.arange(len(self.detections)))
+        return GroupedRows(self.detections, np.broadcast_to(True, len(self.detections)))
 
     def _group_by_class(self, size: str | None) -> tuple[GroupedRows, ...]:
         truths, detections = self._outcomes(size)
         return (
-            GroupedRows(self.truths, np.flatnonzero(truths.is_hit)),
-            GroupedRows(self.truths, np.flatnonzero(truths.is_miss)),
-            GroupedRows(self.detections, np.flatnonzero(detections.is_false_positive)),
+            GroupedRows(self.truths, truths.is_hit),
+            GroupedRows(self.truths, truths.is_miss),
+            GroupedRows(self.detections, detections.is_false_positive),
         )
 
     def _group_by_video(self, scope: Scope) -> tuple[GroupedRows, ...]:
         groups, video = self._rows_by_class(self.matched_size(scope.size)), self.dataset.images.unit
-        return tuple(GroupedRows(own.boxes, self._narrow(own, scope), video) for own in groups)
+        selection = astuple(self.select(scope))
+        return tuple(
+            GroupedRows(own.boxes, rows, video) for own, rows in zip(groups, selection, strict=True)
+        )
 
-    def _narrow(self, group: GroupedRows, scope: Scope) -> Ints:
-        rows = self._in_images(group.of(scope.class_id), group.boxes, scope)
+    def _narrow(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+        rows = self._in_images(rows, boxes, scope)
         if (wanted := self._size_to_keep(scope)) is None:
             return rows
-        size = self.truth_size if group.boxes is self.truths else self.detection_size
+        size = self.truth_size if boxes is self.truths else self.detection_size
         return rows.compress(size[rows] == wanted)
 
     def _in_images(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
@@ -404,15 +409,20 @@ class ModelRun:
         inside = np.add.reduceat(self.dataset.images_in(slice_name), starts, dtype=np.int32)
         return np.bincount(unit[starts], inside).astype(np.int64)
 
+    def _select_in_parts(self, scope: Scope) -> Iterator[Iterable[Ints]]:
+        """Gives the rows of ``select``, without an array of all false positives of a large set."""
+        if scope.class_id is not None or scope.video is not None:
+            yield from ([rows] for rows in astuple(self.select(scope)))
+            return
+        for own in self._rows_by_class(self.matched_size(scope.size)):
+            yield (self._narrow(rows, own.boxes, scope) for rows in own.in_parts())
+
     def _count(self, scope: Scope, of_truth: Ints, of_detection: Ints, bins: int) -> Ints:
         """Gives a row each of hits, misses and false positives, with one column per key."""
-        chosen, table = self.select(scope), np.zeros((3, bins), np.int64)
-        kinds = (
-            (of_truth, chosen.hits),
-            (of_truth, chosen.misses),
-            (of_detection, chosen.false_positives),
-        )
-        for counts, (key, rows) in zip(table, kinds, strict=True):
-            for some in chunks(len(rows), _COUNTED_AT_ONCE):
-                np.add.at(counts, key[rows[some]], 1)
+        table = np.zeros((3, bins), np.int64)
+        for counts, key, parts in zip(
+            table, (of_truth, of_truth, of_detection), self._select_in_parts(scope), strict=True
+        ):
+            for rows in parts:
+                np.add.at(counts, key[rows], 1)
         return table

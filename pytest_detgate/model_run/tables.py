@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 from msgspec import Struct
 
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
-from pytest_detgate.core.ordering import order_by
+from pytest_detgate.core.ordering import chunks, order_by
+
+_BOXES_AT_ONCE = 65_536
 
 
 class Scope(Struct, frozen=True):
@@ -84,24 +87,41 @@ class Ranking(Struct, frozen=True):
 class GroupedRows:
     """Holds some rows of boxes, so that those of one group cost no pass over the others.
 
-    The groups are the classes, unless ``video`` gives the video of each image.
+    ``chosen`` has the rows, or a flag for every box. The groups are the classes, unless ``video``
+    gives the video of each image.
     """
 
-    def __init__(self, boxes: Boxes, rows: Ints, video: Ints | None = None) -> None:
-        rows.flags.writeable = False
-        self.boxes, self._rows, self._video = boxes, rows, video
+    def __init__(self, boxes: Boxes, chosen: Mask | Ints, video: Ints | None = None) -> None:
+        self.boxes, self._chosen, self._video = boxes, chosen, video
 
     def of(self, group: int | None) -> Ints:
         if group is None:
-            return self._rows
+            return self._all
         rows, starts = self._sorted
         return rows[starts[group] : starts[group + 1]] if group + 1 < len(starts) else rows[:0]
 
+    def in_parts(self) -> Iterator[Ints]:
+        """Yields all rows, a few at a time. It needs flags."""
+        for part in chunks(len(self._chosen), _BOXES_AT_ONCE):
+            yield np.flatnonzero(self._chosen[part]) + part.start
+
+    def _rows(self) -> Ints:
+        chosen: Any = self._chosen
+        return np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+
+    @cached_property
+    def _all(self) -> Ints:
+        return _read_only(self._rows())
+
     @cached_property
     def _sorted(self) -> tuple[Ints, list[int]]:
-        boxes, rows = self.boxes, self._rows
+        boxes, rows = self.boxes, self._rows()
         groups = boxes.class_id[rows] if self._video is None else self._video[boxes.image[rows]]
         counts = np.bincount(groups)
         rows = rows[order_by(groups)] if len(counts) > 1 else rows
-        rows.flags.writeable = False
-        return rows, [0, *np.cumsum(counts).tolist()]
+        return _read_only(rows), [0, *np.cumsum(counts).tolist()]
+
+
+def _read_only(rows: Ints) -> Ints:
+    rows.flags.writeable = False
+    return rows
