@@ -12,6 +12,7 @@ from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES
 from pytest_detgate.core.image_ids import has_extension, image_id, video_name
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.formats.odd_boxes import are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
@@ -172,14 +173,15 @@ class _TableReader:
         context, layout = self.context, self.layout
         rows, at = self.headers.below(rows) if self.headers else by_position(context, layout, rows)
         names: dict[str, Categorical] = {
-            name: Categorical.of(rows.column(at[name]))
+            name: _names_at(rows, at[name], are_ids=name == "class" and layout.numbered)
             for name in ("image", "video", "class")
             if name in at
         }
         kept = self._are_objects(rows, at, names)
         if "class" not in names:
-            files, file = np.unique(rows.file, return_inverse=True)
-            names["class"] = Categorical([layout.file_labels[n] for n in files.tolist()], file)
+            is_first = run_starts(rows.file)
+            labels = [layout.file_labels[file] for file in rows.file[is_first].tolist()]
+            names["class"] = Categorical(labels, is_first.cumsum() - 1)
         if not kept.all():
             rows, at = rows[kept], {k: n if isinstance(n, int) else n[kept] for k, n in at.items()}
             names = {name: _of_rows(column, kept) for name, column in names.items()}
@@ -253,6 +255,15 @@ class _TableReader:
                 context.problems, with_points(rows, rows.column(at["score"])), rows.place
             )
         return known | numbers
+
+
+def _names_at(rows: RowBatch, position: int | Ints, are_ids: bool) -> Categorical:
+    """Gives a column of names. Plain class ids are read as numbers, so that no cell is a string."""
+    numbers = rows.numbers(position) if are_ids else None
+    if numbers is None or not ((numbers % 1 == 0) & (abs(numbers) < 2**31)).all():
+        return Categorical.of(rows.column(position))
+    ids, index = Categorical.of(numbers.astype(int).tolist())
+    return Categorical(list(map(str, ids)), index)
 
 
 def _of_rows(names: Categorical, kept: Mask) -> Categorical:

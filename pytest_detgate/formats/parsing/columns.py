@@ -143,13 +143,13 @@ def have_boxes(rows: RowBatch, at: Positions) -> Mask:
     """
     has_box = np.zeros(len(rows), bool)
     for position in (position for name, position in at.items() if name not in NOT_OF_A_BOX):
-        has_box |= np.fromiter(rows.column(position), bool, len(rows))
+        has_box |= rows.are_filled(position)
         if has_box.all():
             break
-    for cells in (rows.column(at[name]) for name in ("class", "score") if name in at):
-        if "" in cells:
+    for is_filled in (rows.are_filled(at[name]) for name in ("class", "score") if name in at):
+        if not is_filled.all():
             edges = [parse_numbers(rows.column(at[name])) for name in BOX_COLUMNS & at.keys()]
-            has_box &= np.fromiter(cells, bool, len(cells)) | np.any(edges, axis=0)
+            has_box &= is_filled | np.any(edges, axis=0)
     return has_box
 
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.formats.parsing.text import MAX_LINE_LENGTH
+from pytest_detgate.formats.parsing.values import json_numbers
 
 ORDINARY_BYTES = bytes({*range(ord("!"), ord("~") + 1)} - set(b'",;'))
 """These are the printable ASCII characters, without quotes and separators."""
-
-_decode_numbers = msgspec.json.Decoder(list[float]).decode
-_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
 
 class PlainCells:
@@ -30,25 +28,28 @@ class PlainCells:
     @cached_property
     def numbers(self) -> Floats | None:
         """Gives the cells as numbers, or None unless each is one as JSON writes them."""
-        try:
-            numbers = _decode_numbers(b"[%b]" % self._text)
-        except msgspec.DecodeError:
-            return None
-        # NumPy reads MessagePack's floats in one step, and a list's one by one.
-        packed = msgspec.msgpack.encode(numbers)
-        start = len(packed) - len(numbers) * _PACKED_FLOAT.itemsize
-        return np.frombuffer(packed, _PACKED_FLOAT, offset=start)["value"].astype(np.float64)
+        return json_numbers(self._text)
 
 
-def split_plain(lines: str, separator: str) -> tuple[PlainCells, Ints] | None:
+def split_plain(lines: bytes, separator: str) -> tuple[PlainCells, Ints] | None:
     """Gives the cells and each line's width, or None if a cell is empty or not ordinary."""
-    text, between = lines.removesuffix("\n").encode(), separator.encode() + b"\n"
-    marks = text.translate(None, ORDINARY_BYTES)
-    if marks.translate(None, between) or text.startswith(b"sep="):
+    if len(lines) > MAX_LINE_LENGTH or lines.startswith(b"sep="):
         return None
-    text = text.translate(bytes.maketrans(between, b",,"))
+    text, mark = with_line_feeds(lines).removesuffix(b"\n"), separator.encode()
+    marks = np.frombuffer(text.translate(None, ORDINARY_BYTES) + b"\n", np.uint8)
+    ends = np.flatnonzero(marks != ord(mark))
+    if (marks[ends] != ord("\n")).any():
+        return None
+    if mark == b",":
+        text = text.replace(b"\n", b",")
+    else:
+        text = text.translate(bytes.maketrans(mark + b"\n", b",,"))
     is_comma = np.frombuffer(b",%b," % text, np.uint8) == ord(",")
     if (is_comma[1:] & is_comma[:-1]).any():
         return None
-    ends = np.flatnonzero(np.frombuffer(marks + b"\n", np.uint8) == ord("\n"))
     return PlainCells(text), np.diff(ends, prepend=-1)
+
+
+def with_line_feeds(text: bytes) -> bytes:
+    """Replaces Windows' line ends. The search for one byte is far quicker than that for two."""
+    return text.replace(b"\r\n", b"\n") if b"\r" in text else text

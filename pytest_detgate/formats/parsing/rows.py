@@ -22,8 +22,13 @@ from pytest_detgate.formats.parsing.dialect import (
     find_decimal,
     find_dialect,
 )
-from pytest_detgate.formats.parsing.plain import ORDINARY_BYTES, PlainCells, split_plain
-from pytest_detgate.formats.parsing.text import as_utf8, each_line, line_blocks, read_bytes
+from pytest_detgate.formats.parsing.plain import (
+    ORDINARY_BYTES,
+    PlainCells,
+    split_plain,
+    with_line_feeds,
+)
+from pytest_detgate.formats.parsing.text import as_utf8, each_line, read_bytes
 
 _ROWS_IN_BATCH = 5_000
 _USUAL_ROW_LENGTH = 50
@@ -61,10 +66,19 @@ class RowBatch(Struct, frozen=True, dict=True):
 
     def numbers(self, position: int | Ints) -> Floats | None:
         """Gives each row's number at a position, or None if the cells must be read as text."""
-        if self.decimals or isinstance(self.contents, list) or (position >= self.width).any():
+        if self.decimals or isinstance(self.contents, list):
+            return None
+        cells = self._even_cells(position)
+        if cells is None and (position >= self.width).any():
             return None
         numbers = self.contents.numbers
-        return None if numbers is None else numbers.take(self.first + position)
+        return None if numbers is None else numbers[cells or self.first + position].copy()
+
+    def are_filled(self, position: int | Ints) -> Mask:
+        """Flags the rows whose cell at a position is not empty."""
+        if isinstance(self.contents, PlainCells):
+            return position < self.width
+        return np.fromiter(self.column(position), bool, len(self))
 
     def place(self, row: int) -> Place:
         return Place(self.paths[self.file[row]], int(self.line[row]))
@@ -74,11 +88,16 @@ class RowBatch(Struct, frozen=True, dict=True):
 
     def column(self, position: int | Ints) -> list[str]:
         """Gives each row's cell at a position, which is empty where the row is too short."""
-        if isinstance(position, int) and position < self._even_width:
-            start = int(self.first[0]) + position
-            return self.cells[start : int(self.first[-1]) + position + 1 : self._even_width]
+        if even := self._even_cells(position):
+            return self.cells[even]
         cells = np.where(position < self.width, self.first + position, -1)
         return list(map(self.cells.__getitem__, cells.tolist()))
+
+    def _even_cells(self, position: int | Ints) -> slice | None:
+        """Gives a column as a slice of the cells, if all rows have it and are equally wide."""
+        if not isinstance(position, int) or position >= self._even_width:
+            return None
+        return slice(self.first[0] + position, self.first[-1] + position + 1, self._even_width)
 
     @cached_property
     def _even_width(self) -> int:
@@ -161,8 +180,7 @@ def _read_joined(context: ReadContext, files: FileBatch) -> list[RowBatch] | Non
     """
     if len(files) == 1:
         return None
-    texts = [data.replace(b"\r\n", b"\n") if b"\r" in data else data for data in files.values()]
-    texts = [text.rstrip(b"\n") for text in texts]
+    texts = [with_line_feeds(data).rstrip(b"\n") for data in files.values()]
     joined = b"\n".join(filter(None, texts))
     marks = joined.translate(None, ORDINARY_BYTES + b"\n").decode("latin-1") or " "
     separator = marks[0]
@@ -187,9 +205,10 @@ def _batches(
     context: ReadContext, file: int, data: bytes, separator: str, decimals: Mapping[int, str]
 ) -> Iterator[RowBatch]:
     """Splits a text the quick way for as long as it is plain, and the rest with ``csv``."""
-    paths, done = context.files.paths, 0
-    for block in line_blocks(data, paths[file], _ROWS_IN_BATCH * _USUAL_ROW_LENGTH):
-        if not (plain := split_plain(block, separator)):
+    paths, done, start = context.files.paths, 0, 0
+    while start < len(data):
+        end = data.find(b"\n", start + _ROWS_IN_BATCH * _USUAL_ROW_LENGTH) + 1 or len(data)
+        if not (plain := split_plain(data[start:end], separator)):
             for rows in _split(data, paths[file], separator, _ROWS_IN_BATCH, after=done):
                 yield _as_batch(context, rows, np.full(len(rows.line), file), separator, decimals)
             return
@@ -198,7 +217,7 @@ def _batches(
         yield RowBatch(
             paths, separator, cells, first, width, np.full(len(line), file), line, decimals
         )
-        done += len(line)
+        done, start = done + len(line), end
 
 
 def _as_batch(

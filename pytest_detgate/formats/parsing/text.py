@@ -84,14 +84,14 @@ def read_lines(path: str | Path, encoding: str | None = None) -> list[tuple[int,
 
 def each_line(data: bytes, path: str | Path) -> Iterator[str]:
     """Gives the lines of UTF-8 text. Every kind of line end becomes a line feed."""
-    return chain.from_iterable(map(io.StringIO, line_blocks(data, path)))
+    return chain.from_iterable(map(io.StringIO, _line_blocks(data, path)))
 
 
-def line_blocks(data: bytes, path: str | Path, length: int = _BLOCK_LENGTH) -> Iterator[str]:
+def _line_blocks(data: bytes, path: str | Path) -> Iterator[str]:
     """Decodes some whole lines at a time, so that a large file is not held twice."""
     file, first_line = io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1
     try:
-        while block := file.read(length) + file.readline(MAX_LINE_LENGTH + 2):
+        while block := file.read(_BLOCK_LENGTH) + file.readline(MAX_LINE_LENGTH + 2):
             last_line = block.rfind("\n", 0, -1) + 1  # Only the last line can be long.
             if len(block) - last_line > MAX_LINE_LENGTH + 1:
                 place = Place(path, first_line + block.count("\n", 0, last_line))

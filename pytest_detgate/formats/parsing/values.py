@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeAlias
 
 import msgspec
@@ -21,6 +20,7 @@ Locate: TypeAlias = Callable[[int], Place]
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
+_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 _FLAGS = {
     **dict.fromkeys(("", "0", "0.0", "-1", "false", "no", "none", "unspecified"), False),
     **dict.fromkeys(("1", "1.0", "true", "yes", "difficult"), True),
@@ -65,11 +65,22 @@ def read_flags(problems: Problems, cells: Sequence[str], name: str, locate: Loca
 
 def parse_numbers(cells: Sequence[str]) -> Floats:
     """Gives one number per cell, which is NaN where the cell is no finite number."""
-    # Most numbers are also JSON, whose decoder is much quicker than `float`.
-    with suppress(msgspec.DecodeError):
-        if len(numbers := _decode_numbers(f"[{','.join(cells)}]")) == len(cells):
-            return np.fromiter(numbers, np.float64, len(numbers))
+    numbers = json_numbers(",".join(cells).encode(errors="replace"))
+    if numbers is not None and len(numbers) == len(cells):
+        return numbers
     return np.fromiter(map(_number, cells), np.float64, len(cells))
+
+
+def json_numbers(between_commas: bytes) -> Floats | None:
+    """Reads numbers far quicker than ``float`` does. It gives None unless all are valid JSON."""
+    try:
+        numbers = _decode_numbers(b"[%b]" % between_commas)
+    except msgspec.DecodeError:
+        return None
+    # NumPy reads MessagePack's floats in one step, and a list's one by one.
+    packed = msgspec.msgpack.encode(numbers)
+    start = len(packed) - len(numbers) * _PACKED_FLOAT.itemsize
+    return np.frombuffer(packed, _PACKED_FLOAT, offset=start)["value"].astype(np.float64)
 
 
 def _number(cell: str) -> float:
