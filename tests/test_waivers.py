@@ -173,6 +173,18 @@ def test_curves_and_the_advice_on_min_score_leave_out_what_is_waived(project):
     assert "A min_score from 0.41 to 0.90 passes" in false_positives.advice[-1]
 
 
+@pytest.mark.parametrize("protocol", ["size-split", "coco"])
+def test_a_curve_at_another_iou_leaves_out_what_is_waived(project, protocol):
+    gates = "gates: [{min_ap: 0, iou: 0.9}, {min_ap: 0, iou: 0.2}]"
+    rest = f"match: {{protocol: {protocol}}}\nwaivers: waivers.csv\n{gates}"
+    # The first is far from every truth. The second fits its truth only at the lower IoU.
+    false = ["UAV 0.99 90 0 99 9", "UAV 0.95 0 0 10 3"]
+    scene(project, ["UAV 0 0 10 10", "UAV 50 0 60 10"], false, rest)
+    waive(project, "007,UAV,false_positive,90,0,99,9,a drone", "007,UAV,miss,50,0,60,10,a cloud")
+    strict, loose = (gate.value for gate in project.evaluate().gates)
+    assert (strict, loose) == (pytest.approx(0.25, abs=0.003), 1)
+
+
 def test_every_report_counts_the_waived_and_lists_what_can_go(project):
     today = date.today()
     scene(project, ["UAV 0 0 10 10", "UAV 20 0 30 10"], ["UAV 0.9 90 0 99 9"])

@@ -7,7 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
-from pytest_detgate.core.ordering import order_by_id, places_in_runs, run_starts, slices_from
+from pytest_detgate.core.ordering import (
+    chunks,
+    order_by_id,
+    places_in_runs,
+    run_starts,
+    slices_from,
+)
 
 MAX_REGIONS = 500
 """One image may have this many regions."""
@@ -82,7 +88,7 @@ def _area_in_union(xyxy: Floats, regions: Floats) -> Floats:
     spans = (regions[:, None, :2] <= low) & (high <= regions[:, None, 2:])
     is_covered = spans[..., 0].T.astype(float) @ spans[..., 1] > 0
     areas = []
-    for start in range(0, len(xyxy), _BOXES_AT_ONCE):
-        sides = _overlap(xyxy[start : start + _BOXES_AT_ONCE, None], np.hstack([low, high]))
+    for rows in chunks(len(xyxy), _BOXES_AT_ONCE):
+        sides = _overlap(xyxy[rows, None], np.hstack([low, high]))
         areas.append((sides[..., 0] @ is_covered * sides[..., 1]).sum(axis=1))
     return np.concatenate(areas)

@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, indexes_in, levels, order_by_id, run_starts
+from pytest_detgate.core.ordering import (
+    best_first,
+    chunks,
+    indexes_in,
+    levels,
+    order_by_id,
+    run_starts,
+)
 from pytest_detgate.matching.bit_tables import (
     WORD,
     BitLayout,
@@ -275,8 +282,7 @@ class _ImageBatch:
                 indices = indices.take(best_first(score))
                 chosen = self._detections[indices]
         at_once = max(1, _WORDS_AT_ONCE // self._layout.words)
-        for start in range(0, len(indices), at_once):
-            step = slice(start, start + at_once)
+        for step in chunks(len(indices), at_once):
             chunk = chosen.part(step)
             bits = self._edges.within_reach(chunk.edges(), chunk.image)
             bits &= self._classes.truths_of(indices[step])

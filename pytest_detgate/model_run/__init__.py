@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 from msgspec.structs import astuple, replace
@@ -12,11 +12,12 @@ from msgspec.structs import astuple, replace
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Detections
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.core.ordering import best_first, order_by, run_starts
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.waivers import Covered
 from pytest_detgate.matching import Matches, TooManyPairs, TruthCriteria
 from pytest_detgate.matching.passes import Passes, without_waived
 from pytest_detgate.matching.rules import MatchRules
+from pytest_detgate.model_run.rankings import Rankings
 from pytest_detgate.model_run.tables import (
     WHOLE_SET,
     Counts,
@@ -58,19 +59,18 @@ class ModelRun:
         self.has_all_scores = has_all_scores
         federated = dataset.federated
         self.may_be_false = federated.in_full(self.detections) if federated else None
-        self._passes = passes or Passes(
+        self.passes = passes or Passes(
             rules, self.truths, self.detections, self.criteria, self.may_be_false
         )
         self._matches = cache(self._match_all)
-        self._contenders_fates = cache(self._match_contenders)
-        self._ranked_for_ious = lru_cache(1)(self._rank_for_ious)
         self._outcomes = cache(self._find_outcomes)
         self._rows_by_class = cache(self._group_by_class)
         self._rows_by_video = cache(self._group_by_video)
-        self._ranked = cache(self._rank)
         self._images_per_unit = cache(self._count_images_per_unit)
         self._per_class = cache(self._count_per_class)
         self.best_scores = cache(self._find_best_scores)
+        rankings = Rankings(self)
+        self.ranking, self.unranked = rankings.by_score, rankings.in_file_order
         self.matches()  # Matching happens here, and later calls reuse it.
 
     def counting(self, detections: Boxes) -> ModelRun:
@@ -85,9 +85,7 @@ class ModelRun:
         """
         boxes = self.detections if score is None else self.detections.with_columns(score=score)
         output, whole = replace(self.output, boxes=boxes), self.has_all_scores
-        return ModelRun(
-            self.name, self.dataset, output, self.rules, min_scores, whole, self._passes
-        )
+        return ModelRun(self.name, self.dataset, output, self.rules, min_scores, whole, self.passes)
 
     @cached_property
     def unwaived(self) -> ModelRun:
@@ -96,7 +94,7 @@ class ModelRun:
             return self
         dataset, whole = replace(self.dataset, waivers=None), self.has_all_scores
         return ModelRun(
-            self.name, dataset, self.output, self.rules, self.min_scores, whole, self._passes
+            self.name, dataset, self.output, self.rules, self.min_scores, whole, self.passes
         )
 
     # The outcome of each box
@@ -131,20 +129,10 @@ class ModelRun:
 
     def _match_all(self, size: str | None) -> Matches:
         with self.naming_images():
-            matches = self._passes.matches(size)
+            matches = self.passes.matches(size)
         if not (waivers := self.dataset.waivers):
             return matches
         return without_waived(matches, waivers.truths.rows, self.waived_false_positives.rows)
-
-    def _match_contenders(self, size: str | None, iou: float) -> tuple[Mask, Mask]:
-        """Flags a size's hits and false positives among the contenders, at another IoU."""
-        with self.naming_images():
-            matches = self._passes.among_contenders(self.matched_size(size), iou)
-        rows, index = self._passes.contenders.rows, self._passes.contenders.index
-        if waivers := self.dataset.waivers:
-            false = index[self.waived_false_positives.rows]
-            matches = without_waived(matches, waivers.truths.rows, false[false >= 0])
-        return self._fates(matches, np.arange(len(rows)), rows, Scope(size=size))
 
     def matched_size(self, size: str | None) -> str | None:
         """Names the pass that serves a size. None is the one pass over all sizes."""
@@ -175,7 +163,7 @@ class ModelRun:
     @cached_property
     def past_the_cap(self) -> Mask:
         """Flags each detection at or above ``min_score`` that COCO's ``max_detections`` drops."""
-        kept = self._passes.within_cap
+        kept = self.passes.within_cap
         return np.zeros(len(self.detections), bool) if kept is None else self.is_deployed & ~kept
 
     @cached_property
@@ -186,7 +174,7 @@ class ModelRun:
     def _find_best_scores(self, slice_name: str | None, video: int | None = None) -> Floats:
         """Gives each class its best score, which is -inf with no detection and 0 with no scores."""
         boxes, best = self.detections, np.full(len(self.min_scores), -np.inf)
-        inside = self._detections_in(Scope(None, None, slice_name, video))
+        inside = self.detections_in(Scope(None, None, slice_name, video))
         if self.dataset.waivers:
             inside = inside[~np.isin(inside, self.waived_false_positives.rows)]
         np.maximum.at(
@@ -230,29 +218,13 @@ class ModelRun:
             *(self._narrow(own.of(scope.class_id), own.boxes, scope) for own in groups)
         )
 
-    def ranking(self, scope: Scope, iou: float | None = None) -> Ranking:
-        """Gives the scope's detections with the best first. Ties keep their order in the file.
-
-        ``iou`` replaces the spec's criteria. It must be one that a gate states.
-        """
-        if iou is None or self._passes.is_own(iou):
-            return self._counted(self._ranked_in(scope), scope)
-        hits, false = self._contenders_fates(scope.size, iou)
-        rows, at, contenders = self._ranked_for_ious(scope)
-        is_hit, is_false = np.zeros(len(rows), bool), np.ones(len(rows), bool)
-        is_hit[at], is_false[at] = hits.take(contenders), false.take(contenders)
-        return self._ranking(rows, is_hit, is_false, scope)
-
-    def unranked(self, scope: Scope) -> Ranking:
-        """Gives the same detections as ``ranking`` in file order, which spares a sort."""
-        return self._counted(self._detections_in(scope), scope)
-
     def rows_of_class(self, class_id: int | None) -> Ints:
         """Gives the rows of every detection of a class, in file order."""
         return self._detection_rows.of(class_id)
 
-    def _detections_in(self, scope: Scope) -> Ints:
-        return self._in_images(self.rows_of_class(scope.class_id), self.detections, scope)
+    def detections_in(self, scope: Scope) -> Ints:
+        """Gives the rows of the detections of a scope's class and images, of any size."""
+        return self.in_images(self.rows_of_class(scope.class_id), self.detections, scope)
 
     @cached_property
     def _detection_rows(self) -> GroupedRows:
@@ -274,68 +246,25 @@ class ModelRun:
         )
 
     def _narrow(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
-        rows = self._in_images(rows, boxes, scope)
-        if (wanted := self._size_to_keep(scope)) is None:
+        rows = self.in_images(rows, boxes, scope)
+        if (wanted := self.size_to_keep(scope.size)) is None:
             return rows
         size = self.truth_size if boxes is self.truths else self.detection_size
         return rows.compress(size[rows] == wanted)
 
-    def _in_images(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+    def in_images(self, rows: Ints, boxes: Boxes, scope: Scope) -> Ints:
+        """Keeps those rows of ``boxes`` that lie in the scope's slice and video."""
         if scope.video is not None:
             rows = rows.compress(self.dataset.images.unit.take(boxes.image[rows]) == scope.video)
         if scope.slice is None:
             return rows
         return rows.compress(self.dataset.slices[scope.slice].take(boxes.image[rows]))
 
-    def _size_to_keep(self, scope: Scope) -> int | None:
-        # COCO's pass for one size has left the other sizes out already.
-        if scope.size is None or self.rules.matches_each_size:
+    def size_to_keep(self, size: str | None) -> int | None:
+        """Gives the index of a size, or None if the pass for it holds no other size."""
+        if size is None or self.rules.matches_each_size:
             return None
-        return list(self.rules.sizes).index(scope.size)
-
-    def _counted(self, rows: Ints, scope: Scope) -> Ranking:
-        return self._ranking(rows, *self._fates(self.matches(scope.size), rows, rows, scope), scope)
-
-    def _fates(self, matches: Matches, at: Ints, rows: Ints, scope: Scope) -> tuple[Mask, Mask]:
-        """Flags the scope's hits and false positives among ``rows``, which are ``at`` in a pass."""
-        is_hit, is_false = matches.is_hit.take(at), matches.is_false.take(at)
-        if (size := self._size_to_keep(scope)) is not None:
-            is_false &= self.detection_size[rows] == size
-            is_hit[is_hit] = self.truth_size[matches.truth_of[at[is_hit]]] == size
-        return is_hit, is_false
-
-    def _ranking(self, rows: Ints, is_hit: Mask, is_false: Mask, scope: Scope) -> Ranking:
-        counted, total = is_hit | is_false, self.total(scope)
-        if not counted.all():
-            rows, is_hit = rows[counted], is_hit[counted]
-        return Ranking(rows, is_hit, total.truths, total.images)
-
-    def _rank_for_ious(self, scope: Scope) -> tuple[Ints, Ints, Ints]:
-        """Gives the ranked rows that count at some IoU, and where the contenders are among them.
-
-        The third array has each of those contenders' index. The other rows are always false.
-        """
-        rows = self._ranked_in(scope)
-        _, is_false = self._fates(self.matches(scope.size), rows, rows, scope)
-        index = self._passes.contenders.index.take(rows)
-        may_count = np.flatnonzero(is_false | (index >= 0))
-        index = index.take(may_count)
-        at = np.flatnonzero(index >= 0)
-        return rows.take(may_count), at, index.take(at).astype(np.intp)
-
-    def _ranked_in(self, scope: Scope) -> Ints:
-        return self._in_images(self._ranked(scope.class_id), self.detections, scope)
-
-    def _rank(self, class_id: int | None) -> Ints:
-        boxes, rows = self.detections, self.rows_of_class(class_id)
-        # pycocotools breaks a tie by the image first, and then by the order in the file.
-        if self.rules.protocol == "coco" and not self._is_in_image_order:
-            rows = rows[order_by(boxes.image[rows])]
-        return rows if boxes.score is None else rows.take(best_first(boxes.score.take(rows)))
-
-    @cached_property
-    def _is_in_image_order(self) -> bool:
-        return bool((self.detections.image[1:] >= self.detections.image[:-1]).all())
+        return list(self.rules.sizes).index(size)
 
     # Counts
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 import time
 from functools import cache
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import pytest
+
+from pytest_detgate.core.progress import watched_terminal
 
 if TYPE_CHECKING:
     from pytest_detgate.dataset import Loader
@@ -67,8 +68,8 @@ class Workspace:
 
     def pytest_sessionstart(self) -> None:
         # Data is read while pytest captures output, so keep hold of the real terminal now.
-        if sys.__stderr__ and os.isatty(2) and not os.environ.get("CI"):
-            self.terminal = os.fdopen(os.dup(2), "w", encoding=sys.__stderr__.encoding)
+        if terminal := watched_terminal():
+            self.terminal = os.fdopen(os.dup(2), "w", encoding=terminal.encoding)
             self.config.add_cleanup(self.terminal.close)
 
 
