@@ -175,7 +175,7 @@ def test_curves_and_the_advice_on_min_score_leave_out_what_is_waived(project):
 
 @pytest.mark.parametrize("protocol", ["size-split", "coco"])
 def test_a_curve_at_another_iou_leaves_out_what_is_waived(project, protocol):
-    gates = "gates: [{min_ap: 0, iou: 0.9}, {min_ap: 0, iou: 0.2}]"
+    gates = "gates: [{min_ap: 0, iou: 0.9}, {min_ap: 0, iou: 0.2, name: loose}]"
     rest = f"match: {{protocol: {protocol}}}\nwaivers: waivers.csv\n{gates}"
     # The first is far from every truth. The second fits its truth only at the lower IoU.
     false = ["UAV 0.99 90 0 99 9", "UAV 0.95 0 0 10 3"]
