@@ -16,12 +16,12 @@ _EXAMPLES = """examples:
   detgate init labels runs/val/predictions.json --min-score 0.25
   detgate schema > detgate.schema.json
 
-The gates themselves are run by pytest."""
+To run the gates of a spec, use pytest."""
 
-_INIT = """Write a commented spec whose limits are today's values.
+_INIT = """Write a first spec. Each limit is the value that your model has now.
 
-init works out what the files prove, and prints it. For the rest it stops and names the
-flags that it needs. It never overwrites a file, and writes only a spec that passes."""
+init finds as many settings as it can from the files. If it needs more, it stops and says
+which flags to add. It never overwrites a file, and it writes only a spec that passes."""
 
 _INIT_EXAMPLES = """examples:
   detgate init instances_val.json results.json --min-score 0.25

@@ -1,7 +1,7 @@
 """Reads YAML as a tree of text that remembers its lines.
 
-Scalars stay as typed, so ``no``, ``010`` and ``1.10`` survive as names. The schema converts numbers
-later. Tags are never acted on.
+Scalars stay as typed, so ``no``, ``010`` and ``1.10`` survive as names. The spec converts numbers
+later. Tags are ignored.
 """
 
 from __future__ import annotations
@@ -20,6 +20,12 @@ MAX_DEPTH = 32
 MAX_VALUES = 500_000
 
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
+_STRAY_CHARACTERS = {
+    "\t": "a tab. Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "a no-break space. Type a normal space instead.",
+    "\N{FULLWIDTH COLON}": "a full-width colon. After a key, type ':' and a space.",
+    "```": "a Markdown fence. Remove it.",
+}
 
 
 class YamlMap(dict[str, "Node"]):
@@ -70,7 +76,7 @@ def load_yaml(path: Path, encoding: str | None = None) -> Node:
     if len(data) > MAX_BYTES:
         raise SpecError(f"{Place(path)}: is over the limit of {MAX_BYTES:,} bytes for YAML.")
     try:
-        # PyYAML has its quicker parser only where it was built with libyaml.
+        # PyYAML has its fast parser only if it was built with libyaml.
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
         events = yaml.parse(data.decode(encoding) if encoding else data, Loader=loader)
         return _TreeBuilder(path, events).document()
@@ -112,11 +118,18 @@ def _syntax_message(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
         return f"{Place(path, line)}: {_TOO_DEEP}"
     start = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {start})" if start != line else ""
-    if b"\t" in b"".join(data.splitlines()[line - 1 : line]):
-        remedy = "Indent with spaces, not tabs."
-    else:
-        remedy = "Check the indentation, and put 'single quotes' round text with : * % { or \\."
+    remedy = _syntax_remedy(data.decode(errors="replace").splitlines(), line)
     return f"{Place(path, line)}: is not valid YAML: {error.problem}{context}. {remedy}"
+
+
+def _syntax_remedy(lines: list[str], line: int) -> str:
+    # The parser often fails on the line after the one with a wrong character.
+    for number in (line, line - 1):
+        text = "".join(lines[number - 1 : number]).partition("#")[0]
+        for character, remedy in _STRAY_CHARACTERS.items():
+            if character in text:
+                return f"Line {number} has {remedy}"
+    return "Check the indentation, and put 'single quotes' around text with : * % { or \\."
 
 
 class _TreeBuilder:
@@ -134,7 +147,9 @@ class _TreeBuilder:
             if isinstance(event, yaml.NodeEvent):
                 node = self.node(event, depth=0)
                 if root is not None and node is not None:
-                    raise self.error(event, "starts a second YAML document. Keep one to a file.")
+                    raise self.error(
+                        event, "starts a second YAML document. A file may have only one."
+                    )
                 root = node if root is None else root
         return root
 
@@ -163,7 +178,7 @@ class _TreeBuilder:
     def alias(self, event: Any) -> Node:
         if event.anchor not in self.anchors:
             raise self.error(
-                event, f"*{event.anchor} names no complete anchor above it. If a glob, quote it."
+                event, f"*{event.anchor} names no earlier anchor. If it is a glob, quote it."
             )
         node, values = self.anchors[event.anchor]
         self.values += values

@@ -1,4 +1,4 @@
-"""The YAML spec: from a file to a valid `Spec`, or to every mistake in it with its line."""
+"""Reads a YAML spec into a `Spec`, or reports every mistake in it with its line."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def load_spec(path: str | Path) -> Spec:
 def load_specs(path: str | Path, predictions: Sequence[str | Path] = ()) -> dict[str | None, Spec]:
     """Reads and checks a spec, and gives it once for each candidate. Raises SpecError.
 
-    ``predictions`` replace the files of the spec's own models. A lone model has the name None.
+    ``predictions`` replace the files of the spec's own models. A single model is named None.
     """
     path = Path(path).absolute()
     if not isinstance(written := load_yaml(path), YamlMap):
@@ -40,7 +40,7 @@ def specs_of(written: YamlMap, predictions: Sequence[str | Path]) -> dict[str | 
 
 
 def own_model(path: Path) -> str | None:
-    """Gives the file that --detgate-predictions replaces in a valid spec. It need not exist."""
+    """Gives the path that --detgate-predictions replaces in a valid spec, even if it is missing."""
     written: Any = load_yaml(path)
     source: Any = next(iter(one_per_candidate(with_extended(written), ()).values()))["predictions"]
     if not isinstance(text := source.get("onnx") or source.get("path"), str):

@@ -17,17 +17,17 @@ _FILE_KEYS = ("path", "onnx")
 
 
 def one_per_candidate(written: YamlMap, paths: Sequence[Path]) -> dict[str | None, YamlMap]:
-    """Gives each candidate's name its spec. A lone model has the name None. Raises SpecError.
+    """Gives a spec for each candidate, by name. A single model has the name None.
 
-    ``paths`` replace the files of the spec's own models.
+    ``paths`` replace the files of the spec's own models. Raises SpecError.
     """
     sources, place = _sources(written)
     if paths:
         first, *others = sources.values()
         if any(_but_the_file(other) != _but_the_file(first) for other in others):
             raise SpecError(
-                f"{place}: --detgate-predictions does not say how to read its file, as these "
-                "candidates differ in more than their paths. Add the model to `candidates`."
+                f"{place}: --detgate-predictions cannot be used, because the candidates differ in "
+                "more than their paths. Add the model to `candidates` instead."
             )
         names = _names_of(paths) if paths[1:] else [None]
         sources = {name: _with_file(first, path) for name, path in zip(names, paths, strict=True)}
@@ -47,7 +47,7 @@ def _sources(written: YamlMap) -> tuple[dict[str | None, Any], Place]:
         return {None: written.get("predictions")}, written.place_of("predictions")
     candidates, place = written["candidates"], written.place_of("candidates")
     if "predictions" in written:
-        raise SpecError(f"{place}: `candidates` takes the place of `predictions`. Keep one.")
+        raise SpecError(f"{place}: the spec has both `candidates` and `predictions`. Keep one.")
     if not isinstance(candidates, YamlMap) or not candidates:
         raise SpecError(
             f"{place}: `candidates` must map a name to each model, as in "
@@ -89,7 +89,10 @@ def _with_file(source: Any, path: Path) -> Any:
         return source
     if "fixture" in source:
         place = source.place_of("fixture")
-        raise SpecError(f"{place}: --detgate-predictions replaces a file, and this is a fixture.")
+        raise SpecError(
+            f"{place}: --detgate-predictions replaces a file, and this is a fixture. "
+            "The option applies to every spec in the run, so name only the spec that you mean."
+        )
     copy: Any = source.without()  # `baseline` may be an alias of the same mapping.
     copy["onnx" if "onnx" in source else "path"] = path
     return copy
@@ -99,7 +102,7 @@ def _names_of(paths: Sequence[Path]) -> list[str | None]:
     """Names the paths by the parts in which they differ, as `a` for `runs/a/best.onnx`."""
     parts = [[*path.parent.parts, path.stem, path.suffix] for path in map(_plain, paths)]
     if len(set(map(tuple, parts))) < len(parts):
-        raise SpecError("--detgate-predictions is given one path twice. Name each model once.")
+        raise SpecError("--detgate-predictions has the same path twice. Name each model once.")
     while all(len(own) > 1 for own in parts) and len({own[0] for own in parts}) == 1:
         parts = [own[1:] for own in parts]
     while all(len(own) > 1 for own in parts) and len({own[-1] for own in parts}) == 1:

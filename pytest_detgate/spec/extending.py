@@ -1,4 +1,4 @@
-"""The key `extends`: a spec takes another file's keys as defaults, and that file's gates first."""
+"""Applies the key `extends`, with which a spec inherits the keys and gates of another file."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from pytest_detgate.spec.section import InheritedText, expanded_path
 
 _MOST_FILES = 20
 _MERGED = ("match", "video", "slices")
-"""Taken key by key, or a spec that adds its `fps` would lose the other file's `confirm`."""
+"""These are merged key by key, so that a spec that adds `fps` keeps the shared `confirm`."""
 _ALTERNATIVES = {
     None: [{"predictions", "candidates"}],
     "match": [set(CriteriaKeys.valid_keys()), {"protocol", "max_detections"}],
 }
-"""A spec that states one key of such a group takes none of the others."""
+"""A spec that states one key of such a group inherits none of the others."""
 
 
 def with_extended(written: YamlMap, children: tuple[str, ...] = ()) -> YamlMap:
@@ -32,14 +32,14 @@ def with_extended(written: YamlMap, children: tuple[str, ...] = ()) -> YamlMap:
     chain = (*children, os.path.realpath(place.path))
     if os.path.realpath(path) in chain:
         cycle = " extends ".join(str(Place(file)) for file in (*chain, str(path)))
-        raise SpecError(f"{place}: `extends` goes round in a cycle: {cycle}.")
+        raise SpecError(f"{place}: `extends` forms a cycle: {cycle}. Remove one.")
     if len(chain) >= _MOST_FILES:
         raise SpecError(f"{place}: `extends` goes through more than {_MOST_FILES} files.")
     if not os.path.isfile(path):
-        raise SpecError(f"{place}: `extends` names {Place(path)}, which is no file.")
+        raise SpecError(f"{place}: `extends` names {Place(path)}, which is not a file.")
     base = _inherited(load_yaml(path), path.parent)
     if not isinstance(base, YamlMap):
-        raise SpecError(f"{Place(path, 1)}: a file that is extended must hold keys of a spec.")
+        raise SpecError(f"{Place(path, 1)}: the file in `extends` must hold keys of a spec.")
     base = with_extended(base, chain)
     own = _with_defaults(written.without("extends"), base)
     for key in _MERGED:

@@ -1,4 +1,4 @@
-"""One entry of `gates`: a scope, its limits, and the options that modify them."""
+"""Defines one entry of `gates`: its scopes, its limits and their options."""
 
 import re
 from collections.abc import Callable
@@ -56,12 +56,12 @@ class LimitKey(Struct, frozen=True):
 
     @property
     def is_on_good_side(self) -> bool:
-        """An improvement is what would breach this limit, as with ``max_recall``."""
+        """Says whether a better model would breach this limit, as with ``max_recall``."""
         return self.metric.better == ("higher" if self.stops_a_rise else "lower")
 
     @property
     def is_helped_by_detecting_less(self) -> bool:
-        """A model could meet this limit by detecting less, or nothing at all."""
+        """Says whether a model could meet this limit by detecting less, or nothing at all."""
         stops_a_loss = self.stops_a_rise != (self.metric.better == "higher")
         return self.metric.detecting_less_improves and stops_a_loss
 
@@ -107,7 +107,8 @@ def parse_limit(key: LimitKey, written: object) -> Limit:
             raise ValueError(f"is a rate, so {written} is out of range. Write it like {example}.")
         if not percent and (value > 1 or (value == 1 and key.bound == "max")):
             whole = ", or 100% to allow anything" if value == 1 else ""
-            raise ValueError(f"is a rate. Write {digits}% or {float(value / 100):g}{whole}.")
+            clear = f"{digits}% or {float(value / 100):g}{whole}"
+            raise ValueError(f"is a rate, so {digits} is unclear. Write {clear}.")
     elif percent and not (unit == "count" and key.change):
         raise ValueError(f"is a plain number, such as {example}, and takes no %.")
     elif unit == "count" and not percent and value.denominator != 1:
@@ -117,10 +118,12 @@ def parse_limit(key: LimitKey, written: object) -> Limit:
 
 def _mark(name: str) -> str:
     if name in _PYTEST_OWN_MARKS:
-        raise ValueError(f"cannot hold pytest's own {name!r}. A known breach takes `xfail: why`.")
+        raise ValueError(
+            f"cannot have pytest's own mark {name!r}. For an expected breach, use `xfail: REASON`."
+        )
     if not re.fullmatch(r"[^\W\d_][\w-]*", name):
         raise ValueError(
-            f"takes names of letters, digits and _ that start with a letter: {name!r}."
+            f"has {name!r}. A mark must start with a letter. It may also have digits, _ and -."
         )
     return name
 
@@ -146,7 +149,7 @@ def _from_percent(written: Any) -> Any:
 
 
 def _percentile(value: float) -> float:
-    if not 1 <= value <= 100:  # 0.9 would be the best target, and is surely meant as 90.
+    if not 1 <= value <= 100:  # Someone who writes 0.9 means 90.
         raise ValueError(f"must be from 1 to 100, such as 90, not {value:g}.")
     return value
 
@@ -229,9 +232,9 @@ class Gate(Section, frozen=True):
         if not self.limits:
             raise ValueError("has a gate with no limit. Add one, such as `max_miss_rate: 8%`.")
         if self.xfail and not is_a_reason(self.xfail):
-            raise KeyMistakes({"xfail": "`xfail` takes the reason. To turn it off, remove it."})
+            raise KeyMistakes({"xfail": "`xfail` needs a reason in words. Give one, or remove it."})
         if self.excepted and EACH not in self.classes:
-            raise KeyMistakes({"except": "`except` leaves classes out of `class: each`. Add that."})
+            raise KeyMistakes({"except": "`except` needs `class: each` in the same gate."})
         self._check_limits()
         self._check_options()
 
@@ -239,11 +242,12 @@ class Gate(Section, frozen=True):
         values = {limit.key: limit.value for limit in self.limits}
         for key, value in values.items():
             if key.is_on_good_side and (key.change or key.opposite not in values):
-                pin = "" if key.change else " Give both to pin a range."
+                pin = "" if key.change else " For a range, give both."
                 better = f"`{key}` would fail a better model. Did you mean `{key.opposite}`?{pin}"
                 raise KeyMistakes({str(key): better})
             if key.bound == "min" and value > values.get(key.opposite, value):
-                raise KeyMistakes({str(key): f"`{key}` is above `{key.opposite}`."})
+                above = f"`{key}` is above `{key.opposite}`, so no value could pass."
+                raise KeyMistakes({str(key): above})
             for option in filterfalse(self.states, key.metric.requires):
                 raise KeyMistakes({str(key): f"`{key}` needs `{option}` in its gate, such as 0.1."})
 
@@ -253,20 +257,21 @@ class Gate(Section, frozen=True):
             if not self.states(option):
                 continue
             if not any(map(applies, keys)):
-                raise KeyMistakes({option: f"`{option}` is for {what}, and this gate has none."})
+                idle = f"`{option}` is for {what}. This gate has none, so remove `{option}`."
+                raise KeyMistakes({option: idle})
             for key in keys:
                 if not applies(key) and not may_stand_beside(key):
                     apart = f"`{option}` is for {what}. Move `{key}` to a gate of its own."
                     raise KeyMistakes({str(key): apart})
         if self.average and self.confidence:
-            mean = "`confidence` bounds a proportion, and a mean is not one. Remove `average`."
+            mean = "`confidence` works on a pooled rate, not on a mean. Remove `average`."
             raise KeyMistakes({"confidence": mean})
 
 
 _Test = Callable[[LimitKey], bool]
 
-# Each option: what it is for, the limits that it acts on, and other limits that may share its
-# gate because nobody would expect it to act on them.
+# Each option has words for its limits, a test for those limits, and a test for other limits that
+# may be in the same gate because nobody would expect the option to change them.
 _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
     "average": (
         "limits on rates made of counts, such as miss_rate",
@@ -289,7 +294,7 @@ _OPTIONS: dict[str, tuple[str, _Test, _Test]] = {
         lambda _: True,
     ),
     "iou": (
-        "limits on ap (others follow `match.iou`)",
+        "limits on ap (other limits use `match.iou`)",
         lambda key: key.metric.accepts("iou"),
         lambda _: False,
     ),

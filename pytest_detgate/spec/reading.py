@@ -156,7 +156,7 @@ class _Reader:
     def _section(self, kind: type[S], node: Any, spot: _Spot) -> S:
         keys, fields = kind.valid_keys(), _fields_by_key(kind)
         if not isinstance(node, dict):
-            raise ValueError(f"takes keys and values, such as {listing(keys, 3)}.")
+            raise ValueError(f"must be a map, with keys such as {listing(keys[:3])}.")
         mistakes: dict[str, object] = {}
         values = {}
         for key, value in node.items():
@@ -166,7 +166,7 @@ class _Reader:
                 mistakes[key] = f"`{key}` {_EMPTY}"
             elif key in fields:
                 values[fields[key].name] = self.read(fields[key].type, value, spot.inside(key))
-        # An unknown key may be a misspelling of one that is missing, so it is told alone.
+        # An unknown key may be a misspelling of one that is missing, so only it is reported.
         missing = [key for key, own in fields.items() if own.required and key not in node]
         if mistakes or missing:
             raise KeyMistakes(mistakes or {key: f"{spot.key} needs `{key}`." for key in missing})

@@ -49,7 +49,7 @@ def _as_merge_map(written: Any) -> Any:
         }
     names = written if isinstance(written, list) else [written]
     if not all(isinstance(name, str) for name in names):
-        raise ValueError("must be a list of names, or a map from a name to the labels it merges.")
+        raise ValueError("must be a list of names, or a map from each name to its labels.")
     return dict.fromkeys(names, ())
 
 
@@ -58,8 +58,8 @@ def _sequence_rule(text: str) -> str:
         if text == "folder" or re.compile(text).groups:
             return text
     except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"is not a valid regex: {error}.") from None
-    raise ValueError(r"must be `folder`, or a regex with a group, such as '(.*)_\d+'.")
+        raise ValueError(f"is not a valid regular expression: {error}.") from None
+    raise ValueError(r"must be `folder`, or a regular expression with a group, as in '(.*)_\d+'.")
 
 
 Classes = Annotated[
@@ -71,7 +71,7 @@ Classes = Annotated[
 
 def _reason(text: str) -> str:
     if not is_a_reason(text):
-        raise ValueError("takes the reason in words, which every report shows.")
+        raise ValueError("needs a reason in words. Every report shows it.")
     return text
 
 
@@ -164,7 +164,7 @@ class Spec(Section, frozen=True, kw_only=True):
 
     @property
     def image_size(self) -> tuple[int, int] | None:
-        """Any source may state it, since all that do must agree."""
+        """Gives the size that any source states. All sources that state one must agree."""
         return next((source.image_size for source in self.sources if source.image_size), None)
 
     @property
@@ -195,7 +195,7 @@ class Spec(Section, frozen=True, kw_only=True):
 
     @property
     def needs_min_score(self) -> bool:
-        """Some limit counts at ``min_score``. A limit on a curve does not."""
+        """Says whether any limit is measured at ``min_score``. A limit on a curve is not."""
         return any(not key.metric.needs_all_scores for key in self.limit_keys)
 
     @property
@@ -262,7 +262,8 @@ class Spec(Section, frozen=True, kw_only=True):
         if self.ignores_rest and not self.classes:
             raise KeyMistakes({"ignore_classes": "`rest` needs `classes`, to say what to keep."})
         if kept := [label for label in self.ignore_classes if label in owners]:
-            raise KeyMistakes({"ignore_classes": f"{listing(kept)}: both ignored and a class."})
+            both = f"both `classes` and `ignore_classes` have {listing(kept)}. Keep each in one."
+            raise KeyMistakes({"ignore_classes": both})
 
     def _check_sizes(self) -> None:
         for name in self.match.sizes:
@@ -270,21 +271,22 @@ class Spec(Section, frozen=True, kw_only=True):
                 raise KeyMistakes({self.match.at("sizes"): unknown_name("size", name, self.sizes)})
         by_area = all(size.stated <= {"max_area"} for size in self.sizes.values())
         if self.match.protocol == "coco" and not by_area:
-            raise KeyMistakes({"sizes": "the coco protocol bins by area. Use `max_area` alone."})
+            raise KeyMistakes({"sizes": "`protocol: coco` needs sizes with only `max_area`."})
 
 
 def _check_absent(truth: TruthSource, has_metadata: bool) -> None:
     """Refuses ``absent`` where nothing could name an image or a video that has no labels."""
     has_use = truth.names_its_images or has_metadata or truth.file_format.has_unlabelled_images
     if truth.absent and not (has_use or truth.videos):
-        idle = "`absent` does nothing without `list` or `images` to give the set, or `metadata`"
-        raise KeyMistakes(
-            {truth.at("absent"): f"{idle} or `videos` to give its videos. Remove it."}
+        idle = (
+            "`absent` does nothing here. It needs `list`, `images`, `metadata` or `videos`, which "
+            "can name images that have no labels. Add one of them, or remove `absent`."
         )
+        raise KeyMistakes({truth.at("absent"): idle})
 
 
 def _check_pairing(truth: TruthSource, other: Source) -> None:
-    """Refuses a source that leaves ``pixels`` open, unless the two formats are a pair."""
+    """Requires ``pixels`` where it is unclear, unless one format is the results of the other."""
     if other.file_format.is_results_for(truth.file_format):
         return
     for source in (truth, other):
@@ -312,8 +314,8 @@ def _check_score_floor(
     lowest = min(scores.values(), default=1) if isinstance(scores, Mapping) else scores
     if lowest < source.score_floor:
         message = (
-            f"`min_score` {lowest:g} is below the model's `score_floor` of {source.score_floor:g}, "
-            "under which no box is kept. Lower `score_floor` beside `onnx`, or raise `min_score`."
+            f"`min_score` {lowest:g} is below the model's `score_floor` of {source.score_floor:g}. "
+            "Detections below the floor are not kept. Lower `score_floor`, or raise `min_score`."
         )
         raise KeyMistakes(
             {"min_score": message} if own is None else {source.at("min_score"): message}

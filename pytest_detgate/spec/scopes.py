@@ -25,7 +25,7 @@ from pytest_detgate.spec.section import (
 
 REST = "rest"
 
-# The side of the square whose area bounds each size; the last size takes the rest.
+# The side of the square whose area bounds each size; the last size has all other boxes.
 _PRESETS: dict[str, dict[str, int | None]] = {
     "coco": {"small": 32, "medium": 96, "large": None},
     "ai-tod": {"verytiny": 8, "tiny": 16, "small": 32, "medium": None},
@@ -67,7 +67,7 @@ def _expand_sizes(written: Any) -> Any:
     if isinstance(written, str):
         if written not in _PRESETS:
             hint = did_you_mean(written, _PRESETS) or f" The presets are {listing(_PRESETS)}."
-            raise ValueError(f"names no preset: {written!r}.{hint}")
+            raise ValueError(f"has no preset named {written!r}.{hint}")
         sides = _PRESETS[written].items()
         return {name: {"max_area": float(side**2)} if side else {} for name, side in sides}
     if isinstance(written, dict):
@@ -82,13 +82,13 @@ def _check_order(sizes: dict[str, Size]) -> dict[str, Size]:
             if all(own <= its for own, its in zip(size.largest, other.largest, strict=True)):
                 raise KeyMistakes(
                     {
-                        name: f"no box can be {name!r}, since {earlier_name!r} above it takes "
-                        "them all. List sizes from small to large."
+                        name: f"no box can be {name!r}, because every such box is already "
+                        f"{earlier_name!r}. List sizes from small to large."
                     }
                 )
         earlier[name] = size
     if not sizes or not size.is_rest:
-        raise ValueError("must end with a size that takes the rest, such as `large: rest`.")
+        raise ValueError("must end with a size for all other boxes, such as `large: rest`.")
     return sizes
 
 

@@ -106,7 +106,7 @@ def one_spelling(label: str) -> str:
 
 def _not_reserved(name: str) -> str:
     if name in (ALL, EACH):
-        raise ValueError("is a word that gates use for scopes. Choose another name.")
+        raise ValueError("is a reserved word in gates. Choose another name.")
     return name
 
 

@@ -36,12 +36,15 @@ Column = Literal[
 
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
-_BOXES = (
-    {"x1", "y1", "x2", "y2"},
-    {"x", "y", "w", "h"},
-    {"x1", "y1", "w", "h"},
-    {"cx", "cy", "w", "h"},
+BOX_COLUMNS = (
+    ("x1", "y1", "x2", "y2"),
+    ("cx", "cy", "w", "h"),
+    ("x1", "y1", "w", "h"),
+    ("x", "y", "w", "h"),
 )
+"""These sets of columns make a box. `detgate init` takes the first that a header has."""
+
+_SKIP = "To leave out a column, write `skip` for it."
 
 OnnxLayout = Literal["yolov5", "yolov8", "end-to-end", "yolox", "detr"]
 MinScore = float | dict[ClassName, float]
@@ -137,7 +140,7 @@ class Source(Section, frozen=True):
 
     @property
     def file_format(self) -> Format:
-        """Gives the row of the format that ``format`` names. A model has MODEL_OUTPUT."""
+        """Gives the format that ``format`` names. A model has MODEL_OUTPUT."""
         return FORMATS[self.format] if self.format else MODEL_OUTPUT
 
     @property
@@ -159,7 +162,7 @@ class Source(Section, frozen=True):
         return self.pixels == "inclusive" if self.pixels else self.file_format.ambiguous_pixels
 
     def read_options(self, truth_keypoints: int | None = None) -> ReadOptions:
-        """Gives all that a reader may know of this source.
+        """Gives the options with which this source's files are read.
 
         A pose model writes as many keypoints as its labels have, so those are the default.
         """
@@ -207,20 +210,20 @@ class Source(Section, frozen=True):
             needs = f"a {self.format} needs `columns`, to say what each one holds."
             raise KeyMistakes({"format": needs})
         if self.is_data_yaml and (len(self.path) > 1 or not isinstance(self, TruthSource)):
-            raise KeyMistakes({"path": "a data.yaml can only be the one `path` of `truth`."})
+            raise KeyMistakes({"path": "a data.yaml works only in `truth`, as its only `path`."})
         self._refuse_if("split", not self.is_data_yaml, "without a data.yaml as `path`")
         self._refuse_if("first_id", isinstance(self.names, dict), "when `names` is a map")
         has_class_column = file_format.names_change_reading and bool(self.names)
-        self._refuse_if("class", has_class_column, "beside `names`")
+        self._refuse_if("class", has_class_column, "together with `names`")
         if self.columns is not None:
             self._check_columns(list(self.columns))
 
     def _check_columns(self, columns: list[Column]) -> None:
         if mistake := _column_mistake(self, columns) or _frame_mistake(self, columns):
             raise KeyMistakes({"columns": f"`columns` {mistake}"})
-        self._refuse_if("class", "class" in columns, "beside a `class` column")
+        self._refuse_if("class", "class" in columns, "when there is a `class` column")
         for key in ("keypoints", "track_ids"):
-            self._refuse_if(key, True, "beside `columns`")
+            self._refuse_if(key, True, "together with `columns`")
         is_pixel_corners = "x2" in columns and not self.normalized
         if self.pixels == "inclusive":
             self._refuse_if("pixels", not is_pixel_corners, "unless boxes are corners in pixels")
@@ -234,7 +237,7 @@ def _frame_mistake(source: Source, columns: list[Column]) -> str | None:
     if {"video", "frame"} & set(columns) and not source.file_format.needs_columns:
         return "can have `video` and `frame` only in a table."
     if "video" in columns and "frame" not in columns:
-        return "has `video` and no `frame`. Add it, or write `skip` for a column of no use."
+        return f"has `video` and no `frame`. Add `frame`, or leave out the video. {_SKIP}"
     if "frame" in columns and "image" in columns:
         return "has `image` and `frame`. Keep one, and write `skip` for the other."
     return None
@@ -243,20 +246,22 @@ def _frame_mistake(source: Source, columns: list[Column]) -> str | None:
 def _column_mistake(source: Source, columns: list[Column]) -> str | None:
     named = [column for column in columns if column != "skip"]
     if twice := [column for column in named if named.count(column) > 1]:
-        return f"has `{twice[0]}` twice. Write `skip` for a column of no use."
-    if set(named).intersection(set().union(*_BOXES)) not in _BOXES:
+        return f"has `{twice[0]}` twice. {_SKIP}"
+    if set(named) & set().union(*BOX_COLUMNS) not in [set(box) for box in BOX_COLUMNS]:
         return "needs one box: x1 y1 x2 y2, or x y w h, or cx cy w h."
     if "class" not in named and not source.class_name:
         return "has no `class`. Add it, or name the one class with the source's `class` key."
     if isinstance(source, TruthSource) and "score" in named:
-        return "has `score`, which a truth has not. Write `skip` for a column of no use."
+        return f"has `score`, but labels have no scores. {_SKIP}"
     flags = [name for name in named if name in ("difficult", "crowd")]
     if flags and not isinstance(source, TruthSource):
-        return f"has `{flags[0]}`, which is for truths. Write `skip` for a column of no use."
+        return f"has `{flags[0]}`, which is only for labels. {_SKIP}"
     if isinstance(source.columns, dict):
         headers = [header.casefold() for header in source.columns.values()]
         if "skip" in columns or len(set(headers)) < len(headers):
-            return "must map each column to a header of its own, and needs no `skip`."
+            return (
+                "must give each column a different header. Leave out the columns that you `skip`."
+            )
     return None
 
 
@@ -276,7 +281,7 @@ class TruthSource(Source, frozen=True):
 
     @property
     def names_its_images(self) -> bool:
-        """Says whether a list, pictures or a column give the set. If not, ``metadata`` may."""
+        """Says whether a list, a folder or a column names the set's images."""
         has_column = "image" in (self.columns or ())
         return bool(self.image_list or self.images or self.is_data_yaml or has_column)
 
@@ -288,7 +293,7 @@ class TruthSource(Source, frozen=True):
 
     def check(self) -> None:
         if self.videos and self.images:
-            raise KeyMistakes({"videos": "`videos` and `images` both give the pixels. Keep one."})
+            raise KeyMistakes({"videos": "`videos` and `images` cannot be used together."})
         if self.videos and not (self.states("path") or self.absent == "background"):
             advice = "If the videos have no objects, state `absent: background`."
             raise KeyMistakes({"videos": f"`path` is missing from this source. {advice}"})
@@ -298,20 +303,21 @@ class TruthSource(Source, frozen=True):
             return
         if labels := self.file_format.results_for:
             advice = f"For {labels.upper()} labels, use {labels}."
-            raise KeyMistakes({"format": f"{self.format} are detections. {advice}"})
+            raise KeyMistakes({"format": f"{self.format} is a format for detections. {advice}"})
         super().check()
         self._refuse_if("image_ids", True, "on `truth`")
         has_frames = (
             "frame" in self.columns if self.columns else self.file_format.first_frame is not None
         )
         for key in ("first_frame", "frame_step"):
-            self._refuse_if(key, not has_frames, "on a truth whose rows are not frames")
+            self._refuse_if(key, not has_frames, "when the labels have no frame numbers")
         declares, title = self.file_format.declares_class_ids, self.file_format.name.upper()
-        self._refuse_if("first_id", declares, f"for {title} truth, which states its ids")
-        self._refuse_if("names", declares, f"for {title} truth, which has categories")
+        self._refuse_if("first_id", declares, f"for {title} labels, which state their ids")
+        self._refuse_if("names", declares, f"for {title} labels, which name their classes")
         rule = self.count_if
         if rule and rule.attributes and not self.file_format.has_attributes:
-            raise KeyMistakes({rule.at("attributes"): f"{self.format} truths have no attributes."})
+            none = f"{self.format} truths have no attributes. Remove `attributes`."
+            raise KeyMistakes({rule.at("attributes"): none})
 
 
 class PredictionSource(Source, frozen=True):
@@ -354,7 +360,7 @@ class PredictionSource(Source, frozen=True):
         kind = next(filter(self.states, _KEYS_OF_MODEL), None)
         if kind is None:
             super().check()
-            self._refuse_if("frame_step", True, "anywhere but on `truth`")
+            self._refuse_if("frame_step", True, "outside `truth`")
             is_by_row = self.file_format.has_a_row_per_frame
             self._refuse_if("first_frame", is_by_row, "for results with no frame numbers")
         else:
@@ -365,11 +371,12 @@ class PredictionSource(Source, frozen=True):
         )
         for key in filter(self.states, self.valid_keys()):
             if key not in (*allowed, *_SHARED_WITH_FILES):
-                raise KeyMistakes({key: f"`{key}` does not go with `{kind or 'format'}`."})
+                raise KeyMistakes({key: f"`{key}` cannot be used with `{kind or 'format'}`."})
         if self.transform and self.input == "path":
-            raise KeyMistakes({"input": "a `transform` gives arrays. State `input: array`."})
+            raise KeyMistakes({"input": "a `transform` gives arrays, so use `input: array`."})
         if self.onnx and self.depends_on and not self.transform:
-            raise KeyMistakes({"depends_on": "`depends_on` does not go with `onnx` alone."})
+            idle = "`depends_on` does nothing for `onnx` without a `transform`. Remove it."
+            raise KeyMistakes({"depends_on": idle})
 
 
 class BaselineSource(PredictionSource, frozen=True):

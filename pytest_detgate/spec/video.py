@@ -21,7 +21,7 @@ def parse_time(written: object) -> Fraction:
         return Fraction(found[1]) * _SECONDS_IN[found[2]]
     if text == "0":
         return Fraction(0)
-    raise ValueError(f"is a time, so it needs ms, s, min or h, as in 500ms. It is {written!r}.")
+    raise ValueError(f"must be a time in ms, s, min or h, such as 500ms, not {written!r}.")
 
 
 def parse_fps(written: object) -> Fraction:
@@ -47,6 +47,6 @@ class VideoKeys(Section, frozen=True):
     confirm: Annotated[tuple[int, int], Written(str, _confirm)] = (1, 1)
     """How many frames confirm a target or an alarm, such as `3 of 5`. The default is `1 of 1`."""
     realarm: Annotated[Fraction, Written(str, parse_time)] = Fraction(10)
-    """The shortest time between two false alarms in one place. The default is `10s`."""
+    """After a false alarm, no new one is raised for this long. The default is `10s`."""
     radius: Annotated[float, Meta(ge=0, le=1_000_000)] = 16
     """Two boxes are in one place if their centres are at most this many pixels apart."""

@@ -179,8 +179,8 @@ def test_a_header_says_what_the_columns_are(folder, header, row):
     [
         ("image,class,x,y,width,height,score", "top left corner (x, y) or the centre"),
         ("image,class,left,top,width,height,p", "Check that 'p' can be left out"),
-        ("tracker_id,class,left,top,width,height,score", "It names no image"),
-        ("image,class,a,b,c,d,score", "Its box is not clear"),
+        ("tracker_id,class,left,top,width,height,score", "no known name for the image"),
+        ("image,class,a,b,c,d,score", "which columns are the box"),
     ],
 )
 def test_an_unclear_header_is_a_question(folder, header, doubt):
@@ -210,7 +210,7 @@ def test_a_table_with_scores_is_not_taken_for_the_truth(folder):
     folder.coco_found()
     row = "{image},{name},{x1},{y1},{w},{h},{score}"
     folder.rows(folder.detections, "truth/a.csv", row, "image,class,left,top,w,h,score\n{}")
-    assert "Give the labels first" in " ".join(folder.init().err.split())
+    assert "Give the labels as the first" in " ".join(folder.init().err.split())
 
 
 def test_column_order_is_never_assumed(folder):
@@ -271,7 +271,7 @@ def test_a_model_in_place_of_predictions(folder):
     folder.coco_truth()
     folder.write("best.onnx", "weights")
     run = folder.init(predictions="best.onnx")
-    assert "best.onnx: is a model, and init reads saved predictions" in run.err
+    assert "best.onnx: is a model, but init reads only saved detections" in run.err
 
 
 def test_normalised_corners_are_not_taken_for_yolo(folder):

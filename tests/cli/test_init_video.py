@@ -199,7 +199,7 @@ def test_frames_of_several_videos_are_not_taken_for_one_image(folder, footage):
 def test_an_unclear_header_of_video_is_a_question(folder, footage, header, row, suggestion):
     footage.rows("truth", "a.csv", row + ",UAV,{x},{y},{w},{h}", header + ",class,left,top,w,h")
     PREDICTIONS["mot"](footage)
-    answer = init(folder).err.split("So far:")[1].split()[:2]
+    answer = init(folder).err.split("Start from this:")[1].split()[:2]
     assert answer[1].startswith(suggestion)
     assert folder.counts(init(folder, *answer)) == TODAY
 
@@ -225,7 +225,7 @@ def test_results_with_no_frame_0_count_as_their_truth_does(folder, footage):
     footage.rows("found", "{video}.txt", MOT_FOUND.replace("{f1}", "{f0}"))
     run = init(folder)
     assert folder.counts(run) == (54, 6, 2)
-    assert "assumed, as in the truth" in run.out
+    assert "assumed: the same as in the truth" in run.out
 
 
 def test_a_frame_0_in_only_one_of_two_tables_is_a_question(folder, footage):

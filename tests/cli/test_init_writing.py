@@ -28,7 +28,7 @@ def failures(folder):
 
 
 def test_pytest_collects_and_passes_the_spec(coco):
-    assert "whose 8 tests pass: pytest model.detgate.yaml" in coco.init().out
+    assert "with 8 passing tests. Next, run: pytest model.detgate.yaml" in coco.init().out
     coco.project.run("--detgate-require").assert_outcomes(passed=8)
 
 
@@ -80,7 +80,7 @@ def test_a_class_that_is_never_found_gets_no_limit_that_cannot_fail(coco, strays
     coco.coco_found()
     run = coco.init()
     assert coco.counts(run) == (23, 13, 1 + len(strays))
-    assert "finds nothing of 'plane'" in run.out
+    assert "has no hits on 'plane'" in run.out
     assert not any("max_miss_rate" in g for g in coco.spec()["gates"] if g["class"] == "plane")
 
 
@@ -147,7 +147,7 @@ def test_an_interrupted_run_leaves_no_spec(coco, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["-o", "gate.yaml"], "pytest would not find it"),
+        (["-o", "gate.yaml"], "must end in .detgate.yaml"),
         (["-o", "nowhere/a.detgate.yaml"], "is not a folder"),
         (["--iou", "50"], "--iou must be more than 0 and at most 1"),
         (["--min-score", "nan"], "--min-score must be a finite number"),
@@ -188,7 +188,7 @@ def corners_for_sizes(rows):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda rows: [], "Nothing matches: 0 of 36"),
+        (lambda rows: [], "The model finds 0 of 36"),
         (lambda rows: [r | {"bbox": [n, 1, 9, 9]} for n, r in enumerate(rows)], "Nothing"),
         (corners_for_sizes, "corners"),
         (lambda rows: rows * 2, "written twice"),
@@ -200,7 +200,7 @@ def test_a_broken_export_never_sets_the_limits(coco, spoil, message):
     results = Path("found/results.json")
     coco.write(results, spoil(json.loads(results.read_text())))
     run = coco.init()
-    assert "cannot set the limits" in run.err
+    assert "No limits can be set" in run.err
     assert message in run.err
 
 
@@ -218,7 +218,7 @@ def test_leaked_labels_never_set_the_limits(coco):
     coco.coco_found()
     assert "leak: predictions (found) seems to hold the labels" in coco.init().err
     assert '--accept leak="YOUR REASON"' in coco.init("--whole-set").err
-    assert "takes the reason in words" in coco.init("--accept", "leak=yes").err
+    assert "needs a reason in words" in coco.init("--accept", "leak=yes").err
     assert coco.counts(coco.init("--accept", "leak=it is an oracle"))[0] == 36
     assert coco.spec()["accept"] == {"leak": "it is an oracle"}
 

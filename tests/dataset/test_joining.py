@@ -284,7 +284,7 @@ def test_a_progress_bar_appears_only_for_slow_reading(data, monkeypatch, delay, 
 @pytest.mark.parametrize(
     ("truth", "expected"),
     [
-        ("{format: voc-results, path: x, pixels: edges}", "are detections"),
+        ("{format: voc-results, path: x, pixels: edges}", "is a format for detections"),
         (plus(YOLO, "split: test"), "`split` does nothing"),
         (plus(YOLO, "absent: error"), "`absent` does nothing"),
         (plus(YOLO, "names: {0: a}, first_id: 1"), "`first_id` does nothing"),

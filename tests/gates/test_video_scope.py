@@ -81,15 +81,15 @@ def test_silence_in_a_video_earns_no_pass_unless_misses_are_limited(project):
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
-        ("gates: [{max_dropout: 2}]", "is a time, so it needs ms, s, min or h"),
-        ("gates: [{max_dropout_increase: 5%}]", "is a time"),
+        ("gates: [{max_dropout: 2}]", "must be a time in ms, s, min or h"),
+        ("gates: [{max_dropout_increase: 5%}]", "must be a time"),
         ("gates: [{min_dropout: 2s}]", "would fail a better model"),
         ("gates: [{max_false_alarms_per_hr: 2}]", "Did you mean 'max_false_alarms_per_hour'"),
         ("gates: [{percentile: 0.9, max_dropout: 2s}]", "must be from 1 to 100"),
         ("gates: [{percentile: 90, max_misses: 2}]", "is for limits on time_to_detect and dropout"),
         ("gates: [{confidence: 95%, max_dropout: 2s}]", "`confidence` is for"),
         ("video: {confirm: 5 of 3}\ngates: [{max_dropout: 2s}]", "must be M of N frames"),
-        ("video: {realarm: 10}\ngates: [{max_dropout: 2s}]", "is a time"),
+        ("video: {realarm: 10}\ngates: [{max_dropout: 2s}]", "must be a time"),
         ("video: {radius: -1}\ngates: [{max_dropout: 2s}]", "radius"),
     ],
 )

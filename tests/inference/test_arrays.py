@@ -197,10 +197,10 @@ def test_an_unknown_transform_is_an_error_at_its_line(lab):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ("fixture: a, transform: b, input: path", "State `input: array`"),
-        ("onnx: a.onnx, input: array", "`input` does not go with `onnx`"),
-        ("onnx: a.onnx, depends_on: b", "`depends_on` does not go with `onnx`"),
-        ("format: coco, path: a.json, transform: b", "`transform` does not go with `format`"),
+        ("fixture: a, transform: b, input: path", "use `input: array`"),
+        ("onnx: a.onnx, input: array", "`input` cannot be used with `onnx`"),
+        ("onnx: a.onnx, depends_on: b", "`depends_on` does nothing for `onnx`"),
+        ("format: coco, path: a.json, transform: b", "`transform` cannot be used with `format`"),
     ],
 )
 def test_mistakes_in_the_spec(lab, keys, message):

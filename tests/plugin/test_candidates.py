@@ -159,7 +159,7 @@ def test_the_option_replaces_all_candidates(project):
         "UAV::max_misses": "passed",
         "UAV::max_new_false_positives": "passed",
     }
-    with pytest.raises(SpecError, match="one path twice"):
+    with pytest.raises(SpecError, match="same path twice"):
         project.evaluate(predictions=["fp32", "./fp32"])
 
 
@@ -180,7 +180,7 @@ def test_an_update_needs_exactly_one(project):
         ({"a": "{format: cocco, path: x}"}, GATES, r"yaml:3: `format`"),
         ({"a": "x.json"}, GATES, "yaml:3: a candidate needs a name, and the keys of `predictions`"),
         ({"a b": SOURCE % "x", "a_b": SOURCE % "y"}, GATES, "give the same test ids"),
-        (None, f"predictions: {SOURCE % 'x'}\n{GATES}", "takes the place of `predictions`"),
+        (None, f"predictions: {SOURCE % 'x'}\n{GATES}", "has both `candidates` and"),
     ],
 )
 def test_a_mistake_in_the_candidates_is_named(project, candidates, rest, message):

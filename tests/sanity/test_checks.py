@@ -265,10 +265,10 @@ def test_accept_overrules_one_check_and_keeps_its_reason(project, partial):
     ("accept", "complaint"),
     [
         ("{gap: fog}", "Did you mean 'gaps'"),
-        ("{gaps: true}", "takes the reason in words"),
-        ("{gaps: YOUR REASON}", "takes the reason in words"),
+        ("{gaps: true}", "needs a reason in words"),
+        ("{gaps: YOUR REASON}", "needs a reason in words"),
         ("{gaps: }", "is empty"),
-        ("[gaps]", "takes keys and values"),
+        ("[gaps]", "must be a map"),
     ],
 )
 def test_accept_needs_a_known_check_and_a_reason(project, partial, accept, complaint):

@@ -46,13 +46,13 @@ def refusal(project, rest):
         ("max_misses_decrease: 0", "Did you mean `max_misses_increase`"),
         ("min_false_positives: 10", "is above `max_false_positives`"),
         ("max_miss_rate_at_fppi: 5%", "needs `fppi`"),
-        ("fppi: 0.1", "this gate has none"),
-        ("average: cells", "this gate has none"),
+        ("fppi: 0.1", "This gate has none"),
+        ("average: cells", "This gate has none"),
         ("average: cell", "Did you mean 'cells'"),
-        ("confidence: 0.95", "this gate has none"),
+        ("confidence: 0.95", "This gate has none"),
         ("confidence: 95", "less than 1"),
-        ("significance: 0.05", "this gate has none"),
-        ("interpolation: 11-point", "this gate has none"),
+        ("significance: 0.05", "This gate has none"),
+        ("interpolation: 11-point", "This gate has none"),
         ("iou: 0.3", "`match.iou`"),
         ("iou: 0.5:0.93", "a range such as"),
         ("size: small", "no size 'small'"),
@@ -62,7 +62,7 @@ def refusal(project, rest):
         ("class: []", "is empty"),
         ("marks: [skip]", "pytest's own"),
         ("marks: [_a b]", "start with a letter"),
-        ("xfail: false", "takes the reason"),
+        ("xfail: false", "needs a reason"),
         ("xfail:", "is empty"),
     ],
 )
@@ -93,12 +93,12 @@ def test_a_wrong_line_in_a_gate(project, line, expected):
         ("sizes: {s: {max_area: 400}, t: {max_side: 10}, l: rest}", "no box can be 't'"),
         ("sizes: {small: {max_size: 10}, large: rest}", "Did you mean 'max_side'"),
         ("sizes: {all: {max_side: 10}, large: rest}", "Choose another name"),
-        ("sizes: {small: 10, large: rest}", "takes keys and values"),
+        ("sizes: {small: 10, large: rest}", "must be a map"),
         ("classes: {a: [x], b: [x]}", "in both 'a' and 'b'"),
         ("ignore_classes: rest", "needs `classes`"),
         ("slices: {night: {}}", "needs `images`"),
-        ("sequence: video", "a regex with a group"),
-        ("sequence: '(a'", "not a valid regex"),
+        ("sequence: video", "expression with a group"),
+        ("sequence: '(a'", "not a valid regular expression"),
         ("match: {iou: 0}", "more than 0"),
         ("match: {iou: 50}", "at most 1, not '50'"),
         ("match: {protocol: pascal}", "'size-split', 'voc'"),
@@ -107,9 +107,10 @@ def test_a_wrong_line_in_a_gate(project, line, expected):
         ("match: {sizes: {small: {iou: 0.1}}}", "no size 'small'"),
         ("metadata: ${DETGATE_UNSET}/a.csv", "'DETGATE_UNSET', which is not set"),
         ("baseline: {format: voc-results, path: a}", "must state `pixels`"),
-        ("classes: &loop [*loop]", "no complete anchor"),
-        ("slices: {night: {images: *_night}}", "If a glob, quote it"),
+        ("classes: &loop [*loop]", "no earlier anchor"),
+        ("slices: {night: {images: *_night}}", "If it is a glob, quote it"),
         ("\tmin_score: 0.5", "spaces, not tabs"),
+        ("```", "Markdown fence"),
     ],
 )
 def test_a_wrong_top_level_line(project, line, expected):
@@ -127,19 +128,29 @@ def test_a_wrong_top_level_line(project, line, expected):
         ("gates: [{class: uav}]", "no limit"),
         ("gates: {max_misses: 0}", "must be a list"),
         ("classes: [uav]\ngates: [{class: UAV, max_misses: 0}]", "Did you mean 'uav'"),
-        (f"classes: [uav]\nignore_classes: [uav]\n{GATES}", "both ignored and a class"),
+        (f"classes: [uav]\nignore_classes: [uav]\n{GATES}", "Keep each in one"),
         ("gates: [{max_misses: 0}, {max_misses: 1}]", "Give one of the gates a `name`"),
         ("gates: [{class: [uav, each], max_misses: 0}]", "Name each scope of the gate once"),
         ("classes: [uav, a b, a_b]\ngates: [{class: each, max_misses: 0}]", "'a b' and 'a_b'"),
         ("gates: [{average: cells, max_miss_rate: 1%, max_misses: 0}]", "a gate of its own"),
         ("gates: [{confidence: 0.9, min_recall: 0.5, min_f1: 0.5}]", "Move `min_f1`"),
         ("gates: [{confidence: 0.9, average: cells, min_recall: 0.5}]", "Remove `average`"),
-        (f"sizes: {{s: {{max_side: 9}}, l: rest}}\nmatch: {{protocol: coco}}\n{GATES}", "by area"),
+        (
+            f"sizes: {{s: {{max_side: 9}}, l: rest}}\nmatch: {{protocol: coco}}\n{GATES}",
+            "only `max_area`",
+        ),
         (f"{GATES}\n---\n{GATES}", "second YAML document"),
     ],
 )
 def test_a_spec_that_contradicts_itself_or_checks_nothing(project, rest, expected):
     assert expected in refusal(project, rest)
+
+
+@pytest.mark.parametrize(
+    ("colon", "named"), [(":\xa0", "no-break space"), ("\uff1a", "full-width")]
+)
+def test_a_character_that_only_looks_right_is_named(project, colon, named):
+    assert f"Line 3 has a {named}" in refusal(project, f"min_score{colon}0.5\n{GATES}")
 
 
 def test_every_mistake_is_told_at_once_in_line_order(project):

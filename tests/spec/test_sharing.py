@@ -115,7 +115,7 @@ def test_except_leaves_classes_out_of_each(project):
     [
         ("class: each, except: brid", "there is no class 'brid'. Did you mean 'bird'?"),
         ("class: each, except: [UAV, bird, kite]", "leaves no class to gate"),
-        ("except: bird", "leaves classes out of `class: each`"),
+        ("except: bird", "needs `class: each`"),
     ],
 )
 def test_except_must_do_something(project, keys, message):

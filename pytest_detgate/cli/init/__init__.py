@@ -1,11 +1,10 @@
-"""``detgate init`` turns two paths into a spec that passes, or asks what the files leave open."""
+"""``detgate init`` writes a spec that passes, or asks for what the files do not say."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import shlex
-import sys
 from pathlib import Path
 
 from pytest_detgate.cli.init.classes import settle_classes, settle_names
@@ -19,6 +18,7 @@ from pytest_detgate.cli.init.sources import read_source
 from pytest_detgate.cli.init.units import settle_image_size, settle_pixels
 from pytest_detgate.cli.init.writing import key_lines, spec_text
 from pytest_detgate.core.errors import DetgateError, Place, short_path
+from pytest_detgate.core.progress import progress_bar, watched_terminal
 from pytest_detgate.core.wording import counted
 from pytest_detgate.dataset import Loader
 from pytest_detgate.reports.text import summary_text
@@ -30,29 +30,33 @@ def init(flags: argparse.Namespace) -> str:
     """Writes the spec, and gives the report to print. After an error, no file is left."""
     output: Path = flags.output
     _check_output(output)
-    draft = Draft(flags, Loader(sys.stderr if sys.stderr.isatty() else None))
-    _survey(draft)
-    if draft.questions:
-        heading = f"The files leave {counted(len(draft.questions), 'question')} open. Add:"
-        raise DetgateError("\n\n".join([heading, *draft.questions]))
-    try:
-        result = _write_and_run(output, spec_text(draft, measure(draft)), draft.loader)
-    except OSError as error:
-        raise DetgateError(f"{Place(output)}: cannot be written: {error.strerror}.") from None
-    name, tests = short_path(output), counted(len(result.gates), "test")
-    closing = f"Wrote {name}, whose {tests} pass: pytest {shlex.quote(name)}"
+    draft = Draft(flags, Loader(terminal := watched_terminal()))
+    with progress_bar(terminal, "Writing the spec", 3, "step") as progress:
+        _survey(draft)
+        if draft.questions:
+            heading = f"Add {counted(len(draft.questions), 'more flag')} to the command:"
+            raise DetgateError("\n\n".join([heading, *draft.questions]))
+        progress.update()
+        text = spec_text(draft, measure(draft))
+        progress.update()
+        try:
+            result = _write_and_run(output, text, draft.loader)
+        except OSError as error:
+            raise DetgateError(f"{Place(output)}: cannot be written: {error.strerror}.") from None
+    name, tests = short_path(output), counted(len(result.gates), "passing test")
+    closing = f"Wrote {name}, with {tests}. Next, run: pytest {shlex.quote(name)}"
     table = summary_text(result, every_row=True)
     return "\n".join([*key_lines(draft), "", *draft.notes, table, "", closing])
 
 
 def _survey(draft: Draft) -> None:
-    """Runs the steps, each of which sets keys or asks for what it cannot tell."""
+    """Runs the steps that look at the files. Each sets some keys, or adds a question."""
     with told_in_flags("truth"):
         truth = read_source(draft, "truth")
     if truth and not len(truth.boxes) and draft.keys["truth"].get("absent") != "background":
         raise DetgateError(
-            f"{Place(draft.keys['truth']['path'])}: has no boxes. Check TRUTH. If every detection "
-            "in this set is false, add --absent background."
+            f"{Place(draft.keys['truth']['path'])}: has no boxes. Check TRUTH. If this set really "
+            "has no objects, add --absent background."
         )
     predictions = read_source(draft, "predictions", truth)
     if truth and predictions:
@@ -71,7 +75,7 @@ def _check_output(output: Path) -> None:
     if os.path.lexists(output):
         raise DetgateError(f"{Place(output)}: exists already. Choose another name with --output.")
     if not output.name.endswith((".detgate.yaml", ".detgate.yml")):
-        raise DetgateError(f"{Place(output)}: pytest would not find it. End it in .detgate.yaml.")
+        raise DetgateError(f"{Place(output)}: must end in .detgate.yaml, so that pytest finds it.")
     if not os.path.isdir(output.parent):
         raise DetgateError(f"{Place(output.parent)}: is not a folder. Check --output.")
 

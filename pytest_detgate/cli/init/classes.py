@@ -67,9 +67,9 @@ def settle_classes(draft: Draft, truth: ParsedSource, predictions: ParsedSource)
     if others and not draft.flags.ignore_classes:
         draft.ask(
             "--other-classes count|ignore",
-            f"The model detects {listing(others)}, which the truth lacks; it has "
+            f"The model detects {listing(others)}, but the truth has only "
             f"{listing(truth_classes)}. Count those detections as false positives, or ignore "
-            "them. Where two names mean one class, give --merge CLASS=LABEL instead.",
+            "them. If two names mean the same class, give --merge CLASS=LABEL instead.",
         )
     added = others if draft.flags.ignore_classes == "count" else []
     classes = [name for name in (*truth_classes, *added) if name not in merged]
@@ -100,16 +100,17 @@ def _find_truth_names(draft: Draft, ids: set[int], ids_will_do: bool) -> None:
         draft.set("truth", "names", files[0], "found nearby")
     elif files or not ids_will_do:
         found = f" These files disagree: {listing(map(short_path, files))}." if files else ""
-        draft.ask("--truth-names A,B,...|FILE", f"TRUTH has class ids. Name them in order.{found}")
+        question = f"TRUTH has class ids. Give their names, in the order of the ids.{found}"
+        draft.ask("--truth-names A,B,...|FILE", question)
     else:
-        draft.notes.append("No file names the classes, so their ids do. --truth-names gives names.")
+        draft.notes.append("No file names the classes, so their ids are used. See --truth-names.")
 
 
 def _ask_for_model_names(draft: Draft, labels: list[str], ids: set[int]) -> None:
     """Asks for the model's names, since a file nearby may have the labelling tool's order."""
     order = _likely_order(draft, labels, ids)
     rest = [label for label in labels if label not in order]
-    left = f" The truth also has {listing(rest)}; --merge joins labels." if rest else ""
+    left = f" The truth also has {listing(rest)}. To join labels, use --merge." if rest else ""
     draft.ask(
         "--predictions-names A,B,...|FILE",
         "PREDICTIONS has class ids and TRUTH has names. Give the model's names in the order of "
@@ -151,7 +152,7 @@ def _settle_first_id(draft: Draft, role: str, parsed: ParsedSource, truth: Parse
     borrows_from_coco = bool(truth.coco_ids) and "names" not in keys
     if FORMATS[keys["format"]].ids_count_from_zero:
         if borrows_from_coco:
-            reason = "assumed: the truth's classes, in its order; else --predictions-names"
+            reason = "assumed: the model has the truth's classes, in the same order"
             draft.set(role, "first_id", 0, reason)
         return
     if parsed.is_coco_results and borrows_from_coco and ids <= truth.names.keys():
@@ -171,7 +172,7 @@ def _settle_first_id(draft: Draft, role: str, parsed: ParsedSource, truth: Parse
     if len(fitting) == 1:
         draft.set(role, "first_id", fitting[0], span)
     elif fitting:
-        draft.ask(f"--{role}-first-id 0|1", f"In {role.upper()}, {span}. Which is the first class?")
+        draft.ask(f"--{role}-first-id 0|1", f"In {role.upper()}, {span}. Which id is the first?")
     else:
         raise DataError(f"In {role.upper()}, {span}. Give all the names with --{role}-names.")
 

@@ -15,6 +15,7 @@ from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
 from pytest_detgate.formats.recognition import SampleRow
+from pytest_detgate.spec.sources import BOX_COLUMNS
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {
@@ -41,13 +42,6 @@ _HEADERS = {
     "skip": "area depth imagewidth imageheight source isoccluded istruncated isdepiction isinside "
     + " ".join(f"xclick{nth}{axis}" for nth in "1234" for axis in "xy"),
 }
-_CORNER_AND_SIZE = ("x", "y", "w", "h")
-_BOXES = (
-    ("x1", "y1", "x2", "y2"),
-    ("cx", "cy", "w", "h"),
-    ("x1", "y1", "w", "h"),
-    _CORNER_AND_SIZE,
-)
 _CHOICES = (
     "image, video, frame, track, class, score, x1 y1 x2 y2, x y w h, cx cy w h, difficult, "
     "crowd and skip"
@@ -91,9 +85,9 @@ def settle_columns(
         example = f"{'frame,' * is_for_video}class,{'score,' * (role != 'truth')}x1,y1,x2,y2"
         draft.ask(
             f"--{role}-columns COLUMN,...",
-            f"Nothing says what the columns are in {rows[0].place}: "
-            f"{' '.join(rows[0].cells)[:100]!r}. Name each, from {_CHOICES}, such as {example}. "
-            f"Or give --{role}-format.",
+            f"The table has no header. The row at {rows[0].place} is "
+            f"{' '.join(rows[0].cells)[:100]!r}. Name the columns in order, such as {example}. "
+            f"The choices are {_CHOICES}. If it is not a plain table, give --{role}-format.",
         )
         return
     header = _Header(row, rows)
@@ -104,7 +98,7 @@ def settle_columns(
     is_video = "frame" in columns or "sequence" in draft.keys[TOP]
     if role == "truth" and is_video and _has_tracks(header):
         wanted.insert(3, "track")
-    box = next((box for box in _BOXES if columns.keys() >= set(box)), ())
+    box = next((box for box in BOX_COLUMNS if columns.keys() >= set(box)), ())
     columns = {column: columns[column] for column in (*wanted, *box) if column in columns}
     if not (doubt := _doubt(role, header, columns, rows)):
         draft.set(role, "columns", columns, "from the header")
@@ -116,8 +110,8 @@ def settle_columns(
     so_far = ",".join(f"{column}={name}" for column, name in columns.items())
     draft.ask(
         f"--{role}-columns COLUMN=HEADER,...",
-        f"The header at {row.place} is {listing(row.cells, 20)}. {doubt} The columns are "
-        f"{_CHOICES}. So far:",
+        f"The header at {row.place} is {listing(row.cells, 20)}. {doubt} The choices are "
+        f"{_CHOICES}. Start from this:",
         f"--{role}-columns {shlex.quote(so_far)}",
     )
 
@@ -146,28 +140,28 @@ def _has_tracks(header: _Header) -> bool:
 
 
 def _doubt(role: str, header: _Header, columns: dict[str, str], rows: Sequence[SampleRow]) -> str:
-    """Words what the header leaves open, if anything."""
+    """Says what is unclear in the header, or gives no text if all is clear."""
     known = {name for names in header.candidates.values() for name in names}
     unknown = [cell for cell in header.row.cells if cell not in known]
     is_one_file = len({row.place.path for row in rows}) == 1
     scores = header.candidates.get("score", ()) if role == "truth" else ()
     if not columns.keys() & {"w", "x2"}:
-        return "Its box is not clear."
+        return "It does not show which columns are the box."
     if "x" in columns:
         return "x and y may be the top left corner (x, y) or the centre (cx, cy)."
     if "video" in columns and "frame" not in columns:
         return "It names a video, and no frame number. Add the frame, or leave out the video."
     if "image" in columns and "frame" in columns:
-        return "It names both an image and a video's frame. Keep the frame, or else the image."
+        return "It names both an image and a video's frame. Keep only one of them."
     if "track" in columns and columns["track"] == header.written.get("id"):
         return f"Keep the track only if {columns['track']!r} follows an object through its video."
     if is_one_file and not columns.keys() & {"image", "frame"}:
-        return "It names no image. If no column does, export the table again with one."
+        return "It has no known name for the image. If no column has the image, export one."
     if any((header.numbers(name) != 1).any() for name in scores):
-        return "It has scores, as predictions do. Give the labels first."
+        return "It has scores, so it may be predictions. Give the labels as the first path."
     if unknown:
         return (
-            f"Check that {listing(unknown)} can be left out: not a score, a flag to ignore a box, "
-            "or part of the image's name, as a video's is."
+            f"Check that {listing(unknown)} can be left out. Keep a column if it is a score, a "
+            "flag to ignore a box, or the name of a video."
         )
     return ""

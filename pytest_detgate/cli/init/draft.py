@@ -38,10 +38,10 @@ class Draft:
             role, _, key = name.partition(".")
             if role in ROLES:
                 self.set(role, key, value)
-        self.set(TOP, "min_score", flags.min_score, "the deployed confidence")
+        self.set(TOP, "min_score", flags.min_score, "the score threshold that you deploy")
         for key in ("sizes", "sequence", "metadata"):
             self.set(TOP, key, getattr(flags, key))
-        self.set(TOP, "match", self._flags_under("match"), "the least overlap of a hit")
+        self.set(TOP, "match", self._flags_under("match"), "the lowest IoU for a hit")
         self.set(TOP, "video", self._flags_under("video"))
         self.set(TOP, "accept", flags.accept)
 
@@ -56,11 +56,11 @@ class Draft:
         self.questions.append("\n      ".join([f"  {flag}", *lines]))
 
     def file_format(self, role: str) -> Format | None:
-        """Gives a source's format, or None while it is open or if a flag has misspelt it."""
+        """Gives a source's format, or None if it is not known yet or a flag has misspelt it."""
         return FORMATS.get(self.keys[role].get("format", ""))
 
     def spec(self, **replaced: Any) -> Spec:
-        """Gives a valid spec, with stand-ins for what this one still lacks."""
+        """Gives a valid spec, with placeholders for the keys that are not known yet."""
         sources = {role: self._source(role) for role in ROLES}
         whole = {**self.keys[TOP], **sources, "gates": [{"max_misses": "0"}], **replaced}
         return validate_spec(self._as_written(whole))
@@ -78,7 +78,7 @@ class Draft:
             return with_slices_and_videos(spec, self.loader.dataset(spec))
 
     def relative(self, path: Path) -> str:
-        """Spells a path from the spec's folder. `..` starts from where that is behind any link."""
+        """Gives a path relative to the spec's folder. Links are resolved if the path needs `..`."""
         try:
             text = os.path.relpath(path, self.folder)
             if text.startswith(os.pardir) or os.pardir in (*path.parts, *self.folder.parts):
@@ -95,13 +95,13 @@ class Draft:
         return keys or None
 
     def _source(self, role: str) -> dict[str, Any]:
-        # The likelier convention is assumed, because a change means reading the files again.
+        # Until `pixels` is known, use the likelier value, since a change reads the files again.
         is_open = (known := self.file_format(role)) and known.ambiguous_pixels
         return ({"pixels": "inclusive"} if is_open else {}) | self.keys[role]
 
     def _as_written(self, value: Any, section: str = TOP) -> Any:
         """Gives a value as YAML would, so that a wrong flag gets the spec's own message."""
-        if isinstance(value, Path):  # It is spelt as in the file, so it is read only once.
+        if isinstance(value, Path):  # The loader's cache needs the spelling of the final spec.
             return self.folder / self.relative(value)
         if isinstance(value, list):
             return [self._as_written(entry, section) for entry in value]

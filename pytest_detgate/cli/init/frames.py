@@ -45,9 +45,9 @@ def _ask_for_sequence(draft: Draft, truth: ParsedSource) -> None:
         in_folders = all("/" in image for image in truth.images)
         draft.ask(
             "--sequence folder|REGEX",
-            f"TRUTH has single images, such as {first_few(truth.images)}. Say which video each is "
-            "a frame of: its folder, or the first group of a regular expression. The last number "
-            "in its name is then the frame.",
+            f"TRUTH has single images, such as {first_few(truth.images)}. Say how to find each "
+            "image's video: by its folder, or by the first group of a regular expression. The last "
+            "number in the image's name is its frame number.",
             "--sequence folder" if in_folders else r"--sequence '(.*)[_-]\d+'",
         )
 
@@ -59,7 +59,7 @@ def _settle_first_frame(draft: Draft, frames: Ints) -> None:
     first = truth.first_frame if stated is None else stated
     if not (frames == 0).any():
         if predictions.needs_columns or (predictions is truth and first != truth.first_frame):
-            draft.set("predictions", "first_frame", first, "assumed, as in the truth")
+            draft.set("predictions", "first_frame", first, "assumed: the same as in the truth")
     elif truth.needs_columns and stated is None:
         draft.ask(
             "--truth-first-frame 0|1",

@@ -1,4 +1,4 @@
-"""Decides which images make the validation set, and where their pictures are."""
+"""Decides which images make the validation set, and where the image files are."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pytest_detgate.formats.pictures import find_pictures
 
 def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     keys = draft.keys["truth"]
-    # Beside `absent`, the rows of `metadata` give the set, and a folder nearby may lack some.
+    # With `absent`, the rows of `metadata` give the set, and a folder nearby may lack some.
     is_by_metadata = "absent" in keys and "metadata" in draft.keys[TOP]
     if truth.pictures is None and "images" not in keys and not is_by_metadata:
         if "list" not in keys and not draft.flags.whole_set:
@@ -54,7 +54,7 @@ def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> 
 
 
 def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
-    """Sets ``images`` to a folder nearby, but only if every image has its picture there."""
+    """Sets ``images`` to a folder nearby, but only if it has a file for every image."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
     are_masks = not PICTURE_SUFFIXES.isdisjoint(source.file_format.suffixes)
@@ -63,7 +63,7 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
             problems = Problems()
             found = find_pictures_in(images, find_pictures(folder), problems)
             spare = int(np.count_nonzero(found < 0))
-            # Without a list the pictures give the set, so spare ones would become backgrounds.
+            # Without a list, every file is in the set, so spare ones would be backgrounds.
             most_spare = len(images.ids) if source.file_format.absent_is_background else 0
             is_whole = not problems and len(found) - spare >= len(images.ids)
             if is_whole and (source.image_list or spare <= most_spare):

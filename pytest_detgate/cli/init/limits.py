@@ -32,7 +32,7 @@ class DraftGate(NamedTuple):
 
 
 def gates_on_counts(today: Summary, slack: Fraction) -> Iterator[DraftGate]:
-    """Gives a gate on the misses and false positives of the pool, and one for each cell."""
+    """Gives a gate on all misses and false positives together, and one for each cell."""
     yield DraftGate({"class": ALL}, list(_limits(today.total.candidate, slack)))
     cells = today.cells if len(today.cells) > 1 else ()
     detected = {
@@ -63,7 +63,7 @@ def _limits(tally: Tally, slack: Fraction) -> Iterator[Line]:
         today = f"today {tally.misses:,}" if slack else f"{tally.misses:,}"
         yield Line("max_miss_rate", f"{percent}%", f"{today} of {tally.truths:,}")
     elif tally.truths:
-        yield Line(comment=f"No limit on misses, as none is found of {tally.truths:,}.")
+        yield Line(comment=f"No limit on misses: the model finds 0 of {tally.truths:,}.")
     false = tally.false_positives
     yield Line(
         "max_false_positives", str(with_slack(false, slack)), f"today {false:,}" * bool(slack)

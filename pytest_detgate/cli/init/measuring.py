@@ -1,4 +1,4 @@
-"""Measures today's values for `detgate init`, unless a sanity check objects to the export."""
+"""Measures today's values for `detgate init`, and runs the sanity checks on the export."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def run_draft(draft: Draft, **replaced: object) -> ModelRun:
 
 
 def measure(draft: Draft) -> list[DraftGate]:
-    """Gives the gates at today's values. It raises DataError if they would rest on a bad export."""
+    """Gives the gates at today's values. It raises DataError if the export seems wrong."""
     spec = draft.spec()
     run = run_draft(draft)
     hits, misses, *_ = run.per_class()
@@ -45,30 +45,30 @@ def measure(draft: Draft) -> list[DraftGate]:
     _check_sanity(draft, run, gates)
     if misses.any() and not hits.any():
         raise _cannot_set_limits(
-            f"Nothing matches: 0 of {counted(misses.sum(), 'truth')}. Check --min-score, the "
-            "images, classes and units. For tiny objects, lower --iou."
+            f"The model finds 0 of {counted(misses.sum(), 'truth')}. Check --min-score, and that "
+            "both sources have the same images, classes and units. For tiny objects, lower --iou."
         )
     if lost := list(compress(run.dataset.classes, misses * (hits == 0))):
-        note = f"The model finds nothing of {listing(lost)}. Check that the export has them."
+        note = f"The model has no hits on {listing(lost)}. Check that the export is complete."
         draft.notes.append(note)
     return gates
 
 
 def _check_sanity(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -> None:
-    """Runs the checks on these very gates. ``accept`` keeps only the checks that are raised."""
+    """Runs the sanity checks for these gates. ``accept`` keeps only the checks that are raised."""
     spec = draft.spec(gates=[gate.as_written() for gate in gates if gate.scope])
     inputs = make_plan(spec, draft.loader, "").inputs_in(run.dataset)
-    # Limits at today's values rest on this export as a stored baseline would.
+    # The limits come from this export, so it is checked as strictly as a new stored baseline.
     raised = run_sanity_checks(spec, Comparison(run), inputs, is_update=True)[0]
     reasons = {"gaps": "the model ran on the whole set"} if draft.flags.whole_set else {}
     reasons |= spec.accept.reasons
     refuse_objections([one for one in raised if one.check not in reasons])
-    # No gate will turn red to show a mix-up that is only likely, as the limits allow for it.
+    # A likely mix-up is usually shown when a gate fails, and these gates all pass.
     if "misread" not in reasons and (mix_up := likely_mix_up(spec, run)):
         refuse_objections([RaisedCheck("misread", run.name, f"misread: {mix_up.text}", False)])
     needed = {one.check: reasons[one.check] for one in raised}
     draft.keys[TOP].pop("accept", None)
-    draft.set(TOP, "accept", needed or None, "these checks are overruled for later models too")
+    draft.set(TOP, "accept", needed or None, "this also applies to later models")
 
 
 def refuse_objections(raised: Iterable[RaisedCheck]) -> None:
@@ -85,14 +85,14 @@ def refuse_objections(raised: Iterable[RaisedCheck]) -> None:
 def _overruling(check: str) -> str:
     if check == "gaps":
         return (
-            "If it ran on only a part of TRUTH, give that part with --list FILE. If it ran on all "
-            "of it and found nothing here, add --whole-set."
+            "If the model ran on only a part of TRUTH, give that part with --list FILE. If it ran "
+            "on all of TRUTH and found nothing here, add --whole-set."
         )
     return f'If the data is right as it is, add --accept {check}="{REASON_PLACEHOLDER}".'
 
 
 def _cannot_set_limits(*reasons: str) -> DataError:
-    return DataError("\n\n".join(["These predictions cannot set the limits.", *reasons]))
+    return DataError("\n\n".join(["No limits can be set from these predictions.", *reasons]))
 
 
 def run_spec(path: Path, loader: Loader) -> SpecResult:

@@ -26,7 +26,7 @@ def image_lists(path: Path) -> list[Path]:
 
 
 def picture_folders(path: Path, with_own: bool) -> list[Path]:
-    """Gives the folders that may hold the pictures, likeliest first.
+    """Gives the folders that may hold the image files, likeliest first.
 
     The labels' own folder may be one of them, because labelling tools save there.
     """

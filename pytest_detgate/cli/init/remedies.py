@@ -1,8 +1,9 @@
 """Rewords the errors of a spec for `detgate init`, whose user has flags and no spec yet.
 
 Messages put a key of the spec in backticks, alone or with a value. Each such key becomes the flag
-that sets it. If both sources have that flag, it is the one of the source that the line names
-next, or else last, or else of the source that was being read.
+that sets it, so `pixels: edges` becomes --truth-pixels edges or --predictions-pixels edges. The
+source is the next one that the line names after the key. If there is none, it is the last one
+named before the key, or else the source that was being read.
 """
 
 from __future__ import annotations

@@ -25,11 +25,12 @@ def settle_score(draft: Draft, predictions: ParsedSource) -> None:
     if scores is None or not len(scores) or draft.flags.min_score is not None:
         return
     question = (
-        "The confidence at which the model is deployed, or 0 to count every detection. "
+        "The score threshold that you deploy, or 0 to count every detection. "
         f"The scores run from {scores.min():.3g} to {scores.max():.3g}."
     )
     if draft.questions:
-        draft.ask("--min-score SCORE", f"{question} Answer the rest to see the counts at each.")
+        later = "Add the other flags first to see the counts at each score."
+        draft.ask("--min-score SCORE", f"{question} {later}")
     else:
         draft.ask("--min-score SCORE", question, *_table(run_draft(draft, min_score=scores.min())))
 
@@ -50,7 +51,7 @@ def _table(run: ModelRun) -> list[str]:
 
 
 def _round_scores(scores: Floats) -> list[float]:
-    """Gives the multiples of 1, 2 or 5 times a power of ten that lie among the rising scores."""
+    """Gives the multiples of 1, 2 or 5 times a power of ten within the sorted scores."""
     low, high = float(scores[0]), float(scores[-1])
     if not 1e-9 < high - low < 1e12:
         return []

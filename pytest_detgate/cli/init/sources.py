@@ -62,7 +62,7 @@ def _borrow_class(draft: Draft, truth: ParsedSource) -> None:
 
 def _find_data_yaml(draft: Draft) -> None:
     keys = draft.keys["truth"]
-    # A data set's own folder holds the training labels too, which its data.yaml keeps apart.
+    # A data set's folder also holds the training labels. Its data.yaml leaves them out.
     path = keys["path"] / "data.yaml"
     with suppress(DataError, OSError):
         if has_splits(path, keys.get("encoding")) and any(map(Path.is_dir, path.parent.iterdir())):
@@ -76,14 +76,14 @@ def _settle_format(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
     path: Path = draft.keys[role]["path"]
     if path.suffix.lower() in _MODELS:
         raise DataError(
-            f"{Place(path)}: is a model, and init reads saved predictions. Export some, or write "
-            "the spec by hand with the key `onnx` or `fixture`."
+            f"{Place(path)}: is a model, but init reads only saved detections. Export them, or "
+            "write the spec yourself with the key `onnx` or `fixture`."
         )
     found = formats_at(path, draft.keys[role].get("encoding"), truth)
     if not found:
         raise DataError(
             f"{Place(path)}: holds no boxes in a format that detgate knows. Check {role.upper()}, "
-            f"or name the format with --{role}-format to see what its reader makes of it."
+            f"or name the format with --{role}-format to get a more exact error."
         )
     if found == [FORMAT_OF_COLUMNS] and _settle_rows_of_a_box(draft, role, truth):
         return "format" in draft.keys[role]
@@ -91,7 +91,7 @@ def _settle_format(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
         draft.ask(
             f"--{role}-format {'|'.join(row.name for row in found)}",
             f"{Place(path)} holds {' and also '.join(row.description for row in found)}. Say which "
-            "to read, or give their own folder or file.",
+            "to read, or give a folder or file that has only that format.",
         )
         return False
     draft.set(role, "format", found[0].name, found[0].description)
@@ -99,7 +99,7 @@ def _settle_format(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
 
 
 def _settle_rows_of_a_box(draft: Draft, role: str, truth: ParsedSource | None) -> bool:
-    """Tells one video's frames from one image's objects, where each row is only a box.
+    """Decides whether rows of only a box are one video's frames or one image's objects.
 
     It says whether it has set the format or asked for it.
     """

@@ -28,8 +28,8 @@ def settle_pixels(draft: Draft) -> None:
         else:
             draft.ask(
                 f"--{role}-pixels inclusive|edges",
-                f"Corners in {role.upper()} do not say whether a box from 1 to 11 is 11 px wide "
-                "(inclusive: the VOC devkit) or 10 px (edges: labelImg, CVAT and most detectors).",
+                f"How wide is a box from 1 to 11 in {role.upper()}? Give inclusive for 11 px, as "
+                "in the VOC devkit. Give edges for 10 px, as in labelImg, CVAT and most detectors.",
             )
 
 
@@ -59,6 +59,6 @@ def settle_image_size(draft: Draft, truth: ParsedSource, predictions: ParsedSour
             hint = f" The boxes in pixels reach {width:.0f}x{height:.0f}."
         draft.ask(
             "--image-size WxH or --images FOLDER",
-            f"Boxes that are fractions of the image need its size, and no file states it.{hint} "
-            "If the pictures differ in size, give their folder.",
+            f"Some boxes are fractions of the image's size, but no file states that size.{hint} "
+            "If the images differ in size, give their folder.",
         )

@@ -21,7 +21,7 @@ from pytest_detgate.pipeline import make_plan
 from pytest_detgate.spec.section import ALL
 
 _GATED = ("missed_targets", "time_to_detect", "dropout", "false_alarms_per_hour")
-# The judge is given limits that any model meets, to learn each value or why there is none.
+# Any model meets these limits. Judging them gives each value, or the reason why there is none.
 _PROBES = {
     f"max_{name}": "999999999h" if METRICS[name].unit == "time" else "999999999"
     for name in (*_GATED, "targets", "false_alarms")
@@ -29,7 +29,7 @@ _PROBES = {
 
 
 def with_video_limits(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -> list[DraftGate]:
-    """Gives the gates with video limits for the pool, and for each class if there are several."""
+    """Gives the gates with video limits for all classes, and for each if there are several."""
     gates = list(gates)
     whole: dict[str, DraftGate] = {}
     for gate in gates[: None if len(run.dataset.classes) > 1 else 1]:
@@ -50,7 +50,7 @@ def with_video_limits(draft: Draft, run: ModelRun, gates: Sequence[DraftGate]) -
     if left_out := list(_left_out(today[ALL], has_truths=bool(run.truths.counted.any()))):
         whole[ALL].lines.extend(Line(comment=without_places(text)) for text in left_out)
         draft.notes += [in_flags(text, "truth") for text in left_out]
-        draft.notes.append("To get those limits, do that, delete the spec and run init again.")
+        draft.notes.append("To get those limits, delete the spec and run init with these changes.")
     return gates
 
 
@@ -81,14 +81,14 @@ def _limits_on_targets(
         return
     missed, targets = int(today["missed_targets"]), int(today["targets"])
     if missed == targets:
-        yield Line(comment=f"No limit on targets, as none is found of {targets:,}.")
+        yield Line(comment=f"No limit on targets: the model finds 0 of {targets:,}.")
         return
-    # A whole target that is never seen is no noise, so its slack is rounded down.
+    # Missing a whole target is serious, so this slack is rounded down.
     most = min(math.floor(missed * (1 + slack)), targets - 1)
     comment = f"today {missed:,} " * bool(slack) + f"of {counted(targets, 'target')}"
     yield Line("max_missed_targets", str(most), comment)
     if missed and "dropout" in today:
-        yield Line(comment="No limit on the time to detect, which a missed target breaches.")
+        yield Line(comment="No limit on the time to detect: a missed target would always fail it.")
     for name in filter(today.__contains__, ("time_to_detect", "dropout")):
         frames = list(filter(None, timeline.durations))
         seconds = max(today[name] * (1 + slack), today[name] + max(frames) * bool(slack))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from pytest_detgate.cli.init.draft import Draft, wrapped
@@ -20,11 +21,12 @@ _CLOSING = """\
 
 
 def spec_text(draft: Draft, gates: Sequence[DraftGate]) -> str:
-    lines = (line for gate in gates for line in _gate_lines(gate))
-    room = ", so one more mistake fails. Loosen"
+    spelt = cache(on_one_line)  # YAML is slow to write, and the same names are in many gates.
+    lines = (line for gate in gates for line in _gate_lines(gate, spelt))
+    room = "so one more mistake fails"
     if slack := draft.flags.slack:
-        room = f", with room for {float(slack) * 100:g}% more mistakes. Set"
-    limits = f"# The limits are today's values{room} them to what you require."
+        room = f"with room for {float(slack) * 100:g}% more mistakes"
+    limits = f"# The limits are today's values, {room}. Change them to what you need."
     return "\n".join([_OPENING, limits, *key_lines(draft), "", "gates:", *lines, _CLOSING, ""])
 
 
@@ -42,9 +44,9 @@ def _commented(line: str, comment: str) -> str:
     return f"{line:{_COMMENT_COLUMN - 2}}  # {printable(comment)}" if comment else line
 
 
-def _gate_lines(gate: DraftGate) -> Iterator[str]:
+def _gate_lines(gate: DraftGate, spelt: Callable[[str], str]) -> Iterator[str]:
     for nth, (key, name) in enumerate(gate.scope.items()):
-        yield f"  {' ' if nth else '-'} {key}: {on_one_line(name)}"
+        yield f"  {' ' if nth else '-'} {key}: {spelt(name)}"
     indent = "    " if gate.scope else "  "
     for key, value, comment in gate.lines:
         if key:
