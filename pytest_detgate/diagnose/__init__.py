@@ -1,4 +1,4 @@
-"""Turns verdicts into what users read: the rules in force and, for a failure, its reasons.
+"""Turns verdicts into what users read: the rules in use and, for a failure, its reasons.
 
 A run in which every gate passes imports only this module, `summary` and `record`.
 """

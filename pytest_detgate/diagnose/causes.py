@@ -32,8 +32,11 @@ class Reason(IntEnum):
 
 
 CAUSE_OF: dict[int, str] = {reason: reason.name.lower().replace("_", " ") for reason in Reason}
-"""Users read these words. Two of the reasons are special cases of others."""
+"""The name that users see for each reason. Two reasons share the name of another."""
 CAUSE_OF |= {Reason.PAST_THE_CAP: "not detected", Reason.IGNORED_CLASS: "wrong class"}
+
+NO_CAUSES = "The causes of the mistakes could not be found."
+"""The search for causes compares more boxes than matching does, so it can exceed the limit."""
 
 
 class Causes:
@@ -50,7 +53,10 @@ class Causes:
         self._rank = np.full(boxes, np.inf)
 
     def offer(self, pairs: Pairs, applies: Mask, reason: Ints | Reason) -> None:
-        """An earlier reason wins, then a higher IoU, a nearer centre, and the first in its file."""
+        """Takes these pairs as explanations, where they are better than the present ones.
+
+        An earlier reason wins, then a higher IoU, a nearer centre, and the first box in its file.
+        """
         kept = np.flatnonzero(applies)
         own, other = pairs.detection[kept], pairs.truth[kept]
         if self._of_truths:
@@ -58,7 +64,7 @@ class Causes:
         reasons, gap = np.broadcast_to(reason, len(pairs))[kept], -pairs.iou[kept]
         apart = np.flatnonzero(gap == 0)
         gap[apart] = 1 - 1 / (1 + pairs[kept[apart]].distance)
-        rank = 4 * reasons + gap  # A gap runs from -1 to 1, so one minimum does for both.
+        rank = 4 * reasons + gap  # A gap is from -1 to 1, so the reason decides first.
         self.other[own[rank < self._rank[own]]] = np.iinfo(np.int32).max
         np.minimum.at(self._rank, own, rank)
         best = np.flatnonzero(rank == self._rank[own])
@@ -75,8 +81,8 @@ def causes_of_false_positives(run: ModelRun) -> Causes:
     truths, detections = run.truths, run.detections
     passes = set(map(run.matched_size, (None, *run.rules.sizes)))
     false = np.any([run.per_detection(size).is_false_positive for size in passes], axis=0)
-    # A false positive can fit a free truth: under voc as its second choice, and under coco by
-    # all but the last bit of its IoU.
+    # A false positive can fit a truth that nothing took. Under voc, that truth may be its second
+    # choice. Under coco, the IoU may be too low by a rounding error.
     taken = truths.ignored | np.any([run.per_truth(size).is_hit for size in passes], axis=0)
     objects = truths.counted if run.rules.protocol == "caltech" else ~truths.crowd
     if truths.ignore_rule is not None:
@@ -96,7 +102,7 @@ def causes_of_misses(run: ModelRun, size: str | None, of_false: Causes) -> Cause
     matches, protocol = run.matches(size), run.rules.protocol
     causes = Causes(len(run.truths), Reason.NOT_DETECTED)
     missed = run.per_truth(size).is_miss
-    # Matching ran at every score, so a missed truth with a detection lacks only the score.
+    # Matching ran at every score, so a missed truth with a detection was missed by its score.
     low = missed & (matches.detection_of >= 0)
     causes.reason[low], causes.other[low] = Reason.LOW_SCORE, matches.detection_of[low]
     rest = missed & ~low
@@ -117,7 +123,7 @@ def causes_of_misses(run: ModelRun, size: str | None, of_false: Causes) -> Cause
         reason = np.where(capped, Reason.PAST_THE_CAP, Reason.TAKEN)
         causes.offer(pairs, np.ones(len(pairs), bool), reason)
 
-    # One that is closer to a found truth says nothing about a missed one.
+    # A false positive that is closer to a found truth does not explain a missed one.
     poor = false & (of_false.reason == Reason.POOR_FIT)
     poor[poor] = missed[of_false.other[poor]]
     for pairs, near in _near(run, rest, poor):

@@ -1,4 +1,4 @@
-"""Works out the charts: misses against false positives, and misses by object size."""
+"""Makes the data of the charts: misses against false positives, and misses by object size."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def _trade_off(
 def _sweep(
     runs: Comparison, scope: Scope, checks: Sequence[Check], passing: PassingScores
 ) -> Sweep | None:
-    """Counts both models at round scores. Where classes have their own, they all take each one."""
+    """Counts both models at round values of ``min_score``, with the same value for all classes."""
     run = runs.candidate
     if run.detections.score is None or not len(rows := run.unranked(scope).rows):
         return None
@@ -108,7 +108,7 @@ def _sweep(
     lowest, highest = min(float(own.min()), deployed), float(own.max())
     digits = 2 - math.ceil(math.log10(max(highest - lowest, 0.2)))
     scores = np.union1d(np.linspace(lowest, highest, _MOST_SCORES).round(digits), [deployed])
-    # No sweep can judge the others, and a curve does not depend on the score.
+    # A sweep cannot judge gates with these options, and a curve does not depend on the score.
     plain = (c for c in checks if not (c.gate.xfail or c.gate.confidence or c.gate.significance))
     checks = [check for check in plain if not check.key.metric.needs_all_scores]
     within = {}
@@ -172,7 +172,7 @@ def _steps(run: ModelRun, ranking: Ranking, deployed: int) -> tuple[tuple[int, i
     # No threshold falls between tied scores.
     ends = np.flatnonzero(np.diff(scores, append=-np.inf))
     hits, false = np.cumsum(ranking.is_hit)[ends], np.cumsum(~ranking.is_hit)[ends]
-    # Thinned to the last step within each budget of false positives, evenly on the chart's scale.
+    # Keep only some steps, evenly spaced on the chart's logarithmic scale of false positives.
     budgets = np.append(np.geomspace(1, false[-1] + 1, _MOST_STEPS).round() - 1, deployed)
     best = np.unique(np.searchsorted(false, budgets, side="right").clip(1) - 1)
     return tuple(zip(false[best].tolist(), (ranking.truths - hits[best]).tolist(), strict=True))

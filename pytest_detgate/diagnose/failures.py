@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.diagnose.causes import NO_CAUSES
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.video import VideoExplainer
 from pytest_detgate.gates.checks import Check, Plan
@@ -42,8 +43,8 @@ class Failures:
     def explain_breach(self, check: Check, result: GateResult) -> GateResult:
         try:
             return replace(result, mistakes=self._mistakes(check), advice=self._advice(check))
-        except DataError as error:  # Causes compare more boxes than matching does.
-            return replace(result, advice=(f"The causes were not worked out. {error}",))
+        except DataError as error:
+            return replace(result, advice=(f"{NO_CAUSES} {error}",))
 
     def explain_no_detections(self, check: Check, result: GateResult) -> GateResult:
         """Lists the misses of the model that detects nothing in the check's scope."""
@@ -75,7 +76,7 @@ class Failures:
 
     def _advice(self, check: Check) -> tuple[str, ...]:
         verdict, last_line = self._verdicts[check], ""
-        # Where only the confidence bound is over the limit, its own advice says it all.
+        # If only the confidence bound is over the limit, the verdict has its own advice.
         if not (check.gate.confidence and meets_limit(check, self._runs, verdict.candidate)):
             closing = self.passing_scores.advice(check), interval_advice(check, self._runs)
             last_line = " ".join(filter(None, closing))
@@ -88,7 +89,7 @@ class Failures:
         return PassingScores(self._plan.spec, self._runs, self._verdicts, self._selected)
 
     def _hints(self, run: ModelRun, check: Check) -> tuple[str, ...]:
-        """Says what seems wrong with a model's export, where that bears on the check's class."""
+        """Says what seems wrong with a model's export, if that affects the check's class."""
         class_id = check.scope_in(run.dataset).class_id
         found = self._mix_ups(run)
         return tuple(one.text for one in found if class_id is None or one.classes[class_id])

@@ -11,7 +11,7 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.ordering import levels
-from pytest_detgate.diagnose.causes import CAUSE_OF
+from pytest_detgate.diagnose.causes import CAUSE_OF, NO_CAUSES
 from pytest_detgate.diagnose.charts import GatesByScope
 from pytest_detgate.diagnose.mistakes import KINDS, Explainer, count_by_cause
 from pytest_detgate.diagnose.scenes import CropSubject, draw_scenes
@@ -23,7 +23,7 @@ _OF_MISTAKE = ("image", "box", "where", "detail")
 
 _USUAL = 500
 _MOST = 1200
-"""This many are shown only when it takes more than the usual number to show what comes first."""
+"""The gallery grows up to this size if more than the usual number of mistakes have priority."""
 _MOST_LISTED = 300
 _MOST_IN_STRIPS = 400
 _FAILURES_BEFORE_CLASSES = 100
@@ -31,16 +31,16 @@ _MOST_COMBINATIONS = 5000
 
 
 def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
-    """Counts every mistake by its cause, and draws a fair choice of them."""
-    candidate, baseline = explainer.runs.candidate, explainer.runs.baseline
+    """Counts every mistake by its cause, and draws a varied choice of them."""
+    candidate = explainer.runs.candidate
     try:
         by_kind = [_mistakes(kind, explainer, gated) for kind in KINDS]
-    except DataError as error:  # Causes compare more boxes than matching does.
-        return Gallery((), (), (f"The causes could not be worked out. {error}",))
-    every = _MistakeTable._make(map(np.concatenate, zip(*by_kind, strict=True)))
+    except DataError as error:
+        return Gallery((), (), (f"{NO_CAUSES} {error}",))
+    every = _Mistakes._make(map(np.concatenate, zip(*by_kind, strict=True)))
     shown = every.some(_choose(every, candidate))
     mistakes = list(zip(map(KINDS.__getitem__, shown.kind), shown.row.tolist(), strict=True))
-    drawing = draw_scenes(candidate, baseline, [_subject(*own, explainer) for own in mistakes])
+    drawing = draw_scenes(explainer.runs, [_subject(*own, explainer) for own in mistakes])
     in_words = {
         kind: iter(explainer.describe(kind, shown.row[shown.kind == number]))
         for number, kind in enumerate(KINDS)
@@ -60,10 +60,10 @@ def gallery(explainer: Explainer, gated: GatesByScope) -> Gallery:
     )
 
 
-def _traits(mistakes: _MistakeTable, run: ModelRun) -> Iterator[dict[str, Any]]:
+def _traits(mistakes: _Mistakes, run: ModelRun) -> Iterator[dict[str, Any]]:
     """Gives each mistake the fields of ``Traits``."""
     dataset, images, sizes = run.dataset, run.dataset.images, list(run.rules.sizes) or [""]
-    for one in map(_MistakeTable._make, zip(*mistakes, strict=True)):
+    for one in map(_Mistakes._make, zip(*mistakes, strict=True)):
         video = None if images.video is None else int(images.video[one.image])
         yield {
             "kind": KINDS[int(one.kind)],
@@ -77,7 +77,7 @@ def _traits(mistakes: _MistakeTable, run: ModelRun) -> Iterator[dict[str, Any]]:
         }
 
 
-def _trait_counts(every: _MistakeTable, run: ModelRun) -> Iterator[TraitCount]:
+def _trait_counts(every: _Mistakes, run: ModelRun) -> Iterator[TraitCount]:
     video = run.dataset.images.video
     of_images = [*run.dataset.slices.values(), *([] if video is None else [video])]
     columns = [every.kind, every.is_new, every.in_failed_gate, every.class_id, every.size]
@@ -99,7 +99,7 @@ def _strips(explainer: Explainer, shown: Sequence[tuple[Kind, int]]) -> Iterator
             yield Strip(span, tuple(own))
 
 
-def _mistakes(kind: Kind, explainer: Explainer, gated: GatesByScope) -> _MistakeTable:
+def _mistakes(kind: Kind, explainer: Explainer, gated: GatesByScope) -> _Mistakes:
     boxes, rows = explainer.boxes(kind), explainer.rows(kind, Scope())
     is_new, in_failed_gate = np.zeros((2, len(boxes)), bool)
     is_new[explainer.new_rows(kind, Scope())] = True
@@ -110,7 +110,7 @@ def _mistakes(kind: Kind, explainer: Explainer, gated: GatesByScope) -> _Mistake
                 in_failed_gate[rows_in(kind, scope)] = True
     strips = (some.tolist() for own, some in explainer.strips.values() if own == kind)
     listed = [*explainer.described[kind][:_MOST_LISTED], *islice(chain(*strips), _MOST_IN_STRIPS)]
-    return _MistakeTable(
+    return _Mistakes(
         kind=np.full(len(rows), KINDS.index(kind), np.int8),
         row=rows,
         image=boxes.image[rows],
@@ -123,7 +123,7 @@ def _mistakes(kind: Kind, explainer: Explainer, gated: GatesByScope) -> _Mistake
     )
 
 
-def _counts(kind: Kind, mistakes: _MistakeTable) -> Iterator[CauseCount]:
+def _counts(kind: Kind, mistakes: _Mistakes) -> Iterator[CauseCount]:
     new = count_by_cause(mistakes.reason[mistakes.is_new])
     for cause, total in count_by_cause(mistakes.reason).items():
         yield CauseCount(kind, cause, total, new.get(cause, 0))
@@ -142,8 +142,8 @@ def _subject(kind: Kind, row: int, explainer: Explainer) -> CropSubject:
     return CropSubject(image, box, candidate.truths.xyxy[other])
 
 
-class _MistakeTable(NamedTuple):
-    """Parallel arrays, with one entry per mistake."""
+class _Mistakes(NamedTuple):
+    """Parallel arrays, with one entry for each mistake."""
 
     kind: Ints
     """It is 0 for a miss, whose ``row`` is a truth's, and 1 for a false positive."""
@@ -155,26 +155,26 @@ class _MistakeTable(NamedTuple):
     is_new: Mask
     in_failed_gate: Mask
     is_listed: Mask
-    """A failure or a timeline names it, and links to it."""
+    """A failure or a timeline lists the mistake, and links to it."""
 
-    def some(self, rows: Ints) -> _MistakeTable:
-        return _MistakeTable._make(column[rows] for column in self)
+    def some(self, rows: Ints) -> _Mistakes:
+        return _Mistakes._make(column[rows] for column in self)
 
 
-def _choose(every: _MistakeTable, run: ModelRun) -> Ints:
-    """Chooses the mistakes to show, in an order such that the first few are a fair choice too.
+def _choose(every: _Mistakes, run: ModelRun) -> Ints:
+    """Chooses the mistakes to show. The order is by priority, as the page may cut the list.
 
-    First comes one of each cause, size and slice, then those that failures list, then the new ones
-    of failed gates, more failures, and one of each class. After that every combination of these
-    takes turns. Failures, new mistakes and those with a picture take more turns.
+    First comes one of each cause, size and slice. Then come those that failures list, the new ones
+    of failed gates, more of failed gates, and one of each class. The rest are spread evenly over
+    the combinations of these, with more weight for failed gates, new mistakes and image files.
     """
     images, image = np.unique(every.image, return_inverse=True)
-    pictured = np.array(list(map(run.output.images.has_pixels, images.tolist())), bool)
+    has_pixels = np.array(list(map(run.output.images.has_pixels, images.tolist())), bool)
     cause = 2 * every.reason + every.kind
-    favour = np.int8(3) * pictured[image] + np.int8(2) * every.in_failed_gate + every.is_new
+    favour = np.int8(3) * has_pixels[image] + np.int8(2) * every.in_failed_gate + every.is_new
     columns = favour, every.class_id, every.size, cause
     combination = np.ravel_multi_index(columns, [int(c.max(initial=0)) + 1 for c in columns])
-    # Each of a combination's n mistakes draws a turn from 0 to n, which takes no sorting.
+    # Each of a combination's n mistakes gets a random turn from 0 to n. That needs no sort.
     turn = np.random.default_rng(0).random(len(cause))
     turn *= np.bincount(combination)[combination]
     turn /= 1 << favour

@@ -35,7 +35,7 @@ _TITLES = {
 
 
 class Explainer:
-    """Answers questions about the candidate's mistakes. It works only when asked, and only once."""
+    """Finds and describes the candidate's mistakes. It computes each answer once, on request."""
 
     def __init__(self, runs: Comparison) -> None:
         self.runs, self._candidate = runs, runs.candidate
@@ -45,9 +45,9 @@ class Explainer:
         )
         self.groups = cache(self._make_groups)
         self.described: dict[Kind, list[int]] = {"miss": [], "false positive": []}
-        """These rows were put into words, so a report should be able to show them."""
+        """The rows that were listed. The HTML report tries to show each of them."""
         self.strips: dict[Span, tuple[Kind, Ints]] = {}
-        """Each span that was put into words has the rows of a few of its mistakes here."""
+        """The rows of a few mistakes of each span that was listed."""
 
     def boxes(self, kind: Kind) -> Boxes:
         """Gives the boxes that the rows of this kind of mistake refer to."""
@@ -62,7 +62,7 @@ class Explainer:
         return selection.misses if kind == "miss" else selection.false_positives
 
     def new_rows(self, kind: Kind, scope: Scope) -> Ints:
-        """Gives those of ``rows`` that went wrong since the baseline, or none without one."""
+        """Gives the ``rows`` that the baseline gets right. With no baseline, there are none."""
         if self.runs.baseline is None:
             return np.empty(0, np.intp)
         if kind == "miss":
@@ -96,7 +96,7 @@ class Explainer:
         groups = []
         for title, rows in self.parts(kind, scope).items():
             reasons = self.causes(kind, scope.size).reason[rows]
-            shown = _most_telling(self.boxes(kind), rows, reasons, most)
+            shown = _worst(self.boxes(kind), rows, reasons, most)
             first = self.describe(kind, shown, scope.size)
             groups.append(MistakeGroup(title, len(rows), count_by_cause(reasons), first))
         return tuple(groups)
@@ -112,18 +112,17 @@ def count_by_cause(reasons: Ints) -> dict[str, int]:
 
 
 @np.errstate(all="ignore")
-def _most_telling(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
+def _worst(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
     """Chooses the worst mistake of each reason, and then the worst of the rest.
 
-    The worst are the false positives with the highest scores and the largest missed objects, since
-    those are the hardest to excuse.
+    The worst false positives have the highest scores, and the worst misses are the largest.
     """
     if boxes.score is None:
         x1, y1, x2, y2 = boxes.xyxy[rows].T
         weight = np.nan_to_num((x2 - x1) * (y2 - y1))
     else:
         weight = boxes.score[rows]
-    # Only those that can make the list are sorted.
+    # Only the rows that can be chosen are sorted.
     heaviest = np.full(len(Reason), -np.inf)
     np.maximum.at(heaviest, reasons, weight)
     least = np.partition(weight, -most)[-most] if len(rows) > most else -np.inf
@@ -134,7 +133,7 @@ def _most_telling(boxes: Boxes, rows: Ints, reasons: Ints, most: int) -> Ints:
 
 
 class _MistakeWording(Struct, frozen=True):
-    """Words each mistake: where it is, its cause, and the numbers that show the cause."""
+    """Describes each mistake: where it is, its cause, and the numbers that show the cause."""
 
     run: ModelRun
     baseline: ModelRun | None
@@ -175,7 +174,7 @@ class _MistakeWording(Struct, frozen=True):
             parts = [score and f"score {score}"]
             match reason:
                 case Reason.DUPLICATE if truths.ignored[truth]:
-                    parts.append("an ignored truth absorbs only one")
+                    parts.append("a second detection on an ignored truth")
                 case Reason.DUPLICATE:
                     score = _score(run, finders[truth]) if finders[truth] >= 0 else ""
                     parts.append(f"already found with {score}" if score else "already found")
@@ -224,7 +223,7 @@ class _MistakeWording(Struct, frozen=True):
     def _taker(self, detection: int) -> str:
         neighbour = self.run.per_detection(self.size).finds[detection]
         if neighbour < 0 and self.run.matches(self.size).is_false[detection]:
-            return "tried a neighbour, and voc gives no second choice"
+            return "fits a neighbour better, and voc tries only the best truth"
         if neighbour < 0:
             return "went to an ignored truth or region"
         return f"went to {self._where(self.run.truths.xyxy[neighbour].tolist())}"

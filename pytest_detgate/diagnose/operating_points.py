@@ -14,10 +14,11 @@ from pytest_detgate.result import OperatingPoint, Tally
 
 
 class OperatingPoints:
-    """The counts of a scope at each of some rising scores. No min_score may be under ``lowest``.
+    """The counts of a scope at each of some rising scores.
 
-    A min_score between two of a model's scores acts like the higher, so each of those stands for a
-    range. An infinite one stands for the range in which nothing is detected.
+    A ``min_score`` between two of the scores gives the counts of the higher one. So each score
+    stands for a range, and an infinite score for the range in which nothing is detected. No
+    ``min_score`` below ``lowest`` is suggested.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class OperatingPoints:
     def point(self, at: int, is_low_end: bool = False) -> OperatingPoint:
         """Gives the counts, with a short min_score from one end of the range that gives them."""
         score, below = float(self.scores[at]), float(self.scores[at - 1]) if at else -math.inf
-        if is_low_end and not at:  # Nothing is known of what lies under the model's lowest score.
+        if is_low_end and not at:  # The counts below the model's lowest score are not known.
             score = self._lowest_seen
         for digits in range(2, 18):
             if at and (is_low_end or math.isinf(score)):

@@ -1,4 +1,4 @@
-"""Works out the record of what was judged, which accounts for every row that was read."""
+"""Makes the record of what was judged. Every row that was read is counted in it once."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Draws each mistake twice, with the boxes around it: close up, and on its whole image."""
+"""Draws each mistake with the boxes around it, both as a crop and on its whole image."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,11 @@ from PIL import Image
 from pytest_detgate.core.boxes import Boxes, Floats, Mask
 from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, printable
 from pytest_detgate.diagnose.crops import Window, cut, open_upright, reduced
 from pytest_detgate.formats.video_files import read_some_frames
+from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.result.evidence import Crop, Outline, Rectangle, Role, WholeImage
 
@@ -26,7 +27,7 @@ _MARGIN = 8
 _MARGIN_WITHOUT_PIXELS = 0.01
 _MOST_OUTLINES_PER_ROLE = 6
 _LONGEST_LABEL = 40
-_PICTURES_AT_ONCE = 4
+_FILES_AT_ONCE = 4
 
 _BYTES_OF_ALL_CROPS = 3_000_000
 _BYTES_OF_ALL_IMAGES = 4_000_000
@@ -58,26 +59,24 @@ class Drawing(NamedTuple):
     scenes: list[Scene]
     images: tuple[WholeImage, ...]
     notes: tuple[str, ...]
-    """These say why some mistakes have no picture."""
+    """These say why some mistakes are drawn without their image."""
 
 
-def draw_scenes(
-    candidate: ModelRun, baseline: ModelRun | None, subjects: Sequence[CropSubject]
-) -> Drawing:
+def draw_scenes(runs: Comparison, subjects: Sequence[CropSubject]) -> Drawing:
     """Draws the subjects. The images of the first ones get more of the page's bytes."""
-    images, dataset = candidate.output.images, candidate.dataset
+    images, dataset = runs.candidate.output.images, runs.dataset
     on_image: dict[int, list[CropSubject]] = {}
     for subject in subjects:
         on_image.setdefault(subject.image, []).append(subject)
-    layers = _layers(candidate, baseline, list(on_image))
+    layers = _layers(runs.candidate, runs.baseline, list(on_image))
     numbers = {image: number for number, image in enumerate(on_image)}
     shares = np.where(np.arange(len(numbers)) < _FIRST_IMAGES, _SHARES_OF_A_FIRST_IMAGE, 1)
     shares = shares / max(shares.sum(), 1)
     scenes: dict[CropSubject, Scene] = {}
     wholes: dict[int, WholeImage] = {}
 
-    def draw(image: int, picture: Image.Image | None) -> None:
-        scale, margin = _units(dataset.in_pixels, images.size[image], picture)
+    def draw(image: int, bitmap: Image.Image | None) -> None:
+        scale, margin = _units(dataset.in_pixels, images.size[image], bitmap)
         boxes = {role: layer[layer.image == image] for role, layer in layers.items()}
         edges = {role: own.xyxy * scale for role, own in boxes.items()}
         for subject in on_image[image]:
@@ -86,19 +85,19 @@ def draw_scenes(
             outlines = [one for own in edges.items() for one in _outlines(*own, window, related)]
             if related is not None and subject.related_is_below:
                 outlines.append(Outline("below", window.locate(related)))
-            crop = cut(picture, window, _BYTES_OF_ALL_CROPS // len(subjects)) if picture else None
+            crop = cut(bitmap, window, _BYTES_OF_ALL_CROPS // len(subjects)) if bitmap else None
             scenes[subject] = Scene(tuple(outlines), crop, numbers[image], _rectangle(window.box))
-        size = picture.size if picture else images.size[image] if dataset.in_pixels else (1, 1)
+        size = bitmap.size if bitmap else images.size[image] if dataset.in_pixels else (1, 1)
         spots = np.array([subject.box * scale for subject in on_image[image]])
         share = shares[numbers[image]]
-        wholes[image] = _whole_image(picture, size, boxes, scale, spots, share, dataset.classes)
+        wholes[image] = _whole_image(bitmap, size, boxes, scale, spots, share, dataset.classes)
 
     def draw_all(together: list[int]) -> list[str]:
-        """Gives why each picture that is left could not be read. That never changes a verdict."""
+        """Draws the images of one file. It gives the error for each that could not be read."""
         done = 0
         try:
-            for picture in _pictures(images, together):
-                draw(together[done], picture)
+            for bitmap in _decoded(images, together):
+                draw(together[done], bitmap)
                 done += 1
         except DataError as error:
             for image in together[done:]:
@@ -106,10 +105,17 @@ def draw_scenes(
             return [str(error)] * (len(together) - done)
         return []
 
-    # Each thread saves and restores the warning filters; this puts them right afterwards.
-    with warnings.catch_warnings(), ThreadPoolExecutor(_PICTURES_AT_ONCE) as pool:
+    groups, problems = _by_file(images, on_image), []
+    # Each thread saves and restores the warning filters. This puts them right afterwards.
+    with (
+        warnings.catch_warnings(),
+        progress_bar(runs.terminal, "Drawing mistakes", len(on_image), "image") as progress,
+        ThreadPoolExecutor(_FILES_AT_ONCE) as pool,
+    ):
         warnings.simplefilter("ignore")
-        problems = list(chain.from_iterable(pool.map(draw_all, _by_file(images, on_image))))
+        for group, errors in zip(groups, pool.map(draw_all, groups), strict=True):
+            problems += errors
+            progress.update(len(group))
     notes = tuple(_notes(images, list(on_image), problems))
     return Drawing(
         [scenes[one] for one in subjects], tuple(map(wholes.__getitem__, numbers)), notes
@@ -117,7 +123,7 @@ def draw_scenes(
 
 
 def _whole_image(
-    picture: Image.Image | None,
+    bitmap: Image.Image | None,
     size: Floats | tuple[int, int],
     boxes: Mapping[Role, Boxes],
     scale: Floats,
@@ -139,7 +145,7 @@ def _whole_image(
     # An image of unknown size reaches a little past its boxes.
     reach = np.maximum(1.05 * np.vstack([edges, spots])[:, 2:].max(axis=0), 1)
     width, height = np.where(np.array(size) > 0, size, reach).tolist()
-    url = reduced(picture, int(share * _BYTES_OF_ALL_IMAGES)) if picture else None
+    url = reduced(bitmap, int(share * _BYTES_OF_ALL_IMAGES)) if bitmap else None
     return WholeImage(url, width, height, tuple(drawn), len(every) - len(drawn))
 
 
@@ -157,7 +163,7 @@ def _by_file(images: Images, chosen: Iterable[int]) -> list[list[int]]:
     return [sorted(group, key=images.index_in_file) for group in groups.values()]
 
 
-def _pictures(images: Images, together: list[int]) -> Iterator[Image.Image | None]:
+def _decoded(images: Images, together: list[int]) -> Iterator[Image.Image | None]:
     if file := images.file_of(together[0]):
         for pixels in read_some_frames(file, list(map(images.index_in_file, together))):
             yield Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels[..., 0].copy())
@@ -201,24 +207,24 @@ def _touch(boxes: Floats, box: Floats) -> Mask:
     return touching
 
 
-def _units(in_pixels: bool, size: Floats, picture: Image.Image | None) -> tuple[Floats, float]:
-    """Gives the factors from a box's edges to the picture's pixels, and a window's margin."""
-    if picture is None:
+def _units(in_pixels: bool, size: Floats, bitmap: Image.Image | None) -> tuple[Floats, float]:
+    """Gives the factors from a box's edges to the file's pixels, and a window's margin."""
+    if bitmap is None:
         return np.ones(4), _MARGIN if in_pixels else _MARGIN_WITHOUT_PIXELS
     if not in_pixels:
-        return np.array(picture.size * 2, dtype=float), _MARGIN
-    # A picture of the stated shape but another size is a resized copy of the labelled one.
-    across, down = np.array(picture.size) / size.clip(1)
+        return np.array(bitmap.size * 2, dtype=float), _MARGIN
+    # A file of the stated shape but another size is a resized copy of the labelled image.
+    across, down = np.array(bitmap.size) / size.clip(1)
     is_resized = np.isclose(across, down, rtol=0.01)
     return np.array([across, down] * 2) if is_resized else np.ones(4), _MARGIN
 
 
 def _notes(images: Images, chosen: list[int], problems: list[str]) -> Iterator[str]:
-    alone = "Boxes are drawn alone"
+    alone = "Only the boxes are drawn"
     if chosen and not (images.files or any(images.picture)):
-        yield f"{alone}. To see the pictures, name their folder as `images` in `truth`."
+        yield f"{alone}. To see the images too, set `images` in `truth` to their folder."
     elif absent := sum(not images.has_pixels(image) for image in chosen):
-        yield f"{alone} on {counted(absent, 'image')} whose picture was not found."
+        yield f"{alone} for {counted(absent, 'image')} whose file was not found."
     if problems:
         unreadable = counted(len(problems), "image")
-        yield f"{alone} on {unreadable} whose picture is unusable. {problems[0]}"
+        yield f"{alone} for {unreadable} whose file cannot be used. {problems[0]}"

@@ -1,4 +1,4 @@
-"""Chooses which spans of frames a failure lists, and puts each into words."""
+"""Chooses which spans of frames a failure lists, and describes each."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ _CAUSE_OF = CAUSE_OF | {_NO_MISS: "`confirm` needs more frames"}
 
 
 class Spans(Struct, frozen=True, dict=True, kw_only=True):
-    """Some spans of frames. ``rows`` has their boxes, and each other array has an entry a span."""
+    """Some spans of frames. Each array except ``rows`` has one entry for each span."""
 
     explainer: Explainer
     kind: Kind
     size: str | None
     """The causes come from the matching pass that serves this size."""
     rows: Ints
-    """They come span by span, and in time order within each."""
+    """The boxes of the spans, span by span and in time order."""
     lengths: Ints
     frames: Ints
-    """Each span lasts this many frames. Those in which its target is out of view do not count."""
+    """The length of each span, without the frames in which its target is out of view."""
     count: Ints
-    """Each span holds this many of the things that its group counts. With none it is not listed."""
+    """How much each span adds to its group's total. A span that adds 0 is not listed."""
     badness: Floats
     what: Callable[[int], str]
-    """It words what happens in the span with an index."""
+    """Takes the index of a span, and says what happens in it."""
 
     @cached_property
     def starts(self) -> Ints:
@@ -56,7 +56,7 @@ class Spans(Struct, frozen=True, dict=True, kw_only=True):
         return dict((+causes).most_common())
 
     def worst(self, most: int, video_badness: Floats | Ints) -> tuple[Mistake, ...]:
-        """Lists the worst spans by video. Half of the list is kept for one from each bad video."""
+        """Lists the worst spans, by video. Up to half the list is the worst span of each video."""
         order = np.lexsort((-self.badness, self.video, -video_badness[self.video]))
         order = order[self.count[order] > 0]
         priority = self.badness[order]
@@ -65,7 +65,7 @@ class Spans(Struct, frozen=True, dict=True, kw_only=True):
         return tuple(map(self._describe, shown.tolist()))
 
     def _describe(self, span: int) -> Mistake:
-        """Words a span. Its example is the first box that has the span's commonest cause."""
+        """Describes a span. Its example is the first box that has the span's commonest cause."""
         own = slice(self.starts[span], self.starts[span] + self.lengths[span])
         rows, reason, footage = self.rows[own], self._commonest[span], self.explainer.runs.footage
         typical = rows[self._reasons[own] == reason]

@@ -1,4 +1,4 @@
-"""Works out what every report shows: the table of counts, and the rules in force."""
+"""Makes the table of counts that every report shows, and the text of the rules in use."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def summarise(spec: Spec, runs: Comparison) -> Summary:
 
 
 def is_about_video(spec: Spec, dataset: Dataset) -> bool:
-    """Videos that no gate measures in time, and that have no rate, only serve the statistics."""
+    """Says whether to report on video. Without a rate or a video gate, videos only group images."""
     return dataset.images.video is not None and (spec.has_video_metrics or any(dataset.images.fps))
 
 
@@ -100,7 +100,7 @@ def _cells(models: list[ModelRun], slice_name: str | None) -> list[Cell]:
 
 
 def rules_text(spec: Spec, run: ModelRun, check: Check | None = None) -> str:
-    """Words the rules in force for one check, or for the whole spec."""
+    """Describes the rules that are used for one check, or for the whole spec."""
     class_id = check.scope_in(run.dataset).class_id if check else None
     size = check.size if check else None
     is_curve = check is not None and check.key.metric.needs_all_scores

@@ -7,6 +7,7 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import DataError, short_path
 from pytest_detgate.core.frames import picked
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.diagnose.causes import CAUSE_OF
 from pytest_detgate.diagnose.mistakes import KINDS, Explainer
@@ -19,19 +20,22 @@ _UNKNOWN_REASON = len(CAUSE_OF)
 def mistake_table(explainer: Explainer) -> MistakeTable:
     """Gives the mistakes image by image, with the misses of each image first."""
     run, types = explainer.runs.candidate, list[MistakeType]()
-    image, type_of_row, numbers = map(
-        np.concatenate, zip(*(_columns(explainer, kind, types) for kind in KINDS), strict=True)
-    )
-    images, image = _renumbered(image)
-    order = np.argsort(image, kind="stable")
-    return MistakeTable(
-        classes=list(run.dataset.classes),
-        images=_images(run, images),
-        types=types,
-        image=image.astype("<i4")[order].tobytes(),
-        type=type_of_row.astype("<i4")[order].tobytes(),
-        numbers=numbers.astype("<f8", copy=False).take(order, axis=0).tobytes(),
-    )
+    by_kind = []
+    with progress_bar(explainer.runs.terminal, "Listing mistakes", len(KINDS) + 1, "step") as bar:
+        for kind in KINDS:
+            by_kind.append(_columns(explainer, kind, types))
+            bar.update()
+        image, type_of_row, numbers = map(np.concatenate, zip(*by_kind, strict=True))
+        images, image = _renumbered(image)
+        order = np.argsort(image, kind="stable")
+        return MistakeTable(
+            classes=list(run.dataset.classes),
+            images=_images(run, images),
+            types=types,
+            image=image.astype("<i4")[order].tobytes(),
+            type=type_of_row.astype("<i4")[order].tobytes(),
+            numbers=numbers.astype("<f8", copy=False).take(order, axis=0).tobytes(),
+        )
 
 
 def _columns(

@@ -1,4 +1,4 @@
-"""Works out the timeline of each video: where targets are found and lost, and the false alarms."""
+"""Makes the timeline of each video: where targets are found and lost, and the false alarms."""
 
 from __future__ import annotations
 

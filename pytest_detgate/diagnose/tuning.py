@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.diagnose.operating_points import OperatingPoints
 from pytest_detgate.gates.checks import Check, Plan, Verdict
 from pytest_detgate.gates.judge import judge, judge_all, withhold_passes
@@ -20,12 +21,12 @@ from pytest_detgate.result import ClassTuning, Tally, Tuning
 from pytest_detgate.sanity import run_sanity_checks
 
 _PRICES = 2.0 ** np.arange(-6, 6.25, 0.25)
-"""Each is how many misses one false positive is worth, in the search for a map."""
+"""The search for a map tries each of these as the cost of a false positive, in misses."""
 _PROBES = 16
 _MOST_MAPS = 100
 
 _Choice = tuple[int, ...]
-"""It has the index of a score for each class that has detections."""
+"""The index of a score for each class that has detections."""
 
 
 def tune(plan: Plan, runs: Comparison, is_new: Mask | None = None) -> Tuning:
@@ -46,14 +47,14 @@ class _Tuner:
     def __init__(self, plan: Plan, runs: Comparison, is_new: Mask | None) -> None:
         self._plan, self._runs, self._is_new = plan, runs, is_new
         run, names = runs.candidate, runs.dataset.classes
-        # With every detection let in, only an error that no score can mend is left.
+        # An error that remains when every detection counts is an error at any score.
         unfiltered = with_scores(runs, np.full(len(names), -np.inf))
         verdicts = {check: judge(check, unfiltered) for check in plan.checks}
         self._left_aside = {
             check
             for check, verdict in verdicts.items()
             if verdict.status == "error"
-            or (check.key.metric.needs_all_scores and _is_red(check, verdict))
+            or (check.key.metric.needs_all_scores and _fails(check, verdict))
         }
         self._checks = [
             check
@@ -71,29 +72,35 @@ class _Tuner:
 
     def tuning(self) -> Tuning:
         own, with_pool = {}, {}
-        for class_id in self._points:
-            own[class_id], with_pool[class_id] = self._passing(class_id)
+        with progress_bar(self._runs.terminal, "Trying scores", len(self._points), "range") as bar:
+            for class_id in self._points:
+                own[class_id], with_pool[class_id] = self._passing(class_id)
+                bar.update()
         classes = tuple(self._class_tuning(*entry) for entry in with_pool.items())
         left_aside = tuple(check.id for check in self._plan.checks if check in self._left_aside)
         if stuck := [class_id for class_id, passing in own.items() if not len(passing)]:
             name = self._runs.dataset.classes[stuck[0]]
-            why = f"No min_score passes the gates on {name!r}, so no map passes."
+            why = f"No min_score passes the gates on {name!r}, so no scores pass every gate."
             return Tuning(classes, left_aside=left_aside, why_no_map=why)
         choices = sorted(dict.fromkeys(self._choices(own, with_pool)), key=self._f1, reverse=True)
-        failures = []
-        for choice in choices[:_MOST_MAPS]:
-            scores = self._map_of(choice)
-            if not (failure := self._first_red(self._runs.dataset.per_class(scores))):
-                total, pinned = self._total(choice), self._baseline_min_score()
-                return Tuning(classes, scores, total, pinned, left_aside)
-            failures.append(failure)
-        why = f"No map was found that passes. The one with the best F1 is red at {failures[0]}"
+        choices, failures = choices[:_MOST_MAPS], []
+        with progress_bar(self._runs.terminal, "Judging scores", len(choices), "map") as bar:
+            for choice in choices:
+                scores = self._map_of(choice)
+                if not (failure := self._first_failure(self._runs.dataset.per_class(scores))):
+                    total, pinned = self._total(choice), self._baseline_min_score()
+                    return Tuning(classes, scores, total, pinned, left_aside)
+                failures.append(failure)
+                bar.update()
+        why = (
+            f"No scores were found that pass every gate. Those with the best F1 fail {failures[0]}"
+        )
         return Tuning(classes, left_aside=left_aside, why_no_map=why)
 
     # The range of one class
 
     def _passing(self, class_id: int) -> tuple[Ints, Ints]:
-        """Gives the scores that pass the class's own gates, and those that pass the pool's too."""
+        """Gives the scores that pass the class's gates, and those that also pass pooled gates."""
         name, scores = self._runs.dataset.classes[class_id], self._points[class_id].scores
         own = [check for check in self._checks if check.class_name == name]
         pooled = [check for check in self._checks if check.class_name is None]
@@ -104,7 +111,7 @@ class _Tuner:
         return alone, self._judged(class_id, pooled, alone[kept])
 
     def _judged(self, class_id: int, checks: Sequence[Check], passing: Ints) -> Ints:
-        """Narrows the scores by the gates that no sweep can judge, by bisection from a pass."""
+        """Keeps the scores that pass the gates that a sweep cannot judge. It uses bisection."""
         checks = [c for c in checks if c.gate.confidence or c.gate.significance or c.gate.xfail]
         if not checks or not len(passing):
             return passing
@@ -114,7 +121,7 @@ class _Tuner:
         def passes(at: int) -> bool:
             scores = np.where(np.arange(len(present)) == class_id, points.scores[at], present)
             runs = with_scores(self._runs, scores)
-            return not any(_is_red(check, judge(check, runs)) for check in checks)
+            return not any(_fails(check, judge(check, runs)) for check in checks)
 
         spread = np.linspace(0, len(passing) - 1, _PROBES).astype(int)
         likely = passing.searchsorted([self._present(class_id), points.best(passing)])
@@ -145,7 +152,7 @@ class _Tuner:
     # A map for all classes
 
     def _choices(self, own: Mapping[int, Ints], with_pool: Mapping[int, Ints]) -> Iterator[_Choice]:
-        """Gives the maps that may pass. Gates on the pool tie the classes, so it is a search."""
+        """Gives the maps to try. With a pooled gate, no class's score can be chosen alone."""
         every = self._points.items()
         present = tuple(map(self._present, self._points))
         yield present
@@ -168,10 +175,8 @@ class _Tuner:
         chosen = [
             points.counts(at) for points, at in zip(self._points.values(), choice, strict=True)
         ]
-        hits, truths = (
-            sum(own.true_positives for own in chosen),
-            self._runs.candidate.total(Scope()).truths,
-        )
+        hits = sum(own.true_positives for own in chosen)
+        truths = self._runs.candidate.total(Scope()).truths
         return Tally(hits, truths - hits, sum(own.false_positives for own in chosen))
 
     def _f1(self, choice: _Choice) -> float:
@@ -190,16 +195,16 @@ class _Tuner:
         names, highest = self._runs.dataset.classes, max(scores.values())
         return {name: scores.get(class_id, highest) for class_id, name in enumerate(names)}
 
-    def _first_red(self, scores: Floats) -> str | None:
-        """Judges the gates as a run at these scores would, and words the first that is red."""
+    def _first_failure(self, scores: Floats) -> str | None:
+        """Judges the gates as a run at these scores would, and describes the first failure."""
         plan, runs = self._plan, with_scores(self._runs, scores)
         verdicts = judge_all(plan.checks, runs)
-        if not any(_is_red(*one) for one in verdicts.items() if one[0] not in self._left_aside):
+        if not any(_fails(*one) for one in verdicts.items() if one[0] not in self._left_aside):
             inputs = plan.inputs_in(runs.dataset)
             objections = run_sanity_checks(plan.spec, runs, inputs, self._is_new)[1]
             verdicts = withhold_passes(verdicts, runs, objections)
         for check, verdict in verdicts.items():
-            if _is_red(check, verdict) and check not in self._left_aside:
+            if _fails(check, verdict) and check not in self._left_aside:
                 return f"{check.id}: {verdict.message.splitlines()[0]}"
         return None
 
@@ -211,7 +216,7 @@ class _Tuner:
         return spec.min_score if follows and has_scores else None
 
 
-def _is_red(check: Check, verdict: Verdict) -> bool:
+def _fails(check: Check, verdict: Verdict) -> bool:
     return verdict.outcome(check) in ("failed", "error")
 
 

@@ -1,4 +1,4 @@
-"""Groups the mistakes on video as an operator meets them: as spans, with the worst video first."""
+"""Groups the mistakes on video into spans of frames, with the worst video first."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class VideoExplainer:
             per_video = self._per_video(self._timeline.video[image[rows]])
             group = replace(group, videos=self._ranked(per_video, per_video))
             if self._timeline.is_even[every.video].all():
-                # A span that holds a new mistake is listed with the new ones alone.
+                # A span that has a new mistake is listed only with the new ones.
                 count = np.add.reduceat(np.isin(every.rows, rows), every.starts) * is_unlisted
                 is_unlisted &= count == 0
                 spans = replace(every, count=count, badness=count + every.badness)
@@ -82,7 +82,7 @@ class VideoExplainer:
         )
 
     def alarms(self, scope: Scope, rules: VideoRules) -> MistakeGroup:
-        """Lists the runs of alarms. With a baseline, the worst video is the one that gains most."""
+        """Lists the runs of alarms. With a baseline, the worst video has the largest increase."""
         alarms, *old = (
             self._footage.alarms(one.candidate, scope, rules) for one in self._runs.each
         )
@@ -206,14 +206,12 @@ class VideoExplainer:
     def _ranked(
         self, per_video: Ints, badness: Floats | Ints, before: Ints | None = None
     ) -> tuple[VideoCount, ...]:
-        counts, old = (
-            per_video.tolist(),
-            [None] * len(per_video) if before is None else before.tolist(),
-        )
+        counts = per_video.tolist()
+        old = [None] * len(counts) if before is None else before.tolist()
         order = np.argsort(-badness, kind="stable").tolist()
         return tuple(VideoCount(self._names[at], counts[at], old[at]) for at in order if counts[at])
 
 
 def _tie_break(values: Floats | Ints) -> Floats:
-    """Gives numbers in the same order that are too small to outweigh a difference of 1."""
+    """Shrinks numbers and keeps their order, so that any two differ by less than 1."""
     return np.arctan(values) / 4

@@ -1,8 +1,11 @@
 """Gives a spec's model the pytest fixtures that the spec names.
 
 pytest builds a session or package fixture once, from the fixtures of whichever folder asks
-first. Another folder's spec would then gate the wrong model. So a watcher records what each
-fixture was built from, and a spec that would have built it from other fixtures is an error.
+first. A spec in another folder could then gate the wrong model. So a watcher records what each
+fixture was built from. If a spec would have built it from other fixtures, that spec is an error.
+
+pytest has no documented way to see a fixture's function, its arguments or where it is defined. So
+this module reads ``argname``, ``argnames``, ``func``, and ``node`` or ``baseid`` of ``FixtureDef``.
 """
 
 from __future__ import annotations
@@ -69,7 +72,7 @@ class _SpecFixtures:
         self._watcher = request.config.stash.get(_WATCHER, _FixtureWatcher())
 
     def value(self, name: str) -> Any:
-        """Gives the fixture's value. It raises DataError if there is none to be trusted."""
+        """Gives the fixture's value. It raises DataError if that fails or may be another model."""
         try:
             value = self._request.getfixturevalue(name)
         except pytest.exit.Exception:
@@ -88,7 +91,7 @@ class _SpecFixtures:
         return value
 
     def key(self, name: str) -> str:
-        """The key covers the code behind a fixture, any part of which a folder may override."""
+        """Gives a key for all the code that builds a fixture, since a folder may override any."""
         # An autouse fixture can choose the model too, for example by an environment variable.
         definitions = self._closure([name, *self._item.fixturenames], _arguments)
         files = {file for each in definitions for file in self._source_files(each, name)}
@@ -113,7 +116,7 @@ class _SpecFixtures:
         for name in sorted(build.inputs.keys() & self._inputs(definition, model)):
             if [build.inputs[name]] != self._watcher.definitions(name, self._item)[:1]:
                 return f"where {name!r} is another fixture"
-        # A fetch that found nothing there leaves no trace, and might find a fixture here.
+        # A `getfixturevalue` that failed there is not recorded, and it might succeed here.
         unseen = set(_conftests(self._item.path)).difference(_conftests(build.item.path))
         if unseen and self._may_fetch(definition, model):
             return f"and may use `request` to fetch a fixture of {Place(min(unseen))}"
@@ -144,9 +147,10 @@ class _SpecFixtures:
         return found
 
     def _takes_request(self, definition: Definition, model: str) -> bool:
-        """A fixture of pytest or of an installed plugin counts only if the model is built on it.
+        """Says whether the fixture could use ``request`` to choose the model.
 
-        Many plugins have an autouse fixture that takes ``request``, and they choose no model.
+        Many plugins have an autouse fixture that takes ``request``. So an installed plugin's
+        fixture counts only if the model is built from it.
         """
         package = str(definition.func.__module__).partition(".")[0]
         if "request" not in definition.argnames or package in ("_pytest", "xdist"):
@@ -165,7 +169,7 @@ class _SpecFixtures:
         return list(filter(os.path.isfile, files))
 
     def _content(self, file: Path) -> tuple[str, str]:
-        """A file that was written after its import says nothing about the code of another run."""
+        """Gives a file's name and hash. One written during the run gets a value for this run."""
         from pytest_detgate.inference.detector import file_digest
         from pytest_detgate.inference.identity import written_since
 
@@ -193,9 +197,9 @@ def _failure(name: str, error: BaseException) -> str:
             return f"there is no fixture {name!r}. {remedy}"
         problem = f"needs the fixture {error.argname!r}, which does not exist"
     elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-        problem = f"skipped ({error.msg}), and a gate cannot pass without its model"
+        problem = f"skipped ({error.msg}). A gate cannot pass without its model"
     elif "has no parameter defined" in str(error) and f"fixture {name!r}" in str(error):
-        problem = "has params. A spec gates one model; give each its own fixture and spec"
+        problem = "has params. Give each model its own fixture, and list them under `candidates`"
     else:
         problem = f"raised {type(error).__name__}: {error}"
     return f"the fixture {name!r} {problem}."
@@ -210,9 +214,9 @@ def _conftests(file: Path) -> list[Path]:
 
 
 def _uses_request_freely(definition: Definition) -> bool:
-    """A fixture may fetch others if it calls ``request.getfixturevalue`` or passes ``request`` on.
+    """Says whether a fixture calls ``request.getfixturevalue``, or passes ``request`` on.
 
-    One that only reads an attribute, such as ``request.config``, does not.
+    It can then fetch other fixtures. One that only reads ``request.config`` or the like cannot.
     """
     if "request" not in definition.argnames:
         return False

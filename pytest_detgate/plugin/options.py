@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
-MISTAKE_FILES = (".csv", ".json")
 
+_MISTAKE_FILES = (".csv", ".json")
 _INI_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 # These patterns are not compiled here, since every pytest run imports this module.
 _OUR_SETTINGS = rb"(?m)^\s*detgate_(files|require)|--detgate-require"
@@ -33,27 +33,27 @@ def add_options(parser: pytest.Parser) -> None:
         "--detgate-predictions",
         action="append",
         metavar="PATH",
-        help="Use these predictions, or this ONNX model, in place of the spec's. Repeat it to "
-        "compare several.",
+        help="Use these files, or this ONNX model, in place of the spec's `predictions`. Repeat "
+        "the option to compare several models.",
     )
     group.addoption(
         "--detgate-update",
         action="store_true",
-        help="Store the predictions as the baseline, if the spec's absolute gates pass.",
+        help="Store the model's detections as the baseline, if it is within the absolute limits.",
     )
     group.addoption(
         "--detgate-tune",
         action="store_true",
-        help="Show each class's range of min_score that passes the gates, and a map to paste.",
+        help="Show which values of min_score pass the gates, for each class.",
     )
-    require = "Fail the run if no gate gave a verdict."
+    require = "Fail the run if no gate gave a verdict, as when no spec is found."
     group.addoption("--detgate-require", action="store_true", help=require)
     for kind, name in REPORTS.items():
         group.addoption(f"--detgate-{kind}", metavar="PATH", help=f"Write the results as {name}.")
     group.addoption(
         "--detgate-mistakes",
         metavar="PATH",
-        help="Write every miss and false positive, as a .csv table or a COCO .json.",
+        help="Write every miss and false positive, as a table (.csv) or as COCO JSON (.json).",
     )
     parser.addini("detgate_require", require, type="bool", default=False)
     parser.addini(
@@ -69,17 +69,16 @@ def check_options(config: pytest.Config) -> None:
     names = [f"--detgate-{name}" for name in ("predictions", "mistakes", *REPORTS)]
     for name in names:
         if (value := config.getoption(name)) == "" or (isinstance(value, list) and "" in value):
-            raise pytest.UsageError(f"{name} needs a path, and is empty.")
-    if (mistakes := config.getoption("detgate_mistakes")) and not mistakes.lower().endswith(
-        MISTAKE_FILES
-    ):
-        raise pytest.UsageError(f"--detgate-mistakes writes a .csv or a .json, and not {mistakes}.")
-    # pytest looks for its ini file before it knows our options, so it takes a value after a space
-    # for a test path. If that path exists elsewhere, `detgate_require` could be silently lost.
+            raise pytest.UsageError(f"{name} is empty. Give it a path.")
+    mistakes = config.getoption("detgate_mistakes")
+    if mistakes and not mistakes.lower().endswith(_MISTAKE_FILES):
+        raise pytest.UsageError(f"--detgate-mistakes: {mistakes} must end in .csv or .json.")
+    # pytest looks for its ini file before it knows our options. It reads a value after a space as
+    # a test path, and may then miss the ini file that sets `detgate_require`.
     spaced = [name for name in names if name in config.invocation_params.args]
     if spaced and not config.getoption("inifilename") and (ini := _overlooked_ini(config)):
         raise pytest.UsageError(
-            f"Write {spaced[0]}=PATH, with an equals sign. Without one, pytest overlooks {ini}."
+            f"Write {spaced[0]}=PATH, with an equals sign. Otherwise pytest does not read {ini}."
         )
 
 
@@ -98,7 +97,7 @@ def _overlooked_ini(config: pytest.Config) -> Path | None:
 
 
 def is_spec(path: Path, config: pytest.Config) -> bool:
-    """The name's letter case is ignored, so that Linux collects what Windows and macOS do."""
+    """Says whether the name is a spec's. Letter case is ignored, as on Windows and macOS."""
     whole, name = path.as_posix().lower(), path.name.lower()
     return not name.startswith("._") and any(
         fnmatch.fnmatchcase(whole, f"*/{pattern}")

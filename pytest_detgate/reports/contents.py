@@ -108,7 +108,7 @@ class SpecContents(Struct, frozen=True):
 
     @property
     def has_only_errors(self) -> bool:
-        """The spec is red because of its data, and no limit was found to be breached."""
+        """Says whether some gate met an error, and none failed."""
         outcomes = {gate.outcome for gate in self.result.gates}
         return "error" in outcomes and "failed" not in outcomes
 

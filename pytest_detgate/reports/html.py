@@ -35,7 +35,7 @@ _INSET = 8  # This margin keeps a marker at zero away from the axes.
 
 
 def render_html(run: RunResult) -> str:
-    """Gives the run as one HTML page, with its style, script and pictures inside."""
+    """Gives the run as one HTML page, with its style, script and images inside."""
     evidence_of = cache(lambda encoded: encoded and msgspec.json.decode(encoded, type=Evidence))
     return contents.render_to_fit(
         run,

@@ -20,13 +20,13 @@ from pytest_detgate.spec.gates import LIMIT_KEYS
 from pytest_detgate.spec.section import ALL
 
 CAUSE_WORDS = {"taken": "crowded out by a neighbour"}
-"""A reader of the page may never have read the manual."""
+"""Longer names for causes, since a reader of the page may not know the manual."""
 
 _ONLY_NEW, _ONLY_FAILED = "new since the baseline", "in a failed gate"
 _FILTERS = ("kind", "class", "size", "slice", "video", "cause", "only")
 
 _Tag = tuple[str, str]
-"""It is a filter and one of its values."""
+"""A filter and one of its values."""
 
 
 class GalleryLayout:
@@ -112,8 +112,8 @@ class GalleryLayout:
 
 
 def _priority(exhibit: Exhibit) -> tuple[bool, ...]:
-    is_old, is_in_green_gate = not exhibit.is_new, not exhibit.in_failed_gate
-    return is_old or is_in_green_gate, is_old, is_in_green_gate, not exhibit.crop
+    is_old, in_no_failure = not exhibit.is_new, not exhibit.in_failed_gate
+    return is_old or in_no_failure, is_old, in_no_failure, not exhibit.crop
 
 
 def _tags(traits: Traits) -> set[_Tag]:

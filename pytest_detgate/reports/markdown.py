@@ -151,7 +151,7 @@ def _value_and_limit(gate: GateResult) -> list[str]:
 
 def _left_out(count: int, what: str) -> Iterator[str]:
     if count:
-        yield f"*Left out: {counted(count, what)}. `--detgate-json` has every one.*"
+        yield f"*Left out: {counted(count, what)}. `--detgate-json` has them all.*"
 
 
 def _details(title: str, paragraphs: Sequence[str], is_open: bool) -> list[str]:

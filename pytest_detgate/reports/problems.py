@@ -10,7 +10,7 @@ from pytest_detgate.result import GateResult, RaisedCheck, SpecResult
 
 
 def checks_on(spec: SpecResult, gate: GateResult) -> list[RaisedCheck]:
-    """Gives the sanity checks that stopped the gate, or that bear on its failure."""
+    """Gives the sanity checks that stopped the gate, or that may explain its failure."""
     text = gate.message if gate.outcome == "error" else gate.advice
     return [check for check in spec.sanity if not check.is_accepted and check.message in text]
 

@@ -1,4 +1,4 @@
-"""Words what was judged and what was left out, in the same lines for every report."""
+"""Describes what was judged and what was left out, in the same lines for every report."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _model_text(model: ModelRecord, images: int) -> str:
     if model.from_cache is not None:
         identity.append(f"{model.from_cache:,} of {counted(images, 'result')} from the cache")
     without_rows = counted(model.images_without_rows, "image")
-    counts = f"{counted(model.detections, 'detection')}, {without_rows} with no row"
+    counts = f"{counted(model.detections, 'detection')}, {without_rows} with no output"
     return f"{', '.join(identity)}; {counts}{_by_reason('dropped', model.dropped)}"
 
 

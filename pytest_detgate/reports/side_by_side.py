@@ -22,13 +22,13 @@ class Row(Struct, frozen=True):
     unit: str
     baseline: float | None
     values: list[float | None]
-    """For a limit on a change too, they are the models' own values."""
+    """Each candidate's own value, even if the limit is on a change."""
     outcomes: list[str | None] | None = None
-    """A gate has one for each candidate, which is None where it did not run."""
+    """A gate's outcome for each candidate. It is None where the gate did not run."""
 
 
 class SideBySide(Struct, frozen=True):
-    """The candidates of one spec: their totals, and then their gates with the red ones first."""
+    """The candidates of one spec: their totals, and then their gates, with failures first."""
 
     path: str
     candidates: list[str]
@@ -96,15 +96,8 @@ def _gates(specs: Sequence[SpecResult]) -> list[Row]:
         ran = list(filter(None, gates))
         baseline = next((gate.baseline for gate in ran if gate.baseline is not None), None)
         values = [gate.candidate if gate else None for gate in gates]
-        rows.append(
-            Row(
-                name,
-                ran[0].unit,
-                baseline,
-                values,
-                [gate.outcome if gate else None for gate in gates],
-            )
-        )
+        outcomes: list[str | None] = [gate.outcome if gate else None for gate in gates]
+        rows.append(Row(name, ran[0].unit, baseline, values, outcomes))
     return sorted(rows, key=lambda row: not {"failed", "error"} & set(row.outcomes or ()))
 
 

@@ -51,7 +51,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
         for gate in spec.gates
         if gate.remark and gate.outcome == "passed"
     ]
-    curves = [  # The table shows what the other metrics are made of.
+    curves = [  # The table shows the counts behind all other metrics.
         f"{spec.name_of(gate)}: {gate.message}"
         for gate in spec.gates
         if gate.outcome == "passed" and not gate.remark and METRICS[gate.metric].needs_all_scores
@@ -68,7 +68,7 @@ def summary_text(spec: SpecResult, every_row: bool) -> str:
     if curves[_MOST_ROWS:] and not every_row:
         curves[_MOST_ROWS:] = [f"(-v shows {len(curves) - _MOST_ROWS:,} more)"]
     if left_out:
-        lines.append(f"(-v shows {left_out:,} more rows: slices, or cells with nothing in them)")
+        lines.append(f"(-v shows {left_out:,} more rows, which are slices or are empty)")
     return inert("\n".join([*lines, closing_line(summary), *video_lines(summary), *curves]))
 
 
@@ -152,7 +152,7 @@ def _frames_text(span: Span) -> str:
 
 
 def videos_line(group: MistakeGroup) -> str:
-    """Gives the worst videos with their counts, unless the group's list says it all."""
+    """Gives the worst videos with their counts, unless the group's list already shows them."""
     if len(group.videos) < 2 or len(group.first) == len(group.videos) == group.total:
         return ""
     counts = [

@@ -17,12 +17,10 @@ def tuning_text(tuning: Tuning) -> str:
     rows = [row for one in tuning.classes for row in _class_rows(one)]
     lines = aligned([["class", "", *POINT_HEADER], *rows], left=2) if rows else []
     if len(tuning.classes) > 1:
-        lines.append("Each range holds while the other classes keep their present min_score.")
+        lines.append("Each range assumes that the other classes keep their present min_score.")
     if aside := tuning.left_aside:
         gates = counted(len(aside), "gate")
-        lines.append(
-            f"No min_score mends {gates}, which the above leaves aside: {listing(aside, 3)}."
-        )
+        lines.append(f"The ranges ignore {gates} that no min_score can pass: {listing(aside, 3)}.")
     return inert("\n".join([*lines, *_map_lines(tuning)]))
 
 
@@ -41,7 +39,7 @@ def _class_rows(one: ClassTuning) -> Iterator[list[str]]:
         low, high = map(point_cells, one.passing)
         rows = [
             ["passes from", *low],
-            ["to (among others)" if one.has_other_ranges else "to", *high],
+            ["to (and other ranges)" if one.has_other_ranges else "to", *high],
         ]
     if one.best_f1:
         rows.append(["best F1", *point_cells(one.best_f1)])
@@ -57,7 +55,7 @@ def _map_lines(tuning: Tuning) -> Iterator[str]:
     yield f"This passes {gates}, with {_mistakes(tuning.total)}:"
     yield f"  min_score: {on_one_line(tuning.min_score)}"
     if tuning.baseline_min_score is not None:
-        yield "Add this under `baseline` too, or the released model would move to the new scores:"
+        yield "Also add this under `baseline`, so that the baseline keeps its present scores:"
         yield f"  min_score: {on_one_line(tuning.baseline_min_score)}"
 
 

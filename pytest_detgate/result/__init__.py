@@ -21,14 +21,14 @@ class GateResult(Struct, frozen=True):
     id: str
     outcome: Outcome
     value: int | float | None
-    """It is the metric, or its change for a limit on a change. It is None if undefined.
+    """The metric, or its change for a limit on a change. It is None if it is undefined.
 
     A time is in seconds. It is infinite for a target that is never confirmed.
     """
     limit: int | float | None
-    """It has the value's unit. A share of the baseline's count is worked out."""
+    """The limit in the value's unit. A percentage of the baseline's count becomes a count."""
     key: str
-    """It is the limit as the spec spells it, such as ``max_miss_rate``."""
+    """The limit as the spec spells it, such as ``max_miss_rate``."""
     metric: str
     unit: Literal["count", "rate", "number", "time"]
     class_name: str
@@ -36,15 +36,15 @@ class GateResult(Struct, frozen=True):
     slice: str
     line: int | None
     message: str
-    """It is the verdict in one line, the error, or the reason for a skip."""
+    """The verdict in one line, the error, or the reason for a skip."""
     rules: str = ""
-    """It gives the spec's file and line, and the rules in force."""
+    """The spec's file and line, and the rules that were used."""
     average: str | None = None
     fppi: float | None = None
     baseline: int | float | None = None
     candidate: int | float | None = None
     remark: str = ""
-    """It says why a breach did not fail: `xfail`, `significance` or an update."""
+    """Why a breach did not fail: `xfail`, `significance` or an update."""
     mistakes: tuple[MistakeGroup, ...] = ()
     advice: tuple[str, ...] = ()
     video: str = "all"
@@ -83,7 +83,7 @@ class Cell(Struct, frozen=True):
 
 
 class VideoTally(Struct, frozen=True):
-    """One model's values on all videos. One that the set cannot give is None."""
+    """One model's values on all videos. A value is None if it cannot be measured on the set."""
 
     missed_targets: int | None
     time_to_detect: float | None
@@ -104,7 +104,7 @@ class VideoSummary(Struct, frozen=True):
     hours: float | None
     targets: int | None
     too_short: int
-    """This many more targets have too few frames to be confirmed, and are left out."""
+    """The number of targets that are left out, as they have too few frames to be confirmed."""
     rules: str
     candidate: VideoTally
     baseline: VideoTally | None = None
@@ -116,10 +116,10 @@ class Summary(Struct, frozen=True):
     images: int
     rules: str
     cells: tuple[Cell, ...]
-    """The whole set has a cell for each class and size. A slice has those that hold anything."""
+    """Every cell of the whole set, and then each slice's cells that are not empty."""
     total: Cell
     mean_miss_rate: float | None
-    """It is the mean over the whole set's cells that have truths."""
+    """The mean over the whole set's cells that have truths."""
     baseline_mean_miss_rate: float | None = None
     video: VideoSummary | None = None
 
@@ -138,7 +138,7 @@ class ClassTuning(Struct, frozen=True):
     best_f1: OperatingPoint | None
     """It is None if the class has no hit at any score."""
     passing: tuple[OperatingPoint, OperatingPoint] | None
-    """These are the ends of a range in which the gates on this class and on all classes pass, while
+    """The ends of a range in which this class's gates and the pooled gates pass. It assumes that
     the other classes keep their present scores."""
     has_other_ranges: bool = False
 
@@ -148,13 +148,13 @@ class Tuning(Struct, frozen=True):
 
     classes: tuple[ClassTuning, ...] = ()
     min_score: dict[str, float] | None = None
-    """The gates were judged at this map, and passed. It is None if no such map was found."""
+    """A score for each class at which the gates were judged and passed, if one was found."""
     total: Tally | None = None
-    """These are the counts of all classes at that map."""
+    """The counts of all classes at that map."""
     baseline_min_score: float | dict[str, float] | None = None
-    """``baseline`` has to state this beside the map, or it would follow the new scores."""
+    """``baseline`` must state this score, or else it would use the new scores too."""
     left_aside: tuple[str, ...] = ()
-    """These gates are red at any ``min_score``, so the ranges and the map do not pass them."""
+    """The gates that no ``min_score`` can pass. The ranges and the map ignore them."""
     why_no_map: str = ""
 
 
@@ -176,13 +176,13 @@ class ModelRecord(Struct, frozen=True):
     source: str
     """It names the model's files or weights."""
     digest: str | None
-    """It is the start of the SHA-256 of their content, or None if they are not known."""
+    """The start of the SHA-256 of their content, or None if they are not known."""
     min_score: float | dict[str, float] | None
     from_cache: int | None
-    """A model that was run had the results of this many pictures in its cache."""
+    """For a model that was run, the number of images whose results came from the cache."""
     images_without_rows: int
     detections: int
-    """This many rows are hits or false positives."""
+    """The number of hits and false positives."""
     dropped: dict[str, int]
     """These are all the other rows, counted by their reason."""
 
@@ -193,14 +193,14 @@ class WaiverRecord(Struct, frozen=True):
     source: str
     digest: str
     waivers: int
-    """This many apply today."""
+    """The number of waivers that have not expired."""
     truths: int
     misses: int
-    """The candidate misses this many of those truths."""
+    """The number of waived truths that the candidate misses."""
     false_positives: int
     expired: tuple[int, ...]
     unneeded: tuple[int, ...]
-    """The candidate does not make these mistakes."""
+    """The waivers for mistakes that the candidate does not make."""
 
 
 class Record(Struct, frozen=True):
@@ -208,7 +208,7 @@ class Record(Struct, frozen=True):
 
     images: int
     truths: int
-    """A model has to find this many."""
+    """The number of truths that a model must find."""
     not_counted: dict[str, int]
     """These are all the other truths that were read, counted by their reason."""
     models: tuple[ModelRecord, ...]
@@ -230,17 +230,17 @@ class SpecResult(Struct, frozen=True):
     """It is None when the data could not be read."""
     sanity: tuple[RaisedCheck, ...] = ()
     accept: dict[str, str] = {}
-    """The spec overrules these sanity checks, each for this reason."""
+    """The sanity checks that the spec accepts, each with its reason."""
     deselected: tuple[str, ...] = ()
-    """These gates of the spec did not run, as after ``-k``. Each has its id."""
+    """The ids of the spec's gates that did not run, as after ``-k``."""
     evidence: str | None = None
     """The JSON of an ``Evidence``. Only the HTML report asks for it and decodes it."""
     candidate: str | None = None
-    """It is the model's name, if it has one. ``path`` then ends with that, as test ids do."""
+    """The model's name, if it has one. ``path`` then ends with that, as test ids do."""
     mistake_table: MistakeTable | None = None
-    """It is worked out only for the file of mistakes."""
+    """It is None unless the list of mistakes was asked for."""
     tuning: Tuning | None = None
-    """It is worked out only for ``--detgate-tune``."""
+    """It is None without ``--detgate-tune``."""
 
     @property
     def file(self) -> str:
@@ -271,17 +271,17 @@ class RunResult(Struct, frozen=True):
 
     specs: tuple[SpecResult, ...]
     errors: tuple[str, ...] = ()
-    """These fail the run outside any gate, as a spec that could not be collected does."""
+    """The errors outside any gate, such as a spec that could not be collected."""
     deselected_specs: tuple[SpecResult, ...] = ()
-    """No gate of these specs ran, so each has only its ``path`` and ``deselected``."""
+    """The specs of which no gate ran. Each has only its ``path`` and ``deselected``."""
     time: str | None = None
-    """The run began at this time, written as ``2025-01-31T09:30:00Z``."""
+    """When the run began, written as ``2025-01-31T09:30:00Z``."""
     commit: str | None = None
-    """It is the git commit that was checked out in pytest's root folder, if any."""
+    """The git commit that was checked out in pytest's root folder, if any."""
     has_uncommitted_changes: bool | None = None
     """Files that git tracks differed from that commit. It is None if git did not say."""
     counted_errors: int = 0
-    """pytest counts this many of ``errors``. The others only say why the run fails."""
+    """How many of ``errors`` pytest counts too. The others only say why the run fails."""
 
     @property
     def deselected(self) -> list[str]:

@@ -37,7 +37,7 @@ class Sweep(Struct, frozen=True):
 
     scores: tuple[float, ...]
     deployed: int
-    """It is the index of the score at which the slider starts."""
+    """The index of the score at which the slider starts."""
     candidate: tuple[tuple[int, int], ...]
     """Each entry is the false positives and the misses."""
     baseline: tuple[tuple[int, int] | None, ...]
@@ -90,7 +90,7 @@ class Outline(Struct, frozen=True):
 
 
 class Crop(Struct, frozen=True):
-    """The part of a picture around one mistake."""
+    """The part of an image around one mistake."""
 
     url: str
     """It holds the pixels as a ``data:`` URL."""
@@ -109,7 +109,7 @@ class WholeImage(Struct, frozen=True):
 
 
 class Traits(Struct, frozen=True, kw_only=True):
-    """All that the gallery's filters can ask about a mistake."""
+    """The values by which the gallery can filter a mistake."""
 
     kind: Kind
     is_new: bool
@@ -137,13 +137,13 @@ class Exhibit(Traits, frozen=True, kw_only=True):
     outlines: tuple[Outline, ...]
     crop: Crop | None
     whole: int
-    """It is the index of its image in the gallery's ``images``."""
+    """The index of its image in the gallery's ``images``."""
     spot: Rectangle
-    """It is the mistake's place on that image."""
+    """The mistake's place on that image."""
 
 
 class Strip(Struct, frozen=True):
-    """Some frames from all through a span, each as the index of its exhibit."""
+    """A few frames that are spread over a span, each as the index of its exhibit."""
 
     span: Span
     exhibits: tuple[int, ...]
@@ -164,9 +164,9 @@ class Gallery(Struct, frozen=True):
     causes: tuple[CauseCount, ...]
     """These count every mistake, whether it is shown or not."""
     exhibits: tuple[Exhibit, ...]
-    """They are in an order such that the first few are a fair choice too."""
+    """They are in order of priority, so a page with less room takes the first ones."""
     notes: tuple[str, ...]
-    """These say why some mistakes have no picture, or why there are none to show."""
+    """These say why some mistakes are drawn without their image, or why none are shown."""
     images: tuple[WholeImage, ...] = ()
     strips: tuple[Strip, ...] = ()
     counts: tuple[TraitCount, ...] = ()

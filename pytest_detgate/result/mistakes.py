@@ -18,11 +18,11 @@ class Span(Struct, frozen=True):
     what: str
     """Examples are ``lost`` and ``2 false alarms``."""
     track: int | None = None
-    """It is the id of the target, if the labels have several ids."""
+    """The id of the target, if the labels have several ids."""
 
 
 class Mistake(Struct, frozen=True):
-    """One miss or one false positive. With a ``span``, it is an example of that span's."""
+    """One miss or one false positive. With a ``span``, it is one example from that span."""
 
     image: str
     class_name: str
@@ -56,11 +56,11 @@ class MistakeGroup(Struct, frozen=True):
     videos: tuple[VideoCount, ...] = ()
     """The worst video comes first."""
     spans: int | None = None
-    """There are this many spans, if ``first`` lists spans."""
+    """The number of spans, if ``first`` lists spans."""
 
     @property
     def entries(self) -> int:
-        """Counts all that ``first`` could list."""
+        """Gives the length that ``first`` would have with no limit."""
         return self.total if self.spans is None else self.spans
 
 

@@ -152,7 +152,7 @@ def test_voc_gives_no_second_choice(project):
     scene = ["a 0 0 10 10", "a 2 0 12 10"], ["a 0.9 0 0 10 10", "a 0.8 0 0 11 10"]
     rules = "match: {protocol: voc}"
     assert explain(project, *scene, rules) == [
-        ("taken", "IoU 0.75, tried a neighbour, and voc gives no second choice")
+        ("taken", "IoU 0.75, fits a neighbour better, and voc tries only the best truth")
     ]
     assert explain_false(project, *scene, rules) == [
         ("duplicate", "score 0.80, already found with 0.90")

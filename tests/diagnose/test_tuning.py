@@ -119,10 +119,10 @@ def test_the_text(project, tuning_of):
         "uav    passes from       0.21       0                0     100.0%  100.0%  100.0%",
         "       to                0.31       0                0     100.0%  100.0%  100.0%",
         "       best F1           0.31       0                0     100.0%  100.0%  100.0%",
-        "Each range holds while the other classes keep their present min_score.",
+        "Each range assumes that the other classes keep their present min_score.",
         "This passes every gate, with 0 misses and 0 false positives:",
         "  min_score: {'no': 0.7, uav: 0.31}",
-        "Add this under `baseline` too, or the released model would move to the new scores:",
+        "Also add this under `baseline`, so that the baseline keeps its present scores:",
         "  min_score: 0.7",
     ]
 
@@ -139,7 +139,7 @@ def test_gates_that_no_score_mends_are_named(project, tuning_of):
     ("gates", "why"),
     [
         ("{class: uav, max_misses: 0, max_detections: 1}", "passes the gates on 'uav'"),
-        ("{max_misses: 0, max_detections: 1}", "No map was found that passes"),
+        ("{max_misses: 0, max_detections: 1}", "No scores were found that pass"),
     ],
 )
 def test_no_map_is_offered_that_would_not_pass(project, tuning_of, gates, why):

@@ -21,7 +21,7 @@ def test_a_failure_and_the_summary(road):
             "",
             "A min_score of 0.20 or less passes every car gate. 95% interval*",
             "*- detgate: gate.detgate.yaml -*",
-            "predictions  predictions, *, min_score 0.25; 2 detections, 1 image with no row; *",
+            "predictions  predictions, *, min_score 0.25; 2 detections, 1 image with no output; *",
             "set          fingerprint *; 2 images, 3 truths",
             "2 images, score >= 0.25, IoU >= 0.5, small: longer side <= 10 px",
             "class          size   truths  misses  miss rate  false positives  precision",

@@ -41,7 +41,7 @@ def test_every_report_names_the_models_and_the_set(project, workers):
         f"hash {m['digest']}" if m["digest"] else "no hash" for m in spec["record"]["models"]
     )
     for text in texts:
-        counts = "min_score 0.25; 1 detection, 1 image with no row"
+        counts = "min_score 0.25; 1 detection, 1 image with no output"
         assert f"predictions, {new}, {counts}; dropped: 1 below min_score" in text
         assert f"baseline, {old}, {counts}" in text
         assert f"fingerprint {spec['fingerprint']}; 2 images, 1 truth" in text

@@ -114,7 +114,7 @@ def test_normalised_boxes_without_scores(project, report, pictures):
     if pictures:
         assert shown.crop()[1].mean() > 200
     else:
-        assert "Boxes are drawn alone" in shown.evidence.gallery.notes[0]
+        assert "Only the boxes are drawn" in shown.evidence.gallery.notes[0]
 
 
 def test_a_resized_copy_of_the_labelled_picture(project, report):
@@ -283,5 +283,5 @@ def test_boxes_too_dense_to_explain_cost_no_verdict(project, report):
     shown = report()
     assert shown.run.specs[0].passed
     (gallery,) = shown.texts("//section[@class='gallery']")
-    assert "The causes could not be worked out" in gallery
+    assert "The causes of the mistakes could not be found" in gallery
     assert "no misses" not in gallery

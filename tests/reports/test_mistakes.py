@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import io
 import json
 import shutil
 
@@ -10,6 +11,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import pytest_detgate
+from pytest_detgate.core import progress
+from pytest_detgate.plugin.workspace import Workspace
 from pytest_detgate.reports import mistakes
 from tests.conftest import SOURCE
 from tests.videos import target, write
@@ -113,7 +116,9 @@ def test_its_own_file_is_replaced_and_no_other(green, name):
 
 
 def test_another_kind_of_file_is_refused(green):
-    green.run("--detgate-mistakes=out.xlsx").stderr.fnmatch_lines(["*writes a .csv or a .json*"])
+    green.run("--detgate-mistakes=out.xlsx").stderr.fnmatch_lines(
+        ["*out.xlsx must end in .csv or .json*"]
+    )
 
 
 def test_a_coco_truth_gives_the_file_names_and_nothing_is_new_without_a_baseline(project):
@@ -187,3 +192,14 @@ def test_a_write_that_fails_half_way_leaves_no_part_of_the_list(green, monkeypat
     result = green.run("--detgate-mistakes=out.csv")
     result.stdout.fnmatch_lines(["*out.csv could not be written: No space left on device."])
     assert (green.path / "out.csv").read_bytes() == b""
+
+
+def test_a_terminal_shows_the_progress_of_each_slow_option(green, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    terminal = io.StringIO()
+    monkeypatch.setattr(
+        Workspace, "pytest_sessionstart", lambda self: setattr(self, "terminal", terminal)
+    )
+    green.run("--detgate-mistakes=out.csv", "--detgate-html=out.html", "--detgate-tune")
+    for label in "Listing mistakes", "Writing mistakes", "Drawing mistakes", "Trying scores":
+        assert label in terminal.getvalue()

@@ -82,7 +82,7 @@ class Viewer {
 
   draw() {
     const { url, width, height, boxes } = this.image;
-    const picture = url
+    const background = url
       ? svgElement("image", { href: url, width, height, preserveAspectRatio: "none" })
       : svgElement("rect", { class: "blank", width, height });
     const outlines = boxes.map(([role, [x, y, across, down], label]) => {
@@ -93,7 +93,7 @@ class Viewer {
     const [x, y, across, down] = this.spot;
     const radius = Math.max(Math.hypot(across, down) * 0.75, Math.max(width, height) / 30);
     const ring = svgElement("circle", { class: "spot", cx: x + across / 2, cy: y + down / 2, r: radius });
-    this.stage.replaceChildren(picture, ...outlines, ring);
+    this.stage.replaceChildren(background, ...outlines, ring);
   }
 
   /** Zooms in on the mistake, or on where the reader has dragged to. A factor of 0 shows all. */
