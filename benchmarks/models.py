@@ -139,7 +139,7 @@ def against_bare_loop(folder, model, layout, count, repeats):
             host = ModelHost({}.__getitem__, str, Path(empty, "cache"), Path(empty, "run"))
             run_inference(spec.predictions, images, host)
 
-    loops = (ours, lambda: bare_loop(model, images.picture))
+    loops = (ours, lambda: bare_loop(model, images.path))
     rounds = [[_seconds_of(loop) for loop in loops] for _ in range(repeats + 1)]
     detgate, bare = np.median(rounds[1:] or rounds, axis=0) / count * 1000
     return {

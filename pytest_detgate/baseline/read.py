@@ -22,7 +22,7 @@ from pytest_detgate.core.dataset import Places
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.image_ids import positions_in
 from pytest_detgate.core.wording import printable
-from pytest_detgate.dataset.pictures import in_pixels
+from pytest_detgate.dataset.image_files import in_pixels
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
 

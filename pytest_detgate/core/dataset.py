@@ -56,7 +56,7 @@ class Images(Struct, frozen=True):
     """
     size: Floats
     """Each row is a width and a height, which are NaN where the truth does not give them."""
-    picture: Sequence[Path | None]
+    path: Sequence[Path | None]
     """The file with each image's pixels, or None where the truth names none."""
     video: Ints | None = None
     """The number of the video that each image is a frame of. It is None for still images."""
@@ -75,7 +75,7 @@ class Images(Struct, frozen=True):
         return len(self.ids)
 
     def has_pixels(self, image: int) -> bool:
-        return bool(self.picture[image] or self.file_of(image))
+        return bool(self.path[image] or self.file_of(image))
 
     def file_of(self, image: int) -> VideoFile | None:
         """Gives the video file that an image's pixels come from, if any."""
@@ -155,7 +155,7 @@ class Origin(Struct, frozen=True):
     digest: str | None = None
     """It is the SHA-256 of their content in hexadecimal, or None if they are not known."""
     from_cache: int | None = None
-    """A model that was run had the results of this many pictures in its cache."""
+    """A model that was run had the results of this many image files in its cache."""
 
 
 class Detections(Struct, frozen=True):
@@ -168,7 +168,7 @@ class Detections(Struct, frozen=True):
     """The boxes before labels are merged or ignored, whose ``class_id`` indexes ``labels``."""
     labels: Sequence[str]
     images: Images
-    """The set's images, with this model's own pictures and the sizes that scaled its boxes."""
+    """The set's images, with this model's own files and the sizes that scaled its boxes."""
     seen: Mask
     """It flags each image that the model surely saw, as a run, a ``list`` or a file shows."""
     origin: Origin = Origin("")

@@ -100,7 +100,7 @@ class Video(Struct, frozen=True):
     boxed: range = range(0)
     """These frames run from its first box to its last, where rows have frame numbers."""
     is_later_part: bool = False
-    """It is cut from later in some footage and numbered anew, unlike the footage's pictures."""
+    """It is a later part of a video. Its frames are renumbered, and the image files are not."""
     fps: Fraction | None = None
     size: tuple[float, float] = (0, 0)
     is_from_cvat: bool = False

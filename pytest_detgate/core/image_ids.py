@@ -20,12 +20,12 @@ from pytest_detgate.core.wording import listing
 UNKNOWN = -1
 AMBIGUOUS = -2
 
-PICTURE_SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif",
      ".heic", ".heif", ".jp2", ".mpo", ".dng", ".pfm", ".pgm", ".ppm", ".pnm", ".dcm", ".exr")
 )  # fmt: skip
 _ARRAY_SUFFIXES = (".npy", ".npz", ".raw", ".fits", ".nii", ".mat", ".h5", ".bin")
-_IMAGE_SUFFIXES = PICTURE_SUFFIXES.union(_ARRAY_SUFFIXES)
+_KNOWN_SUFFIXES = IMAGE_SUFFIXES.union(_ARRAY_SUFFIXES)
 _VIDEO_SUFFIX = re.compile(r"(?i)(?<=.)\.(?:mp4|avi|mov|mkv|mpe?g|m4v|m2ts|mts|ts|webm|wmv)$")
 _DEEPEST_FOLDER = 32
 _SPLIT = re.compile(r"(train|val|test)(?:id|idation|ing)?\d*", re.IGNORECASE)
@@ -37,10 +37,10 @@ def tidy(name: str) -> str:
 
 
 def image_id(name: str) -> str:
-    """Gives the name without a picture's extension. Any other dot stays, as in ``frame.b``."""
+    """Gives the name without an extension such as .jpg. Any other dot stays, as in ``frame.b``."""
     name = tidy(name)
     dot = name.rfind(".")
-    return name[:dot] if dot > 0 and name[dot:].lower() in _IMAGE_SUFFIXES else name
+    return name[:dot] if dot > 0 and name[dot:].lower() in _KNOWN_SUFFIXES else name
 
 
 def url_decoded(name: str) -> str:
@@ -100,7 +100,7 @@ def positions_in(ours: Sequence[str], theirs: Sequence[str]) -> Ints:
 
 
 def has_extension(name: str) -> bool:
-    """Says whether the name ends in the extension of a picture or an array."""
+    """Says whether the name ends in the extension of an image file or an array."""
     return image_id(name) != tidy(name)
 
 
@@ -123,7 +123,7 @@ def _tails(name: str) -> Iterator[str]:
 class ImageIndex:
     """Finds images by name among a list of ids.
 
-    It tries a name as written, then without a picture's extension, then by the end of its path.
+    It tries a name as written, then without its extension, then by the end of its path.
     Last, it undoes URL encoding on both sides, and applies the ``rename`` that made the ids.
     """
 
@@ -227,7 +227,7 @@ class ImageIndex:
     def _frames_ending_in(self, tail: str, is_whole: bool = False) -> Iterator[int]:
         """Gives the frames whose ids end in ``tail``, with any zeros before the number."""
         prefix, digits = split_number(tail) if self._frames.videos else ("", "")
-        if prefix not in self._videos_by_tail:  # MOTChallenge keeps the pictures in this folder.
+        if prefix not in self._videos_by_tail:  # MOTChallenge keeps the image files in this folder.
             prefix = prefix.replace("/img1/", "/")
         for at in self._videos_by_tail.get(prefix, ()) if digits else ():
             video = self._frames.videos[at]

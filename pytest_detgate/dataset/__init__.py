@@ -12,9 +12,9 @@ from pytest_detgate.core.dataset import Dataset, Detections, Images, Places
 from pytest_detgate.core.errors import Problems
 from pytest_detgate.dataset.build import LoadedTruth, TruthSettings, build_truth
 from pytest_detgate.dataset.detections import join_detections
-from pytest_detgate.dataset.pictures import PictureFolder, agreed_sizes, picture_per_image
+from pytest_detgate.dataset.image_files import ImageFolder, agreed_sizes, path_per_image
 from pytest_detgate.dataset.renaming import renamed
-from pytest_detgate.dataset.videos import check_no_later_pictures
+from pytest_detgate.dataset.videos import check_no_later_image_files
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.reading import find_source, read_source
@@ -38,36 +38,34 @@ class Loader:
         self._terminal = progress
         self._parsed: dict[ReadOptions, tuple[ParsedSource, Problems]] = {}
         self._last_truth: tuple[str, LoadedTruth] | None = None
-        self._own_pictures: dict[tuple[PictureFolder, bool], Images] = {}
+        self._own_images: dict[tuple[ImageFolder, bool], Images] = {}
 
     def dataset(self, spec: Spec) -> Dataset:
         """Gives the spec's validation set, without its slices."""
         return self._truth(spec).dataset
 
     def images(self, spec: Spec, source: PredictionSource | None) -> Images:
-        """Gives the set's images as one model sees them: with its own pictures, or the truth's."""
+        """Gives the set's images, with this model's own image files or else the truth's."""
         truth = self._truth(spec)
-        images, folder = truth.dataset.images, source and PictureFolder.of(source)
+        images, folder = truth.dataset.images, source and ImageFolder.of(source)
         if not source or not folder:
             return images
-        if (key := (folder, source.is_model)) not in self._own_pictures:
+        if (key := (folder, source.is_model)) not in self._own_images:
             problems = Problems()
-            own = picture_per_image(truth.images, pictures := folder.pictures(), problems)
+            own = path_per_image(truth.images, image_files := folder.image_files(), problems)
             if source.is_model:
-                check_no_later_pictures(truth.images.ids, pictures)
-            if source.is_model and any(images.picture) and own != images.picture:
-                # A model answers in the pixels of the picture that it sees.
-                agreed_sizes(
-                    [images.picture, own], np.ones(len(own), bool), problems, self._terminal
-                )
+                check_no_later_image_files(truth.images.ids, image_files)
+            if source.is_model and any(images.path) and own != images.path:
+                # A model answers in the pixels of the image file that it sees.
+                agreed_sizes([images.path, own], np.ones(len(own), bool), problems, self._terminal)
             problems.raise_any()
-            self._own_pictures[key] = replace(
-                images, picture=own, files=() if source.is_model else images.files
+            self._own_images[key] = replace(
+                images, path=own, files=() if source.is_model else images.files
             )
-        return self._own_pictures[key]
+        return self._own_images[key]
 
     def image_sizes(self, spec: Spec) -> Floats:
-        """Gives every image size that can be found, which may take opening the pictures."""
+        """Gives every image size that can be found, which may take opening the image files."""
         return self._truth(spec).all_sizes()
 
     def detections(self, spec: Spec, source: PredictionSource) -> Detections:
@@ -121,7 +119,7 @@ class Loader:
         if problems or truth is None:
             self._note_the_others(spec, truth, problems)
             raise problems.error()
-        self._last_truth, self._own_pictures = (key, truth), {}
+        self._last_truth, self._own_images = (key, truth), {}
         return truth
 
     def _note_the_others(self, spec: Spec, truth: LoadedTruth | None, problems: Problems) -> None:

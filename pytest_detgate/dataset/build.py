@@ -19,20 +19,20 @@ from pytest_detgate.core.duplicates import first_copies
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.wording import counted, quoted
+from pytest_detgate.dataset.image_files import (
+    ImageFolder,
+    check_sizes,
+    complete_sizes,
+    in_pixels,
+    path_per_image,
+)
 from pytest_detgate.dataset.images import (
     ImageSet,
     choose_images,
 )
 from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
 from pytest_detgate.dataset.partial_labels import check_all_labelled, federated_labels
-from pytest_detgate.dataset.pictures import (
-    PictureFolder,
-    check_sizes,
-    complete_sizes,
-    in_pixels,
-    picture_per_image,
-)
-from pytest_detgate.dataset.renaming import renamed_pictures
+from pytest_detgate.dataset.renaming import renamed_image_files
 from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import as_text
@@ -52,15 +52,15 @@ class TruthSettings(Struct, frozen=True):
     protocol: str
     image_size: tuple[int, int] | None
     """The spec states this size on one of its sources."""
-    picture_folders: tuple[PictureFolder, ...]
-    """The models' folders of pictures give the image sizes that are missing."""
+    image_folders: tuple[ImageFolder, ...]
+    """The models' folders of image files give the image sizes that are missing."""
     metadata: Path | None
     model_paths: tuple[Path, ...]
     """A truth without labels must not take the models' files there for mislaid ones."""
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
-        folders = tuple(filter(None, map(PictureFolder.of, spec.sources[1:])))
+        folders = tuple(filter(None, map(ImageFolder.of, spec.sources[1:])))
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
         others = spec.sources[1:] if spec.truth.absent == "background" else ()
         paths = tuple(path for source in others for path in source.path)
@@ -76,7 +76,7 @@ class LoadedTruth(Struct, frozen=True):
     label_map: LabelMap
     classes: Classes
     all_sizes: Callable[[], Floats]
-    """This function gives sizes of shape (images, 2), and opens pictures to find those it lacks."""
+    """This function gives sizes of shape (images, 2). It may have to open image files."""
 
 
 def build_truth(
@@ -93,22 +93,24 @@ def build_truth(
     is_video = isinstance(whole.images, FrameIds)
     for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
         raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")
-    folder = PictureFolder.of(source)
+    folder = ImageFolder.of(source)
     if folder:
-        pictures = folder.pictures(whole.images)
+        image_files = folder.image_files(whole.images)
     else:
         place = source.at("rename")
-        pictures = renamed_pictures(whole.pictures or {}, source.renaming, place, whole.images)
+        image_files = renamed_image_files(
+            whole.image_files or {}, source.renaming, place, whole.images
+        )
     if not whole.images:
         from pytest_detgate.dataset.unlabelled import check_no_labels_are_meant
 
-        check_no_labels_are_meant(source, whole, pictures, settings.model_paths)
-    chosen = choose_images(source, whole, pictures, problems)
+        check_no_labels_are_meant(source, whole, image_files, settings.model_paths)
+    chosen = choose_images(source, whole, image_files, problems)
     check_all_labelled(source, whole, chosen, problems)
     check_no_image_is_called_classes(source, chosen, problems)
     check_no_file_repeats_another(whole, problems)
     check_tracks(whole, problems)
-    if not (source.image_list or pictures or whole.coco_ids or is_video):
+    if not (source.image_list or image_files or whole.coco_ids or is_video):
         check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)
     classes = choose_classes(
@@ -120,7 +122,7 @@ def build_truth(
         is_unlabelled,
     )
 
-    outside = "outside the set" if source.image_list else "without a picture"
+    outside = "outside the set" if source.image_list else "without an image file"
     parsed = whole.drop(chosen.position[whole.boxes.image] < 0, f"on an image {outside}")
     rows = len(parsed.boxes)
     parsed = _with_neighbours(parsed, label_map, classes)
@@ -136,9 +138,9 @@ def build_truth(
         ignored=parsed.boxes.ignored & (not drops_ignore_flags),
     )
 
-    picture = picture_per_image(chosen, pictures, Problems())
-    images = with_own_videos(Images(chosen.ids, _stated_sizes(whole, chosen), picture), chosen)
-    fallbacks = settings.picture_folders, settings.image_size
+    path = path_per_image(chosen, image_files, Problems())
+    images = with_own_videos(Images(chosen.ids, _stated_sizes(whole, chosen), path), chosen)
+    fallbacks = settings.image_folders, settings.image_size
     all_sizes = cache(partial(complete_sizes, images, chosen, *fallbacks, terminal))
     if whole.normalized:
         images = replace(images, size=all_sizes())
@@ -212,7 +214,7 @@ def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes
 def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> None:
     """Refuses a truth that is in two files, because it would be counted twice."""
     places = parsed.places
-    if len(places.files) > 1 and not parsed.image_files:
+    if len(places.files) > 1 and not parsed.box_files:
         first = first_copies(parsed.boxes)
         problems.add_each(
             np.flatnonzero(places.file[first] != places.file),
@@ -223,7 +225,7 @@ def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> N
 
 def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: Problems) -> None:
     """Refuses a file manager's copy of a label file, which would be one more image."""
-    if not parsed.image_files or not _COPY.search("\n".join(images.ids)):
+    if not parsed.box_files or not _COPY.search("\n".join(images.ids)):
         return
     boxes, number = parsed.boxes, {name: at for at, name in enumerate(parsed.images)}
     for name in islice(filter(_COPY.search, images.ids), _NAMES_TRIED):
@@ -231,9 +233,9 @@ def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: P
         if copy is not None and original is not None:
             own, theirs = boxes.xyxy[boxes.image == copy], boxes.xyxy[boxes.image == original]
             if np.array_equal(own, theirs):
-                what = f"seems to be a copy of {Place(parsed.image_files[original])}"
+                what = f"seems to be a copy of {Place(parsed.box_files[original])}"
                 remedy = "Remove it. If it is another image, give `truth` a `list` or `images`."
-                problems.add(Place(parsed.image_files[copy]), what, remedy)
+                problems.add(Place(parsed.box_files[copy]), what, remedy)
 
 
 def check_no_image_is_called_classes(source: Source, images: ImageSet, problems: Problems) -> None:

@@ -14,7 +14,7 @@ from pytest_detgate.core.boxes import Boxes, Mask
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.wording import counted, did_you_mean, listing
-from pytest_detgate.dataset.pictures import SIZE_REMEDY
+from pytest_detgate.dataset.image_files import SIZE_REMEDY
 from pytest_detgate.dataset.values import values_meant
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import is_number

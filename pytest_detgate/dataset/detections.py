@@ -16,9 +16,9 @@ from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
 from pytest_detgate.dataset.frames_as_stills import as_still_images, videos_without_results
+from pytest_detgate.dataset.image_files import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.labels import DROPPED, name_detections
 from pytest_detgate.dataset.padding import PADDING_REASON, padding_rows
-from pytest_detgate.dataset.pictures import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.predicted_frames import (
     BETWEEN_REASON,
     as_empty_videos,
@@ -178,7 +178,7 @@ def _surely_seen(
     is_whole = parsed.complete or parsed.video_files is not None
     seen = np.full(len(truth.images.ids), is_whole or bool(source and source.image_list))
     ours, shown = truth.images.known.ids, position[:0]
-    if parsed.image_files:
+    if parsed.box_files:
         shown = position
     elif isinstance(stated, FrameIds) and isinstance(ours, FrameIds) and not is_whole:
         last = last_frames(ours, stated)
@@ -215,7 +215,7 @@ def check_exact_sizes(
 
     def tell(image: int) -> tuple[Place, str]:
         one, other = ("{:g}x{:g}".format(*size[image]) for size in (own, sizes))
-        return Place(parsed.image_files[image]), f"is {one}, and its image is {other}"
+        return Place(parsed.box_files[image]), f"is {one}, and its image is {other}"
 
     differs = (position >= 0) & (np.abs(own - sizes) > 0).any(axis=1)
     problems.add_each(np.flatnonzero(differs), tell, "Save each mask at the size of its image.")
@@ -237,7 +237,7 @@ def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> Non
     Shards of one run divide the images or the labels among them, and two runs divide neither.
     """
     places, image, label = parsed.places, boxes.image, boxes.class_id
-    if len(places.files) < 2 or parsed.image_files or not len(boxes):
+    if len(places.files) < 2 or parsed.box_files or not len(boxes):
         return
     is_shared = _in_several_files(image, places.file)
     if not is_shared.any() or not _in_several_files(label, places.file).any():
@@ -279,7 +279,7 @@ def check_none_skipped(
         return
     if source.file_format.one_file_per == "class":
         lost = _of_unread_classes(truth, source, parsed, skipped)
-    elif parsed.image_files:
+    elif parsed.box_files:
         found = truth.images.known.find_all(list(skipped.values()))
         at = truth.images.positions_of(found)
         is_lost = (at >= 0) & ~np.isin(at, position)

@@ -39,7 +39,7 @@ class ImageSet(Struct, frozen=True):
 
     ids: Sequence[str]
     known: ImageIndex
-    """It indexes the images of the truth's files, then those that pictures or a list add."""
+    """It indexes the images of the truth's files, then those that image files or a list add."""
     position: Ints
     """Each known image has its index in ``ids``, or LEFT_OUT."""
     unproven: Mapping[int, Place]
@@ -61,13 +61,13 @@ class ImageSet(Struct, frozen=True):
 def choose_images(
     source: TruthSource,
     parsed: ParsedSource,
-    pictures: Mapping[str, str] | None,
+    image_files: Mapping[str, str] | None,
     problems: Problems,
 ) -> ImageSet:
-    """Takes the set from the ``list``, else from the pictures, else from the labels."""
+    """Takes the set from the ``list``, else from the image files, else from the labels."""
     _check_distinct(parsed, problems)
     _check_one_spelling(source, parsed, problems)
-    ids, is_chosen = parsed.images, bool(pictures or source.image_list)
+    ids, is_chosen = parsed.images, bool(image_files or source.image_list)
     known = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids), source.renaming)
     labelled = len(ids)
     is_in_order = not ids.added if isinstance(ids, FrameIds) else bool(parsed.coco_ids)
@@ -75,19 +75,19 @@ def choose_images(
         return ImageSet(known.ids, known, np.arange(labelled, dtype=np.int32), {})
     decoded: dict[int, str] = {}
     chosen: _Chosen = {} if is_chosen else dict.fromkeys(range(labelled), ("", None))
-    if pictures:
-        found = find_pictures_in(known, pictures, problems)
-        known, found = _extended(known, list(pictures), found)
-        decoded = _decoded_ids(known, list(pictures), found)
-        paths = zip(found.tolist(), pictures.values(), strict=True)
+    if image_files:
+        found = join_image_files(known, image_files, problems)
+        known, found = _extended(known, list(image_files), found)
+        decoded = _decoded_ids(known, list(image_files), found)
+        paths = zip(found.tolist(), image_files.values(), strict=True)
         chosen = {at: (path, None) for at, path in paths if at >= 0}
-    pictured = set(chosen if pictures else ())
+    with_files = set(chosen if image_files else ())
     if source.image_list:
         with blamed_on(source, "list"):
             known, chosen = _listed(source.image_list, source.encoding, known, problems)
     absent = [image for image in chosen if image >= labelled]
     if absent:
-        _check_absent(source, parsed, known, absent, chosen, pictured, problems)
+        _check_absent(source, parsed, known, absent, chosen, with_files, problems)
     id_of = {image: decoded.get(image) or known.ids[image] for image in chosen}
     order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=id_of.__getitem__)
     position = np.full(len(known.ids), LEFT_OUT, np.int32)
@@ -95,48 +95,49 @@ def choose_images(
     unproven = {}
     # Names that have failed to join must not be called background.
     if source.absent != "background" and not (problems and absent):
-        unproven = {at: Place(*chosen[at]) for at in absent if at not in pictured}
-        if not (pictures or source.image_list):
+        unproven = {at: Place(*chosen[at]) for at in absent if at not in with_files}
+        if not (image_files or source.image_list):
             unproven = {known.find(name): place for name, place in parsed.bare_names.items()}
     by_position = {int(position[at]): place for at, place in unproven.items()}
     return ImageSet([id_of[image] for image in order], known, position, by_position)
 
 
-def _decoded_ids(known: ImageIndex, pictures: Sequence[str], found: Ints) -> dict[int, str]:
-    """Gives the picture's own spelling for each image whose label file has a URL-encoded name."""
+def _decoded_ids(known: ImageIndex, image_files: Sequence[str], found: Ints) -> dict[int, str]:
+    """Gives each image whose label file has a URL-encoded name the name of its image file."""
     if isinstance(known.ids, FrameIds) or "%" not in "".join(known.ids):
         return {}
-    pairs = ((at, name) for at, name in zip(found.tolist(), pictures, strict=True) if at >= 0)
+    pairs = ((at, name) for at, name in zip(found.tolist(), image_files, strict=True) if at >= 0)
     return {at: name for at, name in pairs if url_decoded(known.ids[at]) == name}
 
 
-def find_pictures_in(known: ImageIndex, pictures: Mapping[str, str], problems: Problems) -> Ints:
-    """Gives each picture its index in ``known``, or UNKNOWN. An exact id wins over a namesake."""
-    names, paths = list(pictures), list(pictures.values())
+def join_image_files(known: ImageIndex, image_files: Mapping[str, str], problems: Problems) -> Ints:
+    """Gives each file its index in ``known``, or UNKNOWN. An exact id wins over a similar one."""
+    names, paths = list(image_files), list(image_files.values())
     found = known.find_all(names)
     if isinstance(known.ids, FrameIds):
         _check_not_the_whole_footage(known.ids, names)
     for row in _repeats(found):
-        if known.ids[found[row]] != names[row] and known.ids[found[row]] in pictures:
+        if known.ids[found[row]] != names[row] and known.ids[found[row]] in image_files:
             found[row] = UNKNOWN
     check_unambiguous(known, names, found, lambda row: Place(paths[row]), problems, strict=True)
     return np.maximum(found, UNKNOWN)
 
 
-def _check_not_the_whole_footage(ids: FrameIds, pictures: Sequence[str]) -> None:
-    """Refuses pictures that go on after a part of a video, since their numbers are not its own."""
+def _check_not_the_whole_footage(ids: FrameIds, image_files: Sequence[str]) -> None:
+    """Refuses the image files of a whole video, if the labels renumber its second half."""
     if not any(video.is_later_part for video in ids.videos):
         return
     beyond = FrameIds(
         [replace(own, frames=range(own.frames.stop, 2 * own.frames.stop)) for own in ids.videos]
     )
-    for at in np.unique(ImageIndex(beyond).find_all(pictures)).tolist():
+    for at in np.unique(ImageIndex(beyond).find_all(image_files)).tolist():
         if at >= 0 and (video := beyond.video_at(at)).is_later_part:
             raise FileError(
                 Place(video.path),
-                f"numbers the second half of a video from 1, and the picture {quoted(beyond[at])} "
-                "shows that `images` holds more than that half",
-                "Give only the half's pictures, numbered from 1, or use gt.txt with a `list`.",
+                "numbers the second half of a video from 1, but `images` has more than that half, "
+                f"such as {quoted(beyond[at])}",
+                "Give only the image files of that half, numbered from 1. Or use gt.txt with a "
+                "`list`.",
             )
 
 
@@ -191,7 +192,7 @@ def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
         return
     first: dict[str, str] = {}
     seen: set[str] = set()
-    for image, path in zip(images, parsed.image_files[-len(images) :], strict=True):
+    for image, path in zip(images, parsed.box_files[-len(images) :], strict=True):
         if first.setdefault(image, path) != path:
             what = f"gives the image id {quoted(image)}, and so does {Place(first[image])}"
             remedy = "Keep one, or give their common folder as `path`, so that the ids differ."
@@ -220,7 +221,7 @@ def _check_absent(
     known: ImageIndex,
     absent: list[int],
     chosen: _Chosen,
-    pictured: set[int],
+    with_files: set[int],
     problems: Problems,
 ) -> None:
     """Refuses the set's images that have no labels, unless they can only be background."""
@@ -229,32 +230,32 @@ def _check_absent(
         what = f"the image {quoted(names[nth])} has no labels in `truth`"
         return Place(*chosen[absent[nth]]), what
 
-    is_background, joined = source.absent == "background", chosen.keys() | pictured
+    is_background, joined = source.absent == "background", chosen.keys() | with_files
     if is_background and source.rename == {}:
         return
     labelled = sum(image < len(parsed.images) for image in joined)
     left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
     strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
     # A table of rows has no other way to state a background image.
-    is_usual = source.file_format.absent_is_background or not parsed.image_files
-    # Among the many labels of other splits, neither a lost picture nor a like name says much.
+    is_usual = source.file_format.absent_is_background or not parsed.box_files
+    # If most labels are of other splits, missing files and similar names are to be expected.
     are_few = len(strays) <= max(labelled, len(absent))
     is_overruled = source.rename and source.image_list  # Its `rename` cannot be empty as well.
-    lack_pictures = bool(strays and pictured and are_few and not is_overruled)
+    lack_files = bool(strays and with_files and are_few and not is_overruled)
     if parsed.images and not labelled:
         remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
             rename_advice(parsed.images, names, "`truth`", (source, source))
             or "Check that `path` holds this set's labels. If it has none, remove `path`."
         )
     elif is_background and (
-        refuse_lookalikes(source, strays, names, are_few, tell, problems) or not lack_pictures
+        refuse_lookalikes(source, strays, names, are_few, tell, problems) or not lack_files
     ):
         return
     elif strays:
         remedy = f"The labels of {first_few(strays)} have no image in the set, so a name may be "
         remedy += "misspelt. " + (
             rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
-            or f"If none is, state {_keys_for_other_images(source, lack_pictures)}."
+            or f"If none is, state {_keys_for_other_images(source, lack_files)}."
         )
     elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
@@ -266,10 +267,10 @@ def _check_absent(
     problems.add_each(range(len(absent)), tell, remedy)
 
 
-def _keys_for_other_images(source: TruthSource, lack_pictures: bool) -> str:
+def _keys_for_other_images(source: TruthSource, lack_files: bool) -> str:
     """Names the keys that say that labels outside the set are not those of its backgrounds."""
     keys = [] if source.absent == "background" else ["`absent: background`"]
-    if lack_pictures:
+    if lack_files:
         keys.append("a `list` of the set" if source.rename else "`rename: {}`")
     return " and ".join(keys)
 

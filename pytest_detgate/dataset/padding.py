@@ -18,7 +18,7 @@ _MOST_REPEATED_SHARE = 1 / 3
 _MOST_SHARE_IN_ONE_FILE = 0.03
 _MOST_IN_A_SMALL_FILE = 7
 _BEST_ROWS_COMPARED = 20
-# In another batch, a model gives the same picture slightly different numbers.
+# In another batch, a model gives the same image file slightly different numbers.
 _SHARE_OF_A_SIDE = 0.05
 _SCORE_TOLERANCE = 0.05
 # Within one file, more than this may be a duplicate that the model itself gave.
@@ -34,7 +34,7 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
     boxes = parsed.boxes
     if len(boxes) < 2:
         return None
-    found = None if parsed.image_files else _repeated_runs(parsed, position, is_per_class)
+    found = None if parsed.box_files else _repeated_runs(parsed, position, is_per_class)
     if found is None and boxes.score is not None:
         found = _doubled_rows(boxes, boxes.image)
         if found is None and position.min() >= 0:  # The sampler may have had the set's order.

@@ -94,9 +94,9 @@ def as_empty_videos(parsed: ParsedSource) -> ParsedSource:
     """Treats each empty file as a video. Without rows, the reader assumed that it was an image."""
     if isinstance(parsed.images, FrameIds) or len(parsed.images) != len(parsed.places.files):
         return parsed
-    files = dict(zip(parsed.images, parsed.image_files, strict=True))
+    files = dict(zip(parsed.images, parsed.box_files, strict=True))
     videos = [Video(name, f"{name}/", path=path) for name, path in files.items()]
-    return replace(parsed, images=FrameIds(videos), image_files=(), video_files=files)
+    return replace(parsed, images=FrameIds(videos), box_files=(), video_files=files)
 
 
 def frames_by_name(

@@ -85,11 +85,11 @@ def _find(
         found, known = by_id, ImageIndex(truth.coco_ids)
         ids = () if stated or (by_id >= 0).any() else ids  # No `rename` mends a COCO id.
         theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
-    if parsed.image_files:
+    if parsed.box_files:
         found[padding_images(parsed, found)] = PADDING
-    check_unambiguous(known, names, found, locate, problems, strict=bool(parsed.image_files))
+    check_unambiguous(known, names, found, locate, problems, strict=bool(parsed.box_files))
     is_unknown = found == UNKNOWN
-    if is_unknown.any() and not is_unknown.all() and parsed.image_files:
+    if is_unknown.any() and not is_unknown.all() and parsed.box_files:
         # An empty file predicts nothing.
         found[is_unknown & ~has_boxes] = REFUSED
     if len(unknown := np.flatnonzero(found == UNKNOWN)):
@@ -142,7 +142,7 @@ def _locator(parsed: ParsedSource, images: Ints) -> Callable[[int], Place]:
         rows = parsed.boxes.image == images[nth]
         if rows.any():
             return parsed.places.of(int(rows.argmax()))
-        files = parsed.image_files
+        files = parsed.box_files
         return Place(files[images[nth]] if files else parsed.places.files[0])
 
     return locate
@@ -163,13 +163,13 @@ def _check_not_stems(truth: ParsedSource, ids: Sequence[str], found: Ints, place
 
 
 def check_unproven(images: ImageSet, position: Ints, problems: Problems) -> None:
-    """Refuses a name with no labels, no picture and no prediction, as it may be a stray line."""
+    """Refuses a name with no labels, no image file and no prediction, as it may be a stray line."""
     if images.unproven:
         problems.add_each(
             np.setdiff1d(list(images.unproven), position),
             lambda at: (
                 images.unproven[at],
-                f"{quoted(images.ids[at])} has no labels, no picture and no prediction",
+                f"{quoted(images.ids[at])} has no labels, no image file and no prediction",
             ),
             "If it is a title, a header or a total, remove the line. If it is an image without "
             "objects, state `absent: background` on `truth`.",

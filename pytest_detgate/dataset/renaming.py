@@ -1,4 +1,4 @@
-"""Applies a source's ``rename`` to its images, videos and pictures."""
+"""Applies a source's ``rename`` to its images, videos and image files."""
 
 from __future__ import annotations
 
@@ -42,16 +42,16 @@ def renamed(parsed: ParsedSource, source: Source) -> ParsedSource:
     return with_videos(parsed, ids.videos) if isinstance(source, TruthSource) else parsed
 
 
-def renamed_pictures(
-    pictures: Mapping[str, str], rename: Rename, place: Place, labelled: Sequence[str]
+def renamed_image_files(
+    image_files: Mapping[str, str], rename: Rename, place: Place, labelled: Sequence[str]
 ) -> Mapping[str, str]:
-    """Gives each picture's path by its new id. An id that is in ``labelled`` is not renamed."""
+    """Gives each image file's path by its new id. An id that is in ``labelled`` is not renamed."""
     if not rename:
-        return pictures
-    found = ImageIndex(labelled).find_all(list(pictures)).tolist()
-    new = (name if at >= 0 else rename(name) for name, at in zip(pictures, found, strict=True))
-    ids = _kept_apart(list(pictures), new, place, "image file")
-    return dict(zip(ids, pictures.values(), strict=True))
+        return image_files
+    found = ImageIndex(labelled).find_all(list(image_files)).tolist()
+    new = (name if at >= 0 else rename(name) for name, at in zip(image_files, found, strict=True))
+    ids = _kept_apart(list(image_files), new, place, "image file")
+    return dict(zip(ids, image_files.values(), strict=True))
 
 
 def _video_name(rename: Rename, name: str) -> str:

@@ -151,6 +151,6 @@ def _renamed(
         kept,
         boxes=kept.boxes.with_columns(image=(is_kept.cumsum() - 1)[kept.boxes.image]),
         images=[names[at] if image[at] < 0 else known.ids[image[at]] for at in rows.tolist()],
-        image_files=parsed.image_files and picked(parsed.image_files, rows),
+        box_files=parsed.box_files and picked(parsed.box_files, rows),
         image_sizes=None if parsed.image_sizes is None else parsed.image_sizes[rows],
     )

@@ -28,7 +28,7 @@ _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
 _SEVERAL_TRUTHS = 3
 _FEWEST_IN_A_CLIP = 10
 _LONGEST_WAIT = 60  # Seconds.
-_NEXT = 1_000  # This many frames after a video's end are looked for among the pictures.
+_NEXT = 1_000  # This many frames after a video's end are looked for among the image files.
 
 
 def with_own_videos(images: Images, chosen: ImageSet) -> Images:
@@ -95,8 +95,8 @@ def after_a_cut(dataset: Dataset, boxes: Boxes) -> Mask:
     return is_after
 
 
-def check_no_later_pictures(ids: Sequence[str], pictures: Mapping[str, str]) -> None:
-    """Refuses a model's picture after the last row of a video whose length nothing states.
+def check_no_later_image_files(ids: Sequence[str], image_files: Mapping[str, str]) -> None:
+    """Refuses a model's image file after the last row of a video whose length nothing states.
 
     The model would not be run on it, and its false positives there would not be counted.
     """
@@ -104,9 +104,9 @@ def check_no_later_pictures(ids: Sequence[str], pictures: Mapping[str, str]) -> 
     later = FrameIds(
         [replace(own, frames=range(own.frames.stop, own.frames.stop + _NEXT)) for own in videos]
     )
-    found = ImageIndex(later).find_all(list(pictures)) if videos else np.zeros(0, int)
+    found = ImageIndex(later).find_all(list(image_files)) if videos else np.zeros(0, int)
     for row in np.flatnonzero(found >= 0).tolist():
-        name, path = list(pictures.items())[row]
+        name, path = list(image_files.items())[row]
         if ImageIndex(ids).find(name) < 0:
             raise FileError(
                 Place(path),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pytest_detgate.core.boxes import Floats
-from pytest_detgate.formats.pictures import open_picture, upright
+from pytest_detgate.formats.image_files import open_image, upright
 from pytest_detgate.result.evidence import Crop, Rectangle
 
 _LARGEST = 192
@@ -48,7 +48,7 @@ class Window:
 
 def open_upright(path: Path) -> Image.Image:
     """Opens an image file, turned by its EXIF tag and at its full bit depth."""
-    with open_picture(path) as stored:
+    with open_image(path) as stored:
         image = upright(stored)
         keeps_depth = image.mode in ("L", "RGB", "I", "F") or image.mode.startswith("I;16")
         return image if keeps_depth else image.convert("RGB")

@@ -168,7 +168,7 @@ def _decoded(images: Images, together: list[int]) -> Iterator[Image.Image | None
         for pixels in read_some_frames(file, list(map(images.index_in_file, together))):
             yield Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels[..., 0].copy())
     else:
-        path = images.picture[together[0]]
+        path = images.path[together[0]]
         yield open_upright(path) if path else None
 
 
@@ -221,7 +221,7 @@ def _units(in_pixels: bool, size: Floats, bitmap: Image.Image | None) -> tuple[F
 
 def _notes(images: Images, chosen: list[int], problems: list[str]) -> Iterator[str]:
     alone = "Only the boxes are drawn"
-    if chosen and not (images.files or any(images.picture)):
+    if chosen and not (images.files or any(images.path)):
         yield f"{alone}. To see the images too, set `images` in `truth` to their folder."
     elif absent := sum(not images.has_pixels(image) for image in chosen):
         yield f"{alone} for {counted(absent, 'image')} whose file was not found."

@@ -78,7 +78,7 @@ def _images(run: ModelRun, chosen: Ints) -> list[MistakeImage]:
     """Describes some images. Normalised boxes are on images of 1 by 1."""
     dataset, images, own = run.dataset, run.dataset.images, run.output.images
     nothing = [None] * len(chosen)
-    paths = [path and short_path(path) for path in picked(own.picture, chosen)]
+    paths = [path and short_path(path) for path in picked(own.path, chosen)]
     stated = (
         picked(dataset.fields["file_name"], chosen) if "file_name" in dataset.fields else nothing
     )

@@ -11,15 +11,15 @@ import msgspec
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place, SpecError
-from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, UNKNOWN, ImageIndex, image_id, tidy
+from pytest_detgate.core.image_ids import IMAGE_SUFFIXES, UNKNOWN, ImageIndex, image_id, tidy
 from pytest_detgate.core.wording import counted, listing, printable
 from pytest_detgate.core.yaml import Node, YamlList, YamlMap, load_yaml
 from pytest_detgate.formats.format import YAML_SUFFIXES
+from pytest_detgate.formats.image_files import find_image_files
 from pytest_detgate.formats.image_lists import read_entries
 from pytest_detgate.formats.parsing.files import SourceFiles, find_files, refuse_broken_links
 from pytest_detgate.formats.parsing.json import json_errors
 from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
-from pytest_detgate.formats.pictures import find_pictures
 
 _MOST_CLASSES = 100_000
 
@@ -28,10 +28,10 @@ _MOST_SPLITS_TRIED = 10
 
 
 class Split(Struct, frozen=True):
-    """The pictures, label files and class names of one split of a data.yaml."""
+    """The image files, label files and class names of one split of a data.yaml."""
 
-    pictures: dict[str, str]
-    """Each image id maps to the path of its picture."""
+    image_files: dict[str, str]
+    """Each image id maps to the path of its image file."""
     labels: SourceFiles
     names: dict[int, str]
     keypoints: int | None
@@ -46,7 +46,7 @@ class _ModelConfig(Struct):
 def read_split(
     path: Path, split: str, encoding: str | None = None, needs_labels: bool = True
 ) -> Split:
-    """Finds the pictures and the label files of a split. They are joined later, like any others."""
+    """Finds the image files and the label files of a split. They are joined later."""
     document = _load(path, encoding)
     key = "validation" if split == "val" and not document.get(split) else split
     if not _entries(document, key):
@@ -57,7 +57,7 @@ def read_split(
             f"as `split: {printable(likely)}`."
         )
     place = Place(path, document.lines[key])
-    located, paths = _picture_paths(document, key, encoding)
+    located, paths = _image_paths(document, key, encoding)
     if not paths:
         raise DataError(f"{place}: the split {split!r} has no image files. Check its path.")
     if not any(map(os.path.lexists, paths)):  # CVAT exports none by default.
@@ -78,12 +78,12 @@ def read_split(
         ) from None
     whole = {top for top in named if any(_mirrors(top, folder) for folder in folders)}
     folders |= whole
-    pictures = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}
+    image_files = {image_id(file[len(root) :].lstrip(os.sep)): file for file in paths}
     if needs_labels:
         _check_label_folders(folders, whole, place)
     labels = _label_files(folders, root, whole)
     if len(named) < len(located):
-        labels = _less_other_splits(labels, pictures, _label_files(whole, root, whole), root)
+        labels = _less_other_splits(labels, image_files, _label_files(whole, root, whole), root)
     if needs_labels and not labels:
         first = Place(_label_folder(min(folders)))
         raise DataError(
@@ -92,7 +92,7 @@ def read_split(
         )
     ordered = sorted(labels)
     files = SourceFiles(ordered, [labels[file] for file in ordered])
-    return Split(pictures, files, _names(document), _keypoints(document))
+    return Split(image_files, files, _names(document), _keypoints(document))
 
 
 def has_splits(path: Path, encoding: str | None) -> bool:
@@ -102,11 +102,11 @@ def has_splits(path: Path, encoding: str | None) -> bool:
 def advice_on_splits(
     path: Path, split: str, encoding: str | None, names: Sequence[str]
 ) -> str | None:
-    """Suggests another split, if one has a picture for each of these names of images."""
+    """Suggests another split, if one has an image file for each of these names of images."""
     document = _load(path, encoding)
     for other in _splits(document)[:_MOST_SPLITS_TRIED]:
         with suppress(DataError):  # Only the split in use has to be on this machine.
-            paths = [] if other == split else _picture_paths(document, other, encoding)[1]
+            paths = [] if other == split else _image_paths(document, other, encoding)[1]
             index = ImageIndex(list(map(image_id, paths)))
             if paths and UNKNOWN not in index.find_all(names, any_padding=True):
                 return (
@@ -194,14 +194,12 @@ def _splits(document: YamlMap) -> list[str]:
     return [key for key in document if key not in _NOT_SPLITS and _entries(document, key)]
 
 
-def _picture_paths(
-    document: YamlMap, key: str, encoding: str | None
-) -> tuple[list[Path], list[str]]:
-    """Gives the folders or lists of a split, and the sorted paths of the pictures in them."""
+def _image_paths(document: YamlMap, key: str, encoding: str | None) -> tuple[list[Path], list[str]]:
+    """Gives the folders or lists of a split, and the sorted paths of the image files in them."""
     place = Place(document.place.path, document.lines[key])
     located = [_locate(document, entry, place) for entry in _entries(document, key)]
     beside = Path(place.path).parent
-    return located, sorted(file for at in located for file in _pictures(at, beside, encoding))
+    return located, sorted(file for at in located for file in _image_paths_at(at, beside, encoding))
 
 
 def _locate(document: YamlMap, entry: str, place: Place) -> Path:
@@ -237,9 +235,9 @@ def _folders_above(folder: Path, path: Path) -> Iterator[Path]:
             yield folder
 
 
-def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
+def _image_paths_at(entry: Path, beside: Path, encoding: str | None) -> list[str]:
     if entry.is_dir():
-        return list(map(os.path.normpath, find_pictures(entry).values()))
+        return list(map(os.path.normpath, find_image_files(entry).values()))
     if not (lines := [line.replace("\\", "/") for _, line in read_entries(entry, encoding)]):
         return []
     # Paths start from the list's folder, or from where training ran. CVAT calls that `data`.
@@ -253,11 +251,11 @@ def _pictures(entry: Path, beside: Path, encoding: str | None) -> list[str]:
     return [os.path.normpath(start / line.removeprefix(prefix)) for line in lines]
 
 
-def _label_folder(pictures: str, with_subfolders: bool = True) -> str:
-    """Gives the folder of labels that Ultralytics uses for a folder of pictures."""
-    before, images, below = f"{pictures}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
+def _label_folder(image_files: str, with_subfolders: bool = True) -> str:
+    """Gives the folder of labels that Ultralytics uses for a folder of image files."""
+    before, images, below = f"{image_files}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
     labels = os.path.join(f"{before}{os.sep}labels", below if with_subfolders else "")
-    return os.path.normpath(labels) if images else pictures
+    return os.path.normpath(labels) if images else image_files
 
 
 def _mirrors(top: str, folder: str) -> bool:
@@ -269,7 +267,7 @@ def _mirrors(top: str, folder: str) -> bool:
 
 
 def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> None:
-    """Refuses pictures that have no folder of labels. A subfolder of backgrounds needs none."""
+    """Refuses image files that have no folder of labels. A subfolder of backgrounds needs none."""
     for folder in sorted(folders):
         if not os.path.isdir(labels := _label_folder(folder, folder in whole)):
             raise DataError(
@@ -279,7 +277,7 @@ def _check_label_folders(folders: set[str], whole: set[str], place: Place) -> No
 
 
 def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str]:
-    """Maps each label file to the id that its picture would have, by the nearest folder."""
+    """Maps each label file to the id that its image file would have, by the nearest folder."""
     ids: dict[str, str] = {}
     for folder in sorted(folders):
         labels = _label_folder(folder)
@@ -294,18 +292,18 @@ def _label_files(folders: set[str], root: str, whole: set[str]) -> dict[str, str
 
 
 def _less_other_splits(
-    labels: dict[str, str], pictures: dict[str, str], kept: dict[str, str], root: str
+    labels: dict[str, str], image_files: dict[str, str], kept: dict[str, str], root: str
 ) -> dict[str, str]:
-    """Drops the label files of other splits, where a list picks pictures from a shared folder.
+    """Drops the label files of other splits, where a list picks image files from a shared folder.
 
-    If some picture has no labels, it keeps the label files that have no picture. One of them may be
-    misspelt, and the join reports that.
+    If some image has no labels, it keeps the label files that have no image file. One of them may
+    be misspelt, and the join reports that.
     """
     strays = set()
-    if pictures.keys() - set(labels.values()):
-        folders = filter(os.path.isdir, {os.path.dirname(file) for file in pictures.values()})
-        files = find_files(list(map(Path, folders)) or [Path(root)], PICTURE_SUFFIXES, False, False)
+    if image_files.keys() - set(labels.values()):
+        folders = filter(os.path.isdir, {os.path.dirname(file) for file in image_files.values()})
+        files = find_files(list(map(Path, folders)) or [Path(root)], IMAGE_SUFFIXES, False, False)
         present = {image_id(file[len(root) :].lstrip(os.sep)) for file in files.paths}
         strays = set(labels.values()) - present
-    wanted = pictures.keys() | strays
+    wanted = image_files.keys() | strays
     return {path: image for path, image in labels.items() if image in wanted or path in kept}

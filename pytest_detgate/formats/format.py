@@ -90,11 +90,11 @@ class Format(Struct, frozen=True, kw_only=True):
         """Gives the class that a file is named after. It needs ``one_file_per="class"``."""
         return str(self.module().class_of_file(name))
 
-    def frame_ids(self, pictures: list[str]) -> list[str]:
-        """Gives the image id of each picture, where the format has its own way to name frames."""
+    def frame_ids(self, image_files: list[str]) -> list[str]:
+        """Gives the id of each image file, where the format has its own way to name frames."""
         if self.one_file_per != "video" or not hasattr(self.module(), "frame_id"):
-            return pictures
-        return list(map(self.module().frame_id, pictures))
+            return image_files
+        return list(map(self.module().frame_id, image_files))
 
     def is_results_for(self, truth: Format) -> bool:
         return self.results_for == truth.name
@@ -137,4 +137,4 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     split: str | None = None
     """The one path is a data.yaml, and this split of it is read. It is None for other paths."""
     needs_labels: bool = True
-    """Each folder of pictures in a data.yaml must have a folder of labels."""
+    """Each folder of image files in a data.yaml must have a folder of labels."""

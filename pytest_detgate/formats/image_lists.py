@@ -26,7 +26,7 @@ def read_image_list(
     """Gives the number of each line, and the name on it, ready for ``index.find``.
 
     A name may hold spaces, and a line may have a second column. So the file is read in the way that
-    finds the most images of ``index``, and after that the most names of pictures.
+    finds the most images of ``index``, and after that the most names of image files.
     """
     texts = dict(line for line in read_entries(path, encoding) if line[1].strip(',;"\t '))
     lines = list(texts.items())

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.formats.image_files import open_image, upright
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, stated_sizes
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.pictures import open_picture, upright
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
@@ -66,7 +66,7 @@ def read(context: ReadContext) -> ParsedSource:
         [name.removesuffix(_SIRST_SUFFIX) for name in files.ids],
         [label],
         names={0: label} if files.paths or context.options.class_name else {},
-        image_files=files.paths,
+        box_files=files.paths,
         image_sizes=stated_sizes(sizes),
     )
     return replace(parsed, has_exact_sizes=True)
@@ -74,13 +74,13 @@ def read(context: ReadContext) -> ParsedSource:
 
 def recognise(sample: FileSample) -> bool:
     """Says whether the files are PNGs that are mostly black, as photographs are not."""
-    for path in sample.pictures:
+    for path in sample.image_files:
         with suppress(DataError):
             levels = _levels(path) if path.lower().endswith(".png") else None
             if levels is not None and np.median(levels) <= 0.01 * np.iinfo(levels.dtype).max:
                 continue
         return False
-    return bool(sample.pictures)
+    return bool(sample.image_files)
 
 
 def _ndimage() -> Any:
@@ -99,18 +99,18 @@ def _each_file(context: ReadContext) -> Iterator[tuple[int, str]]:
 
 def _levels(path: str) -> Levels:
     """Gives the level of each pixel. A colour has that of its brightest channel."""
-    with open_picture(path) as stored:
+    with open_image(path) as stored:
         if stored.width * stored.height > MAX_MASK_PIXELS:
             over = f"is over the limit of {MAX_MASK_PIXELS:,} pixels for a mask"
             raise FileError(Place(path), over, "Cut it into tiles.")
-        picture = upright(stored)
-        if picture.mode.startswith("I"):
-            return np.asarray(picture).astype(np.uint16)
-        if picture.mode in ("1", "L"):
-            return np.asarray(picture.convert("L"))
-        if picture.mode == "P" and not any(picture.getpalette() or ()):  # It was given no colours.
-            return np.asarray(picture)
-        red, green, blue, alpha = map(np.asarray, picture.convert("RGBA").split())
+        image = upright(stored)
+        if image.mode.startswith("I"):
+            return np.asarray(image).astype(np.uint16)
+        if image.mode in ("1", "L"):
+            return np.asarray(image.convert("L"))
+        if image.mode == "P" and not any(image.getpalette() or ()):  # It was given no colours.
+            return np.asarray(image)
+        red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
     levels: Levels = np.maximum(np.maximum(red, green), blue)
     is_black_on_nothing = not levels.any() and not alpha.all()
     return np.asarray(alpha if is_black_on_nothing else np.minimum(levels, alpha))

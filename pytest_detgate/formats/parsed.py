@@ -57,7 +57,7 @@ class ParsedSource(Struct, frozen=True):
     """Until frames become images, a video's index maps to its last frame with a row and no box."""
     bare_names: Mapping[str, Place] = {}
     """A truth's table names these images with no box and no extension, each at this place."""
-    image_files: Sequence[str] = ()
+    box_files: Sequence[str] = ()
     """Each image has the file that describes it. It is empty where only rows name images."""
     image_sizes: Floats | None = None
     """The shape is (images, 2). Each row is a width and a height, or NaN if no file states them."""
@@ -67,8 +67,8 @@ class ParsedSource(Struct, frozen=True):
     """Each image has its id in a COCO file. The id is empty if results give only a file name."""
     is_coco_results: bool = False
     """The source is a list of COCO results, whose ids refer to another file."""
-    pictures: Mapping[str, str] | None = None
-    """A data.yaml gives the path of each picture, by image id."""
+    image_files: Mapping[str, str] | None = None
+    """A data.yaml gives the path of each image file, by image id."""
     keypoints: int | None = None
     """A data.yaml says that this many numbers follow each box."""
     skipped: Mapping[str, str] = {}
@@ -87,7 +87,7 @@ class ParsedSource(Struct, frozen=True):
     is_apart_from_labels: bool = False
     """The files keep a model's boxes apart from the labels, so they may be the truth's own."""
     has_exact_sizes: bool = False
-    """The boxes were measured in pictures of ``image_sizes``, so the truth's must be the same."""
+    """The boxes come from masks of ``image_sizes``, so the truth's images must have those sizes."""
 
     def labels_in_use(self, labels: Sequence[str | None]) -> list[str]:
         """Gives the labels that some box has. The argument is parallel to ``self.labels``."""

@@ -47,4 +47,6 @@ def read_source(
     if options.keypoints is None:
         options = replace(options, keypoints=found.keypoints)
     parsed = read_source(options, found.labels, problems, terminal)
-    return replace(parsed, names=found.names, pictures=found.pictures, keypoints=options.keypoints)
+    return replace(
+        parsed, names=found.names, image_files=found.image_files, keypoints=options.keypoints
+    )

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import Place
-from pytest_detgate.core.image_ids import PICTURE_SUFFIXES
+from pytest_detgate.core.image_ids import IMAGE_SUFFIXES
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.format import Format
 from pytest_detgate.formats.parsed import ParsedSource
@@ -48,15 +48,15 @@ class SampleRow(NamedTuple):
 
 
 class FileSample(Struct, frozen=True):
-    """A format's ``recognise`` is shown this: the start of a file, some rows or some pictures."""
+    """The argument of a format's ``recognise``: the start of a file, some rows or some images."""
 
     head: str = ""
     """These are the ASCII characters at the start of the file. It is empty for rows of text."""
     rows: Sequence[SampleRow] = ()
     file_ids: Sequence[str] = ()
     """These are the ids of all the files that the rows were sampled from."""
-    pictures: Sequence[str] = ()
-    """These are the paths of a few of the pictures. It is empty for other files."""
+    image_files: Sequence[str] = ()
+    """These are the paths of a few of the image files. It is empty for other files."""
     truth: ParsedSource | None = None
     """For predictions, the truth helps to tell whether a name is an image's or a class's."""
 
@@ -82,8 +82,8 @@ def formats_at(path: Path, encoding: str | None, truth: ParsedSource | None) -> 
         found.update(islice((row for row in FORMATS.values() if row.recognises(sample)), 1))
     # Any text could be a table, so a list or a README beside the labels is not counted as one.
     specific = {row for row in found if not row.needs_columns}
-    # Labels often lie beside their pictures, so those count only if there is nothing else.
-    if others := {row for row in found if PICTURE_SUFFIXES.isdisjoint(row.suffixes)}:
+    # Labels often lie beside their image files, so those count only if there is nothing else.
+    if others := {row for row in found if IMAGE_SUFFIXES.isdisjoint(row.suffixes)}:
         found, specific = others, specific & others
     if not (specific and others) and (unread := unread_format([path])):
         raise unread
@@ -98,9 +98,9 @@ def _samples(path: Path, encoding: str | None, truth: ParsedSource | None) -> It
     for file, name in zip(files.paths, files.ids, strict=True):
         by_suffix[os.path.splitext(file)[1].lower()][file] = name
     for suffix, ids in by_suffix.items():
-        if suffix in PICTURE_SUFFIXES:
-            pictures = list(islice(ids, HEADS_TRIED))
-            yield FileSample(pictures=pictures, file_ids=list(ids.values()), truth=truth)
+        if suffix in IMAGE_SUFFIXES:
+            image_files = list(islice(ids, HEADS_TRIED))
+            yield FileSample(image_files=image_files, file_ids=list(ids.values()), truth=truth)
             continue
         heads = list(map(read_head, islice(ids, HEADS_TRIED)))
         if any(map(is_unread, heads)):

@@ -129,7 +129,7 @@ class _TableReader:
             last_empty_frames={at: last for at, last in enumerate(last_empty) if last is not None},
             numbered=layout.numbered,
             normalized=layout.normalized,
-            image_files=() if by_rows else context.files.paths,
+            box_files=() if by_rows else context.files.paths,
         )
         if bare := self.bare_names:
             with_boxes = {images[at] for at in np.unique(parsed.boxes.image).tolist()}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.formats.pictures import open_picture, upright
+from pytest_detgate.formats.image_files import open_image, upright
 from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.detector import (
     Detector,
@@ -74,7 +74,7 @@ class ArrayDetector:
 def decoded(image: HashedImage) -> Frame:
     """Decodes an image file. 16-bit grey stays 16-bit, and everything else becomes 8-bit."""
     image.read()  # This refuses an image that has changed since it was hashed.
-    with open_picture(image.path) as stored:
+    with open_image(image.path) as stored:
         turned = upright(stored)
         if not turned.mode.startswith(("I", "F")):
             return Frame(np.array(turned.convert("RGB")), image.path)

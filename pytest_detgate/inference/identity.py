@@ -19,7 +19,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.formats import pictures
+from pytest_detgate.formats import image_files
 from pytest_detgate.formats.parsing.files import walk
 from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.detector import Detector, DetectorFactory, digest_of, file_digest
@@ -184,7 +184,7 @@ def _callable_id(function: object) -> str:
 @cache
 def _own_code_digest() -> str:
     """Gives a digest of our code that prepares the images and reads a model's output."""
-    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(pictures.__file__)]
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(image_files.__file__)]
     return digest_of(*map(file_digest, files))
 
 

@@ -15,8 +15,8 @@ from pytest_detgate.core.dataset import Images, Origin, Places
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.formats.image_files import read_image_size
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.pictures import picture_size
 from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.arrays import identify_with_input
 from pytest_detgate.inference.cache import keys_to_check
@@ -77,9 +77,9 @@ class _ImageRun(CachedRun[HashedImage]):
 def _hash_files(
     source: PredictionSource, images: Images, terminal: TextIO | None
 ) -> list[HashedImage]:
-    paths = [path for path in images.picture if path is not None]
+    paths = [path for path in images.path if path is not None]
     if len(paths) < len(images):
-        pairs = zip(images.ids, images.picture, strict=True)
+        pairs = zip(images.ids, images.path, strict=True)
         lacking = [image for image, path in pairs if path is None]
         raise DataError(
             f"{source.at('images')}: the model needs a file for every image, and there is none for "
@@ -117,7 +117,7 @@ def _check_sizes(
     seen, stated = np.full_like(images.size, np.nan), images.size
     for image in np.flatnonzero(~np.isnan(stated).any(axis=1)).tolist():
         with suppress(DataError):  # A fixture may read files that Pillow cannot.
-            seen[image] = results[image].size or picture_size(files[image].path)
+            seen[image] = results[image].size or read_image_size(files[image].path)
     differs = (np.abs(seen - stated) >= 1).any(axis=1)
     if source.fixture and not source.takes_arrays:
         # The callable and the labels may both ignore the EXIF orientation.

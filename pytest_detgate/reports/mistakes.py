@@ -22,7 +22,7 @@ from pytest_detgate.core.cells import as_cell
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.waivers import DECIMALS
-from pytest_detgate.formats.pictures import picture_size
+from pytest_detgate.formats.image_files import read_image_size
 from pytest_detgate.result import RunResult, SpecResult
 from pytest_detgate.result.mistakes import MistakeImage, MistakeTable
 
@@ -208,7 +208,7 @@ def _coco_images(images: Collection[_NumberedImage]) -> Iterator[dict[str, objec
         size = image.width, image.height
         if image.path and not all(size):
             with suppress(DataError):
-                size = picture_size(image.path)
+                size = read_image_size(image.path)
         sides = {"width": size[0], "height": size[1]} if all(size) else {}
         yield {"id": number, "file_name": name, **sides}
 

@@ -169,7 +169,7 @@ def test_pictures_choose_and_add_frames(data):
     assert "state `rename: {}`" in data.error(truth, UAVS_OUT)
     loaded = data.read(plus(truth, "rename: {}"), UAVS_OUT)
     assert sorted(loaded.set.images.frame.tolist()) == [2, 3]
-    assert all(loaded.set.images.picture)
+    assert all(loaded.set.images.path)
     assert (len(loaded.detections), loaded.set.left_out) == (2, ["v/000001"])
 
 
@@ -177,7 +177,7 @@ def test_a_second_half_does_not_take_the_first_halfs_pictures(data):
     data.write({f"truth/{name}/gt/gt_val_half.txt": labels(2) for name in "ab"})
     data.write({f"all/{v}/img1/00000{n}.jpg": picture((8, 8)) for v in "ab" for n in (1, 2)})
     found = plus(BY_FILE.replace("out", "nothing"), "images: all")
-    assert [path.parts[-3] for path in data.read(UAVS, found).found.images.picture] == [*"aabb"]
+    assert [path.parts[-3] for path in data.read(UAVS, found).found.images.path] == [*"aabb"]
     data.write({"all/b/img1/000003.jpg": picture((8, 8))})
     assert "b/gt/gt_val_half.txt: numbers the second half" in data.error(UAVS, found)
 

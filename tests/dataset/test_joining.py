@@ -50,7 +50,7 @@ def test_a_list_as_people_save_it(data, text):
 def test_listed_names_with_spaces_and_backgrounds(data, text):
     data.write({"truth/img 1.txt": T, "val.txt": text})
     listed = plus(YOLO, "list: val.txt")
-    assert "val.txt:2: 'img 2' has no labels, no picture and no prediction" in data.error(listed)
+    assert "val.txt:2: 'img 2' has no labels, no image file and no prediction" in data.error(listed)
     assert data.read(plus(listed, "absent: background")).set.images.ids == ["img 1", "img 2"]
     data.write({"out/img 2.txt": ""})
     assert data.read(listed, YOLO_OUT).set.images.ids == ["img 1", "img 2"]
@@ -72,7 +72,7 @@ def test_pictures_give_the_set(data):
     data.write({**labels("a", "b"), "images/a.jpg": "", "images/sky.png": "", "out/b.txt": FOUND})
     loaded = data.read(plus(TABLE, "images: images, absent: background, rename: {}"), TABLE_OUT)
     assert (loaded.set.images.ids, loaded.detections) == (["a", "sky"], [])
-    assert loaded.set.not_counted == {"on an image without a picture": 1}
+    assert loaded.set.not_counted == {"on an image without an image file": 1}
     assert "sky.png: the image 'sky' has no labels" in data.error(plus(TABLE, "images: images"))
 
 

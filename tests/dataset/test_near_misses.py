@@ -55,7 +55,7 @@ def test_a_data_yaml_finds_labels_as_a_folder_does(data, split):
 def test_labels_without_a_picture_in_a_data_yaml(data):
     data.write({**pictures("images/a"), "labels/a.txt": T, "labels/train/b.txt": T})
     found = data.write({"data.yaml": "val: images"}).read(DATA_YAML).set
-    assert found.not_counted == {"on an image without a picture": 1}
+    assert found.not_counted == {"on an image without an image file": 1}
     data.write({"data.yaml": "val: val.txt", "val.txt": "./images/a.jpg", "labels/c.txt": "broken"})
     assert data.read(DATA_YAML).set.not_counted == {}
     data.write({**pictures("images/c", "images/sky"), "val.txt": "images/a.jpg\nimages/sky.jpg"})
@@ -80,7 +80,7 @@ def test_pictures_with_no_folder_of_labels(data, split):
 def test_a_listed_picture_at_the_root_of_the_disk(data):
     data.write({"data.yaml": "val: val.txt", "val.txt": "a.jpg\n/lost.jpg", "a.txt": T})
     data.write({"a.jpg": "no picture"})
-    assert "a.jpg: cannot be read as a picture" in data.error(DATA_YAML)
+    assert "a.jpg: cannot be read as an image" in data.error(DATA_YAML)
 
 
 def test_subfolders_joined_with_an_underscore(data):

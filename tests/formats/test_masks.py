@@ -126,7 +126,7 @@ def test_a_mask_of_another_size_than_its_image(data):
 def test_every_broken_file_is_named(data):
     data.write({"truth/a.png": png(painted(255))[:45], "truth/b.png": "version https://git-lfs"})
     message = data.error(MASKS)
-    assert "a.png: cannot be read as a picture" in message
+    assert "a.png: cannot be read as an image" in message
     assert "b.png: is a Git LFS pointer" in message
 
 

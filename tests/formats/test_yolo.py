@@ -147,13 +147,13 @@ def test_sizes_from_the_predictions_source(data):
     )
     loaded = data.read(truth, plus(found, "image_size: [10, 10]"))
     assert loaded.truths == ["a 0 40 40 60 60", "b 0 4 4 6 6"]
-    assert [path and path.name for path in loaded.found.images.picture] == ["a.jpg", None]
+    assert [path and path.name for path in loaded.found.images.path] == ["a.jpg", None]
 
 
 def test_a_picture_is_opened_only_for_its_size(data):
     data.write({"truth.json": coco_file(), "truth/a.txt": T, "images/a.jpg": b"broken"})
     assert data.read(plus(COCO, "images: images")).set.images.ids == ["a"]
-    assert "a.jpg: cannot be read as a picture" in data.error(plus(YOLO, "images: images"))
+    assert "a.jpg: cannot be read as an image" in data.error(plus(YOLO, "images: images"))
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_16_bit_grey_keeps_its_depth(lab, name):
 def test_pictures_that_give_no_array_are_errors(lab):
     lab.spec("fixture: model, input: array")
     (lab.path / "images/03.png").write_bytes((lab.path / "images/03.png").read_bytes()[:90])
-    assert "03.png: cannot be read as a picture" in lab.error(model=lambda pixels: [])
+    assert "03.png: cannot be read as an image" in lab.error(model=lambda pixels: [])
     (lab.path / "images/03.png").unlink()
     lab.picture("03.tif", np.ones((4, 6), np.float32))
     assert "03.tif: cannot be given as an array" in lab.error(model=lambda pixels: [])

@@ -14,7 +14,7 @@ from PIL import Image
 
 from pytest_detgate.core.errors import SpecError
 from pytest_detgate.diagnose.crops import open_upright
-from pytest_detgate.formats.pictures import picture_size
+from pytest_detgate.formats.image_files import read_image_size
 from pytest_detgate.inference.detector import Frame
 from pytest_detgate.inference.onnx import OnnxOptions, load_onnx
 from tests.inference.graphs import CELLS, HEIGHT, WIDTH, colour_finder, constant_model
@@ -239,7 +239,7 @@ XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6
 
 def assert_one_reading(lab, path):
     """The red box is at 20 10 60 30 in a picture of 192x82, for the size, a crop and the model."""
-    assert picture_size(path) == (192, 82)
+    assert read_image_size(path) == (192, 82)
     assert open_upright(path).getchannel("R").point(lambda red: red > 127).getbbox() == (
         20,
         10,

@@ -10,20 +10,20 @@ import numpy as np
 from pytest_detgate.cli.init import nearby
 from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.core.errors import DataError, Problems, short_path
-from pytest_detgate.core.image_ids import PICTURE_SUFFIXES, ImageIndex
+from pytest_detgate.core.image_ids import IMAGE_SUFFIXES, ImageIndex
 from pytest_detgate.core.wording import listing
-from pytest_detgate.dataset.images import choose_images, find_pictures_in
+from pytest_detgate.dataset.images import choose_images, join_image_files
 from pytest_detgate.formats import FORMATS
+from pytest_detgate.formats.image_files import find_image_files
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.pictures import find_pictures
 
 
 def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
     keys = draft.keys["truth"]
     # With `absent`, the rows of `metadata` give the set, and a folder nearby may lack some.
     is_by_metadata = "absent" in keys and "metadata" in draft.keys[TOP]
-    if truth.pictures is None and "images" not in keys and not is_by_metadata:
+    if truth.image_files is None and "images" not in keys and not is_by_metadata:
         if "list" not in keys and not draft.flags.whole_set:
             _find_list(draft, truth, predictions)
         _find_pictures(draft, truth)
@@ -57,11 +57,11 @@ def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
     """Sets ``images`` to a folder nearby, but only if it has a file for every image."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
-    are_masks = not PICTURE_SUFFIXES.isdisjoint(source.file_format.suffixes)
+    are_masks = not IMAGE_SUFFIXES.isdisjoint(source.file_format.suffixes)
     for folder in nearby.picture_folders(draft.keys["truth"]["path"], with_own=not are_masks):
         with suppress(DataError):
             problems = Problems()
-            found = find_pictures_in(images, find_pictures(folder), problems)
+            found = join_image_files(images, find_image_files(folder), problems)
             spare = int(np.count_nonzero(found < 0))
             # Without a list, every file is in the set, so spare ones would be backgrounds.
             most_spare = len(images.ids) if source.file_format.absent_is_background else 0

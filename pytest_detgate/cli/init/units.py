@@ -51,7 +51,7 @@ def settle_image_size(draft: Draft, truth: ParsedSource, predictions: ParsedSour
     in_pixels = [parsed.boxes.xyxy for parsed in (truth, predictions) if not parsed.normalized]
     is_needed = len(in_pixels) == 1 or (not in_pixels and draft.flags.sizes)
     is_stated = truth.image_sizes is not None and not np.isnan(truth.image_sizes).all()
-    is_given = truth.pictures or draft.keys["truth"].keys() & {"images", "image_size"}
+    is_given = truth.image_files or draft.keys["truth"].keys() & {"images", "image_size"}
     if is_needed and not is_stated and not is_given:
         hint = ""
         if in_pixels:

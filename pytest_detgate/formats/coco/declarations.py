@@ -108,7 +108,7 @@ class Declarations:
             images=self._names,
             labels=list(labels),
             names=names,
-            image_files=self._files,
+            box_files=self._files,
             image_sizes=stated_sizes(np.column_stack(sizes)),
             coco_ids=self._ids,
             entries=self._entries,

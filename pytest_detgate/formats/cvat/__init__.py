@@ -49,7 +49,7 @@ def read(context: ReadContext) -> ParsedSource:
         [image.id for image in images],
         collector.spelt("label", str.strip),
         names=dict(enumerate(filter(None, declared))),
-        image_files=[image.path for image in images],
+        box_files=[image.path for image in images],
         image_sizes=stated_sizes([image.size for image in images]),
         unlabelled=drawings.unlabelled,
     )
@@ -94,7 +94,7 @@ class _Drawings:
 def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
     """Makes each frame an image. Still images and frames outside their task's range come last."""
     if drawings.context.problems:  # A file that broke off has frames and no video.
-        return replace(parsed.take(np.zeros(0, int)), images=[], image_files=(), image_sizes=None)
+        return replace(parsed.take(np.zeros(0, int)), images=[], box_files=(), image_sizes=None)
     images, frames = drawings.images, FrameIds(drawings.videos)
     video, frame = np.array([image[-2:] for image in images], np.int64).reshape(-1, 2).T
     position = np.where(video < 0, -1, frames.positions(video, frame))
@@ -105,7 +105,7 @@ def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
     parsed = replace(
         parsed,
         boxes=parsed.boxes.with_columns(image=position[parsed.boxes.image]),
-        image_files=[image.path for image in added],
+        box_files=[image.path for image in added],
         image_sizes=stated_sizes([image.size for image in added]),
     )
     ids = FrameIds(drawings.videos, [image.id for image in added], stills)

@@ -11,7 +11,7 @@ from pytest_detgate.formats.parsing.xml import Element
 
 
 def is_visible(shape: Element) -> bool:
-    """Says whether the shape is in the picture. A skeleton is not if all its joints are outside."""
+    """Says whether the shape is in the image. A skeleton is not if all its joints are outside."""
     if shape.tag == "skeleton" and shape.find("points") is not None and not _joints(shape):
         return False
     return shape.get("outside") != "1"

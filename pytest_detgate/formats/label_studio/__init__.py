@@ -133,7 +133,7 @@ class _Tasks:
         parsed = self.collector.parsed(
             ids,
             self.collector.spelt("label", str.strip),
-            image_files=[paths[image.file] for image in images],
+            box_files=[paths[image.file] for image in images],
             image_sizes=stated_sizes([image.size for image in images]),
             unlabelled=[Unlabelled([ids[at] for at in unlabelled], tell, _UNLABELLED_REMEDY)],
             dropped={"drawn as a keypoint": self.keypoints} if self.keypoints else {},
@@ -149,7 +149,7 @@ class _Tasks:
         return self._place(file, nth), whats[nth]
 
     def _read_task(self, task: _Task, annotations: bool, file: int, nth: int) -> list[Shape]:
-        options, (name, stored) = self.context.options, _picture_names(task)
+        options, (name, stored) = self.context.options, _image_names(task)
         results = _chosen_results(task, annotations)
         if results is None and not options.is_truth:  # Nothing shows that the model saw it.
             return []
@@ -168,25 +168,25 @@ class _Tasks:
         return shapes
 
 
-def _picture_names(task: _Task) -> tuple[str, str]:
-    """Gives the id of a task's picture without an upload's random prefix, and with it."""
+def _image_names(task: _Task) -> tuple[str, str]:
+    """Gives the id of a task's image file without an upload's random prefix, and with it."""
     paths = {
         key: unquote(_BEFORE_PATH.sub("", url).partition("?")[0])
         for key, url in task.data.items()
         if isinstance(url, str) and not url.startswith("data:")
     }
-    pictures = (
+    image_files = (
         [paths["image"]] if paths.get("image") else list(filter(has_extension, paths.values()))
     )
-    if len(pictures) != 1:
+    if len(image_files) != 1:
         raise TaskError(
-            f"the data of this task names {'several images' if pictures else 'no image'}",
+            f"the data of this task names {'several images' if image_files else 'no image'}",
             "Put the address of one image file under the key 'image'.",
         )
-    folder, _, name = pictures[0].rpartition("/")
+    folder, _, name = image_files[0].rpartition("/")
     if name == task.file_upload or _UPLOADS.search(folder):
         return image_id(_UPLOAD_PREFIX.sub("", name)), image_id(name)
-    return image_id(pictures[0]), image_id(pictures[0])
+    return image_id(image_files[0]), image_id(image_files[0])
 
 
 def _chosen_results(task: _Task, annotations: bool) -> list[Result] | None:

@@ -68,9 +68,9 @@ def recognise(sample: FileSample) -> bool:
     return sample.mostly(_is_mot_row) or (is_uavdt and sample.mostly(lambda row: len(row) == 9))
 
 
-def frame_id(picture: str) -> str:
-    """Gives a picture's image id, as `S/000012` for `S/img1/000012` and UAVDT's `S/img000012`."""
-    folder, slash, frame = f"/{picture}".replace("/img1/", "/")[1:].rpartition("/")
+def frame_id(image_file: str) -> str:
+    """Gives the id `S/000012` for the file `S/img1/000012`, and for UAVDT's `S/img000012`."""
+    folder, slash, frame = f"/{image_file}".replace("/img1/", "/")[1:].rpartition("/")
     digits = frame.removeprefix("img")
     return folder + slash + (digits.lstrip("0").zfill(6) if digits.isdecimal() else frame)
 

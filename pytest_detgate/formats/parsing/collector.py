@@ -183,7 +183,7 @@ def collect_image_files(
         sizes[numbers] = their_sizes
     labels, files = collector.spelt("label", str.strip), context.files
     return collector.parsed(
-        files.ids, labels, image_files=files.paths, image_sizes=stated_sizes(sizes)
+        files.ids, labels, box_files=files.paths, image_sizes=stated_sizes(sizes)
     )
 
 

@@ -147,7 +147,7 @@ def finished(context: ReadContext, parsed: ParsedSource, ids: FrameIds) -> Parse
         return with_videos(parsed, ids.videos)
     own_files = {video.folder: video.path for video in ids.videos if video.path}
     has_own_files = "video" not in context.options.columns
-    return replace(parsed, image_files=(), video_files=own_files if has_own_files else None)
+    return replace(parsed, box_files=(), video_files=own_files if has_own_files else None)
 
 
 def with_videos(truth: ParsedSource, videos: Sequence[Video]) -> ParsedSource:
@@ -169,7 +169,7 @@ def with_videos(truth: ParsedSource, videos: Sequence[Video]) -> ParsedSource:
     image = truth.boxes.image
     image = image + moves[np.searchsorted(old.starts, image, "right") - 1]
     files = truth.places.files
-    added_files = truth.image_files[-len(old.added) :] if old.added else []
+    added_files = truth.box_files[-len(old.added) :] if old.added else []
 
     def file_of(at: int) -> str:
         if at >= ids.starts[-1]:
@@ -180,7 +180,7 @@ def with_videos(truth: ParsedSource, videos: Sequence[Video]) -> ParsedSource:
         truth,
         images=ids,
         boxes=truth.boxes.with_columns(image=image.astype(np.int32)),
-        image_files=LazyList(len(ids), file_of) if any(own.path for own in videos) else (),
+        box_files=LazyList(len(ids), file_of) if any(own.path for own in videos) else (),
         image_sizes=_sizes(ids, truth.image_sizes),
     )
 

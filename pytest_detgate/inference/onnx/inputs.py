@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from pytest_detgate.core.errors import DataError
-from pytest_detgate.formats.pictures import ORIENTATION, open_picture, orientation_of
+from pytest_detgate.formats.image_files import ORIENTATION, open_image, orientation_of
 from pytest_detgate.inference.detector import Frame, HashedImage, InputError
 from pytest_detgate.inference.onnx.detr import natural_size
 from pytest_detgate.inference.onnx.layouts import Array, ImageSize, Preprocessing
@@ -103,7 +103,7 @@ def pixels_later(image: HashedImage | Frame, channels: int) -> Callable[[], Arra
 
 def _turn_needed(image: HashedImage) -> int:
     """Gives the orientation that is left to undo once OpenCV has decoded an image as stored."""
-    with suppress(DataError), open_picture(image.path) as header:  # OpenCV reads more kinds.
+    with suppress(DataError), open_image(image.path) as header:  # OpenCV reads more kinds.
         # OpenCV always turns a TIFF by its own tag.
         return 1 if ORIENTATION in getattr(header, "tag_v2", ()) else orientation_of(header)
     return 1
