@@ -36,7 +36,7 @@ Column = Literal[
 
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
-BOX_COLUMNS = (
+BOX_LAYOUTS = (
     ("x1", "y1", "x2", "y2"),
     ("cx", "cy", "w", "h"),
     ("x1", "y1", "w", "h"),
@@ -247,7 +247,7 @@ def _column_mistake(source: Source, columns: list[Column]) -> str | None:
     named = [column for column in columns if column != "skip"]
     if twice := [column for column in named if named.count(column) > 1]:
         return f"has `{twice[0]}` twice. {_SKIP}"
-    if set(named) & set().union(*BOX_COLUMNS) not in [set(box) for box in BOX_COLUMNS]:
+    if set(named) & set().union(*BOX_LAYOUTS) not in [set(box) for box in BOX_LAYOUTS]:
         return "needs one box: x1 y1 x2 y2, or x y w h, or cx cy w h."
     if "class" not in named and not source.class_name:
         return "has no `class`. Add it, or name the one class with the source's `class` key."

@@ -47,6 +47,6 @@ class VideoKeys(Section, frozen=True):
     confirm: Annotated[tuple[int, int], Written(str, _confirm)] = (1, 1)
     """How many frames confirm a target or an alarm, such as `3 of 5`. The default is `1 of 1`."""
     realarm: Annotated[Fraction, Written(str, parse_time)] = Fraction(10)
-    """After a false alarm, no new one is raised for this long. The default is `10s`."""
+    """After a false alarm, its video and class raise none for this long. The default is `10s`."""
     radius: Annotated[float, Meta(ge=0, le=1_000_000)] = 16
     """Two boxes are in one place if their centres are at most this many pixels apart."""

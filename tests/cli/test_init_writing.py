@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from pytest_detgate.cli import init
+from pytest_detgate.core import progress
 
 TODAY = (35, 1, 1)
 
@@ -25,6 +27,14 @@ def failures(folder):
         for name, gate in folder.project.gates(name="model").items()
         if gate.outcome != "passed"
     }
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_slow_work_shows_its_steps_only_on_a_terminal(coco, monkeypatch, is_terminal):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    assert ("1/3 steps" in coco.init().err) == is_terminal
 
 
 def test_pytest_collects_and_passes_the_spec(coco):

@@ -15,7 +15,7 @@ from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
 from pytest_detgate.formats.recognition import SampleRow
-from pytest_detgate.spec.sources import BOX_COLUMNS
+from pytest_detgate.spec.sources import BOX_LAYOUTS
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {
@@ -98,7 +98,7 @@ def settle_columns(
     is_video = "frame" in columns or "sequence" in draft.keys[TOP]
     if role == "truth" and is_video and _has_tracks(header):
         wanted.insert(3, "track")
-    box = next((box for box in BOX_COLUMNS if columns.keys() >= set(box)), ())
+    box = next((box for box in BOX_LAYOUTS if columns.keys() >= set(box)), ())
     columns = {column: columns[column] for column in (*wanted, *box) if column in columns}
     if not (doubt := _doubt(role, header, columns, rows)):
         draft.set(role, "columns", columns, "from the header")
