@@ -26,7 +26,7 @@ def settle_images(draft: Draft, truth: ParsedSource, predictions: ParsedSource) 
     if truth.image_files is None and "images" not in keys and not is_by_metadata:
         if "list" not in keys and not draft.flags.whole_set:
             _find_list(draft, truth, predictions)
-        _find_pictures(draft, truth)
+        _find_image_folder(draft, truth)
 
 
 def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> None:
@@ -53,12 +53,12 @@ def _find_list(draft: Draft, truth: ParsedSource, predictions: ParsedSource) -> 
         draft.ask("--list FILE", f"More than one list holds every predicted image: {choices}.")
 
 
-def _find_pictures(draft: Draft, truth: ParsedSource) -> None:
+def _find_image_folder(draft: Draft, truth: ParsedSource) -> None:
     """Sets ``images`` to a folder nearby, but only if it has a file for every image."""
     source = draft.spec().truth
     images = ImageIndex(choose_images(source, truth, None, Problems()).ids)
     are_masks = not IMAGE_SUFFIXES.isdisjoint(source.file_format.suffixes)
-    for folder in nearby.picture_folders(draft.keys["truth"]["path"], with_own=not are_masks):
+    for folder in nearby.image_folders(draft.keys["truth"]["path"], with_own=not are_masks):
         with suppress(DataError):
             problems = Problems()
             found = join_image_files(images, find_image_files(folder), problems)

@@ -12,7 +12,7 @@ _LISTS = [
     for folder in ("", "ImageSets/", "ImageSets/Main/")
     for split in ("val", "valid", "validation", "test")
 ]
-_PICTURES = ("JPEGImages", "images", "image_2")
+_IMAGE_FOLDERS = ("JPEGImages", "images", "image_2")
 
 
 def names_files(path: Path) -> list[Path]:
@@ -25,13 +25,13 @@ def image_lists(path: Path) -> list[Path]:
     return _existing(folder / name for folder in _folders(path, up=1) for name in _LISTS)
 
 
-def picture_folders(path: Path, with_own: bool) -> list[Path]:
+def image_folders(path: Path, with_own: bool) -> list[Path]:
     """Gives the folders that may hold the image files, likeliest first.
 
     The labels' own folder may be one of them, because labelling tools save there.
     """
     own, *above = _folders(path, up=1)
-    siblings = [folder / name for folder in (own, *above) for name in _PICTURES]
+    siblings = [folder / name for folder in (own, *above) for name in _IMAGE_FOLDERS]
     before, is_yolo, after = f"{path.as_posix()}/".rpartition("/labels/")
     ultralytics = [Path(f"{before}/images/{after}")] if is_yolo else []
     return _existing([*ultralytics, *siblings, *[own] * with_own])
