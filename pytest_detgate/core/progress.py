@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TextIO
 
-DELAY_SECONDS = 1.5
+DELAY_SECONDS = 0.5  # A run has several steps, so this is well under the wait that a person minds.
 
 _FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}, {rate_noinv_fmt}]"
 
