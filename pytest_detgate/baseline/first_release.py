@@ -1,6 +1,6 @@
 """Reads a baseline that the first release stored for CVAT's MOT export.
 
-That release took one pixel off the truths and off `mot` results, and called them pedestrians.
+That release subtracted one pixel from the truths and `mot` results, and named them `pedestrian`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Packs a table of numbers into a short text, and gives back every bit of it.
+"""Packs a table of numbers into a short text, and unpacks it with no loss.
 
 No compressor is used, because one may give other bytes in its next version. The text is a list of
 whole numbers, each in as few Base64 digits as it needs.
@@ -50,7 +50,7 @@ def pack(table: Table) -> str:
 
 
 def unpack(text: str) -> Table:
-    """Undoes ``pack``, or raises ValueError. A table never has more rows than its text is long."""
+    """Undoes ``pack``, or raises ValueError. A short text cannot unpack to a huge table."""
     numbers = from_text(text)
     rows, edge_scale, score_scale = numbers[:3].tolist()
     floats = 5 if score_scale else 4

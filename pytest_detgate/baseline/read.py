@@ -68,7 +68,7 @@ class StoredBaseline(Struct, frozen=True):
     has_image: Mask
     """It flags each image of today's set that the file has."""
     seen: Mask
-    """It flags those of them that the model surely saw."""
+    """It flags each image of today's set that the model is known to have seen."""
 
     def renamed(self, truth_names: Mapping[int, str]) -> ParsedSource | None:
         """Renames each label as today's truth names its id. Gives None if that changes nothing."""
@@ -89,7 +89,7 @@ def read_stored(
     position, boxes = positions_in(image_ids, contents.images), contents.boxes
     has_image, seen = np.zeros((2, len(image_ids) + 1), bool)  # The last entry serves -1.
     has_image[position], seen[position] = True, ~contents.unproven
-    if contents.size is not None:  # A size that scaled the model's fractions may be corrected.
+    if contents.size is not None:  # If an image's size was corrected since, its boxes follow.
         image = position[boxes.image]
         growth = np.nan_to_num(image_sizes()[image] / contents.size, nan=1)
         if (growth[image >= 0] != 1).any():
@@ -100,7 +100,7 @@ def read_stored(
         contents.images,
         contents.labels,
         Places([path], np.broadcast_to(np.int32(0), len(boxes)), contents.line),
-        # They passed for labels when stored, so `ignore_classes: rest` may drop any of them.
+        # The update accepted them as labels, so `ignore_classes: rest` may drop any of them.
         names=dict(enumerate(contents.labels)),
         normalized=settings.units == "normalized",
         complete=True,
@@ -125,8 +125,8 @@ def _read(path: Path) -> bytes:
         return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except FileNotFoundError:
         raise DataError(
-            f"{Place(path)}: there is no baseline to compare with. To store one, {REWRITE} and "
-            "commit this file, or give the spec a `baseline:` source."
+            f"{Place(path)}: there is no baseline to compare with. To store one, {REWRITE}, and "
+            "commit this file. Or add `baseline` to the spec."
         ) from None
     except OSError as error:
         raise DataError(f"{Place(path)}: the baseline cannot be read: {error.strerror}.") from None
@@ -140,8 +140,8 @@ def _diagnosis(path: Path, data: bytes, error: Exception) -> str:
         return f"{place(0)}: is a Git LFS pointer, not the baseline itself. Run `git lfs pull`."
     if mark := re.search(rb"^(?:<{7}|={7}|>{7})", data, re.MULTILINE):
         return (
-            f"{place(mark.start())}: the baseline holds merge conflict marks. Take one side "
-            f"whole, with `git checkout --ours` or `--theirs`, or {REWRITE}."
+            f"{place(mark.start())}: the baseline has merge conflict marks. Keep the file of one "
+            f"branch, with `git checkout --ours` or `--theirs`, or {REWRITE}."
         )
     if "truncated" in str(error) or (data[:1] == b"{" and data[-1:] in b"-+.eE"):
         return f"{place(len(data.rstrip()))}: the baseline is cut short (truncated). {RESTORE}"

@@ -13,6 +13,7 @@ from pytest_detgate.baseline import stored_path
 from pytest_detgate.baseline.first_release import as_mot_results
 from pytest_detgate.baseline.image_lines import ImageFile
 from pytest_detgate.baseline.read import StoredBaseline, first_frame_of, read_stored
+from pytest_detgate.baseline.stored import UPDATE
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.dataset import Dataset, Origin
 from pytest_detgate.core.errors import DataError, Place, short_path
@@ -21,8 +22,6 @@ from pytest_detgate.dataset import Loader
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.spec.root import STORED_BASELINE, Spec
-
-_UPDATE = "Run `pytest --detgate-update` on the released model."
 
 
 def open_stored_baseline(spec: Spec, dataset: Dataset, loader: Loader) -> StoredBaseline:
@@ -38,7 +37,7 @@ def run_stored_baseline(
     if None not in (then, now) and then != now:
         raise DataError(
             f"{Place(path)}: the truth counted frames from {then} when this was stored, and now "
-            f"counts them from {now}, so the detections may be on the wrong frames. {_UPDATE}"
+            f"counts them from {now}, so the detections may be on the wrong frames. {UPDATE}"
         )
 
     def hits(parsed: ParsedSource) -> int:
@@ -55,15 +54,15 @@ def run_stored_baseline(
             stored = replace(stored, parsed=moved)
         elif hits(moved) > hits(stored.parsed):
             raise DataError(
-                f"{Place(path)}: was stored when CVAT's MOT export was read one pixel off, and "
-                f"its detections seem to be one pixel off too. {_UPDATE}"
+                f"{Place(path)}: an older release stored this, and read CVAT's MOT export one "
+                f"pixel off. The stored detections seem to be one pixel off too. {UPDATE}"
             )
-    # Either the labels were exported again under new ids, or their names were corrected. Only in
-    # the first case do the stored names still hold, and then they find no fewer truths.
+    # If the truth's ids were renumbered, the stored names are still right. If its names were
+    # corrected, the stored names are wrong, and renaming them finds more truths.
     if (renamed := stored.renamed(dataset.names)) and hits(renamed) > hits(stored.parsed):
         raise DataError(
-            f"{Place(path)}: the truth's class ids had other names when this was stored, and "
-            f"its labels {listing(stored.parsed.labels)} no longer fit. {_UPDATE}"
+            f"{Place(path)}: the truth's class ids had other names when this was stored, so the "
+            f"stored labels {listing(stored.parsed.labels)} seem to be wrong now. {UPDATE}"
         )
     origin = Origin(short_path(path), stored.parsed.digest)
     output = replace(loader.join(spec, None, stored.parsed), origin=origin, seen=stored.seen)
@@ -76,8 +75,8 @@ def run_stored_baseline(
     ):
         raise DataError(
             f"{Place(path)}: has no single min_score for "
-            f"{listing(compress(dataset.classes, unknown))}, as the classes have changed since. "
-            f"{_UPDATE}"
+            f"{listing(compress(dataset.classes, unknown))}, because `classes` has changed. "
+            f"{UPDATE}"
         )
     rules = spec.match_rules
     return ModelRun(STORED_BASELINE, dataset, output, rules, scores, settings.all_scores)

@@ -1,4 +1,4 @@
-"""What every version of the stored file has in common, on disk and after reading."""
+"""The parts that all versions of the stored file share."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 
 REWRITE = "run `pytest --detgate-update` with the released model"
+UPDATE = f"To store it again, {REWRITE}."
 RESTORE = f"Restore it from git, or {REWRITE}."
 
 _Side = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
@@ -25,7 +26,7 @@ class Settings(Struct, kw_only=True):
     units: Literal["pixels", "normalized"]
     all_scores: bool
     truth_names: dict[int, str] = {}
-    """It records what the truth's class ids stood for, since they may have named the model's."""
+    """The name of each class id in the truth. The model's ids may have taken those names."""
     first_frame: int | None = None
     """The truth gave this number to a video's first frame, and the stored frames count from it."""
 
@@ -39,7 +40,7 @@ class Contents(Struct, frozen=True):
     line: Ints | None
     """Each box is on this line of the file. It is None if a formatter has changed the lines."""
     unproven: Mask
-    """It flags each image that nothing shows the model to have seen."""
+    """It flags each image with no proof that the model saw it."""
     size: Floats | None
     """Each box has the image size that turned the model's fractions into pixels, or NaN."""
 
@@ -48,7 +49,7 @@ def laps(key: Ints) -> Ints | None:
     """Counts for each row how often the key has gone down before it. Gives None if it never does.
 
     A stable sort by lap restores the model's order across the lines of the file, which breaks ties
-    in curves. Unlike a row number, a lap does not change on every line when one detection is added.
+    in curves. Row numbers would do that too, but one more detection would change every later line.
     """
     goes_back = np.diff(key, prepend=0) < 0
     return np.cumsum(goes_back) if goes_back.any() else None

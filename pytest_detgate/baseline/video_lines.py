@@ -35,9 +35,7 @@ class StoredVideo(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True
     sizes: list[Size] = []
     """These widths and heights turned the model's fractions into pixels."""
     unproven: str = ""
-    """Nothing shows that the model saw some images. These are the steps to each start and end of a
-    stretch of them.
-    """
+    """The runs of images with no proof that the model saw them, as steps to each start and end."""
     boxes: list[str] = []
     """Each text is a packed table. Its images index ``images``, and its tags are a label's index, a
     size's index and a lap.
@@ -66,7 +64,7 @@ def video_lines(run: ModelRun, kept: Ints, keeps_order: bool) -> Iterator[bytes]
     is_unproven = ~(run.has_rows | output.seen)[order]
     video = images.video[output.labelled.image]
     lap = laps(video) if keeps_order else None
-    # Only a curve depends on the order of the frames in an export, so others get the same file.
+    # Only curves depend on the order of an export. Without them, sorting keeps the file stable.
     in_video = () if keeps_order else (place[output.labelled.image[kept]],)
     kept = kept[order_by(video[kept], *in_video)]
     cuts = pairwise(video[kept].searchsorted(np.arange(len(ranges) + 1)))
@@ -118,7 +116,7 @@ def read_videos(path: Path, data: bytes, document: VideoFile) -> Contents:
     """Unpacks every video. The memory for the detections is in proportion to the file's size."""
     if _checksum(data) != document.checksum:
         raise DataError(
-            f"{Place(path)}: the baseline does not fit its checksum, so it was edited, merged or "
+            f"{Place(path)}: the baseline does not fit its checksum. It was edited, merged or "
             f"damaged after it was written. {RESTORE}"
         )
     videos = document.detections

@@ -1,4 +1,4 @@
-"""Writes a stored baseline, so that its diff reads well and no failure harms the old file."""
+"""Writes a stored baseline. Its diff is easy to read, and a failure leaves the old file whole."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ def write_stored(spec: Spec, run: ModelRun) -> bool:
         name = error.object[max(0, error.start - 40) : error.end + 40]
         cause = f"a name is not valid Unicode: {name!r}. Rename it"
     except OSError as error:
-        cause = f"{error.strerror or error}. Put that right and update again"
-    raise DataError(f"{Place(path)}: the baseline was left as it was, and not written: {cause}.")
+        cause = f"{error.strerror or error}. Correct that and update again"
+    raise DataError(f"{Place(path)}: the baseline was not written: {cause}.")
 
 
 def _content(spec: Spec, run: ModelRun) -> bytes:
@@ -47,7 +47,7 @@ def _content(spec: Spec, run: ModelRun) -> bytes:
     all_scores = any(key.change and key.metric.needs_all_scores for key in spec.limit_keys)
     kept = np.arange(len(boxes))
     if boxes.score is not None and min_score is not None and not all_scores:
-        # Which class a label belongs to may change, so every label is kept to the lowest.
+        # A label may move to another class, so all labels are stored down to the lowest score.
         scores = min_score.values() if isinstance(min_score, Mapping) else [min_score]
         kept = kept[boxes.score >= min(scores, default=-np.inf)]
     keys: dict[str, object] = {

@@ -1,1 +1,1 @@
-"""From a gate to its checks, and from each check to a verdict."""
+"""Expands each gate into checks, and gives each check a verdict."""

@@ -1,4 +1,4 @@
-"""A gate's scopes and limits multiply out into checks. Each check is one pytest item."""
+"""A gate gives one check for each of its limits in each of its scopes. A check is one test."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Check(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def family(self) -> Hashable:
-        """The checks that `each` made from one entry share this. Some may be empty, but not all."""
+        """The checks that one `each` made share this key. At least one must measure something."""
         return id(self.limit), self.written
 
     def scope_in(self, dataset: Dataset) -> Scope:
@@ -75,7 +75,7 @@ class Check(Struct, frozen=True, eq=False, dict=True):
         return None
 
     def cells_in(self, run: ModelRun) -> list[Check]:
-        """Gives this check again for each cell that its ``average: cells`` takes in."""
+        """Gives this check again for each cell that its ``average: cells`` includes."""
         cells = run.cells_in(self.scope_in(run.dataset)) if self.gate.average == "cells" else []
         classes = run.dataset.classes
         return [replace(self, class_name=classes[c.class_id or 0], size=c.size) for c in cells]
@@ -117,12 +117,12 @@ class Verdict(Struct, frozen=True):
     remark: str = ""
     advice: tuple[str, ...] = ()
     objections: tuple[str, ...] = ()
-    """These sanity checks were raised about the evidence of a breach."""
+    """The messages of the sanity checks that affect a breach."""
     without_detections: Literal["candidate", "baseline"] | None = None
-    """An error names the model that detects nothing here, so that its misses can be explained."""
+    """The model that detects nothing, if that is the error. The report lists its misses."""
 
     def outcome(self, check: Check) -> Outcome:
-        """Gives pytest's outcome. `xfail` is strict, and forgives only a breach."""
+        """Gives pytest's outcome. `xfail` is strict, and applies only to a breach."""
         if self.status == "held":
             return "failed" if check.gate.xfail else "passed"
         if self.status == "breached":
@@ -145,7 +145,7 @@ class Plan(Struct, frozen=True):
     candidate: str | None = None
 
     def inputs_in(self, dataset: Dataset) -> list[GateInput]:
-        """Lists the evidence that the checks are judged on, leaving out any unknown name."""
+        """Lists the data that the checks are judged on. It skips checks with an unknown name."""
         known = (check for check in self.checks if not check.unknown_name_in(dataset))
         return list(dict.fromkeys(check.input_in(dataset) for check in known))
 
@@ -183,8 +183,8 @@ def expand_gates(spec: Spec, classes: Sequence[str], videos: Sequence[str] = ())
         ]
         if len(checks) + math.prod(map(len, axes)) * len(gate.limits) > MAX_CHECKS:
             raise SpecError(
-                f"{gate.at()}: this gate takes the spec past the limit of {MAX_CHECKS:,} tests. "
-                "Pool a scope, or name the classes that matter."
+                f"{gate.at()}: with this gate, the spec is over the limit of {MAX_CHECKS:,} tests. "
+                "Remove an `each`, or list only the classes that matter."
             )
         options = replace(gate.options, video=spec.video_rules)
         for scope, limit in itertools.product(itertools.product(*axes), gate.limits):
@@ -216,11 +216,9 @@ def _collision(first: Check, second: Check) -> str:
     if first.class_name != second.class_name:
         both = (first.class_name, second.class_name)
         names = " and ".join(repr(name) if name else "the pool of all" for name in both)
-        remedy = f"The classes {names} give one id; rename one under `classes`."
+        remedy = f"The classes {names} give the same id. Rename one under `classes`."
     elif first.gate is second.gate:
-        remedy = (
-            "Name each scope of the gate once, and keep sizes, slices and videos apart by name."
-        )
+        remedy = "List each scope only once, and give the sizes, slices and videos different names."
     else:
         remedy = "Give one of the gates a `name`."
     is_inherited = first.place.path != second.place.path

@@ -23,7 +23,7 @@ from pytest_detgate.spec.section import EACH
 
 Verdicts = dict[Check, Verdict]
 
-# Exact fractions need none. A perfect model's log-average miss rate is 1e-10 by definition.
+# Only curves are floats. A perfect model's log-average miss rate is 1e-10 by definition.
 _FLOAT_TOLERANCE = 1e-9
 _MANY_TRUTHS = 10
 
@@ -45,8 +45,8 @@ def judge_all(
     verdicts = dict(alone)
     for check, verdict in alone.items():
         if verdict.status == "empty" and check.family not in measured:
-            others = " Nor has any other that `each` makes here." if EACH in check.written else ""
-            remedy = "Correct the scope, or add such images to the set."
+            others = " No other scope of this `each` has any." if EACH in check.written else ""
+            remedy = "Correct the gate, or add such images to the set."
             verdicts[check] = check.error(f"{verdict.message}.{others} {remedy}")
         elif verdict.status == "held":
             error = _error_without_detections(check, runs, limited) or _error_at_cap(check, runs)
@@ -139,7 +139,7 @@ def meets_limit(check: Check, runs: Comparison, new: Value | Floats | None) -> A
 
 
 def turning_point(check: Check, runs: Comparison) -> float:
-    """Gives the value of the metric above which the limit gives the other answer."""
+    """Gives the value of the metric at which the limit changes between met and breached."""
     old = baseline_value(check, runs) if check.key.change else None
     limit, stops_a_rise = _value_and_limit(check, 0.0, old)[1], check.key.stops_a_rise
     edge = limit if old is None else old + (limit if stops_a_rise else -limit)
@@ -147,7 +147,7 @@ def turning_point(check: Check, runs: Comparison) -> float:
 
 
 def cells_that_need_a_value(check: Check, runs: Comparison) -> list[Check]:
-    """Gives the cells of a mean that fail it if their rate is undefined, as they would alone."""
+    """Gives the cells of a mean that need a rate. If one has none, the whole mean fails."""
     cells = check.cells_in(runs.candidate)
     return [cell for cell in cells if len(cells) > 1 and meets_limit(cell, runs, None) is False]
 
@@ -223,14 +223,14 @@ def _fault_of(
         return check.error(f"`{check.key}` needs scores, and {who} gives none. {remedy}")
     if check.key.metric.needs_all_scores and not run.has_all_scores:
         return check.error(
-            f"`{check.key}` needs the baseline's low scores, and the stored file was cut at "
-            "its min_score. Run `pytest --detgate-update` on the released model.",
+            f"`{check.key}` needs the baseline's low scores, but the stored baseline has none "
+            "below its min_score. Run `pytest --detgate-update` with the released model.",
         )
     return None
 
 
 def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
-    """Refuses a pass on counts from which COCO's cap has silently dropped detections."""
+    """Gives an error if COCO's default `max_detections` dropped detections from the counts."""
     rules, scope = runs.candidate.rules, check.scope_in(runs.dataset)
     if rules.protocol != "coco" or rules.states_max_detections or check.key.metric.needs_all_scores:
         return None
@@ -244,14 +244,14 @@ def _error_at_cap(check: Check, runs: Comparison) -> Verdict | None:
                 "error",
                 f"{rules.place}: the coco protocol counts only the best {rules.max_detections} "
                 f"detections of each image and class. That drops {len(dropped):,} in `{run.name}` "
-                "at or above `min_score`, so the counts are too low. State `max_detections` under "
+                "at or above `min_score`, so the counts are too low. Set `max_detections` under "
                 f"`match`: a higher number to count them, or {rules.max_detections} to drop them.",
             )
     return None
 
 
-# A model that detects nothing raises no false alarm. That earns no pass, unless another check
-# limits the misses that it causes.
+# A model that detects nothing has no false positives. A limit on those passes for such a model only
+# if another check limits its misses.
 
 
 def scopes_with_a_limit_on_misses(
@@ -269,24 +269,24 @@ def scopes_with_a_limit_on_misses(
             classes = runs.candidate.classes_with_truths(scope)
             if classes:
                 limited.add(replace(scope, size=None))
-            # A limit over all classes speaks for one only if no other can dilute its misses.
+            # A pooled limit counts for one class only if no other class can hide its misses.
             if len(classes) == 1:
                 limited.add(replace(scope, class_id=classes[0], size=None))
     return limited
 
 
 def _is_limited(scope: Scope, limited: Collection[Scope]) -> bool:
-    """A limit over all videos speaks for each, since missing all of one video is no rare thing."""
+    """A limit over all videos counts for each, because a model may really miss a whole video."""
     return scope in limited or replace(scope, video=None) in limited
 
 
 def weakest_needed(
     check: Check, runs: Comparison, limited: Collection[Scope], per_class: Floats
 ) -> float:
-    """Gives the lowest value among the classes that must be detected for this check to count.
+    """Gives the lowest of ``per_class`` among the classes that the model must detect to pass.
 
-    It is infinite if none must be. A limit on all classes needs some class, and also each class
-    that has many truths and no limit on its misses.
+    It is infinite if there is no such class. For a pooled limit, the model must detect some class,
+    and also each class that has many truths and no limit on its misses.
     """
     run, scope = runs.candidate, replace(check.scope_in(runs.dataset), size=None)
     if not check.key.is_helped_by_detecting_less or _is_limited(scope, limited):
@@ -321,7 +321,7 @@ def _error_without_detections(
     error = check.error(
         f"the model detects nothing for {wording.scope_text(check, size=False)}, which has "
         f"{counted(run.total(scope).truths, 'truth')}, so `{check.key}` would pass for the wrong "
-        "reason. Check the export, or limit the misses of this class and slice in a gate that "
-        "runs, without `xfail`.",
+        "reason. Check the export. If it is right, add a limit on misses for this class and slice, "
+        "such as `max_miss_rate`. That limit must be selected, and must not have `xfail`.",
     )
     return replace(error, without_detections="candidate")

@@ -1,4 +1,4 @@
-"""Finds what would pass: the values of ``min_score`` at which every gate on a class holds."""
+"""Finds the values of ``min_score`` at which every gate on a class would pass."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MOST_RANGES = 3
 
 
 class PassingScores:
-    """Asks the judge about every ``min_score`` at once.
+    """Judges the checks at every ``min_score`` at once.
 
     Counts change only at a detection's score, so trying each score tries every ``min_score``.
     """
@@ -40,7 +40,7 @@ class PassingScores:
         self._advice_for = cache(self._advise)
 
     def advice(self, check: Check) -> str | None:
-        """Gives a sentence for a failed check, or None if ``min_score`` does not bear on it."""
+        """Gives a sentence for a failed check, or None if ``min_score`` cannot change it."""
         if self._run.detections.score is None or check.key.metric.needs_all_scores:
             return None
         return self._advice_for(self._class_of(check))
@@ -49,28 +49,32 @@ class PassingScores:
         every, spec = self._checks_on[class_name], self._spec
         checks = list(filter(self._is_tried, every))
         gates = "every gate" if class_name is None else f"every {printable(class_name)} gate"
-        gates += " outright" if any(check.gate.significance for check in checks) else ""
+        is_tested = any(check.gate.significance for check in checks)
         scores = self.scores_to_try(class_name)
         if not len(passing := self.passing(checks, scores)):
             has_several = class_name is None and isinstance(spec.min_score, Mapping)
-            return f"No {'single ' if has_several else ''}min_score passes {gates}."
+            advice = f"No {'single ' if has_several else ''}min_score passes {gates}."
+            return f"{advice} This search ignores `significance`." if is_tested else advice
         ranges = _ranges(scores, passing, lowest_score(spec))
         if scores[passing[-1]] == np.inf and self._run.total(Scope()).truths:
-            ranges = f"{ranges.rstrip(',')}, for this class alone,"
+            ranges = f"{ranges.rstrip(',')}, set for this class only,"
         left_out = {
+            "`significance`": is_tested,
             "`confidence`": any(check.gate.confidence for check in checks),
             "`xfail`": any(check.gate.xfail for check in every),
             "errors": any(self._status(check) == "error" for check in every),
         }
-        if aside := " and ".join(name for name, is_there in left_out.items() if is_there):
-            gates += f", leaving {aside} aside"
+        aside = " and ".join(name for name, is_there in left_out.items() if is_there)
+        advice = f"A min_score {ranges} {'meets' if aside else 'passes'} {gates}."
+        if aside:
+            advice += f" This search ignores {aside}."
         follows = spec.baseline and spec.baseline.min_score is None
         if follows and any(check.key.needs_baseline for check in checks):
-            gates += ", once `baseline` states today's as its own"
-        return f"A min_score {ranges} {'meets' if aside else 'passes'} {gates}."
+            advice += " First give `baseline` its own `min_score`, or it will change too."
+        return advice
 
     def passing(self, checks: Sequence[Check], scores: Floats, alone: int | None = None) -> Ints:
-        """Gives the index of each of the rising scores at which all the checks pass outright.
+        """Gives the index of each of the rising scores at which all the checks meet their limits.
 
         Every class takes the score, unless ``alone`` is given: the others then keep their own.
         """
@@ -176,7 +180,7 @@ def _with_others_held(
 
 
 def _ranges(scores: Floats, passing: Ints, lowest: float) -> str:
-    """Words the passing scores as ranges. A min_score between two scores acts like the higher."""
+    """Prints the passing scores as ranges. A min_score between two scores acts as the higher."""
     above = np.append(np.nextafter(lowest, -np.inf), scores)
     runs = np.split(passing, np.flatnonzero(np.diff(passing) > 1) + 1)
     longest = sorted(runs, key=len, reverse=True)[:_MOST_RANGES]

@@ -30,15 +30,15 @@ def with_confidence(check: Check, runs: Comparison, verdict: Verdict, level: flo
     parts, by_video = _parts(check, runs), runs.dataset.images.video is not None
     bound = _bound(check, runs, parts, level, upper)
     shown = f"its {level * 100:g}% {'upper' if upper else 'lower'} bound"
-    shown += f", {format_value(bound, metric.unit, unlike=limit)},"
+    shown += f", {format_value(bound, metric.unit, unlike=limit)}"
     if bound <= limit if upper else bound >= limit:
-        return replace(verdict, message=f"{verdict.message}, and {shown} is too")
+        return replace(verdict, message=f"{verdict.message}, and so is {shown}")
     if metric.is_per_hour:
         advice = (_hours_needed(parts, _bursts(check, runs), limit, level),) if upper else ()
     else:
         successes, trials = parts.astype(np.int64)
         advice = (_trials_needed(check, successes, trials, by_video),)
-    message = f"{verdict.message}, but {shown} is not"
+    message = f"{verdict.message}, but {shown}, is not"
     return replace(verdict, status="breached", message=message, advice=advice)
 
 
@@ -63,54 +63,57 @@ def _bound(check: Check, runs: Comparison, parts: Floats, level: float, upper: b
 def _hours_needed(parts: Floats, bursts: Floats, limit: float, level: float) -> str:
     needed, present = bounds.hours_needed(parts[0], parts[1], limit, level, bursts), parts[1].sum()
     if needed is None:
-        return "At this rate, no length of video would prove the limit."
+        return "The rate is too close to the limit: no length of video would prove it."
     return (
-        f"At this rate the proof needs {length_text(needed)} of video like this, and there is "
-        f"{length_text(present)}."
+        f"To prove the limit at this rate, the set needs {length_text(needed)} of video like this. "
+        f"It has {length_text(present)}."
     )
 
 
 def _trials_needed(check: Check, successes: Ints, trials: Ints, by_video: bool) -> str:
     assert check.gate.confidence
     limit, metric = check.limit.value, check.key.metric
-    if check.key.bound == "min":  # A least share of successes is a greatest share of failures.
+    if check.key.bound == "min":  # A minimum on successes is a maximum on failures.
         successes, limit = trials - successes, 1 - limit
     goal = float(limit), check.gate.confidence
     things = "images" if metric.is_over_images else "targets" if metric.needs_video else "objects"
     needed = bounds.trials_needed(int(successes.sum()), int(trials.sum()), *goal)
     if needed is None:
-        return f"At this rate, no number of {things} would prove the limit."
+        return f"The rate is too close to the limit: no number of {things} would prove it."
     if by_video and (sequences := bounds.videos_needed(successes, trials, *goal)):
         needed = max(needed, round(sequences * trials.mean()))
         return (
-            f"At this rate the proof needs about {sequences:,} videos like these "
-            f"({needed:,} {things}), and there are {len(trials):,}."
+            f"To prove the limit at this rate, the set needs about {sequences:,} videos like these "
+            f"({needed:,} {things}). It has {len(trials):,}."
         )
-    return f"At this rate the proof needs {needed:,} {things}, and there are {trials.sum():,}."
+    return (
+        f"To prove the limit at this rate, the set needs {needed:,} {things}. "
+        f"It has {trials.sum():,}."
+    )
 
 
 def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: float) -> Verdict:
-    """Forgives a breach of a limit on a change, if a paired test shows that chance explains it."""
+    """Lets a breach of a limit on a change pass, if a paired test shows that it may be chance."""
     metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
-    # One video decides the worst time, and no paired test can find one video beyond chance.
+    # The worst time comes from one video, and a change in one video is never significant.
     if metric.accepts("percentile") and (check.gate.percentile or 100) == 100:
-        untested = "`significance` needs a `percentile`, so the worst target is judged without"
+        untested = "`significance` was not used: on a time, it needs a `percentile`"
         return replace(verdict, message=f"{verdict.message} ({untested})")
     candidate, baseline = runs.both
     before = baseline.per_image(scope)
     at_risk, units = (
-        len(np.unique(images.unit[chosen]))
+        int(np.count_nonzero(np.bincount(images.unit[chosen])))
         for chosen in (_can_get_worse(metric, before), before.images)
     )
     unit = "image" if images.video is None else "video"
     if at_risk < (needed := permutation_test.units_needed(level)):
         if EACH in check.written:
-            too_few = f"too few {unit}s for `significance`, so it is judged without"
+            too_few = f"`significance` was not used: too few {unit}s"
             return replace(verdict, message=f"{verdict.message} ({too_few})")
         return check.error(
-            f"{scope_text(check)} can get worse than the baseline on {counted(at_risk, unit)}, and "
-            f"`significance: {level:g}` needs at least {needed}. So `{check.key}` could never "
-            "fail. Add data, or remove `significance`.",
+            f"in {scope_text(check)}, the candidate can be worse than the baseline on only "
+            f"{counted(at_risk, unit)}. `significance: {level:g}` needs at least {needed}, so "
+            f"`{check.key}` could never fail. Add data, or remove `significance`.",
         )
     # Detecting nothing at all of a class or slice is a broken export, not chance.
     if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:
@@ -126,17 +129,15 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
     if p_value <= level:
         return replace(verdict, message=f"{verdict.message} ({test})")
     if images.video is not None and (doubled := _doubled_mistakes(check, runs, level)):
-        return replace(
-            verdict, advice=(f"This is not put down to chance, although {test}. {doubled}",)
-        )
+        return replace(verdict, advice=(f"This fails although {test}. {doubled}",))
     return replace(verdict, status="held", remark=f"not significant at {level:g}: {test}")
 
 
 def _doubled_mistakes(check: Check, runs: Comparison, level: float) -> str | None:
-    """Names the videos, if the mistakes more than double and that is beyond chance one by one.
+    """Gives a sentence if the mistakes more than double, and the rise is significant.
 
-    With few videos the test cannot reach its level unless nearly all get worse, however much.
-    The mistakes are the alarms or the targets that the metric counts, or else boxes.
+    Here each mistake is one sample. With few videos as samples, even a huge rise is significant
+    only if nearly all get worse. A mistake is a box, unless the metric counts alarms or targets.
     """
     metric, scope, images = check.key.metric, check.scope_in(runs.dataset), runs.dataset.images
     if metric.needs_video and metric.unit != "time":
@@ -156,7 +157,7 @@ def _doubled_mistakes(check: Check, runs: Comparison, level: float) -> str | Non
     ]
     names = ", ".join(f"{images.video_names[video]!r} (+{extra[video]:,})" for video in worst)
     rise = f"from {old.sum():,} to {new.sum():,}"
-    return f"The mistakes more than doubled, {rise}, most of all in {names}."
+    return f"The mistakes more than doubled, {rise}. They rose most in {names}."
 
 
 def one_by_one(new: Ints, old: Ints) -> tuple[Ints, Ints, Ints]:
@@ -167,7 +168,7 @@ def one_by_one(new: Ints, old: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
-    """Flags each image. Only a hit can be lost, and only an empty image can gain a false alarm."""
+    """Flags the images on which the metric can get worse. For misses, those have a hit."""
     if metric.is_over_images:
         return np.asarray(baseline.empty_images & ~baseline.alarmed_images)
     is_only_misses = metric.about_misses and not metric.about_false_positives
@@ -175,7 +176,7 @@ def _can_get_worse(metric: Metric, baseline: Counts) -> Mask:
 
 
 def interval_advice(check: Check, runs: Comparison) -> str | None:
-    """Gives the 95% interval of a failed rate, as a sentence. Videos are its unit, if known."""
+    """Gives the 95% interval of a failed rate as a sentence. Each video is one sample."""
     metric, by_video = check.key.metric, runs.dataset.images.video is not None
     if not metric.has_bounds or check.gate.average:
         return None

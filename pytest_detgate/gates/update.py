@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,7 @@ ACCEPTED = "accepted by --detgate-update"
 
 
 class Update(Struct, frozen=True):
-    """What an update did, a sentence that says so, and the verdicts as they stand after it."""
+    """The result of an update, with a sentence for the user and the verdicts after it."""
 
     status: Literal["written", "unchanged", "refused"]
     note: str
@@ -34,9 +35,12 @@ class Update(Struct, frozen=True):
 def nothing_to_store(spec: Spec) -> str | None:
     """Says why an update does not apply to this spec, if it does not."""
     if spec.baseline:
-        return f"{spec.at('baseline')}: no baseline was stored, as this spec names a live one."
+        return f"{spec.at('baseline')}: no baseline was stored, because this spec has `baseline`."
     if not spec.compares_with_baseline and not stored_path(spec).exists():
-        return "No baseline was stored, as no gate compares with one, as max_new_misses would."
+        return (
+            "No baseline was stored, because no gate compares with one. Add a limit such as "
+            "`max_new_misses: 0`."
+        )
     return None
 
 
@@ -52,7 +56,7 @@ def update_baseline(
     if twins:
         reason = f"{Place(twins[0])} would use the same file. Rename one of the specs."
         return Update("refused", refusal(spec, reason), verdicts)
-    # This is what the next run will see. It shows the errors that are not the old baseline's fault.
+    # This is what the next run will see. Its errors cannot come from the old baseline.
     runs = Comparison(candidate, candidate)
     objections = [objection for objection in objections if objection.refuses_update]
     afterwards = withhold_passes(judge_all(list(verdicts), runs), runs, objections)
@@ -90,10 +94,14 @@ def update_baseline(
     note = f"{Place(stored_path(spec))} {'was written. Commit it' if changed else 'is unchanged'}."
     uncompared = [verdicts[check] for check in accepted if verdicts[check].status == "error"]
     if uncompared and had_one:
-        note += (
-            f" It could not be compared with the old one: {uncompared[0].message.splitlines()[0]}"
-        )
+        note += f" It could not be compared with the old one: {_cause(uncompared[0].message)}"
     return Update("written" if changed else "unchanged", note, verdicts | accepted)
+
+
+def _cause(error: str) -> str:
+    """Gives an error's first line, without the sentences that advise the update which just ran."""
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", error.splitlines()[0])
+    return " ".join(sentence for sentence in sentences if "--detgate-update" not in sentence)
 
 
 def _shares_a_baseline(spec: Spec, other: Path) -> bool:

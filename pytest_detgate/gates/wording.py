@@ -1,4 +1,4 @@
-"""Puts a verdict into one line: the value, the limit, and how they stand to each other."""
+"""Writes a verdict as one line, which says whether the value is within, over or under its limit."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def undefined_verdict(check: Check, has_truths: bool, by_baseline: bool, holds: 
     message = f"{check.key.metric.label} is undefined: {where} and no detections"
     message += " by the baseline" if by_baseline else ""
     if check.key.change:
-        message += ", so it is no worse" if holds else ", so it is worse"
+        message += ", so the candidate is no worse" if holds else ", so the candidate is worse"
     return message
 
 
@@ -64,7 +64,7 @@ def scope_text(check: Check, size: bool = True) -> str:
 
 
 def _against_limit(check: Check, value: Value, limit: Fraction, holds: bool) -> tuple[str, str]:
-    """Prints the value with enough digits to tell it from the limit, and says how it stands."""
+    """Prints the value with enough digits to differ from the limit, and compares the two."""
     unit = check.key.metric.unit
     shown = format_value(float(value), unit, unlike=float(limit))
     limit_text = f"{float(limit) * 100:.10g}%" if unit == "rate" else f"{float(limit):,.10g}"

@@ -90,7 +90,7 @@ def _bunching(events: Floats, hours: Floats, bursts: Floats) -> tuple[float, flo
     """
     total, bessel = float(events.sum()), len(events) / max(len(events) - 1, 1)
     excess = events - hours * total / hours.sum()
-    # At worst each video's events are one bunch, so lone events never count as bunched.
+    # The variance is at most that of one bunch in each video, so single events are never bunched.
     between_videos = min(bessel * excess @ excess, events @ events)
     largest = max(np.minimum(bessel * excess, events).max(), bursts.max(initial=1))
     return total, float(max(total, between_videos, bursts @ bursts)), float(largest)
@@ -163,8 +163,8 @@ def _upper(successes: int, trials: int, risk: float) -> float:
 def _upper_over_videos(successes: Ints, trials: Ints, risk: float, repeats: float = 1) -> float:
     """Takes a Bayesian bootstrap over the videos, plus one in which every trial is a success.
 
-    A plain bootstrap cannot draw the bad video that a small set happens to lack, and so claims
-    too much. With the extra one this is Gaffke's bound, which for videos of one trial is
+    A plain bootstrap cannot draw a bad video if a small set has none, so its bound is too
+    low. With the extra one this is Gaffke's bound, which for videos of one trial is
     Clopper and Pearson's.
     """
     videos = np.column_stack([successes, trials])[trials > 0].astype(np.float64)

@@ -22,7 +22,7 @@ _AT_ONCE = 16_384
 
 
 class Comparison:
-    """The runs that gates are judged on. It measures nothing twice.
+    """The runs that gates are judged on. It caches each measurement.
 
     ``why_no_baseline`` is the error for the gates that need a baseline, where there is none.
     Slow work draws a progress bar on ``terminal``.

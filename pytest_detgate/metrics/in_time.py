@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class VideoMetric(Metric, frozen=True, kw_only=True):
-    """A metric that moves only one way as ``min_score`` rises, and has one part for each video."""
+    """A metric of video. Its value moves in only one direction as ``min_score`` rises."""
 
     needs_video: ClassVar[bool] = True
 
@@ -152,7 +152,7 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
     starts: Callable[[Targets], Ints]
     """Gives the index in the targets' ``rows`` at which the time starts."""
     span_word: str
-    """A failure says that a target is this, during the time."""
+    """A failure uses this word for the target during that time, such as ``lost``."""
 
     def label_for(self, options: Options) -> str:
         among = " of the targets that the baseline confirms" if options.confirmed_by else ""
@@ -163,7 +163,7 @@ class TargetTime(TargetMetric, frozen=True, kw_only=True):
         return super().lack(runs, scope, options)
 
     def options_for_change(self, runs: Comparison, scope: Scope, options: Options) -> Options:
-        """Nothing is worse than an infinite time, so such a baseline would excuse any candidate."""
+        """Leaves out the baseline's missed targets if its time is infinite: any time beats that."""
         if runs.baseline_alone.measure(self, scope, options).value == math.inf:
             return replace(options, confirmed_by=runs.baseline)
         return options
@@ -218,5 +218,5 @@ def _targets(runs: Comparison, scope: Scope, options: Options) -> Targets:
 
 
 def _rank(count: int, options: Options) -> int:
-    """Gives the index of the nearest rank among so many sorted values."""
+    """Gives the index of the percentile among ``count`` sorted values, by the nearest rank."""
     return math.ceil(count * (options.percentile or Fraction(100)) / 100) - 1

@@ -58,7 +58,7 @@ class Options(Struct, frozen=True):
     percentile: Fraction | None = None
     video: VideoRules = VideoRules()
     confirmed_by: ModelRun | None = None
-    """A time is taken over those targets only that this model confirms."""
+    """If it is set, a time covers only the targets that this model confirms."""
 
 
 class Measurement(Struct, frozen=True):
@@ -70,7 +70,7 @@ class Measurement(Struct, frozen=True):
     mean_of: int = 0
     """How many cells or images the value is the mean of."""
     basis: str = ""
-    """These words say what else the value comes from, such as ``3 in 2 h``."""
+    """Words that explain the value, such as ``3 in 2 h``."""
 
 
 class Metric(Struct, frozen=True, kw_only=True, eq=False):
@@ -136,8 +136,8 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
     ) -> Floats:
         """Measures the candidate at each of some rising values of ``min_score``.
 
-        A value is NaN where it is undefined. One that is costly to find need only be on the right
-        side of ``most``.
+        A value is NaN where it is undefined. If exact values are slow to find, a value may be
+        inexact, as long as it is on the same side of ``most`` as the exact one.
         """
         raise NotImplementedError
 
@@ -154,5 +154,5 @@ class Metric(Struct, frozen=True, kw_only=True, eq=False):
     def on_chart(
         self, value: float, truths: int, images: int, options: Options
     ) -> tuple[float | None, float | None]:
-        """Gives the miss rate and the FPPI that a value stands for, where it fixes them."""
+        """Gives the miss rate and the FPPI at which to draw a limit. None means that any fits."""
         return None, None

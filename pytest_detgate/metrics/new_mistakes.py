@@ -1,4 +1,4 @@
-"""Metrics that count the objects which went wrong since the baseline."""
+"""Metrics that count the mistakes which the baseline did not make."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class NewFalsePositives(Metric, frozen=True, kw_only=True):
     def at_thresholds(
         self, runs: Comparison, scope: Scope, options: Options, thresholds: Floats, most: float
     ) -> Floats:
-        """Some of these counts may be too high, but each is on the right side of ``most``.
+        """Some of these counts may be too high, but each is on the true side of ``most``.
 
         With every score let in, an unchanged box can take the partner that a higher-scored box
         would have had. A new box stays new as the threshold falls, so bisection finds the point

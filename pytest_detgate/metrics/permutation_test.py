@@ -1,4 +1,4 @@
-"""A seeded, one-sided, paired permutation test: is the candidate worse, or only unlucky?"""
+"""The permutation test behind `significance`. It is paired, one-sided and seeded."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def _is_settled(as_bad: int, drawn: int, level: float) -> bool:
 
 
 def has_doubled(new: Ints, old: Ints, level: float) -> bool:
-    """Says whether counts per image more than doubled in all, and that is beyond chance."""
+    """Says whether counts per image more than doubled in total, and the rise is significant."""
     rises = (new - old)[new != old].astype(np.float64)
     is_over_double = new.sum() > 2 * old.sum()
     return (

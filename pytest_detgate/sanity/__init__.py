@@ -1,7 +1,7 @@
-"""The sanity checks: every doubt about a model's output, or about the set, is one of these.
+"""The sanity checks look for faults in a model's export, or in the validation set.
 
-A check is a pure function from a ``Subject`` to its doubts. A doubt turns each pass that rests on
-it into an error, and refuses an update, unless the spec's ``accept`` overrules the check.
+A check is a pure function from a ``Subject`` to its doubts. A doubt turns the passing tests that it
+affects into errors, and stops an update, unless the spec's ``accept`` overrules the check.
 """
 
 from __future__ import annotations
@@ -24,14 +24,14 @@ from pytest_detgate.sanity.scores import cut
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import REASON_PLACEHOLDER
 
-# `weak` comes last. It gives way to any other check, which says why the baseline is weak.
+# `weak` comes last. If another check is raised, that one explains why the baseline is weak.
 CHECKS: Sequence[Callable[[Subject], Iterator[Doubt]]] = (
     shrunk, gaps, cut, leak, repeats, misread, weak,
 )  # fmt: skip
 
 
 class Objection(Struct, frozen=True):
-    """A check that was raised and not accepted, as the judge and the update need it."""
+    """A sanity check that was raised and not accepted, with the limits that it affects."""
 
     message: str
     bears_on: Callable[[GateInput], bool]
@@ -45,11 +45,11 @@ def run_sanity_checks(
     is_new: Mask | None = None,
     is_update: bool = False,
 ) -> tuple[list[RaisedCheck], list[Objection]]:
-    """Gives every check that is raised, for the reports, and the objections that they leave.
+    """Gives every check that is raised, and an objection for each that is not accepted.
 
     ``is_new`` flags each image that the stored baseline lacks.
     """
-    # A waiver accepts a mistake of the model, and says nothing on whether its export is sound.
+    # A waiver accepts a mistake of the model. It must not hide a fault in the export.
     candidate, baseline = runs.candidate.unwaived, runs.baseline and runs.baseline.unwaived
     judging = [gate for gate in gates if gate.uses_detections]
     subjects = [Subject(spec, candidate, baseline, judging, False, is_update, is_new)]
@@ -61,7 +61,7 @@ def run_sanity_checks(
         before = len(objections)
         for check in CHECKS if subject.gates else [shrunk]:
             for doubt in check(
-                _unstopped(subject, objections[before:]) if check is weak else subject
+                _unaffected(subject, objections[before:]) if check is weak else subject
             ):
                 name, reason = check.__name__, spec.accept.reasons.get(check.__name__)
                 message = _message(name, subject, doubt, is_accepted=bool(reason))
@@ -71,8 +71,8 @@ def run_sanity_checks(
     return raised, objections
 
 
-def _unstopped(subject: Subject, objections: Sequence[Objection]) -> Subject:
-    """Keeps the limits that none of the objections bears on."""
+def _unaffected(subject: Subject, objections: Sequence[Objection]) -> Subject:
+    """Keeps only the limits that none of the objections affects."""
     gates = [gate for gate in subject.gates if not any(one.bears_on(gate) for one in objections)]
     return replace(subject, gates=gates)
 
@@ -82,8 +82,13 @@ def _message(name: str, subject: Subject, doubt: Doubt, is_accepted: bool) -> st
     headline = f"{name}: {run.name} ({printable(run.output.origin.description)}) {doubt.finding}."
     if is_accepted:
         return headline
-    spec, line = printable(subject.spec.path.name), f"accept: {{{name}: {REASON_PLACEHOLDER}}}"
-    return f"{headline}\n{doubt.details}\nIf the data is right as it is, say why in {spec}:  {line}"
+    if subject.is_being_replaced and not doubt.is_about_the_set:
+        return f"{headline}\n{doubt.details}\nThis does not stop an update, which replaces it."
+    overruling = (
+        "Until this is corrected, the affected tests cannot pass. If the data is right, add this "
+        f"to {printable(subject.spec.path.name)}:  accept: {{{name}: {REASON_PLACEHOLDER}}}"
+    )
+    return "\n".join(filter(None, (headline, doubt.details, doubt.remedy, overruling)))
 
 
 def _objection(subject: Subject, doubt: Doubt, message: str) -> Objection:

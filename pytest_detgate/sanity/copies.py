@@ -21,7 +21,7 @@ _ROUNDING_FRACTION = 1e-4
 
 _SAMPLED_ROWS = 10_000
 _LEAST_REPEATED = 0.05  # Coarse scores and boxes repeat now and then by chance.
-_RERUN = "A second run that appends to the same files does that. Clear them and export again."
+_RERUN = "This happens if a second run appends to the same files. Delete them and export again."
 
 
 def leak(subject: Subject) -> Iterator[Doubt]:
@@ -41,20 +41,20 @@ def leak(subject: Subject) -> Iterator[Doubt]:
         yield Doubt(
             "seems to hold the labels themselves",
             f"{copies:,} of its {certain:,} detections with "
-            f"{'no score' if score is None else 'score 1'} are exact copies of truths.\n"
-            "Point it at the model's output, or export again without the labels "
-            "(Ultralytics: save_hybrid=False).",
+            f"{'no score' if score is None else 'score 1'} are exact copies of truths.",
+            "Check that the path leads to the model's output, and not to the labels. If the export "
+            "has both, export again without the labels (Ultralytics: save_hybrid=False).",
         )
 
 
 def repeats(subject: Subject) -> Iterator[Doubt]:
-    """Is raised when a baseline, or a model to be stored as one, has its rows written twice.
+    """Is raised when a baseline, or a model that is being stored, has its rows written twice.
 
-    Its repeats would excuse as many new false positives. Chance repeats a row here and there, but
-    not every row of an image in which truths were found.
+    The repeats count as false positives, and would hide as many new ones. Single rows can repeat by
+    chance, so this looks for images with a hit in which every row is repeated.
     """
     run, source = subject.run, subject.source
-    if not (subject.is_baseline or subject.will_be_stored) or (source and source.is_model):
+    if not (subject.is_baseline or subject.is_update) or (source and source.is_model):
         return
     sample = run.output.labelled[_of_some_images(run.output.labelled)]
     group = duplicate_groups(sample, by_score=True)
@@ -65,8 +65,10 @@ def repeats(subject: Subject) -> Iterator[Doubt]:
     if len(doubled := np.flatnonzero(has_hit & is_doubled)) > _LEAST_REPEATED * found:
         yield Doubt(
             "has its rows written twice",
-            f"Every row of the image {run.dataset.images.ids[doubled[0]]!r} is written more than "
-            f"once, as in {len(doubled) / found:.0%} of the images with a hit.\n{_RERUN}",
+            f"In {len(doubled) / found:.0%} of the images with a hit, every row is written more "
+            f"than once. One of them is {run.dataset.images.ids[doubled[0]]!r}. The repeats count "
+            "as false positives of the baseline, so they would hide new ones.",
+            _RERUN,
         )
 
 
@@ -77,8 +79,8 @@ def repeated_rows(spec: Spec, run: ModelRun) -> MixUp | None:
         return None
     rows = _of_some_images(labelled)
     again = rows[first_copies(labelled[rows], by_score=True) < np.arange(len(rows))]
-    spoilt = run.dataset.classes_of(run.output.labels)[labelled.class_id[again]]
-    again, spoilt = again[spoilt >= 0], spoilt[spoilt >= 0]
+    class_id = run.dataset.classes_of(run.output.labels)[labelled.class_id[again]]
+    again, class_id = again[class_id >= 0], class_id[class_id >= 0]
     if len(again) <= _LEAST_REPEATED * len(rows):
         return None
     among = f"{len(rows):,}" if len(rows) == len(labelled) else f"a sample of {len(rows):,}"
@@ -86,8 +88,8 @@ def repeated_rows(spec: Spec, run: ModelRun) -> MixUp | None:
     remedy = "Check that the model applies non-maximum suppression." if source.is_model else _RERUN
     return MixUp(
         f"Rows seem to be duplicated: {len(again):,} of {among} detections repeat an earlier one "
-        f"exactly, the first in image {image!r}. {remedy}",
-        np.bincount(spoilt, minlength=len(run.dataset.classes)) > 0,
+        f"exactly. The first is in image {image!r}. {remedy}",
+        np.bincount(class_id, minlength=len(run.dataset.classes)) > 0,
     )
 
 

@@ -1,4 +1,4 @@
-"""What each sanity check is given, and what it gives when it has a doubt."""
+"""The input of a sanity check, ``Subject``, and its output, ``Doubt``."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pytest_detgate.spec.sources import PredictionSource
 
 
 class GateInput(Struct, frozen=True):
-    """The evidence that one limit is judged on."""
+    """Says which data one limit is judged on."""
 
     scope: Scope
     uses_detections: bool
@@ -23,16 +23,16 @@ class GateInput(Struct, frozen=True):
 
 
 class Subject(Struct, frozen=True):
-    """One model under a sanity check, with what the check needs to know about its use."""
+    """The model that a sanity check looks at, and how the spec uses that model."""
 
     spec: Spec
     run: ModelRun
     other: ModelRun | None
-    """It is the candidate for a baseline, and the baseline, if there is one, for the candidate."""
+    """The other model of the comparison. It is None if there is no baseline."""
     gates: Sequence[GateInput]
     """These are the limits that are judged on this model."""
     is_baseline: bool = False
-    will_be_stored: bool = False
+    is_update: bool = False
     """An update is about to store this candidate, or to replace this baseline."""
     is_new: Mask | None = None
     """It flags each image that the stored baseline lacks, if there is one."""
@@ -42,8 +42,12 @@ class Subject(Struct, frozen=True):
         """Gives the model's section of the spec. A stored baseline has none."""
         return self.spec.source_of(self.run.name)
 
+    @property
+    def is_being_replaced(self) -> bool:
+        return self.is_baseline and self.is_update
+
     def gates_on(self, classes: Mask) -> list[GateInput]:
-        """Gives the limits whose scope takes in any of the flagged classes."""
+        """Gives the limits whose scope includes any of the flagged classes."""
         return [
             gate
             for gate in self.gates
@@ -57,8 +61,9 @@ class Doubt(Struct, frozen=True):
     finding: str
     """It completes a sentence that starts with the model's name and files."""
     details: str
-    """These sentences give the numbers behind the finding, and the remedy."""
+    """These sentences give the numbers behind the finding."""
+    remedy: str
     bears_on: Callable[[GateInput], bool] = lambda gate: True
-    """It says whether a limit rests on the evidence that is in doubt."""
+    """It says whether the doubt affects a limit."""
     is_about_the_set: bool = False
-    """It bears on the candidate's limits too, even if it was found in the baseline."""
+    """It affects every limit, even if it was found in the baseline."""

@@ -15,8 +15,8 @@ from pytest_detgate.core.wording import counted, first_few, listing
 from pytest_detgate.model_run import WHOLE_SET, ModelRun
 from pytest_detgate.sanity.doubt import Doubt, Subject
 
-# In public exports of real models, at most 8.4% of the images with truths were blank, and three in
-# a row, or 0.3% in sampled video.
+# An image is blank if it has truths and no row. In public exports of real models, at most 8.4% of
+# the images with truths were blank. The longest run was three images, or 0.3% in sampled video.
 _FEWEST_BLANKS = 5
 _MOST_BLANK_SHARE = 0.2
 _MOST_SHARE_IN_A_ROW = 0.03
@@ -32,36 +32,38 @@ def gaps(subject: Subject) -> Iterator[Doubt]:
     """Is raised when an export seems to lack images, or a whole class or label."""
     source = subject.source
     if numbers := next(_blank_parts(subject), None):
-        yield Doubt("seems to lack images", f"{numbers}\n{_remedy(subject)}")
+        yield Doubt("seems to lack images", numbers, _remedy(subject))
     elif source and not source.is_model and (lacking := _lost_labels(subject)):
-        yield Doubt("seems to lack a class", f"{lacking}\nExport every class again.")
+        yield Doubt("seems to lack a class", lacking, "Export the model again with every class.")
 
 
 def _remedy(subject: Subject) -> str:
     if subject.source is None:
         return "Export the released model on the whole set, and run `pytest --detgate-update`."
     kind = "videos" if _has_own_videos(subject) else "images"
-    proof = f"give `{subject.run.name}` a `list` of the {kind} that it saw"
-    return f"Export the whole set again. If the model did see them, {proof}."
+    return (
+        f"Export the whole set again. If the model ran on these {kind} and found nothing, give "
+        f"`{subject.run.name}` a `list` of all the {kind} that it ran on."
+    )
 
 
 def _blank_parts(subject: Subject) -> Iterator[str]:
-    """Words each way in which the blank images are too many, or too regular, for chance."""
+    """Gives a sentence for each group of blank images that chance does not explain."""
     run, dataset = subject.run, subject.run.dataset
     was_seen = run.has_rows | run.output.seen
     if len(videos := _blank_videos(subject, was_seen)):
         names = first_few(picked(dataset.images.video_names, videos))
-        yield f"It has no row for {counted(len(videos), 'video')}: {names}."
+        yield f"It has no detection in {counted(len(videos), 'video')}: {names}."
     if run.is_blank.any():
         if _is_table_of_videos(subject) and not _is_busy(run):
             was_seen |= _passed_by_the_table(subject, was_seen)
         for words, images in _blank_images(subject, was_seen):
             names = first_few(picked(dataset.images.ids, images))
-            yield f"{words} have no row at any score: {names}."
+            yield f"{words} have no detection at any score: {names}."
 
 
 def _blank_images(subject: Subject, was_seen: Mask) -> Iterator[tuple[str, Ints]]:
-    """Gives each suspect group of blank images, with the words for it."""
+    """Gives each suspect group of blank images, after the words that describe it."""
     run, dataset = subject.run, subject.run.dataset
     blank = np.flatnonzero(dataset.has_truths & ~was_seen)
     total = int(np.count_nonzero(dataset.has_truths))
@@ -70,9 +72,12 @@ def _blank_images(subject: Subject, was_seen: Mask) -> Iterator[tuple[str, Ints]
         yield f"{len(blank):,} of the {total:,} images with truths", blank
     in_a_row = _longest_run(blank, was_seen)
     if len(in_a_row) >= max(_FEWEST_BLANKS, _MOST_SHARE_IN_A_ROW * total):
-        yield f"{len(in_a_row):,} images in a row, of {total:,} with truths,", in_a_row
+        yield f"Of the {total:,} images with truths, {len(in_a_row):,} in a row", in_a_row
     for shards, images in _blank_shards(run):
-        yield f"One image in every {shards} seems lost, as with a shard. These", images
+        yield (
+            f"One image in every {shards} seems lost, as if one of {shards} workers failed. They",
+            images,
+        )
     slices = dict.fromkeys(gate.scope.slice for gate in subject.gates if gate.scope.slice)
     parts = {f"in the slice {name!r}": dataset.slices[name] for name in slices}
     if subject.is_new is not None:
@@ -83,13 +88,13 @@ def _blank_images(subject: Subject, was_seen: Mask) -> Iterator[tuple[str, Ints]
 
 
 def _longest_run(blank: Ints, was_seen: Mask) -> Ints:
-    """Gives the most blank images that follow each other with no image between that was seen."""
+    """Gives the longest run of blank images that no seen image interrupts."""
     run_of = np.cumsum(was_seen, dtype=np.int32)[blank]
     return blank.compress(run_of == np.bincount(run_of, minlength=1).argmax())
 
 
 def _blank_shards(run: ModelRun) -> Iterator[tuple[int, Ints]]:
-    """Finds a wholly blank shard, where the images were dealt out to several in turn."""
+    """Finds blank images at a regular step. Workers often take every nth image as their shard."""
     blank = np.flatnonzero(run.is_blank)
     shown = np.flatnonzero(run.dataset.has_truths & ~run.is_blank).astype(np.int32)
     for shards in range(2, _MOST_SHARDS + 1) if len(blank) >= _FEWEST_IN_A_SHARD else ():
@@ -100,7 +105,7 @@ def _blank_shards(run: ModelRun) -> Iterator[tuple[int, Ints]]:
                 yield shards, lost
 
 
-# In video, an honest model may lose its target for hundreds of frames.
+# Video has its own rules, because a model can really lose its target for hundreds of frames.
 
 
 def _has_own_videos(subject: Subject) -> bool:
@@ -118,13 +123,13 @@ def _is_one_file(subject: Subject) -> bool:
 
 
 def _is_busy(run: ModelRun) -> bool:
-    """Says whether the export has so many rows that losing one target would leave others."""
+    """Says whether the export has so many rows that a lost target would not leave a frame empty."""
     spare_rows = len(run.output.labelled) - np.count_nonzero(run.has_rows & run.dataset.has_truths)
     return bool(spare_rows > _SPARE_ROWS_PER_FRAME * len(run.dataset.images))
 
 
 def _blank_videos(subject: Subject, was_seen: Mask) -> Ints:
-    """Gives the videos that should have rows, and of which nothing shows that they were seen."""
+    """Gives the videos that should have rows, but have none and no proof that they were seen."""
     run, images = subject.run, subject.run.dataset.images
     if images.video is None or was_seen.all():
         return np.zeros(0, int)
@@ -144,7 +149,7 @@ def _blank_videos(subject: Subject, was_seen: Mask) -> Ints:
 
 
 def _passed_by_the_table(subject: Subject, was_seen: Mask) -> Mask:
-    """Flags the frames of each video in a table, less those that a cut at its end would take."""
+    """Flags the frames that a table of videos covers. Frames after its end are not covered."""
     images, seen = subject.run.dataset.images, np.flatnonzero(was_seen)
     videos, video_of_row = len(images.video_names), images.unit[subject.run.output.labelled.image]
     last_seen, last_row = np.full((2, videos), -1)
@@ -159,7 +164,7 @@ def _passed_by_the_table(subject: Subject, was_seen: Mask) -> Mask:
 
 
 def _lost_labels(subject: Subject) -> str | None:
-    """Compares the labels in an export with those that the other model shows to be needed."""
+    """Describes a class or label that this model's export lacks and the other model has."""
     run, other, dataset = subject.run, subject.other, subject.run.dataset
     if other is None:
         return None
@@ -171,11 +176,12 @@ def _lost_labels(subject: Subject) -> str | None:
             is_needed = hits[index] >= _ENOUGH_HITS and not counts.detections[index]
             if is_needed and not np.isfinite(run.best_scores(None)[index]):
                 name, found = dataset.classes[index], counted(hits[index], "object")
-                return f"It has no row of {name!r} at any score, and the baseline finds {found}."
+                return f"It has no detection of {name!r} at any score. The baseline finds {found}."
         return None
     if _is_one_file(subject) or run.output.seen.any():
         return None
-    # Each label may have had a file of its own. With other labels, it was trained on those.
+    # An export with a file for each label may have lost one. But if it has a label that the
+    # candidate lacks, the two models were just trained with different labels.
     for index in sorted(gated):
         own, theirs = (
             set(compress(labels, dataset.classes_of(labels) == index))
@@ -183,5 +189,5 @@ def _lost_labels(subject: Subject) -> str | None:
         )
         if own and own < theirs:
             name, lacking = dataset.classes[index], listing(sorted(theirs - own))
-            return f"Of the labels that the candidate has for {name!r}, it has no row of {lacking}."
+            return f"It has no detection labelled {lacking}. The candidate has some, for {name!r}."
     return None

@@ -1,4 +1,4 @@
-"""The check `cut`: the scores of an export cannot show what is gated."""
+"""The check `cut`: an export lacks its low scores, or has them on another scale."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_detgate.core.wording import score_text
 from pytest_detgate.sanity.doubt import Doubt, GateInput, Subject
 
 _LEAST_GAP = 0.01
-_WIDEST_RANGE = 0.12  # Over a wider range, the scores of a good model grow denser by themselves.
+_WIDEST_RANGE = 0.12  # A wider range would include the many high scores of a good model.
 _ENOUGH_SCORES = 12
 _ENOUGH_VALUES = 5
 _SURELY_A_PERCENTAGE = 10
@@ -33,24 +33,25 @@ def cut(subject: Subject) -> Iterator[Doubt]:
         yield Doubt(
             "has scores that seem to be percentages",
             f"They run from {lowest:g} to {highest:g}, and `min_score` is "
-            f"{score_text(min_scores[is_fraction].min())}.\n"
-            "Divide the scores by 100, or write `min_score` on their scale.",
+            f"{score_text(min_scores[is_fraction].min())}.",
+            "Divide the scores by 100, or multiply `min_score` by 100.",
             frozenset(gates_at(is_fraction)).__contains__,
         )
         return
-    if not run.has_all_scores:  # We cut a stored baseline ourselves, and checked it before that.
+    if not run.has_all_scores:  # The update checked this stored baseline before it cut it.
         return
     too_low = [s for s in set(min_scores.tolist()) if s > 0 and _starts_well_above(scores, s)]
-    # Such a graph scores every box, and the only threshold is our own `score_floor`.
-    source = subject.spec.source_of(run.name)
+    # A raw ONNX graph gives every box, so no threshold inside it can have cut the scores.
+    source = subject.source
     is_raw = source is not None and source.layout not in (None, "end-to-end")
     if not is_raw and (gates := gates_at(np.isin(min_scores, too_low))):
         floor = score_text(min(too_low))
         yield Doubt(
             f"seems to be cut at a score of {lowest:.2f}, above its `min_score` of {floor}",
-            f"None of its {len(scores):,} rows scores less, so the hits and false positives from "
-            f"{floor} to {lowest:.2f} are missing.\nExport it again down to {floor} or lower. If "
-            "you deploy at the higher score, raise `min_score` to it.",
+            f"None of its {len(scores):,} detections has a lower score. So the hits and false "
+            f"positives from {floor} to {lowest:.2f} are missing.",
+            f"Export it again with a score threshold of {floor} or lower. If you deploy the model "
+            "at the higher score, raise `min_score` to that.",
             frozenset(gates).__contains__,
         )
     elif subject.is_baseline and any(gate.uses_all_scores for gate in subject.gates):
@@ -64,15 +65,15 @@ def _cut_above_the_candidate(subject: Subject, scores: Floats) -> Iterator[Doubt
     if _starts_well_above(scores, float(theirs.min())):
         yield Doubt(
             "seems to be cut at a higher score than the candidate",
-            f"Its scores start at {scores.min():.3g}. The candidate has {below:,} rows below that, "
-            f"down to {theirs.min():.3g}, which would make its curve look better.\n"
-            "Export both models down to the same low score, such as 0.001.",
+            f"Its scores start at {scores.min():.3g}. The candidate has {below:,} detections below "
+            f"that, down to {theirs.min():.3g}. They would make the candidate's curve look better.",
+            "Export both models with the same low score threshold, such as 0.001.",
             lambda gate: gate.uses_all_scores,
         )
 
 
 def _starts_well_above(scores: Floats, floor: float) -> bool:
-    """Says whether no score lies just above ``floor``, while many lie just above the lowest."""
+    """Says whether the scores start well above ``floor``, and are dense where they start."""
     lowest = float(scores.min())
     if (gap := lowest - floor) < _LEAST_GAP:
         return False

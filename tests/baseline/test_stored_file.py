@@ -108,7 +108,7 @@ def test_a_slice_gated_later_is_not_flattered_by_an_export_that_lacked_it(projec
     rest = "slices: {night: {images: n*}}\ngates: [{slice: night, max_new_misses: 0}]"
     project.scene({}, {"n": [STRAY]}, rest)
     assert project.error().startswith("gaps: stored baseline (gate.detgate.baseline.json)")
-    assert "All images with truths in the slice 'night' have no row" in project.error()
+    assert "All images with truths in the slice 'night' have no detection" in project.error()
 
 
 def test_the_baseline_keeps_its_own_min_score(project):

@@ -1,6 +1,7 @@
 """`--detgate-update`, and that nothing that goes wrong harms the old file."""
 
 import errno
+import itertools
 import json
 import os
 import stat
@@ -263,3 +264,21 @@ def test_an_update_on_a_larger_set_says_that_it_compared_nothing(project, releas
     result = project.evaluate(update=True)
     assert result.passed
     assert "could not be compared with the old one" in " ".join(result.notes)
+    assert "--detgate-update" not in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("old", ["weak", "damaged", "on a larger set"])
+def test_a_successful_update_does_not_advise_an_update(project, old):
+    images = frames(30)
+    but, gates = images[2:] if old == "weak" else (), "gates: [{max_new_misses: 0}]"
+    stored = release(project, one_truth_each(images), finds(images, but), gates)
+    project.tables("predictions", finds(images))
+    if old == "damaged":
+        stored.write_bytes(stored.read_bytes()[:-50])
+    if old == "on a larger set":
+        for folder, image in itertools.product(("truth", "predictions"), images[10:]):
+            (project.path / folder / f"{image}.txt").unlink()
+    result = project.run("--detgate-update")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*was written*"])
+    result.stdout.no_fnmatch_line("*pytest --detgate-update*")

@@ -107,7 +107,7 @@ def test_an_edit_is_an_error(project, stored, old, new):
 
 def test_a_merge_conflict_is_named(project, stored):
     stored.write_text(conflicted(stored.read_text()))
-    assert project.error().startswith(f"{STORED}:4: the baseline holds merge conflict marks")
+    assert project.error().startswith(f"{STORED}:4: the baseline has merge conflict marks")
 
 
 def test_a_change_of_any_one_character_is_an_error(stored):

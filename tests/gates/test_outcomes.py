@@ -105,7 +105,7 @@ def test_silence_on_a_class_or_slice_does_not_pass_a_limit_that_it_helps(project
         f"{SIZES}{NIGHT}gates: [{{{scope}, {limit}}}]",
         baseline={"day": [FOUND_UAV], "night": [FOUND_BIRD]},
     )
-    assert "or limit the misses of this class and slice" in project.error()
+    assert "add a limit on misses for this class and slice" in project.error()
 
 
 @pytest.mark.parametrize(

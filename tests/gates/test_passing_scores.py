@@ -93,7 +93,7 @@ def test_the_range_and_the_interval_as_printed(project):
         "95% interval of this rate: 1.3% to 98.7%.",
     )
     assert gates["bird::max_false_positives"].advice == (
-        "A min_score of 1.01 or more, for this class alone, passes every bird gate.",
+        "A min_score of 1.01 or more, set for this class only, passes every bird gate.",
     )
 
 
@@ -152,7 +152,9 @@ def test_what_was_not_tried_is_named(project, gate, aside):
     truths = {"a": ["uav 0 0 20 20", "uav 50 0 70 20"]}
     detections = {"a": [HIT, "uav 0.2 50 0 70 20", "uav 0.9 90 0 95 5"]}
     found = advice(project, truths, detections, f"gates: [{{max_misses: 0}}, {{{gate}}}]")
-    assert found == f"A min_score of 0.20 or less meets every uav gate, leaving {aside} aside."
+    assert (
+        found == f"A min_score of 0.20 or less meets every uav gate. This search ignores {aside}."
+    )
 
 
 def test_a_score_for_each_class_may_pass_where_no_single_one_does(project):

@@ -281,6 +281,8 @@ def test_a_baseline_written_twice_excuses_no_false_positive(project, doubled):
     project.scene(one_truth_each("abc"), old, gates)
     result = project.run("--detgate-update")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["*'a' is written more than once*", "*was not updated*"])
+    result.stdout.fnmatch_lines(
+        ["*written more than once. One of them is 'a'*", "*was not updated*"]
+    )
     project.scene({}, new, gates, baseline=old)
-    assert "'a' is written more than once" in project.error()
+    assert "written more than once. One of them is 'a'" in project.error()

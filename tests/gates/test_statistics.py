@@ -101,7 +101,7 @@ def confident(project, images, missed, limit="max_miss_rate: 8%", rest=""):
 def test_a_perfect_score_on_few_objects_says_how_many_it_needs(project, limit):
     gate = confident(project, frames(35), [], limit)
     assert gate.outcome == "failed"
-    assert "needs 36 objects, and there are 35" in " ".join(gate.advice)
+    assert "needs 36 objects. It has 35" in " ".join(gate.advice)
     assert confident(project, frames(36), [], limit).outcome == "passed"
 
 
@@ -126,7 +126,7 @@ def test_frames_of_a_few_videos_do_not_prove_a_limit(project, rule):
     assert confident(project, videos(4, 10), []).outcome == "passed"
     gate = confident(project, videos(4, 10), [], rest=f"sequence: {rule}")
     assert gate.outcome == "failed"
-    assert re.search(r"about 3[5-7] videos like these .*, and there are 4\.", " ".join(gate.advice))
+    assert re.search(r"about 3[5-7] videos like these .* It has 4\.", " ".join(gate.advice))
 
 
 def test_enough_videos_do(project):
@@ -206,7 +206,9 @@ def test_misses_that_more_than_double_are_not_put_down_to_too_few_videos(project
     gate = compared(project, images, images[:79], rest="sequence: folder")
     assert gate.outcome == "failed"
     assert "although p = 0.0625 over 5 videos" in gate.advice[0]
-    assert f"from 0 to 79, most of all in {images[0].partition('/')[0]!r} (+20)" in gate.advice[0]
+    assert (
+        f"from 0 to 79. They rose most in {images[0].partition('/')[0]!r} (+20)" in gate.advice[0]
+    )
 
 
 @pytest.mark.parametrize(("finds_bird", "outcome"), [(True, "passed"), (False, "failed")])
@@ -219,7 +221,7 @@ def test_a_class_too_rare_for_significance_is_judged_without_it(project, finds_b
     gates = project.gates()
     assert gates["UAV::max_misses_increase"].outcome == "passed"
     assert gates["bird::max_misses_increase"].outcome == outcome
-    assert "judged without" in gates["bird::max_misses_increase"].message
+    assert "was not used" in gates["bird::max_misses_increase"].message
 
 
 @pytest.mark.parametrize("lost", [0, 3])

@@ -42,12 +42,16 @@ def all_but(images, lost):
 @pytest.mark.parametrize(
     ("images", "lost", "finding"),
     [
-        (20, range(3, 20), "17 of the 20 images with truths have no row at any score: 'f003'"),
+        (
+            20,
+            range(3, 20),
+            "17 of the 20 images with truths have no detection at any score: 'f003'",
+        ),
         (20, [0, 3, 7, 12, 18], "5 of the 20 images"),
         (25, [0, 3, 7, 12, 18], None),
         (10, range(4), None),
-        (100, range(92, 100), "8 images in a row, of 100 with truths"),
-        (200, range(50, 56), "6 images in a row"),
+        (100, range(92, 100), "Of the 100 images with truths, 8 in a row"),
+        (200, range(50, 56), "6 in a row"),
         (200, range(50, 55), None),
         (100, range(3, 100, 8), "One image in every 8 seems lost"),
     ],

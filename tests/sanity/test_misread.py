@@ -74,7 +74,7 @@ def test_one_row_with_the_score_second_never_passes(project, min_score):
 def test_corners_in_a_coco_bbox_need_another_export(export):
     message = export.coco(FOUND, "x1 y1 x2 y2").refusal()
     assert "give two corners" in message
-    assert "change the export: give x y w h, in pixels" in message
+    assert "Change the export: give x y w h, in pixels" in message
 
 
 def test_a_fixture_is_told_what_to_return(export, project):
@@ -88,7 +88,7 @@ def test_a_fixture_is_told_what_to_return(export, project):
     export.spec["predictions"] = {"fixture": "detector", "images": "pictures"}
     message = export.refusal(fixtures={"detector": detector})
     assert "x and y swapped" in message
-    assert "change the fixture 'detector': give x1 y1 x2 y2 score class" in message
+    assert "Change the fixture 'detector': give x1 y1 x2 y2 score class" in message
 
 
 @pytest.mark.parametrize("truth_states_sizes", [True, False])
@@ -186,7 +186,7 @@ def test_two_swapped_names_are_told_only_to_the_gates_they_spoil(project):
     export = Export(project, truths).coco(relabelled(found, [0, 3, 2, 1, 4].__getitem__))
     assert export.advice([{"class": "fox", "max_misses": 0}]) == ""
     advice = export.advice([{"class": "dog", "max_misses": 0}])
-    assert "'dog' lands on 'hen'" in advice
+    assert "'dog' should be 'hen'" in advice
     assert export.miss_rate_after(advice) < MENDED
 
 
@@ -224,7 +224,7 @@ def test_two_swapped_names_stop_the_gates_on_those_classes(project, roles):
     dog, hen, pool = export.evaluate(gates).gates
     assert (dog.outcome, hen.outcome, pool.outcome) == ("error", "passed", "error")
     assert dog.message.startswith(f"misread: {roles[0]}")
-    assert "'dog' lands on 'fox', 'fox' lands on 'dog'" in dog.message
+    assert "'dog' should be 'fox', 'fox' should be 'dog'" in dog.message
     assert "`names: {0: 'cat', 1: 'fox', 2: 'dog', 3: 'hen', 4: 'owl'}`" in dog.message
 
 
@@ -245,7 +245,7 @@ def test_a_name_that_is_swapped_with_one_that_has_no_truths(project, ignored):
     export.coco(swapped).coco(swapped, key="baseline")
     export.spec |= {"ignore_classes": ignored} if ignored else {}
     (gate,) = export.evaluate([{"class": "dog", "max_new_misses": 0}]).gates
-    assert (gate.outcome, "'cat' lands on 'dog'" in gate.message) == ("error", True)
+    assert (gate.outcome, "'cat' should be 'dog'" in gate.message) == ("error", True)
 
 
 def test_a_swap_is_noticed_where_the_two_classes_often_share_a_box(project):
@@ -254,7 +254,7 @@ def test_a_swap_is_noticed_where_the_two_classes_often_share_a_box(project):
     on_dogs = relabelled((box.scaled(1, 1, 3, 3) for box in dogs[:6]), lambda _: 2)
     truths += on_dogs + scene(1, images=3, labels=(2,))[0]
     export, swapped = Export(project, truths), relabelled(truths, [0, 2, 1, 3].__getitem__)
-    assert "'dog' lands on 'fox', 'fox' lands on 'dog'" in export.coco(swapped).refusal()
+    assert "'dog' should be 'fox', 'fox' should be 'dog'" in export.coco(swapped).refusal()
 
 
 def test_a_class_that_is_still_found_shows_that_not_every_id_is_shifted(project):
@@ -347,7 +347,7 @@ def test_rows_written_twice_are_false_positives_and_named(export):
     assert export.yolo(FOUND).advice(gate) == ""
     advice = export.yolo(FOUND + FOUND).advice(gate)
     assert f"{len(FOUND)} of {2 * len(FOUND)} detections repeat" in advice
-    assert "A second run that appends" in advice
+    assert "a second run appends" in advice
     assert export.evaluate(gate).gates[0].value > len(FOUND)
 
 

@@ -94,12 +94,12 @@ def by_frame(rows):
 @pytest.mark.parametrize(
     ("rows", "finding"),
     [
-        (FOUND[:-30], "30 images in a row"),
-        (by_frame(FOUND)[:-90], "30 images in a row"),
-        (FOUND[:300], "It has no row for 1 video: 'c'."),
-        (without(FOUND, "b"), "It has no row for 1 video: 'b'."),
+        (FOUND[:-30], "30 in a row"),
+        (by_frame(FOUND)[:-90], "30 in a row"),
+        (FOUND[:300], "It has no detection in 1 video: 'c'."),
+        (without(FOUND, "b"), "It has no detection in 1 video: 'b'."),
         (FOUND[::2], "One image in every 2 seems lost"),
-        (without(sorted(FOUND + STRAYS), "b", range(50, 90)), "40 images in a row"),
+        (without(sorted(FOUND + STRAYS), "b", range(50, 90)), "40 in a row"),
     ],
     ids=["cut", "cut, in frame order", "cut early", "a video", "a shard", "a hole among strays"],
 )
@@ -112,7 +112,7 @@ def test_a_table_that_lacks_a_part_has_gaps(project, model, rows, finding):
 def test_a_row_without_a_box_or_a_list_shows_that_a_video_was_seen(project):
     rows = without(FOUND, "b")
     assert evaluate(project, [*rows, ("b", FRAMES, "", "", "", "")]).passed
-    assert "a `list` of the videos that it saw" in evaluate(project, rows).gates[0].message
+    assert "a `list` of all the videos that it ran on" in evaluate(project, rows).gates[0].message
     project.write("seen.txt", "a\nb\nc\n")
     spec = project.path / "gate.detgate.yaml"
     spec.write_text(spec.read_text().replace("new.csv", "new.csv, list: seen.txt"))

@@ -1,4 +1,4 @@
-"""Turns the outcome of each frame into what an operator meets: targets, gaps and alarms."""
+"""Finds the targets and the false alarms of a video, from the outcomes in each frame."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from pytest_detgate.model_run import ModelRun, Scope
 
 
 class Footage:
-    """The videos of a set. It finds any model's targets and alarms in a scope, once.
+    """The videos of a set. It finds and caches a model's targets and alarms in a scope.
 
-    Both raise NotMeasurable if the set cannot give them.
+    ``targets`` and ``alarms`` raise NotMeasurable if the set lacks what they need.
     """
 
     def __init__(self, dataset: Dataset, terminal: TextIO | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Counts the times that false positives would call an operator."""
+"""Counts the false alarms: the times that an operator would be called for nothing."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Alarms(Struct, frozen=True):
 
     @property
     def bursts(self) -> Floats:
-        """Counts the alarms from each pause to the next, which one false lock may have raised."""
+        """Counts the alarms from each pause to the next. One lasting false box may raise all."""
         return np.bincount(self.follows_a_pause.cumsum(), self.raises_alarm).astype(np.float64)
 
     def in_video(self, video: int) -> Alarms:
@@ -49,12 +49,12 @@ class Alarms(Struct, frozen=True):
 
 
 def away_from_truths(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules) -> Ints:
-    """Gives those of some false positives that are near no truth of their class in their frame."""
+    """Keeps the false positives that are not near a truth of their class in their frame."""
     if not run.dataset.in_pixels:
         raise NotMeasurable(
             rules,
-            "false alarms need pixels, but the boxes are normalised and nothing states the image "
-            "size. Give `truth` an `image_size: [width, height]` or an `images` folder.",
+            "false alarms need pixels, but the boxes are normalised and the image size is not "
+            "known. Give `truth` an `image_size: [width, height]` or an `images` folder.",
         )
     false, truths = _Spots.of(run.detections, rows), run.truths
     has_false = np.isin(truths.image, false.image, kind="table")
@@ -76,7 +76,7 @@ def find_alarms(
     video, position = timeline.video[image], timeline.position_of(image)
 
     quiet = np.zeros(len(timeline.durations), np.int64)
-    for number in np.unique(video).tolist():
+    for number in np.flatnonzero(np.bincount(video)).tolist():
         frames = math.ceil(rules.realarm / (timeline.durations[number] or 1))
         quiet[number] = min(frames, len(timeline.video))
     # Time runs through each class in turn, and the quiet after an alarm ends with its video.

@@ -27,7 +27,7 @@ class Targets(Struct, frozen=True, eq=False, dict=True):
     video: Ints
     """It has one entry per target, as have the properties."""
     too_short: int
-    """This many more have too few frames ever to be confirmed, and are left out."""
+    """The number of targets that are left out, because they are too short to be confirmed."""
     rules: VideoRules
 
     def __len__(self) -> int:
@@ -148,7 +148,7 @@ class Tracks:
 
     @cached_property
     def _clashes(self) -> dict[int, tuple[int, int]]:
-        """Gives two truths of each class that show that its ids do not tell its targets apart."""
+        """Maps each class whose track ids are ambiguous to two truths that show it."""
         truths, (order, _, target) = self._dataset.truths, self._sorted
         is_counted = truths.counted[order]
         rows, is_first = order[is_counted], run_starts(target[is_counted])

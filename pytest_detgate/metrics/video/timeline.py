@@ -12,9 +12,7 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.frames import MAX_FRAMES, picked
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import counted, first_few, quoted
-from pytest_detgate.metrics.metric import NO_VIDEOS as NO_VIDEOS
-from pytest_detgate.metrics.metric import NotMeasurable
-from pytest_detgate.metrics.metric import VideoRules as VideoRules
+from pytest_detgate.metrics.metric import NO_VIDEOS, NotMeasurable, VideoRules
 from pytest_detgate.model_run import ModelRun, Scope
 
 
@@ -104,7 +102,7 @@ class Timeline:
         if len(unknown := np.flatnonzero(in_scope & np.isnan(self.seconds))):
             raise NotMeasurable(
                 rules,
-                f"times need a frame rate, and nothing states one for "
+                f"times need a frame rate, and none is known for "
                 f"{counted(len(unknown), 'video')}: {first_few(picked(names, unknown))}. Add "
                 "`video: {fps: ...}` to the spec, or an `fps` column to `metadata`.",
             )
@@ -122,8 +120,8 @@ class Timeline:
         return (
             f"times need evenly spaced frames, and in the video {name} the step is "
             f"{steps.max():,} from {self._name(first)} to {self._name(second)}, and {other:,} "
-            "elsewhere. Put the frames between into the set, even those with no object, or use "
-            "limits that count frames."
+            "elsewhere. Add the missing frames to the set, even those with no object. Or use "
+            "limits that count frames, such as `max_miss_rate`."
         )
 
     @cached_property
@@ -145,8 +143,8 @@ class Timeline:
     def _steps(self) -> tuple[Ints, Ints]:
         """Gives the shortest and the longest step in each video.
 
-        Any two frames look evenly spaced. So a video of under three frames also has the step that
-        its source states, or else the one that all longer videos share, or else 1.
+        Any two frames look evenly spaced. So a video of one or two frames must also fit the step
+        that its source states, or else the step that all longer videos share, or else 1.
         """
         frame, firsts, lasts = self._in_order(self.frame), self.starts[:-1], self.starts[1:] - 1
         steps, is_short = np.zeros_like(frame), lasts - firsts < 2

@@ -1,7 +1,7 @@
-"""Finds the usual mix-up, such as swapped columns, that explains why little matches.
+"""The check `misread`: finds a mix-up, such as swapped columns, that explains many misses.
 
-A guess is only reported, and never applied. This file takes the first look, and imports the
-guessing only if that look finds a reason.
+A guess is only reported, and never applied. This module measures how well the export matches as it
+is. It imports the code that guesses only if the export matches badly.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class MixUp(Struct, frozen=True):
 
     text: str
     classes: Mask
-    """It flags the classes whose counts are spoilt."""
+    """It flags the classes whose counts are wrong because of it."""
 
 
 class FirstLook(Struct, frozen=True):
@@ -40,18 +40,20 @@ class FirstLook(Struct, frozen=True):
     least_score: float
     """A detection with this score or more is confident."""
     truths: Ints
-    """Each class has its number of counted truths here, and of confident hits in ``hits``."""
+    """The number of counted truths in each class."""
     hits: Ints
+    """The number of confident hits in each class."""
     share: float
+    """The confident hits, as a share of the most that there could be."""
 
     @property
     def is_lost(self) -> Mask:
-        """Flags each class of which almost nothing is found."""
+        """Flags each class in which the model finds almost nothing."""
         return self.hits < _ALMOST_NOTHING * self.truths
 
     @property
     def is_found(self) -> Mask:
-        """Flags each class of which most is found."""
+        """Flags each class in which the model finds most truths."""
         return 2 * self.hits > self.truths
 
 
@@ -59,17 +61,17 @@ def misread(subject: Subject) -> Iterator[Doubt]:
     """Is raised when a known mix-up explains the misses beyond doubt."""
     for mix_up in _mix_ups(subject.spec, subject.run, must_be_certain=True):
         if gates := subject.gates_on(mix_up.classes):
-            yield Doubt("seems to be misread", mix_up.text, frozenset(gates).__contains__)
+            yield Doubt("seems to be misread", mix_up.text, "", frozenset(gates).__contains__)
             return
 
 
 def likely_mix_up(spec: Spec, run: ModelRun) -> MixUp | None:
-    """Gives a hint for a gate that is red anyway, so it needs less proof and looks further."""
+    """Gives a hint for a failed gate. It tries more guesses than `misread`, with less proof."""
     return next(_mix_ups(spec, run, must_be_certain=False), None)
 
 
 def _mix_ups(spec: Spec, run: ModelRun, must_be_certain: bool) -> Iterator[MixUp]:
-    """Gives the explanations that hold, the likeliest first."""
+    """Gives the mix-ups that explain the misses, with the likeliest first."""
     look, kinds = _first_look(run), [_of_every_row, _of_some_labels]
     if (look.is_found & (look.truths >= _ENOUGH_TRUTHS)).any():  # Then some rows are read rightly.
         kinds.reverse()
@@ -122,7 +124,7 @@ def _first_look(run: ModelRun) -> FirstLook:
 def confident(detections: Boxes, truths: int) -> Mask:
     """Flags about as many of the best detections as there are truths.
 
-    The rest would prove nothing, since a flood of low scores matches something by chance.
+    The others prove nothing, because some of many low-scored boxes match by chance.
     """
     if detections.score is None:
         return np.ones(len(detections), bool)

@@ -38,7 +38,7 @@ class Proof(NamedTuple):
     """How much a guess has to show before it is named."""
 
     evidence_by_gain: Mapping[float, int]
-    """Each factor by which a guess may multiply the matches has the evidence that it then needs."""
+    """Maps a factor by which a guess multiplies the matches to the evidence that it needs."""
     over_a_bias: float
     """The guess must fit this many times as well as moving every box by one offset does."""
 
@@ -48,7 +48,7 @@ _CERTAIN = Proof({8: 7, 1.5: 60}, over_a_bias=1.02)  # One box, however exact, i
 
 
 def certain_reading(spec: Spec, run: ModelRun, source: PredictionSource) -> str | None:
-    """Names a mix-up that is beyond doubt. Most weak models are cleared by a small sample."""
+    """Names a mix-up that is beyond doubt. A small sample rules most models out quickly."""
     if not _some_guess_gains(Sample(spec, run, source, _SMALL_SAMPLE)):
         return None
     return _name_best(Sample(spec, run, source, _FULL_SAMPLE), _USUAL_GUESSERS, _CERTAIN)
@@ -90,6 +90,7 @@ def _name_best(sample: Sample, guessers: Sequence[Guesser], proof: Proof) -> str
     if not gains_enough or fit.quality < proof.over_a_bias * unbiased.quality:
         return None
     return (
-        f"{rows_of(sample.run)} seem to {guess.finding}: read that way, {fit.hits:,} of a sample "
-        f"of {fit.possible:,} would match, where {as_read.hits:,} do now. {guess.remedy}"
+        f"{rows_of(sample.run)} seem to {guess.finding}. In a sample of {fit.possible:,} boxes, "
+        f"{as_read.hits:,} match now, and {fit.hits:,} would match after the correction. "
+        f"{guess.remedy}"
     )

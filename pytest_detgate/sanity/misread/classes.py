@@ -36,6 +36,6 @@ def shift_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def _most_of_any_class(sample: Sample) -> float:
-    """Gives the quality to beat, since a guess puts some labels right even if they are random."""
+    """Gives the quality to beat. Even with random labels, a shift would make some match."""
     rows = sample.read(class_of_label=np.zeros_like(sample.class_of_label))
     return _LEAST_EXPLAINED * sample.fit(rows, in_one_class(sample.truths)).quality

@@ -93,7 +93,7 @@ def column_remedy(sample: Sample, columns: Sequence[str] = ()) -> str:
     if source.is_inclusive and (fractions or "x2" not in columns):
         remedy += " Remove `pixels`."
     if truth.columns and _box_columns(columns) != _box_columns(stated):
-        remedy += f" If the predictions are right, check the truth's, at {truth.at('columns')}."
+        remedy += f" If the export is right, check the truth's columns at {truth.at('columns')}."
     return remedy
 
 

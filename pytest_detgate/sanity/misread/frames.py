@@ -1,7 +1,7 @@
 """Finds the videos whose results fit better one frame earlier or later.
 
 Each truth of a sample is matched in its own frame and in the two beside it. A slow target is found
-in all three, so it also counts where the box fits most tightly.
+in all three, so the frame in which the box fits most closely also counts as evidence.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
-from pytest_detgate.core.dataset import Images
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.wording import counted, first_few
+from pytest_detgate.metrics.video.timeline import Timeline
 from pytest_detgate.model_run import ModelRun
 from pytest_detgate.sanity.misread import FirstLook
 from pytest_detgate.sanity.misread.remedies import change_export, rows_of, set_keys
@@ -23,7 +24,8 @@ from pytest_detgate.spec.sources import PredictionSource
 _SMALL_SAMPLE, _FULL_SAMPLE = 5_000, 100_000  # Truths.
 _FEWEST_TRUTHS_OF_A_VIDEO = 100
 _FEWEST_MISSES = 20
-# In 34 public results of real trackers, a move by a frame never won more than 1.3 to 1.
+# In 34 public results of real trackers, a move by a frame never helped more than 1.3 times as many
+# truths as it harmed.
 _LEAST_ODDS = 2
 _STANDARD_DEVIATIONS = 4
 
@@ -42,7 +44,7 @@ class _Move(NamedTuple):
 def shifted_videos(
     run: ModelRun, source: PredictionSource, look: FirstLook, must_be_certain: bool
 ) -> str | None:
-    """Names the videos that fit better. It is certain if the move ends half of their misses."""
+    """Names the videos that fit better. That is certain if it removes half of their misses."""
     if must_be_certain:
         quick = _moves(run, look, _some_frames(run, _SMALL_SAMPLE, _FEWEST_MISSES))
         if not any(map(_explains_the_misses, quick)):
@@ -57,11 +59,13 @@ def shifted_videos(
     remedy = change_export(source, f"put the boxes of these videos one frame {way}")
     if not move.is_worse.any():
         remedy = _set_first_frame(run, source, move.step) or remedy
-    effect = f"a sample would have {counted(after, 'miss', 'misses')}, where it has {before:,} now"
+    effect = "After the correction, most boxes would lie closer to their truths."
+    if after < before:
+        now = counted(before, "miss", "misses")
+        effect = f"A sample has {now} now, and would have {after:,} after the correction."
     return (
         f"{rows_of(run)} seem to fit better one frame {way} in {len(videos):,} of "
-        f"{counted(len(names), 'video')} ({first_few(picked(names, videos))}): read that way, "
-        f"{effect if after < before else 'most boxes would lie closer to their truths'}. {remedy}"
+        f"{counted(len(names), 'video')} ({first_few(picked(names, videos))}). {effect} {remedy}"
     )
 
 
@@ -92,7 +96,7 @@ def _moves(run: ModelRun, look: FirstLook, frames: Ints) -> list[_Move]:
     images = run.dataset.images
     if not len(frames):
         return []
-    around = frames_around(images, frames)
+    around = frames_around(run.dataset, frames)
     around = around[:, (around >= 0).all(axis=0)]
     rows = rows_in(run.truths, around[1], len(images))
     truths = run.truths[rows[run.truths.counted[rows]]]
@@ -125,25 +129,19 @@ def _wins(won: Ints, lost: Ints) -> Mask:
     return is_beyond_chance & (won > _LEAST_ODDS * lost)
 
 
-def frames_around(images: Images, own: Ints) -> Ints:
+def frames_around(dataset: Dataset, own: Ints) -> Ints:
     """Gives three rows: the frame before each of these in its video, itself, and the next one.
 
     A frame that the video does not have is -1.
     """
-    video, frame = images.unit, images.frame
-    assert frame is not None
-    steps = np.array([[-1], [0], [1]])
-    is_next = (video[1:] > video[:-1]) | ((video[1:] == video[:-1]) & (frame[1:] > frame[:-1]))
-    if is_next.all():
-        around = (own + steps).clip(0, len(images) - 1)
-    else:
-        in_order = np.lexsort((frame, video))
-        around = in_order.take(np.argsort(in_order)[own] + steps, mode="clip")
+    timeline, steps = Timeline(dataset), np.array([[-1], [0], [1]])
+    video = timeline.video
+    around = timeline.image_at((timeline.position_of(own) + steps).clip(0, len(video) - 1))
     return np.where((video[around] == video[own]) & ((around != own) | (steps == 0)), around, -1)
 
 
 def _set_first_frame(run: ModelRun, source: PredictionSource, step: int) -> str | None:
-    """Words the key that moves every video, if the source's rows or files have frame numbers."""
+    """Tells the user to set `first_frame`, if the source's rows or files have frame numbers."""
     ids = run.dataset.images.ids
     if source.is_model or source.file_format.has_a_row_per_frame or not isinstance(ids, FrameIds):
         return None
@@ -152,5 +150,5 @@ def _set_first_frame(run: ModelRun, source: PredictionSource, step: int) -> str 
         first = ids.videos[0].first
     if first is None or first + step < 0:
         place = source.at("first_frame")
-        return f"Set `first_frame` at {place} to the number that it gives a video's first frame."
+        return f"Set `first_frame` at {place} to the number of a video's first frame in the export."
     return set_keys(source, f"first_frame: {first + step}")

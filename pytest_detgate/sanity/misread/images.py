@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes
-from pytest_detgate.core.dataset import Images
+from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.matching import Reach, candidate_pairs
 from pytest_detgate.sanity.misread.frames import frames_around
 from pytest_detgate.sanity.misread.remedies import change_export
@@ -24,16 +24,17 @@ def frame_guesses(sample: Sample) -> Iterator[Guess]:
     images, sampled = sample.run.dataset.images, sorted(set(sample.labelled.image.tolist()))
     for step in (-1, 1):
         by_place = {old: old + step for old in sampled if 0 <= old + step < len(images)}
-        by_number = _neighbours(images, sampled, step)
+        by_number = _neighbours(sample.run.dataset, sampled, step)
         for moves in [by_number] if by_number == by_place else [by_number, by_place]:
             shift = f"have their image ids shifted by one, too {'high' if step < 0 else 'low'}"
             yield from _moved(sample, moves, shift, weight=0.5)
 
 
-def _neighbours(images: Images, some: list[int], step: int) -> dict[int, int]:
+def _neighbours(dataset: Dataset, some: list[int], step: int) -> dict[int, int]:
     """Maps some images to the next frame of their video, or else to the id with the next number."""
+    images = dataset.images
     if images.video is not None:
-        frames = frames_around(images, np.array(some))[1 + step].tolist()
+        frames = frames_around(dataset, np.array(some))[1 + step].tolist()
         return {old: new for old, new in zip(some, frames, strict=True) if new >= 0}
     wanted = {name: old for old in some for name in _renumbered(images.ids[old], step)}
     return {wanted[name]: new for new, name in enumerate(images.ids) if name in wanted}
@@ -52,7 +53,7 @@ def image_guesses(sample: Sample) -> Iterator[Guess]:
     probes = sample.read()[: min(PROBES, _MOST_PAIRS // max(len(truths), 1))]
     if not len(truths) or not len(probes):
         return
-    # Among many truths some fit any box. A mirror image shows how many.
+    # Among many truths, some fit any box by chance. The mirrored boxes show how many do.
     across = truths.xyxy[:, 0].min() + truths.xyxy[:, 2].max()
     mirrored = probes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (across, 0, across, 0)
     moves, votes = _best_images(truths, probes)
@@ -86,7 +87,7 @@ def _moved(
         change = "give each row the `file_name` of its image"
     yield Guess(
         sample.read(image=image),
-        f"{finding} (those of {ids[example]!r} belong to {ids[moves[example]]!r})",
+        f"{finding} (the boxes of {ids[example]!r} belong to {ids[moves[example]]!r})",
         change_export(sample.source, change),
         weight,
         sample.truths_of(image),

@@ -1,7 +1,7 @@
 """Finds class names that are mixed up, by looking at which class each label's boxes lie on.
 
-The rule is: a label is wrong if it misses its own class, and mostly lies on one other class that
-the model hardly finds otherwise. An honest model confuses classes too, but it finds the true one.
+A label is wrong if its boxes miss their own class, and most lie on one other class that the model
+rarely finds otherwise. A model with the right names confuses classes too, but also finds each one.
 """
 
 from __future__ import annotations
@@ -58,17 +58,17 @@ def wrong_labels(spec: Spec, run: ModelRun, look: FirstLook, must_be_certain: bo
     finding, remedy = _finding_and_remedy(spec, run, meant)
     found = [one.class_id for one in landings]
     text = (
-        f"{rows_of(run)} seem to {finding}: read that way, about "
-        f"{sum(one.truths for one in landings):,.0f} of the {look.truths[found].sum():,} truths of "
-        f"{listing(dataset.classes[at] for at in found)} would be found, and not "
-        f"{look.hits[found].sum():,}. {remedy}"
+        f"{rows_of(run)} seem to {finding}. Of the {look.truths[found].sum():,} truths of "
+        f"{listing(dataset.classes[at] for at in found)}, {look.hits[found].sum():,} are found "
+        f"now, and about {sum(one.truths for one in landings):,.0f} would be found after the "
+        f"correction. {remedy}"
     )
-    spoilt = [*found, *(one.own_class for one in landings)]
-    return MixUp(text, np.isin(np.arange(len(dataset.classes)), spoilt))
+    affected = [*found, *(one.own_class for one in landings)]
+    return MixUp(text, np.isin(np.arange(len(dataset.classes)), affected))
 
 
 def _landings(run: ModelRun, look: FirstLook) -> dict[int, _Landing]:
-    """Maps some classes to the label that lies on them more than their own does."""
+    """Maps a class to another class's label, if that finds more of its truths than its own."""
     own, classes = run.dataset.classes_of(run.output.labels), len(look.hits)
     # The last entries serve the labels that are ignored.
     own_hits, is_right = (np.append(column, 0)[own] for column in (look.hits, look.is_found))
@@ -95,7 +95,7 @@ def _landings(run: ModelRun, look: FirstLook) -> dict[int, _Landing]:
 
 
 def _gains(one: _Landing, on_class: Mapping[int, _Landing], gain: int) -> bool:
-    """Asks for more if no label lies on this one's own class, as the model may be confused."""
+    """Says whether renaming adds enough hits. A single name needs more than a swap does."""
     if other := on_class.get(one.own_class):
         return one.truths + other.truths >= gain * one.hits
     return one.truths >= _GAIN_OF_ONE_NAME * one.hits
@@ -112,7 +112,7 @@ def _some_truths(run: ModelRun, classes: Mask) -> Ints:
 
 
 def _finding_and_remedy(spec: Spec, run: ModelRun, meant: Mapping[str, str]) -> tuple[str, str]:
-    examples = ", ".join(f"{old!r} lands on {new!r}" for old, new in list(meant.items())[:3])
+    examples = ", ".join(f"{old!r} should be {new!r}" for old, new in list(meant.items())[:3])
     finding = f"have their class names in another order ({examples})"
     source, stated = spec.source_of(run.name), stated_names(run)
     if source is None:

@@ -1,4 +1,4 @@
-"""Words what to do about a mix-up."""
+"""Builds the sentences that say what to do about a mix-up."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ def flow_map(entries: Iterable[tuple[object, str]]) -> str:
 
 
 def change_export(source: PredictionSource, change: str) -> str:
-    """Words the remedy for a mix-up that no key can correct."""
+    """Gives the remedy for a mix-up that no key can correct."""
     if source.onnx:
         return f"Check the model's export, and `layout` at {source.at('layout')}."
     what = f"the fixture {source.fixture!r}" if source.fixture else "the export"
-    return f"No key mends that, so change {what}: {change}."
+    return f"No key can correct this. Change {what}: {change}."
 
 
 def stated_names(run: ModelRun) -> Mapping[int, str]:

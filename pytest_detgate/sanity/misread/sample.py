@@ -1,4 +1,4 @@
-"""A bounded sample of the detections, and how well a guess at their meaning matches."""
+"""Takes a sample of the detections, and measures how well each guess makes it match."""
 
 from __future__ import annotations
 
@@ -38,12 +38,11 @@ class Guess(NamedTuple):
     """It completes the sentence "The predictions seem to ..."."""
     remedy: str
     weight: float = 1
-    """One match proves this much: less if the guess was fitted to the data, more if it is common.
-    """
+    """Each match counts this much as evidence: less for a fitted guess, more for a common one."""
     truths: Boxes | None = None
-    """A guess that moves the boxes to other images has the truths of those images here."""
+    """If the guess moves the boxes to other images, these are the truths of those images."""
     to_beat: Callable[[], float] = lambda: 0
-    """The guess must exceed that quality, or a weakness of the model would explain as much."""
+    """It gives a quality that a weak model reaches too. The guess must do better than that."""
 
 
 def by_vote(
@@ -61,14 +60,14 @@ def by_vote(
 
 
 def median(values: Floats) -> Floats:
-    """Gives the median of each column. NumPy's own imports ``numpy.ma``, which takes 10 ms."""
+    """Gives the median of each column. ``np.median`` would spend 10 ms on an import."""
     ordered = np.sort(values, axis=0)
     middle: Floats = (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
     return middle
 
 
 def rows_in(boxes: Boxes, some: Ints, images: int, least_score: float = -math.inf) -> Ints:
-    """Gives the rows of the boxes in some of the ``images`` images, where -1 stands for none."""
+    """Gives the rows of the boxes in ``some`` images. The set has ``images``; -1 is no image."""
     is_wanted = np.zeros(images + 1, bool)
     is_wanted[some] = True
     if boxes.score is None or least_score == -math.inf:
@@ -125,7 +124,7 @@ class Sample:
         class_of_label: Ints | None = None,
         image: Ints | None = None,
     ) -> Boxes:
-        """Gives the sample with some columns replaced, less the rows that then are no box."""
+        """Gives the sample with some columns replaced. It drops the rows that become invalid."""
         rows = self.labelled
         xyxy = rows.xyxy if xyxy is None else xyxy
         score = rows.score if score is None else score
@@ -139,7 +138,7 @@ class Sample:
         return Boxes(xyxy[sound], image[sound], class_id[sound], score)
 
     def without_bias(self) -> Boxes:
-        """Gives the sample less the usual offset of a detection from its nearest truth."""
+        """Gives the sample after subtracting the median offset from the nearest truth."""
         boxes, offsets = self.read()[:PROBES], [np.empty((0, 4))]
         reach = _MOST_BIAS if self.run.dataset.in_pixels else 0
         for pairs in candidate_pairs(self.truths, boxes, Reach(0, reach)):
@@ -154,7 +153,7 @@ class Sample:
     def fit(self, boxes: Boxes, truths: Boxes | None = None) -> Fit:
         truths = self.truths if truths is None else truths
         hits = hits_of(self.run, truths, boxes, np.flatnonzero(confident(boxes, len(truths))))
-        # Rows that a reading makes nonsense of count against it.
+        # The rows that a guess makes invalid count against it.
         rows = int(np.count_nonzero(self.class_of_label[self.labelled.class_id] >= 0))
         possible = min(len(truths), max(len(boxes), rows))
         distinct = np.unique(truths.xyxy[hits.truth], axis=0, return_index=True)[1]
@@ -189,7 +188,7 @@ class Sample:
 
 
 def _spread(items: Ints, most: int) -> Ints:
-    """Picks some items, in an order such that the first few also come from all over."""
+    """Picks evenly spread items, in an order in which the first few are spread too."""
     items = items[:: -(-len(items) // most) or 1]
     return items[np.argsort(np.arange(len(items)) * _GOLDEN_RATIO % 1)]
 

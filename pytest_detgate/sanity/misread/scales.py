@@ -1,4 +1,4 @@
-"""Guesses about the grid that the coordinates refer to: the image's size, and how pixels count."""
+"""Guesses about the scale of the coordinates, and about whether corners are inclusive."""
 
 from __future__ import annotations
 
@@ -49,8 +49,8 @@ def scale_guesses(sample: Sample) -> Iterator[Guess]:
         size = _size_line(np.array(stating.image_size) * (scale if normalized else 1 / scale))
         finding = "refer to another image size than {}x{}".format(*stating.image_size)
         remedy = (
-            f"About `{size}` at {stating.at('image_size')} would fit. If the images are not of "
-            "that size, the export was made on resized ones."
+            f"About `{size}` at {stating.at('image_size')} would fit. If your images do not have "
+            "that size, the export was made on resized images."
         )
         yield Guess(boxes, finding, remedy, weight=0.5)
     else:
@@ -87,7 +87,7 @@ def input_size_guesses(sample: Sample) -> Iterator[Guess]:
 
 
 def pixel_guesses(sample: Sample) -> Iterator[Guess]:
-    """Guesses that ``pixels`` is wrong. The boxes cannot tell in which of the two sources."""
+    """Guesses that ``pixels`` is wrong. The fault may be in the truth or in the export."""
     xyxy = sample.labelled.xyxy
     for step, change, for_detections, for_truths in (
         (-1, "smaller", "inclusive", "edges"),
@@ -114,7 +114,7 @@ def _quality(sample: Sample, xyxy: Floats) -> float:
 
 
 def _pixels_fix(source: Source, value: str) -> Iterator[str]:
-    """Words the fix, unless the source has no corners in pixels or is read that way already."""
+    """Gives the fix, unless the source has no corners in pixels or is read that way already."""
     has_corners = "pixels" in source.file_format.keys and "w" not in (source.columns or ())
     if has_corners and not source.is_normalized and source.is_inclusive != (value == "inclusive"):
         yield f"`pixels: {value}` at {source.at('pixels')}"

@@ -185,7 +185,7 @@ def write_stills(project, ids, rest, scope=""):
 
 def test_a_frame_rate_is_never_assumed(project):
     write_patterns(project, ["HH"], EVERY_LIMIT, video="")
-    assert_refused(project, IN_TIME, "need a frame rate, and nothing states one for 1 video: 'v0'")
+    assert_refused(project, IN_TIME, "need a frame rate, and none is known for 1 video: 'v0'")
 
 
 def test_a_video_with_a_rate_can_be_gated_beside_one_without(project):

@@ -96,7 +96,7 @@ def test_no_alarm_in_three_hours_proves_one_an_hour(project, videos):
     assert gate_on(project, videos, 180 // videos, [], 1).outcome == "passed"
     short = gate_on(project, videos, 179 // videos, [], 1)
     assert short.outcome == "failed"
-    assert "the proof needs 3 h of video" in short.advice[0]
+    assert "the set needs 3 h of video" in short.advice[0]
 
 
 def test_alarms_in_one_video_or_one_lock_prove_less_than_scattered_ones(project):

@@ -113,7 +113,7 @@ def test_alarms_that_more_than_double_in_one_video_are_not_chance(project, frame
     (result,) = project.evaluate().gates
     assert result.value > 0
     assert result.outcome == outcome
-    assert outcome == "passed" or "from 1 to 6, most of all in 'v3' (+5)" in result.advice[0]
+    assert outcome == "passed" or "from 1 to 6. They rose most in 'v3' (+5)" in result.advice[0]
 
 
 @pytest.mark.parametrize(("lost", "outcome"), [(5, "failed"), (4, "passed")])
