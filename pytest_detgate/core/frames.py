@@ -26,7 +26,8 @@ MAX_FRAMES = 25_000_000
 
 NO_FRAME = -1
 BETWEEN = -4
-"""This stands for a frame that a video has, and that its labels step over."""
+"""This stands for a frame that lies between two labelled frames, as with ``frame_step``."""
+BETWEEN_REASON = "on a frame between the labelled ones"
 
 _LAST_DIGITS = re.compile(r"(?<![0-9])[0-9]{1,9}\Z")
 

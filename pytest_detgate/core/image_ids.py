@@ -19,6 +19,8 @@ from pytest_detgate.core.wording import listing
 
 UNKNOWN = -1
 AMBIGUOUS = -2
+REFUSED = -3
+"""This stands for a name that is not an image of the set, and needs no further message."""
 
 IMAGE_SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif",

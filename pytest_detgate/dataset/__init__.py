@@ -18,12 +18,11 @@ from pytest_detgate.dataset.videos import check_no_later_image_files
 from pytest_detgate.formats.format import ReadOptions
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.reading import find_source, read_source
-from pytest_detgate.formats.unread import unread_format
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import PredictionSource, Source
 
-# Past this many boxes, all but one spec's sources (truth, predictions, baseline) are forgotten.
+# Above this many boxes, the cache keeps only one spec's sources: truth, predictions and baseline.
 _BOXES_KEPT = 2_000_000
 _SOURCES_KEPT = 3
 
@@ -56,7 +55,7 @@ class Loader:
             if source.is_model:
                 check_no_later_image_files(truth.images.ids, image_files)
             if source.is_model and any(images.path) and own != images.path:
-                # A model answers in the pixels of the image file that it sees.
+                # The model's boxes are in the pixels of its own files, so the sizes must agree.
                 agreed_sizes([images.path, own], np.ones(len(own), bool), problems, self._terminal)
             problems.raise_any()
             self._own_images[key] = replace(
@@ -143,10 +142,13 @@ class Loader:
                 with blamed_on(source, "path"):
                     files = find_source(options)
                 parsed = read_source(options, files, found, self._terminal)
-            if found and (unread := unread_format(options.paths, options.format.suffixes)):
-                problems.add(*unread.parts)
-                return None
-            if parsed is None:  # Its message may hold a line of this very spec.
+            if found:
+                from pytest_detgate.formats.unread import unread_format
+
+                if unread := unread_format(options.paths, options.format.suffixes):
+                    problems.add(*unread.parts)
+                    return None
+            if parsed is None:  # This is not cached, as its message may name a line of this spec.
                 problems.include(found)
                 return None
             self._parsed[options] = (parsed, found)

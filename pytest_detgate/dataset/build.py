@@ -26,14 +26,16 @@ from pytest_detgate.dataset.image_files import (
     in_pixels,
     path_per_image,
 )
-from pytest_detgate.dataset.images import (
-    ImageSet,
-    choose_images,
-)
+from pytest_detgate.dataset.images import ImageSet, check_absent_has_a_set, choose_images
 from pytest_detgate.dataset.labels import DROPPED, Classes, LabelMap, choose_classes, name_truths
 from pytest_detgate.dataset.partial_labels import check_all_labelled, federated_labels
 from pytest_detgate.dataset.renaming import renamed_image_files
-from pytest_detgate.dataset.videos import check_tracks, notes_on_lengths, with_own_videos
+from pytest_detgate.dataset.videos import (
+    check_tracks,
+    check_video_labels,
+    notes_on_lengths,
+    with_own_videos,
+)
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import as_text
 from pytest_detgate.spec.root import Spec
@@ -56,7 +58,7 @@ class TruthSettings(Struct, frozen=True):
     """The models' folders of image files give the image sizes that are missing."""
     metadata: Path | None
     model_paths: tuple[Path, ...]
-    """A truth without labels must not take the models' files there for mislaid ones."""
+    """The models' files are at these paths, so a search for lost label files skips them."""
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
@@ -84,12 +86,8 @@ def build_truth(
 ) -> LoadedTruth:
     """Chooses the images and the classes, and puts the parsed truths on them."""
     source, is_unlabelled = settings.source, not whole.images
-    if source.videos or is_unlabelled or isinstance(whole.images, FrameIds):
-        from pytest_detgate.dataset.video_files import with_video_files
-        from pytest_detgate.dataset.video_table import with_stated_videos
-
-        whole = with_stated_videos(source, settings.metadata, whole)
-        whole = with_video_files(source, whole, terminal)
+    whole = _with_whole_videos(settings, whole, terminal)
+    check_video_labels(source, whole, problems)
     is_video = isinstance(whole.images, FrameIds)
     for key in () if is_video else filter(source.states, ("first_frame", "frame_step")):
         raise DataError(f"{source.at(key)}: `{key}` does nothing for still images. Remove it.")
@@ -108,10 +106,10 @@ def build_truth(
     chosen = choose_images(source, whole, image_files, problems)
     check_all_labelled(source, whole, chosen, problems)
     check_no_image_is_called_classes(source, chosen, problems)
-    check_no_file_repeats_another(whole, problems)
+    _check_no_file_repeats_another(whole, problems)
     check_tracks(whole, problems)
     if not (source.image_list or image_files or whole.coco_ids or is_video):
-        check_no_image_is_a_copy(whole, chosen, problems)
+        _check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)
     classes = choose_classes(
         settings.classes,
@@ -174,9 +172,27 @@ def build_truth(
         dataset = with_count_if(source.count_if, dataset, parsed)
     if not problems:
         dataset = replace(
-            dataset, notes=(*notes_on_truths(source, dataset), *notes_on_lengths(chosen))
+            dataset, notes=(*_notes_on_truths(source, dataset), *notes_on_lengths(chosen))
         )
     return LoadedTruth(dataset, whole, chosen, label_map, classes, all_sizes)
+
+
+def _with_whole_videos(
+    settings: TruthSettings, truth: ParsedSource, terminal: TextIO | None
+) -> ParsedSource:
+    """Adds the lengths and the unlabelled videos that ``metadata`` and ``videos`` give."""
+    source = settings.source
+    if settings.metadata and (isinstance(truth.images, FrameIds) or not truth.images):
+        from pytest_detgate.dataset.video_table import with_stated_videos
+
+        truth = with_stated_videos(source, settings.metadata, truth)
+    else:
+        check_absent_has_a_set(source)
+    if source.videos:
+        from pytest_detgate.dataset.video_files import with_video_files
+
+        truth = with_video_files(source, truth, terminal)
+    return truth
 
 
 def _stated_sizes(parsed: ParsedSource, images: ImageSet) -> Floats:
@@ -211,7 +227,7 @@ def _with_neighbours(parsed: ParsedSource, label_map: LabelMap, classes: Classes
     return parsed
 
 
-def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> None:
+def _check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> None:
     """Refuses a truth that is in two files, because it would be counted twice."""
     places = parsed.places
     if len(places.files) > 1 and not parsed.box_files:
@@ -219,11 +235,11 @@ def check_no_file_repeats_another(parsed: ParsedSource, problems: Problems) -> N
         problems.add_each(
             np.flatnonzero(places.file[first] != places.file),
             lambda row: (places.of(row), f"this truth is also at {places.of(first[row])}"),
-            "Narrow `path` to one copy of the labels.",
+            "Make `path` include only one copy of the labels.",
         )
 
 
-def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: Problems) -> None:
+def _check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: Problems) -> None:
     """Refuses a file manager's copy of a label file, which would be one more image."""
     if not parsed.box_files or not _COPY.search("\n".join(images.ids)):
         return
@@ -234,7 +250,7 @@ def check_no_image_is_a_copy(parsed: ParsedSource, images: ImageSet, problems: P
             own, theirs = boxes.xyxy[boxes.image == copy], boxes.xyxy[boxes.image == original]
             if np.array_equal(own, theirs):
                 what = f"seems to be a copy of {Place(parsed.box_files[original])}"
-                remedy = "Remove it. If it is another image, give `truth` a `list` or `images`."
+                remedy = "Remove it. If it is a different image, give `truth` a `list` or `images`."
                 problems.add(Place(parsed.box_files[copy]), what, remedy)
 
 
@@ -246,17 +262,19 @@ def check_no_image_is_called_classes(source: Source, images: ImageSet, problems:
     for image in images.ids.added if isinstance(images.ids, FrameIds) else images.ids:
         if image.rpartition("/")[2].lower() == "classes":
             what = f"the image {quoted(image)} would have its boxes in a classes.txt"
-            problems.add(source.at(), what, "That file is never read as boxes. Rename it.")
+            problems.add(
+                source.at(), what, "detgate never reads boxes from that file. Rename the image."
+            )
 
 
-def notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
+def _notes_on_truths(source: Source, dataset: Dataset) -> Iterator[str]:
     """Gives notes on truths that count and may surprise: those with no area, and repeated ones."""
     truths = dataset.truths
     is_flat = truths.counted & (truths.area == 0)
     odd = {"of zero width or height, which no detection can overlap": is_flat}
     if tool := source.file_format.duplicates_dropped_by:
         is_copy = first_copies(truths) < np.arange(len(truths))
-        odd[f"written again, which {tool} drops and detgate counts"] = is_copy
+        odd[f"written twice, which detgate counts although {tool} does not"] = is_copy
     for what, is_odd in odd.items():
         if len(rows := np.flatnonzero(is_odd)):
             places = ", ".join(str(dataset.places.of(row)) for row in rows[:3].tolist())

@@ -24,10 +24,10 @@ from pytest_detgate.spec.section import one_spelling
 _TOLERANCE = 1e-6
 
 
-def with_count_if(rule: CountIf | None, dataset: Dataset, parsed: ParsedSource) -> Dataset:
+def with_count_if(rule: CountIf, dataset: Dataset, parsed: ParsedSource) -> Dataset:
     """Gives the dataset with every truth ignored that does not fit the rule."""
     truths = dataset.truths
-    if rule is None or not len(truths):
+    if not len(truths):
         return dataset
     fits = _fits_attributes(rule, parsed.attributes, dataset)
     fits &= _fits_bounds(rule, truths, dataset.in_pixels)

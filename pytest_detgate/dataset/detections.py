@@ -11,28 +11,19 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Detections, Images, Origin
 from pytest_detgate.core.errors import DataError, Place, Problems, short_path
-from pytest_detgate.core.frames import BETWEEN, FrameIds, picked
+from pytest_detgate.core.frames import FrameIds, picked
 from pytest_detgate.core.image_ids import has_extension
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.dataset.build import LoadedTruth, check_no_image_is_called_classes
-from pytest_detgate.dataset.frames_as_stills import as_still_images, videos_without_results
 from pytest_detgate.dataset.image_files import SIZE_REMEDY, check_sizes, in_pixels
 from pytest_detgate.dataset.labels import DROPPED, name_detections
 from pytest_detgate.dataset.padding import PADDING_REASON, padding_rows
-from pytest_detgate.dataset.predicted_frames import (
-    BETWEEN_REASON,
-    as_empty_videos,
-    last_frames,
-    on_the_truths_frames,
-)
 from pytest_detgate.dataset.predicted_images import (
-    PADDING,
     check_covered,
     check_unproven,
     find_exactly,
-    find_images,
+    on_the_images,
 )
-from pytest_detgate.dataset.sequence_frames import by_sequence
 from pytest_detgate.dataset.videos import after_a_cut, notes_on_unseen
 from pytest_detgate.formats.odd_boxes import FOUR_ZEROS, are_zeros
 from pytest_detgate.formats.parsed import ParsedSource
@@ -58,17 +49,17 @@ def join_detections(
         parsed = parsed.drop(are_zeros(parsed.boxes.xyxy), FOUR_ZEROS)  # An old baseline has them.
     else:
         assert source
-        check_not_the_truth(truth, parsed)
+        _check_not_the_truth(truth, parsed)
         parsed, position = _on_the_set(spec, truth, source, parsed, problems)
         is_per_class = source.file_format.one_file_per == "class"
         if (is_padding := padding_rows(parsed, position, is_per_class)) is not None:
             parsed = parsed.drop(is_padding, PADDING_REASON)
-        check_exact_sizes(truth, parsed, position, problems)
+        _check_exact_sizes(truth, parsed, position, problems)
         if source is spec.predictions:
             check_unproven(truth.images, position, problems)
     if source:
         check_no_image_is_called_classes(source, truth.images, problems)
-        check_none_skipped(truth, source, parsed, position, problems)
+        _check_none_skipped(truth, source, parsed, position, problems)
         check_covered(truth.images, images, source, problems)
     label_map = name_detections(source, parsed, spec, truth.label_map, problems)
 
@@ -89,7 +80,7 @@ def join_detections(
     if parsed.normalized:
         images = replace(images, size=truth.all_sizes())
     labelled = _in_truths_units(truth, parsed, boxes, problems)
-    check_one_run(truth, parsed, labelled)
+    _check_one_run(truth, parsed, labelled)
     if (
         source
         and parsed.video_files
@@ -123,45 +114,16 @@ def join_detections(
 def _on_the_set(
     spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource, problems: Problems
 ) -> tuple[ParsedSource, Ints]:
-    """Gives the results, and for each of their images its index in the set or a negative number.
+    """Gives the results, and each of their images' index in the set or a negative number."""
+    sides = truth.images.known.ids, parsed.images
+    if spec.sequence or any(isinstance(ids, FrameIds) for ids in sides):
+        from pytest_detgate.dataset.predicted_videos import on_the_videos
 
-    Where results have a file per video, it refuses them if a video of the set has none.
-    """
-    ours, lost = truth.images.known.ids, []
-    may_be_videos = source.file_format.first_frame is not None and not source.columns
-    if isinstance(ours, FrameIds) and may_be_videos and not len(parsed.boxes):
-        parsed = as_empty_videos(parsed)
-    if spec.sequence and not isinstance(ours, FrameIds):
-        parsed = by_sequence(spec, truth.images.known, source, parsed, problems)
-    theirs = parsed.images
-    if isinstance(ours, FrameIds) and isinstance(theirs, FrameIds) and not theirs.added:
-        parsed, paired = on_the_truths_frames(spec.truth, ours, source, parsed, problems)
-        position, covered = truth.images.position, {ours.videos[at].name for at in paired}
-        lost = [name for name in truth.dataset.images.video_names if name not in covered]
-    else:
-        if isinstance(theirs, FrameIds):
-            parsed = as_still_images(truth.images.ids, source, parsed)
-        elif source.first_frame is not None and not (spec.sequence or isinstance(ours, FrameIds)):
-            idle = "`first_frame` does nothing where neither side holds video. Remove it."
-            raise DataError(f"{source.at('first_frame')}: {idle}")
-        position = find_images(spec, truth.images, truth.parsed, parsed, source, problems)
-        for mark, reason in ((BETWEEN, BETWEEN_REASON), (PADDING, PADDING_REASON)):
-            if (position == mark).any():
-                parsed = parsed.drop((position == mark)[parsed.boxes.image], reason)
-        if isinstance(theirs, FrameIds) and theirs.added:  # The file lists its images itself.
-            parsed = replace(parsed, video_files=None)
-        elif parsed.video_files is not None:
-            paths, files = (*spec.truth.path, *source.path), list(parsed.video_files)
-            lost = videos_without_results(truth.images.ids, paths, files, position)
-    problems.add_each(
-        range(0 if parsed.video_files is None else len(lost)),
-        lambda at: (
-            Place(source.path[0]),
-            f"has no file for the video {quoted(lost[at])}".removesuffix(" ''"),
-        ),
-        "Export it. If the model found nothing in it, give it an empty file.",
-    )
-    return parsed, position
+        return on_the_videos(spec, truth, source, parsed, problems)
+    if source.first_frame is not None:
+        idle = "`first_frame` does nothing, because neither source has video. Remove it."
+        raise DataError(f"{source.at('first_frame')}: {idle}")
+    return on_the_images(spec, truth, source, parsed, problems)
 
 
 def _surely_seen(
@@ -171,9 +133,10 @@ def _surely_seen(
     position: Ints,
     stated: Sequence[str],
 ) -> Mask:
-    """Flags each image that the model saw, as a run, a list, a file or a row without a box shows.
+    """Flags each image that the model surely saw, even if it has no detection there.
 
-    ``stated`` are the results' own images, from before they were joined.
+    The proof is that we ran the model, or that the image is in a ``list``, has a file, or has a row
+    without a box. ``stated`` are the results' own images, from before they were joined.
     """
     is_whole = parsed.complete or parsed.video_files is not None
     seen = np.full(len(truth.images.ids), is_whole or bool(source and source.image_list))
@@ -181,6 +144,8 @@ def _surely_seen(
     if parsed.box_files:
         shown = position
     elif isinstance(stated, FrameIds) and isinstance(ours, FrameIds) and not is_whole:
+        from pytest_detgate.dataset.predicted_frames import last_frames
+
         last = last_frames(ours, stated)
         shown = truth.images.positions_of(last[~np.isin(last, parsed.boxes.image)])
     elif not is_whole:
@@ -197,7 +162,7 @@ def _in_truths_units(
     if not len(boxes) or parsed.normalized != dataset.in_pixels:
         return boxes
     if not parsed.normalized:
-        what = "these boxes are in pixels, the truths are normalised, and no image size is known"
+        what = "these boxes are in pixels, but the truths are normalised and no image size is known"
         problems.add(Place(parsed.places.files[0]), what, SIZE_REMEDY)
         return boxes
     sizes = truth.all_sizes()
@@ -205,7 +170,7 @@ def _in_truths_units(
     return in_pixels(boxes, sizes)
 
 
-def check_exact_sizes(
+def _check_exact_sizes(
     truth: LoadedTruth, parsed: ParsedSource, position: Ints, problems: Problems
 ) -> None:
     """Refuses a mask of another size than its image, since its objects would be misplaced."""
@@ -215,26 +180,26 @@ def check_exact_sizes(
 
     def tell(image: int) -> tuple[Place, str]:
         one, other = ("{:g}x{:g}".format(*size[image]) for size in (own, sizes))
-        return Place(parsed.box_files[image]), f"is {one}, and its image is {other}"
+        return Place(parsed.box_files[image]), f"is {one}, but its image is {other}"
 
     differs = (position >= 0) & (np.abs(own - sizes) > 0).any(axis=1)
     problems.add_each(np.flatnonzero(differs), tell, "Save each mask at the size of its image.")
 
 
-def check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
+def _check_not_the_truth(truth: LoadedTruth, parsed: ParsedSource) -> None:
     """Refuses predictions that are the truth's own files, because they would pass every gate."""
     files = () if parsed.is_apart_from_labels else parsed.places.files
     if shared := shared_file(files, truth.parsed.places.files):
         raise DataError(
             f"{Place(shared)}: is read both as the truth and as predictions, so the gates would "
-            "compare the labels with themselves. Point `path` at the model's output."
+            "compare the labels with themselves. Set `path` to the model's detections."
         )
 
 
-def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> None:
+def _check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> None:
     """Refuses files from two runs of a model, which would count each detection twice.
 
-    Shards of one run divide the images or the labels among them, and two runs divide neither.
+    Shards of one run each have their own images or their own labels. Two runs share both.
     """
     places, image, label = parsed.places, boxes.image, boxes.class_id
     if len(places.files) < 2 or parsed.box_files or not len(boxes):
@@ -251,8 +216,9 @@ def check_one_run(truth: LoadedTruth, parsed: ParsedSource, boxes: Boxes) -> Non
         one, other = int(earlier[twice[0]]), int(rows[twice[0]])
         raise DataError(
             f"{places.of(one)} and {places.of(other)} detect the same class in the image "
-            f"{quoted(truth.dataset.images.ids[image[one]])}, as two runs would. Narrow `path` "
-            "to the files of one. If they are parts of one run, join them into one file."
+            f"{quoted(truth.dataset.images.ids[image[one]])}, so they look like two runs of the "
+            "model. Make `path` include only one run. If they are parts of one run, join them "
+            "into one file."
         )
 
 
@@ -270,7 +236,7 @@ def _cut_images(image: Ints, file: Ints) -> Ints:
     return np.intersect1d(first, last[last != first])
 
 
-def check_none_skipped(
+def _check_none_skipped(
     truth: LoadedTruth, source: Source, parsed: ParsedSource, position: Ints, problems: Problems
 ) -> None:
     """Refuses a file with another extension that may be the only one of an image or a class."""
@@ -290,8 +256,12 @@ def check_none_skipped(
     lost = [path for path in lost if os.path.realpath(path) not in labels]
     problems.add_each(
         range(len(lost)),
-        lambda row: (Place(lost[row]), f"is named like a {source.format} file, and is not read"),
-        "If it holds detections, give it the others' extension. If not, pick the others by a glob.",
+        lambda row: (
+            Place(lost[row]),
+            f"is named like a {source.format} file, but is not read because of its extension",
+        ),
+        "If it has detections, give it the same extension as the other files. If not, choose the "
+        "other files with a glob.",
     )
 
 

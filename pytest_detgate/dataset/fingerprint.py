@@ -68,15 +68,15 @@ def check_fingerprint(spec: Spec, found: str) -> None:
     is_same_set = found.startswith(f"{first}-")
     if is_same_set and not second:
         raise DataError(
-            f"{place}: the fingerprint {pinned!r} fits, but it does not cover the tracks and the "
-            f"frame rates, on which video metrics depend. To pin those too, {remedy}"
+            f"{place}: the fingerprint {pinned!r} is correct, but video metrics also need it to "
+            f"cover the tracks and the frame rates. To include those, {remedy}"
         )
     parts = (
         "videos, tracks or frame rates" if is_same_set else "images, classes, boxes or ignore flags"
     )
     raise DataError(
-        f"{place}: the validation set is not the one that the fingerprint {pinned!r} pins: its "
-        f"{parts} differ. If the change is meant, {remedy}"
+        f"{place}: the validation set does not match the fingerprint {pinned!r}: its {parts} have "
+        f"changed. If you meant to change them, {remedy}"
     )
 
 
@@ -109,7 +109,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _keep_their_order(ids: FrameIds) -> bool:
-    """Says whether the frames are hashed as they stand. A small set is hashed in sorted order."""
+    """Says whether to hash the frames in their own order, which is quicker than sorting them."""
     if len(ids) > _MOST_SORTED:
         return True
     videos = [video for video in ids.videos if video.frames]

@@ -23,7 +23,7 @@ from pytest_detgate.formats.image_files import find_image_files, read_image_size
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.sources import Source
 
-SIZE_REMEDY = "State `image_size: [width, height]`, or give the image files as `images`."
+SIZE_REMEDY = "Add `image_size: [width, height]`, or give the image files as `images`."
 
 ImagePaths = Sequence[Path | None]
 """Each image of the set has its image file's path, or None."""
@@ -112,7 +112,7 @@ def agreed_sizes(
     def tell(image: int) -> tuple[Place, str]:
         first = next(filter(None, (folder[image] for folder in folders)))
         one, other = ("{:g}x{:g}".format(*size[image]) for size in (sizes, agreed))
-        return Place(str(image_files[image])), f"is {one} px, and {Place(first)} is {other} px"
+        return Place(str(image_files[image])), f"is {one} px, but {Place(first)} is {other} px"
 
     for image_files in folders:
         sizes = _read_sizes(image_files, wanted, problems, terminal)
@@ -147,7 +147,7 @@ def check_sizes(
         known = int(np.argmax(images.position == image))
         path = truth.box_files[known] if known < len(truth.box_files) else truth.places.files[0]
         what = f"normalised boxes need the size of the image {quoted(images.ids[image])}"
-        return Place(path), f"{what}, and nothing states it"
+        return Place(path), f"{what}, but it is unknown"
 
     if (is_unknown := np.isnan(sizes[:, 0])).any():
         problems.add_each(np.unique(boxes.image[is_unknown[boxes.image]]), tell, SIZE_REMEDY)

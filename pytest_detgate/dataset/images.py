@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints, Mask
-from pytest_detgate.core.errors import FileError, Place, Problems
+from pytest_detgate.core.errors import DataError, FileError, Place, Problems
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.image_ids import (
     AMBIGUOUS,
@@ -20,8 +20,7 @@ from pytest_detgate.core.image_ids import (
     same_image,
     url_decoded,
 )
-from pytest_detgate.core.wording import first_few, quoted
-from pytest_detgate.dataset.lookalikes import differing_in_case, refuse_lookalikes, rename_advice
+from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.values import Locate
@@ -43,7 +42,7 @@ class ImageSet(Struct, frozen=True):
     position: Ints
     """Each known image has its index in ``ids``, or LEFT_OUT."""
     unproven: Mapping[int, Place]
-    """Only a line of text says that these images exist, so the predictions must name them too."""
+    """These images are only names in a list or a table. Without a detection, each is an error."""
 
     def positions_of(self, found: Ints) -> Ints:
         """Turns indexes of ``known`` into indexes of ``ids``. A negative one gives LEFT_OUT."""
@@ -66,7 +65,6 @@ def choose_images(
 ) -> ImageSet:
     """Takes the set from the ``list``, else from the image files, else from the labels."""
     _check_distinct(parsed, problems)
-    _check_one_spelling(source, parsed, problems)
     ids, is_chosen = parsed.images, bool(image_files or source.image_list)
     known = ImageIndex(ids if isinstance(ids, FrameIds) else list(ids), source.renaming)
     labelled = len(ids)
@@ -87,13 +85,15 @@ def choose_images(
             known, chosen = _listed(source.image_list, source.encoding, known, problems)
     absent = [image for image in chosen if image >= labelled]
     if absent:
-        _check_absent(source, parsed, known, absent, chosen, with_files, problems)
+        from pytest_detgate.dataset.unlabelled import check_absent
+
+        check_absent(source, parsed, known, absent, chosen, with_files, problems)
     id_of = {image: decoded.get(image) or known.ids[image] for image in chosen}
     order = sorted(chosen) if parsed.coco_ids else sorted(chosen, key=id_of.__getitem__)
     position = np.full(len(known.ids), LEFT_OUT, np.int32)
     position[order] = np.arange(len(order))
     unproven = {}
-    # Names that have failed to join must not be called background.
+    # If names have failed to join, do not also suggest that they are background images.
     if source.absent != "background" and not (problems and absent):
         unproven = {at: Place(*chosen[at]) for at in absent if at not in with_files}
         if not (image_files or source.image_list):
@@ -157,7 +157,7 @@ def _listed(
         padded = known.find(names[row], any_padding=True) if names[row].isdecimal() else UNKNOWN
         if padded >= 0 and padded not in listed:
             found[row] = padded
-    # A new image's id loses the folders that the list puts before the known ones.
+    # If the list writes `data/a` for the id `a`, then a new image `data/b` gets the id `b`.
     row = int(found.argmax())
     first = image_id(names[row])
     folders = first.split("/")[: -1 - known.ids[found[row]].count("/")] if found[row] >= 0 else []
@@ -185,6 +185,17 @@ def _extended(known: ImageIndex, names: Sequence[str], found: Ints) -> tuple[Ima
     return ImageIndex([*ids, *new], known.rename) if new else known, found
 
 
+def check_absent_has_a_set(source: TruthSource) -> None:
+    """Refuses ``absent`` where only the label files say which images are in the set."""
+    has_set = source.names_its_images or source.file_format.has_unlabelled_images
+    if source.absent and not (has_set or source.videos):
+        raise DataError(
+            f"{source.at('absent')}: `absent` needs to know which images are in the set. Give "
+            "`truth` a `list` or `images`. For videos, give their folder as `videos`, or give "
+            "`metadata` the columns `video` and `frames`."
+        )
+
+
 def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
     """Refuses two images of the truth that have the same id."""
     images = parsed.images.added if isinstance(parsed.images, FrameIds) else parsed.images
@@ -195,84 +206,18 @@ def _check_distinct(parsed: ParsedSource, problems: Problems) -> None:
     for image, path in zip(images, parsed.box_files[-len(images) :], strict=True):
         if first.setdefault(image, path) != path:
             what = f"gives the image id {quoted(image)}, and so does {Place(first[image])}"
-            remedy = "Keep one, or give their common folder as `path`, so that the ids differ."
+            remedy = (
+                "Keep one of them, or give their common folder as `path`, so that the ids include "
+                "the subfolders."
+            )
             problems.add(Place(path), what, remedy)
         elif image in seen and not parsed.coco_ids:  # COCO's reader has given the line.
-            remedy = "Give each its own name. Export a CVAT project's tasks one by one."
+            remedy = (
+                "Give each image its own name. For a CVAT project, export each task to its own "
+                "file."
+            )
             problems.add(Place(path), f"has two images named {quoted(image)}", remedy)
         seen.add(image)
-
-
-def _check_one_spelling(source: TruthSource, parsed: ParsedSource, problems: Problems) -> None:
-    """Refuses two videos of a table whose names differ only in letter case, as they may be one."""
-    ids, is_typed = parsed.images, "video" in (source.columns or ()) and source.rename != {}
-    names = [video.name for video in ids.videos] if is_typed and isinstance(ids, FrameIds) else []
-    if twins := differing_in_case(names):
-        problems.add(
-            Place(parsed.places.files[0]),
-            "the videos {} and {} differ only in letter case".format(*map(quoted, twins)),
-            "Spell them alike. If they are two videos, state `rename: {}`.",
-        )
-
-
-def _check_absent(
-    source: TruthSource,
-    parsed: ParsedSource,
-    known: ImageIndex,
-    absent: list[int],
-    chosen: _Chosen,
-    with_files: set[int],
-    problems: Problems,
-) -> None:
-    """Refuses the set's images that have no labels, unless they can only be background."""
-
-    def tell(nth: int) -> tuple[Place, str]:
-        what = f"the image {quoted(names[nth])} has no labels in `truth`"
-        return Place(*chosen[absent[nth]]), what
-
-    is_background, joined = source.absent == "background", chosen.keys() | with_files
-    if is_background and source.rename == {}:
-        return
-    labelled = sum(image < len(parsed.images) for image in joined)
-    left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
-    strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
-    # A table of rows has no other way to state a background image.
-    is_usual = source.file_format.absent_is_background or not parsed.box_files
-    # If most labels are of other splits, missing files and similar names are to be expected.
-    are_few = len(strays) <= max(labelled, len(absent))
-    is_overruled = source.rename and source.image_list  # Its `rename` cannot be empty as well.
-    lack_files = bool(strays and with_files and are_few and not is_overruled)
-    if parsed.images and not labelled:
-        remedy = f"No image has any: the labels are for {first_few(parsed.images)}. " + (
-            rename_advice(parsed.images, names, "`truth`", (source, source))
-            or "Check that `path` holds this set's labels. If it has none, remove `path`."
-        )
-    elif is_background and (
-        refuse_lookalikes(source, strays, names, are_few, tell, problems) or not lack_files
-    ):
-        return
-    elif strays:
-        remedy = f"The labels of {first_few(strays)} have no image in the set, so a name may be "
-        remedy += "misspelt. " + (
-            rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
-            or f"If none is, state {_keys_for_other_images(source, lack_files)}."
-        )
-    elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
-        remedy = (
-            f"The truth's images are {first_few(parsed.images)}. If it has no objects, state "
-            "`absent: background`. If the line is a title or a header, remove it."
-        )
-    else:
-        return
-    problems.add_each(range(len(absent)), tell, remedy)
-
-
-def _keys_for_other_images(source: TruthSource, lack_files: bool) -> str:
-    """Names the keys that say that labels outside the set are not those of its backgrounds."""
-    keys = [] if source.absent == "background" else ["`absent: background`"]
-    if lack_files:
-        keys.append("a `list` of the set" if source.rename else "`rename: {}`")
-    return " and ".join(keys)
 
 
 def _repeats(found: Ints) -> list[int]:
@@ -290,7 +235,7 @@ def check_one_fits(
     problems.add_each(
         np.flatnonzero(found == AMBIGUOUS),
         lambda row: (locate(row), f"{quoted(names[row])} could be {known.namesakes(names[row])}"),
-        "Name the image with its folder, as the truth does.",
+        "Write the name with its folder, as in the labels.",
     )
 
 
@@ -319,4 +264,6 @@ def check_unambiguous(
         for row, other in rival.items()
         if row != other and (strict or not same_image(names[row], names[other]))
     ]
-    problems.add_each(clashes, tell, "Keep one of them, or narrow the path.")
+    problems.add_each(
+        clashes, tell, "Keep one of them, or change the path so that it includes only one."
+    )

@@ -13,7 +13,6 @@ from msgspec import Struct
 from pytest_detgate.core.boxes import EVERY_CLASS, Ints
 from pytest_detgate.core.errors import DataError, Place, Problems
 from pytest_detgate.core.wording import did_you_mean, listing, quoted
-from pytest_detgate.dataset.lookalikes import differing_in_case
 from pytest_detgate.formats.odd_boxes import FOUR_ZEROS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
@@ -81,8 +80,9 @@ def name_detections(
     if parsed.is_coco_results and not truth_has_ids and not is_stated and class_ids(parsed):
         ids = sorted(class_ids(parsed))
         raise DataError(
-            f"{source.at()}: COCO results must state `first_id` (0 or 1), or `names` as a map, "
-            f"since exporters disagree. The class ids here run from {ids[0]} to {ids[-1]}."
+            f"{source.at()}: COCO results need `first_id` (0 or 1), or `names` as a map, because "
+            "tools number classes in different ways. The class ids in these results go from "
+            f"{ids[0]} to {ids[-1]}."
         )
     if own := _stated_names(source) or _shifted(parsed.names, source.first_id):
         return _named(
@@ -113,7 +113,7 @@ def _named_by_rows(
 def _given(source: Source, parsed: ParsedSource, names: Mapping[int, str]) -> list[str]:
     """Gives each label the name in its rows if ``names`` has it too, and else "".
 
-    Other names are being replaced, and so are all of them by a map.
+    If ``names`` lacks a row's name, or is a map, the user wants the ids to decide.
     """
     known = () if isinstance(source.names, dict) else set(map(one_spelling, names.values()))
     return [name if one_spelling(name) in known else "" for name in parsed.label_names]
@@ -142,7 +142,7 @@ def _borrowed(
     """Gives the truth's names under the ids that this source uses for them."""
     if source.first_id is not None:
         return dict(enumerate(names.values(), source.first_id))
-    # COCO's own ids have gaps, which a model that counts from 0 has not.
+    # COCO's own ids have gaps, but a model that counts from 0 has none.
     from_zero = dict(enumerate(names.values())) if truth_has_ids else _shifted(names, 0)
     if source.file_format.ids_count_from_zero or source.onnx:
         return from_zero
@@ -154,7 +154,7 @@ def _borrowed(
     if ids <= from_zero.keys() and not set(parsed.labels) <= set(names.values()):
         raise DataError(
             f"{source.at()}: the class ids {listing(sorted(ids))} may count from 0, or from "
-            f"{lowest} as the truth's do. State `first_id`."
+            f"{lowest} as in the labels. Add `first_id: 0` or `first_id: {lowest}`."
         )
     return names
 
@@ -203,18 +203,18 @@ def _has_gaps(names: Mapping[int, str]) -> bool:
 
 def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> str:
     if not names or ids <= names.keys():
-        return "Class ids are whole numbers. For names, use `format: table`."
+        return (
+            "Class ids must be whole numbers. If the files have class names, use `format: table`."
+        )
     advice = f"The names are {listing(f'{number}: {name}' for number, name in names.items())}."
     if _has_gaps(names) and not source.names and min(ids) >= 0 and max(ids) <= len(names):
-        return f"{advice} If the model numbers them with no gaps, state `first_id` (0 or 1)."
+        return f"{advice} If the model numbers them with no gaps, add `first_id` (0 or 1)."
     for shift, word in ((1, "high"), (-1, "low")):
         if {number - shift for number in ids} <= names.keys():
-            fix = f"state `first_id: {min(names) + shift}`"
+            fix = f"add `first_id: {min(names) + shift}`"
             if isinstance(source.names, dict) or _has_gaps(names):
                 fix = "correct the export, or give `names` as a map of the ids that it uses"
-            return (
-                f"{advice} The ids would all fit if they were shifted, being one too {word}: {fix}."
-            )
+            return f"{advice} Every id seems to be one too {word}. If so, {fix}."
     return f"{advice} Check `names` and `first_id`."
 
 
@@ -246,7 +246,7 @@ class Classes(Struct, frozen=True):
     def find(self, label: str | None, declared: Collection[str] = ()) -> int | None:
         """Gives a label's class, DROPPED, or None if the label is unknown."""
         if label is None:
-            return DROPPED  # It became a problem when the labels were named.
+            return DROPPED  # This id has no name, which has been reported already.
         if self.ignores_case and label not in self.class_of:
             known, folded = (*self.class_of, *self.declared, *declared), label.casefold()
             label = next((name for name in known if name.casefold() == folded), label)
@@ -285,12 +285,14 @@ class Classes(Struct, frozen=True):
 
         remedy = "Add it to `classes` or `ignore_classes`."
         if labels and all(as_class_id(label) is not None for label in labels):
-            remedy = "If it is a class id, check `names` and `first_id`. Else add it to `classes`."
+            remedy = (
+                "If it is a class id, check `names` and `first_id`. Otherwise, add it to `classes`."
+            )
         if set(labels) & set(parsed.label_names):
-            remedy += " To go by the rows' ids and not by their names, state `names`."
+            remedy += " To use the class ids in the rows instead of the class names, give `names`."
         known = f"The classes are {listing(self.names, 12)}."
         if not self.names:
-            known = "The truth has no objects to take the classes from."
+            known = "There are no classes, because the labels have no objects."
         guess = did_you_mean(labels[0], self.names) if labels else ""
         problems.add_each(np.argsort(first), tell, f"{known}{guess} {remedy}")
 
@@ -336,9 +338,16 @@ def _check_one_spelling(parsed: ParsedSource, label_map: LabelMap, names: Iterab
         row = int((parsed.boxes.class_id == label_map.labels.index(twins[0])).argmax())
         raise DataError(
             f"{parsed.places.of(row)}: the labels {one} and {other} differ only in letter case. "
-            f"If they are one class, spell them alike or merge them, as in `classes: {{{other}: "
-            f"[{one}]}}`. If they are two, list both in `classes`."
+            "If they are one class, use one spelling, or merge them with `classes: "
+            f"{{{other}: [{one}]}}`. If they are two classes, list both in `classes`."
         )
+
+
+def differing_in_case(names: Iterable[str]) -> tuple[str, str] | None:
+    """Gives two names that differ only in letter case. Single letters, as in OCR, may do so."""
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(name.casefold(), name), name) for name in names if len(name) > 1)
+    return next(((one, other) for one, other in pairs if one != other), None)
 
 
 def _natural_order(label: str) -> tuple[float, str]:

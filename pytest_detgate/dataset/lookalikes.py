@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, product, takewhile
 from typing import NamedTuple
 
@@ -67,13 +67,6 @@ def refuse_lookalikes(
             "{}`.",
         )
     return bool(alike)
-
-
-def differing_in_case(names: Iterable[str]) -> tuple[str, str] | None:
-    """Gives two names that differ only in letter case. Single letters, as in OCR, may do so."""
-    first: dict[str, str] = {}
-    pairs = ((first.setdefault(name.casefold(), name), name) for name in names if len(name) > 1)
-    return next(((one, other) for one, other in pairs if one != other), None)
 
 
 def _plainly(image: str) -> str:

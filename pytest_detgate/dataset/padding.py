@@ -27,7 +27,7 @@ _SCORE_NOISE = 0.005
 
 
 def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Mask | None:
-    """Flags the rows that repeat an image. It may give None.
+    """Flags the rows that repeat an image as padding. It gives None if there are none.
 
     ``position`` is each parsed image's index in the set.
     """
@@ -45,7 +45,7 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
 def _doubled_rows(boxes: Boxes, rank: Ints) -> Mask | None:
     """Flags each second copy, if the first few images have every detection exactly twice.
 
-    That is what is left of padding once the rows are sorted, or appended to each image's file.
+    Padding looks like that after the rows are sorted, or appended to each image's file.
     ``rank`` puts the rows' images in order.
     """
     if not _are_pairs(boxes[np.flatnonzero(rank == rank.min())]).all():
@@ -146,7 +146,7 @@ def _are_equal(one: Boxes, other: Boxes) -> bool:
 
 
 def _are_nearly_equal(one: Boxes, other: Boxes) -> bool:
-    """Says whether two runs differ row by row only as a model's do in another batch."""
+    """Says whether two runs have the same rows, apart from the noise of another batch."""
     if one.score is None or other.score is None or len(one) != len(other):
         return _are_equal(one, other)
     return bool(

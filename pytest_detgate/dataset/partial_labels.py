@@ -24,7 +24,7 @@ def check_all_labelled(
 def federated_labels(
     parsed: ParsedSource, images: ImageSet, label_map: LabelMap, classes: Classes
 ) -> FederatedLabels | None:
-    """Gives the classes that each image of the set labels in full, or None if all do all."""
+    """Gives the classes that are fully labelled in each image. None means all classes in all."""
     if parsed.federated is None:
         return None
     class_of = [classes.class_of.get(label or "", DROPPED) for label in label_map.labels]

@@ -13,17 +13,20 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints, Mask
 from pytest_detgate.core.errors import DataError, Place, Problems
-from pytest_detgate.core.frames import BETWEEN, NO_FRAME, FrameIds, Video, split_number
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos, image_id
+from pytest_detgate.core.frames import (
+    BETWEEN,
+    BETWEEN_REASON,
+    NO_FRAME,
+    FrameIds,
+    Video,
+    split_number,
+)
+from pytest_detgate.core.image_ids import AMBIGUOUS, REFUSED, UNKNOWN, find_videos, image_id
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.lookalikes import rename_advice
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Categorical
 from pytest_detgate.spec.sources import Source
-
-BETWEEN_REASON = "on a frame between the labelled ones"
-REFUSED = -3
-"""This stands for a name that is no image of the set, and needs no further message."""
 
 _BEFORE_CVAT_NUMBER = re.compile(r"(?:^|[/_])frame_$")
 _OUT_OF_RANGE = (
@@ -88,15 +91,6 @@ def only_class(truth: FrameIds) -> str | None:
     """Gives the class if every video's labels.txt names the same single class, or else None."""
     names = {video.only_class for video in truth.videos}
     return names.pop() if len(names) == 1 else None
-
-
-def as_empty_videos(parsed: ParsedSource) -> ParsedSource:
-    """Treats each empty file as a video. Without rows, the reader assumed that it was an image."""
-    if isinstance(parsed.images, FrameIds) or len(parsed.images) != len(parsed.places.files):
-        return parsed
-    files = dict(zip(parsed.images, parsed.box_files, strict=True))
-    videos = [Video(name, f"{name}/", path=path) for name, path in files.items()]
-    return replace(parsed, images=FrameIds(videos), box_files=(), video_files=files)
 
 
 def frames_by_name(
@@ -220,9 +214,9 @@ def _remedy_for_names(
     remedy = "Use the same name as `truth`."
     if theirs.videos[0].path:
         remedy = (
-            "Name each file after its video, and make `path` include only the videos of `truth`. "
-            "For a single video, you can give each of the two files as `path`, and the names can "
-            "differ."
+            "Name each file after its video, and make `path` in this source include only the "
+            "labelled videos. For a single video, you can name the two files directly, and their "
+            "names can differ."
         )
     remedy = rename_advice(known, names, sources=(truth, source)) or remedy
     if (paired >= 0).any():

@@ -11,35 +11,37 @@ import numpy as np
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.dataset import Images
 from pytest_detgate.core.errors import DataError, Place, Problems
-from pytest_detgate.core.frames import BETWEEN, FrameIds, picked
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, ImageIndex, find_videos, positions_in
-from pytest_detgate.core.wording import counted, first_few, listing, quoted
-from pytest_detgate.dataset.images import (
-    ImageSet,
-    check_unambiguous,
+from pytest_detgate.core.frames import BETWEEN, BETWEEN_REASON, FrameIds, picked
+from pytest_detgate.core.image_ids import (
+    AMBIGUOUS,
+    REFUSED,
+    UNKNOWN,
+    ImageIndex,
+    find_videos,
+    positions_in,
 )
-from pytest_detgate.dataset.lookalikes import rename_advice
-from pytest_detgate.dataset.padding import padding_images
-from pytest_detgate.dataset.predicted_frames import REFUSED, frames_by_name
+from pytest_detgate.core.wording import counted, first_few, listing, quoted
+from pytest_detgate.dataset.build import LoadedTruth
+from pytest_detgate.dataset.images import ImageSet, check_unambiguous
+from pytest_detgate.dataset.padding import PADDING_REASON, padding_images
 from pytest_detgate.formats.image_lists import read_image_list
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import blamed_on
 from pytest_detgate.spec.sources import Source
 
-PADDING = -5
+_PADDING = -5
 """This stands for an image that an earlier shard has too."""
 
 
-def find_images(
-    spec: Spec,
-    images: ImageSet,
-    truth: ParsedSource,
-    parsed: ParsedSource,
-    source: Source,
-    problems: Problems,
-) -> Ints:
-    """Gives each image of the predictions its index in the set, LEFT_OUT, BETWEEN or PADDING."""
+def on_the_images(
+    spec: Spec, truth: LoadedTruth, source: Source, parsed: ParsedSource, problems: Problems
+) -> tuple[ParsedSource, Ints]:
+    """Joins results by their images' names or COCO ids.
+
+    It gives the results without padding and unlabelled frames, and each of their images' index in
+    the set. That index is negative for an image outside the set.
+    """
     is_coco_id = np.zeros(len(parsed.images), bool)
     if parsed.is_coco_results:
         is_coco_id = np.fromiter(map(bool, parsed.coco_ids), bool, len(is_coco_id))
@@ -47,9 +49,12 @@ def find_images(
     for are_coco_ids in (False, True):
         if len(rows := np.flatnonzero(is_coco_id == are_coco_ids)):
             found[rows] = _find(
-                spec, images.known, truth, parsed, rows, are_coco_ids, source, problems
+                spec, truth.images.known, truth.parsed, parsed, rows, are_coco_ids, source, problems
             )
-    return np.where(np.isin(found, (BETWEEN, PADDING)), found, images.positions_of(found))
+    for mark, reason in ((BETWEEN, BETWEEN_REASON), (_PADDING, PADDING_REASON)):
+        if (found == mark).any():
+            parsed = parsed.drop((found == mark)[parsed.boxes.image], reason)
+    return parsed, truth.images.positions_of(found)
 
 
 def _find(
@@ -75,18 +80,20 @@ def _find(
     found, locate = _by_name(known, names, are_coco_ids), _locator(parsed, rows)
     has_boxes = np.bincount(parsed.boxes.image, minlength=len(parsed.images))[rows] > 0
     if isinstance(known.ids, FrameIds):
+        from pytest_detgate.dataset.predicted_frames import frames_by_name
+
         first = source.first_frame
         found = frames_by_name(known.ids, names, found, first, has_boxes, locate, problems)
-    ids, theirs = known.ids, f"The truth's images are {first_few(known.ids)}"
-    # Where no rule finds every image, the message is about the one that comes nearest.
+    ids, theirs = known.ids, f"The labelled images are {first_few(known.ids)}"
+    # If no rule finds every image, the message is about the rule that finds the most.
     if by_id is not None and (
         stated or (by_id != UNKNOWN).sum() >= (found >= 0).sum() < len(names)
     ):
         found, known = by_id, ImageIndex(truth.coco_ids)
-        ids = () if stated or (by_id >= 0).any() else ids  # No `rename` mends a COCO id.
-        theirs = f"The truth's image ids are {first_few(truth.coco_ids)}"
+        ids = () if stated or (by_id >= 0).any() else ids  # `rename` cannot fix a COCO id.
+        theirs = f"The image ids in the labels are {first_few(truth.coco_ids)}"
     if parsed.box_files:
-        found[padding_images(parsed, found)] = PADDING
+        found[padding_images(parsed, found)] = _PADDING
     check_unambiguous(known, names, found, locate, problems, strict=bool(parsed.box_files))
     is_unknown = found == UNKNOWN
     if is_unknown.any() and not is_unknown.all() and parsed.box_files:
@@ -95,7 +102,7 @@ def _find(
     if len(unknown := np.flatnonzero(found == UNKNOWN)):
         problems.add_each(
             unknown,
-            lambda image: (locate(image), f"the image {quoted(names[image])} is not in the truth"),
+            lambda image: (locate(image), f"the image {quoted(names[image])} is not in `truth`"),
             f"{theirs}. {_advice(spec, source, ids, names, some_join=bool((found >= 0).any()))}",
         )
     return found
@@ -105,10 +112,11 @@ def _advice(
     spec: Spec, source: Source, ids: Sequence[str], names: Sequence[str], some_join: bool
 ) -> str:
     """Says what to do about predicted names that are not among the truth's ids."""
+    from pytest_detgate.dataset.lookalikes import rename_advice
+    from pytest_detgate.formats.data_yaml import advice_on_splits
+
     truth, advice = spec.truth, None
     if truth.is_data_yaml:
-        from pytest_detgate.formats.data_yaml import advice_on_splits
-
         advice = advice_on_splits(truth.path[0], truth.split, truth.encoding, names)
     role = "`baseline`" if source is spec.baseline else "`predictions`"
     if advice := advice or rename_advice(ids, names, role, (truth, source), one_sided=some_join):
@@ -116,13 +124,13 @@ def _advice(
     if some_join:
         return "If it is a background image, add it with `list` or `images` on `truth`."
     return (
-        "No name joins. Check that both are of the same set. If a tool has changed the names, "
-        "change them back with `rename`, whose patterns see no extension."
+        "No name matches. Check that the model ran on this set. If a tool changed the names, "
+        "change them back with `rename`. Its patterns apply to names without the extension."
     )
 
 
 def _by_name(known: ImageIndex, names: Sequence[str], are_coco_ids: bool) -> Ints:
-    # An exporter that keeps the zeros of one id has dropped none.
+    # If one id still has its leading zeros, the exporter has not dropped those of any other.
     lost_zeros = are_coco_ids and not any(
         name[0] == "0" != name and name.isdecimal() for name in names
     )
@@ -155,10 +163,10 @@ def _check_not_stems(truth: ParsedSource, ids: Sequence[str], found: Ints, place
         for name, at in zip(ids, found.tolist(), strict=True):
             if stems[at] != name:
                 raise DataError(
-                    f"{place}: `image_id` {name} may be the truth's id of "
-                    f"{quoted(truth.images[at])}, or the stem of another file. State `image_ids: "
-                    "coco` if the export uses the truth's ids, or `image_ids: stems` if it uses "
-                    "file names, as Ultralytics does."
+                    f"{place}: `image_id` {name} may be the COCO id of "
+                    f"{quoted(truth.images[at])}, or the name of another image file. If the "
+                    "export uses the ids of the labels, add `image_ids: coco`. If it uses file "
+                    "names, as Ultralytics does, add `image_ids: stems`."
                 )
 
 
@@ -169,10 +177,10 @@ def check_unproven(images: ImageSet, position: Ints, problems: Problems) -> None
             np.setdiff1d(list(images.unproven), position),
             lambda at: (
                 images.unproven[at],
-                f"{quoted(images.ids[at])} has no labels, no image file and no prediction",
+                f"{quoted(images.ids[at])} has no labels, no image file and no detection",
             ),
             "If it is a title, a header or a total, remove the line. If it is an image without "
-            "objects, state `absent: background` on `truth`.",
+            "objects, add `absent: background` to `truth`.",
         )
 
 
@@ -202,8 +210,8 @@ def find_exactly(images: ImageSet, parsed: ParsedSource) -> Ints:
         )
         raise DataError(
             f"{Place(parsed.places.files[0])}: never saw {counted(len(missing), 'image')} of the "
-            f"validation set: {names}. Run the released model on today's set, and "
-            "store its detections with `pytest --detgate-update`."
+            f"validation set: {names}. Run the released model on the whole set, and store its "
+            "detections with `pytest --detgate-update`."
         )
     return position
 
@@ -224,5 +232,5 @@ def check_covered(images: ImageSet, table: Images, source: Source, problems: Pro
     if missing := picked(images.ids, np.flatnonzero(~is_seen)):
         unseen = f"{counted(len(missing), 'image')} of the validation set"
         names = first_few(missing)
-        remedy = "Run it on the whole set, and list them all."
+        remedy = "Run it on the whole set, and put every image in the list."
         problems.add(Place(source.image_list), f"this model never saw {unseen}: {names}", remedy)

@@ -8,14 +8,9 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.frames import FrameIds, Video
-from pytest_detgate.core.image_ids import (
-    ImageIndex,
-    Rename,
-    image_id,
-)
+from pytest_detgate.core.image_ids import ImageIndex, Rename, image_id
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.parsed import ParsedSource
-from pytest_detgate.formats.parsing.frames import with_videos
 from pytest_detgate.spec.sources import Source, TruthSource
 
 
@@ -34,6 +29,8 @@ def renamed(parsed: ParsedSource, source: Source) -> ParsedSource:
         parsed = replace(parsed, video_files=files)
     if not isinstance(ids, FrameIds):
         return replace(parsed, images=_kept_apart(ids, map(rename, ids), place, "image"))
+    from pytest_detgate.formats.parsing.frames import with_videos
+
     videos = [_renamed_video(rename, video) for video in ids.videos]
     _kept_apart([own.name for own in ids.videos], (own.name for own in videos), place, "video")
     added = _kept_apart(ids.added, map(rename, ids.added), place, "image")

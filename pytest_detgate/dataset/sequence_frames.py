@@ -7,15 +7,10 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import DataError, Problems
-from pytest_detgate.core.frames import BETWEEN, MAX_FRAMES, FrameIds, Video, picked
-from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex
+from pytest_detgate.core.frames import BETWEEN, BETWEEN_REASON, MAX_FRAMES, FrameIds, Video, picked
+from pytest_detgate.core.image_ids import REFUSED, UNKNOWN, ImageIndex
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.dataset.predicted_frames import (
-    BETWEEN_REASON,
-    REFUSED,
-    paired_videos,
-    positions_by_name,
-)
+from pytest_detgate.dataset.predicted_frames import paired_videos, positions_by_name
 from pytest_detgate.dataset.videos import last_numbers, videos_by_id
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec

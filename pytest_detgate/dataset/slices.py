@@ -69,7 +69,7 @@ def _listed(path: Path, dataset: Dataset, truth: Source, problems: Problems) -> 
     found = index.find_all(names, any_padding=True)
     problems.add_each(
         np.flatnonzero(found == UNKNOWN),
-        lambda row: (Place(path, lines[row]), f"{quoted(names[row])} is no image of the set"),
+        lambda row: (Place(path, lines[row]), f"{quoted(names[row])} is not an image of the set"),
         f"Correct it or remove it. The set's ids are {first_few(images)}.",
     )
     check_one_fits(index, names, found, lambda row: Place(path, lines[row]), problems)
@@ -82,18 +82,18 @@ def _fitting_any(globs: Sequence[str], images: Sequence[str], place: Place) -> M
         if not (found := _fitting_images(tidy(glob), images)).any():
             if isinstance(images, FrameIds):
                 images = [images[start] for start in images.starts if start < len(images)]
-            # Ids that differ only in their digits are of one kind.
+            # Show only one of the ids that differ only in their digits.
             kinds = {re.sub(r"\d+", "", image): image for image in reversed(images)}
             raise DataError(
-                f"{place}: no image id fits {glob!r}.{_advice(tidy(glob), images)} "
-                f"The set has ids such as {listing(sorted(kinds.values())[:8])}."
+                f"{place}: no image id matches {glob!r}.{_advice(tidy(glob), images)} The set has "
+                f"ids such as {listing(sorted(kinds.values())[:8])}."
             )
         members |= found
     return members
 
 
 def _fitting_images(glob: str, images: Sequence[str]) -> Mask:
-    """Gives one flag per image. Most globs fit all frames of a video or none, as its name shows."""
+    """Gives one flag per image. For most globs, a video's name decides for all its frames."""
     members = np.zeros(len(images), dtype=bool)
     if not isinstance(images, FrameIds):
         members[_fitting(glob, images)] = True
@@ -128,7 +128,7 @@ def _advice(glob: str, images: Sequence[str]) -> str:
     bare = image_id(glob)
     fits_in_any_case = re.compile(fnmatch.translate(glob), re.IGNORECASE).match
     if image := next(filter(fits_in_any_case, images), None):
-        return f" Letter case counts, and {image!r} differs only in that."
+        return f" Letter case matters, and {image!r} differs only in case."
     start = re.split(r"[*?\[]", bare)[0]
     starts = dict.fromkeys(image[: len(start)] for image in images)
     nearest = difflib.get_close_matches(start, list(starts)[:5000], n=1)

@@ -1,4 +1,4 @@
-"""Checks that a truth with no labels is meant to have none, and is not a wrong path."""
+"""Checks that images without labels really have no objects, and that no label file was lost."""
 
 from __future__ import annotations
 
@@ -9,13 +9,86 @@ from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
 
-from pytest_detgate.core.errors import DataError, Place
-from pytest_detgate.core.image_ids import IMAGE_SUFFIXES, url_decoded
+import numpy as np
+
+from pytest_detgate.core.errors import DataError, Place, Problems
+from pytest_detgate.core.image_ids import IMAGE_SUFFIXES, ImageIndex, url_decoded
+from pytest_detgate.core.wording import first_few, quoted
+from pytest_detgate.dataset.lookalikes import refuse_lookalikes, rename_advice
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.text import read_lines
 from pytest_detgate.spec.sources import TruthSource
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json")
+
+
+def check_absent(
+    source: TruthSource,
+    parsed: ParsedSource,
+    known: ImageIndex,
+    absent: list[int],
+    chosen: Mapping[int, tuple[str | Path, int | None]],
+    with_files: set[int],
+    problems: Problems,
+) -> None:
+    """Refuses the set's images that have no labels, unless they can only be background.
+
+    Images are indexes of ``known``. ``chosen`` gives the file and line that put each in the set.
+    """
+
+    def tell(nth: int) -> tuple[Place, str]:
+        what = f"the image {quoted(names[nth])} has no labels in `truth`"
+        return Place(*chosen[absent[nth]]), what
+
+    is_background, joined = source.absent == "background", chosen.keys() | with_files
+    if is_background and source.rename == {}:
+        return
+    labelled = sum(image < len(parsed.images) for image in joined)
+    left_out = sorted(set(np.unique(parsed.boxes.image).tolist()) - joined)
+    strays, names = ([known.ids[image] for image in some] for some in (left_out, absent))
+    # A table of rows has no other way to state a background image.
+    is_usual = source.file_format.absent_is_background or not parsed.box_files
+    # If most labels are of other splits, missing files and similar names are to be expected.
+    are_few = len(strays) <= max(labelled, len(absent))
+    is_overruled = source.rename and source.image_list  # Its `rename` cannot be empty as well.
+    lack_files = bool(strays and with_files and are_few and not is_overruled)
+    if parsed.images and not labelled:
+        remedy = (
+            f"No image of the set has labels. The labels are for {first_few(parsed.images)}. "
+            + (
+                rename_advice(parsed.images, names, "`truth`", (source, source))
+                or (
+                    "Check that `path` has the labels of this set. If the set has no objects, "
+                    "remove `path`."
+                )
+            )
+        )
+    elif is_background and (
+        refuse_lookalikes(source, strays, names, are_few, tell, problems) or not lack_files
+    ):
+        return
+    elif strays:
+        remedy = f"The labels of {first_few(strays)} have no image in the set, so a name may be "
+        remedy += "misspelt. " + (
+            rename_advice(strays, names, "`truth`", (source, source), one_sided=True)
+            or f"If the names are correct, add {_keys_for_other_images(source, lack_files)}."
+        )
+    elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
+        remedy = (
+            f"There are labels for {first_few(parsed.images)}. If this image has no objects, add "
+            "`absent: background`. If the line is a title or a header, remove it."
+        )
+    else:
+        return
+    problems.add_each(range(len(absent)), tell, remedy)
+
+
+def _keys_for_other_images(source: TruthSource, lack_files: bool) -> str:
+    """Names the keys with which a user confirms that the unjoined labels are for other images."""
+    keys = [] if source.absent == "background" else ["`absent: background`"]
+    if lack_files:
+        keys.append("a `list` of the set" if source.rename else "`rename: {}`")
+    return " and ".join(keys)
 
 
 def check_no_labels_are_meant(

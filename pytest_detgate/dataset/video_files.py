@@ -35,8 +35,7 @@ def with_video_files(
     source: TruthSource, truth: ParsedSource, terminal: TextIO | None
 ) -> ParsedSource:
     """Gives each video its file. With ``absent: background``, the other files become videos."""
-    if not source.videos:
-        return truth
+    assert source.videos
     ids = _labelled_videos(source, truth)
     with blamed_on(source, "videos"):
         files = find_files([source.videos], _SUFFIXES)

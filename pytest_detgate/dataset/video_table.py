@@ -16,6 +16,7 @@ from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
 from pytest_detgate.core.image_ids import AMBIGUOUS, find_videos, video_name
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.headed_table import HeadedTable, Row
+from pytest_detgate.dataset.images import check_absent_has_a_set
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.frames import frame_rate, too_many_frames, with_videos
@@ -24,8 +25,6 @@ from pytest_detgate.formats.parsing.text import sharing_encoding
 from pytest_detgate.spec.sources import TruthSource
 
 _COUNT = re.compile(r"([1-9][0-9]{0,17})(?:[.,]0{1,2})?")
-_FEWEST_STEPS = 10
-_LONGEST_STEP = 60
 
 
 class VideoTable(HeadedTable):
@@ -36,10 +35,8 @@ class VideoTable(HeadedTable):
         self.names = [video_name(cell) for cell in self.cells("video") or ()]
 
     @classmethod
-    def read(cls, path: Path | None, encoding: str | None) -> VideoTable | None:
-        """Gives the table, or None if there is no such file or its rows are images."""
-        if path is None:
-            return None
+    def read(cls, path: Path, encoding: str | None) -> VideoTable | None:
+        """Gives the table, or None if the rows of the file are images."""
         expected = ExpectedTable(2, headers=("video", "image", "fps", "frames"), has_boxes=False)
         with sharing_encoding(encoding):
             rows = read_rows(path, encoding, expected)
@@ -92,29 +89,19 @@ class VideoTable(HeadedTable):
         return [frame_rate(cells[row]) for row in rows]
 
 
-def with_stated_videos(
-    source: TruthSource, metadata: Path | None, truth: ParsedSource
-) -> ParsedSource:
+def with_stated_videos(source: TruthSource, metadata: Path, truth: ParsedSource) -> ParsedSource:
     """Gives each video the length that ``metadata`` states.
 
     With ``absent: background``, it also adds the videos that have a row there and no labels.
     """
     adds_videos = source.absent == "background" and not source.names_its_images
     ids = truth.images
-    _check_no_unstated_step(source, truth)
-    _check_cvats_first_id(source, ids)
     if adds_videos and not (ids or isinstance(ids, FrameIds)):
         ids = FrameIds([])
     table = VideoTable.read(metadata, source.encoding) if isinstance(ids, FrameIds) else None
     cells = table.cells("frames") if table else None
     if not isinstance(ids, FrameIds) or table is None or cells is None:
-        has_set = source.names_its_images or source.file_format.has_unlabelled_images
-        if source.absent and not (has_set or source.videos):
-            raise DataError(
-                f"{source.at('absent')}: `absent` needs to know which images are in the set. Give "
-                "`truth` a `list` or `images`. For videos, give their folder as `videos`, or give "
-                "`metadata` the columns `video` and `frames`."
-            )
+        check_absent_has_a_set(source)
         return truth
     videos = list(ids.videos)
     names = [video.name for video in videos]
@@ -138,38 +125,6 @@ def with_stated_videos(
         if (total := total + len(videos[at].frames)) > MAX_FRAMES:
             raise too_many_frames(table.place(row))
     return with_videos(replace(truth, images=ids), videos)
-
-
-def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
-    """Refuses labels that are only on every nth frame, unless the source has a ``frame_step``.
-
-    As background, those frames would make each dropout shorter and each rate per image lower.
-    """
-    ids, may_state = truth.images, "frame_step" in source.file_format.keys
-    is_stated = source.states("frame_step") or source.names_its_images
-    if not isinstance(ids, FrameIds) or not may_state or is_stated:
-        return
-    video, frame = ids.locate(np.flatnonzero(np.bincount(truth.boxes.image)))
-    gaps = np.diff(frame)[np.diff(video) == 0]
-    step = int(gaps.min(initial=MAX_FRAMES))
-    is_regular = np.count_nonzero(gaps == step) >= max(_FEWEST_STEPS, len(gaps) / 2)
-    if 1 < step <= _LONGEST_STEP and is_regular and not (gaps % step).any():
-        raise DataError(
-            f"{source.at()}: the labelled frames are all a multiple of {step} apart. If you "
-            f"labelled only one frame in {step}, add `frame_step: {step}`. If the frames between "
-            "them have no objects, add `frame_step: 1`."
-        )
-
-
-def _check_cvats_first_id(source: TruthSource, ids: Sequence[str]) -> None:
-    """Refuses names that count from 0 for CVAT's MOT export, as each class would get the next."""
-    is_from_cvat = isinstance(ids, FrameIds) and any(video.is_from_cvat for video in ids.videos)
-    is_list = source.names and not isinstance(source.names, dict)
-    if is_from_cvat and is_list and source.first_id is None:
-        raise DataError(
-            f"{source.at('names')}: CVAT's MOT export counts its classes from 1. Remove `names`, "
-            "so that its labels.txt is read, or add `first_id: 1`."
-        )
 
 
 def _with_length(video: Video, cell: str, place: Place) -> Video:

@@ -13,26 +13,30 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.dataset import Dataset, Images
 from pytest_detgate.core.errors import DataError, FileError, Place, Problems
-from pytest_detgate.core.frames import FrameIds, picked
+from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, picked
 from pytest_detgate.core.image_ids import ImageIndex
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.images import ImageSet
+from pytest_detgate.dataset.labels import differing_in_case
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import Codes
 from pytest_detgate.spec.root import Spec
+from pytest_detgate.spec.sources import TruthSource
 
 if TYPE_CHECKING:
     from pytest_detgate.dataset.video_table import VideoTable
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
 _SEVERAL_TRUTHS = 3
+_FEWEST_STEPS = 10
+_LONGEST_STEP = 60
 _FEWEST_IN_A_CLIP = 10
 _LONGEST_WAIT = 60  # Seconds.
 _NEXT = 1_000  # This many frames after a video's end are looked for among the image files.
 
 
 def with_own_videos(images: Images, chosen: ImageSet) -> Images:
-    """Adds the videos that the truth's files hold, if any. One with no frame in the set is none."""
+    """Adds the videos that the truth's files hold, except those with no frame in the set."""
     known = chosen.known.ids
     if not isinstance(known, FrameIds):
         return images
@@ -59,29 +63,29 @@ def notes_on_lengths(chosen: ImageSet) -> Iterator[str]:
     videos = chosen.ids.videos if isinstance(chosen.ids, FrameIds) else ()
     if names := [video.name for video in videos if not video.has_length]:
         yield (
-            f"Nothing states the length of {counted(len(names), 'video')}, so the last row of "
-            f"each is its end: {first_few(names)}. State `frames` in `metadata`."
+            f"The length of {counted(len(names), 'video')} is unknown: {first_few(names)}. Each "
+            "is taken to end at its last labelled frame. Give its `frames` in `metadata`."
         )
 
 
 def notes_on_unseen(images: Images, boxes: Boxes, seen: Mask) -> Iterator[str]:
-    """Names the videos of which a model's results show nothing, since it may not have seen them."""
+    """Names the videos with no row in a model's results, since it may not have seen them."""
     if images.video is None or seen.all():
         return
     is_shown = np.zeros(len(images.video_names), bool)
     is_shown[images.video[boxes.image]] = is_shown[images.video[seen]] = True
     if names := picked(images.video_names, np.flatnonzero(~is_shown)):
         yield (
-            f"The results have no row for {counted(len(names), 'video')}, which is read as no "
-            f"detections: {first_few(names)}."
+            f"The export has no row for {counted(len(names), 'video')}: {first_few(names)}. This "
+            "is read as no detections."
         )
 
 
 def after_a_cut(dataset: Dataset, boxes: Boxes) -> Mask:
-    """Flags the frames that a file of results does not show that the model saw.
+    """Flags the frames that the model may not have seen, because its file seems cut off.
 
-    They come after the last row of their video, and have several truths. A model may lose a lone
-    target for good, but it does not stop finding everything at once.
+    They come after the last row of their video, and have several truths. A model may lose a single
+    target for ever, but it does not lose several at once.
     """
     video, frame, truths = dataset.images.video, dataset.images.frame, dataset.truths
     is_after = np.zeros(len(dataset.images), bool)
@@ -110,11 +114,62 @@ def check_no_later_image_files(ids: Sequence[str], image_files: Mapping[str, str
         if ImageIndex(ids).find(name) < 0:
             raise FileError(
                 Place(path),
-                f"comes after the last row of the video {quoted(later.video_at(found[row]).name)}, "
-                "whose length nothing states",
-                "If its last frames have no objects, state its `frames` in `metadata`. If they are "
-                "not labelled, give `truth` a `list` of the others.",
+                "comes after the last labelled frame of the video "
+                f"{quoted(later.video_at(found[row]).name)}, whose length is unknown",
+                "If its last frames have no objects, give its `frames` in `metadata`. If they are "
+                "not labelled, give `truth` a `list` of the labelled frames.",
             )
+
+
+def check_video_labels(source: TruthSource, truth: ParsedSource, problems: Problems) -> None:
+    """Refuses labels of video that the source's keys would make detgate misread."""
+    _check_no_unstated_step(source, truth)
+    _check_cvats_first_id(source, truth.images)
+    _check_one_spelling(source, truth, problems)
+
+
+def _check_no_unstated_step(source: TruthSource, truth: ParsedSource) -> None:
+    """Refuses labels that are only on every nth frame, unless the source has a ``frame_step``.
+
+    As background, those frames would make each dropout shorter and each rate per image lower.
+    """
+    ids, may_state = truth.images, "frame_step" in source.file_format.keys
+    is_stated = source.states("frame_step") or source.names_its_images
+    if not isinstance(ids, FrameIds) or not may_state or is_stated:
+        return
+    video, frame = ids.locate(np.flatnonzero(np.bincount(truth.boxes.image)))
+    gaps = np.diff(frame)[np.diff(video) == 0]
+    step = int(gaps.min(initial=MAX_FRAMES))
+    is_regular = np.count_nonzero(gaps == step) >= max(_FEWEST_STEPS, len(gaps) / 2)
+    if 1 < step <= _LONGEST_STEP and is_regular and not (gaps % step).any():
+        raise DataError(
+            f"{source.at()}: the labelled frames are all a multiple of {step} apart. If you "
+            f"labelled only one frame in {step}, add `frame_step: {step}`. If the frames between "
+            "them have no objects, add `frame_step: 1`."
+        )
+
+
+def _check_cvats_first_id(source: TruthSource, ids: Sequence[str]) -> None:
+    """Refuses ``names`` that count from 0 for CVAT's MOT export, whose ids count from 1."""
+    is_from_cvat = isinstance(ids, FrameIds) and any(video.is_from_cvat for video in ids.videos)
+    is_list = source.names and not isinstance(source.names, dict)
+    if is_from_cvat and is_list and source.first_id is None:
+        raise DataError(
+            f"{source.at('names')}: CVAT's MOT export counts its classes from 1. Remove `names`, "
+            "so that its labels.txt is read, or add `first_id: 1`."
+        )
+
+
+def _check_one_spelling(source: TruthSource, parsed: ParsedSource, problems: Problems) -> None:
+    """Refuses two videos of a table whose names differ only in letter case, as they may be one."""
+    ids, is_typed = parsed.images, "video" in (source.columns or ()) and source.rename != {}
+    names = [video.name for video in ids.videos] if is_typed and isinstance(ids, FrameIds) else []
+    if twins := differing_in_case(names):
+        problems.add(
+            Place(parsed.places.files[0]),
+            "the videos {} and {} differ only in letter case".format(*map(quoted, twins)),
+            "Use one spelling. If they are two videos, add `rename: {}`.",
+        )
 
 
 def check_tracks(truth: ParsedSource, problems: Problems) -> None:
@@ -136,8 +191,8 @@ def check_tracks(truth: ParsedSource, problems: Problems) -> None:
             f"the track {track[row]} is in the frame {quoted(truth.images[boxes.image[row]])} "
             f"twice, here and at {truth.places.of(earlier[row])}",
         ),
-        "If these are two videos, give each its own file or name. If the ids are no tracks, "
-        "write -1 for them.",
+        "If these are two videos, give each its own file or name. If these numbers are not track "
+        "ids, write -1 instead.",
     )
 
 
@@ -188,8 +243,8 @@ def _check_no_late_start(spec: Spec, ids: FrameIds, rates: Mapping[str, Fraction
         if video.frames[-1] == boxed[-1] and before > max(len(boxed), int(_LONGEST_WAIT * fps)):
             raise DataError(
                 f"{spec.truth.at()}: the first box of the video {quoted(video.name)} is in frame "
-                f"{boxed.start}, and nothing states its length. If it has all the frames before, "
-                "state its `frames` in `metadata`. If it is a clip that starts later, state "
+                f"{boxed.start}, and its length is unknown. If the video has all the earlier "
+                "frames, give its `frames` in `metadata`. If it is a clip that starts later, add "
                 "`first_frame`, or give `truth` a `list` of its frames."
             )
 
@@ -215,13 +270,14 @@ def videos_by_id(rule: str, ids: Sequence[str]) -> tuple[Ints, list[str]]:
 def _check_all_named(spec: Spec, ids: Sequence[str], video: Ints, names: list[str]) -> None:
     if spec.sequence == "folder" and not any(names):
         raise DataError(
-            f"{spec.at('sequence')}: `sequence: folder` needs a folder for each video, and no "
-            f"image id has one: {first_few(ids)}. Give a regex, such as '(.*)_\\d+'."
+            f"{spec.at('sequence')}: `sequence: folder` needs a folder for each video, but no "
+            f"image id has one: {first_few(ids)}. Give a regular expression instead, such as "
+            "'(.*)_\\d+'."
         )
     if spec.sequence != "folder" and "" in names:
         strays = picked(ids, np.flatnonzero(video == names.index("")))
         raise DataError(
             f"{spec.at('sequence')}: `sequence` finds no video name in the id of "
-            f"{counted(len(strays), 'image')}: {first_few(strays)}. Its first group must "
-            "match in every id, and ids have no extension."
+            f"{counted(len(strays), 'image')}: {first_few(strays)}. The first group of the "
+            "regular expression must match in every id. Ids have no extension."
         )

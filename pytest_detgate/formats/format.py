@@ -57,7 +57,7 @@ class Format(Struct, frozen=True, kw_only=True):
     first_frame: int | None = None
     """The files can hold video, and they give its first frame this number."""
     has_a_row_per_frame: bool = False
-    """Nothing but a row's position says which frame it is for, so no frame may lack its row."""
+    """Rows have no frame numbers, so every frame must have a row."""
 
     declares_class_ids: bool = False
     """A file of truths gives each class an id of its own choice, and those ids may have gaps."""
@@ -87,7 +87,7 @@ class Format(Struct, frozen=True, kw_only=True):
         return bool(self.module().recognise(sample))
 
     def class_of_file(self, name: str) -> str:
-        """Gives the class that a file is named after. It needs ``one_file_per="class"``."""
+        """Gives the class that a file is named after. Only ``one_file_per="class"`` has one."""
         return str(self.module().class_of_file(name))
 
     def frame_ids(self, image_files: list[str]) -> list[str]:
@@ -131,8 +131,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     crowds: Literal["objects", "regions"] | None = None
     threshold: float | None = None
     first_frame: int | None = None
-    """It is the source's own, or else its format's. Detections in a table count as the truth does.
-    """
+    """It comes from the source or its format. None means that frames count as in the truth."""
     frame_step: int = 1
     split: str | None = None
     """The one path is a data.yaml, and this split of it is read. It is None for other paths."""

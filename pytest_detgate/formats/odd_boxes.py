@@ -19,7 +19,7 @@ _FEWEST_IN_A_WRONG_FILE = 10
 
 
 def are_ordinary(xyxy: Floats) -> bool:
-    """Says quickly that no box needs ``OddBoxes``."""
+    """Says whether no box needs ``OddBoxes``. This test is much quicker than that class."""
     return not len(xyxy) or bool(
         max(-xyxy.min(), xyxy.max()) <= MAX_COORDINATE
         and ((xyxy[:, 2] >= xyxy[:, 0]) & (xyxy[:, 3] >= xyxy[:, 1])).all()
@@ -61,13 +61,13 @@ class OddBoxes:
             problems.add_each(
                 np.flatnonzero(self._is_reversed),
                 tell,
-                "Its corners are reversed, so its size is negative. Check the column order: a "
-                "width and height, or the score, may stand where a corner is expected.",
+                "Its corners are reversed, so its size is negative. Check the order of the "
+                "columns. A width, a height or a score may have been read as a corner.",
             )
             self._is_usable &= ~self._is_reversed
 
     def applied_to(self, parsed: ParsedSource) -> ParsedSource:
-        """Gives the source without unusable boxes and zeros, and with its reversed boxes flat."""
+        """Drops unusable boxes and zeros, and gives each reversed box no area."""
         rows = np.flatnonzero(self._is_reversed & self._is_usable)
         if len(rows):
             note = (
@@ -81,7 +81,7 @@ class OddBoxes:
         return parsed.drop(self._is_nothing[self._is_usable], FOUR_ZEROS)
 
     def _has_many_reversed(self, places: Places) -> bool:
-        """Says whether they are over a tenth of all boxes, or ten and most of one file's."""
+        """Says whether over a tenth of all boxes are reversed, or most (and ten) in one file."""
         boxes = np.bincount(places.file[~self._is_nothing], minlength=len(places.files))
         wrong = np.bincount(places.file[self._is_reversed], minlength=len(places.files))
         is_wrong_file = (wrong >= _FEWEST_IN_A_WRONG_FILE) & (2 * wrong > boxes)

@@ -17,7 +17,7 @@ from pytest_detgate.core.federated import FederatedLabels
 
 
 class Unlabelled(Struct, frozen=True):
-    """Images that a truth's file has, and for which it shows that it has no labels."""
+    """Images that are in a truth's file, but that nobody has labelled."""
 
     images: Sequence[str]
     tell: Callable[[int], tuple[Place, str]]
@@ -39,7 +39,7 @@ class ParsedSource(Struct, frozen=True):
     names: Mapping[int, str] = {}
     """The files or the model declare these names for their class ids."""
     label_names: Sequence[str] = ()
-    """Where rows name their class as well as numbering it, each label has that name, or "".
+    """If rows have a class name beside the class id, this has that name or "" for each label.
     The same id may then be in ``labels`` more than once.
     """
     normalized: bool = False
@@ -54,7 +54,7 @@ class ParsedSource(Struct, frozen=True):
     video_files: Mapping[str, str] | None = None
     """Results with a file per video map the name of each video to its file, even an empty one."""
     last_empty_frames: Mapping[int, int] = {}
-    """Until frames become images, a video's index maps to its last frame with a row and no box."""
+    """For ``on_frames``, this maps a video's index to its last frame with a row and no box."""
     bare_names: Mapping[str, Place] = {}
     """A truth's table names these images with no box and no extension, each at this place."""
     box_files: Sequence[str] = ()
@@ -85,7 +85,7 @@ class ParsedSource(Struct, frozen=True):
     federated: FederatedLabels | None = None
     """It is None if every image is labelled for every label."""
     is_apart_from_labels: bool = False
-    """The files keep a model's boxes apart from the labels, so they may be the truth's own."""
+    """The files hold detections separately from the labels, so one file may be both sources."""
     has_exact_sizes: bool = False
     """The boxes come from masks of ``image_sizes``, so the truth's images must have those sizes."""
 

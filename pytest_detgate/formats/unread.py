@@ -16,7 +16,7 @@ from pytest_detgate.formats.parsing.text import not_a_file
 
 UNREAD_SUFFIXES = frozenset((".txt", ".log", ".json", ".jsonl"))
 HEADS_TRIED = 5
-"""The first few files with one extension stand for all of them."""
+"""Only this many files of each extension are looked at."""
 
 _HEAD_BYTES = 100_000
 _AS_A_TABLE = "write a CSV with a row for each box, and read it with `format: table`"

@@ -37,13 +37,13 @@ def test_the_same_tracks_and_rates_keep_it(project, same):
 def test_other_tracks_or_rates_are_an_error(project, change):
     found = evaluate(project, **change).fingerprint
     assert found.startswith(f"{FIRST_PART}-")
-    assert "its videos, tracks or frame rates differ" in project.error()
+    assert "its videos, tracks or frame rates have changed" in project.error()
     assert f"`fingerprint: {found}`" in project.error()
 
 
 def test_the_first_video_gate_asks_for_the_second_part(project):
     evaluate(project, FIRST_PART)
-    assert f"To pin those too, write `fingerprint: {PINNED}`." in project.error()
+    assert f"To include those, write `fingerprint: {PINNED}`." in project.error()
 
 
 @pytest.mark.parametrize("pinned", [FIRST_PART, PINNED])

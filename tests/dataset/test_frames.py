@@ -72,7 +72,7 @@ def test_only_a_clips_frames_count_from_1_against_a_truth_from_0(data, name, key
 def test_a_video_with_no_name_takes_one_clip(data):
     data.write({"truth.xml": cvat_video(3), "out/clip_3.txt": "0 0 9 9"})
     assert images_of(data.read(CVAT, BY_FILE)) == ["frame_000002"]
-    assert "is not in the truth" in data.write({"out/other_1.txt": "0 0 9 9"}).error(CVAT, BY_FILE)
+    assert "is not in `truth`" in data.write({"out/other_1.txt": "0 0 9 9"}).error(CVAT, BY_FILE)
 
 
 def test_two_cameras_are_not_one_video(data):
@@ -137,7 +137,7 @@ def test_rows_that_name_their_video(data):
     loaded = data.read(UAVS, BY_ROW)
     assert (images_of(loaded), loaded.found.seen.any()) == (["b/000001"], False)
     assert loaded.found.notes == (
-        "The results have no row for 1 video, which is read as no detections: 'a'.",
+        "The export has no row for 1 video: 'a'. This is read as no detections.",
     )
     data.write({"out.csv": "a,1,0,0,9,9\nc,1,0,0,9,9"})
     assert "out.csv:2: the video 'c' is not in `truth`" in data.error(UAVS, BY_ROW)
@@ -166,7 +166,7 @@ def test_pictures_choose_and_add_frames(data):
     data.write({"truth.csv": "v,1,1,0,0,9,9\nv,2,1,0,0,9,9", "out/v.txt": results(1, 2, 3)})
     truth = plus(VIDEO_TABLE, "images: pictures, absent: background")
     # Frames that are numbered one too high would look just like this.
-    assert "state `rename: {}`" in data.error(truth, UAVS_OUT)
+    assert "add `rename: {}`" in data.error(truth, UAVS_OUT)
     loaded = data.read(plus(truth, "rename: {}"), UAVS_OUT)
     assert sorted(loaded.set.images.frame.tolist()) == [2, 3]
     assert all(loaded.set.images.path)

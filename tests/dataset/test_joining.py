@@ -50,7 +50,7 @@ def test_a_list_as_people_save_it(data, text):
 def test_listed_names_with_spaces_and_backgrounds(data, text):
     data.write({"truth/img 1.txt": T, "val.txt": text})
     listed = plus(YOLO, "list: val.txt")
-    assert "val.txt:2: 'img 2' has no labels, no image file and no prediction" in data.error(listed)
+    assert "val.txt:2: 'img 2' has no labels, no image file and no detection" in data.error(listed)
     assert data.read(plus(listed, "absent: background")).set.images.ids == ["img 1", "img 2"]
     data.write({"out/img 2.txt": ""})
     assert data.read(listed, YOLO_OUT).set.images.ids == ["img 1", "img 2"]
@@ -97,9 +97,9 @@ def test_names_join(data, written, image):
     ("written", "expected"),
     [
         (["1"], "out.csv:1: '1' could be 'day/1', 'night/1'"),
-        (["night/2"], "out.csv:1: the image 'night/2' is not in the truth"),
+        (["night/2"], "out.csv:1: the image 'night/2' is not in `truth`"),
         (["x/2", "y/2"], "out.csv:2: 'y/2' and 'x/2' (out.csv:1) are both the image 'day/2'"),
-        (["3"], "The truth's images are 'day/1', 'day/2', 'night/1'"),
+        (["3"], "The labelled images are 'day/1', 'day/2', 'night/1'"),
         (["2", "3"], "`list` or `images`"),
     ],
 )
@@ -234,7 +234,7 @@ def test_class_ids_in_a_table_against_coco_categories(data, ids, expected):
     if expected:
         assert "".join(row[2] for row in data.read(COCO, TABLE_OUT).detections) == expected
     else:
-        assert "State `first_id`" in data.error(COCO, TABLE_OUT)
+        assert "Add `first_id: 0` or `first_id: 1`" in data.error(COCO, TABLE_OUT)
 
 
 def test_all_problems_are_told_at_once(data):
@@ -328,7 +328,7 @@ def test_two_runs_are_not_merged_as_shards(data, shards, is_one_run):
     if is_one_run:
         assert len(data.read(TABLE, out).detections) == sum(map(len, rows))
     else:
-        assert "as two runs would" in data.error(TABLE, out)
+        assert "look like two runs" in data.error(TABLE, out)
 
 
 def test_two_image_sizes_that_differ_are_a_mistake_in_the_spec(data):

@@ -172,7 +172,7 @@ def test_a_list_in_another_encoding(data):
 def test_a_prediction_that_lost_its_zeros(data):
     data.write({"truth/0123.xml": voc_file(voc_object()), "out/uav.txt": "123 1 0 0 9 9"})
     assert (
-        "uav.txt:1: the image '123' is not in the truth. The truth's images are '0123'"
+        "uav.txt:1: the image '123' is not in `truth`. The labelled images are '0123'"
         in data.error(VOC, RESULTS)
     )
 
@@ -246,7 +246,7 @@ def test_lone_files_of_two_sequences(data, ours, theirs):
 )
 def test_lone_files_pair_where_the_spec_names_both(data, ours, theirs):
     data.write({f"truth/{ours}.txt": WALKER, f"out/{theirs}.txt": TRACKED})
-    assert "give each of the two files as `path`" in data.error(MOT, MOT_OUT)
+    assert "name the two files directly" in data.error(MOT, MOT_OUT)
     paired = MOT.replace("truth", f"truth/{ours}.txt"), MOT_OUT.replace("out", f"out/{theirs}.txt")
     assert data.counts(*paired) == (1, 0, 0)
 
@@ -281,7 +281,7 @@ def test_first_id_closes_the_gaps_in_coco_ids(data):
     truth = coco_file(categories="xyz")
     truth["categories"][1]["id"], truth["categories"][2]["id"] = 3, 4
     data.write({"truth.json": truth, "out.json": [coco_row(1, 2), coco_row(1, 3)]})
-    assert "with no gaps, state `first_id`" in data.error(COCO, COCO_OUT)
+    assert "with no gaps, add `first_id`" in data.error(COCO, COCO_OUT)
     found = data.read(COCO, plus(COCO_OUT, "first_id: 1"))
     assert [row.split()[1] for row in found.detections] == ["y", "z"]
 
@@ -302,7 +302,7 @@ def test_ids_that_are_also_stems(data, images, key, image):
     truth = coco_file(images=[f"00{stem}.jpg" for stem in images])
     data.write({"truth.json": truth, "out.json": [coco_row(2)]})
     if key:
-        assert "State `image_ids: coco`" in data.error(COCO, COCO_OUT)
+        assert "add `image_ids: coco`" in data.error(COCO, COCO_OUT)
     found = data.read(COCO, plus(COCO_OUT, f"image_ids: {key}") if key else COCO_OUT)
     assert found.detections == [f"{image} uav 0 0 10 10"]
 
@@ -319,7 +319,7 @@ def test_coco_images_that_are_arrays_or_share_a_stem(data):
     (message,) = (
         data.write({"truth.json": coco_file(images=["a.jpg", "a.png"])}).error(COCO).splitlines()
     )
-    assert "differs in more than its extension" in message
+    assert "A different extension is not enough" in message
 
 
 @pytest.mark.parametrize(("declared", "actual"), [("utf-16", "utf-8"), ("utf-8", "gbk")])
@@ -343,7 +343,7 @@ def test_a_rectangle_of_one_point(data):
 def test_a_yolo_truth_written_twice(data):
     data.write({"truth/a.txt": f"{T}\n1{T[1:]}\n{F}\n{T}", "truth/b.txt": T})
     (note,) = data.read(YOLO).set.notes
-    assert note.startswith("1 truth written again")
+    assert note.startswith("1 truth written twice")
     assert note.endswith("a.txt:4.")
 
 

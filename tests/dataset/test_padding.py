@@ -118,7 +118,7 @@ def test_padded_shards_of_video_frames(data):
 def test_a_second_run_is_no_padding(data, write, second):
     files, source = write([range(9), second])
     message = data.write({**truth(9), **files}).error(COCO, source)
-    assert "as two runs would" in message or "are both the image" in message
+    assert "look like two runs" in message or "are both the image" in message
 
 
 @pytest.mark.parametrize(

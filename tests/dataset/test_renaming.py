@@ -232,7 +232,7 @@ def test_an_offer_keeps_the_rules_that_are_stated(data):
 )
 def test_no_rename_is_offered_where_none_would_be_right(data, ours, theirs):
     message = refusal(data.write({**labels(*ours), **found(*theirs)}), YOLO, YOLO_OUT)
-    assert "No name joins." in message
+    assert "No name matches." in message
     assert "`rename: " not in message
     assert "background" not in message
 
@@ -290,7 +290,7 @@ def test_labels_without_a_picture_never_leave_one_as_background(data, absent):
     assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (1, 0, 0)
     data.write({"val.txt": "a\n7"})
     assert "'zebra' have no image" in data.error(plus(truth, "list: val.txt"), YOLO_OUT)
-    assert "state a `list`" in data.error(plus(truth, "rename: {x: y}"), YOLO_OUT)
+    assert "add a `list`" in data.error(plus(truth, "rename: {x: y}"), YOLO_OUT)
     assert data.counts(plus(truth, "rename: {x: y}, list: val.txt"), YOLO_OUT) == (1, 0, 0)
 
 

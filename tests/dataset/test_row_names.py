@@ -58,7 +58,10 @@ def test_a_column_that_names_no_class_is_passed_over(data, header, rows):
 
 def test_names_replace_what_the_rows_call_a_class(data):
     data.write({"truth.json": coco_file(), "out/1.csv": table("class_name", "0,Auto", "1,truck")})
-    assert "To go by the rows' ids and not by their names, state `names`" in data.error(COCO, OUT)
+    assert (
+        "To use the class ids in the rows instead of the class names, give `names`"
+        in data.error(COCO, OUT)
+    )
     assert classes_read(data, plus(OUT, "names: [car, truck]")) == ["car", "truck"]
     assert classes_read(data, plus(OUT, "names: {0: truck, 1: car}")) == ["truck", "car"]
     assert classes_read(data, rest="classes: [car, truck]\nignore_classes: rest") == ["truck"]

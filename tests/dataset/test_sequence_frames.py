@@ -44,8 +44,8 @@ def test_a_clips_frames_count_from_1(data, truths, found, keys, joined):
         ("a_000 a_001", "a_3", "a_3.txt:1: `truth` has no image for the frame 'a_3'"),
         ("a_000 a_001 a_004", "a_3", "`truth` has no image for the frame 'a_3'"),
         ("a_000 a_010", "a_005", "`truth` has no image for the frame 'a_005'"),
-        ("a_000 a_001", "b_1", "'b_1' is not in the truth"),
-        ("a_0 a_2 a_4", "a_1 a_2", "'a_1' is not in the truth"),
+        ("a_000 a_001", "b_1", "'b_1' is not in `truth`"),
+        ("a_0 a_2 a_4", "a_1 a_2", "'a_1' is not in `truth`"),
     ],
 )
 def test_frames_that_cannot_be_joined(data, truths, found, message):

@@ -48,13 +48,13 @@ def test_globs_fit_the_whole_id(sliced, globs, expected):
 @pytest.mark.parametrize(
     ("globs", "advice"),
     [
-        ("Night/*", "Letter case counts, and 'night/c'"),
+        ("Night/*", "Letter case matters, and 'night/c'"),
         ("nigth/*", "Did you mean 'night/*'?"),
-        ("[day/*, nite/*]", "no image id fits 'nite/*'"),
+        ("[day/*, nite/*]", "no image id matches 'nite/*'"),
         ("night", "Did you mean 'night/*'?"),
         ("night/*.png", "Did you mean 'night/*'?"),
         ("c", "Did you mean '*/c'?"),
-        ("'[z-a'", "no image id fits"),
+        ("'[z-a'", "no image id matches"),
     ],
 )
 def test_a_glob_that_fits_nothing_shows_what_is_there(sliced, globs, advice):
@@ -80,7 +80,7 @@ def test_a_list_as_people_save_it(project, sliced, text):
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("night/c\nnight/e\n", "part.txt:2: 'night/e' is no image"), ("\n", "lists no image")],
+    [("night/c\nnight/e\n", "part.txt:2: 'night/e' is not an image"), ("\n", "lists no image")],
 )
 def test_a_list_with_a_stray_or_nothing_is_an_error(project, sliced, text, complaint):
     project.write("part.txt", text)

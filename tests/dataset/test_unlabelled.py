@@ -4,7 +4,7 @@ import pytest
 
 from pytest_detgate.core.errors import SpecError
 from tests.dataset.test_near_misses import DATA_YAML, labels, pictures
-from tests.formats.samples import COCO_OUT, YOLO_OUT, T, coco_row, plus, voc_file, voc_object
+from tests.formats.samples import COCO_OUT, YOLO, YOLO_OUT, T, coco_row, plus, voc_file, voc_object
 
 UNLABELLED = plus(DATA_YAML, "absent: background")
 PICTURES = "{images: images/val, absent: background}"
@@ -66,7 +66,7 @@ def test_it_must_be_stated(footage):
         ("lables", "does not exist"),
         ("'labels/*.txt'", "matches no file"),
         ("images", "holds no .txt file"),
-        ("truth", "No image has any: the labels are for 'other'"),
+        ("truth", "No image of the set has labels. The labels are for 'other'"),
     ],
 )
 def test_a_wrong_path_is_no_such_footage(footage, path, expected):
@@ -123,3 +123,9 @@ def test_an_empty_folder_of_masks_names_no_class(data):
     truth = "{format: masks, path: truth, images: sky, absent: background}"
     found = "{format: table, path: out.csv, columns: [image, class, x1, y1, x2, y2]}"
     assert data.counts(truth, found) == (0, 0, 1)
+
+
+def test_metadata_of_still_images_does_not_give_absent_a_set(data):
+    data.write({"truth/a.txt": T, "meta.csv": "image,light\na,day\nsky,day"})
+    message = data.error(plus(YOLO, "absent: background"), rest="metadata: meta.csv")
+    assert "`absent` needs to know which images are in the set" in message

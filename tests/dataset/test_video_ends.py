@@ -17,7 +17,10 @@ def test_a_model_is_run_on_the_pictures_after_the_last_row(data, project):
         data.spec(MOT, "{fixture: model, images: pictures}", rest=f"{rest}\nmin_score: 0")
         return project.evaluate(fixtures={"model": lambda _: [[0, 0, 9, 8, 0.5, "pedestrian"]]})
 
-    assert "000003.jpg: comes after the last row of the video 'v'" in judged().gates[0].message
+    assert (
+        "000003.jpg: comes after the last labelled frame of the video 'v'"
+        in judged().gates[0].message
+    )
     assert judged(METADATA).summary.total.candidate.false_positives == 1
 
 

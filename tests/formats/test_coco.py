@@ -73,7 +73,7 @@ def test_results_that_need_two_rules(data):
             "out.json": [coco_row(2), coco_row(12)],
         }
     )
-    assert "the image '12' is not in the truth" in data.error(COCO, COCO_OUT)
+    assert "the image '12' is not in `truth`" in data.error(COCO, COCO_OUT)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_each_generation_of_ultralytics_results(data, row, keys):
     data.write({"truth/000012.txt": T, "out.json": [{**row, **HIT}]})
     truth = plus(YOLO, "names: [uav, bird]")
     assert data.read(truth, plus(COCO_OUT, keys)).detections == ["000012 bird 40 40 60 60 0.9"]
-    assert "must state `first_id`" in data.error(truth, COCO_OUT)
+    assert "need `first_id`" in data.error(truth, COCO_OUT)
 
 
 def test_a_number_that_fits_two_stems(data):
@@ -107,7 +107,7 @@ def test_ids_that_are_all_one_too_high(data):
     message = data.write({"truth.json": coco_file(categories="xy"), "out.json": rows}).error(
         COCO, COCO_OUT
     )
-    assert "one too high: state `first_id: 2`" in message
+    assert "one too high. If so, add `first_id: 2`" in message
     assert [row[2] for row in data.read(COCO, plus(COCO_OUT, "first_id: 2")).detections] == [
         "x",
         "y",
@@ -123,7 +123,7 @@ def test_roboflows_parent_category_is_no_class(data):
     data.write({"truth.json": truth, "out/a.txt": T, "out.json": [coco_row(0, 0, **HIT)]})
     loaded = data.read(COCO, YOLO_OUT)
     assert (loaded.set.classes, loaded.detections) == (["uav"], ["a uav 40 40 60 60"])
-    assert "one too low: state `first_id: 0`" in data.error(COCO, COCO_OUT)
+    assert "one too low. If so, add `first_id: 0`" in data.error(COCO, COCO_OUT)
 
 
 def test_shards_number_their_own_images_and_categories(data):
@@ -168,7 +168,7 @@ def test_a_wrong_entry_is_named_with_its_line(data, key, entry, expected):
         (json.dumps(coco_row(bbox=(1e308,) * 4, score=1)), "the box runs from"),
         (json.dumps(coco_row()), "this box has no score"),
         (json.dumps(coco_row(score="high")), "expected `float | null`, got `str`"),
-        (json.dumps(coco_row(image=7, score=1)), "the image '7' is not in the truth"),
+        (json.dumps(coco_row(image=7, score=1)), "the image '7' is not in `truth`"),
         (json.dumps(coco_row(score="nan")), "expected `float`"),
         ("{]", "is not valid JSON"),
     ],

@@ -28,7 +28,7 @@ WITH_DOUBTFUL_CROWDS = {
 @pytest.mark.parametrize("name", WITH_DOUBTFUL_CROWDS)
 def test_crowds_that_may_be_masks_have_to_be_explained(data, name):
     data.write({"truth.json": WITH_DOUBTFUL_CROWDS[name]})
-    assert "State `crowds: objects`" in data.error(COCO)
+    assert "add `crowds: objects`" in data.error(COCO)
     assert data.read(plus(COCO, "crowds: objects")).truths[0] == "a uav 1 2 3 5"
     assert data.read(plus(COCO, "crowds: regions")).truths[0] == "a uav 1 2 3 5 crowd"
 

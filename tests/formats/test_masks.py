@@ -120,7 +120,7 @@ def test_sirsts_suffix_is_no_part_of_the_name(data):
 
 def test_a_mask_of_another_size_than_its_image(data):
     data.write({"truth/a.png": png(IS_OBJECT), "out/a.png": png(IS_OBJECT[:4, :4])})
-    assert "out/a.png: is 4x4, and its image is 8x6" in data.error(MASKS, MASKS_OUT)
+    assert "out/a.png: is 4x4, but its image is 8x6" in data.error(MASKS, MASKS_OUT)
 
 
 def test_every_broken_file_is_named(data):

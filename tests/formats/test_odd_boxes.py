@@ -100,7 +100,7 @@ def test_a_rare_reversed_detection_is_a_false_positive(data, write):
     ids=["many detections", "one truth"],
 )
 def test_other_reversed_boxes_are_a_wrong_column_order(data, write, truths, detections):
-    assert "Check the column order" in data.error(*sources(data, write, truths, detections))
+    assert "Check the order of the columns" in data.error(*sources(data, write, truths, detections))
 
 
 def test_one_file_among_many_may_have_the_wrong_order(data):

@@ -199,7 +199,7 @@ def test_a_table_of_videos(data):
     assert found.images.video_names == ["a", "b", "sky"]
     assert found.images.frame.tolist() == [1, 1, 2, 3, 1, 2]
     assert (found.truths.image.tolist(), found.track.tolist()) == ([2, 0], [5, -1])
-    assert "Nothing states the length of 3 videos" in found.notes[0]
+    assert "The length of 3 videos is unknown" in found.notes[0]
 
 
 def test_spellings_of_one_videos_name(data):

@@ -60,7 +60,7 @@ def test_boxes_and_polygons_in_one_file(data):
     ("rows", "expected"),
     [
         (f"{T} 1\n{F} 2", "may be a track id"),
-        (f"{T} .9\n{F}", "out/a.txt:2: this box has no score, and out/a.txt:1 has one"),
+        (f"{T} .9\n{F}", "out/a.txt:2: this box has no score, but out/a.txt:1 has one"),
         (f"{POLYGON} .9\n{POLYGON}", "out/a.txt:2: this box has no score"),
         (f"{T} .9\n{T} nan", "out/a.txt:2: the score is 'nan'"),
         ("0 inf .5 .2 .2", "out/a.txt:1: cx is 'inf'"),

@@ -135,7 +135,11 @@ def test_enough_videos_do(project):
 
 @pytest.mark.parametrize(
     ("rule", "complaint"),
-    [(r"'(v\d+)_\d+'", "1 image: 'still'"), (r"'(x)?_'", "2 images"), ("folder", "Give a regex")],
+    [
+        (r"'(v\d+)_\d+'", "1 image: 'still'"),
+        (r"'(x)?_'", "2 images"),
+        ("folder", "Give a regular expression"),
+    ],
 )
 def test_an_image_of_no_sequence_is_an_error(project, rule, complaint):
     gate = confident(project, ["v1_1", "still"], [], rest=f"sequence: {rule}")

@@ -306,7 +306,7 @@ def test_a_baseline_runs_on_its_own_images_and_not_on_the_candidates(lab):
 def test_a_models_pictures_must_have_the_size_of_the_truths(lab):
     detector = two_folders(lab, dark_shape=(20, 30))
     lab.spec("fixture: detector, images: dark")
-    assert "dark/a.png: is 30x20 px, and images/a.png is 60x40 px" in lab.error(detector=detector)
+    assert "dark/a.png: is 30x20 px, but images/a.png is 60x40 px" in lab.error(detector=detector)
 
 
 @pytest.mark.parametrize(("size", "errors"), [((120, 80), 1), ((60, 40), 0), ((40, 60), 0)])

@@ -12,8 +12,13 @@ from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.cli.init.remedies import told_in_flags
 from pytest_detgate.core.errors import DataError, DetgateError, Problems, short_path
 from pytest_detgate.core.wording import counted, listing
-from pytest_detgate.dataset.labels import class_ids, name_detections, name_truths, own_classes
-from pytest_detgate.dataset.lookalikes import differing_in_case
+from pytest_detgate.dataset.labels import (
+    class_ids,
+    differing_in_case,
+    name_detections,
+    name_truths,
+    own_classes,
+)
 from pytest_detgate.formats import FORMATS
 from pytest_detgate.formats.data_yaml import read_names
 from pytest_detgate.formats.parsed import ParsedSource

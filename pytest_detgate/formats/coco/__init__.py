@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
 
 _REMEDY = (
-    "A COCO file has 'images', 'categories' and 'annotations', or for predictions is a list of "
+    "A COCO file has 'images', 'categories' and 'annotations'. Detections can also be a list of "
     "results. Check the `format`, and that the truth and the predictions are not swapped."
 )
 
@@ -43,8 +43,8 @@ def read(context: ReadContext) -> ParsedSource:
                 else:
                     _read_document(contents(), file, entries, declarations)
     if results and declarations.declared:
-        what = "is a list of results, among whole COCO documents"
-        raise FileError(Place(results[0]), what, "Narrow `path` to files of one kind.")
+        what = "is a list of results, but other files of this source are whole COCO files"
+        raise FileError(Place(results[0]), what, "Make `path` include only one kind of file.")
     keys = list(entries.collector.codes["image"])  # A key is a COCO id, or an id and a name.
     ids = [key if isinstance(key, str) else key[0] for key in keys]
     labels = _ids_and_names(entries.collector)

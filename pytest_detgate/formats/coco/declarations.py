@@ -1,4 +1,4 @@
-"""Reads the images and categories that whole COCO files declare, and finds each box's own."""
+"""Reads the images and categories that whole COCO files declare, and looks up each box's."""
 
 from __future__ import annotations
 
@@ -123,7 +123,7 @@ class Declarations:
                     path, line_finder("categories", self.context.options.encoding)(path, nth)
                 )
                 twice = f"the category id {category.id} is both {quoted(first)} and {quoted(name)}"
-                raise FileError(place, twice, "Give each category an id of its own.")
+                raise FileError(place, twice, "Give each category its own id.")
         return name_of
 
     def _images(self, path: str, written: list[dict[str, Any]]) -> dict[str, int]:
@@ -160,8 +160,8 @@ class Declarations:
         self.context.problems.add_each(
             list(faults),
             lambda nth: (Place(path, find_line(path, nth)), faults[nth]),
-            "Give each image an id of its own, and a file name that differs in more than its "
-            "extension.",
+            "Give each image its own id and its own file name. A different extension is not "
+            "enough.",
         )
 
     def _find(

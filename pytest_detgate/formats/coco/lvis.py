@@ -29,7 +29,8 @@ def federated_labels(
     """Gives None if no image has the lists. ``label_of`` maps each file's category ids to labels.
 
     A category is labelled in full if it is listed as absent, or has a truth and is not listed as
-    partly labelled. An image with no list of absent ones has all others in full.
+    partly labelled. If an image has no list of absent categories, all that are not partly labelled
+    are in full.
     """
     if not any(map(is_federated, images)):
         return None
@@ -38,7 +39,7 @@ def federated_labels(
         pairs: set[tuple[int, int]] = set()
         for at, (image, file) in enumerate(zip(images, files, strict=True)):
             if not isinstance(ids := image.get(key) or [], list):
-                what = f"{key!r} of the image {quoted(id_text(image.get('id')))} is no list"
+                what = f"{key!r} of the image {quoted(id_text(image.get('id')))} is not a list"
                 raise FileError(Place(file), what, "Write it as a list of category ids.")
             # A file that was cut down to some categories still lists the others.
             labels = map(label_of[file].get, map(id_text, ids))

@@ -31,7 +31,7 @@ _decode_rbox = msgspec.json.Decoder(tuple[float, float, float, float, float]).de
 
 
 def outline_edges(poly: msgspec.Raw, rbox: msgspec.Raw, segmentation: msgspec.Raw) -> Edges | None:
-    """Gives the box round the first of these that an entry has, or None if it has no sound one.
+    """Gives the box around the first of these that an entry has, or None if it has no sound one.
 
     A polygon with no points gives four zeros, which stand for no object.
     """

@@ -159,8 +159,9 @@ class BoxCollector:
         scored = places.of(int(has_score.argmax()))
         self.context.problems.add_each(
             np.flatnonzero(is_box & lacks),
-            lambda row: (places.of(row), f"this box has no score, and {scored} has one"),
-            "Give every detection a score, or none. Files of two exports may be mixed.",
+            lambda row: (places.of(row), f"this box has no score, but {scored} has one"),
+            "Either all detections or none must have a score. Check that the files are all from "
+            "one export.",
         )
         return np.nan_to_num(scores)
 

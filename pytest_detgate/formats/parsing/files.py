@@ -133,7 +133,7 @@ def _candidates(path: Path) -> Iterator[_Found]:
         if not matches:
             verb = "matches no file" if glob.has_magic(pattern) else "does not exist"
             nearby = listing(sorted(glob.glob("*", root_dir=root)), 6)
-            raise DataError(f"{Place(path)}: {verb}. Nearby are: {nearby}.")
+            raise DataError(f"{Place(path)}: {verb}. The nearest folder has: {nearby}.")
         for match in sorted(match.replace(os.sep, "/").rstrip("/") for match in matches):
             file, name = os.path.normpath(os.path.join(root, match)), match.rpartition("/")[2]
             if os.path.isdir(file):

@@ -1,4 +1,4 @@
-"""Finds the upright box round a shape: a polygon, a rotated box, or several parts of one object."""
+"""Finds the box around a shape: a polygon, a rotated box, or several parts of one object."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Edges = tuple[float, float, float, float]
 
 
 def enclosing(points: Sequence[Sequence[float]]) -> Edges:
-    """Gives the smallest box round finite points. Any others raise ValueError."""
+    """Gives the smallest box around finite points. Any others raise ValueError."""
     xs, ys = zip(*points, strict=True)
     if not math.isfinite(sum(xs) + sum(ys)):
         raise ValueError
@@ -27,13 +27,13 @@ def around(x: float, y: float, half_width: float, half_height: float) -> Edges:
 
 
 def around_ellipse(x: float, y: float, rx: float, ry: float, degrees: float) -> Edges:
-    """Gives the box round an ellipse that is rotated about its centre."""
+    """Gives the box around an ellipse that is rotated about its centre."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return around(x, y, math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos))
 
 
 def around_runs(lengths: Sequence[float], width: float, height: float) -> Edges | None:
-    """Gives the box round a mask whose rows are run lengths, which start with the background.
+    """Gives the box around a mask whose rows are run lengths, which start with the background.
 
     It gives None if the runs do not fill a mask of this size, and four zeros if none is an object.
     """
@@ -50,7 +50,7 @@ def around_runs(lengths: Sequence[float], width: float, height: float) -> Edges 
 
 
 def rotate(xyxy: Floats, degrees: Floats) -> None:
-    """Replaces each box with the one round it once it is rotated about its centre.
+    """Replaces each box with the one around it once it is rotated about its centre.
 
     A box with reversed corners stays as it is, and so does one whose angle is NaN.
     """
@@ -64,7 +64,7 @@ def rotate(xyxy: Floats, degrees: Floats) -> None:
 def merge_parts(xyxy: Floats, score: Floats | None, group: Ints, *keys: Ints) -> Mask:
     """Makes one object of the boxes with the same group and keys. A negative group is none.
 
-    The largest part takes the box round all parts and their best score. The others are flagged.
+    The largest part takes the box around all parts and their best score. The others are flagged.
     A reversed box is no part, and nor are four zeros.
     """
     rows = np.flatnonzero(group >= 0)

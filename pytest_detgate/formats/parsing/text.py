@@ -15,7 +15,9 @@ from pytest_detgate.core.errors import FileError, Place, unreadable
 
 MAX_FILE_BYTES = 2_000_000_000
 MAX_LINE_LENGTH = 1_000_000
-ENCODING_REMEDY = "Save it as UTF-8, or state the source's `encoding`: utf-16, cp1252, gbk..."
+ENCODING_REMEDY = (
+    "Save it as UTF-8, or give the source an `encoding`, such as utf-16, cp1252 or gbk."
+)
 
 _LFS_POINTER = b"version https://git-lfs"
 _BLOCK_LENGTH = 1 << 14
@@ -64,7 +66,7 @@ def decode(data: bytes, path: str | Path, encoding: str | None) -> str:
 def sharing_encoding(encoding: str | None) -> Iterator[None]:
     """Changes the advice on a list or a file of names that is not in its source's encoding.
 
-    Another ``encoding`` would mend this file and break the source's own, so the user should save it
+    Another ``encoding`` would fix this file and break the source's own, so the user should save it
     again.
     """
     try:
@@ -96,10 +98,10 @@ def _line_blocks(data: bytes, path: str | Path) -> Iterator[str]:
             if len(block) - last_line > MAX_LINE_LENGTH + 1:
                 place = Place(path, first_line + block.count("\n", 0, last_line))
                 what = f"this line is over the limit of {MAX_LINE_LENGTH:,} characters"
-                raise FileError(place, what, "Check that the file has one row to a line.")
+                raise FileError(place, what, "Check that the file has one row on each line.")
             if "\0" in block:
                 place = Place(path, first_line + block.count("\n", 0, block.index("\0")))
-                raise FileError(place, "has NUL bytes, unlike text", ENCODING_REMEDY)
+                raise FileError(place, "has NUL bytes, so it is not UTF-8 text", ENCODING_REMEDY)
             # Files that were joined keep their byte order marks.
             yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
             first_line += block.count("\n")
