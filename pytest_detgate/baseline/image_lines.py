@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pytest_detgate.baseline.stored import RESTORE, Contents, Settings, Size, first_line, laps
 from pytest_detgate.core.boxes import Boxes, Ints
 from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.ordering import chunks
 from pytest_detgate.core.wording import printable
 from pytest_detgate.model_run import ModelRun
 
@@ -79,8 +80,8 @@ def _rows(
     boxes: Boxes, labels: Sequence[str], order: Ints, lap: Ints | None
 ) -> Iterator[tuple[object, ...]]:
     """Gives the rows with every digit, since the last one can decide a match at the threshold."""
-    for start in range(0, len(order), _BATCH_ROWS):
-        batch = order[start : start + _BATCH_ROWS]
+    for part in chunks(len(order), _BATCH_ROWS):
+        batch = order[part]
         yield from zip(
             map(labels.__getitem__, boxes.class_id[batch].tolist()),
             [None] * len(batch) if boxes.score is None else boxes.score[batch].tolist(),

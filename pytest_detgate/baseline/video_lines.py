@@ -19,7 +19,7 @@ from pytest_detgate.baseline.stored import RESTORE, Contents, Settings, Size, fi
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
 from pytest_detgate.core.errors import DataError, Place
 from pytest_detgate.core.frames import MAX_FRAMES
-from pytest_detgate.core.ordering import order_by
+from pytest_detgate.core.ordering import chunks, order_by
 from pytest_detgate.core.wording import printable, quoted
 from pytest_detgate.model_run import ModelRun
 
@@ -95,8 +95,7 @@ def _add_boxes(
         pairs = output.images.size[boxes.image] @ [1, 1j]  # Complex numbers sort faster than rows.
         sizes, tags[:, 1] = np.unique(pairs, return_inverse=True)
         line.sizes = [(size.real, size.imag) for size in sizes.tolist()]
-    for start in range(0, len(boxes), _ROWS_IN_A_TEXT):
-        part = slice(start, start + _ROWS_IN_A_TEXT)
+    for part in chunks(len(boxes), _ROWS_IN_A_TEXT):
         score = None if boxes.score is None else boxes.score[part]
         line.boxes.append(pack(Table(image[part], boxes.xyxy[part], score, tags[part])))
 

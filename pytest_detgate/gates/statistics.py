@@ -111,7 +111,7 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
             too_few = f"`significance` was not used: too few {unit}s"
             return replace(verdict, message=f"{verdict.message} ({too_few})")
         return check.error(
-            f"in {scope_text(check)}, the candidate can be worse than the baseline on only "
+            f"in {scope_text(check)}, the candidate can be worse than the baseline on "
             f"{counted(at_risk, unit)}. `significance: {level:g}` needs at least {needed}, so "
             f"`{check.key}` could never fail. Add data, or remove `significance`.",
         )

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints
-from pytest_detgate.core.ordering import run_starts
+from pytest_detgate.core.ordering import chunks, run_starts
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps
 from pytest_detgate.model_run import Scope
@@ -51,9 +51,9 @@ class MergedCurve:
         """Gives the candidate's value less the baseline's, for each swap."""
         step = max(1, _WORDS_AT_ONCE // sum(len(count.sources) for count in self.counts))
         changes = []
-        for start in range(0, words.shape[1], step):
-            own = [count.of_candidate(words[:, start : start + step]) for count in self.counts]
-            others = (count.of_both - part for count, part in zip(self.counts, own, strict=True))
+        for part in chunks(words.shape[1], step):
+            own = [count.of_candidate(words[:, part]) for count in self.counts]
+            others = (count.of_both - its for count, its in zip(self.counts, own, strict=True))
             changes.append(self._formula(*own) - self._formula(*others))
         return np.concatenate(changes)
 

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, length_text, printable
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
@@ -42,11 +43,16 @@ class VideoMetric(Metric, frozen=True, kw_only=True):
         value_at = cache(lambda threshold: float(measure(threshold).value or 0))
 
         def has_turned(threshold: float) -> bool:
-            return (value_at(threshold) > most) != self.detecting_less_improves
+            is_over = value_at(threshold) > most
+            progress.update()
+            return is_over != self.detecting_less_improves
 
         turn = len(thresholds)
-        if turn and has_turned(thresholds[-1]):  # The highest is quickest, and often settles it.
-            turn = bisect_left(thresholds, True, key=has_turned)
+        with progress_bar(
+            runs.terminal, "Trying scores", turn.bit_length() + 1, "step"
+        ) as progress:
+            if turn and has_turned(thresholds[-1]):  # The highest is quick, and often settles it.
+                turn = bisect_left(thresholds, True, key=has_turned)
         nearest = np.where(np.arange(len(thresholds)) < turn, turn - 1, turn)
         sides, side = np.unique(nearest, return_inverse=True)
         return np.array([value_at(threshold) for threshold in thresholds[sides]])[side]

@@ -17,6 +17,7 @@ from pytest_detgate.metrics.bounds import bound
 _ENOUGH_AS_BAD = 200
 _CERTAIN = 0.999
 _ALWAYS_EXACT = 4096
+_MANY_DRAWS = 20_000
 _BATCH_ROWS = 512
 _BATCH_VALUES = 1 << 19
 
@@ -37,7 +38,7 @@ def p_value(
 
     ``worsening`` gets rows of 0 and 1, where 1 makes the models change places on that unit. For
     each row it gives how much worse the candidate is, or NaN to leave the row out. If it
-    ``is_slow``, sampling stops as soon as it is certain on which side of ``level`` the result is.
+    ``is_slow``, or the level is tiny, sampling stops once the side of ``level`` is certain.
     """
     observed = float(worsening(np.zeros((1, units)))[0])
     if math.isnan(observed):
@@ -48,6 +49,7 @@ def p_value(
     # The opposite of a swap has the opposite result, so a slow test gets half of its results free.
     is_mirrored = is_slow and not is_exact
     rows = 2**units - 1 if is_exact else most // 2 if is_mirrored else most - 1
+    stops_early = is_slow or most > _MANY_DRAWS
     as_bad = defined = 1  # The observed arrangement.
     with progress_bar(terminal, "Testing significance", rows, "swap") as progress:
         for swaps in _every_swap(units) if is_exact else _random_swaps(units, rows):
@@ -57,7 +59,7 @@ def p_value(
             as_bad += int(np.count_nonzero(values >= as_bad_from))
             defined += int(np.count_nonzero(~np.isnan(values)))
             if not is_exact and (
-                as_bad > _ENOUGH_AS_BAD or (is_slow and _is_settled(as_bad, defined, level))
+                as_bad > _ENOUGH_AS_BAD or (stops_early and _is_settled(as_bad, defined, level))
             ):
                 break
     return as_bad / defined

@@ -386,3 +386,14 @@ def test_a_terminal_shows_the_progress_of_significance(project, monkeypatch):
     judge_all(expand_gates(spec, runs.dataset.classes), runs)
     for label in "Judging", "Ranking both models", "Testing significance":
         assert label in runs.terminal.getvalue()
+
+
+def test_a_tiny_level_needs_no_millions_of_swaps_for_a_clear_regression():
+    rows = []
+
+    def worsening(swaps):
+        rows.append(len(swaps))
+        return -swaps.sum(axis=1)
+
+    assert permutation_test.p_value(worsening, 100, 0.0001) <= 0.0001
+    assert sum(rows) < 100_000

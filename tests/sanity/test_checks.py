@@ -1,6 +1,7 @@
 """Each sanity check at the edges of its rule, and the effect that they all share."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -279,3 +280,20 @@ def test_accept_needs_a_known_check_and_a_reason(project, partial, accept, compl
     partial(f"accept: {accept}\n{LENIENT}")
     with pytest.raises(SpecError, match=complaint):
         project.evaluate()
+
+
+def test_the_manual_shows_the_real_message(project):
+    images = frames(100)
+    project.scene(one_truth_each(images), found(images[:60]), "gates: [{max_false_positives: 5}]")
+    page = Path(__file__).parents[2] / "docs/sanity.md"
+    assert f"```text\n{project.error()}\n```" in page.read_text(encoding="utf-8")
+
+
+def test_a_weak_class_is_named_once_and_not_again_as_its_pool(project):
+    images = frames(40)
+    old = dict.fromkeys(images, ()) | found(images[:8])
+    project.scene(
+        one_truth_each(images), found(images), "gates: [{max_new_misses: 0}]", baseline=old
+    )
+    assert "8 of the 40 truths of 'UAV'" in project.error()
+    assert "other class" not in project.error()

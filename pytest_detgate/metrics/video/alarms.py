@@ -122,7 +122,7 @@ class _Confirmation:
     """
 
     def __init__(self, timeline: Timeline, false: _Spots, rules: VideoRules) -> None:
-        self._timeline, self._false, self._rules = timeline, false, rules
+        self._false, self._rules = false, rules
         time = false.class_id * np.int64(len(timeline.video)) + timeline.position_of(false.image)
         self._firsts = np.flatnonzero(run_starts(time))
         self._lengths = np.diff(self._firsts, append=len(time))
