@@ -1,4 +1,4 @@
-"""Writes the report files, and never over a file that is the user's own."""
+"""Writes the report files. It refuses to overwrite a spec, a baseline or labels."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from pytest_detgate.result import RunResult
 
 _BYTES_INSPECTED = 65_536
-_BASELINE_START = re.compile(rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"')
-_COCO_KEY = re.compile(rb'"(bbox|file_name)"\s*:')
-_TRUTH_KEY = re.compile(rb"""truth["']?\s*:""")
+_BASELINE_START = rb'\W*"version"\s*:\s*\d+\s*,\s*"counts"'
+_COCO_KEY = rb'"(bbox|file_name)"\s*:'
+_TRUTH_KEY = rb"""truth["']?\s*:"""
 
 
 class ReportFiles:
@@ -39,10 +39,8 @@ class ReportFiles:
             if written is None:
                 continue
             path = config.invocation_params.dir / Path(written).expanduser()
-            is_precious = (
-                _is_not_our_mistakes(path) if kind == "mistakes" else _is_input(path, config)
-            )
-            if is_precious or any(_same_file(path, other) for other in self.renderers):
+            is_input = _is_not_our_mistakes(path) if kind == "mistakes" else _is_input(path, config)
+            if is_input or any(_same_file(path, other) for other in self.renderers):
                 raise pytest.UsageError(f"{option} would overwrite {written}. Name another file.")
             try:
                 module = import_module(f"pytest_detgate.reports.{kind}")
@@ -50,8 +48,8 @@ class ReportFiles:
                 path.write_bytes(b"")
             except ModuleNotFoundError as error:
                 raise pytest.UsageError(
-                    f"{option} needs {error.name}. Install pytest-detgate with its `{kind}` "
-                    f"extra: pip install '.[{kind}]' in its clone."
+                    f"{option} needs {error.name}. Install the `{kind}` extra: run "
+                    f"pip install '.[{kind}]' in your clone of pytest-detgate."
                 ) from None
             except OSError as error:
                 raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None
@@ -64,7 +62,7 @@ class ReportFiles:
     def write(self, run: RunResult, has_every_spec: bool) -> Iterator[str]:
         """Writes the reports, and yields a message for each that could not be written."""
         renderers = dict(self.renderers)
-        # A list of mistakes cannot say that it lacks some, and a header alone would say "none".
+        # An incomplete list of mistakes would look complete, so the file then stays empty.
         unlisted = [spec for spec in run.specs if spec.mistake_table is None]
         has_error = any(gate.outcome == "error" for spec in unlisted for gate in spec.gates)
         is_partial = has_error or not has_every_spec
@@ -90,7 +88,7 @@ def _write_mistakes(path: Path, workspace: Workspace, run: RunResult) -> None:
 
 
 def _is_not_our_mistakes(path: Path) -> bool:
-    """Labels, predictions and waivers look much like the mistakes, so only ours are replaced."""
+    """Says whether something else wrote the file. Labels and waivers look much like mistakes."""
     from pytest_detgate.reports.mistakes import STARTS
 
     start = _start_of(path)
@@ -114,10 +112,10 @@ def _is_input(path: Path, config: pytest.Config) -> bool:
         return True
     start = _start_of(path)
     is_json = any(name.suffix == ".json" for name in names)
-    return bool(
-        _BASELINE_START.match(start)
-        or (is_json and _COCO_KEY.search(start))
-        or (_TRUTH_KEY.search(start) and _holds_spec(path))
+    return bool(start) and bool(
+        re.match(_BASELINE_START, start)
+        or (is_json and re.search(_COCO_KEY, start))
+        or (re.search(_TRUTH_KEY, start) and _holds_spec(path))
     )
 
 

@@ -48,7 +48,7 @@ def detector():
 
 
 class Lab:
-    """A project whose spec runs a model on synthetic pictures."""
+    """A project whose spec runs a model on synthetic images."""
 
     def __init__(self, project):
         self.project = project
@@ -58,7 +58,7 @@ class Lab:
         Image.fromarray(pixels).save(self.project.write(f"images/{name}"), **options)
 
     def cars(self, *names):
-        """Pictures that all look the same, each with one car at 10 10 30 20."""
+        """Images that all look the same, each with one car at 10 10 30 20."""
         for name in names:
             self.picture(f"{name}.png", np.zeros((40, 60), np.uint8))
         self.project.tables("truth", {name: ["car 10 10 30 20"] for name in names})
@@ -70,7 +70,7 @@ class Lab:
         self.project.spec("\n".join(lines) + "\n", name)
 
     def conftest(self, extra=""):
-        """Has a `detector` that finds each car, and logs its loads and the pictures it sees."""
+        """Has a `detector` that finds each car, and logs its loads and the images it sees."""
         self.project.write("conftest.py", LOGGING + textwrap.dedent(extra))
 
     def log(self, name):

@@ -47,7 +47,7 @@ class Graph:
 
 
 def constant_model(path, output, metadata=None, shape=(1, 3, HEIGHT, WIDTH), **options):
-    """Gives the same output for every picture. Several outputs are a map from their names."""
+    """Gives the same output for every image. Several outputs are a map from their names."""
     graph = Graph()
     zero = graph(
         "Mul", graph("ReduceMax", graph("Cast", "images", to=TensorProto.FLOAT), keepdims=0), 0

@@ -61,7 +61,7 @@ def model(request):
 
 
 def given(lab, name, picture, **options):
-    """Gives the array that a model gets for one picture."""
+    """Gives the array that a model gets for one image."""
     for old in [*lab.path.glob("images/*"), *lab.path.glob("truth/*")]:
         old.unlink()
     lab.project.tables("truth", {"a": []})
@@ -94,7 +94,7 @@ def test_16_bit_grey_keeps_its_depth(lab, name):
     assert (pixels.dtype, pixels.tolist()) == (np.uint16, np.dstack([heat] * 3).tolist())
 
 
-def test_pictures_that_give_no_array_are_errors(lab):
+def test_images_that_give_no_array_are_errors(lab):
     lab.spec("fixture: model, input: array")
     (lab.path / "images/03.png").write_bytes((lab.path / "images/03.png").read_bytes()[:90])
     assert "03.png: cannot be read as an image" in lab.error(model=lambda pixels: [])

@@ -13,7 +13,7 @@ import pytest
 from pytest_detgate.inference import cache
 
 ALL = ["a", "b", "c"]
-CHECKED = ["a"]  # All three pictures have the same result, so the check runs only the first.
+CHECKED = ["a"]  # All three images have the same result, so the check runs only the first.
 CACHED = "fixture: detector, depends_on: [weights.bin, config]"
 
 
@@ -133,14 +133,14 @@ def test_weights_that_change_while_loading_are_an_error(lab):
     result.stdout.fnmatch_lines(["*changed while the fixture 'detector' was loading*"])
 
 
-def test_only_changed_and_new_pictures_are_run_again(lab):
+def test_only_changed_and_new_images_are_run_again(lab):
     lab.seen_by_passing_run()
     lab.picture("b.png", np.ones((40, 60), np.uint8))
     lab.cars("d")
     assert lab.seen_by_passing_run() == ["a", "b", "d"]
 
 
-def test_a_picture_that_changes_during_the_run_is_an_error(lab):
+def test_an_image_that_changes_during_the_run_is_an_error(lab):
     def detector(path):
         lab.picture("c.png", np.ones((40, 60), np.uint8))
         return []
@@ -190,7 +190,7 @@ def test_after_a_failure_the_next_run_resumes(lab):
     assert lab.seen_by_passing_run() == [*CHECKED, "c"]
 
 
-def test_a_failure_spares_a_spec_without_that_picture(lab):
+def test_a_failure_spares_a_spec_without_that_image(lab):
     lab.project.write("some.txt", "a\nc\n")
     text = (lab.path / "gate.detgate.yaml").read_text()
     lab.project.spec(text.replace("images: images", "images: images, list: some.txt"), "other")
@@ -211,7 +211,7 @@ def test_a_killed_run_resumes_and_runs_can_overlap(lab):
     runs = [subprocess.Popen(command) for _ in range(2)]
     assert [run.wait() for run in runs] == [0, 0]
     assert set(lab.log("seen")) == {"a", "c"}
-    assert lab.seen_by_passing_run() == ["a", "c"]  # One picture of each pass is checked.
+    assert lab.seen_by_passing_run() == ["a", "c"]  # One image of each pass is checked.
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_only_the_damaged_entry_is_recomputed(lab):
     assert lab.seen_by_passing_run() == [*CHECKED, "b"]
 
 
-def test_an_entry_under_another_pictures_key_is_recomputed(lab):
+def test_an_entry_under_another_images_key_is_recomputed(lab):
     lab.seen_by_passing_run()
     edit_database(lab, "UPDATE Cache SET value = (SELECT value FROM Cache WHERE rowid = 2)")
     assert lab.seen_by_passing_run() == ALL

@@ -39,7 +39,7 @@ def lab(lab):
 
 
 def infer(lab, answers, names=NAMES):
-    """Runs a model as a new pytest run would. Gives the pictures it saw, and the origin."""
+    """Runs a model as a new pytest run would. Gives the images it saw, and the origin."""
     seen = []
 
     def detector(path):
@@ -57,20 +57,20 @@ def infer(lab, answers, names=NAMES):
     return sorted(seen), origin
 
 
-def test_an_unchanged_model_runs_only_on_the_telling_pictures(lab):
+def test_an_unchanged_model_runs_only_on_the_telling_images(lab):
     assert infer(lab, ANSWERS)[0] == NAMES
     assert [infer(lab, ANSWERS)[0] for _ in range(2)] == [list(ODD)] * 2
 
 
 @pytest.mark.parametrize("picture", ODD)
-def test_a_difference_on_any_telling_picture_discards_all(lab, picture):
+def test_a_difference_on_any_telling_image_discards_all(lab, picture):
     infer(lab, ANSWERS)
     changed = ANSWERS | {picture: [CAR]}
     assert infer(lab, changed)[0] == NAMES
     assert len(infer(lab, changed)[0]) < len(ODD) + 1
 
 
-def test_a_difference_discards_the_pictures_of_other_sets_too(lab):
+def test_a_difference_discards_the_images_of_other_sets_too(lab):
     infer(lab, ANSWERS)
     infer(lab, ANSWERS | {"03": [CAR]}, names=["03"])
     assert infer(lab, ANSWERS, names=NAMES[4:])[0] == NAMES[4:]
@@ -89,7 +89,7 @@ def test_a_model_whose_output_varies_is_not_reused(lab):
         assert (seen, origin.from_cache) == (NAMES, 0)
 
 
-def test_a_model_that_found_nothing_is_checked_on_every_picture(lab):
+def test_a_model_that_found_nothing_is_checked_on_every_image(lab):
     infer(lab, lambda path: [])
     assert infer(lab, lambda path: [])[0] == NAMES
 
@@ -140,7 +140,7 @@ LAZY = """
     @pytest.fixture(scope="session")
     def detector():
         load = cache(lambda: int((HERE / "weights.bin").read_text()))
-        # Only a picture that the check does not choose tells the two weights apart.
+        # Only an image that the check does not choose tells the two weights apart.
         return lambda path: find(path) * (load() if path.stem == "12" else 1)
 """
 
@@ -166,7 +166,7 @@ def test_weights_that_a_test_replaces_before_their_first_use_are_not_taken_for_t
     lab.project.run().assert_outcomes(passed=2)
 
 
-def test_a_model_that_varies_in_its_last_digit_runs_on_every_picture_in_every_run(lab):
+def test_a_model_that_varies_in_its_last_digit_runs_on_every_image_in_every_run(lab):
     lab.conftest("""
         @pytest.fixture(scope="session")
         def detector():

@@ -20,7 +20,7 @@ ULTRALYTICS = {"task": "detect", "head": "RTDETRDecoder", "names": {0: "car", 1:
 
 @pytest.fixture
 def lab(lab):
-    """One picture of another shape than the network's input, with one car."""
+    """One image of another shape than the network's input, with one car."""
     lab.picture("a.png", np.full((50, 200, 3), [10, 20, 30], np.uint8))
     lab.project.tables("truth", {"a": ["car 20 10 60 20"]})
     return lab
@@ -103,7 +103,7 @@ def test_extreme_logits_do_not_overflow(lab):
         ("", rf_detr(means=[0.5] * 3, stds=[0.25] * 3), 0.5, 0.25),
     ],
 )
-def test_the_picture_is_stretched_and_normalized(lab, fed, keys, metadata, means, deviations):
+def test_the_image_is_stretched_and_normalized(lab, fed, keys, metadata, means, deviations):
     use(lab, keys, metadata=metadata)
     lab.project.evaluate()
     expected = (np.full((HEIGHT, WIDTH, 3), [10, 20, 30]) / 255 - means) / deviations
@@ -142,7 +142,7 @@ def test_each_family_resizes_as_in_training(lab, fed, keys, options, white, row)
         ((640, 480), "input_size: [96, 64]", (96, 64)),
     ],
 )
-def test_a_dynamic_detr_takes_each_picture_at_its_own_size(lab, fed, size, keys, expected):
+def test_a_dynamic_detr_takes_each_image_at_its_own_size(lab, fed, size, keys, expected):
     lab.picture("a.png", np.zeros(size[::-1], np.uint8))
     box = np.multiply([0.1, 0.2, 0.3, 0.4], size * 2)
     lab.project.tables("truth", {"a": ["car {:g} {:g} {:g} {:g}".format(*box)]})

@@ -17,7 +17,7 @@ NAMES = [f"{number:02}" for number in range(40)]
 
 
 def model_in(folder, die_on=None):
-    """Finds each picture's own car, and logs when a worker unpickles it."""
+    """Finds each image's own car, and logs when a worker unpickles it."""
 
     def log(name, line):
         with open(folder / f"{name}.log", "a") as file:
@@ -80,7 +80,7 @@ def pool(request):
     return request.getfixturevalue(request.param)
 
 
-def test_each_worker_loads_once_and_each_picture_is_seen_once(lab, pool):
+def test_each_worker_loads_once_and_each_image_is_seen_once(lab, pool):
     assert lab.counts(model=model_in(lab.path), pool=pool) == (40, 0, 0)
     assert lab.log("seen") == NAMES
     loads = lab.log("loads")
@@ -116,7 +116,7 @@ def test_a_killed_dask_worker_loses_nothing(lab, dask):
 
 
 class Losing(Executor):
-    """Fails the batch of one picture, as Dask may when a worker dies."""
+    """Fails the batch of one image, as Dask may when a worker dies."""
 
     def __init__(self, times):
         self.times = times

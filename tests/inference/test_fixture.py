@@ -117,7 +117,7 @@ def test_an_empty_result_is_no_detections(lab, nothing, label):
         (detections(class_id=one(1)), "gave no scores here"),
     ],
 )
-def test_an_unusable_result_is_an_error_that_names_the_picture(lab, returned, words):
+def test_an_unusable_result_is_an_error_that_names_the_image(lab, returned, words):
     message = lab.error(model=lambda path: returned if path.stem == "b" else [[*BOX, 0.9, 1]])
     assert message.startswith("images/b.png: ")
     assert words in message
@@ -141,7 +141,7 @@ def test_a_reused_buffer_leaves_earlier_results_alone(lab):
     assert lab.counts(model=model) == (1, 1, 1)
 
 
-def test_names_keep_their_meaning_from_picture_to_picture(lab):
+def test_names_keep_their_meaning_from_image_to_image(lab):
     lab.project.tables("truth", {"a": ["car 10 10 30 20"], "b": ["bus 0 0 5 5", "van 10 10 30 20"]})
     lab.spec("fixture: model")
     answers = {"a": [[*BOX, 0.9, "car"]], "b": [[*BOX, 0.9, "van"], [0, 0, 5, 5, 0.9, "bus"]]}
@@ -165,7 +165,7 @@ def test_detections_without_scores_need_a_min_score_of_zero(lab):
     assert lab.counts(model=lambda path: detections(class_id=one(1))) == (2, 0, 0)
 
 
-def test_an_image_without_a_picture_is_an_error(lab):
+def test_an_image_without_a_file_is_an_error(lab):
     lab.project.write("val.txt", "a\nb\n")
     spec = lab.path / "gate.detgate.yaml"
     spec.write_text(spec.read_text().replace("images: images", "images: images, list: val.txt"))
@@ -264,7 +264,7 @@ def test_a_terminal_shows_the_rate_and_the_time_left(lab, monkeypatch):
 
 
 def two_folders(lab, dark_shape=(40, 60)):
-    """A model that finds the car only in the bright pictures of `images`."""
+    """A model that finds the car only in the bright images of `images`."""
     for name in ("a.png", "b.png"):
         lab.picture(name, np.full((40, 60), 200, np.uint8))
         Image.fromarray(np.zeros(dark_shape, np.uint8)).save(lab.project.write(f"dark/{name}"))
@@ -303,14 +303,14 @@ def test_a_baseline_runs_on_its_own_images_and_not_on_the_candidates(lab):
     assert (gate.outcome, gate.value) == ("failed", 2)
 
 
-def test_a_models_pictures_must_have_the_size_of_the_truths(lab):
+def test_a_models_images_must_have_the_size_of_the_truths(lab):
     detector = two_folders(lab, dark_shape=(20, 30))
     lab.spec("fixture: detector, images: dark")
     assert "dark/a.png: is 30x20 px, but images/a.png is 60x40 px" in lab.error(detector=detector)
 
 
 @pytest.mark.parametrize(("size", "errors"), [((120, 80), 1), ((60, 40), 0), ((40, 60), 0)])
-def test_a_baseline_that_sees_pictures_of_another_size_is_an_error(lab, size, errors):
+def test_a_baseline_that_sees_images_of_another_size_is_an_error(lab, size, errors):
     lab.cars("a")
     lab.conftest()
     image = {"id": 1, "file_name": "a.png", "width": size[0], "height": size[1]}

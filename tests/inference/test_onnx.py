@@ -38,7 +38,7 @@ def painted(width, height, boxes):
 
 @pytest.fixture
 def colours(lab):
-    """Seven boxes on pictures that are shrunk or not, and padded on either axis, evenly or not."""
+    """Seven boxes on images that are shrunk or not, and padded on either axis, evenly or not."""
     scenes = {
         "wide": (192, 82, [(20, 10, 60, 30), (100, 40, 180, 80), (70, 2, 90, 22)]),
         "高い": (120, 256, [(8, 200, 48, 248), (60, 20, 116, 60), (40, 100, 64, 160)]),
@@ -53,7 +53,7 @@ def colours(lab):
 
 @pytest.fixture
 def blank(lab):
-    """One picture of the network's own size, with one car."""
+    """One image of the network's own size, with one car."""
     lab.picture("a.png", np.zeros((HEIGHT, WIDTH), np.uint8))
     lab.project.tables("truth", {"a": ["car 10 10 30 20"]})
     return lab
@@ -207,7 +207,7 @@ def test_boxes_are_clipped_and_padding_rows_are_not_boxes(blank):
     ("name", "dtype", "dim", "bright"),
     [("a.png", "u1", 99, 200), ("a.png", "u2", 25_000, 50_000), ("a.tif", "u2", 25_000, 50_000)],
 )
-def test_grey_and_16_bit_pictures(lab, channels, name, dtype, dim, bright):
+def test_grey_and_16_bit_images(lab, channels, name, dtype, dim, bright):
     pixels = np.full((82, 192), dim, dtype)
     pixels[10:30, 20:60] = bright
     lab.picture(name, pixels)
@@ -238,7 +238,7 @@ XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6
 
 
 def assert_one_reading(lab, path):
-    """The red box is at 20 10 60 30 in a picture of 192x82, for the size, a crop and the model."""
+    """The red box is at 20 10 60 30 in an image of 192x82, for the size, a crop and the model."""
     assert read_image_size(path) == (192, 82)
     assert open_upright(path).getchannel("R").point(lambda red: red > 127).getbbox() == (
         20,
@@ -254,7 +254,7 @@ def assert_one_reading(lab, path):
 
 @pytest.mark.parametrize("suffix", LOSSLESS)
 @pytest.mark.parametrize("orientation", AS_STORED)
-def test_sizes_crops_and_models_turn_a_picture_alike(lab, suffix, orientation):
+def test_sizes_crops_and_models_turn_an_image_alike(lab, suffix, orientation):
     if f".{suffix}" not in Image.registered_extensions() or not cv2.haveImageWriter(f"a.{suffix}"):
         pytest.skip(f"this Pillow or OpenCV has no {suffix}")
     exif = Image.Exif()
@@ -272,7 +272,7 @@ def test_an_orientation_that_is_only_in_xmp_turns_nothing(lab, suffix, exif):
     assert_one_reading(lab, lab.path / f"images/a.{suffix}")
 
 
-def test_a_picture_of_another_size_than_stated_is_an_error(blank):
+def test_an_image_of_another_size_than_stated_is_an_error(blank):
     image = {"id": 1, "file_name": "a.png", "width": 2 * WIDTH, "height": 2 * HEIGHT}
     box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [10, 10, 20, 10]}
     truth = {"images": [image], "annotations": [box], "categories": [{"id": 1, "name": "car"}]}
@@ -289,7 +289,7 @@ def test_a_picture_of_another_size_than_stated_is_an_error(blank):
 
 @pytest.mark.parametrize("kept", [0, 0.1, 0.9])
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
-def test_a_cut_off_picture_is_an_error(colours, suffix, kept):
+def test_a_cut_off_image_is_an_error(colours, suffix, kept):
     colours.picture(f"cut.{suffix}", np.random.default_rng(0).integers(0, 255, (90, 90), "u1"))
     colours.project.tables("truth", {"cut": []})
     path = colours.path / f"images/cut.{suffix}"
@@ -422,7 +422,7 @@ def inferences(monkeypatch):
     ("layout", "rows", "colour", "white"),
     [("yolov8", slice(11, 52), [10, 20, 30], 255), ("yolox", slice(0, 40), [30, 20, 10], 1)],
 )
-def test_the_picture_is_padded_as_in_training(blank, inferences, layout, rows, colour, white):
+def test_the_image_is_padded_as_in_training(blank, inferences, layout, rows, colour, white):
     blank.picture("a.png", np.full((127, 300, 3), [10, 20, 30], np.uint8))  # To 96 by 40.64.
     colour_finder(blank.path / "model.onnx", layout)
     blank.spec(f"onnx: model.onnx, layout: {layout}")
@@ -552,7 +552,7 @@ def test_a_cached_rerun_reports_the_same_without_the_runtime(colours):
     assert "nms_iou 0.7, score_floor 0.01, no cap" in second
 
 
-def test_reversed_corners_show_even_outside_the_picture(blank):
+def test_reversed_corners_show_even_outside_the_image(blank):
     constant_model(blank.path / "model.onnx", [[300, 10, 200, 20, 0.9, 0]], CAR)
     blank.spec("onnx: model.onnx, layout: end-to-end")
     message = blank.error()

@@ -354,7 +354,7 @@ def test_a_variable_rate_is_an_error(lab, stamps):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
-def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, name):
+def test_sound_that_outlasts_the_image_is_no_cut(tmp_path, name):
     file = probe(write_video(tmp_path / name, 30, rate=120, seconds_of_sound=1))
     assert (file.length, file.fps, len(list(read_frames(file)))) == (30, 120, 30)
 

@@ -41,7 +41,7 @@ def test_a_faint_4_px_target_shows_beside_hot_and_dead_pixels(
 
 
 @pytest.mark.parametrize("mode", ["1", "P", "LA", "RGBA", "CMYK"])
-def test_pictures_of_any_mode(project, report, mode):
+def test_images_of_any_mode(project, report, mode):
     frame = np.zeros((60, 80), np.uint8)
     frame[10:16, 50:56] = 255
     one_miss(project, "50 10 56 16", PIL.Image.fromarray(frame).convert(mode), "i.tif")
@@ -49,7 +49,7 @@ def test_pictures_of_any_mode(project, report, mode):
     assert (target.min(), np.median(pixels)) == (255, 0)
 
 
-def test_a_picture_is_turned_by_its_exif_tag(project, report):
+def test_an_image_is_turned_by_its_exif_tag(project, report):
     upright = np.zeros((80, 40), np.uint8)
     upright[60:68, 8:16] = 255
     exif = PIL.Image.Exif()
@@ -84,7 +84,7 @@ def test_a_large_box_gets_a_small_crop(project, report):
 
 
 @pytest.mark.parametrize("kept", [0, 10, 200])
-def test_a_damaged_picture_costs_only_its_crop(project, report, kept):
+def test_a_damaged_image_costs_only_its_crop(project, report, kept):
     one_miss(project, "5 5 9 9", np.random.default_rng(0).integers(0, 255, (40, 40), np.uint8))
     path = project.path / "pictures/i.png"
     path.write_bytes(path.read_bytes()[:kept])
@@ -94,7 +94,7 @@ def test_a_damaged_picture_costs_only_its_crop(project, report, kept):
     assert shown.page.xpath("//figure//rect[@class='box truth']")
 
 
-def test_a_huge_picture_is_not_decoded(project, report):
+def test_a_huge_image_is_not_decoded(project, report):
     one_miss(project, "5 5 9 9", PIL.Image.new("1", (14_000, 13_000)))
     assert "over the limit" in report("-W", "error").evidence.gallery.notes[0]
 
@@ -117,7 +117,7 @@ def test_normalised_boxes_without_scores(project, report, pictures):
         assert "Only the boxes are drawn" in shown.evidence.gallery.notes[0]
 
 
-def test_a_resized_copy_of_the_labelled_picture(project, report):
+def test_a_resized_copy_of_the_labelled_image(project, report):
     image = {"id": 1, "file_name": "i.png", "width": 200, "height": 100}
     boxes = [[100, 40, 20, 20], [0, 0, 9, 9]]
     truths = [{"id": n, "image_id": 1, "category_id": 1, "bbox": b} for n, b in enumerate(boxes)]

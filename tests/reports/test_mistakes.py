@@ -24,7 +24,7 @@ FOUND["b"] = ["UAV 0.9 0 0 10 10"]
 
 @pytest.fixture
 def green(project):
-    """A run that passes, with pictures on disk and a baseline that also misses the bird."""
+    """A run that passes, with images on disk and a baseline that also misses the bird."""
     old = {**FOUND, "day/a": ["UAV 0.9 0 0 10 10", "UAV 0.9 20 0 30 10"]}
     spec = project.scene(TRUTHS, FOUND, "gates: [{max_misses: 9}]", old)
     spec.write_text(spec.read_text().replace("path: truth,", "path: truth, images: pictures,"))
@@ -85,7 +85,7 @@ def file_names(project):
     return [image["file_name"] for image in COCO(str(project.path / "out.json")).imgs.values()]
 
 
-def test_specs_share_an_image_only_if_it_is_the_same_picture(green):
+def test_specs_share_an_image_only_if_it_is_the_same_image(green):
     text = (green.path / "gate.detgate.yaml").read_text()
     green.spec(text, "same")
     assert file_names(green) == ["day/a.JPG"]
@@ -94,7 +94,7 @@ def test_specs_share_an_image_only_if_it_is_the_same_picture(green):
     assert file_names(green) == ["pictures/day/a.JPG", "infrared/day/a.JPG"]
 
 
-def test_images_with_no_picture_get_names_that_a_labelling_tool_tells_apart(project):
+def test_images_with_no_image_get_names_that_a_labelling_tool_tells_apart(project):
     truths = {name: ["UAV 0 0 10 10"] for name in ("a.rf.1", "a.rf.2", "b")}
     spec = project.scene(truths, {"b": ["UAV 0.9 50 0 60 10"]}, "gates: [{max_misses: 9}]")
     assert file_names(project) == ["a.rf.1.jpg", "a.rf.2.jpg", "b"]
