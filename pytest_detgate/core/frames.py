@@ -184,10 +184,14 @@ class FrameIds(LazyList[str]):
 
     def positions(self, video: Ints, frame: Ints) -> Ints:
         """Gives the position of each frame of these videos, or else BETWEEN or NO_FRAME."""
-        first, stop, step, start, lowest = self._ranges.take(video, axis=1)
-        nth, rest = np.divmod(frame - first, step)
-        found = np.where(rest == 0, start + nth, BETWEEN).astype(np.int32)
-        found[(frame < lowest) | (frame >= stop)] = NO_FRAME
+        first, stop, step, start, lowest = self._ranges
+        if (step == 1).all():  # Division is slow, and most videos have every frame labelled.
+            found: Ints = (frame + (start - first).take(video)).astype(np.int32)
+        else:
+            nth, rest = np.divmod(frame - first.take(video), step.take(video))
+            found = np.where(rest == 0, start.take(video) + nth, BETWEEN).astype(np.int32)
+        found[frame < lowest.take(video)] = NO_FRAME
+        found[frame >= stop.take(video)] = NO_FRAME
         if self.added:
             added = {key: at for at, key in enumerate(self._added_frames, self.starts[-1])}
             for row in np.flatnonzero((found < 0) & (frame >= 0)).tolist():

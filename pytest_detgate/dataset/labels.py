@@ -70,7 +70,7 @@ def name_detections(
     knows_only_ids = (
         truth.labels
         and not (truth.names or truth.by_row_name)
-        and all(as_class_id(label or "") is not None for label in truth.labels)
+        and all(_as_class_id(label or "") is not None for label in truth.labels)
     )
     if any(parsed.label_names) and not source.names and not knows_only_ids:
         return _named_by_rows(source, parsed, truth, problems)
@@ -96,7 +96,7 @@ def name_detections(
         return LabelMap(label_map.labels, {}, (source.first_id or 0) if parsed.numbered else None)
     names = _borrowed(source, parsed, truth.names, truth_has_ids)
     # Where the truth has a class named 7, a 7 in a column of text is that name.
-    reads_ids = all(as_class_id(name) in (None, number) for number, name in names.items())
+    reads_ids = all(_as_class_id(name) in (None, number) for number, name in names.items())
     return _named(source, parsed, names, reads_ids, problems)
 
 
@@ -105,7 +105,7 @@ def _named_by_rows(
 ) -> LabelMap:
     """Takes each label from the name in its rows, since the ids beside them are the model's own."""
     given = [truth.by_row_name.get(one_spelling(name), name) for name in parsed.label_names]
-    pairs = zip(map(as_class_id, parsed.labels), given, strict=True)
+    pairs = zip(map(_as_class_id, parsed.labels), given, strict=True)
     names = dict(sorted((number, name) for number, name in pairs if name and number is not None))
     return LabelMap(_named(source, parsed, names, True, problems, given).labels, names)
 
@@ -174,7 +174,7 @@ def _named(
     """
     if not parsed.numbered and not (reads_ids and class_ids(parsed)):
         return LabelMap(list(parsed.labels), names)
-    numbers = list(map(as_class_id, parsed.labels))
+    numbers = list(map(_as_class_id, parsed.labels))
     takes_words = not parsed.numbered or parsed.is_coco_results
     labels = [
         (label if takes_words else None)
@@ -218,7 +218,7 @@ def _advice_on_ids(source: Source, ids: set[int], names: Mapping[int, str]) -> s
     return f"{advice} Check `names` and `first_id`."
 
 
-def as_class_id(label: str) -> int | None:
+def _as_class_id(label: str) -> int | None:
     """Gives the whole number that a label spells, or None."""
     found = _CLASS_ID.fullmatch(label)
     return int(found[1]) if found else None
@@ -227,7 +227,7 @@ def as_class_id(label: str) -> int | None:
 def class_ids(parsed: ParsedSource) -> set[int]:
     """Gives the numbers among a source's labels. A row of four zeros has no class."""
     labels = parsed.labels_in_use(parsed.labels) if FOUR_ZEROS in parsed.dropped else parsed.labels
-    return {number for number in map(as_class_id, labels) if number is not None}
+    return {number for number in map(_as_class_id, labels) if number is not None}
 
 
 class Classes(Struct, frozen=True):
@@ -284,7 +284,7 @@ class Classes(Struct, frozen=True):
             return parsed.places.of(rows[first[nth]]), what
 
         remedy = "Add it to `classes` or `ignore_classes`."
-        if labels and all(as_class_id(label) is not None for label in labels):
+        if labels and all(_as_class_id(label) is not None for label in labels):
             remedy = (
                 "If it is a class id, check `names` and `first_id`. Otherwise, add it to `classes`."
             )
@@ -351,5 +351,5 @@ def differing_in_case(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def _natural_order(label: str) -> tuple[float, str]:
-    number = as_class_id(label)
+    number = _as_class_id(label)
     return np.inf if number is None else number, label

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -34,6 +36,12 @@ def are_zeros(xyxy: Floats) -> Mask:
     return flags
 
 
+def tell_corners(xyxy: Floats, places: Places, row: int) -> tuple[Place, str]:
+    """Gives the place and the corners of one box, for a message."""
+    x1, y1, x2, y2 = xyxy[row]
+    return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
+
+
 class OddBoxes:
     """Judges boxes as they were written, and adds a problem for each that cannot be used.
 
@@ -42,10 +50,7 @@ class OddBoxes:
     """
 
     def __init__(self, xyxy: Floats, places: Places, problems: Problems, is_truth: bool) -> None:
-        def tell(row: int) -> tuple[Place, str]:
-            x1, y1, x2, y2 = xyxy[row]
-            return places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
-
+        tell = partial(tell_corners, xyxy, places)
         # NaN marks a cell that the reader has already noted as a problem.
         is_read = ~np.isnan(xyxy).any(axis=1) if problems else np.True_
         in_range: Mask = np.abs(xyxy).max(axis=1) <= MAX_COORDINATE

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES
 from pytest_detgate.core.image_ids import has_extension, image_id, video_name
 from pytest_detgate.core.ordering import run_starts
-from pytest_detgate.formats.odd_boxes import are_zeros
+from pytest_detgate.formats.odd_boxes import are_zeros, tell_corners
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
 from pytest_detgate.formats.parsing.columns import (
@@ -321,13 +322,9 @@ def _check_fractions(context: ReadContext, parsed: ParsedSource) -> None:
     elif (is_far & ((high - low).max(axis=1) >= 1)).mean() <= 0.5:
         return
 
-    def tell(row: int) -> tuple[Place, str]:
-        x1, y1, x2, y2 = xyxy[row]
-        return parsed.places.of(row), f"the box runs from {x1:g},{y1:g} to {x2:g},{y2:g}"
-
     context.problems.add_each(
         np.flatnonzero(is_far),
-        tell,
+        partial(tell_corners, xyxy, parsed.places),
         "Normalised coordinates lie between 0 and 1. If these are pixels, use `format: table` "
         "without `normalized`.",
     )

@@ -122,7 +122,7 @@ class BoxCollector:
             crowd=column["crowd"],
             stated_area=area,
         )
-        attributes = {name: self._attribute(name) for name in self._attributes}
+        attributes = {name: self._attribute(name) for name in list(self._attributes)}
         track = given["track"] if "track" in given and (given["track"] >= 0).any() else None
         # As attributes, the flags stay with their boxes while others are left out.
         parsed = ParsedSource(
@@ -166,7 +166,10 @@ class BoxCollector:
         return np.nan_to_num(scores)
 
     def _attribute(self, name: str) -> NDArray[Any]:
-        parts = self._attributes[name]
+        """Joins the parts of an attribute, and frees them."""
+        parts = self._attributes.pop(name)
+        if sum(len(part) for _, part in parts) == self.rows:
+            return np.concatenate([part for _, part in parts])
         is_text = parts[0][1].dtype == object
         values = np.full(self.rows, None if is_text else np.nan)
         for start, part in parts:

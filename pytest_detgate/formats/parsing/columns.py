@@ -100,7 +100,7 @@ def by_position(
     if is_table:
         rows = _without_headers(context, layout, rows)
     if rows.separator == " " and not layout.numbered:
-        rows = with_whole_names(context, rows, columns, layout.least)
+        rows = _with_whole_names(context, rows, columns, layout.least)
     fits = rows.width >= layout.least
     if "image" in at and not fits.all() and (is_table or rows.separator != " "):
         fits |= (rows.width > at["image"]) & ~have_boxes(rows, at)
@@ -153,7 +153,7 @@ def have_boxes(rows: RowBatch, at: Positions) -> Mask:
     return has_box
 
 
-def with_whole_names(
+def _with_whole_names(
     context: ReadContext, rows: RowBatch, columns: Sequence[str], least: int
 ) -> RowBatch:
     """Joins the words of a name such as ``small uav`` in rows that spaces have split too often."""
