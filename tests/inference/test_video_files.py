@@ -380,7 +380,10 @@ def test_without_pyav_the_error_names_the_extra(lab, monkeypatch):
 
 @pytest.mark.parametrize(
     ("truth", "message"),
-    [("absent: background, images: images", "Keep one"), ("names: [a]", "absent: background")],
+    [
+        ("absent: background, images: images", "cannot be used together"),
+        ("names: [a]", "absent: background"),
+    ],
 )
 def test_mistakes_in_the_spec(project, truth, message):
     spec(project, truth)
