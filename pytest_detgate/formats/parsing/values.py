@@ -35,7 +35,7 @@ def read_numbers(problems: Problems, cells: Sequence[str], name: str, locate: Lo
         found = f"is {quoted(cells[row])}" if cells[row] else "is missing"
         return locate(row), f"{name} {found}"
 
-    remedy = "It must be a finite number, such as 12 or 0.5."
+    remedy = "It must be a finite number, such as 0.5 or 1250, with no thousands mark."
     problems.add_each(np.flatnonzero(np.isnan(numbers)), tell, remedy)
     return numbers
 
