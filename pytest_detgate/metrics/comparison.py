@@ -114,7 +114,8 @@ def less_identical(one: Boxes, rows: Ints, other: Boxes, other_rows: Ints) -> tu
     if not len(rows) or not len(other_rows):
         return rows, other_rows
     by_image = BoxesByImage.by_image(one, rows), BoxesByImage.by_image(other, other_rows)
-    cuts = np.union1d(*(one_set.image[_AT_ONCE::_AT_ONCE] for one_set in by_image))
+    starts = {image for one_set in by_image for image in one_set.image[_AT_ONCE::_AT_ONCE]}
+    cuts = np.array(sorted(starts), np.int64)
     batches = (np.split(np.asarray(one_set.rows), one_set.starts_of(cuts)) for one_set in by_image)
     left, other_left = [], []
     for some, others in zip(*batches, strict=True):

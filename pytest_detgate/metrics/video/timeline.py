@@ -149,9 +149,9 @@ class Timeline:
         frame, firsts, lasts = self._in_order(self.frame), self.starts[:-1], self.starts[1:] - 1
         steps, is_short = np.zeros_like(frame), lasts - firsts < 2
         np.subtract(frame[1:], frame[:-1], out=steps[:-1])
-        shared = np.unique(steps[firsts[~is_short]])
+        shared = set(steps[firsts[~is_short]].tolist())
         stated = np.array(self._images.step or [1])
-        usual = np.where((stated == 1) & (len(shared) == 1), shared.max(initial=1), stated)
+        usual = np.where((stated == 1) & (len(shared) == 1), max([1, *shared]), stated)
         steps[lasts] = np.where(is_short, usual, steps[firsts])
         return np.minimum.reduceat(steps, firsts), np.maximum.reduceat(steps, firsts)
 
