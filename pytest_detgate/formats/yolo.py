@@ -122,13 +122,7 @@ class _Shapes:
         start = count.cumsum() - count
         row_of = np.repeat(np.arange(len(rows)), count)
         within = np.arange(len(row_of)) - start[row_of]
-        cells = list(map(rows.cells.__getitem__, (rows.first[row_of] + 1 + within).tolist()))
-        values = read_numbers(
-            self.context.problems,
-            with_points(rows, cells),
-            "a coordinate",
-            lambda cell: rows.place(row_of[cell]),
-        )
+        values = self._coordinates(rows, row_of, rows.first[row_of] + 1 + within)
         values = np.append(values, 0.0)  # A row may have no number at all.
         if self.keypoints:
             in_shape = self._numbers_in_poses(rows, self.keypoints)
@@ -150,6 +144,15 @@ class _Shapes:
             high[has_points] = np.maximum.reduceat(points, corners.cumsum() - corners)
         columns = (*low.T, *high.T, score, is_polygon.astype(float))
         return dict(zip(("x1", "y1", "x2", "y2", "score", _POLYGON), columns, strict=True))
+
+    def _coordinates(self, rows: RowBatch, row_of: Ints, cells: Ints) -> Floats:
+        """Gives the numbers at some indexes of ``rows.cells``. ``row_of`` has each one's row."""
+        if (numbers := rows.cells_as_numbers) is not None:
+            return numbers[cells]
+        texts = with_points(rows, list(map(rows.cells.__getitem__, cells.tolist())))
+        return read_numbers(
+            self.context.problems, texts, "a coordinate", lambda cell: rows.place(row_of[cell])
+        )
 
     def _numbers_in_poses(self, rows: RowBatch, keypoints: int) -> Ints:
         """Gives how many numbers make each row's shape. A detection may be a plain box."""

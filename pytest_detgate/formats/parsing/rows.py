@@ -64,15 +64,17 @@ class RowBatch(Struct, frozen=True, dict=True):
         """Gives the cells of all rows end to end, and then one empty cell."""
         return self.contents.strings if isinstance(self.contents, PlainCells) else self.contents
 
+    @property
+    def cells_as_numbers(self) -> Floats | None:
+        """Gives the cells of all rows as numbers, or None if they must be read as text."""
+        return None if self.decimals or isinstance(self.contents, list) else self.contents.numbers
+
     def numbers(self, position: int | Ints) -> Floats | None:
         """Gives each row's number at a position, or None if the cells must be read as text."""
-        if self.decimals or isinstance(self.contents, list):
+        cells, numbers = self._even_cells(position), self.cells_as_numbers
+        if numbers is None or (cells is None and (position >= self.width).any()):
             return None
-        cells = self._even_cells(position)
-        if cells is None and (position >= self.width).any():
-            return None
-        numbers = self.contents.numbers
-        return None if numbers is None else numbers[cells or self.first + position].copy()
+        return numbers[cells or self.first + position].copy()
 
     def are_filled(self, position: int | Ints) -> Mask:
         """Flags the rows whose cell at a position is not empty."""
