@@ -1,6 +1,7 @@
 import itertools
 import json
 
+import numpy as np
 import pytest
 from msgspec.structs import asdict
 
@@ -97,6 +98,15 @@ def test_a_ranking_has_hits_by_their_truth_and_false_positives_by_their_own_size
             assert ranking.truths == sum(
                 in_scope(truth, scope) and not (truth.ignored or truth.crowd) for truth in truths
             )
+
+
+@pytest.mark.parametrize("protocol", ["size-split", "voc", "caltech"])
+def test_the_points_of_many_ious_are_those_of_each_ranking(project, protocol):
+    for (_, _, run), scope in itertools.product(scenes(project, RULES[1], protocol), SCOPES):
+        for iou, hits, false in zip(IOUS, *run.points_at_ious(scope, IOUS), strict=True):
+            is_hit = run.ranking(scope, iou).is_hit
+            expected = (~is_hit).cumsum()[is_hit]
+            assert false[np.diff(hits, prepend=0) > 0].tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Ma
     found = None if parsed.box_files else _repeated_runs(parsed, position, is_per_class)
     if found is None and boxes.score is not None:
         found = _doubled_rows(boxes, boxes.image)
-        if found is None and position.min() >= 0:  # The sampler may have had the set's order.
+        # The sampler may have had the set's order, if that is another one.
+        if found is None and position.min() >= 0 and (position[1:] <= position[:-1]).any():
             found = _doubled_rows(boxes, position[boxes.image])
     return found
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import EVERY_CLASS, Boxes, Floats, IgnoreRule, Ints, Mask
 from pytest_detgate.core.ordering import best_first, order_by_id, places_in_runs, run_starts
@@ -37,7 +36,7 @@ class Matcher(Struct, frozen=True, eq=False):
     known_pairs: Sequence[Pairs] | None = None
     """These pairs replace the search.
 
-    They must come from ``all_qualifying``, under criteria that are no stricter than this matcher's.
+    They must come from ``of_contenders``, under criteria that are no stricter than this matcher's.
     """
 
     def match(
@@ -86,24 +85,28 @@ class Matcher(Struct, frozen=True, eq=False):
         for pairs in self._candidates(truth_rows, detection_rows):
             yield pairs[self.criteria.qualifies(pairs)]
 
-    def all_qualifying(self) -> list[Pairs] | None:
-        """Return every qualifying pair, for ``known_pairs``, or None if there are too many."""
-        known, count = [], 0
-        for pairs in self.qualifying(None, None):
-            known.append(pairs)
-            if (count := count + len(pairs)) > _MOST_KNOWN_PAIRS:
-                return None
-        return known
+    def of_contenders(self) -> tuple[Ints, Matcher]:
+        """Return the rows of the detections that take part, and fit a truth or lie in a crowd.
 
-    def near_some_truth(self) -> Ints:
-        """Return the rows of the detections that take part, and fit a truth or lie in a crowd."""
+        The matcher holds only those detections. It knows their pairs, unless there are too many.
+        """
         rows = None if self.takes_part is None else _rows(self.takes_part)
+        is_near, known, count = np.zeros(len(self.detections), bool), [], 0
+        for pairs in self.qualifying(None, rows):
+            is_near[pairs.detection] = True
+            if (count := count + len(pairs)) <= _MOST_KNOWN_PAIRS:
+                known.append(pairs)
         # A truth may act as a crowd once it is outside an area range.
         *_, crowd = self._kinds_of_truth(np.zeros(len(self.truths), bool))
-        is_near = np.zeros(len(self.detections), bool)
-        for pairs in chain(self.qualifying(None, rows), self._in_crowds(crowd, rows)):
+        for pairs in self._in_crowds(crowd, rows):
             is_near[pairs.detection] = True
-        return np.flatnonzero(is_near)
+        near, index = (
+            self.detections[rows := np.flatnonzero(is_near)],
+            is_near.cumsum(dtype=np.int32) - 1,
+        )
+        known = [pairs.renumbered(near, index) for pairs in known]
+        known_pairs = known if count <= _MOST_KNOWN_PAIRS else None
+        return rows, replace(self, detections=near, takes_part=None, known_pairs=known_pairs)
 
     def _kinds_of_truth(self, in_range: Mask | None) -> tuple[Mask, Mask, Mask, Mask]:
         """Flag the counted truths, their rivals, the other ignored truths and the crowds.
@@ -200,7 +203,11 @@ class Matcher(Struct, frozen=True, eq=False):
             has_truth = _mask(truth_rows, self.truths)
             has_detection = _mask(detection_rows, self.detections)
             return (
-                known[has_truth[known.truth] & has_detection[known.detection]]
+                known[
+                    self.criteria.qualifies(known)
+                    & has_truth.take(known.truth)
+                    & has_detection.take(known.detection)
+                ]
                 for known in self.known_pairs
             )
         search = self.truths, self.detections, self.criteria.reach, truth_rows, detection_rows

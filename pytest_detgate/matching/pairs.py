@@ -48,6 +48,13 @@ class Pairs(Struct, frozen=True, eq=False, dict=True):
             vars(pairs)["iou"] = self.iou.take(rows)
         return pairs
 
+    def renumbered(self, detections: Boxes, row_of: Ints) -> Pairs:
+        """Return the same pairs among fewer detections. ``row_of`` maps old rows to new ones."""
+        rows = row_of.take(self.detection).astype(np.intp)
+        pairs = type(self)(self.truths, detections, self.truth, rows)
+        vars(pairs)["iou"] = self.iou
+        return pairs
+
     @cached_property
     def iou(self) -> Floats:
         """Return the intersection over union of each pair, or 0 if the union has no area."""

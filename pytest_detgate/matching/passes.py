@@ -62,14 +62,11 @@ class Passes:
         ious = [option.iou or DEFAULT_IOU for option in own.criteria.options]
         distance = own.criteria.reach.distance
         loosest = Criteria(min(*ious, *self._rules.other_ious, 1), distance and distance + NOISE)
-        matcher = replace(own, criteria=TruthCriteria.same_for_all(loosest, truths))
-        rows, index = matcher.near_some_truth(), np.full(len(own.detections), -1, np.int32)
+        criteria = TruthCriteria.same_for_all(loosest, truths)
+        rows, matcher = replace(own, criteria=criteria).of_contenders()
+        index = np.full(len(own.detections), -1, np.int32)
         index[rows] = np.arange(len(rows))
-        matcher = replace(matcher, detections=own.detections[rows], takes_part=None)
-        known_pairs = matcher.all_qualifying()
-        return Contenders(
-            rows, index, replace(matcher, criteria=own.criteria, known_pairs=known_pairs)
-        )
+        return Contenders(rows, index, replace(matcher, criteria=own.criteria))
 
     def _match_all(self, size: str | None) -> Matches:
         """Gives the outcome of every detection, by the spec's own criteria."""

@@ -52,10 +52,12 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
                 for own in scopes:
                     values.append(float(runs.measure(self, own, options).value or 0))
                     progress.update()
+        elif options.iou[1:]:
+            curves = run.points_at_ious(scope, options.iou)
+            values = list(self.formula(*curves, run.total(scope), options))
         else:
-            rankings = (run.ranking(scope, iou) for iou in options.iou or [None])
-            total = run.total(scope)
-            values = [float(self.formula(*points(own.is_hit), total, options)) for own in rankings]
+            curve = points(run.ranking(scope, *options.iou).is_hit)
+            values = [float(self.formula(*curve, run.total(scope), options))]
         return Measurement(float(np.mean(values)) if values else None)
 
     def _scopes(self, run: ModelRun, scope: Scope) -> list[Scope]:

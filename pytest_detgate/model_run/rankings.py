@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,22 @@ class Rankings:
         is_hit, is_false = np.zeros(len(rows), bool), np.ones(len(rows), bool)
         is_hit[at], is_false[at] = hits.take(contenders), false.take(contenders)
         return self._ranking(rows, is_hit, is_false, scope)
+
+    def points(self, scope: Scope, ious: Sequence[float]) -> tuple[Ints, Ints]:
+        """Counts the hits and the false positives so far, at each detection that some IoU hits.
+
+        Both arrays have the shape (IoUs, points). They are as ``by_score`` gives them, but no
+        work is done for each IoU on the many detections that are false at all of them.
+        """
+        outcomes = [self._contenders_at(scope.size, iou) for iou in ious]
+        _, at, contenders = self._for_any_iou(scope)
+        is_hit, is_false = (
+            np.array([flags.take(contenders) for flags in kind])
+            for kind in zip(*outcomes, strict=True)
+        )
+        kept = np.flatnonzero(is_hit.any(axis=0))
+        false = is_false.cumsum(axis=1, dtype=np.int32).take(kept, axis=1)
+        return is_hit.take(kept, axis=1).cumsum(axis=1), false + (at.take(kept) - kept)
 
     def in_file_order(self, scope: Scope) -> Ranking:
         """Gives the same detections as ``by_score`` without sorting them."""

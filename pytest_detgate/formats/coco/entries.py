@@ -56,7 +56,7 @@ class Entries:
     def read(
         self, entries: JsonList, file: int, are_results: bool, are_traced: bool = False
     ) -> None:
-        """Reads one list. With ``are_traced``, its polygons may have been traced round masks."""
+        """Reads one list. With ``are_traced``, its polygons may have been traced around masks."""
         context, collector, done = self.context, self.collector, 0
         pure_decode = partial(_decode, context.options, are_results, are_traced)
 
@@ -238,7 +238,7 @@ def _apply_attributes(batch: BoxBatch, drawn: list[_Drawn]) -> None:
     per_box = [entry.own_attributes for entry in drawn]
     for entry, own in zip(drawn, per_box, strict=True):
         if own.get("rotation") and has_outline(entry.segmentation):
-            del own["rotation"]  # The box lies round the rotated outline already.
+            del own["rotation"]  # The box lies around the rotated outline already.
     names = set[str]().union(*per_box)
     apply_cvat_attributes(
         batch, lambda name: [str(own.get(name, "")) for own in per_box] if name in names else [""]

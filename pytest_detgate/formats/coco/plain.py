@@ -1,6 +1,7 @@
 """Decodes COCO entries whose values are all numbers, without a Python object for each value."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,9 @@ from msgspec import UNSET, UnsetType
 from pytest_detgate.core.boxes import Floats
 
 _FLOAT_BYTES = 9
+_LIST_HEADER_BYTES = 5
+
+_encode_into = msgspec.msgpack.Encoder().encode_into
 
 
 class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True):
@@ -22,13 +26,18 @@ class _Box(msgspec.Struct, gc=False, array_like=True, forbid_unknown_fields=True
     h: float
 
 
-class _Result(msgspec.Struct, gc=False):
-    """A plain result, all of whose values are numbers."""
+class _Result(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """A result with COCO's four keys and no other. It is the quickest to decode."""
 
-    bbox: _Box
     image_id: float
     category_id: float
+    bbox: _Box
     score: float
+
+
+class _LongerResult(_Result, gc=False, forbid_unknown_fields=False):
+    """A result whose other keys, such as ``id`` or ``area``, mean nothing to us."""
+
     # This type refuses a result with a key that would decide its image, its class or its box.
     file_name: UnsetType = UNSET
     category_name: UnsetType = UNSET
@@ -58,14 +67,17 @@ def plain_columns(data: bytes, is_truth: bool) -> dict[str, Floats] | None:
     The entries are encoded again as MessagePack, where every record has the same length. NumPy can
     then read each column in one step, which is far quicker than visiting each Python object.
     """
-    decode, offsets, length = _codec(_Annotation if is_truth else _Result)
-    try:
-        entries = decode(data)
-    except msgspec.ValidationError:
+    for kind in (_Annotation,) if is_truth else (_Result, _LongerResult):
+        decode, offsets, length = _codec(kind)
+        with suppress(msgspec.ValidationError):
+            entries = decode(data)
+            break
+    else:
         return None
     if not (rows := len(entries)):
         return None
-    packed = msgspec.msgpack.encode(entries)
+    packed = bytearray(rows * length + _LIST_HEADER_BYTES)
+    _encode_into(entries, packed)
 
     def column(key: str, *shape: int) -> Floats:
         start, strides = len(packed) - rows * length + offsets[key], (length, _FLOAT_BYTES)
