@@ -24,9 +24,9 @@ from pytest_detgate.dataset import Loader
 from pytest_detgate.inference import ModelHost, run_inference
 from pytest_detgate.spec import load_spec
 
-PICTURES = 5000
-PICTURES_PER_LOOP = 120
-PICTURES_PER_GATE = 500
+IMAGES = 5000
+IMAGES_PER_LOOP = 120
+IMAGES_PER_GATE = 500
 SCORE_FLOOR, MIN_SCORE = 0.01, 0.25
 TABLES = ("loop", "cache", "val", "predict")
 WIDTH, HEIGHT = 640, 512
@@ -36,7 +36,7 @@ LAYERS = [(32, 2), (64, 2), (128, 2), *[(128, 1)] * 4, (5, 1)]  # Channels and s
 NAMES = ["target", *(f"other{number}" for number in range(1, 2000))]
 
 
-def write_pictures(folder, count, seed):
+def write_images(folder, count, seed):
     """Synthetic JPEGs, no two alike, each with three letters on a mottled ground."""
     random = np.random.default_rng(seed)
     grain = random.integers(0, 24, (HEIGHT, WIDTH, 1), np.uint8)
@@ -55,15 +55,15 @@ def write_pictures(folder, count, seed):
         (folder / f"labels/{number:05}.txt").write_text("".join(rows))
 
 
-def write_video(path, pictures):
-    """H.264 that pans over one picture for each second of its 25 frames."""
+def write_video(path, images):
+    """H.264 that pans over one image for each second of its 25 frames."""
     import av
 
     path.parent.mkdir()
     with av.open(path, "w") as video:
         stream = video.add_stream("libx264", 25, {"preset": "veryfast"}, width=WIDTH, height=HEIGHT)
-        for number in range(len(pictures)):
-            pixels = np.roll(cv2.imread(str(pictures[number // 25])), 2 * (number % 25), axis=1)
+        for number in range(len(images)):
+            pixels = np.roll(cv2.imread(str(images[number // 25])), 2 * (number % 25), axis=1)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
         video.mux(stream.encode())
 
@@ -117,13 +117,13 @@ def spec_of(folder, model, layout, count):
     }
 
 
-def bare_loop(model, pictures):
+def bare_loop(model, images):
     """The least that any script does: it neither pads, decodes boxes, checks nor caches."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     [image] = session.get_inputs()
     if image.shape[:2] != [1, 3] or not all(isinstance(side, int) for side in image.shape):
         raise jobs.BenchmarkError(f"The bare loop needs a fixed [1, 3, h, w], not {image.shape}.")
-    for path in pictures:
+    for path in images:
         pixels = cv2.resize(cv2.imread(str(path)), image.shape[:1:-1])
         session.run(None, {image.name: pixels.transpose(2, 0, 1)[None].astype("f", order="C")})
 
@@ -143,9 +143,9 @@ def against_bare_loop(folder, model, layout, count, repeats):
     rounds = [[_seconds_of(loop) for loop in loops] for _ in range(repeats + 1)]
     detgate, bare = np.median(rounds[1:] or rounds, axis=0) / count * 1000
     return {
-        "pictures": f"{count:,}",
-        "detgate, empty cache": f"{detgate:.1f} ms a picture",
-        "read, resize, `session.run`": f"{bare:.1f} ms a picture",
+        "images": f"{count:,}",
+        "detgate, empty cache": f"{detgate:.1f} ms an image",
+        "read, resize, `session.run`": f"{bare:.1f} ms an image",
         "ratio": ratio(detgate / bare, at_most=1.1),
     }
 
@@ -163,7 +163,7 @@ def cached_rerun(folder, model, layout, count, repeats):
         raise jobs.BenchmarkError(f"A cached rerun did not count {first.values}.")
     rerun = sorted(reruns, key=lambda run: run.seconds)[len(reruns) // 2]
     return {
-        "pictures": f"{count:,}",
+        "images": f"{count:,}",
         "first `pytest` run": seconds(first),
         "cached rerun": seconds(rerun),
         "faster by": ratio(first.seconds / rerun.seconds, at_least=20),
@@ -174,22 +174,22 @@ def beside_val(folder, model, layout, count):
     """Both match the detections to the labels, and give the mean AP over ten IoUs."""
     spec = spec_of(folder, model, layout, count)
     spec["gates"] += [{"iou": "0.5:0.95", "min_ap": 0}]
-    pictures, data = folder / f"val-{count}.txt", folder / f"val-{count}.yaml"
-    pictures.write_text("\n".join(map(str, _first_pictures(folder, count))))
-    data.write_text(json.dumps({"train": str(pictures), "val": str(pictures), "names": NAMES[:1]}))
+    images, data = folder / f"val-{count}.txt", folder / f"val-{count}.yaml"
+    images.write_text("\n".join(map(str, _first_images(folder, count))))
+    data.write_text(json.dumps({"train": str(images), "val": str(images), "names": NAMES[:1]}))
     return spec, data
 
 
 def beside_predict(folder, model, layout, count):
     """The gate also counts false alarms, while `predict` only detects."""
     video = folder / f"video-{count}" / "pan.mp4"
-    write_video(video, _first_pictures(folder, count))
+    write_video(video, _first_images(folder, count))
     truth = {"videos": str(video.parent), "absent": "background"}
     gates = [{"max_false_alarms_per_hour": 10**9}]
     return spec_of(folder, model, layout, count) | {"truth": truth, "gates": gates}, video
 
 
-def _first_pictures(folder, count):
+def _first_images(folder, count):
     return [folder / f"images/{number:05}.jpg" for number in range(count)]
 
 
@@ -232,14 +232,13 @@ def against_ultralytics(mode, folder, model, layout, count, repeats):
 def models(bench, model=None, layout=None, tables=TABLES):
     """``bench`` gives the seed, the scale and the number of timed rounds."""
     few, some, many = (
-        max(1, round(count * bench.scale))
-        for count in (PICTURES_PER_LOOP, PICTURES_PER_GATE, PICTURES)
+        max(1, round(count * bench.scale)) for count in (IMAGES_PER_LOOP, IMAGES_PER_GATE, IMAGES)
     )
     modes = [mode for mode in ("val", "predict") if mode in tables]
     absent = [name for name in ("ultralytics", "av") if not find_spec(name)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_pictures(folder, max(2, many if "cache" in tables else some), bench.seed)
+        write_images(folder, max(2, many if "cache" in tables else some), bench.seed)
         if model is None:
             write_synthetic_model(model := folder / "synthetic.onnx", bench.seed)
         setting = f"{model.name}, synthetic {WIDTH}x{HEIGHT} JPEGs"
@@ -266,7 +265,7 @@ def main(arguments=None):
     add("--layout", help="its layout, unless its metadata settles that")
     add("--tables", nargs="+", choices=TABLES, default=TABLES, help="the last two need Ultralytics")
     add("--seed", type=int, default=0)
-    add("--scale", type=float, default=1, help="multiplies the number of pictures")
+    add("--scale", type=float, default=1, help="multiplies the number of images")
     add("--repeats", type=int, default=3, help="timed rounds; with 0, the warm-up is timed")
     options = parser.parse_args(arguments)
     try:

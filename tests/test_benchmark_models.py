@@ -19,7 +19,7 @@ def test_without_ultralytics_the_other_tables_are_printed(capsys, monkeypatch):
 
 @pytest.mark.parametrize("beside", [models.beside_val, models.beside_predict])
 def test_the_gates_beside_ultralytics_count_the_boxes_of_every_image(tmp_path, beside):
-    models.write_pictures(tmp_path, 3, seed=0)
+    models.write_images(tmp_path, 3, seed=0)
     models.write_synthetic_model(tmp_path / "model.onnx", seed=0)
     spec, _ = beside(tmp_path, tmp_path / "model.onnx", None, 3)
     spec["gates"] += [{"max_detections": 10**9}]
