@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from pytest_detgate.core.wording import printable
 
-if TYPE_CHECKING:  # The plugin imports this module in every pytest run, and numpy is slow to load.
+if TYPE_CHECKING:  # `detgate --help` imports this module, and numpy is slow to load.
     from pytest_detgate.core.boxes import Ints
 
 SHOWN = 5

@@ -66,10 +66,24 @@ def levels(values: Floats | Ints, tolerance: float) -> Ints:
     return ranks
 
 
-def run_starts(values: NDArray[Any]) -> Mask:
-    """Return a mask of the first value and of each value that differs from the one before it."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
+def renumbered(values: Ints) -> tuple[Ints, Ints]:
+    """Return the distinct values in order, and the index of each value among them.
+
+    The values must be small, and not negative. They index a table, which is quicker than sorting.
+    """
+    table = np.zeros(values.max(initial=0) + 1, np.int32)
+    table[values] = 1
+    distinct = np.flatnonzero(table)
+    table[distinct] = np.arange(len(distinct))
+    return distinct, table.take(values)
+
+
+def run_starts(first: NDArray[Any], *others: NDArray[Any]) -> Mask:
+    """Return a mask of the first row, and of each row that differs from the one before it."""
+    starts = np.ones(len(first), bool)
+    starts[1:] = first[1:] != first[:-1]
+    for column in others:
+        starts[1:] |= column[1:] != column[:-1]
     return starts
 
 

@@ -46,6 +46,12 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
+def install_advice(extra: str) -> str:
+    """Return the sentence that tells users how to install an optional part of this package."""
+    command = f"pip install '.[{extra}]'"
+    return f"Install the `{extra}` extra: run {command} in your clone of pytest-detgate."
+
+
 def counted(number: int, singular: str, plural: str = "") -> str:
     """Return a number with its noun, such as ``1 image`` or ``1,200 images``."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

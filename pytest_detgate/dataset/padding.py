@@ -9,6 +9,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.duplicates import duplicate_groups, first_copies
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.formats.parsed import ParsedSource
 
 PADDING_REASON = "repeated to pad a shard"
@@ -74,11 +75,11 @@ def _repeated_runs(parsed: ParsedSource, position: Ints, is_per_class: bool) -> 
     A *run* is some neighbouring rows of one file and one image.
     """
     boxes, file = parsed.boxes, parsed.places.file
-    is_start = (boxes.image[1:] != boxes.image[:-1]) | (file[1:] != file[:-1])
+    is_start = run_starts(boxes.image, file)
     most_keys = len(position) * (len(parsed.labels) if is_per_class else 1)
-    if np.count_nonzero(is_start) > 2 * most_keys:  # The rows are not grouped by image.
+    if np.count_nonzero(is_start[1:]) > 2 * most_keys:  # The rows are not grouped by image.
         return None
-    starts = np.append(0, np.flatnonzero(is_start) + 1)
+    starts = np.flatnonzero(is_start)
     image, run_file = position[boxes.image[starts]].astype(np.int64), file[starts]
     key = image * len(parsed.labels) + boxes.class_id[starts] if is_per_class else image
     runs = np.flatnonzero(image >= 0)
@@ -89,7 +90,7 @@ def _repeated_runs(parsed: ParsedSource, position: Ints, is_per_class: bool) -> 
     # Padding comes late in its shard, and the image that it repeats comes early in its own.
     nth_in_file = np.arange(len(starts)) - np.searchsorted(run_file, run_file)
     runs = runs[np.lexsort((nth_in_file[runs], key[runs]))]
-    is_first = np.diff(key[runs], prepend=-1) != 0
+    is_first = run_starts(key[runs])
     copies, originals = runs[~is_first], runs[is_first][is_first.cumsum() - 1][~is_first]
     if not nth_in_file[copies].all() or not _are_few(len(copies), int(is_first.sum()), shards):
         return None

@@ -23,6 +23,7 @@ from pytest_detgate.core.waivers import Covered, WaiverBoxes, Waivers
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
 from pytest_detgate.dataset.headed_table import HeadedTable, Row
 from pytest_detgate.dataset.images import check_one_fits
+from pytest_detgate.formats.format import CORNERS
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import read_rows
 from pytest_detgate.formats.parsing.text import read_bytes, sharing_encoding
@@ -33,8 +34,7 @@ from pytest_detgate.spec.section import blamed_on, is_a_reason, one_spelling
 MAX_WAIVERS = 100_000
 MAX_WAIVED_FRAMES = 2_000_000
 
-_EDGES = ("x1", "y1", "x2", "y2")
-_NEEDED = ("class", "mistake", *_EDGES, "reason")
+_NEEDED = ("class", "mistake", *CORNERS, "reason")
 _COLUMNS = ("image", "video", "frames", *_NEEDED, "until")
 _IS_MISS = {"miss": True, "false positive": False}
 _FRAMES = re.compile(r"(\d{1,9})(?:\s*(?:-|\N{EN DASH}|\.\.|to)\s*(\d{1,9}))?")
@@ -160,12 +160,12 @@ def _classes(table: _Table, dataset: Dataset) -> Ints:
 
 
 def _edges(table: _Table) -> Floats:
-    columns = [table.column(name) for name in _EDGES]
+    columns = [table.column(name) for name in CORNERS]
     has_decimal_comma = any(
         "," in cell and not _MAY_BE_THOUSANDS.fullmatch(cell) for cells in columns for cell in cells
     )
     numbers = []
-    for name, cells in zip(_EDGES, columns, strict=True):
+    for name, cells in zip(CORNERS, columns, strict=True):
         is_unclear = ["," in cell and not has_decimal_comma for cell in cells]
         table.refuse(
             is_unclear,
@@ -181,7 +181,7 @@ def _edges(table: _Table) -> Floats:
             "Give the left, top, right and bottom edges of the box, and not its width and height."
         )
         table.refuse(
-            edges[:, high] < edges[:, low], _EDGES[high], f"is less than `{_EDGES[low]}`", remedy
+            edges[:, high] < edges[:, low], CORNERS[high], f"is less than `{CORNERS[low]}`", remedy
         )
     return edges
 

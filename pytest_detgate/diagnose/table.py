@@ -7,6 +7,7 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import DataError, short_path
 from pytest_detgate.core.frames import picked
+from pytest_detgate.core.ordering import renumbered
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.diagnose.causes import CAUSE_OF
@@ -26,7 +27,7 @@ def mistake_table(explainer: Explainer) -> MistakeTable:
             by_kind.append(_columns(explainer, kind, types))
             bar.update()
         image, type_of_row, numbers = map(np.concatenate, zip(*by_kind, strict=True))
-        images, image = _renumbered(image)
+        images, image = renumbered(image)
         order = np.argsort(image, kind="stable")
         return MistakeTable(
             classes=list(run.dataset.classes),
@@ -60,18 +61,12 @@ def _columns(
     is_new = np.isin(rows, explainer.new_rows(kind, WHOLE_SET))
     shape = len(run.dataset.classes), len(sizes), _UNKNOWN_REASON + 1, 2
     traits = boxes.class_id[rows], explainer.sizes(kind)[rows], reason, is_new
-    used, type_of_row = _renumbered(np.ravel_multi_index(traits, shape))
+    used, type_of_row = renumbered(np.ravel_multi_index(traits, shape))
     first, mistake = len(types), kind.replace(" ", "_")
     for class_id, size, cause, new in np.transpose(np.unravel_index(used, shape)).tolist():
         newness = bool(new) if explainer.runs.baseline else None
         types.append(MistakeType(class_id, sizes[size], mistake, CAUSE_OF.get(cause), newness))
     return boxes.image[rows], first + type_of_row, numbers
-
-
-def _renumbered(values: Ints) -> tuple[Ints, Ints]:
-    """Does what ``np.unique`` does with ``return_inverse``, but without sorting."""
-    is_used = np.bincount(values) > 0
-    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[values]
 
 
 def _images(run: ModelRun, chosen: Ints) -> list[MistakeImage]:

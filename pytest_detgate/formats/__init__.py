@@ -6,10 +6,7 @@ below. The spec, its JSON Schema and `detgate init` all take the formats from th
 
 from __future__ import annotations
 
-from pytest_detgate.formats.format import Format
-
-_CORNERS = ("x1", "y1", "x2", "y2")
-_CORNER_AND_SIZE = ("x", "y", "w", "h")
+from pytest_detgate.formats.format import CORNER_AND_SIZE, CORNERS, Format
 
 # `detgate init` takes the first format that recognises a file, so the most general comes last.
 _TABLE_OF_FORMATS = (
@@ -27,7 +24,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".txt", ""),
         description="a file per class, with rows of image, score and corners",
         one_file_per="class",
-        columns=("image", "score", *_CORNERS),
+        columns=("image", "score", *CORNERS),
         keys=("pixels",),
         results_for="voc",
         ambiguous_pixels=True,
@@ -59,7 +56,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".json", ".txt"),
         description="one box or none for each frame of a video",
         one_file_per="video",
-        columns=_CORNER_AND_SIZE,
+        columns=CORNER_AND_SIZE,
         keys=("class",),
         first_frame=1,
         has_a_row_per_frame=True,
@@ -93,7 +90,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".json",),
         description="JSON with COCO's keys",
         one_file_per="set",
-        columns=_CORNER_AND_SIZE,
+        columns=CORNER_AND_SIZE,
         keys=("image_ids", "crowds"),
         has_attributes=True,
         declares_class_ids=True,
@@ -115,7 +112,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".txt",),
         description="rows of box, score, category, truncation and occlusion",
         one_file_per="image",
-        columns=_CORNER_AND_SIZE,
+        columns=CORNER_AND_SIZE,
         keys=("frame_step",),
         has_attributes=True,
         first_frame=1,
@@ -127,7 +124,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".txt", ".csv"),
         description="rows of frame, track and box",
         one_file_per="video",
-        columns=_CORNER_AND_SIZE,
+        columns=CORNER_AND_SIZE,
         keys=("class", "frame_step", "pixels"),
         has_attributes=True,
         first_frame=1,
@@ -138,7 +135,7 @@ _TABLE_OF_FORMATS = (
         suffixes=(".txt",),
         description="rows of a frame, a count and that many boxes",
         one_file_per="video",
-        columns=_CORNER_AND_SIZE,
+        columns=CORNER_AND_SIZE,
         first_frame=0,
     ),
     Format(
@@ -163,6 +160,6 @@ MODEL_OUTPUT = Format(
     suffixes=(),
     description="the output of a model that is run",
     one_file_per="set",
-    columns=(*_CORNERS, "score", "class"),
+    columns=(*CORNERS, "score", "class"),
 )
 """A source that runs a model has no files. This answers the same questions for it."""

@@ -16,6 +16,13 @@ if TYPE_CHECKING:  # These import numpy, and `detgate --help` needs the formats 
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
+CORNERS = ("x1", "y1", "x2", "y2")
+CENTRE_AND_SIZE = ("cx", "cy", "w", "h")
+CORNER_AND_SIZE = ("x", "y", "w", "h")
+BOX_LAYOUTS = (CORNERS, CENTRE_AND_SIZE, ("x1", "y1", "w", "h"), CORNER_AND_SIZE)
+"""These sets of columns make a box. `detgate init` takes the first that a header has."""
+BOX_COLUMNS = frozenset(column for layout in BOX_LAYOUTS for column in layout)
+
 
 class Format(Struct, frozen=True, kw_only=True):
     """One way to write boxes in files, with all that other packages need to know about it.

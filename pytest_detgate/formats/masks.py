@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import DataError, FileError, Place
+from pytest_detgate.core.wording import install_advice
 from pytest_detgate.formats.image_files import open_image, upright
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, stated_sizes
@@ -29,7 +30,7 @@ Levels = NDArray[np.unsignedinteger[Any]]
 _MOST_LIT = 0.9
 _SIRST_SUFFIX = "_pixels0"
 _NEIGHBOURS = np.ones((3, 3), bool)
-_INSTALL = "Install the `masks` extra: run pip install '.[masks]' in your clone of pytest-detgate."
+_INSTALL = install_advice("masks")
 _THRESHOLD_REMEDY = (
     "Add a threshold, such as `threshold: 0.5`. Brighter pixels then belong to an object."
 )

@@ -36,6 +36,7 @@ from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
+from pytest_detgate.formats.parsing.geometry import take_edges
 from pytest_detgate.formats.parsing.values import (
     are_ids_and_names,
     parse_numbers,
@@ -189,7 +190,7 @@ class _TableReader:
         if CLASS_NAME in at:
             names["class"] = _paired(names["class"], Categorical.of(rows.column(at[CLASS_NAME])))
         numbers = layout.numbers(rows) if layout.numbers else self._numbers(rows, at)
-        xyxy = _edges(numbers)
+        xyxy = take_edges(numbers)
         if "frame" in at and (is_nothing := are_zeros(xyxy)).any():
             self._note_empty_frames(rows, at, is_nothing & ~np.isnan(numbers["frame"]))
         flags = {
@@ -283,21 +284,6 @@ def _paired(one: Categorical, other: Categorical) -> Categorical:
     )
     pairs = [(one.values[at // count], other.values[at % count]) for at in used.tolist()]
     return Categorical(pairs, position)
-
-
-def _edges(numbers: Numbers) -> Floats:
-    """Takes the box's columns out of ``numbers``, and gives corners of shape (rows, 4)."""
-    edges = []
-    for axis, extent in ("xw", "yh"):
-        if f"c{axis}" in numbers:
-            centre, half = numbers.pop(f"c{axis}"), numbers.pop(extent) / 2
-            edges.append((centre - half, centre + half))
-        else:
-            start = numbers.pop(axis if axis in numbers else f"{axis}1")
-            end = start + numbers.pop(extent) if extent in numbers else numbers.pop(f"{axis}2")
-            edges.append((start, end))
-    (x1, x2), (y1, y2) = edges
-    return np.stack((x1, y1, x2, y2), axis=1)
 
 
 def _class_number(cell: str) -> str:

@@ -18,10 +18,10 @@ import numpy as np
 from pytest_detgate.core.boxes import Ints
 from pytest_detgate.core.errors import DataError, FileError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, Pixels, VideoFile
-from pytest_detgate.core.wording import counted, printable
+from pytest_detgate.core.wording import counted, install_advice, printable
 from pytest_detgate.formats.parsing.frames import too_many_frames
 
-_INSTALL = "Install the `video` extra: run pip install '.[video]' in your clone of pytest-detgate."
+_INSTALL = install_advice("video")
 _COPY_AGAIN = "Replace it with a complete copy."
 # FFmpeg would also follow a playlist to other files, which the cache has not hashed.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf"

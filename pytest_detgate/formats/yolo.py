@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Problems
 from pytest_detgate.core.progress import Progress
+from pytest_detgate.formats.format import CENTRE_AND_SIZE
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import ColumnLayout, Numbers, stated_layout
 from pytest_detgate.formats.parsing.context import ReadContext
@@ -23,7 +24,6 @@ from pytest_detgate.formats.table import read_table
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
-_BOX = ("cx", "cy", "w", "h")
 _POLYGON = "polygon"
 _NOWHERE = -1.0  # A segment of no points is a detection that can find nothing.
 
@@ -41,7 +41,7 @@ def read(context: ReadContext) -> ParsedSource:
         return read_table(context, stated_layout(context, normalized=True, numbered=True))
     shapes = _Shapes(context)
     layout = ColumnLayout(
-        ("class", *_BOX),
+        ("class", *CENTRE_AND_SIZE),
         normalized=True,
         numbered=True,
         numbers=shapes.numbers,
@@ -102,7 +102,7 @@ class _Shapes:
             yield rows, count, parse_numbers(with_points(rows, rows.column(count)))
 
     def _boxes(self, rows: RowBatch) -> Numbers:
-        numbers = {name: self._column(rows, at, name) for at, name in enumerate(_BOX, 1)}
+        numbers = {name: self._column(rows, at, name) for at, name in enumerate(CENTRE_AND_SIZE, 1)}
         if (scored := rows.width > 1 + _IN_A_BOX).any():
             numbers["score"] = np.full(len(rows), np.nan)
             numbers["score"][scored] = np.nan_to_num(self._column(rows[scored], 5, "the score"))

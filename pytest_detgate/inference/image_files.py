@@ -13,6 +13,7 @@ import numpy as np
 
 from pytest_detgate.core.dataset import Images, Origin, Places
 from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.ordering import chunks
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.formats.image_files import read_image_size
@@ -97,8 +98,7 @@ def _hash_files(
         )
         return HashedImage(path, digest, key)
 
-    files, size = [], _FILES_PER_HASH_TASK
-    tasks = [paths[start : start + size] for start in range(0, len(paths), size)]
+    files, tasks = [], [paths[part] for part in chunks(len(paths), _FILES_PER_HASH_TASK)]
     bar = progress_bar(terminal, "Hashing images", len(paths), "image")
     with bar as progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for some in pool.map(lambda task: list(map(file_at, task)), tasks):

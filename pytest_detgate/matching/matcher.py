@@ -266,7 +266,7 @@ def within_cap(boxes: Boxes, most: int) -> Mask:
         rows = rows.take(best_first(boxes.score[rows]))
     for ids in (boxes.class_id, boxes.image):
         rows = rows.take(order_by_id(ids[rows]))
-    starts = run_starts(boxes.image[rows]) | run_starts(boxes.class_id[rows])
+    starts = run_starts(boxes.image[rows], boxes.class_id[rows])
     kept[rows[places_in_runs(starts) >= most]] = False
     return kept
 

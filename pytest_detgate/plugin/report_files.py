@@ -47,9 +47,10 @@ class ReportFiles:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(b"")
             except ModuleNotFoundError as error:
+                from pytest_detgate.core.wording import install_advice
+
                 raise pytest.UsageError(
-                    f"{option} needs {error.name}. Install the `{kind}` extra: run "
-                    f"pip install '.[{kind}]' in your clone of pytest-detgate."
+                    f"{option} needs {error.name}. {install_advice(kind)}"
                 ) from None
             except OSError as error:
                 raise pytest.UsageError(f"{option}: {written}: {error.strerror}.") from None

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.cells import as_cell
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.ordering import chunks
 from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.formats.image_files import read_image_size
@@ -90,8 +91,8 @@ def _whole(table: MistakeTable) -> _Rows:
 
 def _parts(table: MistakeTable, progress: Progress) -> Iterator[_Rows]:
     whole = _whole(table)
-    for start in range(0, len(whole.image), _AT_ONCE):
-        yield (part := _Rows._make(column[start : start + _AT_ONCE] for column in whole))
+    for rows in chunks(len(whole.image), _AT_ONCE):
+        yield (part := _Rows._make(column[rows] for column in whole))
         progress.update(len(part.image))
 
 

@@ -11,7 +11,13 @@ from msgspec import Meta, field
 from pytest_detgate.core.image_ids import Rename
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats import FORMATS, MODEL_OUTPUT
-from pytest_detgate.formats.format import YAML_SUFFIXES, Format, ReadOptions
+from pytest_detgate.formats.format import (
+    BOX_COLUMNS,
+    BOX_LAYOUTS,
+    YAML_SUFFIXES,
+    Format,
+    ReadOptions,
+)
 from pytest_detgate.spec.scopes import CountIf
 from pytest_detgate.spec.section import (
     ClassName,
@@ -36,13 +42,6 @@ Column = Literal[
 
 # Keys that only some formats act on. Anywhere else they would be silently ignored.
 _KEYS_OF_SOME_FORMATS = dict.fromkeys(key for row in FORMATS.values() for key in row.keys)
-BOX_LAYOUTS = (
-    ("x1", "y1", "x2", "y2"),
-    ("cx", "cy", "w", "h"),
-    ("x1", "y1", "w", "h"),
-    ("x", "y", "w", "h"),
-)
-"""These sets of columns make a box. `detgate init` takes the first that a header has."""
 
 _SKIP = "To leave out a column, write `skip` for it."
 
@@ -247,7 +246,7 @@ def _column_mistake(source: Source, columns: list[Column]) -> str | None:
     named = [column for column in columns if column != "skip"]
     if twice := [column for column in named if named.count(column) > 1]:
         return f"has `{twice[0]}` twice. {_SKIP}"
-    if set(named) & set().union(*BOX_LAYOUTS) not in [set(box) for box in BOX_LAYOUTS]:
+    if set(named) & BOX_COLUMNS not in [set(box) for box in BOX_LAYOUTS]:
         return "needs one box: x1 y1 x2 y2, or x y w h, or cx cy w h."
     if "class" not in named and not source.class_name:
         return "has no `class`. Add it, or name the one class with the source's `class` key."

@@ -12,10 +12,10 @@ from pytest_detgate.cli.init.draft import TOP, Draft
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.frames import FrameIds
 from pytest_detgate.core.wording import listing
+from pytest_detgate.formats.format import BOX_LAYOUTS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
 from pytest_detgate.formats.recognition import SampleRow
-from pytest_detgate.spec.sources import BOX_LAYOUTS
 
 # Header names in lower case, without separators. The first that a header has is taken.
 _HEADERS = {

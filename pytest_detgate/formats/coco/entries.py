@@ -16,6 +16,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints
 from pytest_detgate.core.errors import Place
+from pytest_detgate.core.ordering import renumbered
 from pytest_detgate.formats.coco.outlines import cover_mask, has_outline, outline_edges
 from pytest_detgate.formats.coco.plain import plain_columns
 from pytest_detgate.formats.format import ReadOptions
@@ -258,20 +259,14 @@ def _as_batch(numbers: dict[str, Floats], image: Categorical, label: Categorical
 
 
 def _coded(ids: Floats) -> Categorical:
-    """Gives the distinct ids, and each row's index among them.
-
-    Whole numbers that lie close together index a table, which is far quicker than sorting.
-    """
+    """Gives the distinct ids, and each row's index among them."""
     least, most = ids.min(), ids.max()
     is_near = least > -(2**53) and most < min(least + _MOST_SPREAD, 2**53)
     if not is_near or not ((whole := ids.astype(np.int64)) == ids).all():
         distinct, position = np.unique(ids, return_inverse=True)
         return Categorical(distinct.tolist(), position)
-    offset, table = whole - int(least), np.zeros(int(most - least) + 1, np.int32)
-    table[offset] = 1
-    used = np.flatnonzero(table)
-    table[used] = np.arange(len(used))
-    return Categorical((used + int(least)).tolist(), table.take(offset))
+    used, index = renumbered(whole - int(least))
+    return Categorical((used + int(least)).tolist(), index)
 
 
 def _image_key(coco_id: object, file_name: str | None) -> str | tuple[str, str]:

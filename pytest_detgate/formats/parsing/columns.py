@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.image_ids import has_extension
+from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import counted, listing
+from pytest_detgate.formats.format import BOX_COLUMNS
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import RowBatch
@@ -26,7 +28,6 @@ Numbers = dict[str, Floats]
 Positions = dict[str, int | Ints]
 """Each column's name maps to its position. That is one number for all rows, or one per row."""
 
-BOX_COLUMNS = frozenset(("x1", "y1", "x2", "y2", "x", "y", "cx", "cy", "w", "h"))
 FLAG_COLUMNS = ("difficult", "crowd")
 CLASS_NAME = "class name"
 """This column has the class name beside a class id. It is found only by its header."""
@@ -122,7 +123,7 @@ def by_position(
 def _without_headers(context: ReadContext, layout: ColumnLayout, rows: RowBatch) -> RowBatch:
     """Drops a header that repeats ``columns``, and refuses one that may give another order."""
     is_data = np.ones(len(rows), bool)
-    starts_a_file = (np.diff(rows.file, prepend=-1) != 0) & (rows.line <= _LATEST_HEADER)
+    starts_a_file = run_starts(rows.file) & (rows.line <= _LATEST_HEADER)
     for row in np.flatnonzero(starts_a_file).tolist():
         cells = rows.row(row)
         if len(cells) >= layout.least and not any(map(is_number, cells)):

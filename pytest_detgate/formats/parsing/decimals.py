@@ -10,7 +10,7 @@ import numpy as np
 from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.formats.parsing.columns import BOX_COLUMNS
+from pytest_detgate.formats.format import BOX_COLUMNS
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import MAY_BE_THOUSANDS, UNSETTLED
 from pytest_detgate.formats.parsing.rows import RowBatch

@@ -1,4 +1,4 @@
-"""Finds the box around a shape: a polygon, a rotated box, or several parts of one object."""
+"""Finds the edges of a box, from a table's columns or around a shape such as a polygon."""
 
 from __future__ import annotations
 
@@ -12,6 +12,21 @@ from pytest_detgate.core.ordering import run_starts
 
 Edges = tuple[float, float, float, float]
 """The edges of a box are x1, y1, x2 and y2."""
+
+
+def take_edges(numbers: dict[str, Floats]) -> Floats:
+    """Takes the box's columns out of ``numbers``, and gives corners of shape (rows, 4)."""
+    edges = []
+    for axis, extent in ("xw", "yh"):
+        if f"c{axis}" in numbers:
+            centre, half = numbers.pop(f"c{axis}"), numbers.pop(extent) / 2
+            edges.append((centre - half, centre + half))
+        else:
+            start = numbers.pop(axis if axis in numbers else f"{axis}1")
+            end = start + numbers.pop(extent) if extent in numbers else numbers.pop(f"{axis}2")
+            edges.append((start, end))
+    (x1, x2), (y1, y2) = edges
+    return np.stack((x1, y1, x2, y2), axis=1)
 
 
 def enclosing(points: Sequence[Sequence[float]]) -> Edges:

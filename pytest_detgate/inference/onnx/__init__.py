@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_detgate.core.errors import DataError, unreadable
+from pytest_detgate.core.wording import install_advice
 from pytest_detgate.inference.detector import Detector, describe_error, digest_of, file_digest
 
 _DISTRIBUTIONS = {"onnxruntime": "onnxruntime*", "cv2": "opencv*"}
-_INSTALL = "Install the `onnx` extra: run pip install '.[onnx]' in your clone of pytest-detgate."
+_INSTALL = install_advice("onnx")
 # protobuf writes a tensor's {key: "location", value: FILE} like this, up to the length of FILE.
 _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12(?:([\x00-\x7f])|([\x80-\xff])([\x00-\x7f]))")
 

@@ -36,7 +36,7 @@ class Footage:
         """Gives a function that finds the alarms at any ``min_score``."""
         ranking, score = run.unranked(scope), run.detections.score
         assert score is not None
-        rows = away_from_truths(self.timeline, run, ranking.rows[~ranking.is_hit], rules)
+        rows = away_from_truths(run, ranking.rows[~ranking.is_hit], rules)
         return lambda least: find_alarms(
             self.timeline, run, rows[score[rows] >= least], rules, self._terminal
         )
@@ -52,5 +52,5 @@ class Footage:
         return alarms if scope.video is None else alarms.in_video(scope.video)
 
     def _search(self, run: ModelRun, scope: Scope, rules: VideoRules) -> Alarms:
-        lone = away_from_truths(self.timeline, run, run.select(scope).false_positives, rules)
+        lone = away_from_truths(run, run.select(scope).false_positives, rules)
         return find_alarms(self.timeline, run, lone, rules, self._terminal)

@@ -48,7 +48,7 @@ class Alarms(Struct, frozen=True):
         return np.bincount(self.video[self.raises_alarm], minlength=videos)
 
 
-def away_from_truths(timeline: Timeline, run: ModelRun, rows: Ints, rules: VideoRules) -> Ints:
+def away_from_truths(run: ModelRun, rows: Ints, rules: VideoRules) -> Ints:
     """Keeps the false positives that are not near a truth of their class in their frame."""
     if not run.dataset.in_pixels:
         raise NotMeasurable(

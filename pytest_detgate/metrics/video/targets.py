@@ -144,7 +144,7 @@ class Tracks:
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
         keys = truths.class_id, track, self._timeline.video[truths.image]
-        return order, rank, np.cumsum(np.any([run_starts(key[order]) for key in keys], axis=0))
+        return order, rank, np.cumsum(run_starts(*(key[order] for key in keys)))
 
     @cached_property
     def _clashes(self) -> dict[int, tuple[int, int]]:

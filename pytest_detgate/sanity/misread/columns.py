@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats
+from pytest_detgate.formats.format import CENTRE_AND_SIZE, CORNER_AND_SIZE, CORNERS
+from pytest_detgate.formats.parsing.geometry import take_edges
 from pytest_detgate.sanity.misread.remedies import change_export, flow_map, set_keys
 from pytest_detgate.sanity.misread.sample import Guess, Sample
 
 NORMALIZED = "be normalised, not in pixels"
 
-_CORNERS = ("x1", "y1", "x2", "y2")
-_CORNER_AND_SIZE = ("x", "y", "w", "h")
-_CENTRE_AND_SIZE = ("cx", "cy", "w", "h")
 _BOX_COLUMNS = (
-    _CORNERS,
-    _CORNER_AND_SIZE,
-    _CENTRE_AND_SIZE,
+    CORNERS,
+    CORNER_AND_SIZE,
+    CENTRE_AND_SIZE,
     ("y1", "x1", "y2", "x2"),
     ("y", "x", "h", "w"),
     ("cy", "cx", "h", "w"),
@@ -41,7 +40,7 @@ def column_guesses(sample: Sample) -> Iterator[Guess]:
         values = {
             new: written[old] for new, old in zip(columns, stated, strict=True) if old in written
         }
-        xyxy = _edges(values)
+        xyxy = take_edges(dict(values))
         if normalized and sample.run.dataset.in_pixels:
             xyxy = xyxy * np.tile(sample.image_sizes, 2)
         elif "x2" in columns and sample.source.is_inclusive:
@@ -117,17 +116,6 @@ def _other_orders(stated: list[str]) -> Iterator[list[str]]:
         for at in dict.fromkeys(score_positions):
             order = iter(box if at is None else (*box[:at], "score", *box[at:]))
             yield [next(order) if name in _NUMBERS else name for name in stated]
-
-
-def _edges(values: Mapping[str, Floats]) -> Floats:
-    def span(axis: str, side: str) -> tuple[Floats, Floats]:
-        if f"c{axis}" in values:
-            return values[f"c{axis}"] - values[side] / 2, values[f"c{axis}"] + values[side] / 2
-        start = values[axis if axis in values else f"{axis}1"]
-        return start, values[f"{axis}2"] if f"{axis}2" in values else start + values[side]
-
-    (x1, x2), (y1, y2) = span("x", "w"), span("y", "h")
-    return np.column_stack([x1, y1, x2, y2])
 
 
 def _finding(stated: list[str], columns: list[str], moves_score: bool, wrong_unit: bool) -> str:

@@ -45,16 +45,14 @@ class Guess(NamedTuple):
     """It gives a quality that a weak model reaches too. The guess must do better than that."""
 
 
-def by_vote(
-    votes: Iterable[tuple[T, T]], room: Callable[[T], int] = lambda _: 1
-) -> tuple[dict[T, T], int]:
+def by_vote(votes: Iterable[tuple[T, T]]) -> tuple[dict[T, T], int]:
     """Maps each old value to the new one with the most votes, and counts the votes that agree.
 
-    ``room`` says how many old values may map to one new value.
+    No two old values map to the same new one.
     """
     counts, chosen = Counter(votes), dict[T, T]()
     for (old, new), _ in counts.most_common():
-        if old not in chosen and list(chosen.values()).count(new) < room(new):
+        if old not in chosen and new not in chosen.values():
             chosen[old] = new
     return chosen, sum(counts[pair] for pair in chosen.items())
 
