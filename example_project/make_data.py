@@ -56,7 +56,7 @@ FAULTS = {
     },
 }
 
-# The videos have labels and results, but no pictures. Each has its length in seconds, and the
+# The videos have labels and results, but no image files. Each has its length in seconds, and the
 # seconds in which each of its drones is in view.
 FPS = 25
 VIDEOS = {

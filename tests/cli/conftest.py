@@ -100,7 +100,7 @@ class Folder:
     def coco_found(self, first_id=1):
         self.write("found/results.json", json.dumps(self.coco_rows(self.detections, first_id)))
 
-    def pictures(self, folder, images=None):
+    def image_files(self, folder, images=None):
         (self.path / folder).mkdir(parents=True, exist_ok=True)
         for image in images or self.images:
             Image.new("1", (WIDTH, HEIGHT)).save(self.path / folder / f"{image}.png")

@@ -79,8 +79,8 @@ def test_an_unread_file_beside_the_labels_is_passed_over(folder):
     assert folder.counts(folder.init()) == TODAY
 
 
-def test_dark_pictures_beside_an_unread_file_are_no_masks(folder):
-    folder.pictures("truth")
+def test_dark_image_files_beside_an_unread_file_are_no_masks(folder):
+    folder.image_files("truth")
     folder.yolo_found()
     folder.write("truth/metadata.jsonl", UNREAD["Hugging Face's metadata.jsonl"][1])
     assert "is Hugging Face's metadata.jsonl" in folder.init().err
@@ -88,7 +88,7 @@ def test_dark_pictures_beside_an_unread_file_are_no_masks(folder):
 
 def yolo_set(folder, root, split="val"):
     folder.yolo_truth(f"{root}/labels/{split}")
-    folder.pictures(f"{root}/images/{split}")
+    folder.image_files(f"{root}/images/{split}")
 
 
 @pytest.mark.parametrize(
@@ -111,9 +111,9 @@ def test_a_data_yaml_with_paths_from_its_repository(folder, file, root, paths):
     assert folder.counts(folder.init(truth=file)) == TODAY
 
 
-def test_the_sample_pictures_of_yolov5_are_not_the_set(folder):
+def test_the_sample_image_files_of_yolov5_are_not_the_set(folder):
     yolo_set(folder, "datasets/own", split="")
-    folder.pictures("yolov5/data/images", ["bus"])
+    folder.image_files("yolov5/data/images", ["bus"])
     folder.write("yolov5/data/own.yaml", f"path: ../datasets/own\nval: images\nnames: {NAMES}")
     folder.yolo_found()
     assert folder.counts(folder.init(truth="yolov5/data/own.yaml")) == TODAY
@@ -132,7 +132,7 @@ def test_a_lost_split_is_not_taken_from_another_set_above(folder, sign):
 def test_predictions_for_another_split(folder):
     yolo_set(folder, "set", "test")
     folder.write("set/labels/val/other.txt", "0 .5 .5 .2 .2")
-    folder.pictures("set/images/val", ["other"])
+    folder.image_files("set/images/val", ["other"])
     splits = "train: not/on/this/machine\nval: images/val\ntest: images/test"
     folder.write("set/data.yaml", f"{splits}\nnames: {NAMES}")
     folder.yolo_found()
@@ -158,12 +158,12 @@ def from_cvat(folder):
 
 
 def test_the_lists_of_cvat_start_with_data(from_cvat):
-    from_cvat.pictures("set/images/Validation")
+    from_cvat.image_files("set/images/Validation")
     assert "such as --split Validation" in from_cvat.init(truth="set").err
     assert from_cvat.counts(from_cvat.init("--split", "Validation", truth="set")) == TODAY
 
 
-def test_a_list_of_pictures_that_were_not_exported(from_cvat):
+def test_a_list_of_image_files_that_were_not_exported(from_cvat):
     message = from_cvat.init("--split", "Validation", truth="set").err
     assert message.count(".png") == 1
     assert "this file as --truth-names, and set/Validation.txt as --list" in message
@@ -195,7 +195,7 @@ def test_footage_with_nothing_to_find(folder):
     folder.coco_truth()
     folder.coco_found()
     assert "has no boxes" in folder.init().err
-    folder.pictures("set/images/val")
+    folder.image_files("set/images/val")
     folder.write("set/data.yaml", f"val: images/val\nnames: {NAMES}")
     flags = "--absent", "background", "--predictions-first-id", "1"
     assert folder.counts(folder.init(*flags, truth="set")) == (0, 0, 36)

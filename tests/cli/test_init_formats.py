@@ -42,7 +42,7 @@ def test_yolo_with_classes_txt(folder):
 @pytest.mark.parametrize("truth", ["set/data.yaml", "set"])
 def test_a_data_yaml_keeps_the_training_labels_out(folder, truth):
     folder.yolo_truth("set/labels/val")
-    folder.pictures("set/images/val")
+    folder.image_files("set/images/val")
     folder.write("set/labels/train/other.txt", "0 .5 .5 .2 .2")
     folder.write("set/data.yaml", f"train: images/train\nval: images/val\nnames: {NAMES}")
     folder.yolo_found()
@@ -115,9 +115,9 @@ def test_masks(folder):
     assert folder.spec()["truth"] == {"format": "masks", "path": "truth"}
 
 
-def test_dark_pictures_beside_labels_are_not_masks(folder):
+def test_dark_image_files_beside_labels_are_not_masks(folder):
     folder.yolo_truth()
-    folder.pictures("truth")
+    folder.image_files("truth")
     folder.yolo_found()
     assert folder.counts(folder.init()) == TODAY
     assert folder.spec()["truth"] == {"format": "yolo", "path": "truth", "images": "truth"}
@@ -254,7 +254,7 @@ def test_own_names_in_a_benchmarks_layout_count_from_1(folder, kind, file, truth
 def test_a_pose_model_has_the_keypoints_of_its_data_yaml(folder):
     row = "{id} {cx} {cy} {nw} {nh} {cx} {cy} {cx} {cy}"
     folder.rows(folder.truths, "set/labels/val/{image}.txt", row)
-    folder.pictures("set/images/val")
+    folder.image_files("set/images/val")
     folder.write("set/data.yaml", f"val: images/val\nnames: {NAMES}\nkpt_shape: [2, 2]")
     folder.yolo_found(row + " {score}")
     assert folder.counts(folder.init(truth="set")) == TODAY

@@ -161,10 +161,10 @@ def devkit(folder):
     return folder
 
 
-def test_the_list_and_pictures_of_a_devkit_are_found(devkit):
+def test_the_list_and_image_files_of_a_devkit_are_found(devkit):
     devkit.write("set/ImageSets/Main/val.txt", "\n".join(devkit.images[:6]))
     devkit.write("set/ImageSets/Main/test.txt", "\n".join(devkit.images[6:]))
-    devkit.pictures("set/JPEGImages")
+    devkit.image_files("set/JPEGImages")
     assert devkit.counts(devkit.init(truth="set/Annotations")) == (17, 1, 0)
     assert devkit.spec()["truth"]["list"] == "set/ImageSets/Main/val.txt"
     assert devkit.spec()["truth"]["images"] == "set/JPEGImages"
@@ -192,18 +192,18 @@ def test_a_whole_export_needs_no_accept(folder):
     assert "accept" not in folder.spec()
 
 
-def test_some_of_the_pictures_never_shrink_the_set(folder):
+def test_some_of_the_image_files_never_shrink_the_set(folder):
     folder.voc()
     folder.voc_results()
-    folder.pictures("images", folder.images[:5])
+    folder.image_files("images", folder.images[:5])
     assert folder.counts(folder.init()) == TODAY
 
 
-def test_unlabelled_pictures_join_the_set_only_for_yolo(folder):
+def test_unlabelled_image_files_join_the_set_only_for_yolo(folder):
     folder.voc()
     folder.yolo_truth("labels")
     folder.yolo_found()
     folder.write("classes.txt", "\n".join(NAMES))
-    folder.pictures("images", [*folder.images, "sky"])
+    folder.image_files("images", [*folder.images, "sky"])
     assert "\n12 images" in folder.init(*EDGES, "--predictions-names", "classes.txt").out
     assert "\n13 images" in folder.init("-o", "yolo.detgate.yaml", truth="labels").out

@@ -93,7 +93,7 @@ def test_every_key_of_a_source_of_files_has_a_flag():
 
 def test_a_split_that_is_not_there(folder):
     folder.yolo_truth("set/labels/test")
-    folder.pictures("set/images/test")
+    folder.image_files("set/images/test")
     folder.write("set/data.yaml", f"test: images/test\nnames: {NAMES}")
     folder.yolo_found()
     flags = remedy(folder.init(truth="set/data.yaml"), "--split")

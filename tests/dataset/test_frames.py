@@ -22,7 +22,7 @@ from pytest_detgate.spec import load_spec
 from tests.formats.samples import plus
 from tests.formats.test_other_formats import CORNERS, CVAT, MOT, predictions
 from tests.formats.test_video_formats import DRONE_VS_BIRD, VIDEO_TABLE, table
-from tests.formats.test_yolo import picture
+from tests.formats.test_yolo import image_file
 
 MOT_OUT = predictions(MOT)
 BY_FILE = table("[x, y, w, h]", "out")
@@ -161,8 +161,8 @@ def test_video_results_against_a_truth_of_named_images(data):
     assert images_of(data.write({"out/b.txt": ""}).read(truth, UAVS_OUT)) == ["a_02"]
 
 
-def test_pictures_choose_and_add_frames(data):
-    data.write({f"pictures/v/{n:07d}.jpg": picture((8, 8)) for n in (2, 3)})
+def test_image_files_choose_and_add_frames(data):
+    data.write({f"pictures/v/{n:07d}.jpg": image_file((8, 8)) for n in (2, 3)})
     data.write({"truth.csv": "v,1,1,0,0,9,9\nv,2,1,0,0,9,9", "out/v.txt": results(1, 2, 3)})
     truth = plus(VIDEO_TABLE, "images: pictures, absent: background")
     # Frames that are numbered one too high would look just like this.
@@ -173,12 +173,12 @@ def test_pictures_choose_and_add_frames(data):
     assert (len(loaded.detections), loaded.set.left_out) == (2, ["v/000001"])
 
 
-def test_a_second_half_does_not_take_the_first_halfs_pictures(data):
+def test_a_second_half_does_not_take_the_first_halfs_image_files(data):
     data.write({f"truth/{name}/gt/gt_val_half.txt": labels(2) for name in "ab"})
-    data.write({f"all/{v}/img1/00000{n}.jpg": picture((8, 8)) for v in "ab" for n in (1, 2)})
+    data.write({f"all/{v}/img1/00000{n}.jpg": image_file((8, 8)) for v in "ab" for n in (1, 2)})
     found = plus(BY_FILE.replace("out", "nothing"), "images: all")
     assert [path.parts[-3] for path in data.read(UAVS, found).found.images.path] == [*"aabb"]
-    data.write({"all/b/img1/000003.jpg": picture((8, 8))})
+    data.write({"all/b/img1/000003.jpg": image_file((8, 8))})
     assert "b/gt/gt_val_half.txt: numbers the second half" in data.error(UAVS, found)
 
 
@@ -233,8 +233,8 @@ def test_in_footage_with_no_labels_every_detection_is_false(data, truth):
     assert len(data.videos(truth, rest=rest).images) == 150
 
 
-def test_pictures_with_no_labels_are_all_background(data):
-    data.write({"pictures/sky/1.jpg": picture((8, 8)), "out/sky/1.txt": "0 0 9 9"})
+def test_image_files_with_no_labels_are_all_background(data):
+    data.write({"pictures/sky/1.jpg": image_file((8, 8)), "out/sky/1.txt": "0 0 9 9"})
     truth = "{absent: background, images: pictures}"
     assert data.counts(truth, BY_FILE, rest="classes: [uav]") == (0, 0, 1)
 

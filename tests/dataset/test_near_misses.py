@@ -31,7 +31,7 @@ MOT, MOT_OUT = "{format: mot, path: truth}", "{format: mot, path: out}"
 WALKER, TRACKED = "1,1,1,1,9,9,1,1,1\n", "1,1,1,1,9,9,0.9,-1,-1,-1\n"
 
 
-def pictures(*names):
+def image_files(*names):
     file = io.BytesIO()
     Image.new("RGB", (100, 100)).save(file, "JPEG")
     return {f"{name}.jpg": file.getvalue() for name in names}
@@ -43,7 +43,7 @@ def labels(*names):
 
 @pytest.mark.parametrize("split", ["images/val", "val.txt", "lists/val.txt"])
 def test_a_data_yaml_finds_labels_as_a_folder_does(data, split):
-    images = pictures("images/val/B", "images/val/é", "images/val/day/1", "images/val/sky/1")
+    images = image_files("images/val/B", "images/val/é", "images/val/day/1", "images/val/sky/1")
     data.write({**images, "data.yaml": f"val: {split}"})
     data.write(dict.fromkeys(("val.txt", "lists/val.txt"), "\n".join(images)))
     names = ("B.TXT", unicodedata.normalize("NFD", "é.txt"), "day/1.txt")
@@ -52,23 +52,23 @@ def test_a_data_yaml_finds_labels_as_a_folder_does(data, split):
     assert found.set.images.ids == ["B", "day/1", "sky/1", "é"]
 
 
-def test_labels_without_a_picture_in_a_data_yaml(data):
-    data.write({**pictures("images/a"), "labels/a.txt": T, "labels/train/b.txt": T})
+def test_labels_without_an_image_file_in_a_data_yaml(data):
+    data.write({**image_files("images/a"), "labels/a.txt": T, "labels/train/b.txt": T})
     found = data.write({"data.yaml": "val: images"}).read(DATA_YAML).set
     assert found.not_counted == {"on an image without an image file": 1}
     data.write({"data.yaml": "val: val.txt", "val.txt": "./images/a.jpg", "labels/c.txt": "broken"})
     assert data.read(DATA_YAML).set.not_counted == {}
-    data.write({**pictures("images/c", "images/sky"), "val.txt": "images/a.jpg\nimages/sky.jpg"})
+    data.write({**image_files("images/c", "images/sky"), "val.txt": "images/a.jpg\nimages/sky.jpg"})
     assert data.read(DATA_YAML).set.images.ids == ["a", "sky"]
     data.write(
-        {**pictures("images/7"), "labels/07.txt": T, "val.txt": "images/a.jpg\nimages/7.jpg"}
+        {**image_files("images/7"), "labels/07.txt": T, "val.txt": "images/a.jpg\nimages/7.jpg"}
     )
     assert "The labels of '07' have no image" in data.error(DATA_YAML)
 
 
 @pytest.mark.parametrize("split", ["[A/images, B/images]", "val.txt", "."])
-def test_pictures_with_no_folder_of_labels(data, split):
-    data.write({**pictures("A/images/1", "B/images/1"), "A/labels/1.txt": T})
+def test_image_files_with_no_folder_of_labels(data, split):
+    data.write({**image_files("A/images/1", "B/images/1"), "A/labels/1.txt": T})
     data.write({"data.yaml": f"val: {split}", "B/annotations/1.txt": T, "README.txt": "A set"})
     if split == "val.txt":
         data.write({split: "A/images/1.jpg\nB/images/1.jpg"})
@@ -77,7 +77,7 @@ def test_pictures_with_no_folder_of_labels(data, split):
     assert (len(found.set.images.ids), found.truths) == (2, ["A/images/1 0 40 40 60 60"])
 
 
-def test_a_listed_picture_at_the_root_of_the_disk(data):
+def test_a_listed_image_file_at_the_root_of_the_disk(data):
     data.write({"data.yaml": "val: val.txt", "val.txt": "a.jpg\n/lost.jpg", "a.txt": T})
     data.write({"a.jpg": "no picture"})
     assert "a.jpg: cannot be read as an image" in data.error(DATA_YAML)
@@ -90,7 +90,7 @@ def test_subfolders_joined_with_an_underscore(data):
 
 def test_predictions_have_the_keypoints_of_the_data_yaml(data):
     pose = f"{T} .5 .5 1 .6 .6 1 .4 .4 1"
-    data.write({**pictures("images/a"), "labels/a.txt": pose, "out/a.txt": f"{pose} .1"})
+    data.write({**image_files("images/a"), "labels/a.txt": pose, "out/a.txt": f"{pose} .1"})
     data.write({"data.yaml": "val: images\nkpt_shape: [3, 3]"})
     assert data.read(DATA_YAML, YOLO_OUT).detections == ["a 0 40 40 60 60 0.1"]
 
@@ -102,7 +102,7 @@ def test_predictions_have_the_keypoints_of_the_data_yaml(data):
     ("image", "slip"), [("IMG_1", "img_1"), ("a_01", "a-1"), ("Day/1", "day/01"), ("a+b", "a b")]
 )
 def test_a_slip_does_not_swap_an_image_for_a_background(data, key, image, slip):
-    data.write({**labels(image, "b2"), **pictures(f"images/{slip}", "images/b2")})
+    data.write({**labels(image, "b2"), **image_files(f"images/{slip}", "images/b2")})
     data.write({"val.txt": f"{slip}\nb2", f"out/{slip}.txt": T})
     assert f"The labels of {image!r} have no image" in data.error(plus(YOLO, key), YOLO_OUT)
     assert f"but {image!r} has labels" in data.error(plus(YOLO, f"{key}, absent: background"))
@@ -273,7 +273,9 @@ def test_each_mot_sequence_keeps_the_rules_of_its_year(data, place):
 def test_mot_halves_long_frame_names_and_unused_scores(data):
     data.write(dict.fromkeys(("truth/S/gt/gt.txt", "truth/S/gt/gt_val_half.txt"), WALKER))
     data.write({"truth/S/det/det_val_half.txt": TRACKED, "out/S.txt": TRACKED.replace("0.9", "-1")})
-    found = data.write(pictures("truth/S/img1/00000001")).read(plus(MOT, "images: truth"), MOT_OUT)
+    found = data.write(image_files("truth/S/img1/00000001")).read(
+        plus(MOT, "images: truth"), MOT_OUT
+    )
     assert found.truths == found.detections == ["S/000001 pedestrian 0 0 9 9"]
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pytest_detgate.core.errors import SpecError
-from tests.dataset.test_near_misses import DATA_YAML, labels, pictures
+from tests.dataset.test_near_misses import DATA_YAML, image_files, labels
 from tests.formats.samples import (
     COCO,
     COCO_OUT,
@@ -76,10 +76,10 @@ def test_rename_on_coco_files_and_results(data):
 
 
 @pytest.mark.parametrize("are_renamed", [True, False])
-def test_pictures_lists_and_metadata_may_have_either_name(data, are_renamed):
+def test_image_files_lists_and_metadata_may_have_either_name(data, are_renamed):
     names = label_studio(["a", "b", "sky"])
     shown = names if are_renamed else ["a", "b", "sky"]
-    data.write({**labels(*names[:2]), **pictures(*(f"images/{name}" for name in shown))})
+    data.write({**labels(*names[:2]), **image_files(*(f"images/{name}" for name in shown))})
     data.write({"val.txt": "".join(f"data/images/{name}.jpg\n" for name in shown)})
     data.write({"meta.csv": f"image,light\n{shown[0]},low\n{shown[1]},day\n{shown[2]},low"})
     rest = "metadata: meta.csv\nslices: {low: {where: {light: low}}}"
@@ -92,13 +92,13 @@ def test_pictures_lists_and_metadata_may_have_either_name(data, are_renamed):
 
 def test_rename_on_a_data_yaml(data):
     names = roboflow(["a", "sky"])
-    data.write({**pictures(*(f"images/{name}" for name in names)), f"labels/{names[0]}.txt": T})
+    data.write({**image_files(*(f"images/{name}" for name in names)), f"labels/{names[0]}.txt": T})
     data.write({"data.yaml": "val: images", **found("a", "sky")})
     assert data.counts(plus(DATA_YAML, ROBOFLOW), YOLO_OUT) == (1, 0, 1)
 
 
-def test_a_picture_that_already_has_the_new_name_keeps_it(data):
-    data.write({**labels("1"), **pictures("images/cam_1"), **found("cam_1")})
+def test_an_image_file_that_already_has_the_new_name_keeps_it(data):
+    data.write({**labels("1"), **image_files("images/cam_1"), **found("cam_1")})
     assert data.counts(plus(YOLO, "images: images, rename: {^: cam_}"), YOLO_OUT) == (1, 0, 0)
 
 
@@ -107,8 +107,8 @@ def test_a_models_list_is_renamed_too(data):
     assert data.counts(YOLO, plus(YOLO_OUT, "list: seen.txt, rename: {_out$: ''}")) == (1, 1, 0)
 
 
-def test_a_models_own_pictures_are_renamed(data):
-    data.write({**labels("a"), **pictures("dark/a_dark")})
+def test_a_models_own_image_files_are_renamed(data):
+    data.write({**labels("a"), **image_files("dark/a_dark")})
     data.spec(YOLO, "{fixture: m, images: dark, rename: {_dark$: ''}}", "min_score: 0")
     result = data.project.evaluate(fixtures={"m": lambda path: [[40, 40, 60, 60, 0.9, 0]]})
     assert result.summary.total.candidate.true_positives == 1
@@ -131,7 +131,7 @@ def test_rename_on_videos(data, rule):
         (found(*roboflow("bb")), YOLO, plus(YOLO_OUT, ROBOFLOW), "yaml:2: `rename` gives the"),
         ({"out.csv": "b1,0,0,1,1\nb2,0,0,1,1"}, YOLO, plus(ROWS, r"rename: {'\d': ''}"), "'b2'"),
         (
-            pictures("images/b", *(f"images/{name}" for name in roboflow("ss"))),
+            image_files("images/b", *(f"images/{name}" for name in roboflow("ss"))),
             plus(YOLO, f"images: images, {ROBOFLOW}"),
             YOLO_OUT,
             "gives the image files 's_jpg.rf.",
@@ -258,30 +258,30 @@ def test_names_that_only_some_files_have_changed(data):
 def test_renamed_labels_do_not_become_background(data, change, others, key, absent):
     names = [*GATES, *others]
     data.write({**labels(*CHANGES[change], *others), **found(*others), "out/": None})
-    data.write({**pictures(*(f"images/{name}" for name in names)), "val.txt": "\n".join(names)})
+    data.write({**image_files(*(f"images/{name}" for name in names)), "val.txt": "\n".join(names)})
     sources = {"truth": plus(YOLO, key + absent), "predictions": YOLO_OUT}
     message = refusal(data, *sources.values())
     assert "background" not in message
     assert data.counts(*as_offered(message, **sources)) == (len(others), 3, 0)
 
 
-def test_renamed_pictures_do_not_become_background(data):
+def test_renamed_image_files_do_not_become_background(data):
     data.write({f"truth/{name}.xml": voc_file(voc_object()) for name in GATES})
-    data.write(pictures(*(f"images/{name}" for name in roboflow(GATES))))
+    data.write(image_files(*(f"images/{name}" for name in roboflow(GATES))))
     truth = plus(VOC, "images: images, absent: background")
     assert len(data.read(*as_offered(refusal(data, truth), truth=truth)).truths) == 3
 
 
 def test_an_empty_rename_says_that_lookalikes_are_other_images(data):
-    data.write({**labels("a", "1"), **pictures("images/a", "images/sky_1"), "out/sky_1.txt": F})
+    data.write({**labels("a", "1"), **image_files("images/a", "images/sky_1"), "out/sky_1.txt": F})
     truth = plus(YOLO, "images: images, absent: background")
     assert "add `rename: {}`" in data.error(truth, YOLO_OUT)
     assert data.counts(plus(truth, "rename: {}"), YOLO_OUT) == (0, 1, 1)
 
 
 @pytest.mark.parametrize("absent", ["", ", absent: background"])
-def test_labels_without_a_picture_never_leave_one_as_background(data, absent):
-    data.write({**labels("a", "zebra"), **pictures("images/a", "images/7"), **found("a")})
+def test_labels_without_an_image_file_never_leave_one_as_background(data, absent):
+    data.write({**labels("a", "zebra"), **image_files("images/a", "images/7"), **found("a")})
     truth = plus(YOLO, f"images: images{absent}")
     message = data.error(truth, YOLO_OUT)
     assert "The labels of 'zebra' have no image" in message
@@ -295,15 +295,15 @@ def test_labels_without_a_picture_never_leave_one_as_background(data, absent):
 
 
 def test_a_chance_likeness_among_another_splits_labels_is_no_error(data):
-    data.write({**labels("a", "1", "2", "3"), **pictures("images/a", "images/sky_1")})
+    data.write({**labels("a", "1", "2", "3"), **image_files("images/a", "images/sky_1")})
     loaded = data.read(plus(YOLO, "images: images, absent: background"))
     assert loaded.set.images.ids == ["a", "sky_1"]
 
 
 @pytest.mark.parametrize("absent", ["", ", absent: background"])
 @pytest.mark.parametrize("split", ["images", "val.txt"])
-def test_url_encoded_label_files_find_their_pictures(data, split, absent):
-    images = pictures("images/a", "images/gate two", "images/écran", "images/50%")
+def test_url_encoded_label_files_find_their_image_files(data, split, absent):
+    images = image_files("images/a", "images/gate two", "images/écran", "images/50%")
     data.write({**images, "data.yaml": f"val: {split}", "val.txt": "\n".join(images)})
     data.write({f"labels/{name}.txt": T for name in ("a", "gate%20two", "%C3%A9cran", "50%25")})
     sources = f"{DATA_YAML[:-1]}{absent}}}", YOLO_OUT
@@ -332,10 +332,12 @@ def test_url_encoded_videos(data):
 
 
 @pytest.mark.parametrize("changed", ["b (1)", "Copy of b", "b.final"])
-@pytest.mark.parametrize("is_the_picture", [False, True])
-def test_one_changed_name_among_labels_that_have_lost_their_pictures(data, changed, is_the_picture):
-    label, picture = ("b", changed) if is_the_picture else (changed, "b")
+@pytest.mark.parametrize("is_the_image_file", [False, True])
+def test_one_changed_name_among_labels_that_have_lost_their_image_files(
+    data, changed, is_the_image_file
+):
+    label, image = ("b", changed) if is_the_image_file else (changed, "b")
     data.write(labels(*"uvw", "lost", "gone", label))
-    data.write(pictures(*(f"images/{name}" for name in (*"uvw", picture))))
+    data.write(image_files(*(f"images/{name}" for name in (*"uvw", image))))
     message = data.error(plus(YOLO, "images: images, absent: background"))
-    assert f"{picture!r} has no labels in `truth`, but {label!r} has labels" in message
+    assert f"{image!r} has no labels in `truth`, but {label!r} has labels" in message

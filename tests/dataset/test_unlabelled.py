@@ -3,16 +3,16 @@
 import pytest
 
 from pytest_detgate.core.errors import SpecError
-from tests.dataset.test_near_misses import DATA_YAML, labels, pictures
+from tests.dataset.test_near_misses import DATA_YAML, image_files, labels
 from tests.formats.samples import COCO_OUT, YOLO, YOLO_OUT, T, coco_row, plus, voc_file, voc_object
 
 UNLABELLED = plus(DATA_YAML, "absent: background")
-PICTURES = "{images: images/val, absent: background}"
+IMAGES = "{images: images/val, absent: background}"
 
 
 @pytest.fixture
 def footage(data):
-    data.write(pictures(*(f"images/val/f{number}" for number in range(4))))
+    data.write(image_files(*(f"images/val/f{number}" for number in range(4))))
     return data.write({"data.yaml": "val: images/val\nnames: [uav]", "out/f1.txt": T})
 
 
@@ -20,11 +20,11 @@ def footage(data):
     "truth",
     [
         UNLABELLED,
-        PICTURES,
-        plus(PICTURES, "names: [uav]"),
-        plus(PICTURES, "format: voc"),
-        plus(PICTURES, "format: yolo, path: empty"),
-        plus(PICTURES, "format: coco, path: empty"),
+        IMAGES,
+        plus(IMAGES, "names: [uav]"),
+        plus(IMAGES, "format: voc"),
+        plus(IMAGES, "format: yolo, path: empty"),
+        plus(IMAGES, "format: coco, path: empty"),
         "{list: val.txt, absent: background, image_size: [100, 100]}",
     ],
 )
@@ -38,14 +38,14 @@ def test_every_detection_is_false(footage, truth):
 
 def test_without_classes_every_label_is_one_class(footage):
     footage.write({"out.json": [coco_row("f0", 3, score=0.9), coco_row("f1", 7, score=0.9)]})
-    assert footage.read(PICTURES, COCO_OUT).set.classes == ["object"]
-    assert footage.counts(PICTURES, COCO_OUT) == (0, 0, 2)
-    assert footage.counts(PICTURES, COCO_OUT, rest="ignore_classes: ['3']") == (0, 0, 1)
+    assert footage.read(IMAGES, COCO_OUT).set.classes == ["object"]
+    assert footage.counts(IMAGES, COCO_OUT) == (0, 0, 2)
+    assert footage.counts(IMAGES, COCO_OUT, rest="ignore_classes: ['3']") == (0, 0, 1)
 
 
 def test_a_baseline_is_stored_and_compared(footage):
     footage.project.spec(
-        f"truth: {PICTURES}\npredictions: {YOLO_OUT}\ngates: [{{max_false_positives_increase: 0}}]"
+        f"truth: {IMAGES}\npredictions: {YOLO_OUT}\ngates: [{{max_false_positives_increase: 0}}]"
     )
     footage.project.evaluate(update=True)
     assert footage.project.evaluate().gates[0].outcome == "passed"
@@ -70,11 +70,11 @@ def test_it_must_be_stated(footage):
     ],
 )
 def test_a_wrong_path_is_no_such_footage(footage, path, expected):
-    truth = plus(PICTURES, f"format: yolo, path: {path}")
+    truth = plus(IMAGES, f"format: yolo, path: {path}")
     assert expected in footage.write(labels("other")).error(truth, YOLO_OUT)
 
 
-@pytest.mark.parametrize("truth", [UNLABELLED, plus(PICTURES, "format: yolo, path: nothing")])
+@pytest.mark.parametrize("truth", [UNLABELLED, plus(IMAGES, "format: yolo, path: nothing")])
 @pytest.mark.parametrize(
     "file",
     ["label/val/f2.txt", "labels/valid/f2.txt", "labels/f2.txt", "images/val/f2.txt", "xml/f2.xml"],
@@ -82,18 +82,18 @@ def test_a_wrong_path_is_no_such_footage(footage, path, expected):
 def test_nor_are_labels_in_the_wrong_place(footage, file, truth):
     footage.write({file: T if file.endswith("txt") else voc_file(voc_object())})
     assert f"but {file} looks like one" in footage.error(truth, YOLO_OUT)
-    assert footage.counts(PICTURES, YOLO_OUT) == (0, 0, 1)
+    assert footage.counts(IMAGES, YOLO_OUT) == (0, 0, 1)
 
 
 def test_nor_are_they_where_each_video_has_a_folder(data):
-    data.write({**pictures("images/val/a/1", "images/val/b/1"), "label/val/b/1.txt": T})
+    data.write({**image_files("images/val/a/1", "images/val/b/1"), "label/val/b/1.txt": T})
     assert "label/val/b/1.txt looks" in data.write({"data.yaml": "val: images/val"}).error(
         UNLABELLED
     )
 
 
 def test_other_splits_and_other_models_are_not_mislaid_labels(footage):
-    footage.write({**pictures("images/train/f0"), "labels/train/f0.txt": T})
+    footage.write({**image_files("images/train/f0"), "labels/train/f0.txt": T})
     assert footage.write({"old/f1.txt": f"{T} .9"}).counts(UNLABELLED, YOLO_OUT) == (0, 0, 1)
 
 

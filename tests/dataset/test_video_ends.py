@@ -6,12 +6,12 @@ from pytest_detgate.core.errors import DataError
 from tests.dataset.test_frames import METADATA, MOT_OUT, labels, results
 from tests.formats.samples import plus
 from tests.formats.test_other_formats import MOT
-from tests.formats.test_yolo import picture
+from tests.formats.test_yolo import image_file
 
 
-def test_a_model_is_run_on_the_pictures_after_the_last_row(data, project):
+def test_a_model_is_run_on_the_image_files_after_the_last_row(data, project):
     data.write({"truth/v.txt": labels(1, 2), "videos.csv": "video,frames\nv,3"})
-    data.write({f"pictures/v/img1/00000{n}.jpg": picture((8 + n, 8)) for n in (1, 2, 3)})
+    data.write({f"pictures/v/img1/00000{n}.jpg": image_file((8 + n, 8)) for n in (1, 2, 3)})
 
     def judged(rest=""):
         data.spec(MOT, "{fixture: model, images: pictures}", rest=f"{rest}\nmin_score: 0")

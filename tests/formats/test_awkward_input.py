@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from tests.dataset.test_near_misses import pictures
+from tests.dataset.test_near_misses import image_files
 from tests.formats.samples import (
     TABLE,
     TABLE_OUT,
@@ -22,7 +22,7 @@ from tests.formats.samples import (
     "path", ["labels", "'labels/*/*.txt'", "'labels/**/*.txt'", "folder.yaml", "list.yaml"]
 )
 def test_a_subfolder_on_a_disk_that_is_not_mounted(data, project, path):
-    images = pictures("images/day/a", "images/night/b")
+    images = image_files("images/day/a", "images/night/b")
     data.write({**images, "labels/day/a.txt": T, "val.txt": "\n".join(images)})
     data.write({"folder.yaml": "val: images", "list.yaml": "val: val.txt"})
     try:

@@ -8,7 +8,7 @@ from pytest_detgate.spec import load_spec
 from tests.dataset.test_frames import BY_FILE, MOT_OUT, images_of, labels
 from tests.formats.samples import plus
 from tests.formats.test_other_formats import KITTI, MOT, VISDRONE, kitti_row, predictions
-from tests.formats.test_yolo import picture
+from tests.formats.test_yolo import image_file
 
 CORNERS = "{format: table, path: out.csv, columns: [image, class, score, x1, y1, x2, y2]}"
 TINY = "1,1,10,10,4,4,1,1,1.0\n"
@@ -128,9 +128,9 @@ def test_uavdts_three_files_are_one_video(uavdt, path):
     ]
 
 
-def test_uavdts_classes_attributes_and_pictures(uavdt):
+def test_uavdts_classes_attributes_and_image_files(uavdt):
     names = ("M1/img000001", "M2/img000001", "M2/img000002")
-    uavdt.write({f"pictures/{name}.jpg": picture((8, 8)) for name in names})
+    uavdt.write({f"pictures/{name}.jpg": image_file((8, 8)) for name in names})
     keys = "names: [car, truck, bus], first_id: 1, count_if: {attributes: {occlusion: 4}}"
     loaded = uavdt.read(plus(MOT, f"{keys}, images: pictures"))
     assert loaded.truths[:2] == ["M1/000001 bus 0 0 9 9", "M2/000001 bus 0 0 9 9"]
@@ -152,7 +152,7 @@ def test_results_find_labels_whose_name_ends_in_gt(data):
 def test_a_second_half_is_not_judged_on_the_whole_video(data, name):
     data.write({f"truth/v/gt/{name}.txt": labels(1, 2), "out/v.txt": "3,-1,1,1,9,9,0.9"})
     assert "the frame is 3, but the video 'v' runs from 1 to 2" in data.error(MOT, MOT_OUT)
-    data.write({f"all/v/img1/00000{n}.jpg": picture((8, 8)) for n in range(1, 6)})
+    data.write({f"all/v/img1/00000{n}.jpg": image_file((8, 8)) for n in range(1, 6)})
     assert "numbers the second half" in data.error(plus(MOT, "images: all, absent: background"))
 
 

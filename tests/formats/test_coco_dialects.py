@@ -7,7 +7,7 @@ import pytest
 
 from tests.formats.samples import COCO, COCO_OUT, YOLO, coco_file, coco_row, plus
 
-# The pixels 2 to 4 of the columns 1 and 2, in a picture of 10x10.
+# The pixels 2 to 4 of the columns 1 and 2, in an image of 10x10.
 MASK = {"counts": [12, 3, 7, 3, 75], "size": [10, 10]}
 PLAIN = [coco_row(bbox=(20 + 10 * n, 50, 5, 5)) for n in range(4)]
 

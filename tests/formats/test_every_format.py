@@ -10,7 +10,7 @@ from benchmarks.scenes import Shape, make_scene
 from benchmarks.writers import PREDICTION_FORMATS, TRUTH_FORMATS, write
 from pytest_detgate import match
 from tests.formats.samples import COCO, VOC, plus
-from tests.formats.test_yolo import picture
+from tests.formats.test_yolo import image_file
 
 SCENE = make_scene(Shape(images=20, classes=1, truths=60, detections=150))
 BOXES = {"a": [("uav", 10, 20, 30, 60), ("bird", 1, 2, 200, 100)], "b.1": [("bird", 5, 5, 6, 6)]}
@@ -55,7 +55,7 @@ def detections(supervision, boxes):
 
 
 def test_datasets_written_by_supervision(data, project, supervision):
-    paths = {image: str(project.write(f"images/{image}.jpg", picture(SIZE))) for image in BOXES}
+    paths = {image: str(project.write(f"images/{image}.jpg", image_file(SIZE))) for image in BOXES}
     labels = {paths[image]: detections(supervision, boxes) for image, boxes in BOXES.items()}
     dataset = supervision.DetectionDataset(["uav", "bird"], list(labels), labels)
     dataset.as_pascal_voc(annotations_directory_path="truth")

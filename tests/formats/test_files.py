@@ -48,7 +48,7 @@ def test_a_folder_that_cannot_be_read_is_an_error(data, monkeypatch):
     assert "truth/night: cannot be read: Permission denied" in data.error(TABLE)
 
 
-def test_a_data_yaml_whose_pictures_are_on_two_drives(data, monkeypatch):
+def test_a_data_yaml_whose_image_files_are_on_two_drives(data, monkeypatch):
     data.write({"data.yaml": "names: [uav]\nval: [c/images, d/images]"})
     for drive in "cd":
         data.write({f"{drive}/images/a.png": "", f"{drive}/labels/a.txt": T})

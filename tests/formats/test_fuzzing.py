@@ -43,7 +43,7 @@ from tests.formats.test_other_formats import (
 from tests.formats.test_shapes import DUMPED, LEFT, cvat_video
 from tests.formats.test_tables import HEADER, NAMED
 from tests.formats.test_video_formats import ANTI_UAV, DRONE_VS_BIRD, VIDEO_TABLE
-from tests.formats.test_yolo import POLYGON, POSE, picture
+from tests.formats.test_yolo import POLYGON, POSE, image_file
 
 CASES = int(os.environ.get("DETGATE_FUZZ_CASES", "1500"))
 OCCLUSION = "count_if: {min_side: 2, attributes: {occlusion: [0]}, lacking: ignore}"
@@ -102,7 +102,7 @@ SCENES = {
         {
             "data.yaml": "path: .\nval: [val.txt]\nnc: 1\nnames: {0: uav}\nkpt_shape: [3, 3]",
             "val.txt": "images/a.jpg",
-            "images/a.jpg": picture((8, 8), orientation=6),
+            "images/a.jpg": image_file((8, 8), orientation=6),
             "labels/a.txt": POSE,
             "out/a.txt": f"{T} .9\n{T} .1",
         },

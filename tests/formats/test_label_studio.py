@@ -11,7 +11,7 @@ RECTANGLE = {"x": 10, "y": 20, "width": 30, "height": 10}
 
 
 def result(kind="rectanglelabels", shape=RECTANGLE, labels=("uav",), **more):
-    """A result on a picture of 200x100."""
+    """A result on an image of 200x100."""
     value = {**shape, kind: list(labels)} if labels else shape
     size = {"original_width": 200, "original_height": 100}
     return {"type": kind, "from_name": kind, "to_name": "image", "value": value, **size, **more}
@@ -70,7 +70,7 @@ def test_keypoints_are_counted_as_left_out(data):
         ({"ocr": "a.jpg", "note": "sunny", "count": 3}, "a"),
     ],
 )
-def test_the_name_of_the_picture(data, fields, name):
+def test_the_name_of_the_image(data, fields, name):
     assert data.write({"truth.json": [task(data=fields)]}).read(LABEL_STUDIO).set.images.ids == [
         name
     ]

@@ -77,7 +77,7 @@ CASES = {
         {"truth/a.txt": T, "d.yaml": ALIASES},
         "limit of 500,000",
     ),
-    "picture": (
+    "image file": (
         [plus(YOLO, "images: a.png")],
         {"truth/a.txt": T, "a.png": png_header(50_000)},
         "limit of 175,000,000 pixels",

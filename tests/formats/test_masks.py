@@ -23,10 +23,10 @@ BOXES = ["0 0 2 2", "3 0 4 2", "6 1 8 2", "0 3 3 6", "6 3 7 4", "7 5 8 6"]
 IS_OBJECT = np.array([[char == "#" for char in row] for row in DRAWING.split()])
 
 
-def png(picture, **options):
-    if isinstance(picture, np.ndarray):
-        picture = Image.fromarray(picture)
-    picture.save(file := io.BytesIO(), "PNG", **options)
+def png(bitmap, **options):
+    if isinstance(bitmap, np.ndarray):
+        bitmap = Image.fromarray(bitmap)
+    bitmap.save(file := io.BytesIO(), "PNG", **options)
     return file.getvalue()
 
 
@@ -35,10 +35,10 @@ def painted(colour, ground=0):
 
 
 def with_palette(indexes, colours):
-    picture = Image.frombytes("P", indexes.shape[::-1], indexes.tobytes())
+    bitmap = Image.frombytes("P", indexes.shape[::-1], indexes.tobytes())
     if colours:
-        picture.putpalette(colours)
-    return picture
+        bitmap.putpalette(colours)
+    return bitmap
 
 
 BINARY = {
@@ -106,7 +106,7 @@ def test_a_threshold_that_no_pixel_could_pass(data, white, threshold):
     assert "`threshold`" in data.error(plus(MASKS, f"threshold: {threshold}"))
 
 
-def test_a_mask_is_turned_upright_as_its_picture_would_be(data):
+def test_a_mask_is_turned_upright_as_its_image_file_would_be(data):
     exif = Image.Exif()
     exif[0x0112] = 6
     data.write({"truth/a.png": png(np.rot90(painted(255)), exif=exif)})

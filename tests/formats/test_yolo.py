@@ -9,7 +9,7 @@ POLYGON = "0 .4 .4 .6 .45 .5 .6 .45 .55"
 POSE = f"{T} .45 .45 2 0 0 0 .55 .5 1"
 
 
-def picture(size=(100, 100), orientation=None, kind="JPEG"):
+def image_file(size=(100, 100), orientation=None, kind="JPEG"):
     exif, file = Image.Exif(), io.BytesIO()
     if orientation:
         exif[0x0112] = orientation
@@ -134,13 +134,13 @@ def test_without_a_size_fractions_still_match(data):
 
 @pytest.mark.parametrize(("kind", "suffix"), [("JPEG", "JPG"), ("PNG", "png"), ("TIFF", "tif")])
 @pytest.mark.parametrize(("orientation", "box"), [(None, "80 40 120 60"), (6, "40 80 60 120")])
-def test_labels_refer_to_the_upright_picture(data, kind, suffix, orientation, box):
-    data.write({"truth/a.txt": T, f"images/a.{suffix}": picture((200, 100), orientation, kind)})
+def test_labels_refer_to_the_upright_image(data, kind, suffix, orientation, box):
+    data.write({"truth/a.txt": T, f"images/a.{suffix}": image_file((200, 100), orientation, kind)})
     assert data.read(plus(YOLO, "images: images")).truths == [f"a 0 {box}"]
 
 
 def test_sizes_from_the_predictions_source(data):
-    data.write({"truth/a.txt": T, "truth/b.txt": T, "out/": None, "images/a.jpg": picture()})
+    data.write({"truth/a.txt": T, "truth/b.txt": T, "out/": None, "images/a.jpg": image_file()})
     truth, found = "{format: yolo, path: truth}", plus(YOLO_OUT, "images: images")
     assert "truth/b.txt: normalised boxes need the size of the image 'b'" in data.error(
         truth, found
@@ -150,7 +150,7 @@ def test_sizes_from_the_predictions_source(data):
     assert [path and path.name for path in loaded.found.images.path] == ["a.jpg", None]
 
 
-def test_a_picture_is_opened_only_for_its_size(data):
+def test_an_image_file_is_opened_only_for_its_size(data):
     data.write({"truth.json": coco_file(), "truth/a.txt": T, "images/a.jpg": b"broken"})
     assert data.read(plus(COCO, "images: images")).set.images.ids == ["a"]
     assert "a.jpg: cannot be read as an image" in data.error(plus(YOLO, "images: images"))
@@ -171,8 +171,8 @@ def test_data_yaml(data, project, split):
         {
             "set/data.yaml": f"{split}\nnames: {{0: 010, 1: no}}\n{download}",
             "set/val.txt": "./valid/images/a_jpg.rf.1f.jpg\n./valid/images/sky.jpg\n",
-            "set/valid/images/a_jpg.rf.1f.jpg": picture(),
-            "set/valid/images/sky.jpg": picture(),
+            "set/valid/images/a_jpg.rf.1f.jpg": image_file(),
+            "set/valid/images/sky.jpg": image_file(),
             "set/valid/labels/a_jpg.rf.1f.txt": T,
             "out/sky.txt": "1 .5 .5 .2 .2",
         }
@@ -197,5 +197,5 @@ def test_data_yaml(data, project, split):
     ],
 )
 def test_a_wrong_data_yaml(data, text, expected):
-    data.write({"data.yaml": text, "images/a.jpg": picture(), "labels/a.txt": POSE})
+    data.write({"data.yaml": text, "images/a.jpg": image_file(), "labels/a.txt": POSE})
     assert expected in data.error("{format: yolo, path: data.yaml}")

@@ -83,7 +83,7 @@ def test_poses_are_not_read_as_polygons(data):
 
 
 @pytest.mark.parametrize("row", [pose(), "0 .5 .5 .6 .6 .22 .22 .78 .22 .78 .78 .22 .75"])
-def test_a_lone_pose_in_the_middle_of_the_picture_is_no_polygon(data, row):
+def test_a_lone_pose_in_the_middle_of_the_image_is_no_polygon(data, row):
     assert "look like poses" in data.write({"truth/a.txt": row}).error(YOLO)
 
 

@@ -51,10 +51,10 @@ def write_with_datumaro(scratch):
         return dm.Bbox(x1, y1, x2 - x1, y2 - y1, label=LABELS.index(label), attributes=attributes)
 
     def export(annotations, name, kept, folder, **options):
-        picture = dm.Image.from_numpy(np.zeros((HEIGHT, WIDTH, 3), np.uint8))
+        bitmap = dm.Image.from_numpy(np.zeros((HEIGHT, WIDTH, 3), np.uint8))
         items = [
             dm.DatasetItem(
-                image, subset="val", media=picture, annotations=own, attributes={"frame": frame}
+                image, subset="val", media=bitmap, annotations=own, attributes={"frame": frame}
             )
             for frame, (image, own) in enumerate(annotations.items())
         ]

@@ -54,13 +54,13 @@ class Lab:
         self.project = project
         self.path = project.path
 
-    def picture(self, name, pixels, **options):
+    def image_file(self, name, pixels, **options):
         Image.fromarray(pixels).save(self.project.write(f"images/{name}"), **options)
 
     def cars(self, *names):
         """Images that all look the same, each with one car at 10 10 30 20."""
         for name in names:
-            self.picture(f"{name}.png", np.zeros((40, 60), np.uint8))
+            self.image_file(f"{name}.png", np.zeros((40, 60), np.uint8))
         self.project.tables("truth", {name: ["car 10 10 30 20"] for name in names})
 
     def spec(self, predictions, rest="", name="gate"):

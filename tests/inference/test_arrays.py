@@ -42,7 +42,7 @@ def lab(lab):
     for number, name in enumerate(names):
         pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
         pixels[10:20, 10:30, 0] = 240 + number
-        lab.picture(f"{name}.png", pixels)
+        lab.image_file(f"{name}.png", pixels)
     lab.conftest(CONFTEST)
     return lab
 
@@ -60,12 +60,12 @@ def model(request):
     return request.getfixturevalue("onnx_model") if is_onnx else "fixture: model"
 
 
-def given(lab, name, picture, **options):
+def given(lab, name, bitmap, **options):
     """Gives the array that a model gets for one image."""
     for old in [*lab.path.glob("images/*"), *lab.path.glob("truth/*")]:
         old.unlink()
     lab.project.tables("truth", {"a": []})
-    picture.save(lab.path / "images" / name, **options)
+    bitmap.save(lab.path / "images" / name, **options)
     lab.spec("fixture: model, input: array", "classes: [car]\ngates: [{max_false_positives: 0}]")
     arrays = []
     lab.counts(model=lambda pixels: arrays.append(pixels) or [])
@@ -74,10 +74,10 @@ def given(lab, name, picture, **options):
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L", "LA", "1"])
 def test_an_array_is_rgb_and_may_be_written_to(lab, mode):
-    picture = Image.new("RGB", (6, 4), (255, 153, 0)).convert(mode)
-    pixels = given(lab, "a.png", picture)
+    bitmap = Image.new("RGB", (6, 4), (255, 153, 0)).convert(mode)
+    pixels = given(lab, "a.png", bitmap)
     assert (pixels.shape, pixels.dtype, pixels.flags.writeable) == ((4, 6, 3), np.uint8, True)
-    assert pixels.tolist() == np.asarray(picture.convert("RGB")).tolist()
+    assert pixels.tolist() == np.asarray(bitmap.convert("RGB")).tolist()
 
 
 def test_an_array_is_upright(lab):
@@ -99,7 +99,7 @@ def test_images_that_give_no_array_are_errors(lab):
     (lab.path / "images/03.png").write_bytes((lab.path / "images/03.png").read_bytes()[:90])
     assert "03.png: cannot be read as an image" in lab.error(model=lambda pixels: [])
     (lab.path / "images/03.png").unlink()
-    lab.picture("03.tif", np.ones((4, 6), np.float32))
+    lab.image_file("03.tif", np.ones((4, 6), np.float32))
     assert "03.tif: cannot be given as an array" in lab.error(model=lambda pixels: [])
 
 
@@ -154,8 +154,8 @@ def test_without_depends_on_a_transforms_results_are_not_kept(lab, model):
 def test_a_transform_that_changes_nothing_gives_the_clean_results(lab, onnx_model):
     noise = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
     (lab.path / "images/00.png").unlink()
-    lab.picture("00.jpg", noise)
-    lab.picture("01.png", noise[..., 0].astype(np.uint16) * 200)
+    lab.image_file("00.jpg", noise)
+    lab.image_file("01.png", noise[..., 0].astype(np.uint16) * 200)
     runs = []
     for keys in (onnx_model, f"{onnx_model}, transform: same"):
         lab.spec(keys, "classes: [car, green, blue]")

@@ -135,14 +135,14 @@ def test_weights_that_change_while_loading_are_an_error(lab):
 
 def test_only_changed_and_new_images_are_run_again(lab):
     lab.seen_by_passing_run()
-    lab.picture("b.png", np.ones((40, 60), np.uint8))
+    lab.image_file("b.png", np.ones((40, 60), np.uint8))
     lab.cars("d")
     assert lab.seen_by_passing_run() == ["a", "b", "d"]
 
 
 def test_an_image_that_changes_during_the_run_is_an_error(lab):
     def detector(path):
-        lab.picture("c.png", np.ones((40, 60), np.uint8))
+        lab.image_file("c.png", np.ones((40, 60), np.uint8))
         return []
 
     assert "images/c.png: this image changed during the run" in lab.error(detector=detector)

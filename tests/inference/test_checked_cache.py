@@ -17,7 +17,7 @@ from tests.inference.graphs import constant_model
 NAMES = [f"{number:02}" for number in range(20)]
 CAR = [10, 10, 30, 20, 0.8, "car"]
 STRAY = [40, 25, 55, 35, 0.8, "car"]
-# Each of these pictures is the only one of its kind.
+# Each of these images is the only one of its kind.
 ODD = {
     "03": [[*CAR[:4], 0.99, "car"]],
     "05": [[*CAR[:4], 0.3, "car"]],
@@ -62,10 +62,10 @@ def test_an_unchanged_model_runs_only_on_the_telling_images(lab):
     assert [infer(lab, ANSWERS)[0] for _ in range(2)] == [list(ODD)] * 2
 
 
-@pytest.mark.parametrize("picture", ODD)
-def test_a_difference_on_any_telling_image_discards_all(lab, picture):
+@pytest.mark.parametrize("image", ODD)
+def test_a_difference_on_any_telling_image_discards_all(lab, image):
     infer(lab, ANSWERS)
-    changed = ANSWERS | {picture: [CAR]}
+    changed = ANSWERS | {image: [CAR]}
     assert infer(lab, changed)[0] == NAMES
     assert len(infer(lab, changed)[0]) < len(ODD) + 1
 

@@ -21,7 +21,7 @@ ULTRALYTICS = {"task": "detect", "head": "RTDETRDecoder", "names": {0: "car", 1:
 @pytest.fixture
 def lab(lab):
     """One image of another shape than the network's input, with one car."""
-    lab.picture("a.png", np.full((50, 200, 3), [10, 20, 30], np.uint8))
+    lab.image_file("a.png", np.full((50, 200, 3), [10, 20, 30], np.uint8))
     lab.project.tables("truth", {"a": ["car 20 10 60 20"]})
     return lab
 
@@ -125,7 +125,7 @@ def test_each_family_resizes_as_in_training(lab, fed, keys, options, white, row)
     """Shrunk to a quarter, a thin line is spread by antialiasing, and halved without it."""
     pixels = np.zeros((HEIGHT, 4 * WIDTH), np.uint8)
     pixels[:, 41] = 255
-    lab.picture("a.png", pixels)
+    lab.image_file("a.png", pixels)
     use(lab, keys, **options)
     lab.project.evaluate()
     red = fed["images"][0, 0, 0]
@@ -143,7 +143,7 @@ def test_each_family_resizes_as_in_training(lab, fed, keys, options, white, row)
     ],
 )
 def test_a_dynamic_detr_takes_each_image_at_its_own_size(lab, fed, size, keys, expected):
-    lab.picture("a.png", np.zeros(size[::-1], np.uint8))
+    lab.image_file("a.png", np.zeros(size[::-1], np.uint8))
     box = np.multiply([0.1, 0.2, 0.3, 0.4], size * 2)
     lab.project.tables("truth", {"a": ["car {:g} {:g} {:g} {:g}".format(*box)]})
     mask = ("pixel_mask", TensorProto.INT64, ["batch", "height", "width"])

@@ -46,7 +46,7 @@ def lab(lab):
     for number, name in enumerate(NAMES):
         pixels = np.zeros((HEIGHT, WIDTH), np.uint8)
         pixels[:9, number] = 255
-        lab.picture(f"{name}.png", pixels)
+        lab.image_file(f"{name}.png", pixels)
         lab.project.tables("truth", {name: [f"car {number} 0 {number + 1} 9"]})
     lab.spec("fixture: model, executor: pool")
     return lab

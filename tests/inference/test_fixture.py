@@ -266,14 +266,14 @@ def test_a_terminal_shows_the_rate_and_the_time_left(lab, monkeypatch):
 def two_folders(lab, dark_shape=(40, 60)):
     """A model that finds the car only in the bright images of `images`."""
     for name in ("a.png", "b.png"):
-        lab.picture(name, np.full((40, 60), 200, np.uint8))
+        lab.image_file(name, np.full((40, 60), 200, np.uint8))
         Image.fromarray(np.zeros(dark_shape, np.uint8)).save(lab.project.write(f"dark/{name}"))
 
     def detector(path):
-        with Image.open(path) as picture:
+        with Image.open(path) as bitmap:
             return (
                 [[10, 10, 30, 20, 0.9, "car"]]
-                if picture.getpixel((0, 0))
+                if bitmap.getpixel((0, 0))
                 else [[0, 0, 5, 5, 0.9, "car"]]
             )
 

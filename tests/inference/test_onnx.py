@@ -45,7 +45,7 @@ def colours(lab):
         "exact": (WIDTH, HEIGHT, [(3, 5, 40, 22)]),
     }
     for name, (width, height, boxes) in scenes.items():
-        lab.picture(f"{name}.png", painted(width, height, boxes))
+        lab.image_file(f"{name}.png", painted(width, height, boxes))
         rows = [f"{COLOURS[n]} {' '.join(map(str, box))}" for n, box in enumerate(boxes)]
         lab.project.tables("truth", {name: rows})
     return lab
@@ -54,7 +54,7 @@ def colours(lab):
 @pytest.fixture
 def blank(lab):
     """One image of the network's own size, with one car."""
-    lab.picture("a.png", np.zeros((HEIGHT, WIDTH), np.uint8))
+    lab.image_file("a.png", np.zeros((HEIGHT, WIDTH), np.uint8))
     lab.project.tables("truth", {"a": ["car 10 10 30 20"]})
     return lab
 
@@ -138,7 +138,7 @@ def test_small_unlikely_rows_do_not_make_yolov5_look_like_yolox(blank):
 
 
 def test_a_yolox_cell_may_answer_for_a_box_far_away(blank):
-    blank.picture("a.png", np.zeros((256, 256), np.uint8))
+    blank.image_file("a.png", np.zeros((256, 256), np.uint8))
     blank.project.tables("truth", {"a": ["car 196 156 204 164"]})
     rows = [[25, 20, 0, 0, 0.9, 0.9]] + [[0] * 6] * (32**2 + 16**2 + 8**2 - 1)
     constant_model(blank.path / "model.onnx", rows, CAR, (1, 3, 256, 256))
@@ -210,7 +210,7 @@ def test_boxes_are_clipped_and_padding_rows_are_not_boxes(blank):
 def test_grey_and_16_bit_images(lab, channels, name, dtype, dim, bright):
     pixels = np.full((82, 192), dim, dtype)
     pixels[10:30, 20:60] = bright
-    lab.picture(name, pixels)
+    lab.image_file(name, pixels)
     lab.project.tables("truth", {"a": [f"{COLOURS[n]} 20 10 60 30" for n in range(channels)]})
     colour_finder(lab.path / "model.onnx", "yolov8", shape=(1, channels, HEIGHT, WIDTH))
     lab.spec("onnx: model.onnx, layout: yolov8, names: [red, green, blue]", EXACT)
@@ -260,7 +260,7 @@ def test_sizes_crops_and_models_turn_an_image_alike(lab, suffix, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     stored = AS_STORED[orientation](painted(192, 82, [(20, 10, 60, 30)]))
-    lab.picture(f"a.{suffix}", stored, exif=exif, **LOSSLESS[suffix])
+    lab.image_file(f"a.{suffix}", stored, exif=exif, **LOSSLESS[suffix])
     assert_one_reading(lab, lab.path / f"images/a.{suffix}")
 
 
@@ -268,7 +268,7 @@ def test_sizes_crops_and_models_turn_an_image_alike(lab, suffix, orientation):
 @pytest.mark.parametrize("exif", [b"", b"Exif\0\0II*\0\x08\0\0\0\0\0", b"Exif\0\0broken"])
 def test_an_orientation_that_is_only_in_xmp_turns_nothing(lab, suffix, exif):
     pixels = painted(192, 82, [(20, 10, 60, 30)])
-    lab.picture(f"a.{suffix}", pixels, exif=exif, xmp=XMP, **LOSSLESS[suffix])
+    lab.image_file(f"a.{suffix}", pixels, exif=exif, xmp=XMP, **LOSSLESS[suffix])
     assert_one_reading(lab, lab.path / f"images/a.{suffix}")
 
 
@@ -290,7 +290,7 @@ def test_an_image_of_another_size_than_stated_is_an_error(blank):
 @pytest.mark.parametrize("kept", [0, 0.1, 0.9])
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_a_cut_off_image_is_an_error(colours, suffix, kept):
-    colours.picture(f"cut.{suffix}", np.random.default_rng(0).integers(0, 255, (90, 90), "u1"))
+    colours.image_file(f"cut.{suffix}", np.random.default_rng(0).integers(0, 255, (90, 90), "u1"))
     colours.project.tables("truth", {"cut": []})
     path = colours.path / f"images/cut.{suffix}"
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
@@ -423,7 +423,7 @@ def inferences(monkeypatch):
     [("yolov8", slice(11, 52), [10, 20, 30], 255), ("yolox", slice(0, 40), [30, 20, 10], 1)],
 )
 def test_the_image_is_padded_as_in_training(blank, inferences, layout, rows, colour, white):
-    blank.picture("a.png", np.full((127, 300, 3), [10, 20, 30], np.uint8))  # To 96 by 40.64.
+    blank.image_file("a.png", np.full((127, 300, 3), [10, 20, 30], np.uint8))  # To 96 by 40.64.
     colour_finder(blank.path / "model.onnx", layout)
     blank.spec(f"onnx: model.onnx, layout: {layout}")
     blank.project.evaluate()

@@ -14,14 +14,14 @@ GATE = "gates: [max_misses: 0]"
 FOUND = "a 0.9 0 0 8 8"
 
 
-def one_miss(project, box, picture=None, name="i.png", **saving):
+def one_miss(project, box, bitmap=None, name="i.png", **saving):
     """An image whose first mistake is a missed box. A second image has a hit."""
     spec = project.scene({"i": [f"a {box}"], "j": ["a 0 0 8 8"]}, {"j": [FOUND]}, GATE)
     spec.write_text(spec.read_text().replace("path: truth", "path: truth, images: pictures"))
     PIL.Image.new("L", (20, 20)).save(project.write("pictures/j.png"))
-    if picture is not None:
-        picture = PIL.Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-        picture.save(project.write(f"pictures/{name}"), **saving)
+    if bitmap is not None:
+        bitmap = PIL.Image.fromarray(bitmap) if isinstance(bitmap, np.ndarray) else bitmap
+        bitmap.save(project.write(f"pictures/{name}"), **saving)
 
 
 @pytest.mark.parametrize(
@@ -99,19 +99,19 @@ def test_a_huge_image_is_not_decoded(project, report):
     assert "over the limit" in report("-W", "error").evidence.gallery.notes[0]
 
 
-@pytest.mark.parametrize("pictures", ["", ", images: pictures"])
-def test_normalised_boxes_without_scores(project, report, pictures):
+@pytest.mark.parametrize("images_key", ["", ", images: pictures"])
+def test_normalised_boxes_without_scores(project, report, images_key):
     project.write("labels/i.txt", "0 .25 .75 .1 .2\n0 .8 .2 .1 .1")
     project.write("found/i.txt", "0 .8 .2 .1 .1")
     frame = np.zeros((50, 100), np.uint8)
     frame[33:43, 20:30] = 255
     PIL.Image.fromarray(frame).save(project.write("pictures/i.png"))
-    truth = f"truth: {{format: yolo, path: labels{pictures}}}"
+    truth = f"truth: {{format: yolo, path: labels{images_key}}}"
     project.spec(f"{truth}\npredictions: {{format: yolo, path: found}}\n{GATE}")
     shown = report()
     assert "no scores" in " ".join(shown.texts("//p"))
     assert 25 < shown.evidence.gallery.exhibits[0].outlines[0].at[3] < 70
-    if pictures:
+    if images_key:
         assert shown.crop()[1].mean() > 200
     else:
         assert "Only the boxes are drawn" in shown.evidence.gallery.notes[0]

@@ -214,7 +214,7 @@ def test_a_weak_stored_baseline_does_not_refuse_the_update_that_replaces_it(proj
     ("keys", "predicted", "is_shrunk"),
     [("", 20, True), ("", 3, False), (", list: val.txt", 20, False)],
 )
-def test_a_set_shrinks_when_pictures_of_predicted_images_are_missing(
+def test_a_set_shrinks_when_image_files_of_predicted_images_are_missing(
     project, keys, predicted, is_shrunk
 ):
     images = frames(20)

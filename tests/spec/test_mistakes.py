@@ -130,7 +130,7 @@ def test_a_wrong_top_level_line(project, line, expected):
         ("classes: [uav]\ngates: [{class: UAV, max_misses: 0}]", "Did you mean 'uav'"),
         (f"classes: [uav]\nignore_classes: [uav]\n{GATES}", "Keep each in one"),
         ("gates: [{max_misses: 0}, {max_misses: 1}]", "Give one of the gates a `name`"),
-        ("gates: [{class: [uav, each], max_misses: 0}]", "Name each scope of the gate once"),
+        ("gates: [{class: [uav, each], max_misses: 0}]", "List each scope only once"),
         ("classes: [uav, a b, a_b]\ngates: [{class: each, max_misses: 0}]", "'a b' and 'a_b'"),
         ("gates: [{average: cells, max_miss_rate: 1%, max_misses: 0}]", "a gate of its own"),
         ("gates: [{confidence: 0.9, min_recall: 0.5, min_f1: 0.5}]", "Move `min_f1`"),
