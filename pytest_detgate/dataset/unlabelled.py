@@ -76,8 +76,10 @@ def check_absent(
     elif source.absent == "error" or not is_usual or len(absent) == len(chosen):
         remedy = (
             f"There are labels for {first_few(parsed.images)}. If this image has no objects, add "
-            "`absent: background`. If the line is a title or a header, remove it."
+            "`absent: background`."
         )
+        if source.image_list:
+            remedy += " If the line is a title or a header, remove it."
     else:
         return
     problems.add_each(range(len(absent)), tell, remedy)

@@ -133,11 +133,13 @@ def _with_file(video: Video, file: VideoFile) -> Video:
     frames = range(own.start, first + file.length, own.step)
     is_whole = video.has_length and own.start == first
     if len(frames) < len(own) or (is_whole and frames != own):
-        stated = (
-            f"the labels have frames {own.start} to {own[-1]}" if own else "the labels have none"
+        stated = f"frames {own.start} to {own[-1]}" if own else "none"
+        raise FileError(
+            place,
+            f"has {counted(file.length, 'frame')}, counted from {first}, but the labels or "
+            f"`metadata` give {stated}",
+            f"Check that the file is not cut off. {remedy}",
         )
-        what = f"has {counted(file.length, 'frame')}, counted from {first}, but {stated}"
-        raise FileError(place, what, remedy)
     if all(video.size) and video.size != file.size:
         sizes = ["{:g}x{:g}".format(*size) for size in (file.size, video.size)]
         raise FileError(

@@ -31,9 +31,6 @@ _MOST_LIT = 0.9
 _SIRST_SUFFIX = "_pixels0"
 _NEIGHBOURS = np.ones((3, 3), bool)
 _INSTALL = install_advice("masks")
-_THRESHOLD_REMEDY = (
-    "Add a threshold, such as `threshold: 0.5`. Brighter pixels then belong to an object."
-)
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -129,7 +126,12 @@ def _components(
     if threshold is None and not is_truth:
         white = 1 if values.max() == 1 else white
         if values.min() < white:
-            raise FileError(Place(path), "has pixels between black and white", _THRESHOLD_REMEDY)
+            raise FileError(
+                Place(path),
+                "has pixels between black and white",
+                "Add a threshold, such as `threshold: 0.5`. Brighter pixels then belong to an "
+                "object.",
+            )
     # Most pixel rows are empty, so skip them. One stays after each object, to keep objects apart.
     rows = np.flatnonzero(is_object.any(axis=1))
     rows = np.union1d(rows, rows[:-1] + 1)
@@ -140,8 +142,13 @@ def _components(
     of_value = component[component > 0] - 1
     peak = _peaks(values, of_value, count)
     if threshold is None and is_truth and (values != peak[of_value]).any():
-        what = "has an object with several grey levels, such as soft edges or noise"
-        raise FileError(Place(path), what, _THRESHOLD_REMEDY)
+        raise FileError(
+            Place(path),
+            "has an object with several grey levels",
+            "For soft edges or noise, add a threshold, such as `threshold: 0.5`. Darker objects "
+            "are then left out. If each grey level is one object, put a gap between objects that "
+            "touch, or add `threshold: 0` to count them as one.",
+        )
     spans = ndimage.find_objects(component)
     xyxy = [(x.start, rows[y.start], x.stop, rows[y.stop - 1] + 1) for y, x in spans]
     return np.array(xyxy, np.float64), None if is_truth else peak / white

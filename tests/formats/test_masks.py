@@ -98,6 +98,10 @@ def test_a_truth_needs_a_threshold_only_where_an_object_is_not_of_one_level(data
     levels[2, 0] = 2
     assert "`threshold: 0.5`" in data.write({"truth/a.png": png(levels)}).error(MASKS)
     assert len(data.read(plus(MASKS, "threshold: 0.5")).truths) == 5
+    assert "`threshold: 0`" in data.error(MASKS)
+    dark = "a object 7 5 8 6"
+    assert dark in data.read(plus(MASKS, "threshold: 0")).truths
+    assert dark not in data.read(plus(MASKS, "threshold: 0.5")).truths
 
 
 @pytest.mark.parametrize(("white", "threshold"), [(1, 0.5), (255, 255)])

@@ -176,7 +176,9 @@ def test_a_file_may_have_the_name_of_its_folder(lab):
 @pytest.mark.parametrize("frames", [9, 11])
 def test_a_length_that_differs_from_the_labels_is_an_error(lab, frames):
     anti_uav(lab, frames)
-    message = f"has 10 frames, counted from 1, but the labels have frames 1 to {frames}"
+    message = (
+        f"has 10 frames, counted from 1, but the labels or `metadata` give frames 1 to {frames}"
+    )
     assert message in lab.error(model=find_square)
 
 
@@ -184,11 +186,11 @@ def test_a_label_after_the_end_or_another_length_in_metadata_is_an_error(lab):
     write_video(lab.path / "videos/a.mp4", 10)
     label(lab.project, {"a": range(11)})
     spec(lab.project)
-    assert "the labels have frames 1 to 11" in lab.error(model=find_square)
+    assert "the labels or `metadata` give frames 1 to 11" in lab.error(model=find_square)
     label(lab.project, {"a": range(5)})
     lab.project.write("videos.csv", "video,frames\na,12\n")
     spec(lab.project, rest=f"metadata: videos.csv\n{GATES}")
-    assert "the labels have frames 1 to 12" in lab.error(model=find_square)
+    assert "the labels or `metadata` give frames 1 to 12" in lab.error(model=find_square)
 
 
 def test_a_video_in_metadata_that_has_lost_its_file_is_an_error(lab):
@@ -307,7 +309,7 @@ def test_a_cut_that_the_file_hides_is_an_error_beside_a_stated_length(lab, name)
     anti_uav(lab, 100)
     (lab.path / "val/a/IR.mp4").unlink()
     cut_unseen(lab.path / "val/a" / name, name)
-    message = "has 48 frames, counted from 1, but the labels have frames 1 to 100"
+    message = "has 48 frames, counted from 1, but the labels or `metadata` give frames 1 to 100"
     assert message in lab.error(model=find_square)
     lab.project.write("videos.csv", f"video,frames\n{name},100\n")
     spec(

@@ -175,7 +175,7 @@ def _yolo_layout(
     choices = "; ".join(f"{name} for {layout.shape}" for name, layout in LAYOUTS.items())
     raise ValueError(
         f"its metadata does not say which layout its output {declared} has. "
-        f"State `layout`: {choices}."
+        f"State `layout`: {choices}; detr for DETR, RT-DETR and RF-DETR."
     )
 
 
