@@ -111,9 +111,9 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
             too_few = f"`significance` was not used: too few {unit}s"
             return replace(verdict, message=f"{verdict.message} ({too_few})")
         return check.error(
-            f"in {scope_text(check)}, the candidate can be worse than the baseline on "
-            f"{counted(at_risk, unit)}. `significance: {level:g}` needs at least {needed}, so "
-            f"`{check.key}` could never fail. Add data, or remove `significance`.",
+            f"{scope_text(check)} has {counted(at_risk, unit)} in which the candidate could be "
+            f"worse than the baseline. `significance: {level:g}` needs at least {needed}, so "
+            f"`{check.key}` could never fail. Add {unit}s, or remove `significance`.",
         )
     # Detecting nothing at all of a class or slice is a broken export, not chance.
     if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:

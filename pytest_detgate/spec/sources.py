@@ -206,7 +206,7 @@ class Source(Section, frozen=True):
             if self.states(key) and key not in file_format.keys:
                 raise KeyMistakes({key: f"`{key}` does nothing for {self.format}. Remove it."})
         if file_format.needs_columns and self.columns is None:
-            needs = f"a {self.format} needs `columns`, to say what each one holds."
+            needs = f"a {self.format} needs `columns`: a list that names its columns in order."
             raise KeyMistakes({"format": needs})
         if self.is_data_yaml and (len(self.path) > 1 or not isinstance(self, TruthSource)):
             raise KeyMistakes({"path": "a data.yaml works only in `truth`, as its only `path`."})
