@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})[^0-9]*\Z")
 _SEVERAL_TRUTHS = 3
-_FEWEST_STEPS = 10
+_FEWEST_STEPS = 3
 _LONGEST_STEP = 60
 _FEWEST_IN_A_CLIP = 10
 _LONGEST_WAIT = 60  # Seconds.

@@ -50,13 +50,18 @@ def _model(run: ModelRun) -> ModelRecord:
     if run.may_be_false is not None:
         is_unmatched = run.is_deployed & ~run.past_the_cap & (run.per_detection().finds < 0)
         unlabelled = int(np.count_nonzero(is_unmatched & ~run.may_be_false))
+    or_low = ", or lower than min_height" if run.rules.min_false_height else ""
     dropped = {
         **run.output.dropped,
         "below min_score": len(run.detections) - deployed,
         "past max_detections": capped,
         "of a class that its image does not label in full": unlabelled,
         "waived": waived,
-        "on a truth that is not counted": deployed - capped - unlabelled - waived - detections,
+        f"on a truth that is not counted{or_low}": deployed
+        - capped
+        - unlabelled
+        - waived
+        - detections,
     }
     by_class = zip(run.dataset.classes, run.min_scores.tolist(), strict=True)
     scores = {name: score for name, score in by_class if math.isfinite(score)}

@@ -49,6 +49,11 @@ def test_labels_at_a_step_must_say_what_lies_between(data):
     assert len(data.videos(plus(MOT, "frame_step: 1")).images) == 71
 
 
+def test_even_four_labelled_frames_show_a_step(data):
+    data.write({"truth/v.txt": labels(1, 6, 11, 16)})
+    assert "all a multiple of 5 apart" in data.error(MOT)
+
+
 def test_a_clip_that_keeps_its_numbers_gains_no_hours(data):
     data.write({"truth/v.txt": labels(*range(9001, 9021)), "videos.csv": "video,frames\nv,9020"})
     rate = "video: {fps: 25}"
