@@ -96,10 +96,23 @@ def run_plans(jobs: Sequence[tuple[Plan, ModelHost, Request]], loader: Loader) -
     reference = _Reference(loader)
     for plan, host, request in jobs:
         if request.update and jobs[1:]:
-            names = listing(other.candidate for other, _, _ in jobs)
-            error = f"an update stores one model, and this run has {names}. Select one of them."
-            plan = replace(plan, error=f"{Place(plan.spec.path)}: {error}")
+            plan = _with_too_many_to_store(plan, [other for other, _, _ in jobs])
         yield _judge(plan, reference, host, request)
+
+
+def _with_too_many_to_store(plan: Plan, plans: Sequence[Plan]) -> Plan:
+    """Gives the plan an error if an update would have to store several candidates."""
+    from pytest_detgate.gates.update import nothing_to_store
+
+    if nothing_to_store(plan.spec):
+        return plan
+    place, names = Place(plan.spec.path), listing(other.candidate for other in plans)
+    return replace(
+        plan,
+        error=f"{place}: an update stores one model, and this run has {names}. Select one of "
+        f"them, as in `pytest {place}::NAME --detgate-update`, or give only one "
+        "--detgate-predictions.",
+    )
 
 
 def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request) -> Judged:

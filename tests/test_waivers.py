@@ -53,6 +53,8 @@ def test_a_waived_truth_forgives_no_duplicate_and_frees_no_detection(project, pr
     scene(project, truths, found, f"match: {{protocol: {protocol}}}\n{GATES}")
     waive(project, "007,UAV,miss,0,0,10,10,a cloud", "007,UAV,miss,50,0,60,10,a cloud")
     assert left(project) == [("miss", 52), ("false_positive", 1)]
+    assert [row["cause"] for row in project.evaluate().mistakes] == ["taken", "duplicate"]
+    project.run().stdout.fnmatch_lines(["*went to 10x10 at 50,0", "*already found with 0.90"])
 
 
 @pytest.mark.parametrize("protocol", ["size-split", "voc", "coco", "caltech"])

@@ -65,6 +65,8 @@ def check_fingerprint(spec: Spec, found: str) -> None:
     if found in (first, f"{first}-{second}"):
         return
     place, remedy = spec.truth.at("fingerprint"), f"write `fingerprint: {found}`."
+    if first == "new":
+        raise DataError(f"{place}: to pin the validation set as it is now, {remedy}")
     is_same_set = found.startswith(f"{first}-")
     if is_same_set and not second:
         raise DataError(

@@ -284,6 +284,11 @@ class Classes(Struct, frozen=True):
             return parsed.places.of(rows[first[nth]]), what
 
         remedy = "Add it to `classes` or `ignore_classes`."
+        if self.ignores_rest:
+            remedy = (
+                "`ignore_classes: rest` drops only labels that are declared, as in `names`. Add "
+                "this label to `classes`, or list the labels to drop instead of `rest`."
+            )
         if labels and all(_as_class_id(label) is not None for label in labels):
             remedy = (
                 "If it is a class id, check `names` and `first_id`. Otherwise, add it to `classes`."

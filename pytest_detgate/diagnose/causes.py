@@ -83,7 +83,8 @@ def causes_of_false_positives(run: ModelRun) -> Causes:
     false = np.any([run.per_detection(size).is_false_positive for size in passes], axis=0)
     # A false positive can fit a truth that nothing took. Under voc, that truth may be its second
     # choice. Under coco, the IoU may be too low by a rounding error.
-    taken = truths.ignored | np.any([run.per_truth(size).is_hit for size in passes], axis=0)
+    hits = [run.unwaived.per_truth(size).is_hit for size in passes]
+    taken = truths.ignored | np.any(hits, axis=0)
     objects = truths.counted if run.rules.protocol == "caltech" else ~truths.crowd
     if truths.ignore_rule is not None:
         objects = objects & (truths.ignore_rule != IgnoreRule.NONE)
@@ -115,9 +116,10 @@ def causes_of_misses(run: ModelRun, size: str | None, of_false: Causes) -> Cause
 
     # Only voc leaves a detection false while a truth that it fits stays free.
     used = run.is_deployed & (~matches.is_false | (protocol == "voc"))
+    is_hit = run.unwaived.matches(size).is_hit  # A waived truth keeps its detection.
     matcher = Matcher(run.truths, run.detections, run.criteria, protocol)
     for pairs in matcher.qualifying(np.flatnonzero(rest), np.flatnonzero(used)):
-        capped = ~matches.is_hit[pairs.detection] & (protocol == "coco")
+        capped = ~is_hit[pairs.detection] & (protocol == "coco")
         if run.truths.ignore_rule is not None:  # A region may have dropped it.
             capped &= run.past_the_cap[pairs.detection]
         reason = np.where(capped, Reason.PAST_THE_CAP, Reason.TAKEN)

@@ -168,7 +168,7 @@ class _MistakeWording(Struct, frozen=True):
     def of_false_positives(self, causes: Causes, rows: Ints) -> Iterator[Mistake]:
         run, truths = self.run, self.run.truths
         pairs = Pairs(truths, run.detections, causes.shown_by(rows), rows)
-        finders = run.per_truth(self.size).found_by
+        finders = run.unwaived.per_truth(self.size).found_by
         for index, (row, reason, truth) in enumerate(_each(causes, rows)):
             score = _score(run, row)
             parts = [score and f"score {score}"]
@@ -221,7 +221,7 @@ class _MistakeWording(Struct, frozen=True):
         return score and f"was {score}"
 
     def _taker(self, detection: int) -> str:
-        neighbour = self.run.per_detection(self.size).finds[detection]
+        neighbour = self.run.unwaived.per_detection(self.size).finds[detection]
         if neighbour < 0 and self.run.matches(self.size).is_false[detection]:
             return "fits a neighbour better, and voc tries only the best truth"
         if neighbour < 0:

@@ -80,7 +80,7 @@ class _Tuner:
         left_aside = tuple(check.id for check in self._plan.checks if check in self._left_aside)
         if stuck := [class_id for class_id, passing in own.items() if not len(passing)]:
             name = self._runs.dataset.classes[stuck[0]]
-            why = f"No min_score passes the gates on {name!r}, so no scores pass every gate."
+            why = f"No value of min_score passes the gates on {name!r}, so some gate always fails."
             return Tuning(classes, left_aside=left_aside, why_no_map=why)
         choices = sorted(dict.fromkeys(self._choices(own, with_pool)), key=self._f1, reverse=True)
         choices, failures = choices[:_MOST_MAPS], []

@@ -53,7 +53,7 @@ class PassingScores:
         scores = self.scores_to_try(class_name)
         if not len(passing := self.passing(checks, scores)):
             has_several = class_name is None and isinstance(spec.min_score, Mapping)
-            advice = f"No {'single ' if has_several else ''}min_score passes {gates}."
+            advice = f"No {'single ' if has_several else ''}value of min_score passes {gates}."
             return f"{advice} This search ignores `significance`." if is_tested else advice
         ranges = _ranges(scores, passing, lowest_score(spec))
         if scores[passing[-1]] == np.inf and self._run.total(Scope()).truths:

@@ -41,6 +41,11 @@ def test_other_tracks_or_rates_are_an_error(project, change):
     assert f"`fingerprint: {found}`" in project.error()
 
 
+def test_the_word_new_asks_for_the_first_value(project):
+    evaluate(project, "new")
+    assert project.error().endswith(f"as it is now, write `fingerprint: {PINNED}`.")
+
+
 def test_the_first_video_gate_asks_for_the_second_part(project):
     evaluate(project, FIRST_PART)
     assert f"To include those, write `fingerprint: {PINNED}`." in project.error()

@@ -203,9 +203,9 @@ def test_rest_drops_only_declared_labels(data):
     rest = "classes: [uav]\nignore_classes: rest"
     loaded = data.read(*sources, rest=rest)
     assert (loaded.truths, loaded.detections) == (["a uav 40 40 60 60"], [])
-    assert "'uva' is unknown" in data.write({"out/a.txt": "uva 1 0 0 1 1"}).error(
-        *sources, rest=rest
-    )
+    error = data.write({"out/a.txt": "uva 1 0 0 1 1"}).error(*sources, rest=rest)
+    assert "'uva' is unknown" in error
+    assert "`ignore_classes: rest` drops only labels that are declared" in error
 
 
 @pytest.mark.parametrize("names", ["[z, b]", "{1: b, 0: z}", "classes.txt", "data.yaml"])

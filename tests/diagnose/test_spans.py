@@ -87,7 +87,7 @@ def test_a_dropout_lists_the_longest_gap_of_each_target_over_the_limit(project):
     )
     assert listed(gate) == [("b", 2, 5, 0.4, "lost, was 0.1 s"), ("a", 3, 5, 0.3, "lost, was 0 s")]
     assert gate.mistakes[0].causes == {"low score": 1, "not detected": 1}
-    assert gate.advice == ("No min_score passes every UAV gate.",)
+    assert gate.advice == ("No value of min_score passes every UAV gate.",)
 
 
 def test_a_time_to_detect_lists_the_frames_before_the_confirmation(project):

@@ -250,7 +250,7 @@ def test_a_cell_that_is_never_detected_fails_a_mean_of_precision(project, limit)
     (gate,) = project.evaluate().gates
     assert gate.outcome == "failed"
     assert "class 'bird' has truths and no detections" in gate.message
-    assert "No min_score passes" in gate.advice[-1]
+    assert "No value of min_score passes" in gate.advice[-1]
 
 
 @pytest.mark.parametrize(

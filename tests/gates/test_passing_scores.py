@@ -40,7 +40,7 @@ def random_scene(rng):
 
 
 def suggested(advice):
-    if advice.startswith("No min_score passes every uav gate."):
+    if advice.startswith("No value of min_score passes every uav gate."):
         return []
     bounds = [
         *re.findall(r"from ([\d.]+) to ([\d.]+)", advice),
@@ -161,4 +161,5 @@ def test_a_score_for_each_class_may_pass_where_no_single_one_does(project):
     truths = {"a": ["uav 0 0 20 20", "bird 50 0 70 20"]}
     detections = {"a": [HIT, "uav 0.5 90 0 95 5", "bird 0.2 50 0 70 20"]}
     rest = "min_score: {uav: 0.4, bird: 0.4}\ngates: [{max_misses: 0, max_false_positives: 0}]"
-    assert advice(project, truths, detections, rest) == "No single min_score passes every gate."
+    expected = "No single value of min_score passes every gate."
+    assert advice(project, truths, detections, rest) == expected

@@ -174,6 +174,14 @@ def test_an_update_needs_exactly_one(project):
     assert stored.exists()
 
 
+def test_an_update_that_stores_nothing_runs_every_candidate(project):
+    spec(project)
+    result = project.run("--detgate-update")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*no baseline was stored, because this spec has `baseline`."])
+    assert not (project.path / "gate.detgate.baseline.json").exists()
+
+
 @pytest.mark.parametrize(
     ("candidates", "rest", "message"),
     [
