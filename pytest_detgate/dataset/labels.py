@@ -152,9 +152,13 @@ def _borrowed(
     if not ids or not ids <= names.keys():
         return from_zero
     if ids <= from_zero.keys() and not set(parsed.labels) <= set(names.values()):
+        own_ids = f"`first_id: {lowest}`"
+        if _has_gaps(names):  # `first_id` would close the gaps, and so give other classes.
+            example = f"{{{lowest}: {quoted(names[lowest])}, ...}}"
+            own_ids = f"the ids of the labels as a map, such as `names: {example}`"
         raise DataError(
             f"{source.at()}: the class ids {listing(sorted(ids))} may count from 0, or from "
-            f"{lowest} as in the labels. Add `first_id: 0` or `first_id: {lowest}`."
+            f"{lowest} as in the labels. Add `first_id: 0` or {own_ids}."
         )
     return names
 

@@ -12,6 +12,7 @@ from tests.formats.samples import (
     COCO,
     COCO_OUT,
     TABLE,
+    TABLE_OUT,
     VOC,
     YOLO,
     YOLO_OUT,
@@ -286,6 +287,18 @@ def test_first_id_closes_the_gaps_in_coco_ids(data):
     assert "with no gaps, add `first_id`" in data.error(COCO, COCO_OUT)
     found = data.read(COCO, plus(COCO_OUT, "first_id: 1"))
     assert [row.split()[1] for row in found.detections] == ["y", "z"]
+
+
+def test_first_id_is_not_advised_for_keeping_coco_ids_with_gaps(data):
+    truth = coco_file(categories="wxyz")
+    for category, number in zip(truth["categories"], (1, 3, 4, 5), strict=True):
+        category["id"] = number
+    data.write({"truth.json": truth, "out/a.txt": "1 1 0 0 1 1\n3 1 0 0 1 1"})
+    message = data.error(COCO, TABLE_OUT)
+    assert "`names: {1: 'w', ...}`" in message
+    assert "first_id: 1" not in message
+    found = data.read(COCO, plus(TABLE_OUT, "names: {1: w, 3: x}"))
+    assert [row.split()[1] for row in found.detections] == ["w", "x"]
 
 
 def test_each_shard_of_results_has_its_own_rule(data):
