@@ -93,6 +93,11 @@ def places_in_runs(starts: Mask) -> Ints:
     return index - np.maximum.accumulate(index * starts)
 
 
+def consecutive_runs(numbers: Ints) -> list[Ints]:
+    """Return some rising whole numbers, split wherever one is missing."""
+    return np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+
+
 def indexes_in(starts: Ints, lengths: Ints) -> Ints:
     """Return every index of some runs, each given by its start and its length."""
     shifts: Ints = np.repeat(starts + lengths - np.cumsum(lengths), lengths)

@@ -14,7 +14,7 @@ from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.core.federated import FederatedLabels
 from pytest_detgate.core.frames import FrameIds, numbers_in
-from pytest_detgate.core.ordering import run_starts
+from pytest_detgate.core.ordering import chunks, run_starts
 from pytest_detgate.spec.root import Spec
 
 Words = NDArray[np.uint64]
@@ -45,8 +45,8 @@ def fingerprint(dataset: Dataset, for_video_metrics: bool = False) -> str:
         b"".join(hashlib.sha256(_encoded(name)).digest()[:8] for name in names), "<u8"
     )
     hashes = np.empty(len(truths), np.uint64)
-    for start in range(0, len(truths), _CHUNK):
-        hashes[start : start + _CHUNK] = _hashes(truths[start : start + _CHUNK], class_words)
+    for rows in chunks(len(truths), _CHUNK):
+        hashes[rows] = _hashes(truths[rows], class_words)
     digest = hashlib.sha256(str(hashes.sum()).encode())  # A sum is the same in any order.
     for text in texts:
         digest.update(text)
@@ -90,7 +90,7 @@ def _video_part(dataset: Dataset, hashes: Words) -> str:
         track = np.full(len(rows), -1) if dataset.track is None else dataset.track[rows]
         keys = np.stack([track, truths.class_id[rows], images.video[truths.image[rows]]])
         order = np.lexsort(keys)
-        starts = np.flatnonzero(np.any([run_starts(key[order]) for key in keys], axis=0))
+        starts = np.flatnonzero(run_starts(*keys[:, order]))
         digest.update(str(_mix(np.add.reduceat(hashes[rows[order]], starts)).sum()).encode())
         lengths = np.bincount(images.video, minlength=len(images.fps))
         for video in sorted(zip(images.video_names, lengths, map(str, images.fps), strict=True)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.core.ordering import consecutive_runs
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.diagnose.operating_points import OperatingPoints
 from pytest_detgate.gates.checks import Check, Plan, Verdict
@@ -137,7 +138,7 @@ class _Tuner:
         best_f1 = points.point(best) if points.hits[best] else None
         if not len(passing):
             return ClassTuning(name, best_f1, None)
-        ranges = np.split(passing, np.flatnonzero(np.diff(passing) > 1) + 1)
+        ranges = consecutive_runs(passing)
         chosen = points.best(passing)
         first, last = next((own[0], own[-1]) for own in ranges if own[0] <= chosen <= own[-1])
         ends = points.point(first, is_low_end=True), points.point(last)

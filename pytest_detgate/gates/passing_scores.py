@@ -9,6 +9,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.ordering import consecutive_runs
 from pytest_detgate.core.wording import printable
 from pytest_detgate.gates.checks import Check
 from pytest_detgate.gates.judge import (
@@ -182,7 +183,7 @@ def _with_others_held(
 def _ranges(scores: Floats, passing: Ints, lowest: float) -> str:
     """Prints the passing scores as ranges. A min_score between two scores acts as the higher."""
     above = np.append(np.nextafter(lowest, -np.inf), scores)
-    runs = np.split(passing, np.flatnonzero(np.diff(passing) > 1) + 1)
+    runs = consecutive_runs(passing)
     longest = sorted(runs, key=len, reverse=True)[:_MOST_RANGES]
     texts = [_range_text(float(above[run[0]]), float(scores[run[-1]])) for run in longest]
     return ", or ".join(texts) + (", among others," if len(runs) > _MOST_RANGES else "")

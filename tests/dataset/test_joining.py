@@ -68,7 +68,7 @@ def test_a_listed_image_with_no_label_file(data):
     assert "lists no image" in data.write({"val.txt": "\n"}).error(listed)
 
 
-def test_pictures_give_the_set(data):
+def test_image_files_give_the_set(data):
     data.write({**labels("a", "b"), "images/a.jpg": "", "images/sky.png": "", "out/b.txt": FOUND})
     loaded = data.read(plus(TABLE, "images: images, absent: background, rename: {}"), TABLE_OUT)
     assert (loaded.set.images.ids, loaded.detections) == (["a", "sky"], [])

@@ -100,11 +100,11 @@ def test_each_candidate_has_its_own_fixture_and_cached_results(project):
 
         @pytest.fixture(scope="session")
         def one():
-            return lambda picture: BOXES[:1]
+            return lambda image: BOXES[:1]
 
         @pytest.fixture(scope="session")
         def both():
-            return lambda picture: BOXES
+            return lambda image: BOXES
     """
     project.write("conftest.py", fixtures)
     for _ in range(2):
