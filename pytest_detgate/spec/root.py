@@ -286,8 +286,9 @@ def _check_absent(truth: TruthSource, has_metadata: bool) -> None:
 
 
 def _check_pairing(truth: TruthSource, other: Source) -> None:
-    """Requires ``pixels`` where it is unclear, unless one format is the results of the other."""
-    if other.file_format.is_results_for(truth.file_format):
+    """Requires ``pixels`` where it is unclear, unless both sources follow the same devkit."""
+    is_pair = other.file_format.is_results_for(truth.file_format)
+    if is_pair and "edges" not in (truth.pixels, other.pixels):
         return
     for source in (truth, other):
         if source.path and source.file_format.ambiguous_pixels and source.pixels is None:

@@ -168,3 +168,12 @@ def test_a_file_that_is_no_spec(project, content):
     project.write("gate.detgate.yaml", content)
     with pytest.raises(SpecError, match=r"^gate.detgate.yaml:1: "):
         project.evaluate()
+
+
+@pytest.mark.parametrize(("truth", "results"), [(", pixels: edges", ""), ("", ", pixels: edges")])
+def test_edges_on_one_side_of_voc_ends_the_default_on_the_other(project, truth, results):
+    sources = f"truth: {{format: voc, path: a{truth}}}\n"
+    sources += f"predictions: {{format: voc-results, path: b{results}}}\n"
+    project.write("voc.detgate.yaml", sources + GATES)
+    with pytest.raises(SpecError, match=f"yaml:{2 if truth else 1}: .* must state `pixels`"):
+        load_spec(project.path / "voc.detgate.yaml")
