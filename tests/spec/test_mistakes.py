@@ -176,4 +176,4 @@ def test_edges_on_one_side_of_voc_ends_the_default_on_the_other(project, truth, 
     sources += f"predictions: {{format: voc-results, path: b{results}}}\n"
     project.write("voc.detgate.yaml", sources + GATES)
     with pytest.raises(SpecError, match=f"yaml:{2 if truth else 1}: .* must state `pixels`"):
-        load_spec(project.path / "voc.detgate.yaml")
+        project.evaluate("voc")
