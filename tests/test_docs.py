@@ -11,7 +11,8 @@ from pytest_detgate.spec import load_spec
 from tests.videos import target, write
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "benchmarks/README.md")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 SURROUNDINGS = {
     "truth": {"format": "coco", "path": "truth.json"},
     "predictions": {"format": "coco", "path": "predictions.json"},
