@@ -78,7 +78,10 @@ REGIONS = [
 
 SCENES = {
     "voc": (
-        (plus(VOC, f"list: val.txt, {OCCLUSION}"), "{format: voc-results, path: out}"),
+        (
+            plus(VOC, f"list: val.txt, {OCCLUSION}"),
+            "{format: voc-results, path: out, pixels: inclusive}",
+        ),
         {
             "truth/a.xml": voc_file(
                 voc_object(more="<occlusion>0</occlusion>"), voc_object("bird")
