@@ -17,6 +17,7 @@ from pytest_detgate.baseline import stored_path
 from pytest_detgate.core.boxes import Mask
 from pytest_detgate.core.dataset import Dataset
 from pytest_detgate.core.errors import DataError, Place
+from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.wording import as_id, listing
 from pytest_detgate.dataset import Loader
 from pytest_detgate.dataset.fingerprint import check_fingerprint, fingerprint
@@ -35,6 +36,8 @@ from pytest_detgate.result import SpecResult
 from pytest_detgate.sanity import run_sanity_checks
 from pytest_detgate.spec.root import BASELINE, CANDIDATE, Spec, unknown_name
 from pytest_detgate.spec.section import EACH
+
+_STEPS = 5  # They are the candidate, the baseline, the verdicts, the update and the descriptions.
 
 
 class Request(Struct, frozen=True):
@@ -88,7 +91,7 @@ def make_plan(spec: Spec, loader: Loader, name: str) -> Plan:
 
 
 def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> SpecResult:
-    return _judge(plan, _Reference(loader), host, request).result
+    return next(run_plans([(plan, host, request)], loader)).result
 
 
 def run_plans(jobs: Sequence[tuple[Plan, ModelHost, Request]], loader: Loader) -> Iterator[Judged]:
@@ -97,7 +100,9 @@ def run_plans(jobs: Sequence[tuple[Plan, ModelHost, Request]], loader: Loader) -
     for plan, host, request in jobs:
         if request.update and jobs[1:]:
             plan = _with_too_many_to_store(plan, [other for other, _, _ in jobs])
-        yield _judge(plan, reference, host, request)
+        with progress_bar(host.progress, "Evaluating the spec", _STEPS, "step") as progress:
+            judged = _judge(plan, reference, host, request, progress)
+        yield judged
 
 
 def _with_too_many_to_store(plan: Plan, plans: Sequence[Plan]) -> Plan:
@@ -115,7 +120,9 @@ def _with_too_many_to_store(plan: Plan, plans: Sequence[Plan]) -> Plan:
     )
 
 
-def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request) -> Judged:
+def _judge(
+    plan: Plan, reference: _Reference, host: ModelHost, request: Request, progress: Progress
+) -> Judged:
     """Loads, matches, judges and describes. A problem with the data is an error in every gate."""
     spec = plan.spec
     shown = [check for check in plan.checks if not request.selected or check.id in request.selected]
@@ -145,13 +152,17 @@ def _judge(plan: Plan, reference: _Reference, host: ModelHost, request: Request)
         check_fingerprint(spec, found)
         _check_fits(spec, dataset)
         candidate = run_source(CANDIDATE, spec, dataset, reference.loader, host)
+        progress.update()
         baseline = reference.baseline(spec, host, plan.checks if request.tune else shown)
+        progress.update()
         runs = Comparison(candidate, baseline.run, baseline.why_none, host.progress)
 
         inputs = plan.inputs_in(dataset)
         raised, objections = run_sanity_checks(spec, runs, inputs, baseline.is_new, stores)
         verdicts = withhold_passes(judge_all(plan.checks, runs, request.selected), runs, objections)
+        progress.update()
         update = update_baseline(spec, runs.candidate, verdicts, objections) if stores else None
+        progress.update()
 
         verdicts = update.verdicts if update else verdicts
         diagnosis = Diagnosis(plan, runs, verdicts, request.selected, request.most_listed)

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 DELAY_SECONDS = 0.5  # A run has several steps, so this is well under the wait that a person minds.
 
+_FEW_STEPS = 10
 _FORMAT = "{l_bar}{bar}| {n:.0f}/{total:.0f} {unit}s [{elapsed}<{remaining}, {rate_noinv_fmt}]"
 
 
@@ -28,7 +29,9 @@ def progress_bar(terminal: TextIO | None, label: str, total: int, unit: str) -> 
 
         def draw(done: float) -> Any:
             keys = {"desc": label, "unit": unit, "bar_format": _FORMAT, "leave": False}
-            bar = _bar_class()(file=terminal, total=total, initial=done, miniters=0, **keys)
+            # Where the steps are few, a skipped one could leave the bar behind for seconds.
+            pace = {"miniters": 0, "mininterval": 0.1 if total > _FEW_STEPS else 0}
+            bar = _bar_class()(file=terminal, total=total, initial=done, **keys, **pace)
             return stack.enter_context(bar)
 
         yield Progress(total, draw if terminal else None)

@@ -150,3 +150,14 @@ def test_a_file_name_that_is_not_utf8_is_spelt_with_escapes(project):
     result = project.run("--detgate-json=out.json")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["  caf%E9 *9x9 at 0,0*"])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_slow_evaluation_shows_its_steps_on_a_terminal(project, monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr("pytest_detgate.core.progress.DELAY_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    monkeypatch.delenv("CI", raising=False)
+    rest = "gates: [{max_misses: 0}]"
+    project.scene({"a": ["uav 0 0 10 10"]}, {"a": ["uav 0.9 0 0 10 10"]}, rest)
+    assert project.evaluate().passed
+    assert ("1/5 steps" in capsys.readouterr().err) == is_terminal
