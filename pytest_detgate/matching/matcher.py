@@ -36,7 +36,7 @@ class Matcher(Struct, frozen=True, eq=False):
     known_pairs: Sequence[Pairs] | None = None
     """These pairs replace the search.
 
-    They must come from ``of_contenders``, under criteria that are no stricter than this matcher's.
+    They must come from ``contenders``, under criteria that are no stricter than this matcher's.
     """
 
     def match(
@@ -85,11 +85,8 @@ class Matcher(Struct, frozen=True, eq=False):
         for pairs in self._candidates(truth_rows, detection_rows):
             yield pairs[self.criteria.qualifies(pairs)]
 
-    def of_contenders(self) -> tuple[Ints, Matcher]:
-        """Return the rows of the detections that take part, and fit a truth or lie in a crowd.
-
-        The matcher holds only those detections. It knows their pairs, unless there are too many.
-        """
+    def contenders(self) -> Contenders:
+        """Return the detections that take part, and fit a truth or lie in a crowd."""
         rows = None if self.takes_part is None else _rows(self.takes_part)
         is_near, known, count = np.zeros(len(self.detections), bool), [], 0
         for pairs in self.qualifying(None, rows):
@@ -100,13 +97,13 @@ class Matcher(Struct, frozen=True, eq=False):
         *_, crowd = self._kinds_of_truth(np.zeros(len(self.truths), bool))
         for pairs in self._in_crowds(crowd, rows):
             is_near[pairs.detection] = True
-        near, index = (
-            self.detections[rows := np.flatnonzero(is_near)],
-            is_near.cumsum(dtype=np.int32) - 1,
-        )
-        known = [pairs.renumbered(near, index) for pairs in known]
-        known_pairs = known if count <= _MOST_KNOWN_PAIRS else None
-        return rows, replace(self, detections=near, takes_part=None, known_pairs=known_pairs)
+        near, index = np.flatnonzero(is_near), np.full(len(is_near), -1, np.int32)
+        index[near] = np.arange(len(near))
+        boxes, known_pairs = self.detections[near], None
+        if count <= _MOST_KNOWN_PAIRS:
+            known_pairs = [pairs.renumbered(boxes, index) for pairs in known]
+        matcher = replace(self, detections=boxes, takes_part=None, known_pairs=known_pairs)
+        return Contenders(near, index, matcher)
 
     def _kinds_of_truth(self, in_range: Mask | None) -> tuple[Mask, Mask, Mask, Mask]:
         """Flag the counted truths, their rivals, the other ignored truths and the crowds.
@@ -216,6 +213,16 @@ class Matcher(Struct, frozen=True, eq=False):
     def _for_protocol(self, pairs: Pairs) -> Pairs:
         """Return the same pairs, set to compute overlaps as the protocol does."""
         return CocoPairs(*astuple(pairs)) if self.protocol == "coco" else pairs
+
+
+class Contenders(Struct, frozen=True, eq=False):
+    """Contenders are the detections that are near enough to a truth for a match to affect them."""
+
+    rows: Ints
+    index: Ints
+    """For each detection, this is its index in ``rows``, or -1."""
+    matcher: Matcher
+    """It holds only these detections. It knows their pairs, unless there are too many."""
 
 
 class Matches(Struct, frozen=True, eq=False):

@@ -9,23 +9,12 @@ from __future__ import annotations
 from functools import cache, cached_property
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from pytest_detgate.core.boxes import Boxes, Ints, Mask
-from pytest_detgate.matching.matcher import Matcher, Matches, in_regions, within_cap
+from pytest_detgate.matching.matcher import Contenders, Matcher, Matches, in_regions, within_cap
 from pytest_detgate.matching.pairs import DEFAULT_IOU, NOISE, Criteria, TruthCriteria
 from pytest_detgate.matching.rules import MatchRules
-
-
-class Contenders(Struct, frozen=True, eq=False):
-    """The detections that fit a truth, or lie in a crowd, in at least one pass."""
-
-    rows: Ints
-    index: Ints
-    """For each detection, this is its index in ``rows``, or -1."""
-    matcher: Matcher
-    """It holds only these detections, and knows their pairs."""
 
 
 class Passes:
@@ -58,15 +47,13 @@ class Passes:
 
     @cached_property
     def contenders(self) -> Contenders:
+        """Finds the contenders of every pass at once, by criteria as loose as the loosest pass."""
         own, truths = self._own, len(self._own.truths)
         ious = [option.iou or DEFAULT_IOU for option in own.criteria.options]
         distance = own.criteria.reach.distance
         loosest = Criteria(min(*ious, *self._rules.other_ious, 1), distance and distance + NOISE)
         criteria = TruthCriteria.same_for_all(loosest, truths)
-        rows, matcher = replace(own, criteria=criteria).of_contenders()
-        index = np.full(len(own.detections), -1, np.int32)
-        index[rows] = np.arange(len(rows))
-        return Contenders(rows, index, replace(matcher, criteria=own.criteria))
+        return replace(own, criteria=criteria).contenders()
 
     def _match_all(self, size: str | None) -> Matches:
         """Gives the outcome of every detection, by the spec's own criteria."""
@@ -84,11 +71,11 @@ class Passes:
 
     def among_contenders(self, size: str | None, iou: float | None) -> Matches:
         """Gives the contenders' outcomes. ``iou`` is None, or one of the rules' ``other_ious``."""
-        matcher = self.contenders.matcher
+        criteria = self._own.criteria
         if iou is not None:
             assert iou in self._rules.other_ious
-            criteria = TruthCriteria.same_for_all(Criteria(iou), len(matcher.truths))
-            matcher = replace(matcher, criteria=criteria)
+            criteria = TruthCriteria.same_for_all(Criteria(iou), len(self._own.truths))
+        matcher = replace(self.contenders.matcher, criteria=criteria)
         return self._match(matcher, size, self.contenders.rows)
 
     def _match(self, matcher: Matcher, size: str | None, rows: Ints | slice) -> Matches:

@@ -201,7 +201,7 @@ def _decode(options: ReadOptions, are_results: bool, are_traced: bool, data: byt
         batch = _general_batch(options, are_results, data)
     if options.wants_attributes:
         batch.attributes = attribute_columns(list(map(_attributes, msgspec.json.decode(data))))
-    has_attributes = not numbers and b"attributes" in data
+    has_attributes = not numbers and b"attributes" in data  # No plain entry has that key.
     is_from_cvat = _read_drawn(batch, data, has_attributes, options.crowds == "objects", are_traced)
     return _Piece(batch, len(batch), has_crowd_from_cvat=is_from_cvat)
 
