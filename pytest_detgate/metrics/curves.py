@@ -74,7 +74,7 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
     def change_under_swaps(
         self, runs: Comparison, scope: Scope, options: Options
     ) -> ChangeUnderSwaps:
-        from pytest_detgate.metrics.curve_swaps import MergedCurve, mean_change
+        from pytest_detgate.metrics.curve_swaps import MergedCurves, mean_change
 
         run = runs.candidate
         options = replace(options, interpolation=interpolation_of(run, options))
@@ -86,7 +86,7 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
         with progress_bar(runs.terminal, "Ranking both models", len(scopes), "curve") as progress:
             for own in scopes:
                 of_points = partial(formula, run.total(own))
-                curves += [MergedCurve(runs, own, iou, of_points) for iou in options.iou or [None]]
+                curves.append(MergedCurves(runs, own, options.iou, of_points))
                 progress.update()
         return mean_change(curves, len(run.images_per_unit(scope)))
 

@@ -71,7 +71,7 @@ class ModelRun:
         self.best_scores = cache(self._find_best_scores)
         rankings = Rankings(self)
         self.ranking, self.unranked = rankings.by_score, rankings.in_file_order
-        self.points_at_ious = rankings.points
+        self.outcomes_at, self.points_at_ious = rankings.outcomes_at, rankings.points
         self.matches()  # Matching happens here, and later calls reuse it.
 
     def counting(self, detections: Boxes) -> ModelRun:

@@ -32,13 +32,22 @@ class Rankings:
 
         ``iou`` replaces the spec's criteria. It must be one that a gate states.
         """
-        if iou is None or self._run.passes.is_own(iou):
-            return self._counted(self._sorted_rows(scope), scope)
-        hits, false = self._contenders_at(scope.size, iou)
-        rows, at, contenders = self._for_any_iou(scope)
-        is_hit, is_false = np.zeros(len(rows), bool), np.ones(len(rows), bool)
-        is_hit[at], is_false[at] = hits.take(contenders), false.take(contenders)
-        return self._ranking(rows, is_hit, is_false, scope)
+        rows, is_hit, is_false = self.outcomes_at(scope, () if iou is None else [iou])
+        return self._ranking(rows, is_hit[0], is_false[0], scope)
+
+    def outcomes_at(self, scope: Scope, ious: Sequence[float]) -> tuple[Ints, Mask, Mask]:
+        """Gives the scope's rows with the best first, and flags its hits and its false positives.
+
+        The flags have the shape (IoUs, rows). With no IoU, one row follows the spec's criteria.
+        """
+        if all(map(self._run.passes.is_own, ious)):
+            rows = self._sorted_rows(scope)
+            is_hit, is_false = self._outcomes(self._run.matches(scope.size), rows, rows, scope.size)
+            return rows, is_hit[None], is_false[None]
+        rows, at, _ = self._for_any_iou(scope)
+        is_hit, is_false = (np.full((len(ious), len(rows)), flag) for flag in (False, True))
+        is_hit[:, at], is_false[:, at] = self._of_contenders(scope, ious)
+        return rows, is_hit, is_false
 
     def points(self, scope: Scope, ious: Sequence[float]) -> tuple[Ints, Ints]:
         """Counts the hits and the false positives so far, at each detection that some IoU hits.
@@ -46,23 +55,26 @@ class Rankings:
         Both arrays have the shape (IoUs, points). They are as ``by_score`` gives them, but no
         work is done for each IoU on the many detections that are false at all of them.
         """
-        outcomes = [self._contenders_at(scope.size, iou) for iou in ious]
-        _, at, contenders = self._for_any_iou(scope)
-        is_hit, is_false = (
-            np.array([flags.take(contenders) for flags in kind])
-            for kind in zip(*outcomes, strict=True)
-        )
+        is_hit, is_false = self._of_contenders(scope, ious)
+        _, at, _ = self._for_any_iou(scope)
         kept = np.flatnonzero(is_hit.any(axis=0))
         false = is_false.cumsum(axis=1, dtype=np.int32).take(kept, axis=1)
         return is_hit.take(kept, axis=1).cumsum(axis=1), false + (at.take(kept) - kept)
 
     def in_file_order(self, scope: Scope) -> Ranking:
         """Gives the same detections as ``by_score`` without sorting them."""
-        return self._counted(self._run.detections_in(scope), scope)
-
-    def _counted(self, rows: Ints, scope: Scope) -> Ranking:
+        rows = self._run.detections_in(scope)
         outcomes = self._outcomes(self._run.matches(scope.size), rows, rows, scope.size)
         return self._ranking(rows, *outcomes, scope)
+
+    def _of_contenders(self, scope: Scope, ious: Sequence[float]) -> list[Mask]:
+        """Flags the hits, and then the false positives, in the shape (IoUs, scope's contenders)."""
+        outcomes = [self._contenders_at(scope.size, iou) for iou in ious]
+        *_, contenders = self._for_any_iou(scope)
+        return [
+            np.array([flags.take(contenders) for flags in kind])
+            for kind in zip(*outcomes, strict=True)
+        ]
 
     def _ranking(self, rows: Ints, is_hit: Mask, is_false: Mask, scope: Scope) -> Ranking:
         counted, total = is_hit | is_false, self._run.total(scope)

@@ -70,6 +70,31 @@ def test_a_swap_gives_what_measuring_the_swapped_models_gives(project, name, see
     assert (units, change(swaps.astype(float)).tolist()) == (4, pytest.approx(expected))
 
 
+@pytest.mark.parametrize("size", [None, "small"])
+@pytest.mark.parametrize("ious", [(0.3,), (0.3, 0.5, 0.75)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_swap_is_right_at_every_iou(project, seed, ious, size):
+    truths, boxes = random_scene(seed, images=4, truths=40, detections=200)
+    scores = np.random.default_rng(seed).permutation(len(boxes)) / len(boxes)
+    boxes = [box._replace(score=score) for box, score in zip(boxes, scores, strict=True)]
+    rest = "match: {protocol: coco}\nsizes: {small: {max_area: 20}, large: {}}"
+    metric, scope, options = METRICS["ap"], Scope(size=size), Options(iou=ious)
+
+    def models(swapped):
+        owners = [(at % 2 + swapped[box.image]) % 2 for at, box in enumerate(boxes)]
+        parts = ([b for b, owner in zip(boxes, owners, strict=True) if owner == m] for m in (0, 1))
+        return Comparison(*(run_of(project, rest, truths, part, 0, 4, ious=ious) for part in parts))
+
+    def rise(runs):
+        return np.subtract(*(one.measure(metric, scope, options).value for one in runs.each))
+
+    swaps = np.array([[0, 0, 0, 0], [1, 0, 0, 1], [0, 1, 1, 1]])
+    change, _ = metric.change_under_swaps(models(swaps[0]), scope, options)
+    expected = [rise(models(row)) for row in swaps]
+    assert all(expected)
+    assert change(swaps.astype(float)) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("interpolation", ["all-points", "101-point"])
 def test_swaps_count_long_runs_of_false_positives(project, monkeypatch, interpolation):
     monkeypatch.setattr(curve_swaps, "_WORDS_AT_ONCE", 1)
