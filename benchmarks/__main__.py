@@ -25,6 +25,7 @@ PARTS = {
     **dict.fromkeys(("matching", "runs", "folders", "ap", "full_ap", "awkward"), "against_peers"),
     "video": "on_video",
     **dict.fromkeys(("criteria", "features", "checks", "readers", "commands"), "against_itself"),
+    "significance": "against_itself",
     "workflow": "workflow",
     "models": "models",
     "calibration": "calibration",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -18,12 +19,14 @@ from benchmarks.jobs import (
     spec_file,
     step,
     stored_baseline,
+    written_by,
 )
 from benchmarks.scenes import WORKLOADS, Shape
 from benchmarks.tables import cost, ratio, seconds, table
 
 CRITERIA = {"IoU": {"iou": 0.5}, "centre distance": {"center_distance": 5}, "NWD": {"nwd": 0.5}}
 CRITERION_TIME = 1.5
+AP_SIGNIFICANCE_TIME = 10
 READER_GROWTH = 12
 READER_TIME_PER_BOX = 3
 # The most that a run may take, in time and in memory, beside the plain passing run.
@@ -114,6 +117,32 @@ def features(bench):
         small = measure(shape.scaled(0.01))
     plain = large["passing"]
     yield table("What each feature adds to a pytest run", map(row, large))
+
+
+def significance(bench):
+    """The two models are equally good, so the seed decides the p-value, and with it the time."""
+    models = [bench.data(WORKLOADS["coco-like"], model) for model in (0, 1)]
+
+    def job(candidate, released, **keys):
+        spec = gate_spec(candidate.sources(), gates=[{"max_ap_decrease": 0, **keys}])
+        spec |= {"baseline": released.source("detections"), "match": {"protocol": "coco"}}
+        return pytest_run(spec, status=None)
+
+    def row(iou):
+        for pair in (models, models[::-1]):  # Only the worse model is tested.
+            jobs = {"plain": job(*pair, iou=iou), "tested": job(*pair, iou=iou, significance=0.05)}
+            if p_value := re.search(r"p = (\S+) over", written_by(jobs["tested"], "report.json")):
+                break
+        plain, tested = check_agreement(bench.measure(jobs)).values()
+        return {
+            "IoU": str(iou),
+            "p-value": p_value[1] if p_value else "equal AP",
+            "plain gate": cost(plain),
+            "with `significance`": cost(tested),
+            "time": ratio(tested.seconds / plain.seconds, at_most=AP_SIGNIFICANCE_TIME),
+        }
+
+    yield table("`significance: 0.05` on `max_ap_decrease`", map(row, (0.5, "0.5:0.95")))
 
 
 def checks(bench):

@@ -31,7 +31,8 @@ class Job:
     """For the Python interpreter."""
     files: dict[str, str] = field(default_factory=dict)
     """What its folder holds at the start."""
-    status: int = 0
+    status: int | None = 0
+    """None allows gates to pass or to fail."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def run(job, folder, mode="time"):
         text=True,
     ).stdout
     found = _read(folder / "stopwatch.json") | _read(folder / "answer.json")
-    if found.get("status") != job.status:
+    if found.get("status") not in ((0, 1) if job.status is None else (job.status,)):
         raise BenchmarkError(
             f"python {' '.join(job.arguments)} exited with {found.get('status')}, "
             f"not {job.status}:\n{output[-3000:]}"

@@ -35,6 +35,7 @@ def benchmark(part, workload="coco-like"):
         ("criteria", "drones", "(at most 1.5x: "),
         ("features", "coco-like", "(at most 2.5x: "),
         ("checks", "coco-like", "| crowds | weak | "),
+        ("significance", "coco-like", "(at most 10x: "),
         ("workflow", "coco-like", "(at most 1.1x: "),
         ("commands", "coco-like", "| `detgate init`, "),
     ],
