@@ -55,6 +55,11 @@ def best_first(score: Floats) -> Ints:
     return packed.take(np.argsort(-ranked, kind="stable"))  # It is fast when nearly sorted.
 
 
+def flagged_last_in_ties(ranked: Floats, flags: Mask) -> Ints:
+    """Return the indices that move each flagged value behind its equals, in sorted values."""
+    return order_by(run_starts(ranked).cumsum(), flags.astype(np.int32))
+
+
 def levels(values: Floats | Ints, tolerance: float) -> Ints:
     """Return the dense rank of each value, counted from 0.
 

@@ -83,7 +83,7 @@ _DEFINITIONS = (
         formula=lambda hits, false, total, options: curves.average_precision(
             hits, false, total.truths, options.interpolation
         ),
-        takes=("interpolation", "iou"), is_mean_over_classes=True,
+        takes=("interpolation", "iou"), is_mean_over_classes=True, splits_ties=True,
         detecting_less_improves=False, about_misses=True, about_false_positives=True,
     ),
     CurveMetric(

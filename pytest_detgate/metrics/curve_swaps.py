@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
-from pytest_detgate.core.ordering import chunks, run_starts
+from pytest_detgate.core.ordering import chunks, flagged_last_in_ties, run_starts
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps
 from pytest_detgate.model_run import Scope
@@ -39,9 +39,10 @@ class MergedCurves:
         scope: Scope,
         ious: Sequence[float],
         formula: Callable[[Ints, Ints], Floats],
+        splits_ties: bool,
     ) -> None:
         self._formula = formula
-        image, owner, is_hit, is_false = _merged(runs, scope, ious)
+        image, owner, is_hit, is_false = _merged(runs, scope, ious, splits_ties)
         video = runs.dataset.images.video
         source = 2 * (image if video is None else video.take(image)).astype(np.intp) + owner + 1
         ends = list(map(_ends_of_runs, is_hit, is_false))
@@ -88,7 +89,9 @@ def mean_change(curves: Sequence[MergedCurves], units: int) -> ChangeUnderSwaps:
     return change, len(active)
 
 
-def _merged(runs: Comparison, scope: Scope, ious: Sequence[float]) -> list[NDArray[Any]]:
+def _merged(
+    runs: Comparison, scope: Scope, ious: Sequence[float], splits_ties: bool
+) -> list[NDArray[Any]]:
     """Gives each detection's image and model, best first, and then the flags of ``outcomes_at``."""
     columns = []
     for model, run in enumerate(runs.both):
@@ -100,9 +103,11 @@ def _merged(runs: Comparison, scope: Scope, ious: Sequence[float]) -> list[NDArr
         columns.append((key, image, np.full(len(image), model, np.int8), *flags))
     # Tied scores alternate by image, as in real files, unless that changes a model's own order.
     is_by_image = all((key[1:] >= key[:-1]).all() for key, *_ in columns)
-    key, *others = (np.hstack(pair) for pair in zip(*columns, strict=True))
+    key, image, owner, is_hit, is_false = (np.hstack(pair) for pair in zip(*columns, strict=True))
     order = np.argsort(key if is_by_image else key.real, kind="stable")
-    return [column.take(order, -1) for column in others]
+    if not splits_ties:  # Such a metric has one curve.
+        order = order.take(flagged_last_in_ties(key.real.take(order), is_hit[0].take(order)))
+    return [column.take(order, -1) for column in (image, owner, is_hit, is_false)]
 
 
 def _ends_of_runs(is_hit: Mask, is_false: Mask) -> Ints:

@@ -16,6 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.ordering import flagged_last_in_ties
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import ChangeUnderSwaps, Measurement, Metric, Options
@@ -37,6 +38,8 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
     """Takes ``hits``, ``false``, the scope's totals and the gate's options."""
     is_mean_over_classes: bool = False
     """Each class has a curve of its own. Otherwise the classes of a scope share one curve."""
+    splits_ties: bool = False
+    """Equal scores count one by one, in their order. Otherwise a threshold takes all or none."""
 
     needs_all_scores: ClassVar[bool] = True
 
@@ -56,8 +59,11 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
             curves = run.points_at_ious(scope, options.iou)
             values = list(self.formula(*curves, run.total(scope), options))
         else:
-            curve = points(run.ranking(scope, *options.iou).is_hit)
-            values = [float(self.formula(*curve, run.total(scope), options))]
+            ranking, score = run.ranking(scope, *options.iou), run.detections.score
+            is_hit = ranking.is_hit
+            if not self.splits_ties and score is not None:
+                is_hit = is_hit.take(flagged_last_in_ties(score.take(ranking.rows), is_hit))
+            values = [float(self.formula(*points(is_hit), run.total(scope), options))]
         return Measurement(float(np.mean(values)) if values else None)
 
     def _scopes(self, run: ModelRun, scope: Scope) -> list[Scope]:
@@ -86,7 +92,7 @@ class CurveMetric(Metric, frozen=True, kw_only=True):
         with progress_bar(runs.terminal, "Ranking both models", len(scopes), "curve") as progress:
             for own in scopes:
                 of_points = partial(formula, run.total(own))
-                curves.append(MergedCurves(runs, own, options.iou, of_points))
+                curves.append(MergedCurves(runs, own, options.iou, of_points, self.splits_ties))
                 progress.update()
         return mean_change(curves, len(run.images_per_unit(scope)))
 

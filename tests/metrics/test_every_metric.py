@@ -56,8 +56,9 @@ def test_a_definition_must_say_whether_detecting_less_improves_it():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_swap_gives_what_measuring_the_swapped_models_gives(project, name, seed):
     truths, boxes = random_scene(seed, images=4, truths=24, detections=120)
-    scores = np.random.default_rng(seed).permutation(len(boxes)) / len(boxes)
-    boxes = [box._replace(score=score) for box, score in zip(boxes, scores, strict=True)]
+    if METRICS[name].splits_ties:  # The scene has many equal scores.
+        scores = np.random.default_rng(seed).permutation(len(boxes)) / len(boxes)
+        boxes = [box._replace(score=score) for box, score in zip(boxes, scores, strict=True)]
 
     def models(swapped):
         owners = [(at % 2 + swapped[box.image]) % 2 for at, box in enumerate(boxes)]
@@ -121,3 +122,25 @@ def test_swaps_count_long_runs_of_false_positives(project, monkeypatch, interpol
     swaps = random.integers(2, size=(11, 3))
     change, _ = METRICS["ap"].change_under_swaps(models([0, 0, 0]), Scope(), options)
     assert change(swaps.astype(float)) == pytest.approx([rise(models(row)) for row in swaps])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("fppi", [0.05, 0.3, 1])
+def test_the_miss_rate_at_an_fppi_is_one_that_a_threshold_gives(project, seed, fppi):
+    truths, detections = random_scene(seed, images=30, truths=24, detections=120)
+    run = run_of(project, "", truths, detections, images=30)
+    thresholds = {np.inf, *(box.score for box in detections)}
+    assert len(thresholds) < len(detections) / 4
+    totals = [run.at(np.full(2, score)).total(Scope()) for score in thresholds]
+    best = min(own.misses / own.truths for own in totals if own.false_positives <= fppi * 30)
+    measured = Comparison(run).measure(METRICS["miss_rate_at_fppi"], Scope(), Options(fppi=fppi))
+    assert measured.value == pytest.approx(best)
+
+
+@pytest.mark.parametrize("name", ["lamr", "miss_rate_at_fppi"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_hit_never_counts_without_a_false_positive_of_the_same_score(project, name, step):
+    truth, false = Box((0, 0, 10, 10), 0), Box((50, 50, 60, 60), 0, score=0.9)
+    detections = [truth._replace(score=0.9), false, false][::step]
+    runs = Comparison(run_of(project, "", [truth], detections, images=1))
+    assert values(METRICS[name], [runs]) == [1]
