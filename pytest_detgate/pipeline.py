@@ -87,7 +87,8 @@ def make_plan(spec: Spec, loader: Loader, name: str) -> Plan:
                     raise DataError(f"{gate.at('video')}: {NO_VIDEOS}")
     except DataError as problem:
         error = str(problem)
-    return Plan(name, spec, expand_gates(spec, classes or [EACH], videos or [EACH]), error)
+    checks = expand_gates(spec, classes or [EACH], videos or [EACH])
+    return Plan(name, spec, checks, error, classes=classes, videos=videos)
 
 
 def run_plan(plan: Plan, loader: Loader, host: ModelHost, request: Request) -> SpecResult:
@@ -150,7 +151,7 @@ def _judge(
         dataset, found = reference.dataset(spec)
         result = replace(result, fingerprint=found)
         check_fingerprint(spec, found)
-        _check_fits(spec, dataset)
+        _check_fits(plan, dataset)
         candidate = run_source(CANDIDATE, spec, dataset, reference.loader, host)
         progress.update()
         baseline = reference.baseline(spec, host, plan.checks if request.tune else shown)
@@ -189,8 +190,15 @@ def _judge(
     return Judged(result, diagnosis)
 
 
-def _check_fits(spec: Spec, dataset: Dataset) -> None:
+def _check_fits(plan: Plan, dataset: Dataset) -> None:
     """Refuses the keys that cannot work on this data."""
+    spec = plan.spec
+    for then, now in (plan.classes, dataset.classes), (plan.videos, dataset.images.video_names):
+        if then and (new := sorted(set(now).difference(then))):
+            raise DataError(
+                f"{spec.at('truth')}: the truth gained {listing(new)} after pytest collected the "
+                "tests, so `each` made none for that. Write the labels before pytest starts."
+            )
     if spec.ignore_classes and not dataset.classes:
         raise DataError(f"{spec.at('ignore_classes')}: ignores every class. Keep one to gate.")
     for place, key in () if dataset.in_pixels else spec.keys_in_pixels:

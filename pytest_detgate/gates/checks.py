@@ -143,6 +143,9 @@ class Plan(Struct, frozen=True):
     error: str | None = None
     """It says why `each` could not be expanded. The checks then have that word as a name."""
     candidate: str | None = None
+    classes: Sequence[str] = ()
+    videos: Sequence[str] = ()
+    """`each` stood for these classes and videos. Either is empty if it was not needed."""
 
     def inputs_in(self, dataset: Dataset) -> list[GateInput]:
         """Lists the data that the checks are judged on. It skips checks with an unknown name."""

@@ -51,6 +51,16 @@ class Workspace:
 
         return Loader(self.terminal)
 
+    # A fixture or a test may write the data, so nothing that was read before it is used after it.
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self) -> None:
+        self.loader.cache_clear()
+
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        if not hasattr(item, "complete_detgate_report"):
+            self.loader.cache_clear()
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["detgate_folder"] = str(self.folder())

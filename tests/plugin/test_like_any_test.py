@@ -105,3 +105,54 @@ def test_verbose_output_shows_an_id_with_a_dot_as_it_is(project):
     gates = "gates: [{name: v1.2, max_misses: 0}]"
     project.scene({"a": ["a 0 0 9 9"]}, {"a": ["a 1 0 0 9 9"]}, gates)
     project.run("-v").stdout.fnmatch_lines(["gate.detgate.yaml::all::v1.2-max_misses PASSED*"])
+
+
+WRITE = """
+import pathlib, pytest
+
+{header}
+    pathlib.Path({file!r}).write_text({text!r})
+"""
+FIXTURE = "@pytest.fixture(autouse=True, scope='session')\ndef write():"
+
+
+def test_a_spec_reads_the_export_that_its_own_fixture_wrote(project):
+    spec = project.scene({"a": ["a 0 0 9 9"]}, {}, "gates: [{max_misses: 0}]")
+    project.spec(spec.read_text(), "worse")
+    project.write(
+        "conftest.py",
+        """
+        import pathlib, pytest
+
+        @pytest.fixture(autouse=True, scope="module")
+        def export(request):
+            box = "50 50 59 59" if "worse" in request.path.name else "0 0 9 9"
+            pathlib.Path("predictions/a.txt").write_text(f"a 0.9 {box}")
+        """,
+    )
+    project.run().assert_outcomes(passed=1, failed=1)
+
+
+@pytest.mark.parametrize(
+    ("writer", "header", "passed"),
+    [("conftest.py", FIXTURE, 0), ("a_test.py", "def test_write():", 1)],
+)
+def test_labels_that_change_after_collection_are_read_again(project, writer, header, passed):
+    gates = "gates: [{class: each, max_misses: 0}]"
+    project.scene({"a": ["a 0 0 9 9"]}, {"a": ["a 0.9 0 0 9 9"]}, gates)
+    text = "a 0 0 9 9\na 50 50 59 59"
+    project.write(writer, WRITE.format(header=header, file="truth/a.txt", text=text))
+    project.run().assert_outcomes(passed=passed, failed=1)
+
+
+@pytest.mark.parametrize(
+    ("scope", "file", "label"), [("class", "truth/v/2.txt", "w"), ("video", "truth/w/1.txt", "a")]
+)
+def test_each_is_an_error_if_a_name_appears_after_collection(project, scope, file, label):
+    rest = f"sequence: folder\ngates: [{{{scope}: each, max_misses: 0}}]"
+    project.scene({"v/1": ["a 0 0 9 9"], "v/2": []}, {"v/1": ["a 0.9 0 0 9 9"]}, rest)
+    (project.path / "truth/w").mkdir()
+    project.write("conftest.py", WRITE.format(header=FIXTURE, file=file, text=f"{label} 0 0 9 9"))
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["*the truth gained 'w' after pytest collected the tests*"])
