@@ -102,16 +102,14 @@ class Dataset(Struct, frozen=True, dict=True):
     places: Places
     in_pixels: bool
     """It is False when the truths are normalised and nothing states the image size."""
+    find_class: Callable[[str | None], int | None]
+    """Gives a label's class. That is negative if the label is ignored, and None if unknown."""
     track: Ints | None = None
     """Each truth's track id within its video, where the files give one, and -1 for none."""
     fields: Mapping[str, Sequence[str | None]] = {}
     """The truth's files give these values for each image, and a slice's ``where`` reads them."""
     slices: Mapping[str, Mask] = {}
     """Each slice has one flag per image."""
-    class_of_label: Mapping[str, int] = {}
-    """The class that each known label counts as. It is negative for a label that is ignored."""
-    class_of_other_labels: int | None = None
-    """Any other label counts as this class, in footage that has neither labels nor classes."""
     names: Mapping[int, str] = {}
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
@@ -134,8 +132,7 @@ class Dataset(Struct, frozen=True, dict=True):
 
     def classes_of(self, labels: Iterable[str | None]) -> Ints:
         """Gives the class that each label counts as, or -1 if it counts as none."""
-        other = -1 if self.class_of_other_labels is None else self.class_of_other_labels
-        found = [self.class_of_label.get(label or "", other) for label in labels]
+        found = [-1 if at is None else at for at in map(self.find_class, labels)]
         return np.array(found, np.int64).clip(-1)
 
     def per_class(self, value: float | Mapping[str, float] | None) -> Floats:

@@ -150,10 +150,7 @@ def _is_miss(table: _Table) -> Mask:
 
 
 def _classes(table: _Table, dataset: Dataset) -> Ints:
-    known = {**dataset.class_of_label, **dataset.class_ids}
-    found = np.array(
-        [known.get(one_spelling(cell), -1) for cell in table.column("class")], np.int64
-    )
+    found = dataset.classes_of(one_spelling(cell) or None for cell in table.column("class"))
     remedy = f"The classes are {listing(dataset.classes, 20)}."
     table.refuse(found < 0, "class", "is not a class of the set", remedy)
     return found

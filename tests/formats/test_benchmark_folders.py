@@ -171,6 +171,16 @@ def test_letter_case_is_no_part_of_a_kitti_class(data, rest):
     assert data.counts(KITTI, CORNERS, rest=rest) == (1, 1, 0)
 
 
+@pytest.mark.parametrize("label", ["Car", "car"])
+def test_letter_case_does_not_hide_a_kitti_export_on_another_scale(data, project, label):
+    lefts = {f"{n:06}": 100 + n * 74 % 800 for n in range(60)}
+    truths = {name: kitti_row("Car", f"{x} 100 {x + 60} 150") for name, x in lefts.items()}
+    halved = (f"{name},{label},0.9,{x / 2},50,{x / 2 + 30},75" for name, x in lefts.items())
+    data.write({f"truth/{name}.txt": row for name, row in truths.items()})
+    data.write({"out.csv": "\n".join(halved)}).spec(KITTI, CORNERS, "min_score: 0")
+    assert "seem to be on another scale" in project.error()
+
+
 def test_a_sitting_person_in_a_kitti_video(data):
     data.write({"truth/v.txt": f"0 1 {kitti_row('Person', '0 0 9 9')}"})
     data.write({"out/v.txt": f"0 1 {kitti_row('Pedestrian', '0 0 9 9', score=0.9)}" * 2})
