@@ -49,6 +49,8 @@ class TruthSettings(Struct, frozen=True):
     """Everything in a spec that decides the ``Dataset``, and nothing else."""
 
     source: TruthSource
+    stated: Sequence[str]
+    """The source states these keys. Stating a default, such as ``frame_step: 1``, can matter."""
     classes: Mapping[str, Sequence[str]]
     ignore_classes: Sequence[str]
     protocol: str
@@ -66,7 +68,7 @@ class TruthSettings(Struct, frozen=True):
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
         others = spec.sources[1:] if spec.truth.absent == "background" else ()
         paths = tuple(path for source in others for path in source.path)
-        return cls(spec.truth, *keys, folders, spec.metadata, paths)
+        return cls(spec.truth, sorted(spec.truth.stated), *keys, folders, spec.metadata, paths)
 
 
 class LoadedTruth(Struct, frozen=True):

@@ -139,6 +139,11 @@ def _with_length(video: Video, cell: str, place: Place) -> Video:
     stop = first + int(count[1])
     if stop > first + MAX_FRAMES:
         raise too_many_frames(place)
+    if video.has_length and not own:
+        raise DataError(
+            f"{place}: the labels of the video {quoted(video.name)} have no <size>, so they are "
+            "read as single frames. Export them with their <meta>, or leave `frames` empty."
+        )
     is_whole = video.has_length and (own.start, own.step) == (first, 1)
     if (own and stop <= own[-1]) or (is_whole and stop != own.stop):
         raise DataError(

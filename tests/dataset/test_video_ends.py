@@ -49,6 +49,22 @@ def test_labels_at_a_step_must_say_what_lies_between(data):
     assert len(data.videos(plus(MOT, "frame_step: 1")).images) == 71
 
 
+def test_one_spec_does_not_state_the_step_for_another(data, project):
+    frames = range(1, 60, 5)
+    data.write({"truth/v.txt": labels(*frames), "out/v.txt": results(*frames)})
+    stated = data.spec(plus(MOT, "frame_step: 1"), MOT_OUT, "min_score: 0").read_text()
+    project.spec(stated.replace(", frame_step: 1", ""), "unstated")
+    project.run().assert_outcomes(passed=1, errors=1)
+
+
+def test_metadata_cannot_give_the_length_of_a_cvat_video_without_a_size(data):
+    box = '<box frame="0" xtl="1" ytl="1" xbr="9" ybr="9"/>'
+    data.write({"v.xml": f'<annotations><track id="0" label="a">{box}</track></annotations>'})
+    data.write({"videos.csv": "video,frames\nv,5"})
+    error = data.error("{format: cvat, path: v.xml}", rest="metadata: videos.csv")
+    assert "videos.csv:2: the labels of the video 'v' have no <size>" in error
+
+
 def test_even_four_labelled_frames_show_a_step(data):
     data.write({"truth/v.txt": labels(1, 6, 11, 16)})
     assert "all a multiple of 5 apart" in data.error(MOT)
