@@ -10,12 +10,19 @@ from functools import cache
 from itertools import groupby
 from typing import SupportsFloat
 
+_STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
+
 
 def printable(text: str) -> str:
     """Return the text with line breaks, terminal codes and other hidden characters escaped."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def as_unicode(text: str) -> str:
+    """Return the text with ``%E9`` for each stray byte of a file name that is not UTF-8."""
+    return text if text.isascii() else text.translate(_STRAY_BYTES)
 
 
 def quoted(text: str | bytes) -> str:

@@ -18,7 +18,7 @@ from pytest_detgate.gates.checks import Check, Plan
 from pytest_detgate.gates.judge import Verdicts
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Value
-from pytest_detgate.result import GateResult
+from pytest_detgate.result import GateResult, as_json
 from pytest_detgate.result.mistakes import MistakeTable
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Diagnosis:
             gallery(explainer, gated),
             *videos,
         )
-        return msgspec.json.encode(evidence).decode()
+        return as_json(evidence)
 
     def mistake_table(self) -> MistakeTable:
         from pytest_detgate.diagnose.table import mistake_table

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -19,7 +18,7 @@ from pytest_detgate.plugin.evaluation import Candidate, SpecRun
 from pytest_detgate.plugin.fixtures import watch_fixtures
 from pytest_detgate.plugin.workspace import SpecKey
 from pytest_detgate.reports.text import inert
-from pytest_detgate.result import GateResult, Outcome
+from pytest_detgate.result import GateResult, Outcome, as_json
 from pytest_detgate.spec.section import ALL
 
 
@@ -191,8 +190,8 @@ class GateItem(pytest.Function):
             raised = f"{crash.path}:{crash.lineno}: {message}" if crash else message
         record: dict[str, Any] = {"file": own.key, "in_full": in_full}
         record |= {"position": own.positions[self.check], "crash": raised}
-        record["gate"] = msgspec.json.encode(replace(gate, outcome=outcome)).decode()
+        record["gate"] = as_json(replace(gate, outcome=outcome))
         if own.result and not own.is_reported:
-            record["result"] = msgspec.json.encode(replace(own.result, gates=())).decode()
+            record["result"] = as_json(replace(own.result, gates=()))
             own.is_reported = True
         return record

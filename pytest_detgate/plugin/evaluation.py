@@ -20,7 +20,7 @@ from pytest_detgate.plugin.fixtures import model_host
 from pytest_detgate.plugin.workspace import WORKSPACE, SpecKey
 from pytest_detgate.reports.problems import problems_of, without_repeats
 from pytest_detgate.reports.text import gate_text
-from pytest_detgate.result import GateResult, SpecResult
+from pytest_detgate.result import GateResult, SpecResult, as_json
 from pytest_detgate.spec import load_specs, own_model
 
 _MOST_LISTED = (10, 100, 10_000)  # These apply by default, with -v and with -vv.
@@ -172,6 +172,6 @@ def _once_across_workers(
         results = run()
         # A worker that dies while writing must not leave half a result.
         partial = shared.with_suffix(".part")
-        partial.write_bytes(msgspec.json.encode(results))
+        partial.write_bytes(as_json(results).encode())
         partial.replace(shared)
         return results

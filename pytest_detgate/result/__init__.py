@@ -5,9 +5,11 @@
 import math
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from pytest_detgate.core.wording import as_unicode
 from pytest_detgate.result.mistakes import MistakeGroup, MistakeTable
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
@@ -297,3 +299,19 @@ class RunResult(Struct, frozen=True):
         if not statuses - {"unchecked"}:
             return "unchecked"
         return "partial" if self.deselected else "passed"
+
+
+def as_json(result: object) -> str:
+    """Encodes any part of a result, even if it holds a file name that is not UTF-8."""
+    try:
+        return msgspec.json.encode(result).decode()
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_in_unicode(msgspec.to_builtins(result))).decode()
+
+
+def _in_unicode(value: object) -> object:
+    if isinstance(value, dict):
+        return {_in_unicode(key): _in_unicode(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_in_unicode, value))
+    return as_unicode(value) if isinstance(value, str) else value

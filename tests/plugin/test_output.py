@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.formats.test_yolo import image_file
+
 
 def test_a_failure_and_the_summary(road):
     road.run().stdout.fnmatch_lines(
@@ -161,3 +163,18 @@ def test_a_slow_evaluation_shows_its_steps_on_a_terminal(project, monkeypatch, c
     project.scene({"a": ["uav 0 0 10 10"]}, {"a": ["uav 0.9 0 0 10 10"]}, rest)
     assert project.evaluate().passed
     assert ("1/5 steps" in capsys.readouterr().err) == is_terminal
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+@pytest.mark.parametrize("truth", ["path: data.yaml", "path: labels, images: images"])
+def test_a_file_name_that_is_not_utf8_is_reported(project, workers, truth):
+    name = os.fsdecode(b"caf\xe9")
+    project.write(f"images/{name}.jpg", image_file((50, 50)))
+    project.write(f"labels/{name}.txt", "0 0.5 0.5 0.2 0.2")
+    project.write(f"out/{name}.txt", "0 0.5 0.5 0.2 0.2 0.9\n0 0.1 0.1 0.1 0.1 0.8")
+    project.write("data.yaml", "val: images\nnames: [a]")
+    sources = f"truth: {{format: yolo, {truth}}}\npredictions: {{format: yolo, path: out}}"
+    project.spec(f"{sources}\nmin_score: 0.5\ngates: [{{max_false_positives: 0}}]")
+    result = project.run(*workers, "--detgate-mistakes=all.csv", "--detgate-html=report.html")
+    result.assert_outcomes(failed=1)
+    assert ",caf%E9,images/caf%E9.jpg," in (project.path / "all.csv").read_text()

@@ -14,15 +14,13 @@ from msgspec import Struct
 
 from pytest_detgate.core.errors import DataError, FileError, Place, unreadable
 from pytest_detgate.core.image_ids import has_extension
-from pytest_detgate.core.wording import listing
+from pytest_detgate.core.wording import as_unicode, listing
 from pytest_detgate.formats.parsing.text import not_a_file
 
 # Hidden files, and what desktops and labelling tools leave among the data.
 _CLUTTER = re.compile(
     r"/((?:\.|~\$|__MACOSX)[^/]*|(?i:thumbs\.db|desktop\.ini|icon\r|classes\.txt))(?=/)"
 )
-# A name that is not UTF-8, as from an archive made on Windows, must still be text in a report.
-_STRAY_BYTES = {0xDC00 + byte: f"%{byte:02X}" for byte in range(128, 256)}
 
 _Found = tuple[str, str, list[str], bool]
 """A folder, its path below the root, some files, and whether the spec named their extension."""
@@ -73,7 +71,7 @@ def find_files(
         once = dict(zip(found, ids, strict=True))
         found, ids = list(once), list(once.values())
     if not "".join(ids).isascii():
-        ids = [unicodedata.normalize("NFC", stem.translate(_STRAY_BYTES)) for stem in ids]
+        ids = [unicodedata.normalize("NFC", as_unicode(stem)) for stem in ids]
     return SourceFiles(found, ids, skipped)
 
 
