@@ -44,6 +44,10 @@ class SpecRun:
         plans = make_plans(specs, self._workspace.loader(), self.node.nodeid)
         return [Candidate(self, plan, position) for position, plan in enumerate(plans)]
 
+    @cached_property
+    def own_model(self) -> set[str]:
+        return own_model(self.node.path)
+
     def evaluate(self, request: pytest.FixtureRequest) -> None:
         """Gives each candidate that has a selected gate its result."""
         if self._crash:
@@ -88,14 +92,13 @@ class SpecRun:
         """Refuses an update that would store one model as the baseline of several."""
         if not (self._option("update") and self._option("predictions")):
             return None
-        path, model = self.node.path, own_model(self.node.path)
-        paths = dict.fromkeys(candidate.run.node.path for candidate, _ in self.selected())
-        if (other := next((one for one in paths if own_model(one) != model), None)) is None:
+        runs = (candidate.run for candidate, _ in self.selected())
+        if (other := next((run for run in runs if run.own_model != self.own_model), None)) is None:
             return None
         return (
             "--detgate-update would store the model of --detgate-predictions for every spec, but "
-            f"{Place(path)} and {Place(other)} name different `predictions`. Give "
-            "pytest the path of the one spec that this model is for."
+            f"{Place(self.node.path)} and {Place(other.node.path)} name different `predictions`. "
+            "Give pytest the path of the one spec that this model is for."
         )
 
     def _option(self, name: str) -> Any:

@@ -39,14 +39,18 @@ def specs_of(written: YamlMap, predictions: Sequence[str | Path]) -> dict[str | 
     return {name: validate_spec(own) for name, own in specs.items()}
 
 
-def own_model(path: Path) -> str | None:
-    """Gives the path that --detgate-predictions replaces in a valid spec, even if it is missing."""
+def own_model(path: Path) -> set[str]:
+    """Gives the paths that --detgate-predictions replaces in a valid spec, even missing ones."""
     written: Any = load_yaml(path)
     source: Any = next(iter(one_per_candidate(with_extended(written), ()).values()))["predictions"]
-    if not isinstance(text := source.get("onnx") or source.get("path"), str):
-        return None
-    folder = text.folder if isinstance(text, InheritedText) else path.parent
-    return os.path.realpath(folder / os.path.expandvars(os.path.expanduser(text)))
+    stated = source.get("onnx") or source.get("path")
+
+    def located(text: str) -> str:
+        folder = text.folder if isinstance(text, InheritedText) else path.parent
+        return os.path.realpath(folder / os.path.expandvars(os.path.expanduser(text)))
+
+    texts = stated if isinstance(stated, list) else [stated]
+    return {located(text) for text in texts if isinstance(text, str)}
 
 
 def validate_spec(written: YamlMap) -> Spec:

@@ -203,3 +203,11 @@ def test_an_update_does_not_store_one_model_for_specs_of_different_models(projec
     project.spec(spec.replace("path: predictions", "path: ./truth/../predictions"), "other")
     project.run(*options).assert_outcomes(passed=2)
     assert len(list(project.path.glob("*.baseline.json"))) == 2
+
+
+def test_an_update_tells_models_apart_by_all_their_shards(project):
+    found = {"a": ["a 1 0 0 9 9"]}
+    spec = project.scene({"a": ["a 0 0 9 9"]}, found, "gates: [{max_new_misses: 0}]").read_text()
+    for name in ("gate", "other"):
+        project.spec(spec.replace("path: predictions", f"path: [shared, {name}]"), name)
+    project.run("--detgate-update", "--detgate-predictions=predictions").assert_outcomes(errors=2)
