@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_detgate.core.wording import printable
@@ -25,23 +26,18 @@ if TYPE_CHECKING:
     from pytest_detgate.diagnose.failures import Failures
 
 
-class Diagnosis:
+class Diagnosis(Struct, frozen=True, eq=False, dict=True):
     """Describes the verdicts of one spec. A failure lists ``most_listed`` mistakes per group."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        runs: Comparison,
-        verdicts: Verdicts,
-        selected: Collection[str],
-        most_listed: int,
-    ) -> None:
-        self._plan, self._runs, self._verdicts = plan, runs, verdicts
-        self._selected, self._most_listed = selected, most_listed
+    plan: Plan
+    runs: Comparison
+    verdicts: Verdicts
+    selected: Collection[str]
+    most_listed: int
 
     def describe(self, check: Check) -> GateResult:
-        verdict, runs = self._verdicts[check], self._runs
-        result = self._plan.result_of(check, verdict.outcome(check), verdict.message)
+        verdict, runs = self.verdicts[check], self.runs
+        result = self.plan.result_of(check, verdict.outcome(check), verdict.message)
         if verdict.without_detections:
             return self._failures.explain_no_detections(check, result)
         if verdict.status in ("error", "empty"):
@@ -52,7 +48,7 @@ class Diagnosis:
             limit=_number(verdict.limit, check),
             baseline=_number(verdict.baseline, check),
             candidate=_number(verdict.candidate, check),
-            rules=f"{check.place}  {rules_text(self._plan.spec, runs.candidate, check)}",
+            rules=f"{check.place}  {rules_text(self.plan.spec, runs.candidate, check)}",
             remark=verdict.remark,
         )
         reason = printable(check.gate.xfail or "")
@@ -72,10 +68,10 @@ class Diagnosis:
         from pytest_detgate.diagnose.timelines import timelines
         from pytest_detgate.result.evidence import Evidence
 
-        runs, explainer = self._runs, self._failures.explainer(self._runs)
+        runs, explainer = self.runs, self._failures.explainer(self.runs)
         gated = gates_by_scope(runs.candidate, gates)
         # The timelines come before the gallery, which shows the spans that they name.
-        videos = timelines(explainer, self._plan.spec, gates.values())
+        videos = timelines(explainer, self.plan.spec, gates.values())
         evidence = Evidence(
             *trade_offs(runs, gated, self._failures.passing_scores),
             *size_profiles(runs.candidate, runs.baseline, gated),
@@ -87,13 +83,13 @@ class Diagnosis:
     def mistake_table(self) -> MistakeTable:
         from pytest_detgate.diagnose.table import mistake_table
 
-        return mistake_table(self._failures.explainer(self._runs))
+        return mistake_table(self._failures.explainer(self.runs))
 
     @cached_property
     def _failures(self) -> Failures:
         from pytest_detgate.diagnose.failures import Failures
 
-        return Failures(self._plan, self._runs, self._verdicts, self._selected, self._most_listed)
+        return Failures(self)
 
 
 def _number(value: Value | None, check: Check) -> float | None:

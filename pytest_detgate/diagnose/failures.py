@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError
+from pytest_detgate.diagnose import Diagnosis
 from pytest_detgate.diagnose.causes import NO_CAUSES
 from pytest_detgate.diagnose.mistakes import Explainer
 from pytest_detgate.diagnose.video import VideoExplainer
-from pytest_detgate.gates.checks import Check, Plan
-from pytest_detgate.gates.judge import Verdicts, meets_limit
+from pytest_detgate.gates.checks import Check
+from pytest_detgate.gates.judge import meets_limit
 from pytest_detgate.gates.passing_scores import PassingScores
 from pytest_detgate.gates.statistics import interval_advice
 from pytest_detgate.metrics.comparison import Comparison
@@ -24,18 +24,12 @@ from pytest_detgate.sanity.misread import MixUp, likely_mix_up
 
 
 class Failures:
-    """Adds mistakes and advice to a gate's result. Each group lists ``most_listed`` mistakes."""
+    """Adds mistakes and advice to the results of a diagnosis."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        runs: Comparison,
-        verdicts: Verdicts,
-        selected: Collection[str],
-        most_listed: int,
-    ) -> None:
-        self._plan, self._runs, self._verdicts = plan, runs, verdicts
-        self._selected, self._most_listed = selected, most_listed
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self._spec, self._runs = diagnosis.plan.spec, diagnosis.runs
+        self._verdicts, self._selected = diagnosis.verdicts, diagnosis.selected
+        self._most_listed = most_listed = diagnosis.most_listed
         self.explainer = cache(Explainer)
         self._on_video = cache(lambda runs: VideoExplainer(self.explainer(runs), most_listed))
         self._mix_ups = cache(self._find_mix_ups)
@@ -86,7 +80,7 @@ class Failures:
 
     @cached_property
     def passing_scores(self) -> PassingScores:
-        return PassingScores(self._plan.spec, self._runs, self._verdicts, self._selected)
+        return PassingScores(self._spec, self._runs, self._verdicts, self._selected)
 
     def _hints(self, run: ModelRun, check: Check) -> tuple[str, ...]:
         """Says what seems wrong with a model's export, if that affects the check's class."""
@@ -95,5 +89,5 @@ class Failures:
         return tuple(one.text for one in found if class_id is None or one.classes[class_id])
 
     def _find_mix_ups(self, run: ModelRun) -> list[MixUp]:
-        found = (look(self._plan.spec, run.unwaived) for look in (likely_mix_up, repeated_rows))
+        found = (look(self._spec, run.unwaived) for look in (likely_mix_up, repeated_rows))
         return list(filter(None, found))

@@ -58,8 +58,6 @@ def read(context: ReadContext) -> ParsedSource:
         videos = video_per_file(context)
         if "video" in columns:
             videos = [new_video(context, name) for name in parsed.images]
-        for at, last in parsed.last_empty_frames.items():
-            videos[at] = replace(videos[at], frames=range(last + 1))
         return on_frames(context, parsed, videos)
     is_only_boxes = context.is_truth and columns == ("x", "y", "w", "h")
     if is_only_boxes and follow_each_other(parsed.boxes.xyxy, parsed.places.file):
