@@ -250,16 +250,15 @@ class SpecResult(Struct, frozen=True):
 
     @property
     def passed(self) -> bool:
-        """Some gate gave a verdict, and none failed or met an error."""
-        outcomes = {gate.outcome for gate in self.gates}
-        return bool(outcomes - {"skipped"}) and not outcomes & {"failed", "error"}
+        """Some gate gave a verdict, none failed or met an error, and no update was refused."""
+        return self.status in ("passed", "partial")
 
     @property
     def status(self) -> Status:
-        has_failed = any(gate.outcome in ("failed", "error") for gate in self.gates)
-        if has_failed or self.update == "refused":
+        outcomes = {gate.outcome for gate in self.gates}
+        if outcomes & {"failed", "error"} or self.update == "refused":
             return "failed"
-        if not self.passed:
+        if not outcomes - {"skipped"}:
             return "unchecked"
         return "partial" if self.deselected else "passed"
 

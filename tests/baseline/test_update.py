@@ -251,6 +251,13 @@ def test_a_folder_in_its_place_is_an_error(project, released):
     assert (result.update, result.passed) == ("refused", False)
 
 
+def test_a_refused_update_has_not_passed_although_every_gate_has(project):
+    release(project, one_truth_each(IMAGES), finds(IMAGES), "gates: [{max_new_misses: 0}]")
+    project.write("gate.detgate.yml", (project.path / "gate.detgate.yaml").read_text())
+    result = project.evaluate(update=True)
+    assert (result.gates[0].outcome, result.update, result.passed) == ("passed", "refused", False)
+
+
 def test_a_refused_first_update_tells_the_cause(project):
     gates = "gates: [{max_misses_increase: 0, significance: 0.05}]"
     project.scene(one_truth_each("ab"), finds("ab"), gates)
