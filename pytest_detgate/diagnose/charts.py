@@ -24,6 +24,7 @@ _MOST_CHARTS = 12
 _MOST_BOUNDS = 12
 _MOST_STEPS = 200
 _MOST_SCORES = 101
+_LARGEST_SCORE = 1e100  # Rounding much larger scores would overflow.
 
 _PIXEL_BANDS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512)
 _PERCENT_BANDS = (1, 2, 3, 5, 10, 20, 30, 50)
@@ -106,6 +107,8 @@ def _sweep(
     stated = run.min_scores if scope.class_id is None else run.min_scores[[scope.class_id]]
     deployed = float(stated.min() if np.isfinite(stated).all() else own.min())
     lowest, highest = min(float(own.min()), deployed), float(own.max())
+    if max(-lowest, highest) > _LARGEST_SCORE:
+        return None
     digits = 2 - math.ceil(math.log10(max(highest - lowest, 0.2)))
     scores = np.union1d(np.linspace(lowest, highest, _MOST_SCORES).round(digits), [deployed])
     # A sweep cannot judge gates with these options, and a curve does not depend on the score.
@@ -170,7 +173,7 @@ def _steps(run: ModelRun, ranking: Ranking, deployed: int) -> tuple[tuple[int, i
     if not len(scores):
         return ((0, ranking.truths),)
     # No threshold falls between tied scores.
-    ends = np.flatnonzero(np.diff(scores, append=-np.inf))
+    ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
     hits, false = np.cumsum(ranking.is_hit)[ends], np.cumsum(~ranking.is_hit)[ends]
     # Keep only some steps, evenly spaced on the chart's logarithmic scale of false positives.
     budgets = np.append(np.geomspace(1, false[-1] + 1, _MOST_STEPS).round() - 1, deployed)

@@ -142,3 +142,10 @@ def test_a_curve_is_on_the_chart_where_a_gate_reads_it(project, report):
     detections = [row(30, 0.95), row(31, 0.95), *(row(n, 0.9) for n in range(20))]
     project.scene({"i": truths}, {"i": detections}, "gates: [{max_miss_rate_at_fppi: 5%, fppi: 1}]")
     assert "100%" in report().texts("//svg[@class='plot']/text[@class='y']")
+
+
+def test_scores_at_the_limits_of_a_float_give_a_chart_without_a_slider(project, report):
+    found = {"a": [row(0, 1e308), row(1, -1e308)]}
+    project.scene({"a": [row(0), row(1)]}, found, "min_score: 0\ngates: [{max_misses: 0}]")
+    (chart,) = report().evidence.trade_offs
+    assert (chart.candidate.steps, chart.sweep) == (((0, 0),), None)
