@@ -102,14 +102,14 @@ class Dataset(Struct, frozen=True, dict=True):
     places: Places
     in_pixels: bool
     """It is False when the truths are normalised and nothing states the image size."""
-    find_class: Callable[[str | None], int | None]
-    """Gives a label's class. That is negative if the label is ignored, and None if unknown."""
     track: Ints | None = None
     """Each truth's track id within its video, where the files give one, and -1 for none."""
     fields: Mapping[str, Sequence[str | None]] = {}
     """The truth's files give these values for each image, and a slice's ``where`` reads them."""
     slices: Mapping[str, Mask] = {}
     """Each slice has one flag per image."""
+    find_class: Callable[[str | None], int | None] = lambda label: None
+    """Gives a label's class. That is negative if the label is ignored, and None if unknown."""
     names: Mapping[int, str] = {}
     """The label that each of the truth's class ids stands for."""
     left_out: Sequence[str] = ()
