@@ -51,8 +51,7 @@ def join_detections(
         assert source
         _check_not_the_truth(truth, parsed)
         parsed, position = _on_the_set(spec, truth, source, parsed, problems)
-        is_per_class = source.file_format.one_file_per == "class"
-        if (is_padding := padding_rows(parsed, position, is_per_class)) is not None:
+        if (is_padding := padding_rows(parsed, position, source)) is not None:
             parsed = parsed.drop(is_padding, PADDING_REASON)
         _check_exact_sizes(truth, parsed, position, problems)
         if source is spec.predictions:

@@ -5,12 +5,15 @@ A distributed sampler fills up its last shards with the first images of the set.
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 import numpy as np
 
 from pytest_detgate.core.boxes import Boxes, Floats, Ints, Mask
 from pytest_detgate.core.duplicates import duplicate_groups, first_copies
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.spec.sources import Source
 
 PADDING_REASON = "repeated to pad a shard"
 
@@ -27,14 +30,17 @@ _NOISE_OF_A_SIDE = 0.01
 _SCORE_NOISE = 0.005
 
 
-def padding_rows(parsed: ParsedSource, position: Ints, is_per_class: bool) -> Mask | None:
+@np.errstate(over="ignore")
+def padding_rows(parsed: ParsedSource, position: Ints, source: Source) -> Mask | None:
     """Flags the rows that repeat an image as padding. It gives None if there are none.
 
     ``position`` is each parsed image's index in the set.
     """
     boxes = parsed.boxes
-    if len(boxes) < 2:
+    # A tracker, and any model that writes a file for each video, takes the frames in order.
+    if len(boxes) < 2 or parsed.video_files or "track" in (source.columns or ()):
         return None
+    is_per_class = source.file_format.one_file_per == "class"
     found = None if parsed.box_files else _repeated_runs(parsed, position, is_per_class)
     if found is None and boxes.score is not None:
         found = _doubled_rows(boxes, boxes.image)
@@ -98,16 +104,27 @@ def _repeated_runs(parsed: ParsedSource, position: Ints, is_per_class: bool) -> 
     if in_one_file > _most_in_one_file(images):
         return None
     ends, is_padding = np.append(starts[1:], len(boxes)), np.zeros(len(boxes), bool)
+    is_sorted = cache(partial(_is_sorted_by_score, parsed))
     for copy, original in zip(copies.tolist(), originals.tolist(), strict=True):
         one, other = (boxes[starts[run] : ends[run]] for run in (copy, original))
         # One row that is written again just where a shard was cut is a duplicate like any other.
         if len(one) == 1 and image[copy] == image[run_file == run_file[copy]].max():
             return None
         is_one_file = run_file[copy] == run_file[original]
+        if is_one_file and is_sorted(run_file[copy]):
+            return None
         if not (_are_nearly_equal if is_one_file else _are_alike)(one, other):
             return None
         is_padding[starts[copy] : ends[copy]] = True
     return is_padding
+
+
+def _is_sorted_by_score(parsed: ParsedSource, file: int) -> bool:
+    """Says whether a file's scores only fall, so that its order tells nothing about shards."""
+    if parsed.boxes.score is None:
+        return False
+    score = parsed.boxes.score[parsed.places.file == file]
+    return bool(score[0] > score[-1] and (score[1:] <= score[:-1]).all())
 
 
 def padding_images(parsed: ParsedSource, found: Ints) -> list[int]:

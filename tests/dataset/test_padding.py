@@ -173,3 +173,34 @@ def test_padding_that_was_appended_to_each_images_file(data):
 def test_a_lone_detection_that_is_written_twice_is_a_duplicate(data):
     data.write({**truth(9), "out/all.txt": table([0, *range(9)], lefts=[10])})
     assert data.counts(COCO, TABLE_OUT) == (9, 9, 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "row"),
+    [
+        ("{format: mot, path: out}", "{frame},{track},1,1,9,9,.9,-1,-1,-1"),
+        (
+            "{format: table, path: out, columns: [frame, x, y, w, h, score], class: pedestrian}",
+            "{frame},1,1,9,9,.9",
+        ),
+        (
+            "{format: table, path: out, columns: [video, frame, track, x, y, w, h, score], "
+            "class: pedestrian}",
+            "v,{frame},{track},1,1,9,9,.9",
+        ),
+    ],
+    ids=["mot", "a file for each video", "a track column"],
+)
+@pytest.mark.parametrize("again", [(1, 2, 3), (4, 5, 6)])
+def test_a_second_track_on_a_target_is_no_padding(data, source, row, again):
+    rows = [row.format(frame=frame, track=1) for frame in range(1, 10)]
+    rows += [row.format(frame=frame, track=2) for frame in again]
+    data.write({"truth/v.txt": "".join(f"{n + 1},1,1,1,9,9,1,1,1\n" for n in range(9))})
+    data.write({"out/v.txt": "\n".join(rows)})
+    assert data.counts("{format: mot, path: truth}", source) == (9, 0, 3)
+
+
+def test_a_near_copy_in_a_file_that_is_sorted_by_score_is_no_padding(data):
+    rows = [f"i{n} uav {0.9 - nth / 1000} 10 10 30 30" for nth, n in enumerate([0, 1, 2, 0, 3, 4])]
+    data.write({**truth(5), "out/all.txt": "\n".join(rows)})
+    assert data.counts(COCO, TABLE_OUT) == (5, 5, 1)
