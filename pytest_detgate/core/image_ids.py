@@ -109,7 +109,8 @@ def has_extension(name: str) -> bool:
 def same_image(one: str, other: str) -> bool:
     """Says whether two names can be the same path, seen from different folders."""
     shorter, longer = sorted((f"/{image_id(one)}", f"/{image_id(other)}"), key=len)
-    return longer.endswith(shorter)
+    extensions = {name.rpartition(".")[2].lower() for name in (one, other) if has_extension(name)}
+    return longer.endswith(shorter) and len(extensions) < 2
 
 
 def _tails(name: str) -> Iterator[str]:

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES
-from pytest_detgate.core.image_ids import has_extension, image_id, video_name
+from pytest_detgate.core.image_ids import has_extension, image_id, same_image, tidy, video_name
 from pytest_detgate.core.ordering import run_starts
+from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.odd_boxes import are_zeros, tell_corners
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Categorical
@@ -101,6 +102,8 @@ class _TableReader:
         self.layout = layout
         self.headers = Headers(context, layout.headers) if layout.headers else None
         self.bare_names: dict[str, Place] = {}
+        self.file_names: dict[str, str] = {}
+        """This maps an image id to its first name that has an extension."""
         self.merged = MergedVideos()
         self.last_empty: dict[str | int, int] = {}
         """This maps a video's name or file index to the last frame that has a row with no box."""
@@ -226,8 +229,22 @@ class _TableReader:
             for row in np.flatnonzero(kept & ~has_box & context.is_truth).tolist():
                 if not has_extension(name := images[image[row]]):
                     self.bare_names[image_id(name)] = rows.place(row)
+            if context.is_truth:
+                self._check_one_file_each(rows, names["image"])
             kept &= has_box
         return self._are_filled(rows, names["class"], kept, "class") if "class" in names else kept
+
+    def _check_one_file_each(self, rows: RowBatch, images: Categorical) -> None:
+        """Refuses names such as `a.jpg` and `a.png`, which are two images with one id."""
+        for nth, name in enumerate(images.values):
+            image = image_id(name)
+            first = name if image == tidy(name) else self.file_names.setdefault(image, name)
+            if first != name and not same_image(first, name):
+                self.context.problems.add(
+                    rows.place(int((images.position == nth).argmax())),
+                    f"{quoted(name)} and {quoted(first)} are both the image {quoted(image)}",
+                    "Give each image its own name. A different extension is not enough.",
+                )
 
     def _are_filled(self, rows: RowBatch, names: Categorical, needed: Mask, column: str) -> Mask:
         """Gives one flag per row. An empty name in a ``needed`` row becomes a problem."""

@@ -170,3 +170,20 @@ def test_a_crowd_column_absorbs_the_detections_in_it(data):
     data.write({"out/a.txt": "uav .9 1 1 9 9\nuav .8 20 20 29 29\nuav .7 60 60 70 71"})
     truth = "{format: table, path: truth, columns: [class, x1, y1, x2, y2, crowd]}"
     assert data.counts(truth, TABLE_OUT) == (1, 1, 0)
+
+
+def test_a_box_above_the_header_is_not_taken_for_a_title(data):
+    data.write({"boxes.csv": f"run,3,of,2024\nb.jpg,u,0,0,9,9\n{HEADER}\na.jpg,u,0,0,9,9\n"})
+    message = data.error(NAMED)
+    assert "boxes.csv:2: looks like a box, but is above the header" in message
+    assert "boxes.csv:1" not in message
+
+
+def test_names_that_differ_in_their_extension_are_two_images(data):
+    data.write({"boxes.csv": f"{HEADER}\na.jpg,u,0,0,9,9\na.JPG,u,0,0,5,5\na,u,0,0,3,3\n"})
+    assert len(data.read(NAMED).truths) == 3
+    found = "{format: table, path: out.csv, columns: [image, class, x1, y1, x2, y2]}"
+    data.write({"out.csv": "a.jpg,u,0,0,9,9\na.png,u,0,0,5,5\n"})
+    assert "out.csv:2: 'a.png' and 'a.jpg' (out.csv:1) are both" in data.error(NAMED, found)
+    data.write({"boxes.csv": f"{HEADER}\na.jpg,u,0,0,9,9\na.png\n"})
+    assert "boxes.csv:3: 'a.png' and 'a.jpg' are both the image 'a'" in data.error(NAMED)

@@ -258,6 +258,16 @@ class Headers:
             self.found[file] = [*columns, len(cells), rows.line[row]]
             videos = (at for at, cell in enumerate(cells) if cell.startswith("video"))
             self.video_column = next(videos, None)
+            self._refuse_boxes(rows, range(candidates.start, row), columns)
+
+    def _refuse_boxes(self, rows: RowBatch, titles: range, columns: Sequence[int]) -> None:
+        """Refuses a row above the header that has a number in each column of the box."""
+        edges = [at for name, at in zip(self.names, columns, strict=False) if name in BOX_COLUMNS]
+        for row in titles:
+            cells = rows.row(row)
+            if all(at < len(cells) and is_number(cells[at]) for at in edges):
+                what = "looks like a box, but is above the header"
+                self.context.problems.add(rows.place(row), what, "Move the header above it.")
 
     def _class_name_column(self, cells: list[str]) -> int:
         titles = ["" if cell in self.wanted else re.sub("[ _-]", "", cell) for cell in cells]
