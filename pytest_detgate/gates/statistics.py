@@ -15,9 +15,10 @@ from pytest_detgate.gates.wording import scope_text
 from pytest_detgate.metrics import bounds, permutation_test
 from pytest_detgate.metrics.comparison import Comparison
 from pytest_detgate.metrics.metric import Metric
-from pytest_detgate.model_run import Counts
+from pytest_detgate.model_run import Counts, Scope
 from pytest_detgate.spec.section import EACH
 
+_MANY_HITS = 10
 _VIDEOS_NAMED = 5
 
 
@@ -99,8 +100,7 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
     if metric.accepts("percentile") and (check.gate.percentile or 100) == 100:
         untested = "`significance` was not used: on a time, it needs a `percentile`"
         return replace(verdict, message=f"{verdict.message} ({untested})")
-    candidate, baseline = runs.both
-    before = baseline.per_image(scope)
+    before = runs.both[1].per_image(scope)
     at_risk, units = (
         int(np.count_nonzero(np.bincount(images.unit[chosen])))
         for chosen in (_can_get_worse(metric, before), before.images)
@@ -115,8 +115,7 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
             f"worse than the baseline. `significance: {level:g}` needs at least {needed}, so "
             f"`{check.key}` could never fail. Add {unit}s, or remove `significance`.",
         )
-    # Detecting nothing at all of a class or slice is a broken export, not chance.
-    if verdict.status == "held" or not candidate.total(replace(scope, size=None)).detections:
+    if verdict.status == "held" or _has_lost_a_class(runs, replace(scope, size=None)):
         return verdict
     if verdict.value == math.inf:  # An infinite time breaches any limit.
         return verdict
@@ -131,6 +130,18 @@ def with_significance(check: Check, runs: Comparison, verdict: Verdict, level: f
     if images.video is not None and (doubled := _doubled_mistakes(check, runs, level)):
         return replace(verdict, advice=(f"This fails although {test}. {doubled}",))
     return replace(verdict, status="held", remark=f"not significant at {level:g}: {test}")
+
+
+def _has_lost_a_class(runs: Comparison, scope: Scope) -> bool:
+    """Says whether the candidate detects nothing of the scope, or of a common class in it.
+
+    That is a broken export, and not chance.
+    """
+    candidate, baseline = runs.both
+    is_lost = candidate.per_class(scope).detections == 0
+    if scope.class_id is not None:
+        return bool(is_lost[scope.class_id])
+    return bool(is_lost.all() or is_lost[baseline.per_class(scope).hits >= _MANY_HITS].any())
 
 
 def _doubled_mistakes(check: Check, runs: Comparison, level: float) -> str | None:

@@ -270,6 +270,17 @@ def test_a_class_that_goes_silent_is_never_put_down_to_chance(project):
     assert only(project.gates()).outcome == "failed"
 
 
+@pytest.mark.parametrize(("birds", "outcome"), [(9, "passed"), (10, "failed")])
+def test_nor_is_a_common_class_that_goes_silent_in_a_pool(project, birds, outcome):
+    images, boxes = frames(40), [f"{50 + 20 * n} 0 {59 + 20 * n} 9" for n in range(birds)]
+    truths, old, new = one_truth_each(images), finds(images), finds(images)
+    truths["f000"] = [TRUTH, *(f"bird {box}" for box in boxes)]
+    for model, score in ((old, 0.9), (new, 0.1)):
+        model["f000"] = [HIT, *(f"bird {score} {box}" for box in boxes)]
+    project.scene(truths, new, "gates: [{max_misses_increase: 0, significance: 0.05}]", old)
+    assert only(project.gates()).outcome == outcome
+
+
 @pytest.mark.parametrize(
     "limit",
     ["max_false_positives_increase: 0", "max_fppi_increase: 0", "max_precision_decrease: 0"],
