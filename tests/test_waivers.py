@@ -380,3 +380,20 @@ def test_waivers_silence_no_sanity_check(project, check, candidate, baseline):
     )
     assert project.evaluate().sanity == before
     assert project.error().startswith(check)
+
+
+@pytest.mark.parametrize("name", ["untill", "Expires"])
+def test_dates_under_another_header_never_make_a_waiver_permanent(project, name):
+    scene(project, ["UAV 0 0 10 10"], [])
+    row, header = "007,UAV,miss,0,0,10,10,a cloud,2020-01-31", HEADER.replace("until", name)
+    waive(project, row, header=header)
+    assert f"waivers.csv:1: the column '{name.lower()}' has dates" in project.error()
+    waive(project, row, header=header.replace("\n", ",until\n"))
+    assert project.evaluate().passed
+
+
+def test_a_candidate_that_is_named_after_a_date_is_no_expiry(project):
+    scene(project, ["UAV 0 0 10 10"], [])
+    row = "007,UAV,miss,0,0,10,10,a cloud,2020-01-31"
+    waive(project, row, header=HEADER.replace("until", "candidate"))
+    assert project.evaluate().passed

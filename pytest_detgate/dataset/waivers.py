@@ -21,13 +21,14 @@ from pytest_detgate.core.errors import DataError, Place, Problems, short_path
 from pytest_detgate.core.image_ids import UNKNOWN, ImageIndex, find_videos, tidy
 from pytest_detgate.core.waivers import Covered, WaiverBoxes, Waivers
 from pytest_detgate.core.wording import counted, first_few, listing, quoted
-from pytest_detgate.dataset.headed_table import HeadedTable, Row
+from pytest_detgate.dataset.headed_table import HeadedTable, Row, cells_at
 from pytest_detgate.dataset.images import check_one_fits
 from pytest_detgate.formats.format import CORNERS
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import read_rows
 from pytest_detgate.formats.parsing.text import read_bytes, sharing_encoding
 from pytest_detgate.formats.parsing.values import read_numbers
+from pytest_detgate.result.mistakes import COLUMNS as MISTAKE_COLUMNS
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.section import blamed_on, is_a_reason, one_spelling
 
@@ -46,6 +47,7 @@ def with_waivers(spec: Spec, dataset: Dataset) -> Dataset:
     assert spec.waivers
     with blamed_on(spec, "waivers"):
         whole = _Table.read(spec.waivers, spec.truth.encoding)
+    _check_no_stray_dates(whole)
     is_expired = _is_expired(whole)
     table = whole.rows_where(~is_expired)  # An expired row may be about an image that has gone.
     _check_reasons(table)
@@ -120,6 +122,18 @@ def _check_header(header: list[str], place: Place) -> None:
         raise DataError(
             f"{place}: the header of the waivers has no column {listing(lacking)}. Add it."
         )
+
+
+def _check_no_stray_dates(table: _Table) -> None:
+    """Refuses dates under another header if there is no `until`, since they may be meant for it."""
+    for at, name in enumerate(() if "until" in table.header else table.header):
+        cells = set(filter(None, cells_at(table.rows, at)))
+        if cells and name not in (*_COLUMNS, *MISTAKE_COLUMNS) and all(map(dates_meant, cells)):
+            raise DataError(
+                f"{Place(table.path, table.header_line)}: the column {quoted(name)} has dates, and "
+                "there is no `until`. If the waivers end on these dates, call the column `until`. "
+                "If not, add an empty column `until`."
+            )
 
 
 def _is_expired(table: _Table) -> Mask:

@@ -25,12 +25,8 @@ from pytest_detgate.core.progress import Progress, progress_bar
 from pytest_detgate.core.waivers import DECIMALS
 from pytest_detgate.formats.image_files import read_image_size
 from pytest_detgate.result import RunResult, SpecResult
-from pytest_detgate.result.mistakes import MistakeImage, MistakeTable
+from pytest_detgate.result.mistakes import COLUMNS, MistakeImage, MistakeTable
 
-COLUMNS = (
-    "spec", "candidate", "image", "file", "video", "frame", "class", "size", "mistake",
-    "x1", "y1", "x2", "y2", "score", "cause", "new",
-)  # fmt: skip
 _DESCRIPTION = "The misses and false positives that pytest-detgate found"
 _AT_ONCE = 2_000
 _FLAGS = {True: "true", False: "false", None: ""}

@@ -6,6 +6,12 @@ from msgspec import Struct
 
 Kind = Literal["miss", "false positive"]
 
+COLUMNS = (
+    "spec", "candidate", "image", "file", "video", "frame", "class", "size", "mistake",
+    "x1", "y1", "x2", "y2", "score", "cause", "new",
+)  # fmt: skip
+"""The file of mistakes has these columns."""
+
 
 class Span(Struct, frozen=True):
     """Some frames of one video in which one thing went wrong."""
