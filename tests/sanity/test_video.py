@@ -196,3 +196,19 @@ def test_the_checks_make_no_id_for_each_frame(project, monkeypatch):
 def test_a_marker_selects_the_gates_of_one_video(project):
     evaluate(project, FOUND, gates="[{video: each, max_misses: 0}, {max_misses: 0}]")
     project.run("-m", "detgate(video='b')").assert_outcomes(passed=1, deselected=3)
+
+
+def test_still_images_in_a_sequence_are_told_to_set_the_first_frame(project):
+    def write(name, rows, step):
+        lines = (",".join(map(str, (f"{v}_{n + step}", *box))) for v, n, *box in rows)
+        project.write(f"{name}.csv", "\n".join(lines))
+
+    truths = flights(speed=25)
+    write("truth", truths, -1)
+    write("new", [row for row in detected(truths) if row[1] < FRAMES], 0)
+    table = TABLE.replace("video, frame", "image")
+    spec = f"truth: {table % 'truth'}\npredictions: {table % 'new'}\nsequence: '(.)_'\n"
+    project.spec(spec + "gates: [{max_misses: 3}]")
+    project.run().stdout.fnmatch_lines(["*one frame earlier*Set `first_frame`*"])
+    project.spec(spec.replace("new.csv", "new.csv, first_frame: 1") + "gates: [{max_misses: 3}]")
+    assert project.evaluate().passed

@@ -143,10 +143,11 @@ def frames_around(dataset: Dataset, own: Ints) -> Ints:
 def _set_first_frame(run: ModelRun, source: PredictionSource, step: int) -> str | None:
     """Tells the user to set `first_frame`, if the source's rows or files have frame numbers."""
     ids = run.dataset.images.ids
-    if source.is_model or source.file_format.has_a_row_per_frame or not isinstance(ids, FrameIds):
+    has_numbers = isinstance(ids, FrameIds) or source.format != "coco"  # COCO may join by its ids.
+    if source.is_model or source.file_format.has_a_row_per_frame or not has_numbers:
         return None
     first = source.read_options().first_frame
-    if first is None and "frame" in (source.columns or ()):
+    if first is None and "frame" in (source.columns or ()) and isinstance(ids, FrameIds):
         first = ids.videos[0].first
     if first is None or first + step < 0:
         place = source.at("first_frame")
