@@ -38,3 +38,13 @@ def test_the_commands_give_the_output_that_the_page_shows(project, monkeypatch):
             for excerpt in text.split("[...]\n"):
                 assert excerpt.strip("\n") in output
     assert exit_codes == [0, 1, 1, 1, 0, 0]
+
+
+def test_a_stored_baseline_does_not_call_its_low_scores_no_output(project):
+    truths = {image: ["UAV 0 0 9 9"] for image in "ab"}
+    detections = {"a": ["UAV 0.9 0 0 9 9"], "b": ["UAV 0.1 0 0 9 9"]}
+    project.scene(truths, detections, "gates: [{max_new_misses: 0}]")
+    project.evaluate(update=True)
+    project.run().stdout.fnmatch_lines(
+        ["predictions *; 1 detection, 0 images with no output*", "stored baseline *; 1 detection"]
+    )

@@ -71,7 +71,7 @@ def _model(run: ModelRun) -> ModelRecord:
         digest=origin.digest and origin.digest[:_DIGEST_LENGTH],
         min_score=scores if len(set(scores.values())) > 1 else next(iter(scores.values()), None),
         from_cache=origin.from_cache,
-        images_without_rows=int(np.count_nonzero(~run.has_rows)),
+        images_without_rows=int(np.count_nonzero(~run.has_rows)) if run.has_all_scores else None,
         detections=detections,
         dropped={reason: int(count) for reason, count in dropped.items() if count},
     )

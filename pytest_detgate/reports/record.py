@@ -47,8 +47,9 @@ def _model_text(model: ModelRecord, images: int) -> str:
         identity.append(f"min_score {score_text(model.min_score)}")
     if model.from_cache is not None:
         identity.append(f"{model.from_cache:,} of {counted(images, 'result')} from the cache")
-    without_rows = counted(model.images_without_rows, "image")
-    counts = f"{counted(model.detections, 'detection')}, {without_rows} with no output"
+    counts = counted(model.detections, "detection")
+    if model.images_without_rows is not None:
+        counts += f", {counted(model.images_without_rows, 'image')} with no output"
     return f"{', '.join(identity)}; {counts}{_by_reason('dropped', model.dropped)}"
 
 

@@ -182,7 +182,8 @@ class ModelRecord(Struct, frozen=True):
     min_score: float | dict[str, float] | None
     from_cache: int | None
     """For a model that was run, the number of images whose results came from the cache."""
-    images_without_rows: int
+    images_without_rows: int | None
+    """It is None for a stored baseline that lacks its low scores."""
     detections: int
     """The number of hits and false positives."""
     dropped: dict[str, int]
