@@ -28,7 +28,7 @@ _SOURCES_KEPT = 3
 
 
 class Loader:
-    """Reads sources, and keeps them so that several specs in one run read each source once.
+    """Reads sources, and keeps them so that several specs can share them.
 
     Every method raises DataError, with all the problems that it found.
     """

@@ -26,7 +26,7 @@ class Passes:
         truths: Boxes,
         detections: Boxes,
         criteria: TruthCriteria,
-        may_be_false: Mask | None = None,
+        may_be_false: Mask | None,
     ) -> None:
         """A detection without its flag in ``may_be_false`` can be a hit, and is never false."""
         is_coco = rules.protocol == "coco"
