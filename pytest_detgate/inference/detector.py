@@ -92,8 +92,34 @@ class Clip(msgspec.Struct, frozen=True):
     def place(self) -> str:
         return str(Place(self.file.path))
 
+    @property
+    def length(self) -> int:
+        return self.file.length
 
-Input = HashedImage | Frame | Clip
+    def place_of(self, index: int) -> str:
+        return frame_place(self.file.path, self.file.first + index)
+
+
+class ImageClip(msgspec.Struct, frozen=True):
+    """A video whose frames are image files, in the order in which they are played."""
+
+    frames: Sequence[HashedImage]
+    key: str
+
+    @property
+    def place(self) -> str:
+        return self.place_of(0)
+
+    @property
+    def length(self) -> int:
+        return len(self.frames)
+
+    def place_of(self, index: int) -> str:
+        return self.frames[index].place
+
+
+AnyClip = Clip | ImageClip
+Input = HashedImage | Frame | AnyClip
 
 
 class InputError(DataError):
@@ -157,7 +183,7 @@ KeyedOutput = tuple[str, ModelOutput]
 """An image's or video's key with its detections, or `MODEL_INFO_KEY` with the model's info."""
 
 
-def outputs_of(detector: Any, items: Sequence[HashedImage | Clip]) -> Generator[KeyedOutput]:
+def outputs_of(detector: Any, items: Sequence[HashedImage | AnyClip]) -> Generator[KeyedOutput]:
     """Yields the model's info, and then the detections in each image or video."""
     yield MODEL_INFO_KEY, detector.info
     yield from zip((item.key for item in items), detector.detect(items), strict=True)

@@ -13,7 +13,7 @@ from functools import cache, partial
 
 from pytest_detgate.core.errors import DataError
 from pytest_detgate.inference.detector import (
-    Clip,
+    AnyClip,
     Detector,
     DetectorFactory,
     HashedImage,
@@ -46,7 +46,7 @@ def run_on_executor(
     executor: Executor,
     model_key: str,
     factory: DetectorFactory,
-    items: Sequence[HashedImage | Clip],
+    items: Sequence[HashedImage | AnyClip],
     are_long: bool = False,
 ) -> Generator[KeyedOutput]:
     """Yields every image's result in any order, or raises the earliest image's error.
@@ -95,7 +95,10 @@ def run_on_executor(
 
 
 def _submit(
-    executor: Executor, model_key: str, pickled: bytes | None, items: Sequence[HashedImage | Clip]
+    executor: Executor,
+    model_key: str,
+    pickled: bytes | None,
+    items: Sequence[HashedImage | AnyClip],
 ) -> Future[_Reply]:
     """Submits a batch. If the executor refuses it, this gives a failed future."""
     try:
@@ -106,7 +109,7 @@ def _submit(
         return failed
 
 
-def _reply(future: Future[_Reply], send_again: _Send, first: HashedImage | Clip) -> _Reply:
+def _reply(future: Future[_Reply], send_again: _Send, first: HashedImage | AnyClip) -> _Reply:
     """Waits for a batch, and sends it once more if the executor failed it."""
     try:
         # Dask fails a finished batch if its worker dies just as the result is fetched.
@@ -133,7 +136,7 @@ def _pickled(factory: DetectorFactory) -> bytes:
 
 
 def _run_batch(
-    call_id: str, model_key: str, pickled: bytes | None, items: Sequence[HashedImage | Clip]
+    call_id: str, model_key: str, pickled: bytes | None, items: Sequence[HashedImage | AnyClip]
 ) -> _Reply:
     """Runs one batch on a worker.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable, Generator, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pytest_detgate.core.boxes import Floats
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.wording import counted, listing
 from pytest_detgate.inference.detector import (
-    Clip,
+    AnyClip,
     Frame,
     HashedImage,
     ImageDetections,
@@ -42,10 +43,13 @@ class UserFunction:
     def __call__(self, image: Input, argument: object) -> Any:
         return self._call(image, self._function, argument)
 
-    def reset(self, clip: Clip) -> None:
+    @property
+    def keeps_state(self) -> bool:
+        return _reset_of(self._function) is not None
+
+    def reset(self, clip: AnyClip) -> None:
         """Calls the callable's ``reset`` method, if it has one, as a new video starts."""
-        owner = self._function.__self__ if inspect.ismethod(self._function) else self._function
-        if callable(reset := getattr(owner, "reset", None)):
+        if (reset := _reset_of(self._function)) is not None:
             self._call(clip, reset)
 
     def _call(self, image: Input, function: Callable[..., Any], *arguments: object) -> Any:
@@ -60,6 +64,15 @@ class UserFunction:
                 calls[3:-3] = ["\n  ..."]
             problem = f"{self.title} raised {describe_error(error)}{''.join(calls)}"
             raise InputError(image, problem) from None
+
+
+def _reset_of(function: object) -> Callable[[], object] | None:
+    """Finds ``reset`` on a callable, on the object of a method, or inside a ``partial``."""
+    owner = function.__self__ if inspect.ismethod(function) else function
+    reset: Callable[[], object] | None = getattr(owner, "reset", None)
+    if callable(reset):
+        return reset
+    return _reset_of(owner.func) if isinstance(owner, partial) else None
 
 
 class FixtureDetector:

@@ -24,6 +24,7 @@ from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
     HashedImage,
+    ImageClip,
     ImageDetections,
     KeyedOutput,
     digest_of,
@@ -31,8 +32,10 @@ from pytest_detgate.inference.detector import (
     outputs_of,
 )
 from pytest_detgate.inference.executor import run_on_executor
+from pytest_detgate.inference.identity import ModelIdentity
 from pytest_detgate.inference.joining import JoinedDetections, as_parsed
 from pytest_detgate.inference.running import CachedRun
+from pytest_detgate.inference.videos import VideoRun, user_functions
 from pytest_detgate.spec.sources import PredictionSource
 
 _FILES_PER_HASH_TASK = 64
@@ -42,10 +45,13 @@ def detect_on_image_files(
     source: PredictionSource, images: Images, host: ModelHost
 ) -> tuple[ParsedSource, Origin]:
     files = _hash_files(source, images, host.progress)
-    run = _ImageRun(identify_with_input(source, host), source.executor, host, files)
+    model = identify_with_input(source, host)
+    if images.video is not None and any(each.keeps_state for each in user_functions(source, host)):
+        return _detect_in_order(model, source, images, files, host)
+    run = _ImageRun(model, source.executor, host, files)
     outputs = run.outputs()
     results = [outputs[file.key] for file in files]
-    _check_sizes(source, images, files, results)
+    _check_sizes(source, images, files, [found.size for found in results])
     joined = JoinedDetections()
     for number, (file, found) in enumerate(zip(files, results, strict=True)):
         joined.add(number, found, file.place)
@@ -53,6 +59,34 @@ def detect_on_image_files(
     places = Places([file.path for file in files], image)
     parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
     return parsed, run.origin(sum(file.key in run.reused for file in files))
+
+
+def _detect_in_order(
+    model: ModelIdentity,
+    source: PredictionSource,
+    images: Images,
+    files: Sequence[HashedImage],
+    host: ModelHost,
+) -> tuple[ParsedSource, Origin]:
+    """Runs a model that keeps state on whole videos, as if they were video files."""
+    assert images.video is not None
+    assert images.frame is not None
+    _check_sizes(source, images, files, [None] * len(files))
+    order = np.lexsort((images.frame, images.video)).astype(np.int32)
+    videos, clips = np.split(order, np.flatnonzero(np.diff(images.video[order])) + 1), []
+    for video in videos:
+        frames = [files[image] for image in video.tolist()]
+        clips.append(ImageClip(frames, digest_of([frame.key for frame in frames])))
+    run = VideoRun(model, source, host, clips)
+    outputs = run.outputs()
+    joined, owners = JoinedDetections(), []
+    for number, (clip, video) in enumerate(zip(clips, videos, strict=True)):
+        joined.add(number, outputs[clip.key].found, clip.place)
+        owners.append(video[np.frombuffer(outputs[clip.key].indexes, "<i4")])
+    image = np.concatenate(owners)
+    places = Places([file.path for file in files], image)
+    parsed = as_parsed(joined.as_one(), image, images.ids, places, outputs[MODEL_INFO_KEY])
+    return parsed, run.origin(sum(clip.length for clip in clips if clip.key in run.reused))
 
 
 class _ImageRun(CachedRun[HashedImage]):
@@ -111,13 +145,13 @@ def _check_sizes(
     source: PredictionSource,
     images: Images,
     files: Sequence[HashedImage],
-    results: Sequence[ImageDetections],
+    decoded_sizes: Sequence[tuple[int, int] | None],
 ) -> None:
     """Refuses an image file of another size than the truth states, as no box would match there."""
     seen, stated = np.full_like(images.size, np.nan), images.size
     for image in np.flatnonzero(~np.isnan(stated).any(axis=1)).tolist():
         with suppress(DataError):  # A fixture may read files that Pillow cannot.
-            seen[image] = results[image].size or read_image_size(files[image].path)
+            seen[image] = decoded_sizes[image] or read_image_size(files[image].path)
     differs = (np.abs(seen - stated) >= 1).any(axis=1)
     if source.fixture and not source.takes_arrays:
         # The callable and the labels may both ignore the EXIF orientation.

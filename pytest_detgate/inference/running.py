@@ -16,14 +16,14 @@ from pytest_detgate.inference import ModelHost
 from pytest_detgate.inference.cache import ResultCache
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
-    Clip,
+    AnyClip,
     HashedImage,
     InputError,
     KeyedOutput,
 )
 from pytest_detgate.inference.identity import ModelIdentity
 
-Item = TypeVar("Item", HashedImage, Clip)
+Item = TypeVar("Item", HashedImage, AnyClip)
 
 
 class CachedRun(Generic[Item]):

@@ -1,4 +1,4 @@
-"""Runs a model on the frames of video files. The cache and the executor work on whole videos."""
+"""Runs a model on the frames of videos. The cache and the executor work on whole videos."""
 
 from __future__ import annotations
 
@@ -29,19 +29,22 @@ from pytest_detgate.inference.arrays import identify_with_input
 from pytest_detgate.inference.cache import keys_to_check
 from pytest_detgate.inference.detector import (
     MODEL_INFO_KEY,
+    AnyClip,
     Clip,
     DetectorFactory,
     Frame,
+    HashedImage,
+    ImageClip,
     InputError,
     KeyedOutput,
     VideoDetections,
     digest_of,
     file_digest,
-    frame_place,
     outputs_of,
 )
 from pytest_detgate.inference.executor import run_on_executor
 from pytest_detgate.inference.fixture import UserFunction
+from pytest_detgate.inference.identity import ModelIdentity
 from pytest_detgate.inference.joining import JoinedDetections, as_parsed
 from pytest_detgate.inference.running import CachedRun
 from pytest_detgate.spec.sources import PredictionSource
@@ -58,15 +61,7 @@ def detect_on_videos(
 ) -> tuple[ParsedSource, Origin]:
     files, set_frames = _files_and_frames(source, images)
     clips = _hash_videos(files, host.progress)
-    model = identify_with_input(source, host)
-    names = filter(None, (source.fixture, source.transform))
-    functions = [UserFunction(f"the fixture {name!r}", host.fixture(name)) for name in names]
-    model = replace(
-        model,
-        make_detector=partial(VideoDetector, model.make_detector, functions),
-        worker_key=digest_of(model.worker_key, "videos"),
-    )
-    run = _VideoRun(model, source.executor, host, clips)
+    run = VideoRun(identify_with_input(source, host), source, host, clips)
     outputs = run.outputs()
 
     joined, indexes = JoinedDetections(), []
@@ -80,6 +75,11 @@ def detect_on_videos(
     reused = [number for number, clip in enumerate(clips) if clip.key in run.reused]
     cached_frames = int(np.bincount(set_frames.video)[reused].sum())
     return parsed.drop(parsed.boxes.image < 0, _OUTSIDE_THE_SET), run.origin(cached_frames)
+
+
+def user_functions(source: PredictionSource, host: ModelHost) -> list[UserFunction]:
+    names = filter(None, (source.fixture, source.transform))
+    return [UserFunction(f"the fixture {name!r}", host.fixture(name)) for name in names]
 
 
 class _SetFrames(msgspec.Struct, frozen=True):
@@ -134,22 +134,36 @@ def _key_of(file: VideoFile, progress: Progress) -> str:
     return digest_of(content, file.length, video_files.decoder_version(), reader)
 
 
-class _VideoRun(CachedRun[Clip]):
-    """A run on video files. Its check repeats whole videos, since a model may keep state."""
+class VideoRun(CachedRun[AnyClip]):
+    """A run on whole videos. Its check repeats some of them, since a model may keep state."""
 
     unit = "frame"
 
-    def _to_check(self, results: Mapping[str, VideoDetections]) -> list[Clip]:
+    def __init__(
+        self,
+        model: ModelIdentity,
+        source: PredictionSource,
+        host: ModelHost,
+        clips: Sequence[AnyClip],
+    ) -> None:
+        model = replace(
+            model,
+            make_detector=partial(VideoDetector, model.make_detector, user_functions(source, host)),
+            worker_key=digest_of(model.worker_key, "videos"),
+        )
+        super().__init__(model, source.executor, host, clips)
+
+    def _to_check(self, results: Mapping[str, VideoDetections]) -> list[AnyClip]:
         """Also chooses the longest video, in which a model's state can drift most."""
         keys = keys_to_check({key: own.found for key, own in results.items()})
         keys.add(max(results, key=lambda key: self._size(self._items[key])))
         return [self._items[key] for key in keys]
 
-    def _size(self, item: Clip) -> int:
-        return item.file.length
+    def _size(self, item: AnyClip) -> int:
+        return item.length
 
     def _run(
-        self, items: Sequence[Clip], executor: Executor | None, progress: Progress
+        self, items: Sequence[AnyClip], executor: Executor | None, progress: Progress
     ) -> Generator[KeyedOutput]:
         key, factory = self._model.worker_key, self._model.make_detector
         if executor is not None:
@@ -168,7 +182,7 @@ class VideoDetector:
         self.info = self._detector.info
         self.progress = Progress()
 
-    def detect(self, clips: Sequence[Clip]) -> Generator[VideoDetections]:
+    def detect(self, clips: Sequence[AnyClip]) -> Generator[VideoDetections]:
         for clip in clips:
             _check_unchanged(clip)
             with _in_user_code if self._functions else nullcontext():
@@ -176,24 +190,29 @@ class VideoDetector:
             _check_unchanged(clip)
             yield output
 
-    def _detect_in(self, clip: Clip) -> VideoDetections:
-        file = clip.file
+    def _detect_in(self, clip: AnyClip) -> VideoDetections:
         for function in self._functions:
             function.reset(clip)
         joined, checksum = JoinedDetections(), 0
         with (
-            closing(_decoded_ahead(file)) as frames,
+            closing(_frames_of(clip)) as frames,
             closing(self._detector.detect(frames)) as results,
         ):
             for index, found in enumerate(results):
-                joined.add(index, found, frame_place(file.path, file.first + index))
+                joined.add(index, found, clip.place_of(index))
                 self.progress.update()
                 checksum = zlib.crc32(found.input_checksum.to_bytes(4, "big"), checksum)
         found = replace(joined.as_one(), input_checksum=checksum)
         return VideoDetections(found, joined.owners.astype("<i4").tobytes())
 
 
-def _check_unchanged(clip: Clip) -> None:
+def _frames_of(clip: AnyClip) -> Generator[HashedImage | Frame]:
+    yield from clip.frames if isinstance(clip, ImageClip) else _decoded_ahead(clip.file)
+
+
+def _check_unchanged(clip: AnyClip) -> None:
+    if isinstance(clip, ImageClip):  # Each of its files is checked as it is read.
+        return
     try:
         key = _key_of(clip.file, Progress())
     except FileError as error:

@@ -9,6 +9,7 @@ import re
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import av
 import numpy as np
@@ -90,6 +91,7 @@ def test_a_model_may_keep_state_within_a_video(lab):
     spec(lab, "fixture: model")
     assert lab.counts(model=Counter()) == (120, 0, 0)
     assert lab.counts(model=Counter().__call__) == (120, 0, 0)  # A method has its object's reset.
+    assert lab.counts(model=partial(Counter().__call__)) == (120, 0, 0)
 
 
 @pytest.mark.parametrize("make_pool", [threads, processes])
@@ -292,3 +294,45 @@ def test_the_report_crops_the_frame_of_each_mistake(lab):
     for crop in crops:
         pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(crop))))
         assert bright_box(pixels)[0::2] == (10, 18)  # The square is in the middle.
+
+
+@pytest.fixture
+def frame_files(lab):
+    """Two videos as image files, whose names do not sort in the order of their frames."""
+    for name in "ab":
+        for index in range(12):
+            lab.image_file(f"{name}/{index + 1}.png", numbered(index))
+    label(lab.project, dict.fromkeys("ab", range(12)))
+    return lambda predictions: lab.project.spec(
+        f"truth: {{{TABLE}, images: images}}\npredictions: {{{predictions}}}\n"
+        f"min_score: 0.5\nmatch: {{iou: 0.9}}\n{GATES}\n"
+    )
+
+
+def test_a_model_with_reset_gets_image_files_as_whole_videos(lab, frame_files):
+    frame_files("fixture: model")
+    assert lab.counts(model=Counter()) == (24, 0, 0)
+
+
+@pytest.mark.parametrize("make_pool", [threads, processes])
+def test_an_executor_keeps_the_image_files_of_a_video_together(
+    lab, frame_files, make_pool, monkeypatch, request
+):
+    monkeypatch.syspath_prepend(request.config.rootpath)
+    frame_files("fixture: model, executor: pool")
+    with make_pool() as pool:
+        assert lab.counts(model=Counter(), pool=pool) == (24, 0, 0)
+
+
+def test_image_files_are_cached_as_whole_videos_for_a_model_with_reset(
+    lab, frame_files, monkeypatch
+):
+    frame_files(f"{CACHED}, input: array")
+    monkeypatch.setenv("LOSE_AFTER", "9")
+    for cached in (0, 12):
+        lines = ["*misses: 6 is over*", f"* {cached} of 24 results from the cache*"]
+        lab.project.run().stdout.fnmatch_lines(lines)
+    lab.log("seen")
+    lab.image_file("b/5.png", numbered(4) // 255 * 254)
+    lab.project.run().stdout.fnmatch_lines(["*misses: 6 is over*"])
+    assert len(lab.log("seen")) == 24
