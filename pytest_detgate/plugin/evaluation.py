@@ -16,7 +16,7 @@ from pytest_detgate.core.errors import Place
 from pytest_detgate.gates.checks import Check, Plan
 from pytest_detgate.inference import ModelHost
 from pytest_detgate.pipeline import Request, make_plans, run_plans
-from pytest_detgate.plugin.fixtures import model_host
+from pytest_detgate.plugin.fixtures import LabelsChanged, model_host
 from pytest_detgate.plugin.workspace import WORKSPACE, SpecKey
 from pytest_detgate.reports.problems import problems_of, without_repeats
 from pytest_detgate.reports.text import gate_text
@@ -56,10 +56,12 @@ class SpecRun:
 
         def run() -> list[SpecResult]:
             jobs = [self._job(candidate, request) for candidate in chosen]
-            judged = run_plans(jobs, self._workspace.loader())
-            return [
-                one.with_mistakes() if self._option("mistakes") else one.result for one in judged
-            ]
+            try:
+                return self._results_of(jobs)
+            except LabelsChanged as error:
+                return self._results_of(
+                    [(replace(plan, error=str(error)), host, own) for plan, host, own in jobs]
+                )
 
         try:
             workspace, path = self._workspace, self.node.path
@@ -73,6 +75,10 @@ class SpecRun:
             raise
         for candidate, result in zip(chosen, results, strict=True):
             candidate.result = result
+
+    def _results_of(self, jobs: Sequence[tuple[Plan, ModelHost, Request]]) -> list[SpecResult]:
+        judged = run_plans(jobs, self._workspace.loader())
+        return [one.with_mistakes() if self._option("mistakes") else one.result for one in judged]
 
     def _job(
         self, candidate: Candidate, request: pytest.FixtureRequest

@@ -57,6 +57,9 @@ class Workspace:
     def pytest_fixture_setup(self) -> None:
         self.loader.cache_clear()
 
+    def pytest_fixture_post_finalizer(self) -> None:
+        self.loader.cache_clear()
+
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         if not hasattr(item, "complete_detgate_report"):
             self.loader.cache_clear()

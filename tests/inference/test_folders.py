@@ -234,3 +234,36 @@ def test_an_autouse_fixture_may_choose_the_model(lab, in_each_folder):
         own = "\n        import pytest" + choose % ("", repr(folder))
         spec_in(lab, folder, own if in_each_folder else "")
     lab.project.run("day", "night").assert_outcomes(passed=3, failed=1)
+
+
+SYNCING = """
+    @pytest.fixture(scope="session", autouse=%s)
+    def labels():
+        (HERE / "truth/c.txt").write_text(%r)
+
+    @pytest.fixture(scope="session")
+    def synced(labels):
+        return find
+"""
+ONE_CAR, TWO_CARS = "car 10 10 30 20", "car 10 10 30 20\ncar 40 20 50 30"
+
+
+@pytest.mark.parametrize(
+    ("autouse", "text", "outcomes"),
+    [
+        (False, TWO_CARS, {"errors": 4}),
+        (True, TWO_CARS, {"passed": 2, "failed": 2}),
+        (False, ONE_CAR, {"passed": 4}),
+    ],
+    ids=["too late", "autouse", "the same labels"],
+)
+def test_no_gate_passes_on_labels_that_a_models_fixture_replaced(lab, autouse, text, outcomes):
+    lab.conftest(SYNCING % (autouse, text))
+    spec = lab.path / "gate.detgate.yaml"
+    candidates = "candidates: {a: {fixture: detector}, b: {fixture: synced}}"
+    spec.write_text(spec.read_text().replace("predictions: {fixture: detector}", candidates))
+    result = lab.project.run()
+    result.assert_outcomes(**outcomes)
+    assert ("while the fixture 'synced' was loading" in result.stdout.str()) == (
+        "errors" in outcomes
+    )

@@ -156,3 +156,28 @@ def test_each_is_an_error_if_a_name_appears_after_collection(project, scope, fil
     result = project.run()
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["*the truth gained 'w' after pytest collected the tests*"])
+
+
+def test_a_spec_reads_the_export_that_a_teardown_put_back(project):
+    spec = project.scene(
+        {"a": ["a 0 0 9 9"]}, {"a": ["a 0.9 50 50 59 59"]}, "gates: [{max_misses: 0}]"
+    )
+    text = spec.read_text()
+    for name in ("truth", "predictions"):
+        text = text.replace(f"path: {name}", f"path: '{project.path / name}'")
+    project.spec(text)
+    project.spec(text, "better/gate")
+    project.write(
+        "better/conftest.py",
+        """
+        import pathlib, pytest
+
+        @pytest.fixture(autouse=True, scope="module")
+        def export():
+            released = (file := pathlib.Path("predictions/a.txt")).read_text()
+            file.write_text("a 0.9 0 0 9 9")
+            yield
+            file.write_text(released)
+        """,
+    )
+    project.run("better", "gate.detgate.yaml").assert_outcomes(passed=1, failed=1)
