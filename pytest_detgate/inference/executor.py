@@ -22,6 +22,7 @@ from pytest_detgate.inference.detector import (
     describe_error,
     outputs_of,
 )
+from pytest_detgate.inference.modules import check_modules, module_digests, note_modules
 
 MOST_PER_BATCH = 16
 FEWEST_BATCHES = 64  # A small set must still reach every worker.
@@ -127,12 +128,19 @@ def _pickled(factory: DetectorFactory) -> bytes:
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(factory))
+        return bytes(cloudpickle.dumps((factory, module_digests())))
     except Exception as error:
         raise DataError(
             f"the model cannot be sent to the executor's workers ({describe_error(error)}). "
             "Make the callable load the model when it is first called, or use threads."
         ) from None
+
+
+def _unpickled(pickled: bytes) -> DetectorFactory:
+    sent: tuple[DetectorFactory, dict[str, str]] = pickle.loads(pickled)
+    factory, digests = sent
+    check_modules(digests)
+    return factory
 
 
 def _run_batch(
@@ -146,7 +154,7 @@ def _run_batch(
     try:
         with _loading:
             if (detector := _loaded.get(key)) is None:
-                if not (factory := pickle.loads(pickled) if pickled else _offered.get(key)):
+                if not (factory := _unpickled(pickled) if pickled else _offered.get(key)):
                     return None
                 for oldest in list(_loaded)[: 1 - _MOST_LOADED]:
                     _loaded.pop(oldest, None)
@@ -156,4 +164,7 @@ def _run_batch(
     except DataError as error:
         # A FileError cannot be unpickled.
         return finished, error if isinstance(error, InputError) else DataError(str(error))
+    finally:
+        if key not in _offered:  # A model may import more modules as it runs.
+            note_modules()
     return finished, None

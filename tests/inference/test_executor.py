@@ -235,3 +235,51 @@ def test_finished_batches_stay_cached_and_are_checked_on_the_executor(lab):
     assert sorted(first + lab.seen_by_passing_run()) == sorted([*NAMES, "00", "20"])
     assert lab.seen_by_passing_run() == ["00", "20"]
     assert len(lab.log("pools")) == 3
+
+
+OWN_MODEL = """
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    import pytest
+
+    def detect(path):
+        return [[x := int(path.stem), 0, x + 1, 9, 0.9, "car"]] * %d
+
+    @pytest.fixture
+    def model():
+        return detect
+
+    @pytest.fixture
+    def pool():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            yield pool
+"""
+
+
+def test_a_worker_never_runs_the_model_of_another_folders_conftest(lab):
+    lab.project.write("conftest.py", OWN_MODEL % 1)
+    lab.project.write("night/conftest.py", OWN_MODEL % 2)
+    lab.project.spec("extends: ../gate.detgate.yaml", "night/gate")
+    lab.project.write("test_late.py", "def test(): pass")  # It puts its folder first on sys.path.
+    run = lab.project.pytester.runpytest_subprocess
+    run("night").assert_outcomes(passed=1, failed=1)
+    result = run("--ignore=gate.detgate.yaml")
+    result.assert_outcomes(passed=1, errors=2)
+    result.stdout.fnmatch_lines(["*a worker of the executor imported 'conftest' from *"])
+
+
+def test_a_worker_that_imported_the_model_before_an_edit_is_an_error(lab):
+    def model(path):
+        from edited_model import COPIES
+
+        return [[x := int(path.stem), 0, x + 1, 9, 0.9, "car"]] * COPIES
+
+    lab.project.pytester.syspathinsert()
+    lab.project.write("edited_model.py", "COPIES = 1")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert lab.counts(model=model, pool=pool) == (40, 0, 0)
+        lab.project.write("edited_model.py", "COPIES = 1")
+        assert lab.counts(model=model, pool=pool) == (40, 0, 0)
+        lab.project.write("edited_model.py", "COPIES = 2")
+        assert "imported 'edited_model' from " in lab.error(model=model, pool=pool)
