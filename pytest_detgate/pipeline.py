@@ -275,7 +275,10 @@ def run_source(
         if class_name not in dataset.class_ids:
             raise DataError(f"{at}: {unknown_name('class', class_name, dataset.classes)}")
     if source.is_model:
-        parsed, origin = run_inference(source, loader.images(spec, source), host)
+        images = loader.images(spec, source)
+        if not images.files:  # A model that keeps state needs the videos that `sequence` names.
+            images = replace(dataset.images, path=images.path, files=())
+        parsed, origin = run_inference(source, images, host)
         output = replace(loader.join(spec, source, parsed), origin=origin)
     else:
         output = loader.detections(spec, source)

@@ -336,3 +336,11 @@ def test_image_files_are_cached_as_whole_videos_for_a_model_with_reset(
     lab.image_file("b/5.png", numbered(4) // 255 * 254)
     lab.project.run().stdout.fnmatch_lines(["*misses: 6 is over*"])
     assert len(lab.log("seen")) == 24
+
+
+def test_sequence_gives_a_model_with_reset_its_videos(lab, frame_files):
+    boxes = [" ".join(map(str, box_of(index))) for index in range(12)]
+    rows = {f"{name}/{at + 1}": [f"drone {box}"] for name in "ab" for at, box in enumerate(boxes)}
+    lab.project.tables("truth", rows)
+    lab.spec("fixture: model", "sequence: folder\nmatch: {iou: 0.9}")
+    assert lab.counts(model=Counter()) == (24, 0, 0)
