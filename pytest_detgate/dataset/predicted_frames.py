@@ -21,7 +21,14 @@ from pytest_detgate.core.frames import (
     Video,
     split_number,
 )
-from pytest_detgate.core.image_ids import AMBIGUOUS, REFUSED, UNKNOWN, find_videos, image_id
+from pytest_detgate.core.image_ids import (
+    AMBIGUOUS,
+    REFUSED,
+    UNKNOWN,
+    find_videos,
+    image_id,
+    same_image,
+)
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.dataset.lookalikes import rename_advice
 from pytest_detgate.formats.parsed import ParsedSource
@@ -57,6 +64,7 @@ def on_the_truths_frames(
             f"{quoted(lost.name)} {fault} `truth`, which has {known}. "
             f"{_remedy_for_names(truth, ours, source, theirs, paired)}"
         )
+    check_one_name_each(ours, parsed, paired)
     shift, wrong_lengths = np.zeros(len(paired), np.int64), Problems()
     for at in np.flatnonzero(paired >= 0).tolist():
         video, other = ours.videos[paired[at]], theirs.videos[at]
@@ -70,6 +78,23 @@ def on_the_truths_frames(
     parsed = replace(parsed, images=ours, boxes=parsed.boxes.with_columns(image=image.clip(0)))
     parsed = parsed.drop(image == BETWEEN, BETWEEN_REASON)
     return parsed.keep(image[image != BETWEEN] >= 0), paired[paired >= 0]
+
+
+def check_one_name_each(ours: FrameIds, parsed: ParsedSource, paired: Ints) -> None:
+    """Refuses a table in which two videos, such as `ir/a` and `rgb/a`, find one of the truth's."""
+    theirs, first = parsed.images, dict[int, str]()
+    assert isinstance(theirs, FrameIds)
+    for video, at in zip(theirs.videos, paired.tolist(), strict=True):
+        # Files with the same video may be shards. They are compared frame by frame.
+        if at >= 0 and not video.path:
+            other = first.setdefault(at, video.name)
+            if not same_image(other, video.name):
+                raise DataError(
+                    f"{Place(parsed.places.files[0])}: {quoted(other)} and {quoted(video.name)} "
+                    f"are both the video {quoted(ours.videos[at].name)}. Keep the rows of one. If "
+                    "they are parts of one video, give them the same name."
+                )
+            first[at] = max(other, video.name, key=len)
 
 
 def _as_the_truth_is_written(

@@ -10,7 +10,11 @@ from pytest_detgate.core.errors import DataError, Problems
 from pytest_detgate.core.frames import BETWEEN, BETWEEN_REASON, MAX_FRAMES, FrameIds, Video, picked
 from pytest_detgate.core.image_ids import REFUSED, UNKNOWN, ImageIndex
 from pytest_detgate.core.wording import quoted
-from pytest_detgate.dataset.predicted_frames import paired_videos, positions_by_name
+from pytest_detgate.dataset.predicted_frames import (
+    check_one_name_each,
+    paired_videos,
+    positions_by_name,
+)
 from pytest_detgate.dataset.videos import last_numbers, videos_by_id
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.spec.root import Spec
@@ -88,9 +92,11 @@ class _SequenceVideos:
         assert isinstance(theirs, FrameIds)
         used, image = np.unique(parsed.boxes.image, return_inverse=True)
         own, frame = theirs.locate(used)
-        video = paired_videos(self.ids, [video.folder for video in theirs.videos])[own]
+        paired = paired_videos(self.ids, [video.folder for video in theirs.videos])
+        video = paired[own]
         if not len(used) or (video < 0).any():
             return None
+        check_one_name_each(self.ids, parsed, paired)
         # Unless the truth has a frame 0, assume that it counts as the results' format does.
         first = (source.file_format.first_frame or 0) if self.first else 0
         shift = 0 if (their_first := theirs.videos[0].first) is None else first - their_first

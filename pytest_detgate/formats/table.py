@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pytest_detgate.core.boxes import Floats, Ints, Mask
 from pytest_detgate.core.errors import Place
 from pytest_detgate.core.frames import MAX_FRAMES
-from pytest_detgate.core.image_ids import has_extension, image_id, same_image, tidy, video_name
+from pytest_detgate.core.image_ids import has_extension, image_id, tidy, video_name
 from pytest_detgate.core.ordering import run_starts
 from pytest_detgate.core.wording import quoted
 from pytest_detgate.formats.odd_boxes import are_zeros, tell_corners
@@ -103,7 +103,7 @@ class _TableReader:
         self.headers = Headers(context, layout.headers) if layout.headers else None
         self.bare_names: dict[str, Place] = {}
         self.file_names: dict[str, str] = {}
-        """This maps an image id to its first name that has an extension."""
+        """This maps the id of an image or a video to its first name that has an extension."""
         self.merged = MergedVideos()
         self.last_empty: dict[str | int, int] = {}
         """This maps a video's name or file index to the last frame that has a row with no box."""
@@ -219,6 +219,7 @@ class _TableReader:
             self.merged.watch(rows, at, self.headers.video_column if self.headers else None)
         if "video" in names:
             kept = self._are_filled(rows, names["video"], kept, "video")
+            self._check_one_file_each(rows, names["video"], "video", video_name)
         if "frame" in at and is_table and not (has_box := have_boxes(rows, at)).all():
             self._note_empty_frames(rows, at, kept & ~has_box)
             kept &= has_box
@@ -230,20 +231,24 @@ class _TableReader:
                 if not has_extension(name := images[image[row]]):
                     self.bare_names[image_id(name)] = rows.place(row)
             if context.is_truth:
-                self._check_one_file_each(rows, names["image"])
+                self._check_one_file_each(rows, names["image"], "image", image_id)
             kept &= has_box
         return self._are_filled(rows, names["class"], kept, "class") if "class" in names else kept
 
-    def _check_one_file_each(self, rows: RowBatch, images: Categorical) -> None:
-        """Refuses names such as `a.jpg` and `a.png`, which are two images with one id."""
-        for nth, name in enumerate(images.values):
-            image = image_id(name)
-            first = name if image == tidy(name) else self.file_names.setdefault(image, name)
-            if first != name and not same_image(first, name):
+    def _check_one_file_each(
+        self, rows: RowBatch, names: Categorical, kind: str, id_of: Callable[[str], str]
+    ) -> None:
+        """Refuses names such as `a.jpg` and `a.png`, which are two images or videos with one id."""
+        for nth, name in enumerate(names.values):
+            own = id_of(name)
+            if not (suffix := tidy(name)[len(own) :].lower()):
+                continue
+            first = self.file_names.setdefault(own, name)
+            if not first.lower().endswith(suffix):
                 self.context.problems.add(
-                    rows.place(int((images.position == nth).argmax())),
-                    f"{quoted(name)} and {quoted(first)} are both the image {quoted(image)}",
-                    "Give each image its own name. A different extension is not enough.",
+                    rows.place(int((names.position == nth).argmax())),
+                    f"{quoted(name)} and {quoted(first)} are both the {kind} {quoted(own)}",
+                    f"Give each {kind} its own name. A different extension is not enough.",
                 )
 
     def _are_filled(self, rows: RowBatch, names: Categorical, needed: Mask, column: str) -> Mask:

@@ -84,3 +84,19 @@ def test_frames_that_a_list_leaves_out_are_outside_the_set(data):
         ["a_001"],
         {"on an image outside the set": 1},
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "is_one_video"),
+    [("ir/a rgb/a", False), ("a/ir a/rgb", False), ("a ir/a rgb/a", False), ("a data/a.mp4", True)],
+)
+@pytest.mark.parametrize("rest", ["", SEQUENCE])
+def test_two_videos_of_a_table_are_not_one_of_the_truths(data, names, is_one_video, rest):
+    rows = "".join(f"{name},{frame},0,0,9,9\n" for frame, name in enumerate(names.split(), 1))
+    write(data, ["a_1", "a_2", "a_3"]).write({"truth.csv": "a,3,0,0,9,9", "found.csv": rows})
+    columns = "[video, frame, x, y, w, h]"
+    sources = STILLS if rest else table(columns), table(columns, "found.csv")
+    if is_one_video:
+        assert len(data.read(*sources, rest=rest).detections) == 2
+    else:
+        assert "are both the video 'a'" in data.error(*sources, rest=rest)

@@ -273,3 +273,9 @@ def test_keys_that_do_not_fit(data, truth, message):
 def test_each_is_recognised(data, project, name, file, content):
     data.write({f"truth/{file}": content})
     assert [row.name for row in formats_at(project.path / "truth", None, None)] == [name]
+
+
+def test_two_video_files_that_differ_in_their_extension_are_not_merged(data):
+    data.write({"truth.csv": "a.avi,1,0,0,9,9\na.AVI,2,0,0,9,9\na.mp4,3,0,0,9,9"})
+    message = data.error(table("[video, frame, x, y, w, h]"))
+    assert message.startswith("truth.csv:3: 'a.mp4' and 'a.avi' are both the video 'a'")
