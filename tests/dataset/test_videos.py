@@ -1,5 +1,7 @@
 """Videos, frames and tracks that the truth's own files state."""
 
+import pytest
+
 from pytest_detgate import evaluate
 from tests.formats.samples import TABLE, plus
 from tests.formats.test_other_formats import CORNERS, MOT, cvat_file
@@ -61,3 +63,42 @@ def test_one_video_cannot_prove_a_low_miss_rate_unless_sequence_overrules_it(dat
     assert gate().outcome == "failed"
     assert "upper bound" in gate().message
     assert gate("sequence: '(.*)'").outcome == "passed"
+
+
+def cvat_video(tracks):
+    """Each track is a label and its frames. CVAT ends it with a box that is outside."""
+    elements = []
+    for number, (label, frames) in enumerate(tracks):
+        boxes = (
+            f'<box frame="{frame}" outside="{int(frame not in frames)}" keyframe="1" {CORNERS}/>'
+            for frame in [*frames, frames[-1] + 1]
+        )
+        elements.append(f'<track id="{number}" label="{label}">{"".join(boxes)}</track>')
+    meta = "<meta><task><size>20</size></task><dumped/></meta>"
+    return f"<annotations>{meta}{''.join(elements)}</annotations>"
+
+
+def shapes(*frames):
+    return [("uav", [frame]) for frame in frames]
+
+
+@pytest.mark.parametrize(
+    ("tracks", "targets", "dropout"),
+    [
+        (shapes(0, 1, 2, 3, 4, 9), 1, 0.6),
+        ([*shapes(0, 1, 2, 3, 4), ("bird", [9]), ("bird", [12])], 3, 0.5),
+        (shapes(0, 1, 2, 3, 9), 5, 0.1),
+        ([*shapes(0, 1, 2, 3, 4), ("uav", [5, 6])], None, None),
+    ],
+    ids=["shapes", "another label", "short tracks", "shapes and a track"],
+)
+def test_cvats_plain_shapes_are_not_a_target_each(project, tracks, targets, dropout):
+    project.write("truth.xml", cvat_video(tracks))
+    project.write("found.csv", "18,uav,500,500,9,9")
+    project.spec("""
+        truth: {format: cvat, path: truth.xml}
+        predictions: {format: table, path: found.csv, columns: [frame, class, x, y, w, h]}
+        video: {fps: 10}
+        gates: [{min_targets: 0, max_dropout: 1s}]
+    """)
+    assert [gate.value for gate in project.evaluate().gates] == [targets, dropout]

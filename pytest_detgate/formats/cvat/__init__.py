@@ -13,6 +13,7 @@ import numpy as np
 from lxml import etree
 from msgspec.structs import replace
 
+from pytest_detgate.core.boxes import Boxes, Ints
 from pytest_detgate.core.errors import FileError, Place
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video
 from pytest_detgate.core.image_ids import image_id, video_name
@@ -34,6 +35,8 @@ from pytest_detgate.formats.parsing.xml import Element, as_xml, line_of, stream_
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
+
+_SHAPES_IN_A_ROW = 5
 
 
 def read(context: ReadContext) -> ParsedSource:
@@ -109,7 +112,25 @@ def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
         image_sizes=stated_sizes([image.size for image in added]),
     )
     ids = FrameIds(drawings.videos, [image.id for image in added], stills)
+    if parsed.track is not None:
+        track = _real_tracks(parsed.boxes, ids.locate(parsed.boxes.image)[0], parsed.track)
+        parsed = replace(parsed, track=track)
     return finished(drawings.context, parsed, ids)
+
+
+def _real_tracks(boxes: Boxes, video: Ints, track: Ints) -> Ints:
+    """Gives the track ids, with -1 for plain shapes, which CVAT exports as tracks of one frame.
+
+    As targets, those could never have a dropout of more than one frame.
+    """
+    group = video.astype(np.int64) * (boxes.class_id.max(initial=0) + 1) + boxes.class_id
+    key = group * (track.max(initial=0) + 2) + track + 1
+    _, kind, lengths = np.unique(key, return_inverse=True, return_counts=True)
+    is_single = (lengths[kind] == 1) & (track >= 0)
+    stride = boxes.image.max(initial=0) + _SHAPES_IN_A_ROW
+    frames, steps = np.unique((group * stride + boxes.image)[is_single]), _SHAPES_IN_A_ROW - 1
+    with_shapes = frames[steps:][frames[steps:] - frames[:-steps] == steps] // stride
+    return np.where(is_single & np.isin(group, with_shapes), -1, track)
 
 
 class _CvatFile:
