@@ -174,7 +174,7 @@ def _check_one_spelling(source: TruthSource, parsed: ParsedSource, problems: Pro
 
 def check_tracks(truth: ParsedSource, problems: Problems) -> None:
     """Refuses one track twice in a frame, which is how two videos look when they are merged."""
-    if truth.track is None:
+    if truth.track is None or truth.coco_ids:  # A COCO file names each image once.
         return
     boxes, track = truth.boxes, truth.track
     rows = np.flatnonzero((track >= 0) & boxes.counted)

@@ -154,3 +154,12 @@ def test_an_lvis_image_is_named_by_its_url(data):
     del document["images"][0]["file_name"]
     document["images"][0]["coco_url"] = "http://example.org/val2017/000139.jpg"
     assert data.write({"truth.json": document}).read(COCO).set.images.ids == ["000139"]
+
+
+@pytest.mark.parametrize(
+    ("written", "tracks"),
+    [([3, 4], [3, 4]), (["3", 4.0], [3, 4]), ([0, 0], [0, 0]), ([None, 4], [-1, 4])],
+)
+def test_an_annotations_track_id(data, written, tracks):
+    rows = [row | {"track_id": track} for row, track in zip(PLAIN, written, strict=False)]
+    assert data.write({"truth.json": coco_file(*rows)}).read(COCO).set.track.tolist() == tracks

@@ -26,8 +26,10 @@ from pytest_detgate.formats.parsing.collector import (
     Categorical,
 )
 from pytest_detgate.formats.parsing.context import ReadContext
+from pytest_detgate.formats.parsing.frames import track_ids
 from pytest_detgate.formats.parsing.json import JsonList, in_our_words, line_finder
 from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribute_columns
+from pytest_detgate.formats.parsing.values import parse_numbers
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
@@ -119,6 +121,7 @@ class _Entry(msgspec.Struct, gc=False):
     area: _Finite | None = None
     iscrowd: bool | _Finite | None = None
     ignore: bool | _Finite | None = None
+    track_id: Any = None
     poly: msgspec.Raw = _ABSENT
     rbox: msgspec.Raw = _ABSENT
     segmentation: msgspec.Raw = _ABSENT
@@ -216,7 +219,10 @@ def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxB
     keys, position = Categorical.of(list(map(attrgetter("image_id", "file_name"), entries)))
     image = Categorical(list(starmap(_image_key, keys)), position)
     labels = map(attrgetter("named_class" if are_results else "category_id"), entries)
-    return _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
+    batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
+    if options.is_truth and b'"track_id"' in data:
+        batch.columns["track"] = track_ids(parse_numbers([str(own.track_id) for own in entries]))
+    return batch
 
 
 def _read_drawn(

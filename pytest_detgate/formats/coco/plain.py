@@ -58,6 +58,7 @@ class _Annotation(msgspec.Struct, gc=False):
     area: float = np.nan
     iscrowd: float = 0.0
     ignore: float = 0.0
+    track_id: UnsetType = UNSET
     attributes: UnsetType = UNSET
 
 

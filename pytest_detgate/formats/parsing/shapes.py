@@ -79,5 +79,6 @@ def apply_cvat_attributes(batch: BoxBatch, attribute: Callable[[str], Sequence[s
     # Only a track's boxes have `keyframe`. On others, these two attributes are a user's own.
     if (is_tracked := flags("keyframe", bool)).any():
         track = numbers("track_id")
-        batch.columns["track"] = np.where(is_tracked & (abs(track) < 2**31), track, -1).astype(int)
+        is_id, others = is_tracked & (abs(track) < 2**31), batch.columns.get("track", -1)
+        batch.columns["track"] = np.where(is_id, track, others).astype(int)
         batch.columns["outside"] = is_tracked & flags("outside")
