@@ -54,6 +54,7 @@ def join_detections(
         if (is_padding := padding_rows(parsed, position, source)) is not None:
             parsed = parsed.drop(is_padding, PADDING_REASON)
         _check_exact_sizes(truth, parsed, position, problems)
+        parsed = _at_the_truths_sizes(truth, parsed, position)
         if source is spec.predictions:
             check_unproven(truth.images, position, problems)
     if source:
@@ -167,6 +168,14 @@ def _in_truths_units(
     sizes = truth.all_sizes()
     check_sizes(boxes, sizes, truth.parsed, truth.images, problems)
     return in_pixels(boxes, sizes)
+
+
+def _at_the_truths_sizes(truth: LoadedTruth, parsed: ParsedSource, position: Ints) -> ParsedSource:
+    """Scales fractions by the truth's image size, as a model may state the size of its input."""
+    if not parsed.follows_size or parsed.image_sizes is None or (position < 0).all():
+        return parsed
+    growth = np.nan_to_num(truth.all_sizes()[position.clip(0)] / parsed.image_sizes, nan=1)
+    return replace(parsed, boxes=in_pixels(parsed.boxes, growth))
 
 
 def _check_exact_sizes(

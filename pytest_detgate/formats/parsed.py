@@ -86,6 +86,8 @@ class ParsedSource(Struct, frozen=True):
     """It is None if every image is labelled for every label."""
     is_apart_from_labels: bool = False
     """The files hold detections separately from the labels, so one file may be both sources."""
+    follows_size: bool = False
+    """The files give fractions, and ``image_sizes`` turned them into these pixels."""
     has_exact_sizes: bool = False
     """The boxes come from masks of ``image_sizes``, so the truth's images must have those sizes."""
 

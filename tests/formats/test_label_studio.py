@@ -171,3 +171,9 @@ def test_one_export_is_both_the_truth_and_the_predictions(data):
     assert data.read(LABEL_STUDIO, LABEL_STUDIO).detections == ["a uav 22 20 82 30 0.5"]
     data.write({"truth.json": [unseen]})
     assert "both as the truth and as predictions" in data.error(LABEL_STUDIO, LABEL_STUDIO)
+
+
+def test_a_prediction_that_states_the_size_of_the_models_input(data):
+    found = result(original_width=640, original_height=640, score=0.9)
+    data.write({"truth.json": [task(result())], "out.json": [task(found, key="predictions")]})
+    assert data.read(LABEL_STUDIO, LABEL_STUDIO_OUT).detections == ["a uav 20 20 80 30 0.9"]

@@ -214,6 +214,5 @@ def _in_pixels(parsed: ParsedSource) -> ParsedSource:
     sizes = np.tile(parsed.image_sizes[parsed.boxes.image], 2)
     if np.isnan(sizes).any():
         return replace(parsed, normalized=True)
-    return replace(
-        parsed, boxes=parsed.boxes.with_columns(xyxy=(parsed.boxes.xyxy * sizes).round(2))
-    )
+    boxes = parsed.boxes.with_columns(xyxy=(parsed.boxes.xyxy * sizes).round(2))
+    return replace(parsed, boxes=boxes, follows_size=True)
