@@ -66,6 +66,7 @@ def run_stored_baseline(
         )
     origin = Origin(short_path(path), stored.parsed.digest)
     output = replace(loader.join(spec, None, stored.parsed), origin=origin, seen=stored.seen)
+    output = replace(output, had_negative_scores=settings.has_negative_scores)
     scores = _min_scores(spec, dataset, settings.min_score)
     unknown = np.isnan(scores)
     if (

@@ -25,6 +25,8 @@ class Settings(Struct, kw_only=True):
     min_score: float | dict[str, float] | None
     units: Literal["pixels", "normalized"]
     all_scores: bool
+    has_negative_scores: bool = False
+    """The model gave negative scores, which the file may lack. So they are no percentages."""
     truth_names: dict[int, str] = {}
     """The name of each class id in the truth. The model's ids may have taken those names."""
     first_frame: int | None = None

@@ -56,6 +56,8 @@ def _content(spec: Spec, run: ModelRun) -> bytes:
         "units": "pixels" if dataset.in_pixels else "normalized",
         "all_scores": all_scores,
     }
+    if boxes.score is not None and (boxes.score < 0).any():
+        keys["has_negative_scores"] = True
     names = {"truth_names": dict(dataset.names)} if dataset.names else {}
     if dataset.images.video is not None:
         keys = {"version": 2, "videos": map(_text, counts_by_video(spec, run)), **keys, **names}

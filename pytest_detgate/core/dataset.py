@@ -180,3 +180,5 @@ class Detections(Struct, frozen=True):
     """The id of the first name, or None where the key ``first_id`` cannot shift the ids."""
     normalized: bool = False
     """The source wrote fractions of the image size."""
+    had_negative_scores: bool = False
+    """A stored baseline had negative scores before its low scores were left out."""

@@ -29,7 +29,8 @@ def cut(subject: Subject) -> Iterator[Doubt]:
         return [gate for gate in subject.gates_on(classes) if not gate.uses_all_scores]
 
     is_fraction = (min_scores > 0) & (min_scores < 1)
-    if lowest >= 0 and is_fraction.any() and (highest := scores.max()) > _SURELY_A_PERCENTAGE:
+    are_logits = lowest < 0 or run.output.had_negative_scores
+    if not are_logits and is_fraction.any() and (highest := scores.max()) > _SURELY_A_PERCENTAGE:
         yield Doubt(
             "has scores that seem to be percentages",
             f"They run from {lowest:g} to {highest:g}, and `min_score` is "

@@ -113,3 +113,12 @@ def test_the_first_releases_other_results_stay_unless_they_seem_a_pixel_off(proj
     assert project.gates()["all::max_new_misses"].value == 1
     stored_by_the_first_release(project, left=9)
     assert "seem to be one pixel off" in project.error()
+
+
+@pytest.mark.parametrize("sequence", ["", "sequence: (a)"])
+def test_stored_logits_are_not_percentages(project, sequence):
+    found = {"a1": ["uav 12 0 0 9 9", "uav -3 50 50 59 59"]}
+    rest = f"min_score: 0.5\n{sequence}\ngates: [{{max_new_misses: 0}}]"
+    project.scene({"a1": ["uav 0 0 9 9"]}, found, rest)
+    assert project.evaluate(update=True).update == "written"
+    assert project.evaluate().passed
