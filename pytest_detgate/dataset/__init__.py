@@ -112,6 +112,8 @@ class Loader:
             return self._last_truth[1]
         problems, truth = Problems(), None
         parsed = self._read(spec.truth, problems) if spec.truth.path else _no_labels(spec)
+        if settings.may_have_targets and parsed and not problems and _may_hide_tracks(spec, parsed):
+            parsed = self._read(spec.truth, problems, with_attributes=True)
         if parsed and (parsed.images or not problems):
             with problems.noted():
                 truth = build_truth(settings, parsed, problems, self._terminal)
@@ -131,10 +133,16 @@ class Loader:
                         join_detections(spec, truth, source, parsed, truth.dataset.images, problems)
 
     def _read(
-        self, source: Source, problems: Problems, truth_keypoints: int | None = None
+        self,
+        source: Source,
+        problems: Problems,
+        truth_keypoints: int | None = None,
+        with_attributes: bool = False,
     ) -> ParsedSource | None:
         """Gives the parsed source, or None if it cannot be read, and adds its problems."""
         options = source.read_options(truth_keypoints)
+        if with_attributes:
+            options = replace(options, wants_attributes=True)
         if options not in self._parsed:
             self._forget_old_sources()
             parsed, found = None, Problems()
@@ -170,6 +178,12 @@ class Loader:
 def _no_labels(spec: Spec) -> ParsedSource:
     """Gives the truth of a set in which there is nothing to find."""
     return ParsedSource(Boxes([]), [], [], Places([spec.path], np.zeros(0, np.int32)))
+
+
+def _may_hide_tracks(spec: Spec, truth: ParsedSource) -> bool:
+    """Says whether the truths have no track ids, and their reader skipped the attributes."""
+    is_bare = len(truth.boxes) > 0 and truth.track is None and not truth.attributes
+    return is_bare and spec.truth.file_format.has_attributes
 
 
 def _keypoints(spec: Spec, truth: LoadedTruth | None) -> int | None:

@@ -37,6 +37,7 @@ from pytest_detgate.dataset.videos import (
     with_own_videos,
 )
 from pytest_detgate.formats.parsed import ParsedSource
+from pytest_detgate.formats.parsing.tracks import tracks_among
 from pytest_detgate.formats.parsing.values import as_text
 from pytest_detgate.spec.root import Spec
 from pytest_detgate.spec.sources import Source, TruthSource
@@ -61,6 +62,8 @@ class TruthSettings(Struct, frozen=True):
     metadata: Path | None
     model_paths: tuple[Path, ...]
     """The models' files are at these paths, so a search for lost label files skips them."""
+    may_have_targets: bool
+    """The spec may measure targets, so the attributes are searched for track ids."""
 
     @classmethod
     def of(cls, spec: Spec) -> TruthSettings:
@@ -68,7 +71,9 @@ class TruthSettings(Struct, frozen=True):
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
         others = spec.sources[1:] if spec.truth.absent == "background" else ()
         paths = tuple(path for source in others for path in source.path)
-        return cls(spec.truth, sorted(spec.truth.stated), *keys, folders, spec.metadata, paths)
+        is_video = spec.has_video_metrics or spec.states("video")
+        stated = sorted(spec.truth.stated)
+        return cls(spec.truth, stated, *keys, folders, spec.metadata, paths, is_video)
 
 
 class LoadedTruth(Struct, frozen=True):
@@ -110,6 +115,8 @@ def build_truth(
     check_no_image_is_called_classes(source, chosen, problems)
     _check_no_file_repeats_another(whole, problems)
     check_tracks(whole, problems)
+    if whole.track is None and (is_video or settings.may_have_targets):
+        whole = replace(whole, track=tracks_among(whole.attributes))
     if not (source.image_list or image_files or whole.coco_ids or is_video):
         _check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)

@@ -132,7 +132,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     has_names: bool = False
     """The source states ``names``, and its format reads class ids differently if it does."""
     wants_attributes: bool = False
-    """``count_if`` tests attributes. They are slow to read, so readers may otherwise skip them."""
+    """Attributes are slow to read, so readers may skip them unless this is set."""
     keypoints: int | None = None
     track_ids: bool | None = None
     crowds: Literal["objects", "regions"] | None = None

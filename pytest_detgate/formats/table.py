@@ -21,6 +21,7 @@ from pytest_detgate.formats.parsing.collector import BoxBatch, BoxCollector, Cat
 from pytest_detgate.formats.parsing.columns import (
     CLASS_NAME,
     FLAG_COLUMNS,
+    TRACK_ID,
     ColumnLayout,
     Headers,
     Numbers,
@@ -31,9 +32,10 @@ from pytest_detgate.formats.parsing.columns import (
 )
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.decimals import read_column, refuse_thousands, with_points
-from pytest_detgate.formats.parsing.frames import new_video, on_frames, track_ids, video_per_file
+from pytest_detgate.formats.parsing.frames import new_video, on_frames, video_per_file
 from pytest_detgate.formats.parsing.merged_videos import MergedVideos
 from pytest_detgate.formats.parsing.rows import RowBatch, row_batches
+from pytest_detgate.formats.parsing.tracks import track_ids
 
 if TYPE_CHECKING:
     from pytest_detgate.formats.recognition import FileSample
@@ -45,7 +47,7 @@ from pytest_detgate.formats.parsing.values import (
     read_scores,
 )
 
-_NOT_NUMBERS = ("image", "video", "class", *FLAG_COLUMNS, CLASS_NAME)
+_NOT_NUMBERS = ("image", "video", "class", *FLAG_COLUMNS, CLASS_NAME, TRACK_ID)
 
 _MOST_FRACTION = 2
 _MOST_OFF_CENTRE = 0.75
@@ -194,6 +196,8 @@ class _TableReader:
         xyxy = take_edges(numbers)
         if "frame" in at and (is_nothing := are_zeros(xyxy)).any():
             self._note_empty_frames(rows, at, is_nothing & ~np.isnan(numbers["frame"]))
+        if TRACK_ID in at:
+            numbers[TRACK_ID] = np.array(rows.column(at[TRACK_ID]), object)
         flags = {
             name: read_flags(context.problems, rows.column(at[name]), name, rows.place)
             for name in FLAG_COLUMNS

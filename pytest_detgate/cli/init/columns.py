@@ -15,6 +15,7 @@ from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.format import BOX_LAYOUTS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
+from pytest_detgate.formats.parsing.tracks import TRACK_NAMES
 from pytest_detgate.formats.recognition import SampleRow
 
 # Header names in lower case, without separators. The first that a header has is taken.
@@ -24,7 +25,7 @@ _HEADERS = {
     "video": "videoname videofile videopath video videoid clipname clip clipid sequencename "
     "sequence seqname seq",
     "frame": "frame frameid frameindex frameidx framenumber framenum frameno framenr",
-    "track": "trackid track trackerid targetid objectid id",
+    "track": " ".join([*TRACK_NAMES, "id"]),
     "class": "classname labelname categoryname class label category classid categoryid cls name",
     "score": "score confidence conf probability prob",
     "difficult": "difficult ignore",

@@ -26,9 +26,9 @@ from pytest_detgate.formats.parsing.collector import (
     Categorical,
 )
 from pytest_detgate.formats.parsing.context import ReadContext
-from pytest_detgate.formats.parsing.frames import track_ids
 from pytest_detgate.formats.parsing.json import JsonList, in_our_words, line_finder
 from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribute_columns
+from pytest_detgate.formats.parsing.tracks import track_ids
 from pytest_detgate.formats.parsing.values import parse_numbers
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."

@@ -20,6 +20,7 @@ from pytest_detgate.formats.format import BOX_COLUMNS
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.dialect import MOST_TITLE_ROWS, ExpectedTable, plain_header
 from pytest_detgate.formats.parsing.rows import RowBatch
+from pytest_detgate.formats.parsing.tracks import track_names
 from pytest_detgate.formats.parsing.values import is_number, parse_numbers
 
 Numbers = dict[str, Floats]
@@ -31,8 +32,10 @@ Positions = dict[str, int | Ints]
 FLAG_COLUMNS = ("difficult", "crowd")
 CLASS_NAME = "class name"
 """This column has the class name beside a class id. It is found only by its header."""
+TRACK_ID = "track id"
+"""This column has track ids that ``columns`` does not list. It is found only by its header."""
 
-NOT_OF_A_BOX = ("image", "video", "frame", CLASS_NAME)
+NOT_OF_A_BOX = ("image", "video", "frame", CLASS_NAME, TRACK_ID)
 """A row that fills in only these columns states an image without objects."""
 
 _LATEST_HEADER = 100
@@ -208,9 +211,9 @@ class Headers:
         self.context = context
         self.names = names
         self.wanted = [plain_header(name) for name in names.values()]
-        # Each file has the position of each wanted column and of CLASS_NAME, and then its header's
-        # width and line.
-        self.found = np.full((len(context.files.paths), len(names) + 3), -1)
+        # Each file has the position of each wanted column and of CLASS_NAME and TRACK_ID, and then
+        # its header's width and line.
+        self.found = np.full((len(context.files.paths), len(names) + 4), -1)
         self.surely_names_classes = False
         """A header such as ``class_name`` was found. One such as ``name`` may mean anything."""
         self.searched: set[int] = set()
@@ -236,10 +239,10 @@ class Headers:
         )
         data = rows[is_data & (rows.width <= width)]
         positions = self.found[data.file, :-2]
-        names = [*self.names, CLASS_NAME] if (positions[:, -1] < _NO_COLUMN).any() else self.names
-        if len(data) and (positions == positions[0]).all():
-            return data, dict(zip(names, positions[0].tolist(), strict=False))
-        return data, dict(zip(names, positions.T, strict=False))
+        is_uniform = len(data) and (positions == positions[0]).all()
+        names = [*self.names, CLASS_NAME, TRACK_ID]
+        at = zip(names, positions[0].tolist() if is_uniform else positions.T, strict=True)
+        return data, {name: n for name, n in at if name in self.names or np.any(n < _NO_COLUMN)}
 
     def _search(self, rows: RowBatch, file: int, candidates: range) -> None:
         nearest: tuple[int, int, list[str]] = (-1, 0, [])
@@ -254,7 +257,9 @@ class Headers:
         if odd := [name for name in self.wanted if cells.count(name) != 1]:
             self._complain(rows.place(row), odd, cells)
         else:
-            columns = *map(cells.index, self.wanted), self._class_name_column(cells)
+            others = ["" if cell in self.wanted else cell for cell in cells]
+            unlisted = self._class_name_column(others), self._track_column(others)
+            columns = *map(cells.index, self.wanted), *unlisted
             self.found[file] = [*columns, len(cells), rows.line[row]]
             videos = (at for at, cell in enumerate(cells) if cell.startswith("video"))
             self.video_column = next(videos, None)
@@ -270,12 +275,17 @@ class Headers:
                 self.context.problems.add(rows.place(row), what, "Move the header above it.")
 
     def _class_name_column(self, cells: list[str]) -> int:
-        titles = ["" if cell in self.wanted else re.sub("[ _-]", "", cell) for cell in cells]
+        titles = [re.sub("[ _-]", "", cell) for cell in cells]
         found = next((title for title in _NAME_HEADERS if title in titles), None)
         if found is None or "class" not in self.names:
             return _NO_COLUMN
         self.surely_names_classes |= found in _SURE_NAME_HEADERS
         return titles.index(found)
+
+    def _track_column(self, cells: list[str]) -> int:
+        is_wanted = self.context.is_truth and "track" not in self.names
+        found = track_names(cells) if is_wanted else ()
+        return cells.index(found[0]) if found else _NO_COLUMN
 
     def _complain(self, place: Place, odd: list[str], cells: list[str]) -> None:
         what = f"the header has {odd[0]!r} twice"

@@ -12,7 +12,7 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_detgate.core.boxes import Floats, Ints, Mask
+from pytest_detgate.core.boxes import Floats, Mask
 from pytest_detgate.core.errors import DataError, FileError, Place, Problems
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, LazyList, Video
 from pytest_detgate.core.wording import quoted
@@ -84,12 +84,6 @@ def frame_rate(text: str) -> Fraction | None:
     """Reads a rate such as ``25``, ``29,97`` or ``30000/1001``, or gives None for other text."""
     text = text.strip().replace(",", ".")
     return Fraction(text) or None if _RATE.fullmatch(text) else None
-
-
-def track_ids(numbers: Floats) -> Ints:
-    """Gives each number as a track id, or as -1 if it is negative or not whole."""
-    is_id = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
-    return np.where(is_id, numbers, -1).astype(np.int64)
 
 
 def too_many_frames(place: Place) -> FileError:

@@ -1,0 +1,50 @@
+"""Reads track ids, from the place that a format has for them or from a column of such a name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.formats.parsing.values import parse_numbers
+
+TRACK_NAMES = ("trackid", "track", "trackerid", "trackingid", "instanceid", "targetid", "objectid")
+"""These are in lower case and without separators. The likeliest comes first."""
+
+
+def track_ids(numbers: Floats) -> Ints:
+    """Gives each number as a track id, or as -1 if it is negative or not whole."""
+    is_id = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
+    return np.where(is_id, numbers, -1).astype(np.int64)
+
+
+def track_names(names: list[str]) -> list[str]:
+    """Gives those names of columns or attributes that mean a track id, the likeliest first."""
+    written = {re.sub(r"[\W_]", "", name.casefold()): name for name in names}
+    return [written[name] for name in TRACK_NAMES if name in written]
+
+
+def tracks_among(attributes: Mapping[str, NDArray[Any]]) -> Ints | None:
+    """Gives the ids in the first text attribute that is named as a track id, if it has any.
+
+    Ids that never repeat only number the boxes.
+    """
+    for name in track_names([name for name in attributes if attributes[name].dtype == object]):
+        track = _from_texts([text or "-1" for text in attributes[name].tolist()])
+        if len(np.unique(ids := track[track >= 0])) < len(ids):
+            return track
+    return None
+
+
+def _from_texts(texts: list[str]) -> Ints:
+    """Keeps the ids if all are whole numbers, and else numbers them from 1 in their order."""
+    distinct = list(dict.fromkeys(texts))
+    numbers = parse_numbers(distinct)
+    ids = track_ids(numbers)
+    if not ((is_none := numbers < 0) | (ids >= 0)).all():
+        ids = np.where(is_none, -1, np.cumsum(~is_none))
+    return np.fromiter(map(dict(zip(distinct, ids.tolist(), strict=True)).get, texts), np.int64)
