@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from posixpath import dirname
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from pytest_detgate.core.errors import DataError, FileError, Place, Problems
 from pytest_detgate.core.frames import MAX_FRAMES, FrameIds, Video, VideoFile
-from pytest_detgate.core.image_ids import AMBIGUOUS, UNKNOWN, find_videos
+from pytest_detgate.core.image_ids import AMBIGUOUS, IMAGE_SUFFIXES, UNKNOWN, find_videos
 from pytest_detgate.core.progress import progress_bar
 from pytest_detgate.core.wording import counted, first_few, quoted
 from pytest_detgate.formats.parsed import ParsedSource
@@ -28,6 +29,8 @@ _SUFFIXES = (
     # These cannot be read. They are listed so that the user gets an error, and no video is lost.
     ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".dav", ".ogv", ".y4m",
 )  # fmt: skip
+_NOT_FOOTAGE = IMAGE_SUFFIXES | {".txt", ".csv", ".tsv", ".json", ".xml", ".log", ".srt"}
+_LEAST_FOOTAGE_BYTES = 1_000_000
 _SAME_RATE = 0.01  # Labels write 30 for 30000/1001.
 
 
@@ -45,6 +48,8 @@ def with_video_files(
         )
     problems = Problems()
     videos, paths = _paired(source, ids.videos, files, problems)
+    if source.absent == "background" and not source.image_list:
+        _check_no_footage_is_skipped(files, problems)
     problems.raise_any()
     total = 0
     with progress_bar(terminal, "Counting frames", len(videos), "video") as progress:
@@ -109,6 +114,25 @@ def _paired(
         "If it has no objects, add `absent: background`. Otherwise, leave it out of `videos`.",
     )
     return videos, [paths[at] for at in sorted(paths)]
+
+
+def _check_no_footage_is_skipped(files: SourceFiles, problems: Problems) -> None:
+    """Refuses a large file of an unknown kind, unless it has the name of a video that is read."""
+    names = set(files.ids)
+    large = [
+        path
+        for path, name in files.skipped.items()
+        if name not in names
+        and os.path.splitext(path)[1].lower() not in _NOT_FOOTAGE
+        and os.path.isfile(path)
+        and os.path.getsize(path) >= _LEAST_FOOTAGE_BYTES
+    ]
+    problems.add_each(
+        range(len(large)),
+        lambda at: (Place(large[at]), "may be a video, but its extension is not read"),
+        "Its false alarms would be lost. Convert it to MP4 with the same name. If it is no video "
+        "of the set, move it, or choose the videos with a glob such as `footage/*.mp4`.",
+    )
 
 
 def _video_of_each(source: TruthSource, videos: Sequence[Video], files: SourceFiles) -> list[int]:

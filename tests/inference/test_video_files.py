@@ -247,6 +247,20 @@ def test_footage_of_another_kind_is_not_left_out(lab):
     assert "c.mp4: cannot be read as a video" in message
 
 
+@pytest.mark.parametrize("name", ["b.seq", "b.VOB", "more/b", "b.mp4.part", "more.zip"])
+def test_a_large_file_of_an_unknown_kind_may_be_footage(lab, name):
+    write_video(lab.path / "videos/a.mp4", 5)
+    for other in ("a.lrv", "poster.png", "labels.json", name):
+        lab.project.write(f"videos/{other}", bytes(1_000_000))
+    lab.project.write("videos/notes.md", "small")
+    spec(lab.project, "absent: background")
+    message = lab.error(model=find_square)
+    assert f"{name}: may be a video" in message.replace("\\", "/")
+    assert message.count("may be a video") == 1
+    spec(lab.project, "absent: background", videos="videos/*.mp4")
+    assert lab.counts(model=find_square) == (0, 0, 5)
+
+
 def test_a_baseline_is_stored_from_video_files(lab):
     write_video(lab.path / "videos/a.mp4", 20)
     write_video(lab.path / "videos/sky.mp4", 3)
