@@ -97,9 +97,16 @@ class _SequenceVideos:
         if not len(used) or (video < 0).any():
             return None
         check_one_name_each(self.ids, parsed, paired)
-        # Unless the truth has a frame 0, assume that it counts as the results' format does.
-        first = (source.file_format.first_frame or 0) if self.first else 0
-        shift = 0 if (their_first := theirs.videos[0].first) is None else first - their_first
+        their_first = theirs.videos[0].first
+        if self.lowest == 1 and their_first == 0 and source.first_frame is None:
+            raise DataError(
+                f"{source.at()}: this format counts frames from 0, and the labels start at frame "
+                "1. If this source's frame 0 is the labels' frame 1, add `first_frame: 0` to it. "
+                "If it uses the same numbers as the labels, add `first_frame: 1`."
+            )
+        # A truth that starts later is assumed to count as the results' format does.
+        first = self.first if self.lowest <= 1 else source.file_format.first_frame or 0
+        shift = 0 if their_first is None else first - their_first
         boxes = parsed.boxes.with_columns(image=image)
         parsed = replace(parsed, images=list(picked(theirs, used)), boxes=boxes)
         return parsed, self._images_at(self.ids.positions(video, frame + shift))

@@ -100,3 +100,21 @@ def test_two_videos_of_a_table_are_not_one_of_the_truths(data, names, is_one_vid
         assert len(data.read(*sources, rest=rest).detections) == 2
     else:
         assert "are both the video 'a'" in data.error(*sources, rest=rest)
+
+
+@pytest.mark.parametrize(
+    ("truths", "keys", "joined"),
+    [
+        ("a_000 a_001 a_002", "", "a_001"),
+        ("a_001 a_002 a_003", "", None),
+        ("a_001 a_002 a_003", "first_frame: 0", "a_002"),
+        ("a_001 a_002 a_003", "first_frame: 1", "a_001"),
+    ],
+)
+def test_results_that_count_from_0(data, truths, keys, joined):
+    write(data, truths.split()).write({"out/a.txt": "1 1 0 0 9 9 uav"})
+    source = plus("{format: drone-vs-bird, path: out}", keys)
+    if joined:
+        assert images_of(data.read(STILLS, source, rest=SEQUENCE)) == [joined]
+    else:
+        assert "the labels start at frame 1" in data.error(STILLS, source, rest=SEQUENCE)
