@@ -8,7 +8,7 @@ two kinds of `detector.Detector`. `arrays` decodes and transforms the images for
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -50,3 +50,5 @@ class ModelHost(Struct, frozen=True):
     """Progress bars are drawn on this terminal."""
     started: float = math.inf
     """When the run began. A file that was written later may be newer than the loaded model."""
+    check_unpatched: Callable[[Sequence[str]], None] = lambda names: None
+    """Takes a model's loaded fixtures. It raises DataError if another model's may change it."""

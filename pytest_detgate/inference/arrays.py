@@ -31,13 +31,15 @@ from pytest_detgate.spec.sources import PredictionSource
 def identify_with_input(source: PredictionSource, host: ModelHost) -> ModelIdentity:
     """Identifies the source's model together with its ``transform`` and its kind of input."""
     model = identify(source, host)
-    if not source.takes_arrays:
-        return model
     function, user_code = None, model
     if name := source.transform:
         user_code = identify_fixture("transform", source, host)
         function = UserFunction(f"the transform {name!r}", host.fixture(name))
         model = replace(model, weights=f"{model.weights}, after transform {name}")
+    if names := list(filter(None, (source.fixture, source.transform))):
+        host.check_unpatched(names)
+    if not source.takes_arrays:
+        return model
     is_lasting = model.lasting_key and user_code.lasting_key
     return replace(
         model,

@@ -56,6 +56,7 @@ def model_host(spec: Spec, request: pytest.FixtureRequest) -> ModelHost:
         run_dir=workspace.folder(),
         progress=workspace.terminal,
         started=workspace.started,
+        check_unpatched=lambda names: fixtures().check_unpatched(names),
     )
 
 

@@ -14,7 +14,7 @@ import ast
 import inspect
 import os
 import textwrap
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     Definition = pytest.FixtureDef[Any]  # pytest exports this name since 8.1.
 
 _SCOPES = ("function", "class", "module", "package", "session")
+_PATCHERS = ("monkeypatch", "mocker")
+_PATCHED = pytest.StashKey["list[Definition]"]()
 _WATCHER = pytest.StashKey["_FixtureWatcher"]()
 
 
@@ -83,6 +85,22 @@ class SpecFixtures:
                 knows_the_spec and self._relative(self._spec.path),
             )
         )
+
+    def check_unpatched(self, names: Sequence[str]) -> None:
+        """Raises DataError if an earlier model's fixture made a patch that is not for this model.
+
+        A spec's models run within one test, and pytest undoes a patch only when the test ends.
+        """
+        own = self._closure([*names, *self._item.fixturenames], _arguments)
+        patched = self._item.stash.setdefault(_PATCHED, [])
+        patched += filter(_patcher, own)
+        if other := next((each for each in patched if each not in own), None):
+            raise DataError(
+                f"{self._place(names[0])}: the fixture {other.argname!r} of another model takes "
+                f"`{_patcher(other)}`. Its changes are still active, so they could change this "
+                "model too. Make them inside `with pytest.MonkeyPatch.context() as patch:`, "
+                "around the code that needs them."
+            )
 
     def _difference(self, definition: Definition, model: str) -> str | None:
         """Says how the fixture could have been built differently for this spec, if at all."""
@@ -180,6 +198,10 @@ def _failure(name: str, error: BaseException) -> str:
 
 def _arguments(definition: Definition) -> Iterable[str]:
     return definition.argnames
+
+
+def _patcher(definition: Definition) -> str | None:
+    return next((name for name in _PATCHERS if name in definition.argnames), None)
 
 
 def _conftests(file: Path) -> list[Path]:

@@ -338,3 +338,62 @@ def test_a_rare_reversed_box_is_false_and_four_zeros_are_nothing(lab):
         0,
         1,
     )
+
+
+PATCHING = """
+    def load():
+        copies = int(os.environ.get("COPIES", "1"))
+        return lambda path: find(path) * (copies if path.stem == "c" else 1)
+
+    @pytest.fixture
+    def doubling(monkeypatch):
+        monkeypatch.setenv("COPIES", "2")
+
+    @pytest.fixture
+    def plain():
+        return load()
+
+    @pytest.fixture
+    def patched(doubling):
+        return load()
+
+    @pytest.fixture
+    def also_patched(doubling):
+        return load()
+
+    @pytest.fixture
+    def careful():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("COPIES", "2")
+            return load()
+"""
+
+
+@pytest.mark.parametrize(
+    ("candidate", "baseline", "outcome"),
+    [
+        ("patched", "plain", "errors"),
+        ("careful", "plain", "failed"),
+        ("patched", "also_patched", "passed"),
+        ("plain", "patched", "passed"),
+    ],
+)
+def test_one_models_patch_does_not_change_the_next(lab, candidate, baseline, outcome):
+    lab.cars("a", "b", "c")
+    lab.conftest(PATCHING)
+    gates = "gates: [{max_false_positives_increase: 0}]"
+    lab.spec(f"fixture: {candidate}", f"baseline: {{fixture: {baseline}}}\n{gates}")
+    result = lab.project.run()
+    result.assert_outcomes(**{outcome: 1})
+    is_named = "the fixture 'doubling' of another model takes `monkeypatch`" in result.stdout.str()
+    assert is_named == (outcome == "errors")
+
+
+def test_an_autouse_patch_is_for_every_model(lab):
+    lab.cars("a", "b", "c")
+    lab.conftest(
+        PATCHING.replace("fixture\n    def doubling", "fixture(autouse=True)\n    def doubling")
+    )
+    gates = "gates: [{max_false_positives_increase: 0}]"
+    lab.spec("fixture: patched", f"baseline: {{fixture: plain}}\n{gates}")
+    lab.project.run().assert_outcomes(passed=1)
