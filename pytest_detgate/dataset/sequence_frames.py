@@ -35,8 +35,8 @@ def by_sequence(
         videos = None if theirs.added else _SequenceVideos.of(spec, known)
         joined = videos and videos.join_frames(source, parsed)
     else:
-        found = known.find_all(theirs)
-        if any(parsed.coco_ids) or (stated is None and (found != UNKNOWN).all()):
+        found = None if any(parsed.coco_ids) else known.find_all(theirs)
+        if found is None or (stated is None and (found != UNKNOWN).all()):
             joined = None
         else:
             videos = _SequenceVideos.of(spec, known)
