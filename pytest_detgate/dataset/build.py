@@ -116,7 +116,7 @@ def build_truth(
     _check_no_file_repeats_another(whole, problems)
     check_tracks(whole, problems)
     if whole.track is None and (is_video or settings.may_have_targets):
-        whole = replace(whole, track=tracks_among(whole.attributes))
+        whole = replace(whole, track=tracks_among(whole.attributes, whole.boxes.image))
     if not (source.image_list or image_files or whole.coco_ids or is_video):
         _check_no_image_is_a_copy(whole, chosen, problems)
     label_map = name_truths(source, whole, problems)

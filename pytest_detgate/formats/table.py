@@ -141,7 +141,8 @@ class _TableReader:
             parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
             _check_fractions(context, parsed)
-        if "track" in parsed.attributes and context.is_truth:
+        is_unlisted = self.headers and self.headers.track_header
+        if "track" in parsed.attributes and context.is_truth and not is_unlisted:
             parsed = replace(parsed, track=track_ids(parsed.attributes["track"]))
         return parsed
 
@@ -196,8 +197,8 @@ class _TableReader:
         xyxy = take_edges(numbers)
         if "frame" in at and (is_nothing := are_zeros(xyxy)).any():
             self._note_empty_frames(rows, at, is_nothing & ~np.isnan(numbers["frame"]))
-        if TRACK_ID in at:
-            numbers[TRACK_ID] = np.array(rows.column(at[TRACK_ID]), object)
+        if self.headers and TRACK_ID in at:
+            numbers[self.headers.track_header] = np.array(rows.column(at[TRACK_ID]), object)
         flags = {
             name: read_flags(context.problems, rows.column(at[name]), name, rows.place)
             for name in FLAG_COLUMNS

@@ -53,6 +53,7 @@ def missed_targets(data, truth, files):
     [
         ("track_id", [7, 7, 8, 8], 1),
         ("instance_id", [7, 7, 8, 8], 1),
+        ("track", [7, 7, 8, 8], 1),
         ("TrackerID", [0, 0, 1, 2], 2),
         ("track_id", ["red", "red", "blue", "blue"], 1),
         ("track_id", [7, "7.0", 7, 7], 0),
@@ -93,3 +94,21 @@ def test_an_unlisted_column_stops_only_the_limits_on_targets(data):
     outcomes = {gate.id.rpartition("::")[2]: gate for gate in data.project.evaluate().gates}
     assert outcomes["max_misses"].outcome == "passed"
     assert "two truths of 'uav' with the id 0" in outcomes["max_missed_targets"].message
+
+
+@pytest.mark.parametrize(
+    ("name", "ids", "are_tracks"),
+    [
+        ("object_id", [0, 1, 0], False),
+        ("instance_id", [2, 1, 1], False),
+        ("object_id", [0, 1, 1], True),
+        ("object_id", [7, 8, 7], True),
+        ("track_id", [0, 1, 0], True),
+    ],
+)
+def test_ids_that_start_again_in_each_frame_may_be_no_tracks(data, name, ids, are_tracks):
+    truth, files = as_table(name, ids)
+    track = (
+        data.write({"truth.csv": files["truth.csv"].replace("a,2,", "a,1,")}).read(truth).set.track
+    )
+    assert (track.tolist() == ids) if are_tracks else track is None

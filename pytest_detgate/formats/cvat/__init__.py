@@ -114,7 +114,7 @@ def _on_videos(drawings: _Drawings, parsed: ParsedSource) -> ParsedSource:
     ids = FrameIds(drawings.videos, [image.id for image in added], stills)
     if parsed.track is not None:
         track = _real_tracks(parsed.boxes, ids.locate(parsed.boxes.image)[0], parsed.track)
-        parsed = replace(parsed, track=track)
+        parsed = replace(parsed, track=track if (track >= 0).any() else None)
     return finished(drawings.context, parsed, ids)
 
 

@@ -216,6 +216,8 @@ class Headers:
         self.found = np.full((len(context.files.paths), len(names) + 4), -1)
         self.surely_names_classes = False
         """A header such as ``class_name`` was found. One such as ``name`` may mean anything."""
+        self.track_header = ""
+        """The first file that has a TRACK_ID column gives it this name."""
         self.searched: set[int] = set()
         self.video_column: int | None = None
         """The latest header has a name that starts with ``video`` at this position."""
@@ -285,7 +287,10 @@ class Headers:
     def _track_column(self, cells: list[str]) -> int:
         is_wanted = self.context.is_truth and "track" not in self.names
         found = track_names(cells) if is_wanted else ()
-        return cells.index(found[0]) if found else _NO_COLUMN
+        if not found:
+            return _NO_COLUMN
+        self.track_header = self.track_header or found[0]
+        return cells.index(found[0])
 
     def _complain(self, place: Place, odd: list[str], cells: list[str]) -> None:
         what = f"the header has {odd[0]!r} twice"

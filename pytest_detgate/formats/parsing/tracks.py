@@ -28,14 +28,17 @@ def track_names(names: list[str]) -> list[str]:
     return [written[name] for name in TRACK_NAMES if name in written]
 
 
-def tracks_among(attributes: Mapping[str, NDArray[Any]]) -> Ints | None:
+def tracks_among(attributes: Mapping[str, NDArray[Any]], image: Ints) -> Ints | None:
     """Gives the ids in the first text attribute that is named as a track id, if it has any.
 
-    Ids that never repeat only number the boxes.
+    Ids that never repeat only number the boxes. So may ids that start again in every image.
     """
     for name in track_names([name for name in attributes if attributes[name].dtype == object]):
         track = _from_texts([text or "-1" for text in attributes[name].tolist()])
-        if len(np.unique(ids := track[track >= 0])) < len(ids):
+        if len(np.unique(ids := track[track >= 0])) == len(ids):
+            continue
+        starts_again = (track < min(ids.min(), 1) + np.bincount(image)[image]).all()
+        if "track" in name.casefold() or not starts_again:
             return track
     return None
 
