@@ -56,6 +56,7 @@ def missed_targets(data, truth, files):
         ("track", [7, 7, 8, 8], 1),
         ("TrackerID", [0, 0, 1, 2], 2),
         ("track_id", ["red", "red", "blue", "blue"], 1),
+        ("track_id", ["2048", "2048", "a1f0", "a1f0"], 1),
         ("track_id", [7, "7.0", 7, 7], 0),
         ("object_id", [1, 2, 3, 4], 0),
         ("instance_id", [-1, -1, "", ""], 0),
@@ -64,6 +65,18 @@ def missed_targets(data, truth, files):
 )
 def test_objects_that_follow_each_other_are_told_apart(data, write, name, ids, missed):
     assert missed_targets(data, *write(name, ids)) == missed
+
+
+def test_an_id_of_digits_does_not_hide_the_text_ids_of_another_video(data):
+    rows = [
+        coco_row(image, track_id=own) for image, own in enumerate(["2048", "a1", "a1", "c3"], 1)
+    ]
+    truth = coco_file(*rows, images=["z_1.jpg", "a_1.jpg", "a_2.jpg", "a_3.jpg"])
+    data.write({"truth.json": truth, "out.csv": "z,1,uav,0,0,10,10\na,1,uav,0,0,10,10"})
+    gates = "gates: [{max_missed_targets: 0}]"
+    data.project.spec(f"truth: {COCO}\npredictions: {FOUND}\nsequence: '(.*)_'\n{gates}")
+    [gate] = data.project.evaluate().gates
+    assert (gate.outcome, gate.value) == ("failed", 1)
 
 
 def test_whole_numbers_stay_and_other_ids_are_numbered(data):

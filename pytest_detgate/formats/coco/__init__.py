@@ -19,6 +19,7 @@ from pytest_detgate.formats.parsing.collector import BoxCollector, Codes
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, json_errors
 from pytest_detgate.formats.parsing.text import as_utf8, read_bytes
+from pytest_detgate.formats.parsing.tracks import TEXT_ID
 from pytest_detgate.formats.parsing.values import are_ids_and_names
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def read(context: ReadContext) -> ParsedSource:
     ids = [key if isinstance(key, str) else key[0] for key in keys]
     labels = _ids_and_names(entries.collector)
     parsed = entries.collector.parsed(ids, [number for number, _ in labels])
+    if parsed.track is not None and TEXT_ID in parsed.track:
+        parsed = replace(parsed, track=None)  # All the ids then come from the attributes.
     if context.is_truth and not context.options.crowds:
         tool = "CVAT" if entries.has_crowd_from_cvat else declarations.tool
         check_crowds(parsed, tool, context.problems)

@@ -28,8 +28,8 @@ from pytest_detgate.formats.parsing.collector import (
 from pytest_detgate.formats.parsing.context import ReadContext
 from pytest_detgate.formats.parsing.json import JsonList, in_our_words, line_finder
 from pytest_detgate.formats.parsing.shapes import apply_cvat_attributes, attribute_columns
-from pytest_detgate.formats.parsing.tracks import track_ids
-from pytest_detgate.formats.parsing.values import parse_numbers
+from pytest_detgate.formats.parsing.tracks import written_ids
+from pytest_detgate.formats.parsing.values import as_text
 
 _REMEDY = "Each entry needs `image_id`, `category_id`, and a `bbox` of x, y, width and height."
 _SHORTEST_ENTRY = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0]}')
@@ -221,7 +221,7 @@ def _general_batch(options: ReadOptions, are_results: bool, data: bytes) -> BoxB
     labels = map(attrgetter("named_class" if are_results else "category_id"), entries)
     batch = _as_batch({"bbox": bbox.reshape(-1, 4), **numbers}, image, Categorical.of(list(labels)))
     if options.is_truth and b'"track_id"' in data:
-        batch.columns["track"] = track_ids(parse_numbers([str(own.track_id) for own in entries]))
+        batch.columns["track"] = written_ids([as_text(own.track_id) or "-1" for own in entries])
     return batch
 
 

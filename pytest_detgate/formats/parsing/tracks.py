@@ -14,12 +14,21 @@ from pytest_detgate.formats.parsing.values import parse_numbers
 
 TRACK_NAMES = ("trackid", "track", "trackerid", "trackingid", "instanceid", "targetid", "objectid")
 """These are in lower case and without separators. The likeliest comes first."""
+TEXT_ID = -2
+"""This stands for an id such as ``red``, which gets a number only when all ids are known."""
 
 
 def track_ids(numbers: Floats) -> Ints:
     """Gives each number as a track id, or as -1 if it is negative or not whole."""
     is_id = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
     return np.where(is_id, numbers, -1).astype(np.int64)
+
+
+def written_ids(texts: list[str]) -> Ints:
+    """Gives each text as a track id, as -1 if it is a negative number, or else as TEXT_ID."""
+    numbers = parse_numbers(texts)
+    ids = track_ids(numbers)
+    return np.where((ids >= 0) | (numbers < 0), ids, TEXT_ID)
 
 
 def track_names(names: list[str]) -> list[str]:
@@ -46,8 +55,7 @@ def tracks_among(attributes: Mapping[str, NDArray[Any]], image: Ints) -> Ints | 
 def _from_texts(texts: list[str]) -> Ints:
     """Keeps the ids if all are whole numbers, and else numbers them from 1 in their order."""
     distinct = list(dict.fromkeys(texts))
-    numbers = parse_numbers(distinct)
-    ids = track_ids(numbers)
-    if not ((is_none := numbers < 0) | (ids >= 0)).all():
-        ids = np.where(is_none, -1, np.cumsum(~is_none))
+    ids = written_ids(distinct)
+    if TEXT_ID in ids:
+        ids = np.where(ids == -1, -1, np.cumsum(ids != -1))
     return np.fromiter(map(dict(zip(distinct, ids.tolist(), strict=True)).get, texts), np.int64)
