@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Sequence
 
@@ -15,6 +14,7 @@ from pytest_detgate.core.wording import listing
 from pytest_detgate.formats.format import BOX_LAYOUTS
 from pytest_detgate.formats.parsed import ParsedSource
 from pytest_detgate.formats.parsing.columns import FLAG_COLUMNS
+from pytest_detgate.formats.parsing.dialect import by_bare_name
 from pytest_detgate.formats.parsing.tracks import TRACK_NAMES
 from pytest_detgate.formats.recognition import SampleRow
 
@@ -60,7 +60,7 @@ class _Header:
     def __init__(self, row: SampleRow, rows: Sequence[SampleRow]) -> None:
         self.row = row
         self._below = [own for own in rows if not np.isnan(own.numbers).all()]
-        self.written = {re.sub(r"[\W_]", "", cell.casefold()): cell for cell in row.cells}
+        self.written = by_bare_name(row.cells)
         self.candidates = {
             column: found
             for column, names in _HEADERS.items()

@@ -73,6 +73,11 @@ def plain_header(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def by_bare_name(names: Sequence[str]) -> dict[str, str]:
+    """Gives each name as it is written, under a key such as ``trackid`` for ``Track ID``."""
+    return {re.sub(r"[\W_]", "", name.casefold()): name for name in names}
+
+
 def _fit(separator: str, sample: Sequence[str], expected: ExpectedTable) -> tuple[int, ...]:
     """Rates a separator. The header counts first and then the boxes, so a title cannot decide."""
     at = None if separator == " " else separator

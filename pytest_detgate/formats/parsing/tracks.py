@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_detgate.core.boxes import Floats, Ints
+from pytest_detgate.formats.parsing.dialect import by_bare_name
 from pytest_detgate.formats.parsing.values import parse_numbers
 
 TRACK_NAMES = ("trackid", "track", "trackerid", "trackingid", "instanceid", "targetid", "objectid")
@@ -33,7 +33,7 @@ def written_ids(texts: list[str]) -> Ints:
 
 def track_names(names: list[str]) -> list[str]:
     """Gives those names of columns or attributes that mean a track id, the likeliest first."""
-    written = {re.sub(r"[\W_]", "", name.casefold()): name for name in names}
+    written = by_bare_name(names)
     return [written[name] for name in TRACK_NAMES if name in written]
 
 
