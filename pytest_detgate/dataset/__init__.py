@@ -112,6 +112,7 @@ class Loader:
             return self._last_truth[1]
         problems, truth = Problems(), None
         parsed = self._read(spec.truth, problems) if spec.truth.path else _no_labels(spec)
+        # Attributes double the time of a read, so they are read only if the first has no track ids.
         if settings.may_have_targets and parsed and not problems and _may_hide_tracks(spec, parsed):
             parsed = self._read(spec.truth, problems, with_attributes=True)
         if parsed and (parsed.images or not problems):

@@ -71,9 +71,9 @@ class TruthSettings(Struct, frozen=True):
         keys = spec.classes, spec.ignore_classes, spec.match.protocol, spec.image_size
         others = spec.sources[1:] if spec.truth.absent == "background" else ()
         paths = tuple(path for source in others for path in source.path)
-        is_video = spec.has_video_metrics or spec.states("video")
+        may_have_targets = spec.has_video_metrics or spec.states("video")
         stated = sorted(spec.truth.stated)
-        return cls(spec.truth, stated, *keys, folders, spec.metadata, paths, is_video)
+        return cls(spec.truth, stated, *keys, folders, spec.metadata, paths, may_have_targets)
 
 
 class LoadedTruth(Struct, frozen=True):

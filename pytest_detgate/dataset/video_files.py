@@ -130,8 +130,8 @@ def _check_no_footage_is_skipped(files: SourceFiles, problems: Problems) -> None
     problems.add_each(
         range(len(large)),
         lambda at: (Place(large[at]), "may be a video, but its extension is not read"),
-        "Its false alarms would be lost. Convert it to MP4 with the same name. If it is no video "
-        "of the set, move it, or choose the videos with a glob such as `footage/*.mp4`.",
+        "Its false alarms would be lost. Convert it to MP4 with the same name. If it is not a "
+        "video of the set, move it, or choose the videos with a glob such as `footage/*.mp4`.",
     )
 
 

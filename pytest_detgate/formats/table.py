@@ -141,6 +141,7 @@ class _TableReader:
             parsed = replace(parsed, bare_names={n: bare[n] for n in bare if n not in with_boxes})
         if layout.normalized:
             _check_fractions(context, parsed)
+        # A `track` column that `columns` does not list stays text, which `tracks_among` reads.
         is_unlisted = self.headers and self.headers.track_header
         if "track" in parsed.attributes and context.is_truth and not is_unlisted:
             parsed = replace(parsed, track=track_ids(parsed.attributes["track"]))

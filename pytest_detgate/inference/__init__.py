@@ -51,4 +51,4 @@ class ModelHost(Struct, frozen=True):
     started: float = math.inf
     """When the run began. A file that was written later may be newer than the loaded model."""
     check_unpatched: Callable[[Sequence[str]], None] = lambda names: None
-    """Takes a model's loaded fixtures. It raises DataError if another model's may change it."""
+    """Takes the names of a model's fixtures. Raises DataError if another model left a patch."""

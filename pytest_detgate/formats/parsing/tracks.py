@@ -1,4 +1,4 @@
-"""Reads track ids, from the place that a format has for them or from a column of such a name."""
+"""Reads track ids, and finds them in columns and attributes with names such as ``track_id``."""
 
 from __future__ import annotations
 
@@ -40,7 +40,8 @@ def track_names(names: list[str]) -> list[str]:
 def tracks_among(attributes: Mapping[str, NDArray[Any]], image: Ints) -> Ints | None:
     """Gives the ids in the first text attribute that is named as a track id, if it has any.
 
-    Ids that never repeat only number the boxes. So may ids that start again in every image.
+    Some ids only number the boxes, and are not used. These are ids that never repeat, and ids
+    that start again in every image under a name without "track", such as ``object_id``.
     """
     for name in track_names([name for name in attributes if attributes[name].dtype == object]):
         track = _from_texts([text or "-1" for text in attributes[name].tolist()])
